@@ -1,0 +1,42 @@
+/* Version, status codes, element types and errors: what every other header needs. */
+#ifndef KILN_BASE_H
+#define KILN_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KILN_VERSION "0.1.0"
+
+#ifdef __cplusplus
+#define KILN_API extern "C" __attribute__((visibility("default")))
+#else
+#define KILN_API extern __attribute__((visibility("default")))
+#endif
+
+/* The most axes that a tensor or a data array can have. */
+#define KILN_MAX_RANK 8
+
+/* Zero in a keyword argument means its default; this value asks for zero itself. */
+#define KILN_ZERO (-1)
+
+typedef enum kiln_status {
+    KILN_OK = 0,
+    KILN_FAILED = 1,       /* kiln_error() has the cause */
+    KILN_CANCELLED = 2,    /* a progress callback asked to stop */
+    KILN_NOT_CONVERGED = 3 /* there is a result, but the stopping rule was not met */
+} kiln_status;
+
+/* The element type of an array in the caller's memory. */
+typedef enum kiln_dtype { KILN_F64 = 1, KILN_F32, KILN_I64, KILN_I32, KILN_U8 } kiln_dtype;
+
+/* The first error of this thread's latest failed call, or "". Valid until its next Kiln call. */
+KILN_API const char *kiln_error(void);
+
+/* The version of the library that is running; KILN_VERSION is that of the headers. */
+KILN_API const char *kiln_version(void);
+
+#define KILN_JOIN_(a, b) a##b
+#define KILN_JOIN(a, b) KILN_JOIN_(a, b)
+
+#endif

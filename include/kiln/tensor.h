@@ -1,0 +1,186 @@
+/* Tensors and the operations on them. A call adds a node to the graph of the model being traced;
+ * nothing is computed until that graph runs. Shapes broadcast as in NumPy, and a negative axis
+ * counts from the end. After an error every call returns an invalid handle and sizes read 0. */
+#ifndef KILN_TENSOR_H
+#define KILN_TENSOR_H
+
+#include <kiln/base.h>
+
+/* An immutable handle, owned by the graph. {0} is invalid, as is one kept from another trace. */
+typedef struct kiln_tensor {
+    uint32_t id;
+    uint32_t generation;
+} kiln_tensor;
+
+/* Values. kiln_vector and kiln_full are the usual spellings of the two `_of` calls, which copy. */
+KILN_API kiln_tensor kiln_scalar(double value);
+KILN_API kiln_tensor kiln_integer(int64_t value);
+KILN_API kiln_tensor kiln_vector_of(int64_t count, const double *values);
+KILN_API kiln_tensor kiln_full_of(kiln_tensor value, int rank, const int64_t *sizes);
+KILN_API kiln_tensor kiln_arange(int64_t size); /* the integers 0 .. size-1 */
+KILN_API kiln_tensor kiln_step(void);           /* how many steps the fit has taken */
+
+KILN_API int kiln_rank(kiln_tensor t);
+KILN_API int64_t kiln_size(kiln_tensor t, int axis);
+/* The value of a one-element tensor that depends on data alone; otherwise an error, and NaN. */
+KILN_API double kiln_item(kiln_tensor t);
+
+/* Arithmetic. Sums, differences and products of integers are integers; kiln_div never is. */
+KILN_API kiln_tensor kiln_add(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_sub(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_mul(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_div(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_pow(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_minimum(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_maximum(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_logaddexp(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_neg(kiln_tensor x);
+KILN_API kiln_tensor kiln_abs(kiln_tensor x);
+KILN_API kiln_tensor kiln_square(kiln_tensor x);
+KILN_API kiln_tensor kiln_sqrt(kiln_tensor x);
+KILN_API kiln_tensor kiln_exp(kiln_tensor x);
+KILN_API kiln_tensor kiln_expm1(kiln_tensor x);
+KILN_API kiln_tensor kiln_log(kiln_tensor x);
+KILN_API kiln_tensor kiln_log1p(kiln_tensor x);
+KILN_API kiln_tensor kiln_sigmoid(kiln_tensor x);
+KILN_API kiln_tensor kiln_softplus(kiln_tensor x);
+KILN_API kiln_tensor kiln_tanh(kiln_tensor x);
+KILN_API kiln_tensor kiln_sin(kiln_tensor x);
+KILN_API kiln_tensor kiln_cos(kiln_tensor x);
+KILN_API kiln_tensor kiln_erf(kiln_tensor x);
+KILN_API kiln_tensor kiln_floor(kiln_tensor x);
+KILN_API kiln_tensor kiln_lgamma(kiln_tensor x);
+KILN_API kiln_tensor kiln_digamma(kiln_tensor x);
+KILN_API kiln_tensor kiln_detach(kiln_tensor x); /* x, with no gradient */
+
+/* Logic. A truth counts as 0 or 1 in arithmetic, and a number as true unless it is 0. */
+KILN_API kiln_tensor kiln_eq(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_ne(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_lt(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_le(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_gt(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_ge(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_and(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_or(kiln_tensor a, kiln_tensor b);
+KILN_API kiln_tensor kiln_not(kiln_tensor x);
+KILN_API kiln_tensor kiln_isnan(kiln_tensor x);
+/* The branch not taken reaches neither the value nor any gradient, even where it is NaN. */
+KILN_API kiln_tensor kiln_where(kiln_tensor condition, kiln_tensor a, kiln_tensor b);
+
+/* Reductions; each removes its axis. */
+KILN_API kiln_tensor kiln_sum(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_mean(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_max(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_min(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_logsumexp(kiln_tensor t, int axis);
+
+/* Axes. */
+KILN_API kiln_tensor kiln_matmul(kiln_tensor a, kiln_tensor b);
+/* Replaces `axis` by the axes of `index`, whose values must be integers within that axis. */
+KILN_API kiln_tensor kiln_take(kiln_tensor t, kiln_tensor index, int axis);
+KILN_API kiln_tensor kiln_at(kiln_tensor t, kiln_tensor index); /* kiln_take on the first axis */
+KILN_API kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis);
+KILN_API kiln_tensor kiln_concatenate(kiln_tensor a, kiln_tensor b, int axis);
+KILN_API kiln_tensor kiln_unsqueeze(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_transpose(kiln_tensor t, int axis_a, int axis_b);
+/* One size may be -1, for whatever is left. kiln_reshape(t, size, ...) is the usual spelling. */
+KILN_API kiln_tensor kiln_reshape_of(kiln_tensor t, int rank, const int64_t *sizes);
+
+/* The macros below let a C number stand wherever a tensor does. */
+static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
+
+/* clang-format off */
+#ifdef __cplusplus
+#include <initializer_list>
+#include <type_traits>
+static inline kiln_tensor kiln_lift_(kiln_tensor t) { return kiln_lift_tensor_(t); }
+template <class T> static inline kiln_tensor kiln_lift_(T x) {
+    return std::is_floating_point<T>::value ? kiln_scalar(static_cast<double>(x))
+                                            : kiln_integer(static_cast<int64_t>(x));
+}
+template <class T, size_t N> struct kiln_list_ { T items[N]; };
+template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_list_of_(A... a) {
+    return {{static_cast<T>(a)...}};
+}
+#define KILN_LIFT(x) kiln_lift_(x)
+#define KILN_LIST(type, ...) \
+    sizeof(kiln_list_of_<type>(__VA_ARGS__)) / sizeof(type), kiln_list_of_<type>(__VA_ARGS__).items
+#else
+/* A bare _Generic would name its operand twice, and so double the text at each level of nesting. */
+#define KILN_LIFT_AS_(x, v) __extension__({ \
+    __auto_type v = (x); \
+    _Generic(v, kiln_tensor: kiln_lift_tensor_, float: kiln_scalar, double: kiln_scalar, \
+             long double: kiln_scalar, default: kiln_integer)(v); })
+#define KILN_LIFT(x) KILN_LIFT_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))
+/* Expands to two arguments: how many items there are, and a pointer to them. */
+#define KILN_LIST(type, ...) \
+    sizeof((const type[]){__VA_ARGS__}) / sizeof(type), (const type[]){__VA_ARGS__}
+#endif
+
+#define KILN_FOLD2_(f, a, b) f(KILN_LIFT(a), KILN_LIFT(b))
+#define KILN_FOLD3_(f, a, b, c) f(KILN_FOLD2_(f, a, b), KILN_LIFT(c))
+#define KILN_FOLD4_(f, a, b, c, d) f(KILN_FOLD3_(f, a, b, c), KILN_LIFT(d))
+#define KILN_FOLD5_(f, a, b, c, d, e) f(KILN_FOLD4_(f, a, b, c, d), KILN_LIFT(e))
+#define KILN_FOLD6_(f, a, b, c, d, e, g) f(KILN_FOLD5_(f, a, b, c, d, e), KILN_LIFT(g))
+#define KILN_FOLD7_(f, a, b, c, d, e, g, h) f(KILN_FOLD6_(f, a, b, c, d, e, g), KILN_LIFT(h))
+#define KILN_FOLD8_(f, a, b, c, d, e, g, h, i) f(KILN_FOLD7_(f, a, b, c, d, e, g, h), KILN_LIFT(i))
+#define KILN_NINTH_(a, b, c, d, e, f, g, h, n, ...) n
+#define KILN_FOLD_(f, ...) KILN_NINTH_(__VA_ARGS__, KILN_FOLD8_, KILN_FOLD7_, KILN_FOLD6_, \
+    KILN_FOLD5_, KILN_FOLD4_, KILN_FOLD3_, KILN_FOLD2_, kiln_needs_two_operands, 0)(f, __VA_ARGS__)
+/* clang-format on */
+
+#define kiln_vector(...) kiln_vector_of(KILN_LIST(double, __VA_ARGS__))
+#define kiln_full(value, ...) kiln_full_of(KILN_LIFT(value), KILN_LIST(int64_t, __VA_ARGS__))
+#define kiln_reshape(t, ...) kiln_reshape_of(KILN_LIFT(t), KILN_LIST(int64_t, __VA_ARGS__))
+#define kiln_add(...) KILN_FOLD_((kiln_add), __VA_ARGS__) /* two to eight operands */
+#define kiln_mul(...) KILN_FOLD_((kiln_mul), __VA_ARGS__) /* two to eight operands */
+#define kiln_sub(a, b) kiln_sub(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_div(a, b) kiln_div(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_pow(a, b) kiln_pow(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_minimum(a, b) kiln_minimum(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_maximum(a, b) kiln_maximum(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_logaddexp(a, b) kiln_logaddexp(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_eq(a, b) kiln_eq(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_ne(a, b) kiln_ne(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_lt(a, b) kiln_lt(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_le(a, b) kiln_le(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_gt(a, b) kiln_gt(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_ge(a, b) kiln_ge(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_and(a, b) kiln_and(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_or(a, b) kiln_or(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_matmul(a, b) kiln_matmul(KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_neg(x) kiln_neg(KILN_LIFT(x))
+#define kiln_abs(x) kiln_abs(KILN_LIFT(x))
+#define kiln_square(x) kiln_square(KILN_LIFT(x))
+#define kiln_sqrt(x) kiln_sqrt(KILN_LIFT(x))
+#define kiln_exp(x) kiln_exp(KILN_LIFT(x))
+#define kiln_expm1(x) kiln_expm1(KILN_LIFT(x))
+#define kiln_log(x) kiln_log(KILN_LIFT(x))
+#define kiln_log1p(x) kiln_log1p(KILN_LIFT(x))
+#define kiln_sigmoid(x) kiln_sigmoid(KILN_LIFT(x))
+#define kiln_softplus(x) kiln_softplus(KILN_LIFT(x))
+#define kiln_tanh(x) kiln_tanh(KILN_LIFT(x))
+#define kiln_sin(x) kiln_sin(KILN_LIFT(x))
+#define kiln_cos(x) kiln_cos(KILN_LIFT(x))
+#define kiln_erf(x) kiln_erf(KILN_LIFT(x))
+#define kiln_floor(x) kiln_floor(KILN_LIFT(x))
+#define kiln_lgamma(x) kiln_lgamma(KILN_LIFT(x))
+#define kiln_digamma(x) kiln_digamma(KILN_LIFT(x))
+#define kiln_detach(x) kiln_detach(KILN_LIFT(x))
+#define kiln_not(x) kiln_not(KILN_LIFT(x))
+#define kiln_isnan(x) kiln_isnan(KILN_LIFT(x))
+#define kiln_item(x) kiln_item(KILN_LIFT(x))
+#define kiln_rank(x) kiln_rank(KILN_LIFT(x))
+#define kiln_where(condition, a, b) kiln_where(KILN_LIFT(condition), KILN_LIFT(a), KILN_LIFT(b))
+#define kiln_sum(t, axis) kiln_sum(KILN_LIFT(t), axis)
+#define kiln_mean(t, axis) kiln_mean(KILN_LIFT(t), axis)
+#define kiln_max(t, axis) kiln_max(KILN_LIFT(t), axis)
+#define kiln_min(t, axis) kiln_min(KILN_LIFT(t), axis)
+#define kiln_logsumexp(t, axis) kiln_logsumexp(KILN_LIFT(t), axis)
+#define kiln_size(t, axis) kiln_size(KILN_LIFT(t), axis)
+#define kiln_unsqueeze(t, axis) kiln_unsqueeze(KILN_LIFT(t), axis)
+#define kiln_take(t, index, axis) kiln_take(KILN_LIFT(t), KILN_LIFT(index), axis)
+#define kiln_at(t, index) kiln_at(KILN_LIFT(t), KILN_LIFT(index))
+#define kiln_concatenate(a, b, axis) kiln_concatenate(KILN_LIFT(a), KILN_LIFT(b), axis)
+
+#endif
