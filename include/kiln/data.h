@@ -1,0 +1,38 @@
+/* Data sets: the named arrays that a model reads with kiln_input, kiln_codes and their kin.
+ * Fill a set on one thread. After that, any number of threads and fits may share it, and it must
+ * outlive them. A call that fails leaves the set as it was, and kiln_error() has the cause. */
+#ifndef KILN_DATA_H
+#define KILN_DATA_H
+
+#include <kiln/tensor.h>
+
+typedef struct kiln_data kiln_data;
+
+KILN_API kiln_data *kiln_data_create(void); /* empty; NULL on failure */
+KILN_API void kiln_data_destroy(kiln_data *data);
+
+/* Reads a table with a header line (CSV or TSV), or a JSON object of numbers and nested arrays.
+ * Each column or member becomes an array; a missing value is NaN. NULL on failure. */
+KILN_API kiln_data *kiln_data_read(const char *path);
+/* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
+KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
+
+/* Adds a row-major array under a new name. kiln_data_add(data, name, dtype, values, size, ...) is
+ * the usual spelling, with one size for each axis and none for a scalar. The values are copied. */
+KILN_API kiln_status kiln_data_add_of(kiln_data *data, const char *name, kiln_dtype dtype,
+                                      const void *values, int rank, const int64_t *sizes);
+/* The same, spelled kiln_data_borrow(...), but the values stay the caller's: they must outlive the
+ * set and must not change. */
+KILN_API kiln_status kiln_data_borrow_of(kiln_data *data, const char *name, kiln_dtype dtype,
+                                         const void *values, int rank, const int64_t *sizes);
+/* Adds a column of labels for kiln_codes; NULL is a missing one. The strings are copied. */
+KILN_API kiln_status kiln_data_add_text(kiln_data *data, const char *name,
+                                        const char *const *labels, int64_t rows);
+
+/* The 0 appended to the sizes keeps their list from being empty, and is not counted. */
+#define KILN_DATA_ARRAY_(f, data, name, dtype, values, ...)                                        \
+    f(data, name, dtype, values, 0 - (size_t)1 + KILN_LIST(int64_t, __VA_ARGS__))
+#define kiln_data_add(...) KILN_DATA_ARRAY_(kiln_data_add_of, __VA_ARGS__, 0)
+#define kiln_data_borrow(...) KILN_DATA_ARRAY_(kiln_data_borrow_of, __VA_ARGS__, 0)
+
+#endif

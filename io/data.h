@@ -1,0 +1,53 @@
+/* A data set as the layers above io/ see it. Any number of threads may make these calls at once.
+ * Whatever they return is computed once and lives as long as the set. They never clear the
+ * thread's error, and their messages name the file, line and column where there are any. */
+#ifndef KILN_IO_DATA_H
+#define KILN_IO_DATA_H
+
+#include "tensor/graph.h"
+
+#include <kiln/data.h>
+
+typedef struct kiln_data_array kiln_data_array;
+
+/* A NULL set is an empty one in the next five calls. */
+bool kiln_data_has(const kiln_data *data, const char *name); /* records no error */
+/* NULL, with an error that suggests the nearest name, if there is none. */
+const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name);
+/* The arrays in the order they came, for callers that refuse names they do not know. */
+int64_t kiln_data_count(const kiln_data *data);
+const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position);
+/* The rows of the tables that were read; with no table, the first size that all arrays but the
+ * scalars share. An error if they disagree or there are none. */
+kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows);
+
+const char *kiln_data_name(const kiln_data_array *array);
+kiln_shape kiln_data_shape(const kiln_data_array *array);
+
+/* The values and their type; a missing one is NaN. An error if an element is text. */
+kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values);
+/* The row-major position of the first missing number, or -1. */
+int64_t kiln_data_first_missing(const kiln_data_array *array);
+
+/* The values less `base`, checked to be whole numbers in 0 .. *size-1, as KILN_I32 or KILN_I64.
+ * If *size is 0 it is set to the largest of them plus one. */
+kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
+                              kiln_source *indices);
+
+/* Levels sort by value if all are numbers, else by bytes. */
+typedef struct kiln_coding {
+    kiln_source codes; /* KILN_I32 in 0 .. levels-1, in the array's shape */
+    int64_t levels;
+    const char *const *labels; /* one for each level, spelled as in the file */
+} kiln_coding;
+/* An error if an element is missing. */
+kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding);
+
+/* Where the element at a row-major position came from, for a message. It may rescan a file.
+ *     radon.csv line 14, column 'y'      point.json, 'w'[2,1]      data 'y'[12] */
+typedef struct kiln_data_place {
+    char chars[512];
+} kiln_data_place;
+kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position);
+
+#endif

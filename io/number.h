@@ -1,0 +1,23 @@
+/* Decimal numbers, read and written alike in every locale. */
+#ifndef KILN_IO_NUMBER_H
+#define KILN_IO_NUMBER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Reads all of the `length` bytes as a decimal number with `mark` as its decimal mark, or as inf
+ * or infinity in any case. Rounds correctly. False for anything else, and for overflow. */
+bool kiln_number_read(const char *chars, size_t length, char mark, double *value);
+
+/* Orders two spellings that kiln_number_read accepts by their exact values, at any length. */
+int kiln_number_compare(const char *a, const char *b);
+
+typedef struct kiln_number_text {
+    char chars[32];
+} kiln_number_text;
+
+/* Both spell the values that are not finite inf, -inf and nan. */
+kiln_number_text kiln_number_exact(double value); /* short, and reads back to the same bits */
+kiln_number_text kiln_number_rounded(double value, int digits); /* as %g; at most 17 digits */
+
+#endif
