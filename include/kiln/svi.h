@@ -1,0 +1,115 @@
+/* Stochastic variational inference: fit a guide to a model's posterior. One thread uses a fit at a
+ * time, and several fits may run at once. Under mpirun every process makes the same calls in the
+ * same order, and each gets the whole result. A call that fails leaves kiln_error() set. */
+#ifndef KILN_SVI_H
+#define KILN_SVI_H
+
+#include <kiln/results.h>
+
+typedef struct kiln_data kiln_data;
+typedef struct kiln_svi kiln_svi;
+
+typedef struct kiln_progress {
+    int64_t step;      /* steps taken in all */
+    int64_t last_step; /* where this run ends; 0 if it runs until converged */
+    double loss;       /* the mean since the previous report */
+    double seconds;    /* since this run began */
+} kiln_progress;
+
+typedef struct kiln_svi_options {
+    size_t size; /* of this struct; the macros set it */
+    void (*model)(void *context);
+    void (*guide)(void *context); /* default: an automatic guide */
+    void *context;                /* borrowed; every worker's thread reads it */
+    const kiln_data *data;        /* borrowed until the fit is destroyed */
+    const char *device;           /* "auto" (default), "cpu", "cuda", "cuda:0,2" or "reference" */
+    int workers;                  /* in this process; default: one a GPU, or the useful cores */
+    int precision;                /* 32 (default) or 64 */
+    uint64_t seed;
+    const char *auto_guide; /* "auto" (default), "normal" or "full-rank" */
+    double rate;            /* plain Adam at this constant rate; default: a rate that decays */
+    int particles;          /* draws averaged in each step; default 1 */
+    bool tf32;              /* matrix products on a GPU may round their operands to TF32 */
+    /* Starting values by name, constrained, of an automatic guide's latents and of parameters.
+     * Borrowed until the fit is destroyed. */
+    const kiln_data *init;
+    /* Called a few times a second on the thread that runs the fit. Returning false cancels. */
+    bool (*progress)(const kiln_progress *progress, void *progress_context);
+    void *progress_context;
+    int64_t max_steps; /* where kiln_svi_converge gives up; default 200,000 */
+} kiln_svi_options;
+
+/* Traces, compiles and binds the data; NULL on failure. The usual spelling is
+ * kiln_svi_create(.model = model, .data = data, ...). */
+KILN_API kiln_svi *kiln_svi_create_with(const kiln_svi_options *options);
+KILN_API void kiln_svi_destroy(kiln_svi *fit);
+
+/* Takes exactly `steps` more steps, unless cancelled. A step whose loss or update is not finite
+ * changes nothing and fails with its cause; the steps before it are kept. */
+KILN_API kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps);
+/* Steps until the stopping rule is met, or gives KILN_NOT_CONVERGED at `max_steps` in all. */
+KILN_API kiln_status kiln_svi_converge(kiln_svi *fit);
+
+KILN_API int64_t kiln_svi_steps(const kiln_svi *fit);
+/* The negative ELBO at each of those steps. Borrowed until the fit runs again. */
+KILN_API const double *kiln_svi_losses(const kiln_svi *fit);
+
+/* The constrained parameters of model and guide; NULL on failure. The caller destroys them. */
+KILN_API kiln_values *kiln_svi_parameters(kiln_svi *fit);
+/* The loss that the next step will have, and its gradient for each unconstrained parameter. It
+ * changes nothing. NULL on failure. */
+KILN_API kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss);
+/* Estimates the ELBO from `count` fresh draws (0: 1,000). `standard_error` may be NULL. */
+KILN_API kiln_status kiln_svi_elbo(kiln_svi *fit, int64_t count, double *elbo,
+                                   double *standard_error);
+/* `count` draws (0: 4,000) of the latent and deterministic sites; NULL on failure. */
+KILN_API kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count);
+
+/* The warnings so far, oldest first; NULL past the last. The library never prints them. */
+KILN_API const char *kiln_svi_warning(const kiln_svi *fit, int index);
+
+/* What a fit chose, and what one of its steps costs. */
+typedef struct kiln_svi_facts {
+    const char *device;        /* "cpu", "cuda" or "reference" */
+    const char *guide;         /* "normal", "full-rank" or "handwritten" */
+    const char *sharded_plate; /* NULL if no plate can be split */
+    int precision;
+    int workers;            /* in this process */
+    int process, processes; /* 0 and 1 without mpirun */
+    int passes;             /* loops over any axis, library products included */
+    int plate_passes;       /* those over the sharded plate's rows */
+    int products;           /* calls to cuBLAS or OpenBLAS */
+    int launches;           /* GPU kernels */
+    int exchanges;          /* all-reduces */
+    int64_t exchange_bytes;
+    int64_t memory_bytes; /* held by the first worker's device */
+} kiln_svi_facts;
+
+/* Owned by the fit. */
+KILN_API const kiln_svi_facts *kiln_svi_facts_of(const kiln_svi *fit);
+
+/* ---- Describing a fit without compiling it ---- */
+
+typedef struct kiln_description {
+    const char *text; /* sites, shapes, plates, the shard and the kernels */
+    const char *dot;  /* the model, for Graphviz */
+    const kiln_svi_facts *facts;
+    const char *const *warnings; /* ends with NULL */
+} kiln_description;
+
+/* NULL on failure. The usual spelling is kiln_describe(.model = model, .data = data, ...). */
+KILN_API kiln_description *kiln_describe_with(const kiln_svi_options *options);
+KILN_API void kiln_description_destroy(kiln_description *description);
+
+/* C++ cannot take the address of a compound literal, so the options pass through these. */
+static inline kiln_svi *kiln_svi_create_(kiln_svi_options o) { return kiln_svi_create_with(&o); }
+static inline kiln_description *kiln_describe_(kiln_svi_options o) {
+    return kiln_describe_with(&o);
+}
+
+#define KILN_SVI_OPTIONS_(...)                                                                     \
+    (__extension__(kiln_svi_options){.size = sizeof(kiln_svi_options), __VA_ARGS__})
+#define kiln_svi_create(...) kiln_svi_create_(KILN_SVI_OPTIONS_(__VA_ARGS__))
+#define kiln_describe(...) kiln_describe_(KILN_SVI_OPTIONS_(__VA_ARGS__))
+
+#endif
