@@ -1,34 +1,93 @@
 cmake_minimum_required(VERSION 3.20)
-project(kiln VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS include/kiln/base.h version REGEX "^#define KILN_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(kiln VERSION ${version} DESCRIPTION "Probabilistic programming in C" LANGUAGES C)
+
+option(KILN_WITH_CUDA "Use CUDA if its headers are found" ON)
+option(KILN_WITH_NCCL "Use NCCL if its header is found" ON)
+option(KILN_WITH_MPI "Use Open MPI if its header is found" ON)
+option(KILN_BUILD_TESTS "Build the tests" ON)
+option(KILN_BUILD_EXAMPLES "Build the examples and benchmarks" ON)
+option(KILN_WERROR "Treat warnings as errors" OFF)
+set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+
+# Release keeps assertions: they guard the compiler's invariants, and none is in a kernel.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(CUDAToolkit)
-pkg_check_modules(JSONC REQUIRED IMPORTED_TARGET json-c)
-pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
-add_compile_options(-Wall -Wextra)
+add_compile_options(-Wall -Wextra $<$<BOOL:${KILN_WERROR}>:-Werror>)
+if(KILN_SANITIZE)
+  add_compile_options(-fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${KILN_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+
+# ---- The library ----
+
+add_library(kiln_headers INTERFACE)
+target_include_directories(kiln_headers INTERFACE . include)
+target_compile_definitions(kiln_headers INTERFACE _GNU_SOURCE)
+target_link_libraries(kiln_headers INTERFACE kiln_optional)
+
+file(GLOB kernel_files CONFIGURE_DEPENDS tensor/kernels/*)
+add_custom_command(OUTPUT embedded_files.c
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/tensor/kernels -DOUTPUT=embedded_files.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${kernel_files} cmake/Embed.cmake VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      tensor/*.c parallel/*.c io/*.c ppl/*.c distributions/*.c inference/*.c cli/*.c)
-add_library(kiln_internal STATIC ${sources})
-target_include_directories(kiln_internal PUBLIC . include)
-target_compile_definitions(kiln_internal PUBLIC _GNU_SOURCE)
-target_link_libraries(kiln_internal PUBLIC gsl PkgConfig::OPENBLAS PkgConfig::JSONC
-                      Threads::Threads ${CMAKE_DL_LIBS} m)
-if(CUDAToolkit_FOUND)
-  target_compile_definitions(kiln_internal PUBLIC KILN_WITH_CUDA)
-  target_include_directories(kiln_internal SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+set(libraries kiln_dependency::gsl kiln_dependency::openblas kiln_dependency::json_c
+              Threads::Threads ${CMAKE_DL_LIBS} m)
+add_library(kiln_objects OBJECT ${sources} embedded_files.c)
+set_target_properties(kiln_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+target_link_libraries(kiln_objects PRIVATE kiln_headers ${libraries})
+set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
+                            COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
+
+# GSL calls the first CBLAS in load order. Keeping OpenBLAS as a direct dependency, used or not,
+# puts it ahead of the slow one that GSL itself brings.
+set(bind_cblas LINKER:--no-as-needed)
+
+# What users link: it exports only the KILN_API symbols.
+add_library(kiln SHARED $<TARGET_OBJECTS:kiln_objects>)
+add_library(kiln::kiln ALIAS kiln)
+set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+target_include_directories(kiln INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(kiln PRIVATE ${libraries} INTERFACE m)
+target_link_options(kiln PRIVATE ${bind_cblas})
+
+# What tests link: the same objects, with the internal symbols in reach.
+add_library(kiln_internal STATIC $<TARGET_OBJECTS:kiln_objects>)
+target_link_libraries(kiln_internal PUBLIC kiln_headers ${libraries})
+target_link_options(kiln_internal INTERFACE ${bind_cblas})
+
+# ---- Programs that use it ----
+
+if(KILN_BUILD_EXAMPLES)
+  foreach(folder examples bench)
+    add_custom_target(kiln_${folder})
+    file(GLOB programs CONFIGURE_DEPENDS ${folder}/*.c)
+    foreach(source IN LISTS programs)
+      cmake_path(GET source STEM name)
+      add_executable(${folder}_${name} "${source}")
+      set_target_properties(${folder}_${name} PROPERTIES OUTPUT_NAME ${name}
+                            RUNTIME_OUTPUT_DIRECTORY ${folder})
+      target_link_libraries(${folder}_${name} PRIVATE kiln)
+      add_dependencies(kiln_${folder} ${folder}_${name})
+    endforeach()
+  endforeach()
 endif()
 
-enable_testing()
-file(GLOB support CONFIGURE_DEPENDS tests/support/*.c)
-add_library(kiln_test_support STATIC ${support} tensor/text.c)
-target_link_libraries(kiln_test_support PUBLIC kiln_internal cmocka)
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/test_*.c)
-foreach(test ${tests})
-  get_filename_component(name ${test} NAME_WE)
-  add_executable(${name} ${test})
-  target_link_libraries(${name} kiln_test_support)
-  add_test(NAME ${name} COMMAND ${name})
-endforeach()
+if(KILN_BUILD_TESTS)
+  include(cmake/Tests.cmake)
+endif()
+include(cmake/Install.cmake)

@@ -1,0 +1,99 @@
+# Finds the libraries. Each search is by file, so that CMAKE_PREFIX_PATH alone can point at one.
+
+# Makes the imported target kiln_dependency::<name>, or stops and names the package to install.
+function(kiln_require name header library package)
+  string(TOUPPER "KILN_${name}" prefix)
+  # Debian keeps each threading variant of OpenBLAS in a folder of its own.
+  set(variants openblas-pthread openblas-openmp openblas-serial openblas)
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${variants})
+  find_library(${prefix}_LIBRARY ${library} PATH_SUFFIXES ${variants})
+  if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+    message(FATAL_ERROR "${name} was not found: install ${package}, or set CMAKE_PREFIX_PATH")
+  endif()
+  add_library(kiln_dependency::${name} UNKNOWN IMPORTED)
+  set_target_properties(kiln_dependency::${name} PROPERTIES
+    IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
+endfunction()
+
+find_package(Threads REQUIRED)
+kiln_require(gsl gsl/gsl_sf.h gsl libgsl-dev)
+kiln_require(openblas openblas_config.h openblas libopenblas-dev)
+kiln_require(json_c json-c/json.h json-c libjson-c-dev)
+if(KILN_BUILD_TESTS)
+  kiln_require(cmocka cmocka.h cmocka libcmocka-dev)
+endif()
+# Both <json.h> and <json-c/json.h> are in common use.
+set_property(TARGET kiln_dependency::json_c APPEND PROPERTY
+             INTERFACE_INCLUDE_DIRECTORIES "${KILN_JSON_C_INCLUDE_DIR}/json-c")
+
+# CUDA, NCCL and MPI are loaded at run time, so the build takes only their headers.
+add_library(kiln_optional INTERFACE)
+
+function(kiln_use name folder)
+  target_compile_definitions(kiln_optional INTERFACE KILN_WITH_${name})
+  target_include_directories(kiln_optional SYSTEM INTERFACE "${folder}")
+  set(KILN_HAS_${name} ON PARENT_SCOPE)
+endfunction()
+
+if(KILN_WITH_CUDA)
+  find_program(KILN_NVCC nvcc)
+  set(nvcc_root "")
+  if(KILN_NVCC)
+    file(REAL_PATH "${KILN_NVCC}" nvcc_root)
+    cmake_path(GET nvcc_root PARENT_PATH nvcc_root)
+    cmake_path(GET nvcc_root PARENT_PATH nvcc_root)
+  endif()
+  find_path(KILN_CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES include
+            HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ${nvcc_root} /usr/local/cuda)
+  set(cuda_complete "${KILN_CUDA_INCLUDE_DIR}")
+  foreach(header cuda.h cublas_v2.h curand_philox4x32_x.h)
+    if(cuda_complete AND NOT EXISTS "${KILN_CUDA_INCLUDE_DIR}/${header}")
+      message(WARNING "Building without CUDA: ${KILN_CUDA_INCLUDE_DIR} lacks ${header}")
+      set(cuda_complete OFF)
+    endif()
+  endforeach()
+  if(cuda_complete)
+    file(STRINGS "${KILN_CUDA_INCLUDE_DIR}/cuda.h" cuda_version REGEX "^#define CUDA_VERSION ")
+    string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
+    if(cuda_version LESS 12000)
+      message(WARNING "Building without CUDA: ${KILN_CUDA_INCLUDE_DIR} is older than CUDA 12")
+    else()
+      kiln_use(CUDA "${KILN_CUDA_INCLUDE_DIR}")
+      cmake_path(GET KILN_CUDA_INCLUDE_DIR PARENT_PATH KILN_CUDA_ROOT)
+    endif()
+  endif()
+endif()
+
+if(KILN_WITH_NCCL AND KILN_HAS_CUDA)
+  find_path(KILN_NCCL_INCLUDE_DIR nccl.h PATH_SUFFIXES include
+            HINTS ${NCCL_ROOT} ENV NCCL_HOME "${KILN_CUDA_ROOT}")
+  if(KILN_NCCL_INCLUDE_DIR)
+    kiln_use(NCCL "${KILN_NCCL_INCLUDE_DIR}")
+  endif()
+endif()
+
+set(mpirun "")
+if(KILN_WITH_MPI)
+  find_program(KILN_MPIRUN NAMES mpirun.openmpi mpirun HINTS ENV MPI_HOME PATH_SUFFIXES bin)
+  cmake_path(GET KILN_MPIRUN PARENT_PATH mpi_programs)
+  # Only Open MPI has this header beside mpi.h; other MPIs have another binary interface.
+  find_path(KILN_MPI_INCLUDE_DIR mpi_portable_platform.h HINTS ENV MPI_HOME "${mpi_programs}/.."
+            PATHS /usr ${CMAKE_PREFIX_PATH}
+            PATH_SUFFIXES include openmpi lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include
+                          openmpi-${CMAKE_SYSTEM_PROCESSOR})
+  if(KILN_MPI_INCLUDE_DIR)
+    kiln_use(MPI "${KILN_MPI_INCLUDE_DIR}")
+    if(KILN_MPIRUN)
+      set(mpirun "${KILN_MPIRUN}")
+    endif()
+  endif()
+endif()
+
+foreach(name CUDA NCCL MPI)
+  if(KILN_HAS_${name})
+    message(STATUS "Kiln: with ${name} (${KILN_${name}_INCLUDE_DIR})")
+  else()
+    message(STATUS "Kiln: without ${name}")
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+# Installs the shared library, the public headers, kiln.pc and the CMake package.
+include(CMakePackageConfigHelpers)
+
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/kiln")
+install(TARGETS kiln EXPORT kiln)
+install(DIRECTORY include/kiln TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake DESTINATION "${package_folder}")
+write_basic_package_version_file(kilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/kilnConfigVersion.cmake" DESTINATION "${package_folder}")
+
+# kiln.pc finds the rest from its own place, so `cmake --install --prefix` can be any folder.
+file(RELATIVE_PATH headers_from_library "${CMAKE_INSTALL_FULL_LIBDIR}"
+     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(cmake/kiln.pc.in kiln.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/kiln.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

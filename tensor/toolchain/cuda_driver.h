@@ -1,0 +1,50 @@
+/* The CUDA driver, loaded at run time so that a program starts on a machine without it. */
+#ifndef KILN_TENSOR_TOOLCHAIN_CUDA_DRIVER_H
+#define KILN_TENSOR_TOOLCHAIN_CUDA_DRIVER_H
+
+#include <kiln/base.h>
+
+/* 0 without a driver, or in a build without CUDA. Records no error. */
+int kiln_cuda_device_count(void);
+
+/* Why kiln_cuda_device_count() is 0, as a phrase for an error message; "" if it is not. */
+const char *kiln_cuda_absence(void);
+
+#ifdef KILN_WITH_CUDA
+#include <cuda.h>
+
+/* cuda.h maps a name to its current version (cuMemAlloc to cuMemAlloc_v2). Both the member's type
+ * and the symbol that is loaded go through that mapping, so they always agree. */
+/* clang-format off */
+#define KILN_CUDA_FUNCTIONS(X) \
+    X(Init) X(DriverGetVersion) X(GetErrorName) X(GetErrorString) X(DeviceGetCount) X(DeviceGet) \
+    X(DeviceGetName) X(DeviceGetAttribute) X(DeviceTotalMem) X(DeviceGetPCIBusId) \
+    X(DevicePrimaryCtxRetain) X(DevicePrimaryCtxRelease) X(CtxGetCurrent) X(CtxSetCurrent) \
+    X(CtxPushCurrent) X(CtxPopCurrent) X(CtxGetDevice) X(CtxSynchronize) X(ModuleLoadData) \
+    X(ModuleUnload) X(ModuleGetFunction) X(ModuleGetGlobal) X(FuncGetAttribute) \
+    X(FuncSetAttribute) X(OccupancyMaxActiveBlocksPerMultiprocessor) X(MemGetInfo) X(MemAlloc) \
+    X(MemFree) X(MemAllocHost) X(MemHostAlloc) X(MemHostGetDevicePointer) X(MemFreeHost) \
+    X(MemsetD8) X(MemsetD32) X(MemsetD8Async) X(MemsetD32Async) X(MemcpyHtoD) X(MemcpyDtoH) \
+    X(MemcpyDtoD) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) X(MemcpyDtoDAsync) X(StreamCreate) \
+    X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) X(StreamWaitEvent) X(EventCreate) \
+    X(EventDestroy) X(EventRecord) X(EventQuery) X(EventSynchronize) X(EventElapsedTime) \
+    X(StreamBeginCapture) X(StreamEndCapture) X(StreamIsCapturing) \
+    X(ThreadExchangeStreamCaptureMode) X(GraphInstantiateWithFlags) X(GraphGetNodes) \
+    X(GraphUpload) X(GraphLaunch) X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel) \
+    X(LaunchKernelEx) X(LaunchCooperativeKernel)
+/* clang-format on */
+
+typedef struct kiln_cuda_api {
+#define KILN_MEMBER(name) __typeof__(cu##name) *(name);
+    KILN_CUDA_FUNCTIONS(KILN_MEMBER)
+#undef KILN_MEMBER
+} kiln_cuda_api;
+
+/* The driver, initialised; or NULL, with an error that names the cause. */
+const kiln_cuda_api *kiln_cuda(void);
+
+/* Records an error unless the result is success. `what` is a phrase such as "loading a kernel". */
+kiln_status kiln_cuda_check(CUresult result, const char *what);
+
+#endif
+#endif

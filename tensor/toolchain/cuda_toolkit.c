@@ -1,0 +1,49 @@
+/* Finds the CUDA toolkit's files at run time. */
+#include "tensor/toolchain/cuda_toolkit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifndef KILN_CUDA_ROOT
+#define KILN_CUDA_ROOT ""
+#endif
+
+static bool holds(const char *root, const char *folder, const char *name, char path[PATH_MAX]) {
+    if (!root || !*root) return false;
+    return snprintf(path, PATH_MAX, "%s/%s/%s", root, folder, name) < PATH_MAX &&
+           access(path, R_OK) == 0;
+}
+
+static bool toolkit_holds(const char *folder, const char *other_folder, const char *name,
+                          char path[PATH_MAX]) {
+    const char *roots[] = {secure_getenv("CUDA_HOME"), KILN_CUDA_ROOT, "/usr/local/cuda"};
+    for (size_t i = 0; i < sizeof roots / sizeof *roots; i++) {
+        if (holds(roots[i], folder, name, path)) return true;
+        if (other_folder && holds(roots[i], other_folder, name, path)) return true;
+    }
+    return false;
+}
+
+static void drop_last_component(char *path) {
+    char *slash = strrchr(path, '/');
+    if (slash) *slash = '\0';
+}
+
+bool kiln_toolkit_library(const char *name, char path[PATH_MAX]) {
+    return toolkit_holds("lib64", "lib", name, path);
+}
+
+bool kiln_toolkit_include_folder(const char *header, const char *library, char folder[PATH_MAX]) {
+    bool found = toolkit_holds("include", NULL, header, folder);
+    char beside[PATH_MAX];
+    if (!found && library && realpath(library, beside)) {
+        drop_last_component(beside);
+        /* The second is Debian's layout, /usr/lib/x86_64-linux-gnu. */
+        found = holds(beside, "../include", header, folder) ||
+                holds(beside, "../../include", header, folder);
+    }
+    if (found) drop_last_component(folder);
+    return found;
+}

@@ -1,0 +1,15 @@
+/* Finds the CUDA toolkit's files on the machine where the program runs. The places are CUDA_HOME,
+ * the toolkit that Kiln was built with, and /usr/local/cuda, in that order. */
+#ifndef KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
+#define KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* Stores the path of a library such as "libnvrtc.so.13". If false, the loader may still find it. */
+bool kiln_toolkit_library(const char *name, char path[PATH_MAX]);
+
+/* Stores the folder that holds a header. It also looks beside `library`, unless that is NULL. */
+bool kiln_toolkit_include_folder(const char *header, const char *library, char folder[PATH_MAX]);
+
+#endif
