@@ -1,0 +1,29 @@
+/* Constraints: the sets in which latents and parameters lie. A fit works on unconstrained numbers
+ * and maps them into the set. */
+#ifndef KILN_CONSTRAINTS_H
+#define KILN_CONSTRAINTS_H
+
+#include <kiln/tensor.h>
+
+/* Made by the calls below, inside a model; its fields are private. {0} means none was given. */
+typedef struct kiln_constraint {
+    const struct kiln_constraint_type *type;
+    kiln_tensor low, high;
+    int64_t size;
+} kiln_constraint;
+
+KILN_API kiln_constraint kiln_real(void);
+KILN_API kiln_constraint kiln_positive(void);
+KILN_API kiln_constraint kiln_unit_interval(void);
+/* Bounds broadcast against the value, and may be latent. */
+KILN_API kiln_constraint kiln_greater_than(kiln_tensor low);
+KILN_API kiln_constraint kiln_less_than(kiln_tensor high);
+KILN_API kiln_constraint kiln_interval(kiln_tensor low, kiln_tensor high);
+/* The last axis holds `size` non-negative numbers that add up to 1. */
+KILN_API kiln_constraint kiln_simplex(int64_t size);
+
+#define kiln_greater_than(low) kiln_greater_than(KILN_LIFT(low))
+#define kiln_less_than(high) kiln_less_than(KILN_LIFT(high))
+#define kiln_interval(low, high) kiln_interval(KILN_LIFT(low), KILN_LIFT(high))
+
+#endif
