@@ -1,0 +1,117 @@
+/* Finding a data set's arrays by name, and its number of rows. */
+#include "io/array.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { COMPARED_BYTES = 64, LISTED_NAMES = 12 };
+
+int64_t kiln_data_count(const kiln_data *data) { return data ? data->count : 0; }
+
+const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position) {
+    return position >= 0 && position < kiln_data_count(data) ? data->arrays[position] : NULL;
+}
+
+static int64_t search(const kiln_data *data, const char *name, int64_t from) {
+    for (int64_t i = from; name && i < kiln_data_count(data); i++) {
+        if (strcmp(data->arrays[i]->name, name) == 0) return i;
+    }
+    return -1;
+}
+
+bool kiln_data_has(const kiln_data *data, const char *name) { return search(data, name, 0) >= 0; }
+
+static int fold_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* Levenshtein's distance, with letter case ignored. */
+static size_t distance(const char *a, const char *b) {
+    size_t row[COMPARED_BYTES + 1], width = strnlen(b, COMPARED_BYTES);
+    for (size_t j = 0; j <= width; j++) row[j] = j;
+    for (size_t i = 0; a[i] && i < COMPARED_BYTES; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < width; j++) {
+            size_t replaced = diagonal + (fold_case(a[i]) != fold_case(b[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = smaller(replaced, smaller(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[width];
+}
+
+static const char *origin(const kiln_data_array *array) {
+    return array->file ? array->file->path : "the arrays that the program added";
+}
+
+static void fail_unknown(const kiln_data *data, const char *name) {
+    if (kiln_failed()) return; /* nothing may be appended to an earlier error */
+    if (kiln_data_count(data) == 0) {
+        kiln_fail("the model reads '%s', but there is no data; give --data FILE, or .data from a "
+                  "program",
+                  name);
+        return;
+    }
+    const kiln_data_array *nearest = NULL;
+    size_t least = smaller(strlen(name), strlen(name) / 3 + 2);
+    for (int64_t i = 0; i < data->count; i++) {
+        size_t edits = distance(name, data->arrays[i]->name);
+        if (edits >= least) continue;
+        least = edits;
+        nearest = data->arrays[i];
+    }
+    const kiln_data_file *file = data->arrays[0]->file;
+    bool one_file = file && file == data->arrays[data->count - 1]->file;
+    kiln_fail("%s has no %s '%s'; ", one_file ? file->path : "the data",
+              one_file && file->body ? "column" : "array", name);
+    if (nearest) kiln_error_append("did you mean '%s'? ", kiln_string_excerpt(nearest->name).chars);
+    kiln_error_append(nearest ? "It has" : "it has");
+    for (int64_t i = 0; i < data->count && i < LISTED_NAMES; i++) {
+        kiln_error_append("%s '%s'", i ? "," : "",
+                          kiln_string_excerpt(data->arrays[i]->name).chars);
+    }
+    if (data->count > LISTED_NAMES) {
+        kiln_error_append(" and %" PRId64 " more", data->count - LISTED_NAMES);
+    }
+}
+
+const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
+    int64_t first = search(data, name, 0);
+    if (first < 0) {
+        fail_unknown(data, name ? name : "");
+        return NULL;
+    }
+    const kiln_data_array *array = data->arrays[first];
+    const kiln_data_array *twin = kiln_data_at(data, search(data, name, first + 1));
+    if (twin && twin->file == array->file) {
+        kiln_fail("%s has '%s' twice; rename one", origin(array), name);
+    } else if (twin) {
+        kiln_fail("'%s' is in both %s and %s; rename one", name, origin(array), origin(twin));
+    } else if (array->fault) {
+        kiln_fail("%s", array->fault);
+    }
+    return twin || array->fault ? NULL : array;
+}
+
+kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows) {
+    bool tables = false;
+    for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next) {
+        tables |= file->body != NULL;
+    }
+    const kiln_data_array *first = NULL;
+    for (int64_t i = 0; i < kiln_data_count(data); i++) {
+        const kiln_data_array *array = data->arrays[i];
+        if (array->shape.rank == 0 || (tables && !(array->file && array->file->body))) continue;
+        if (!first) first = array;
+        if (array->shape.sizes[0] == first->shape.sizes[0]) continue;
+        return kiln_fail("kiln_rows() needs one table, but %s has %" PRId64 " rows and %s has "
+                         "%" PRId64 "; use kiln_size(kiln_input(name), 0)",
+                         kiln_data_locate(first, -1).chars, first->shape.sizes[0],
+                         kiln_data_locate(array, -1).chars, array->shape.sizes[0]);
+    }
+    if (!first) {
+        return kiln_fail("kiln_rows() needs a table, but there is no data with rows; give "
+                         "--data FILE, or .data from a program");
+    }
+    *rows = first->shape.sizes[0];
+    return KILN_OK;
+}
