@@ -1,0 +1,19 @@
+/* Kiln, a probabilistic programming runtime: the whole public interface. */
+#ifndef KILN_KILN_H
+#define KILN_KILN_H
+
+#include <kiln/base.h>
+#include <kiln/constraints.h>
+#include <kiln/data.h>
+#include <kiln/distributions.h>
+#include <kiln/handlers.h>
+#include <kiln/main.h>
+#include <kiln/model.h>
+#include <kiln/output.h>
+#include <kiln/query.h>
+#include <kiln/results.h>
+#include <kiln/svi.h>
+#include <kiln/tensor.h>
+#include <kiln/trace.h>
+
+#endif

@@ -1,0 +1,26 @@
+/* Writing results to a folder, as the command line's --out does. Under mpirun only the first
+ * process checks and writes; in the others these calls do nothing. */
+#ifndef KILN_OUTPUT_H
+#define KILN_OUTPUT_H
+
+#include <kiln/keywords.h>
+#include <kiln/svi.h>
+
+/* Finds out, before a long run, whether results can be written there. Leaves nothing behind. */
+KILN_API kiln_status kiln_output_check(const char *folder);
+
+typedef struct kiln_output_options {
+    size_t struct_size;
+    const kiln_draws *draws; /* for summary.csv, and draws-1.csv or draws.safetensors */
+    const kiln_svi *fit;     /* for loss.csv */
+} kiln_output_options;
+
+/* kiln_output_write(folder, .draws = , .fit = ) creates the folder if need be. Once every file is
+ * safely on disk, they replace the results of an earlier run; other files are left alone. If one
+ * cannot be written, the folder stays as it was. */
+KILN_API kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options);
+#define kiln_output_write(...)                                                                     \
+    KILN_CALL_(kiln_output_write_with, kiln_output_options, (KILN_FIRST_(__VA_ARGS__), ),          \
+               __VA_ARGS__)
+
+#endif
