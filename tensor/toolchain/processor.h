@@ -1,0 +1,11 @@
+/* What -march=native means on this machine, found without asking a compiler. */
+#ifndef KILN_TENSOR_TOOLCHAIN_PROCESSOR_H
+#define KILN_TENSOR_TOOLCHAIN_PROCESSOR_H
+
+#include "tensor/text.h"
+
+/* Appends a line that is the same on every core of a machine, and differs between processors with
+ * different instructions, such as the nodes of a cluster that share one home folder. */
+void kiln_processor_identity(kiln_text *text);
+
+#endif
