@@ -51,8 +51,10 @@ K_INLINE f32 k_log1p_near_zero(f32 x) {
     return s + s * (square * K_ATANH_WIDE_F32(square));
 }
 
+/* Here and below, computing both sides before choosing one spares a GPU the branch. */
 K_INLINE f32 k_log1p_f32(f32 x) {
-    return k_abs_f32(x - 0.25f) < 0.75f ? k_log1p_near_zero(x) : k_log_far_from_one(1 + x);
+    f32 near = k_log1p_near_zero(x), far = k_log_far_from_one(1 + x);
+    return k_abs_f32(x - 0.25f) < 0.75f ? near : far;
 }
 
 K_INLINE f32 k_log_f32(f32 x) {

@@ -77,7 +77,15 @@ K_INLINE f32 k_digamma_of_normal(f32 x) {
     return x <= 1 ? small : large;
 }
 
-K_RARE f32 k_digamma_rare(f32 x) { return (f32)k_digamma_f64(x); }
+/* Not by way of float64: on a GPU that would raise the caller's register count. */
+K_RARE f32 k_digamma_rare(f32 x) {
+    if (!(x < 0)) return x < 1 ? -1 / x : x;
+    f32 offset = x - K_LIBM(rintf)(x), complement = 0.5f - k_abs_f32(offset);
+    if (offset == 0) return K_NAN;
+    f32 cosine = complement * K_SIN_PI_F32(complement * complement);
+    f32 sine_over_offset = K_SIN_PI_F32(offset * offset);
+    return k_digamma_of_normal(1 - x) - (f32)K_PI * cosine / sine_over_offset / offset;
+}
 
 K_INLINE f32 k_digamma_f32(f32 x) {
     f32 result = k_digamma_of_normal(x);

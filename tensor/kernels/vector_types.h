@@ -37,9 +37,8 @@ typedef k_vwide k_vbits;
 
 K_INLINE vreal k_splat_v(k_real x) { return x - (vreal){0}; }
 
-/* GCC makes fewer instructions of this than of the form with AND and OR. */
 K_INLINE vreal k_select_v(vbool condition, vreal yes, vreal no) {
-    return (vreal)((vbool)no ^ (((vbool)yes ^ (vbool)no) & condition));
+    return (vreal)((condition & (vbool)yes) | (~condition & (vbool)no));
 }
 
 K_INLINE k_vbits k_sign_bits_v(vreal x) { return (k_vbits)x & (k_vbits)k_splat_v(-0.0f); }
