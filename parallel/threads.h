@@ -1,0 +1,18 @@
+/* Persistent threads that run one job at a time, each with its own index. */
+#ifndef KILN_PARALLEL_THREADS_H
+#define KILN_PARALLEL_THREADS_H
+
+#include "parallel/waiting.h"
+
+typedef struct kiln_threads kiln_threads;
+typedef void (*kiln_job)(void *context, int index);
+
+/* Starts count - 1 threads, since the caller of a run is number 0. Borrows the alarm. */
+kiln_threads *kiln_threads_create(int count, kiln_alarm *alarm);
+void kiln_threads_destroy(kiln_threads *threads);
+
+/* Returns when all are done; meanwhile the caller keeps the alarm's watch, if `watching`. There is
+ * no deadline, as a running job cannot be abandoned: the job's own waits must have one. */
+void kiln_threads_run(kiln_threads *threads, kiln_job job, void *context, bool watching);
+
+#endif
