@@ -52,8 +52,9 @@ set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
                             COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
 
 # GSL calls the first CBLAS in load order. Keeping OpenBLAS as a direct dependency, used or not,
-# puts it ahead of the slow one that GSL itself brings.
-set(bind_cblas LINKER:--no-as-needed)
+# puts it ahead of the slow one that GSL itself brings. RPATH, unlike RUNPATH, also serves
+# the dependencies of a dependency that is outside the system's folders.
+set(link_options LINKER:--no-as-needed,--disable-new-dtags)
 
 # What users link: it exports only the KILN_API symbols.
 add_library(kiln SHARED $<TARGET_OBJECTS:kiln_objects>)
@@ -63,12 +64,12 @@ set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 target_include_directories(kiln INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(kiln PRIVATE ${libraries} INTERFACE m)
-target_link_options(kiln PRIVATE ${bind_cblas})
+target_link_options(kiln PRIVATE ${link_options})
 
 # What tests link: the same objects, with the internal symbols in reach.
 add_library(kiln_internal STATIC $<TARGET_OBJECTS:kiln_objects>)
 target_link_libraries(kiln_internal PUBLIC kiln_headers ${libraries})
-target_link_options(kiln_internal INTERFACE ${bind_cblas})
+target_link_options(kiln_internal INTERFACE ${link_options})
 
 # ---- Programs that use it ----
 

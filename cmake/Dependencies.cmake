@@ -1,11 +1,18 @@
 # Finds the libraries. Each search is by file, so that CMAKE_PREFIX_PATH alone can point at one.
 
+# A folder of unpacked Debian packages has its files under usr/.
+string(REPLACE ":" ";" prefixes "$ENV{CMAKE_PREFIX_PATH}")
+foreach(prefix IN LISTS CMAKE_PREFIX_PATH prefixes)
+  list(APPEND CMAKE_PREFIX_PATH "${prefix}/usr")
+endforeach()
+
 # Makes the imported target kiln_dependency::<name>, or stops and names the package to install.
 function(kiln_require name header library package)
   string(TOUPPER "KILN_${name}" prefix)
   # Debian keeps each threading variant of OpenBLAS in a folder of its own.
   set(variants openblas-pthread openblas-openmp openblas-serial openblas)
   find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${variants})
+  find_library(${prefix}_LIBRARY ${library}) # the system's choice of variant, if it has one
   find_library(${prefix}_LIBRARY ${library} PATH_SUFFIXES ${variants})
   if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
     message(FATAL_ERROR "${name} was not found: install ${package}, or set CMAKE_PREFIX_PATH")
@@ -23,7 +30,6 @@ kiln_require(json_c json-c/json.h json-c libjson-c-dev)
 if(KILN_BUILD_TESTS)
   kiln_require(cmocka cmocka.h cmocka libcmocka-dev)
 endif()
-# Both <json.h> and <json-c/json.h> are in common use.
 set_property(TARGET kiln_dependency::json_c APPEND PROPERTY
              INTERFACE_INCLUDE_DIRECTORIES "${KILN_JSON_C_INCLUDE_DIR}/json-c")
 

@@ -1,5 +1,6 @@
-# One cmocka executable for each tests/**/test_*.c, labelled with its folder, and one loadable
-# module for each tests/**/double_*.c. Both land at the top of the build folder.
+# One cmocka executable for each tests/**/test_*.c, and one loadable module for each
+# tests/**/double_*.c. Both land at the top of the build folder. A test's labels are its folder,
+# and "threads" if it starts threads or workers.
 enable_testing()
 
 file(GLOB support CONFIGURE_DEPENDS tests/support/*.c)
@@ -34,6 +35,18 @@ foreach(source IN LISTS tests)
     add_dependencies(${name} kiln_examples)
   endif()
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES LABELS ${folder} TIMEOUT 600
+  set(labels ${folder})
+  file(STRINGS "${source}" threaded REGEX "pthread_create|workers" LIMIT_COUNT 1)
+  if(threaded OR folder STREQUAL "parallel")
+    list(APPEND labels threads)
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600
                        ENVIRONMENT "KILN_CACHE_DIR=${KILN_TEST_CACHE_DIR}")
 endforeach()
+
+# A sanitized library needs the sanitizer's flags in every program that links it.
+if(NOT KILN_SANITIZE)
+  add_test(NAME test_install COMMAND sh "${PROJECT_SOURCE_DIR}/tests/install/check.sh"
+           "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "${CMAKE_C_COMPILER}")
+  set_tests_properties(test_install PROPERTIES LABELS install TIMEOUT 600)
+endif()

@@ -2,9 +2,15 @@
 #ifndef KILN_KERNELS_VECTOR_ELEMENTARY_H
 #define KILN_KERNELS_VECTOR_ELEMENTARY_H
 
+K_INLINE vbool k_is_nan_v(vreal x) { return x != x; } /* NOLINT(misc-redundant-expression) */
+
 /* A NaN in either argument wins. */
-K_INLINE vreal k_minimum_v(vreal a, vreal b) { return k_select_v(a != a, a, k_smaller_v(a, b)); }
-K_INLINE vreal k_maximum_v(vreal a, vreal b) { return k_select_v(a != a, a, k_larger_v(a, b)); }
+K_INLINE vreal k_minimum_v(vreal a, vreal b) {
+    return k_select_v(k_is_nan_v(a), a, k_smaller_v(a, b));
+}
+K_INLINE vreal k_maximum_v(vreal a, vreal b) {
+    return k_select_v(k_is_nan_v(a), a, k_larger_v(a, b));
+}
 
 K_INLINE k_real k_sum_lanes_v(vreal x) {
     if (K_LANES > 8) x += K_EXCHANGE(x, 8);

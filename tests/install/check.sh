@@ -1,0 +1,51 @@
+#!/bin/sh
+# Installs a build into a temporary prefix, and uses it as a user would.
+# Usage: check.sh BUILD_FOLDER CMAKE CC
+set -eu
+build=$1 cmake=$2 cc=$3
+here=$(cd "$(dirname "$0")" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+"$cmake" --install "$build" --prefix "$work/prefix" >/dev/null
+library=$(find "$work/prefix" -name libkiln.so)
+
+echo "A program links and runs with the flags of pkg-config"
+flags=$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --cflags --libs kiln)
+# shellcheck disable=SC2086
+"$cc" "$here/consumer.c" $flags -o consumer
+./consumer
+
+echo "A program links and runs with the CMake package"
+"$cmake" -S "$here" -B project -DCMAKE_C_COMPILER="$cc" -DCMAKE_PREFIX_PATH="$work/prefix" >/dev/null
+"$cmake" --build project >/dev/null
+project/consumer
+
+echo "Each header compiles alone, without warnings"
+for header in prefix/include/kiln/*.h; do
+    printf '#include <%s>\nint main(void) { return 0; }\n' "${header#prefix/include/}" >alone.c
+    "$cc" -std=c11 -Wall -Wextra -Wpedantic -Werror -Iprefix/include -fsyntax-only alone.c
+    if command -v c++ >/dev/null; then
+        c++ -x c++ -Wall -Wextra -Werror -Iprefix/include -fsyntax-only alone.c
+    fi
+done
+
+echo "The library exports only what its headers declare"
+nm -D --defined-only "$library" | awk '{ print $3 }' >exported
+grep -qx kiln_version exported || fail "kiln_version is not exported"
+cat prefix/include/kiln/*.h | grep -ow 'kiln_[a-z0-9_]*' >declared
+if grep -vxFf declared exported; then fail "the symbols above are exported but not declared"; fi
+
+echo "The library starts without CUDA, NCCL or MPI"
+readelf -d "$library" >dynamic
+if grep -E 'NEEDED.*lib(cu|nvrtc|nccl|mpi)' dynamic; then fail "the libraries above are linked"; fi
+
+echo "GSL's matrix products go to OpenBLAS"
+LD_BIND_NOW=1 LD_DEBUG=bindings ./consumer 2>bindings
+grep -q "libgsl\.so.* to .*libopenblas.*cblas_dgemm" bindings || fail "GSL has another CBLAS"
