@@ -1,0 +1,27 @@
+/* Copying between whole row-major arrays on the host and one worker's share, as it is stored. */
+#ifndef KILN_TENSOR_BACKENDS_TRANSFER_H
+#define KILN_TENSOR_BACKENDS_TRANSFER_H
+
+#include "tensor/terms/term.h"
+
+typedef struct kiln_layout {
+    kiln_type type;
+    kiln_axes axes;
+    int64_t strides[KILN_MAX_AXES]; /* in elements, for each of `axes` */
+    int64_t count;                  /* of elements, padding included */
+} kiln_layout;
+
+int64_t kiln_layout_stride(const kiln_layout *layout, int axis); /* 0 for one that it lacks */
+/* Without padding, and with the last of the axes varying fastest. */
+kiln_layout kiln_layout_dense(const kiln_terms *terms, kiln_axes axes, kiln_type type);
+
+/* Both follow the order of sorted rows. Padding is left as it is. */
+void kiln_pack(const kiln_terms *terms, kiln_dims dims, kiln_source from, const kiln_layout *layout,
+               void *to);
+void kiln_unpack(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout,
+                 const void *from, double *to);
+/* The share within the source itself, if it is already laid out so; else NULL. */
+const void *kiln_packed_already(const kiln_terms *terms, kiln_dims dims, kiln_source from,
+                                const kiln_layout *layout);
+
+#endif

@@ -1,0 +1,78 @@
+/* The graph's nodes: NumPy-shaped tensors, interned, as the model built them. */
+#ifndef KILN_TENSOR_GRAPH_NODE_H
+#define KILN_TENSOR_GRAPH_NODE_H
+
+#include "tensor/graph.h"
+#include "tensor/op.h"
+#include "tensor/table.h"
+
+/* An axis's label is a plate's number, KILN_NO_PLATE, or this less the depth of its particles. */
+enum { KILN_PARTICLE_LABEL = -2 };
+
+typedef struct kiln_node {
+    kiln_op op;
+    kiln_kind kind;
+    kiln_shape shape;
+    int arity;
+    const struct kiln_node *in[KILN_MAX_OPERANDS];
+    double value;           /* a constant; the size that an index was checked against */
+    int axis;               /* of a reduction, take or label */
+    int plate;              /* of a label, size or minibatch row */
+    bool mean;              /* a sum that is divided by its count */
+    bool all;               /* a sum over every axis */
+    int map[KILN_MAX_RANK]; /* a view: the operand's axis behind each of its own, or -1 */
+    const char *name;       /* of an array or variable; the call that made a take */
+    kiln_source source;
+    const struct kiln_node *initial; /* of a variable */
+
+    /* What follows is derived from the above. */
+    uint32_t id;
+    uint64_t hash;
+    int depth, particle_depth;
+    bool is_data, is_constant; /* the second: no array either */
+    double low, high;
+    int labels[KILN_MAX_RANK];
+} kiln_node;
+
+typedef struct kiln_graph_plate_entry {
+    const char *name;
+    int64_t size, batch;
+} kiln_graph_plate_entry;
+
+struct kiln_graph {
+    kiln_arena arena;
+    uint32_t generation;
+    const kiln_node **nodes; /* operands come before their users */
+    uint32_t node_count;
+    kiln_table interned;
+    kiln_graph_plate_entry *plates;
+    int plate_count;
+};
+
+/* NULL after any error, and with a new one for a stale or unset handle. */
+const kiln_node *kiln_node_of(kiln_tensor t);
+const kiln_node *kiln_node_in(const kiln_graph *graph, kiln_tensor t);
+kiln_tensor kiln_handle(const kiln_node *node);
+/* Adds the node, or finds its twin. Its operands must be valid. */
+kiln_tensor kiln_intern(kiln_node node);
+
+/* For an axis of one operand, the axis of `node` that runs along it, or -1. */
+int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
+void kiln_node_find_bounds(kiln_node *node);
+
+/* Counts a negative axis from the end; -1, with an error that names `call`, if out of range. */
+int kiln_axis_within(const char *call, int axis, int rank, kiln_shape shape);
+/* Checks the rank, the signs and that the count is representable. */
+bool kiln_shape_check(const char *call, kiln_shape shape);
+bool kiln_shape_from(const char *call, int rank, const int64_t *sizes, kiln_shape *shape);
+
+/* Broadcasts the operands, and converts them as the op's row says. */
+kiln_tensor kiln_elementwise(kiln_op op, const kiln_tensor *operands);
+#define KILN_ELEMENTWISE(op, ...) kiln_elementwise(op, (const kiln_tensor[]){__VA_ARGS__})
+
+/* The seed as draws see it: mixed, and small enough for a double to hold it plus a stream. */
+int64_t kiln_seed_key(uint64_t seed);
+
+#define KILN_INVALID ((kiln_tensor){0})
+
+#endif

@@ -1,0 +1,162 @@
+/* Programs: what is the same on every backend. */
+#include "tensor/backends/backend.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool kiln_dump_wanted(const char *stage) {
+    const char *wanted = getenv("KILN_DUMP");
+    return wanted && strstr(wanted, stage);
+}
+
+void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *text) {
+    if (program->spec.shard.rank == 0 && kiln_dump_wanted(stage))
+        fprintf(stderr, "== %s ==\n%s", stage, kiln_text_string(text));
+}
+
+static void lower_and_shard(void *context) {
+    kiln_program *program = context;
+    bool wide = program->spec.precision == 64 || program->backend == &kiln_reference_backend;
+    kiln_step_lower(&program->graph, &program->spec, wide ? KILN_TYPE_F64 : KILN_TYPE_F32);
+    kiln_step_shard(&program->graph, program->spec.shard);
+}
+
+static const kiln_backend *backend_for(kiln_program *program) {
+    (void)program;
+    return &kiln_reference_backend;
+}
+
+kiln_program *kiln_program_create(const kiln_program_spec *spec) {
+    if (kiln_failed()) return NULL;
+    kiln_program *program = calloc(1, sizeof *program);
+    if (!program) return kiln_fail_memory(), NULL;
+    program->spec = *spec;
+    program->backend = backend_for(program);
+    if (program->backend && kiln_step_guard(&program->graph, lower_and_shard, program) == KILN_OK &&
+        program->backend->create(program) == KILN_OK)
+        return program;
+    kiln_program_destroy(program);
+    return NULL;
+}
+
+void kiln_program_destroy(kiln_program *program) {
+    if (!program) return;
+    if (program->backend) program->backend->destroy(program);
+    kiln_arena_free(&program->graph.terms.arena);
+    free(program);
+}
+
+const char *kiln_program_warning(const kiln_program *program) { return program->warning; }
+int64_t kiln_program_step(const kiln_program *program) { return program->step; }
+
+kiln_status kiln_program_set_step(kiln_program *program, int64_t step) {
+    return program->backend->set_step(program, step);
+}
+
+kiln_status kiln_program_run(kiln_program *program, int64_t steps, double *losses, int64_t *taken) {
+    int64_t before = program->step;
+    kiln_status status = program->backend->run(program, steps, losses);
+    if (taken) *taken = program->step - before;
+    return status;
+}
+
+static const kiln_slot *find_slot(const kiln_program *program, const kiln_node *node) {
+    while (node->op == KILN_OP_LABEL) node = node->in[0];
+    return kiln_step_slot(&program->graph, node);
+}
+
+/* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
+static const kiln_term *find_value(const kiln_program *program, kiln_tensor t, kiln_dims *dims) {
+    const kiln_node *node = kiln_node_in(program->spec.graph, t);
+    const kiln_slot *slot = node ? find_slot(program, node) : NULL;
+    if (slot) return *dims = slot->variable->dims, slot->variable;
+    for (int i = 0; i < program->graph.output_count; i++) {
+        const kiln_output *output = &program->graph.outputs[i];
+        if (output->node == node)
+            return *dims = output->dims, program->graph.roots.items[output->root];
+    }
+    return NULL;
+}
+
+kiln_status kiln_program_write(kiln_program *program, kiln_tensor variable, const double *values) {
+    const kiln_node *node = kiln_node_in(program->spec.graph, variable);
+    if (!node) return KILN_FAILED;
+    const kiln_slot *slot = find_slot(program, node);
+    return slot ? program->backend->write(program, slot->variable, values) : KILN_OK;
+}
+
+kiln_status kiln_program_read(kiln_program *program, kiln_tensor t, double *values) {
+    kiln_dims dims;
+    const kiln_term *term = find_value(program, t, &dims);
+    if (!term) return kiln_fail("the tensor is neither a variable nor an output of the program");
+    return program->backend->read(program, term, dims, values);
+}
+
+bool kiln_program_is_split(const kiln_program *program, kiln_tensor t) {
+    kiln_dims dims = {0};
+    find_value(program, t, &dims);
+    for (int dim = 0; dim < dims.rank; dim++)
+        if (dims.axes[dim] != KILN_NO_AXIS && program->graph.terms.axes[dims.axes[dim]].sharded)
+            return true;
+    return false;
+}
+
+kiln_status kiln_evaluate(int count, const kiln_tensor *tensors, double *const *values,
+                          kiln_point point) {
+    kiln_program_spec spec = {.graph = kiln_graph_current(),
+                              .outputs = tensors,
+                              .output_count = count,
+                              .precision = 64,
+                              .seed = point.seed};
+    if (!spec.graph) return kiln_fail("tensors exist only while a model or guide is being traced");
+    kiln_program *program = kiln_program_create(&spec);
+    kiln_status status = program ? kiln_program_set_step(program, point.step) : KILN_FAILED;
+    for (int i = 0; i < point.binding_count && status == KILN_OK; i++)
+        status = kiln_program_write(program, point.bindings[i].variable, point.bindings[i].values);
+    if (status == KILN_OK) status = kiln_program_run(program, 1, NULL, NULL);
+    for (int i = 0; i < count && status == KILN_OK; i++)
+        status = kiln_program_read(program, tensors[i], values[i]);
+    kiln_program_destroy(program);
+    return status;
+}
+
+/* ---- Questions that need no device ---- */
+
+typedef struct question {
+    kiln_step_graph graph;
+    const kiln_program_spec *spec;
+    int plate;
+    const char *obstacle;
+    kiln_work work;
+} question;
+
+static void answer(void *context) {
+    question *q = context;
+    kiln_step_lower(&q->graph, q->spec, KILN_TYPE_F64);
+    if (q->plate != KILN_NO_PLATE) q->obstacle = kiln_step_obstacle(&q->graph, q->plate);
+    q->work = kiln_step_work(&q->graph, q->plate);
+}
+
+bool kiln_program_splits(const kiln_program_spec *spec, int plate, kiln_text *why) {
+    question q = {.spec = spec, .plate = plate};
+    bool splits = kiln_step_guard(&q.graph, answer, &q) == KILN_OK && !q.obstacle;
+    if (why && q.obstacle) kiln_text_add(why, "%s", q.obstacle);
+    kiln_arena_free(&q.graph.terms.arena);
+    return splits;
+}
+
+kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_work *work) {
+    question q = {.spec = spec, .plate = plate};
+    kiln_status status = kiln_step_guard(&q.graph, answer, &q);
+    *work = q.work;
+    kiln_arena_free(&q.graph.terms.arena);
+    return status;
+}
+
+kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
+                              kiln_text *schedule, kiln_text *source) {
+    (void)spec, (void)schedule, (void)source;
+    *facts = (kiln_program_facts){0};
+    return kiln_fail("this build has no scheduler");
+}

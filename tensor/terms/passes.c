@@ -1,0 +1,34 @@
+/* Two whole-graph rewrites: batching over particles, and widening to float64. */
+#include "tensor/terms/term.h"
+
+/* Terms take the axes of their operands, so giving the particle an axis is the whole pass. */
+static kiln_term *batch_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    if (old->op == KILN_OP_HOLD && in[0] != old->in[0]) old->was_batched = true;
+    return old->op == KILN_OP_PARTICLE ? kiln_term_iota(terms, *(int *)context) : NULL;
+}
+
+kiln_term *kiln_term_batch(kiln_terms *terms, kiln_term *x, int axis) {
+    kiln_terms_rewrite(terms, &x, 1, batch_rule, &axis);
+    return x;
+}
+
+static bool fits_float32(kiln_source source) {
+    return !source.columns && (source.dtype == KILN_F32 || source.dtype == KILN_U8);
+}
+
+static kiln_term *widen_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)context;
+    if (old->type != KILN_TYPE_F32) return NULL;
+    if (old->op == KILN_OP_CAST) return kiln_term_cast(terms, in[0], KILN_TYPE_F64);
+    if (kiln_op_is_draw(old->op)) return kiln_term_plain(terms, old->op, KILN_TYPE_F64, in);
+    if (old->arity) return NULL;
+    if (old->op != KILN_OP_ARRAY || fits_float32(old->node->source))
+        return kiln_term_cast(terms, old, KILN_TYPE_F64);
+    kiln_term exact = *old;
+    exact.type = KILN_TYPE_F64;
+    return kiln_term_intern(terms, exact);
+}
+
+void kiln_terms_widen(kiln_terms *terms, kiln_term **roots, int count) {
+    kiln_terms_rewrite(terms, roots, count, widen_rule, NULL);
+}

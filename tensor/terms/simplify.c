@@ -1,0 +1,178 @@
+/* Building elementwise terms, with the algebra that makes them cheaper. A rule may change rounding
+ * and may avoid an overflow, but never turns a value outside an op's domain into a number. */
+#include "tensor/terms/term.h"
+
+#include <math.h>
+
+#define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
+
+kiln_term *kiln_term_plain(kiln_terms *terms, kiln_op op, kiln_type type, kiln_term *const *in) {
+    kiln_term term = {.op = op, .type = type, .arity = kiln_ops[op].arity};
+    for (int i = 0; i < term.arity; i++) {
+        term.in[i] = in[i];
+        term.axes = kiln_axes_union(terms, term.axes, in[i]->axes);
+    }
+    return kiln_term_intern(terms, term);
+}
+
+kiln_term *kiln_term_cast(kiln_terms *terms, kiln_term *x, kiln_type type) {
+    if (x->type == type) return x;
+    if (x->op == KILN_OP_CONSTANT) return kiln_term_constant(terms, x->value, type);
+    if (x->op == KILN_OP_CAST && x->type == KILN_TYPE_F64) /* which lost nothing */
+        return kiln_term_cast(terms, x->in[0], type);
+    bool narrows_data = x->op == KILN_OP_ARRAY && kiln_type_is_real(x->type) && type < x->type;
+    if (!narrows_data && x->op != KILN_OP_SIZE)
+        return kiln_term_plain(terms, KILN_OP_CAST, type, &x);
+    kiln_term converted = *x; /* when it is bound */
+    converted.type = type;
+    return kiln_term_intern(terms, converted);
+}
+
+static bool is(const kiln_term *term, kiln_op op) { return term->op == op; }
+
+/* The operand of `term` that is not `known`, if `term` is that op on it. */
+static kiln_term *other_of(const kiln_term *term, kiln_op op, const kiln_term *known) {
+    if (!is(term, op)) return NULL;
+    return term->in[0] == known ? term->in[1] : term->in[1] == known ? term->in[0] : NULL;
+}
+
+static kiln_term *simplify_add(kiln_terms *terms, kiln_term *a, kiln_term *b) {
+    if (kiln_term_is(a, 0) || kiln_term_is(b, 0)) return kiln_term_is(a, 0) ? b : a;
+    if (is(b, KILN_OP_NEG)) return F(SUB, a, b->in[0]);
+    return is(a, KILN_OP_NEG) ? F(SUB, b, a->in[0]) : NULL;
+}
+
+static kiln_term *simplify_sub(kiln_terms *terms, kiln_term *a, kiln_term *b) {
+    if (kiln_term_is(b, 0)) return a;
+    if (kiln_term_is(a, 0)) return F(NEG, b);
+    if (is(b, KILN_OP_NEG)) return F(ADD, a, b->in[0]);
+    if (is(a, KILN_OP_NEG)) return F(NEG, F(ADD, a->in[0], b));
+    /* A guide scores its own draw: (loc + noise) - loc would cancel badly. */
+    return b->is_static ? NULL : other_of(a, KILN_OP_ADD, b);
+}
+
+/* (x * j) * k becomes x * (j * k) if the second product leaves a loop or is a constant. */
+static kiln_term *regroup(kiln_terms *terms, kiln_term *product, kiln_term *k) {
+    for (int i = 0; i < 2 && is(product, KILN_OP_MUL); i++) {
+        kiln_term *x = product->in[i], *j = product->in[1 - i];
+        kiln_axes both = kiln_axes_union(terms, j->axes, k->axes);
+        bool leaves = both.count < x->axes.count && kiln_axes_within(both, x->axes);
+        if (leaves || (is(j, KILN_OP_CONSTANT) && is(k, KILN_OP_CONSTANT)))
+            return F(MUL, x, F(MUL, j, k));
+    }
+    return NULL;
+}
+
+static kiln_term *simplify_mul(kiln_terms *terms, kiln_term *a, kiln_term *b) {
+    if (a == b) return F(SQUARE, a);
+    for (int turn = 0; turn < 2; turn++) {
+        kiln_term *x = turn ? b : a, *k = turn ? a : b, *found;
+        if (kiln_term_is(k, 1)) return x;
+        if (kiln_term_is(k, -1)) return F(NEG, x);
+        if (kiln_term_is(k, 0) && !kiln_type_is_real(k->type)) return k;
+        if (is(k, KILN_OP_NEG)) return F(NEG, F(MUL, x, k->in[0]));
+        if ((found = regroup(terms, x, k))) return found;
+    }
+    return NULL;
+}
+
+static kiln_term *simplify_div(kiln_terms *terms, kiln_term *a, kiln_term *b) {
+    if (kiln_term_is(b, 1)) return a;
+    if (kiln_term_is(a, 1)) return F(RECIPROCAL, b);
+    if (a->is_static && b->is_static) return NULL; /* data stays exact: 49 / 49 is 1 */
+    if (is(a, KILN_OP_NEG)) return F(NEG, F(DIV, a->in[0], b));
+    kiln_term *rest = b->is_static ? NULL : other_of(a, KILN_OP_MUL, b);
+    if (rest) return rest;
+    bool leaves =
+        is(b, KILN_OP_CONSTANT) || is(a, KILN_OP_CONSTANT) || !kiln_axes_within(a->axes, b->axes);
+    return leaves ? F(MUL, a, F(RECIPROCAL, b)) : NULL;
+}
+
+static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
+    kiln_term *inner = x->in[0];
+    switch (op) {
+    case KILN_OP_NEG:
+    case KILN_OP_NOT: return is(x, op) ? inner : NULL;
+    case KILN_OP_SQUARE:
+    case KILN_OP_ABS:
+    case KILN_OP_POISON: return is(x, KILN_OP_NEG) ? KILN_APPLY(terms, op, inner) : NULL;
+    case KILN_OP_LOG:
+        if (is(x, KILN_OP_EXP)) return inner;
+        return is(x, KILN_OP_SIGMOID) ? F(NEG, F(SOFTPLUS, F(NEG, inner))) : NULL;
+    case KILN_OP_LOG1P:
+        if (is(x, KILN_OP_EXP)) return F(SOFTPLUS, inner);
+        if (!is(x, KILN_OP_NEG) || !is(inner, KILN_OP_SIGMOID)) return NULL;
+        return F(NEG, F(SOFTPLUS, inner->in[0]));
+    case KILN_OP_ISNAN:
+        return kiln_type_is_real(x->type) ? NULL : kiln_term_constant(terms, 0, KILN_TYPE_BOOL);
+    case KILN_OP_DETACH: return x->is_active ? NULL : x;
+    default: return NULL;
+    }
+}
+
+static bool opposite(const kiln_term *a, const kiln_term *b) {
+    return (is(a, KILN_OP_NOT) && a->in[0] == b) || (is(b, KILN_OP_NOT) && b->in[0] == a);
+}
+
+/* Gradients join the conditions of the branches they come from; these rules undo that. */
+static kiln_term *simplify_logic(kiln_terms *terms, kiln_op op, kiln_term *a, kiln_term *b) {
+    bool decisive = op == KILN_OP_OR;
+    if (a == b || kiln_term_is(b, !decisive)) return a;
+    if (kiln_term_is(a, !decisive)) return b;
+    if (kiln_term_is(a, decisive) || kiln_term_is(b, decisive) || opposite(a, b))
+        return kiln_term_constant(terms, decisive, KILN_TYPE_BOOL);
+    if (op == KILN_OP_AND) return NULL;
+    if (other_of(b, KILN_OP_AND, a)) return a;
+    if (other_of(a, KILN_OP_AND, b)) return b;
+    for (int i = 0; i < 2 && is(a, KILN_OP_AND); i++) {
+        kiln_term *rest = other_of(b, KILN_OP_AND, a->in[i]);
+        if (rest) return F(AND, a->in[i], F(OR, a->in[1 - i], rest));
+    }
+    return NULL;
+}
+
+static kiln_term *simplify_where(kiln_terms *terms, kiln_term *const *in) {
+    if (is(in[0], KILN_OP_CONSTANT)) return in[0]->value != 0 ? in[1] : in[2];
+    if (in[1] == in[2]) return in[1];
+    return is(in[0], KILN_OP_NOT) ? F(WHERE, in[0]->in[0], in[2], in[1]) : NULL;
+}
+
+static kiln_term *simplify(kiln_terms *terms, kiln_op op, kiln_term *const *in) {
+    switch (op) {
+    case KILN_OP_ADD: return simplify_add(terms, in[0], in[1]);
+    case KILN_OP_SUB: return simplify_sub(terms, in[0], in[1]);
+    case KILN_OP_MUL: return simplify_mul(terms, in[0], in[1]);
+    case KILN_OP_DIV: return simplify_div(terms, in[0], in[1]);
+    case KILN_OP_FLOOR_DIV: return kiln_term_is(in[1], 1) ? in[0] : NULL;
+    case KILN_OP_POW:
+        return kiln_term_is(in[1], 2) ? F(SQUARE, in[0]) : kiln_term_is(in[1], 1) ? in[0] : NULL;
+    case KILN_OP_AND:
+    case KILN_OP_OR: return simplify_logic(terms, op, in[0], in[1]);
+    case KILN_OP_WHERE: return simplify_where(terms, in);
+    default: return kiln_ops[op].arity == 1 ? simplify_unary(terms, op, in[0]) : NULL;
+    }
+}
+
+kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *operands) {
+    const kiln_op_row *row = &kiln_ops[op];
+    int first = op == KILN_OP_WHERE;
+    kiln_type type = KILN_TYPE_BOOL;
+    for (int i = first; i < row->arity; i++)
+        if (operands[i]->type > type) type = operands[i]->type;
+    kiln_term *in[3] = {operands[0], operands[0], operands[0]};
+    double values[3] = {0};
+    bool constant = true;
+    for (int i = 0; i < row->arity; i++) {
+        in[i] = i < first ? operands[i] : kiln_term_cast(terms, operands[i], type);
+        constant &= is(in[i], KILN_OP_CONSTANT);
+        values[i] = in[i]->value;
+    }
+    if (row->typing == KILN_TYPING_COMPARE) type = KILN_TYPE_BOOL;
+    if (constant) return kiln_term_constant(terms, row->value(values), type);
+    kiln_term *simpler = simplify(terms, op, in);
+    if (simpler) return simpler;
+    bool commutes = op == KILN_OP_ADD || op == KILN_OP_MUL || op == KILN_OP_AND || op == KILN_OP_OR;
+    if (commutes && in[0]->id > in[1]->id)
+        return kiln_term_plain(terms, op, type, (kiln_term *[]){in[1], in[0]});
+    return kiln_term_plain(terms, op, type, in);
+}

@@ -1,0 +1,55 @@
+/* A program's spec as terms: what a step computes, and the passes that share it among workers. */
+#ifndef KILN_TENSOR_TERMS_STEP_H
+#define KILN_TENSOR_TERMS_STEP_H
+
+#include "tensor/program.h"
+#include "tensor/terms/term.h"
+
+/* Slots and outputs name their terms by position in `roots`, so that passes can replace them. */
+enum { KILN_NO_ROOT = -1 };
+
+typedef struct kiln_slot {
+    kiln_term *variable;
+    int initial; /* a copy with all the variable's axes */
+    int next;    /* such a copy, a put, or KILN_NO_ROOT */
+} kiln_slot;
+
+typedef struct kiln_output {
+    const kiln_node *node;
+    kiln_dims dims;
+    int root; /* a copy, which may lack some of the axes */
+} kiln_output;
+
+typedef struct kiln_step_graph {
+    kiln_terms terms;
+    kiln_term_list roots;
+    kiln_slot *slots;
+    kiln_output *outputs;
+    int slot_count, output_count;
+    int loss, check; /* float64 scalars; the step commits if the second is finite */
+} kiln_step_graph;
+
+/* Calls `work` with the arena's escape set. */
+kiln_status kiln_step_guard(kiln_step_graph *step, void (*work)(void *), void *context);
+void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_type real);
+void kiln_step_rewrite(kiln_step_graph *step, kiln_rule *rule, void *context);
+kiln_term_list kiln_step_terms(kiln_step_graph *step);
+const kiln_slot *kiln_step_slot(const kiln_step_graph *step, const kiln_node *variable);
+
+/* ---- partition.c ---- */
+
+/* A gather or scatter that pairs different positions of the axis, or NULL. */
+const kiln_term *kiln_step_crossing(kiln_step_graph *step, int axis);
+/* NULL if the plate can be split, else what prevents it. */
+const char *kiln_step_obstacle(kiln_step_graph *step, int plate);
+/* Gives the plate's axes this worker's share. */
+void kiln_step_shard(kiln_step_graph *step, kiln_shard shard);
+/* Follows each reduction across workers by an all-reduce. */
+void kiln_step_partition(kiln_step_graph *step);
+kiln_work kiln_step_work(kiln_step_graph *step, int plate);
+
+/* For each term, by id, the number of all-reduces on the longest path to it. Those of one level,
+ * kind and staticness travel together. */
+int *kiln_exchange_levels(kiln_terms *terms, kiln_term_list list);
+
+#endif

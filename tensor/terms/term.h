@@ -1,0 +1,181 @@
+/* Terms: the form in which a graph is differentiated, partitioned and scheduled. A term is a
+ * function of a set of named axes, so there is no broadcasting, reshaping or transposing: operands
+ * line up by axis, and a term is constant along every axis that it lacks. Terms are interned and
+ * simplified as they are built, and all live in one arena whose escape is set. */
+#ifndef KILN_TENSOR_TERMS_TERM_H
+#define KILN_TENSOR_TERMS_TERM_H
+
+#include "tensor/graph/node.h"
+
+enum { KILN_NO_AXIS = -1, KILN_MAX_AXES = KILN_MAX_RANK + 4 };
+
+typedef struct kiln_axis {
+    int64_t size;          /* over all workers */
+    int64_t local, offset; /* this worker's part */
+    int64_t nominal;       /* the largest part: workers decide by it, and so decide alike */
+    int label;             /* a plate, KILN_NO_PLATE, or particles */
+    int ordinal;           /* tells apart unlabelled axes of one size */
+    bool is_batch;         /* the minibatch of its plate, not the plate's rows */
+    bool sharded;
+    const int64_t *order; /* if the rows are sorted: each position's row within the shard */
+} kiln_axis;
+
+/* A set of axes, in increasing order. */
+typedef struct kiln_axes {
+    int count;
+    int ids[KILN_MAX_AXES];
+} kiln_axes;
+
+/* The axis that runs along each dimension of a node; one of size 1 has none. */
+typedef struct kiln_dims {
+    int rank;
+    int axes[KILN_MAX_RANK];
+} kiln_dims;
+
+typedef enum kiln_type {
+    KILN_TYPE_BOOL,
+    KILN_TYPE_I32,
+    KILN_TYPE_I64,
+    KILN_TYPE_F32,
+    KILN_TYPE_F64
+} kiln_type;
+
+/* A gather reads in[0] at the indices in[1..], one for each axis of in[0]. A scatter is its
+ * transpose: for each point of `over` it adds in[0] at the indices in[1..], one for each axis of
+ * the result. An index that is its own axis's iota passes that axis through. */
+struct kiln_term {
+    kiln_op op;
+    kiln_type type;
+    kiln_axes axes;
+    kiln_axes over; /* what a reduction reduces, or a scatter or put loops over */
+    int arity;
+    kiln_term *in[1 + KILN_MAX_AXES];
+    double value;          /* a constant; 1 in an all-reduce that takes the maximum; a copy's tag */
+    int axis;              /* of an iota, size or minibatch row */
+    const kiln_node *node; /* of an array, variable or put */
+    kiln_dims dims;        /* of an array or variable */
+    const int64_t *table;
+
+    /* What follows takes no part in interning. */
+    const char *origin; /* the call behind a gather or scatter, for messages */
+    int id;             /* operands have lower ones */
+    bool is_static;     /* the same at every step */
+    bool is_active;     /* a gradient can flow into it */
+    bool was_batched;
+};
+
+struct kiln_terms {
+    kiln_arena arena;
+    const kiln_graph *graph;
+    kiln_type real;
+    kiln_axis *axes;
+    int axis_count;
+    kiln_term **all;
+    int count;
+    kiln_table interned;
+};
+
+typedef struct kiln_term_list {
+    kiln_term **items;
+    int count;
+} kiln_term_list;
+
+static inline bool kiln_type_is_real(kiln_type type) { return type >= KILN_TYPE_F32; }
+static inline int kiln_type_bytes(kiln_type type) {
+    return type == KILN_TYPE_I64 || type == KILN_TYPE_F64 ? 8 : 4;
+}
+const char *kiln_type_name(kiln_type type);
+
+/* ---- axes.c ---- */
+
+int kiln_axes_find(kiln_axes set, int axis); /* its position, or -1 */
+static inline bool kiln_axes_has(kiln_axes set, int axis) { return kiln_axes_find(set, axis) >= 0; }
+kiln_axes kiln_axes_of(int axis); /* empty for KILN_NO_AXIS */
+kiln_axes kiln_axes_union(kiln_terms *terms, kiln_axes a, kiln_axes b);
+kiln_axes kiln_axes_minus(kiln_axes a, kiln_axes b);
+kiln_axes kiln_axes_common(kiln_axes a, kiln_axes b);
+bool kiln_axes_within(kiln_axes part, kiln_axes whole);
+bool kiln_axes_equal(kiln_axes a, kiln_axes b);
+kiln_axes kiln_axes_of_dims(kiln_terms *terms, kiln_dims dims);
+double kiln_axes_volume(const kiln_terms *terms, kiln_axes set); /* by nominal sizes */
+
+/* The label's axis of that size unless it is taken, else the first free unlabelled one. */
+int kiln_axis_choose(kiln_terms *terms, int label, int64_t size, kiln_axes taken);
+int kiln_axis_add(kiln_terms *terms, kiln_axis axis);
+const char *kiln_axis_name(kiln_terms *terms, int axis);
+const char *kiln_axes_format(kiln_terms *terms, kiln_axes set);
+
+/* ---- term.c ---- */
+
+kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term);
+kiln_term *kiln_term_constant(kiln_terms *terms, double value, kiln_type type);
+kiln_term *kiln_term_iota(kiln_terms *terms, int axis);
+kiln_term *kiln_term_size(kiln_terms *terms, int axis, kiln_type type);
+/* An identity op with exactly these axes. Copies with different tags are stored apart. */
+kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_axes axes, int tag);
+bool kiln_term_is(const kiln_term *term, double constant);
+/* The axes that computing it loops over. */
+kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term);
+void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term);
+
+/* The roots and all that they use, operands first. Roots may be NULL. */
+kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, int count);
+/* The same op on other operands, simplified anew. */
+kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *const *in);
+/* Rebuilds the roots in place, bottom up. The rule sees each old term with its new operands, and
+ * returns NULL to rebuild it as it is. */
+typedef kiln_term *kiln_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context);
+void kiln_terms_rewrite(kiln_terms *terms, kiln_term **roots, int count, kiln_rule *rule,
+                        void *context);
+void kiln_terms_print(kiln_terms *terms, kiln_term *const *roots, int count, kiln_text *text);
+
+/* ---- simplify.c ---- */
+
+/* An elementwise op other than a cast or draw. Mixed operands are converted to the widest. */
+kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *in);
+#define KILN_APPLY(terms, op, ...) kiln_term_apply(terms, op, (kiln_term *[3]){__VA_ARGS__})
+kiln_term *kiln_term_cast(kiln_terms *terms, kiln_term *x, kiln_type type);
+/* The op as it stands, with the union of its operands' axes. */
+kiln_term *kiln_term_plain(kiln_terms *terms, kiln_op op, kiln_type type, kiln_term *const *in);
+
+/* ---- sums.c ---- */
+
+/* Factors that lack the axes move out of the sum. */
+kiln_term *kiln_term_sum(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_type type);
+/* Also sums apart the addends that are cheaper alone: the normalisers of a log density. */
+kiln_term *kiln_term_sum_apart(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_type type);
+kiln_term *kiln_term_max(kiln_terms *terms, kiln_term *x, kiln_axes over);
+
+/* ---- indexing.c ---- */
+
+/* One index for each of `axes`, in that order. */
+typedef struct kiln_indices {
+    kiln_axes axes;
+    kiln_term *at[KILN_MAX_AXES];
+} kiln_indices;
+
+kiln_indices kiln_indices_of(const kiln_term *gather_or_scatter);
+/* The axes that do not pass through. */
+kiln_axes kiln_indices_targets(const kiln_indices *indices);
+kiln_axes kiln_indices_domain(kiln_terms *terms, const kiln_indices *indices);
+void kiln_indices_set(kiln_terms *terms, kiln_indices *indices, int axis, kiln_term *index);
+/* Axes of x that have no index pass through, in both. */
+kiln_term *kiln_term_gather(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);
+kiln_term *kiln_term_scatter(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);
+/* The scatter as a masked sum over every pair of source and target; NULL if an axis is both. */
+kiln_term *kiln_term_scatter_densely(kiln_terms *terms, kiln_term *x, kiln_indices at);
+
+/* ---- autodiff.c ---- */
+
+typedef struct kiln_gradients kiln_gradients;
+kiln_gradients *kiln_differentiate(kiln_terms *terms, kiln_term *scalar);
+kiln_term *kiln_gradient_of(kiln_terms *terms, const kiln_gradients *gradients, kiln_term *x);
+
+/* ---- passes.c ---- */
+
+/* The batching pass: every draw in x, and all that follows from one, gains the axis. */
+kiln_term *kiln_term_batch(kiln_terms *terms, kiln_term *x, int axis);
+/* Replaces each root by the same computation in float64. */
+void kiln_terms_widen(kiln_terms *terms, kiln_term **roots, int count);
+
+#endif
