@@ -85,7 +85,10 @@ kiln_status kiln_worker_agree(kiln_worker *worker, kiln_status status, uint64_t 
 }
 
 kiln_status kiln_worker_quiesce(kiln_worker *worker, kiln_status status) {
-    if (status != KILN_FAILED && kiln_worker_barrier(worker) == KILN_OK) return status;
+    if (status != KILN_FAILED && kiln_worker_barrier(worker) == KILN_OK) {
+        kiln_member_rest(kiln_member_of(worker));
+        return status;
+    }
     kiln_team *team = kiln_member_of(worker)->team;
     kiln_member_stop(kiln_member_of(worker));
     /* Each of the others gives up its communicator when it hears the alarm, or its task ends. */

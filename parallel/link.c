@@ -23,6 +23,7 @@ typedef struct letter {
 
 typedef struct report {
     bool lost; /* a process has stopped answering, so nobody should wait for the markers */
+    bool symptom;
     char message[KILN_ERROR_BYTES];
 } report;
 
@@ -225,6 +226,7 @@ static kiln_status announce_end(kiln_link *link) {
     peer *self = &link->peers[link->rank];
     self->reported = kiln_alarm_raised(link->alarm) && link->alarm->source != KILN_ELSEWHERE;
     self->report.lost = link->lost;
+    self->report.symptom = link->alarm->symptom;
     if (self->reported) memcpy(self->report.message, link->alarm->message, KILN_ERROR_BYTES);
     size_t report_bytes = offsetof(report, message) + strlen(self->report.message) + 1;
     link->marker = (kiln_call){.kind = KILN_CALL_END, .root = self->reported};
@@ -268,16 +270,24 @@ static kiln_status drain(kiln_link *link) {
     return KILN_OK;
 }
 
+/* A cause before a symptom, and then the lowest rank, so that all processes say the same. */
+static const char *chosen_message(const kiln_link *link) {
+    const report *chosen = NULL;
+    for (int i = 0; i < link->size; i++) {
+        const peer *from = &link->peers[i];
+        if (from->reported && (!chosen || (chosen->symptom && !from->report.symptom)))
+            chosen = &from->report;
+    }
+    return chosen ? chosen->message : NULL;
+}
+
 void kiln_link_settle(kiln_link *link) {
     kiln_alarm *alarm = link->alarm;
     if (link->closed) return;
     kiln_error_clear();
     if (announce_end(link) != KILN_OK || (!link->lost && drain(link) != KILN_OK)) lose(link);
     link->closed = link->lost;
-    /* Every process picks the report of the lowest rank, so that all say the same. */
-    const char *message = NULL;
-    for (int i = link->size - 1; i >= 0; i--)
-        if (link->peers[i].reported) message = link->peers[i].report.message;
+    const char *message = chosen_message(link);
     if (!message && !link->lost) return;
     if (!message) kiln_fail("another process failed, and its message was lost");
     kiln_alarm_raise(alarm, KILN_ELSEWHERE);

@@ -13,7 +13,7 @@ typedef struct kiln_member {
     kiln_team *team;
     kiln_status status;              /* of its latest task */
     kiln_communicator *communicator; /* made by the first sum that needs it, and after a failure */
-    int64_t sums;                    /* given to NCCL in this run */
+    int64_t sums;                    /* given to NCCL since it last rested */
     void *pinned;
     size_t pinned_bytes;
 } kiln_member;
@@ -50,7 +50,7 @@ kiln_status kiln_member_stop(kiln_member *member);
 
 void kiln_member_disconnect(kiln_member *member);
 
-/* Notes that the worker has no sums under way, and starts none in this run. */
+/* Notes that the worker has no sums under way. Its next one first waits for all the others. */
 void kiln_member_rest(kiln_member *member);
 
 kiln_reducer kiln_member_reducer(void);

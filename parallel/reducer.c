@@ -42,11 +42,16 @@ static kiln_status pause_or_give_up(kiln_member *member, kiln_patience *patience
     return KILN_OK;
 }
 
+/* A process that fails aborts its communicator, which the others may see as a network error. */
+static kiln_status fail_in_nccl(kiln_member *member) {
+    return kiln_alarm_raise_symptom(&member->team->alarm, member->worker.index);
+}
+
 static kiln_status await_communicator(kiln_member *member) {
     for (kiln_patience patience = {0};;) {
         bool ready = false;
         if (kiln_communicator_ready(member->team->nccl, member->communicator, &ready) != KILN_OK)
-            return KILN_FAILED;
+            return fail_in_nccl(member);
         if (ready) return KILN_OK;
         if (pause_or_give_up(member, &patience, "did not reach the other GPUs") != KILN_OK)
             return KILN_FAILED;
@@ -60,7 +65,7 @@ static kiln_status await_stream(kiln_member *member, void *stream) {
         if (member->team->gpu->query(stream, &idle) != KILN_OK) return KILN_FAILED;
         if (member->communicator &&
             kiln_communicator_ready(member->team->nccl, member->communicator, &ready) != KILN_OK)
-            return KILN_FAILED;
+            return fail_in_nccl(member);
         if (idle) return KILN_OK;
         if (pause_or_give_up(member, &patience, "did not finish its steps and sums on the GPU") !=
             KILN_OK)
@@ -93,9 +98,9 @@ static kiln_status sum_with_nccl(kiln_member *member, const kiln_exchange *excha
             member->communicator ? kiln_worker_barrier(&member->worker) : join(member);
         if (status != KILN_OK) return status;
     }
-    if (kiln_communicator_sum(team->nccl, member->communicator, exchange) != KILN_OK ||
-        await_communicator(member) != KILN_OK)
-        return KILN_FAILED;
+    if (kiln_communicator_sum(team->nccl, member->communicator, exchange) != KILN_OK)
+        return fail_in_nccl(member);
+    if (await_communicator(member) != KILN_OK) return KILN_FAILED;
     return member->sums % SUMS_BETWEEN_WAITS ? KILN_OK : await_stream(member, exchange->stream);
 }
 
@@ -111,11 +116,9 @@ static kiln_packet packet_of(const kiln_exchange *exchange) {
         .narrow = exchange->narrow};
 }
 
-static kiln_status reserve_pinned(kiln_member *member, size_t bytes, void *stream) {
+static kiln_status reserve_pinned(kiln_member *member, size_t bytes) {
     const kiln_gpu_api *gpu = member->team->gpu;
     if (bytes <= member->pinned_bytes) return KILN_OK;
-    /* Once this worker's sums are over, none of the others can be waiting for it in one. */
-    if (await_stream(member, stream) != KILN_OK) return KILN_FAILED;
     if (member->pinned) gpu->unpin(member->pinned);
     member->pinned = NULL;
     member->pinned_bytes = 0;
@@ -131,7 +134,11 @@ static kiln_status reduce_through_host(kiln_member *member, const kiln_exchange 
     void *stream = exchange->stream;
     kiln_packet packet = packet_of(exchange);
     size_t wide = (size_t)packet.call.wide_bytes, narrow = (size_t)packet.call.bytes - wide;
-    if (reserve_pinned(member, wide + narrow, stream) != KILN_OK) return KILN_FAILED;
+    /* Memory may be pinned or freed only while nobody is inside NCCL. */
+    if (member->team->nccl && (await_stream(member, stream) != KILN_OK ||
+                               kiln_worker_barrier(&member->worker) != KILN_OK))
+        return KILN_FAILED;
+    if (reserve_pinned(member, wide + narrow) != KILN_OK) return KILN_FAILED;
     packet.wide = member->pinned;
     packet.narrow = (char *)member->pinned + wide;
     bool done =

@@ -76,8 +76,9 @@ void kiln_alarm_free(kiln_alarm *alarm) {
     pthread_mutex_destroy(&alarm->lock);
 }
 
-kiln_status kiln_alarm_raise(kiln_alarm *alarm, int source) {
+static kiln_status raise_alarm(kiln_alarm *alarm, int source, bool symptom) {
     pthread_mutex_lock(&alarm->lock);
+    if (!kiln_alarm_raised(alarm)) alarm->symptom = symptom;
     if (!kiln_alarm_raised(alarm) ||
         (alarm->source == source && strstr(kiln_error(), alarm->message))) {
         alarm->source = source;
@@ -87,6 +88,14 @@ kiln_status kiln_alarm_raise(kiln_alarm *alarm, int source) {
     pthread_cond_broadcast(&alarm->bell);
     pthread_mutex_unlock(&alarm->lock);
     return KILN_FAILED;
+}
+
+kiln_status kiln_alarm_raise(kiln_alarm *alarm, int source) {
+    return raise_alarm(alarm, source, false);
+}
+
+kiln_status kiln_alarm_raise_symptom(kiln_alarm *alarm, int source) {
+    return raise_alarm(alarm, source, true);
 }
 
 bool kiln_alarm_poll(kiln_alarm *alarm, int index) {

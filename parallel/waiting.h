@@ -33,7 +33,8 @@ typedef struct kiln_alarm {
     void *watcher;
     pthread_mutex_t lock;
     pthread_cond_t bell;
-    int source; /* the failed worker's index, or KILN_ELSEWHERE */
+    int source;   /* the failed worker's index, or KILN_ELSEWHERE */
+    bool symptom; /* a failure in another process would explain this one */
     char message[KILN_ERROR_BYTES];
 } kiln_alarm;
 
@@ -45,6 +46,7 @@ void kiln_alarm_free(kiln_alarm *alarm);
 /* Records this thread's error, unless another source came first, and returns KILN_FAILED. The
  * first source may raise it again, with the context that its message has gained. */
 kiln_status kiln_alarm_raise(kiln_alarm *alarm, int source);
+kiln_status kiln_alarm_raise_symptom(kiln_alarm *alarm, int source);
 
 static inline bool kiln_alarm_raised(kiln_alarm *alarm) { return atomic_load(&alarm->raised); }
 
