@@ -10,7 +10,7 @@ from typing import Any
 
 from mpmath import mp
 
-mp.dps = 70
+mp.dps = 100
 Function = Callable[[Any], Any]
 
 
@@ -108,9 +108,9 @@ FITS = [
     Fit("DIGAMMA", "digamma(z) = log z + x p(x), where x = 1 / z", 0, 1,
         lambda x: (mp.digamma(1 / x) + mp.log(x)) / x, lambda x: x, {32: 6}),
     Fit("LGAMMA", "lgamma(z) = (z - 1/2) log z - z + log(2 pi) / 2 + p(x) / z, where x = 1 / z^2",
-        0, 1 / 64, lambda x: stirling_rest(x**-0.5) * x**-0.5, mp.sqrt, {64: 5}),
-    Fit("DIGAMMA", "digamma(z) = log z - 1 / (2 z) + x p(x), where x = 1 / z^2", 0, 1 / 64,
-        lambda x: (mp.digamma(x**-0.5) + mp.log(x) / 2 + x**0.5 / 2) / x, lambda x: x, {64: 5}),
+        0, 0.25, lambda x: stirling_rest(x**-0.5) * x**-0.5, mp.sqrt, {64: 12}),
+    Fit("DIGAMMA", "digamma(z) = log z - 1 / (2 z) + x p(x), where x = 1 / z^2", 0, 0.25,
+        lambda x: (mp.digamma(x**-0.5) + mp.log(x) / 2 + x**0.5 / 2) / x, lambda x: x, {64: 13}),
     Fit("TRIGAMMA", "z trigamma(z) = 1 + 1 / (2 z) + x p(x), where x = 1 / z^2", 0, 1 / 64,
         lambda x: (mp.psi(1, x**-0.5) * x**-0.5 - 1 - x**0.5 / 2) / x, lambda x: x, {64: 6}),
 ]

@@ -21,14 +21,13 @@ K_INLINE f64 k_sin_pi(f64 x) { return __builtin_sin(K_PI * x); }
 K_INLINE f64 k_cos_pi(f64 x) { return __builtin_cos(K_PI * x); }
 #endif
 
-/* Below 8, digamma(x) = digamma(x + 8) - q'(x) / q(x) for q(x) = x (x + 1) ... (x + 7). The factors
- * pair up as y (y + 6) (y + 10) (y + 12), with y = x (x + 7). */
+/* Below 2, digamma(x) = digamma(x + 2) - 1 / x - 1 / (x + 1). The usual longer shift would allow a
+ * shorter polynomial, but it loses digits to cancellation. */
 K_INLINE f64 k_digamma_positive_f64(f64 x) {
     f64 shift = 0;
-    if (x < 8) {
-        f64 y = x * (x + 7), low = y * (y + 6), high = (y + 10) * (y + 12);
-        shift = (2 * x + 7) * ((2 * y + 6) * high + (2 * y + 22) * low) / (low * high);
-        x += 8;
+    if (x < 2) {
+        shift = (2 * x + 1) / (x * x + x);
+        x += 2;
     }
     f64 r = 1 / x, square = r * r;
     return k_log_f64(x) + (square * K_DIGAMMA_F64(square) - 0.5 * r) - shift;

@@ -4,7 +4,7 @@
 #ifndef KILN_KERNELS_GAMMA_SLOPE_H
 #define KILN_KERNELS_GAMMA_SLOPE_H
 
-/* Twice what the slowest case needs: the continued fraction at x = 2 and a tiny shape. */
+/* Only a bound on the loops: both converge sooner wherever they are used. */
 #define K_SLOPE_TERMS 200
 
 /* P / (x p) is the sum of x^n / (a (a + 1) ... (a + n)); differentiating P multiplies each term by

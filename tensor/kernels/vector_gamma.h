@@ -15,18 +15,16 @@ K_INLINE vreal k_digamma_positive_v(vreal x) {
     return k_select_v(x <= 1, K_DIGAMMA_UNIT_F32(x) - r, log_x + r * K_DIGAMMA_F32(r));
 }
 #else
-/* Below 8: z = x + 8, and the product x (x + 1) ... (x + 7) with its derivative. */
+/* Below 2: z = x + 2, and the product x (x + 1) with its derivative. */
 typedef struct k_shifted {
     vreal z, log_z, r, product, derivative;
 } k_shifted;
 
 K_INLINE k_shifted k_shift_v(vreal x) {
-    vbool small = x < 8;
-    vreal z = k_select_v(small, x + 8, x);
-    vreal y = x * (x + 7), low = y * (y + 6), high = (y + 10) * (y + 12);
-    vreal derivative = (2 * x + 7) * ((2 * y + 6) * high + (2 * y + 22) * low);
-    return (k_shifted){z, k_log_v(z), 1 / z, k_select_v(small, low * high, k_splat_v(1)),
-                       k_select_v(small, derivative, k_splat_v(0))};
+    vbool small = x < 2;
+    vreal z = k_select_v(small, x + 2, x);
+    return (k_shifted){z, k_log_v(z), 1 / z, k_select_v(small, x * x + x, k_splat_v(1)),
+                       k_select_v(small, 2 * x + 1, k_splat_v(0))};
 }
 
 K_INLINE vreal k_lgamma_positive_v(vreal x) {

@@ -40,7 +40,7 @@ static const accuracy accuracies[] = {
     {"log1p", log1pl, 4, 2, 0},      {"sigmoid", sigmoid, 4, 3, 0},
     {"softplus", softplus, 4, 4, 0}, {"tanh", tanhl, 4, 4, 0},
     {"sin", sinl, 2, 2, 0},          {"cos", cosl, 2, 2, 0},
-    {"erf", erfl, 2, 2, 0},          {"lgamma", lgammal, 4, 32, 1},
+    {"erf", erfl, 2, 2, 0},          {"lgamma", lgammal, 4, 8, 1},
     {"digamma", digamma, 4, 8, 1},   {"trigamma", trigamma, 1, 16, 0},
 };
 
