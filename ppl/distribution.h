@@ -10,7 +10,8 @@
 enum { KILN_MAX_ARGUMENTS = 4 };
 
 typedef enum kiln_rule {
-    KILN_RULE_NUMBER, /* anything but NaN */
+    KILN_RULE_NUMBER,    /* anything but NaN */
+    KILN_RULE_LOGARITHM, /* finite, or minus infinity */
     KILN_RULE_FINITE,
     KILN_RULE_POSITIVE,
     KILN_RULE_NONNEGATIVE,
@@ -53,6 +54,8 @@ struct kiln_density {
 /* `support` is {0} unless the family has no fixed one. */
 kiln_distribution kiln_distribution_make(const kiln_family *family, const kiln_tensor *arguments,
                                          kiln_constraint support);
+/* The same distribution over a larger batch; `shape` includes the event axes. */
+kiln_distribution kiln_distribution_expand(kiln_distribution distribution, kiln_shape shape);
 /* NULL, with an error, for an invalid or stale handle. */
 const kiln_density *kiln_density_of(kiln_distribution distribution);
 
@@ -62,6 +65,10 @@ kiln_tensor kiln_density_log_prob(const kiln_density *density, kiln_tensor value
                                   kiln_constraint narrowed, bool skip_missing);
 /* NaN where an argument is invalid. The density's shape must broadcast to the address's. */
 kiln_tensor kiln_density_draw(const kiln_density *density, const kiln_noise_address *at);
+
+/* Draws that also lie in `narrowed`, by rejection; NaN where that is too unlikely. */
+kiln_tensor kiln_density_draw_within(const kiln_density *density, const kiln_noise_address *at,
+                                     kiln_constraint narrowed);
 
 /* "positive": the words after "must be". */
 const char *kiln_rule_text(kiln_rule rule);

@@ -52,6 +52,13 @@ typedef struct kiln_absent_column {
     kiln_tensor marker;
 } kiln_absent_column;
 
+/* A tensor that shows a data array as it is, or a minibatch of it: errors can name its lines. */
+typedef struct kiln_origin {
+    struct kiln_origin *next;
+    kiln_tensor tensor;
+    const struct kiln_data_array *array;
+} kiln_origin;
+
 typedef struct kiln_tracer_spec {
     const struct kiln_data *data; /* borrowed; may be NULL */
     void *context;
@@ -67,6 +74,7 @@ typedef struct kiln_tracer {
     kiln_frozen_value *frozen;
     kiln_warning *warnings; /* in order, each text once, without the "warning: " */
     kiln_absent_column *absent;
+    kiln_origin *origins;
 } kiln_tracer;
 
 /* In the current graph; NULL on failure. */

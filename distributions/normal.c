@@ -1,0 +1,27 @@
+/* The normal distribution. */
+#include "distributions/common.h"
+
+static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
+    kiln_tensor loc = arguments[0], scale = arguments[1];
+    kiln_tensor z = kiln_div(kiln_sub(value, loc), scale);
+    return kiln_add(kiln_mul(-0.5, kiln_square(z)), kiln_neg(kiln_log(scale)), -KILN_LOG_SQRT_2PI);
+}
+
+static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
+    kiln_tensor loc = arguments[0], scale = arguments[1];
+    return kiln_add(loc, kiln_mul(scale, kiln_normal_noise(at, 0)));
+}
+
+static const kiln_family family = {
+    .name = "Normal",
+    .arguments = {{"loc", KILN_RULE_FINITE, .self_checking = true},
+                  {"scale", KILN_RULE_POSITIVE, .self_checking = true}},
+    .reparameterized = true,
+    .support = kiln_real,
+    .log_prob = log_prob,
+    .draw = draw,
+};
+
+kiln_distribution(kiln_normal)(kiln_tensor loc, kiln_tensor scale) {
+    return KILN_DISTRIBUTION(&family, loc, scale);
+}

@@ -1,0 +1,78 @@
+/* One run of a model on this thread: its stack of handlers and plates. For ppl/ alone. */
+#ifndef KILN_PPL_RUN_H
+#define KILN_PPL_RUN_H
+
+#include "ppl/trace.h"
+
+/* An open block. */
+typedef struct kiln_frame {
+    struct kiln_frame *outer;
+    int depth;
+    kiln_handler handler;
+    void (*leave)(void *context);     /* optional */
+    const kiln_declared_plate *plate; /* if the block is a plate */
+} kiln_frame;
+
+typedef struct kiln_hidden_draw {
+    struct kiln_hidden_draw *next;
+    const char *name;
+    uint64_t count;
+} kiln_hidden_draw;
+
+typedef struct kiln_run {
+    kiln_tracer *tracer;
+    kiln_trace *trace;
+    kiln_frame *top;
+    int sending; /* sites on their way through the stack; a hook may send more */
+    kiln_hidden_draw *hidden_draws;
+    bool error_placed; /* the error that is held already says where it arose */
+} kiln_run;
+
+/* This thread's run. NULL if an error is held, or with an error naming `call` if there is none. */
+kiln_run *kiln_run_current(const char *call);
+/* The same, and an error unless `name` is a usable name. */
+kiln_run *kiln_run_naming(const char *call, const char *name);
+/* The same for a site. An error that is held most likely arose in this call's arguments, so the
+ * first site to meet it adds its name. */
+kiln_run *kiln_run_for_site(const char *call, const char *name);
+bool kiln_run_active(void);
+
+/* Returns the number for kiln_leave; 0 on failure. */
+int kiln_run_push(kiln_run *run, kiln_frame frame);
+/* The open plates, outermost first; returns how many. */
+int kiln_run_plates(const kiln_run *run, const kiln_declared_plate *plates[KILN_MAX_RANK]);
+
+/* A new site inside the open plates; NULL on failure. */
+kiln_site *kiln_run_site(kiln_run *run, kiln_site_kind kind, const char *name);
+/* Passes a site through the handlers, and returns its value. */
+kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site);
+
+/* Copies the caller's keyword struct, which may be NULL, or older or newer than ours. */
+bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const void *theirs,
+                        size_t their_size);
+#define KILN_READ_KEYWORDS(call, ours, theirs)                                                     \
+    kiln_read_keywords(call, &(ours), sizeof(ours), theirs, (theirs) ? (theirs)->struct_size : 0)
+
+/* ---- The stages of a site ---- */
+
+/* Fills in the shape, axes and support, and checks the value against them. */
+bool kiln_site_resolve(const kiln_run *run, kiln_site *site);
+/* The default action: draws a value if there is none, and scores it. */
+void kiln_site_settle(kiln_run *run, kiln_site *site);
+/* Records an error about the site's shapes, with the table of the sites so far. Returns false. */
+bool kiln_site_shape_error(const kiln_run *run, const kiln_site *site, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+kiln_trace *kiln_trace_begin(kiln_tracer *tracer);
+/* An `after` hook whose context is a trace. */
+void kiln_trace_record(kiln_site *site, void *trace);
+
+/* ---- Data ---- */
+
+/* The absent column that t depends on, or NULL. */
+const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t);
+const struct kiln_data_array *kiln_origin_of(const kiln_tracer *tracer, kiln_tensor t);
+/* Notes that `view` shows whichever data array `t` shows, and returns `view`. */
+kiln_tensor kiln_origin_pass(kiln_tracer *tracer, kiln_tensor t, kiln_tensor view);
+
+#endif

@@ -1,0 +1,184 @@
+/* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
+#include "io/data.h"
+#include "ppl/run.h"
+
+#include <string.h>
+
+bool kiln_site_is_latent(const kiln_site *site) {
+    return site->kind == KILN_SITE_SAMPLE && !site->observed && !site->predicted;
+}
+
+bool kiln_site_can_draw(const kiln_site *site) {
+    const kiln_density *density = site->distribution.density;
+    /* Rejection cannot hit a set of lower dimension, such as a simplex among vectors. */
+    return density && density->family->draw &&
+           kiln_constraint_event_rank(site->constraint) <=
+               kiln_constraint_event_rank(density->support);
+}
+
+kiln_tensor kiln_site_label(const kiln_site *site, kiln_tensor t) {
+    for (int axis = 0; axis < site->rank; axis++)
+        if (site->axes[axis]) t = kiln_label(t, axis, site->axes[axis]->id);
+    return t;
+}
+
+kiln_tensor kiln_site_weigh(const kiln_site *site, kiln_tensor t) {
+    int rank = kiln_rank(t);
+    for (int axis = 0; axis < site->rank; axis++) {
+        const kiln_plate *plate = site->axes[axis];
+        if (!plate || plate->batch == plate->size) continue;
+        kiln_tensor weights = kiln_plate_weights(plate->id);
+        for (int later = axis + 1; later < rank; later++) weights = kiln_unsqueeze(weights, -1);
+        t = kiln_mul(weights, t);
+    }
+    return t;
+}
+
+kiln_noise_address kiln_site_address(const kiln_site *site, kiln_shape shape) {
+    kiln_noise_address at = {.stream = kiln_hash_string(0, site->name),
+                             .shape = shape,
+                             .own_seed = site->own_seed,
+                             .seed = site->seed};
+    for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
+        const kiln_plate *plate = axis < shape.rank ? site->axes[axis] : NULL;
+        at.plates[axis] = plate ? plate->id : KILN_NO_PLATE;
+    }
+    return at;
+}
+
+/* Hidden sites may repeat a name, and each must still get a draw of its own. */
+static uint64_t count_hidden_draw(kiln_run *run, const char *name) {
+    kiln_hidden_draw *draws = run->hidden_draws;
+    while (draws && strcmp(draws->name, name) != 0) draws = draws->next;
+    if (!draws) {
+        draws = kiln_graph_alloc(sizeof *draws);
+        if (!draws) return 0;
+        *draws = (kiln_hidden_draw){.next = run->hidden_draws, .name = name};
+        run->hidden_draws = draws;
+    }
+    return ++draws->count;
+}
+
+static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
+    const kiln_density *density = site->distribution.density;
+    kiln_noise_address at = kiln_site_address(site, kiln_site_shape(site));
+    if (site->hidden && !site->own_seed) {
+        uint64_t count = count_hidden_draw(run, site->name);
+        at.stream = kiln_hash_bytes(at.stream, &count, sizeof count);
+    }
+    if (kiln_site_can_draw(site)) return kiln_density_draw_within(density, &at, site->constraint);
+    if (run->tracer->spec.predict) {
+        kiln_fail("%s has no draws%s, so it cannot be predicted; give it a proper prior",
+                  density->family->name, density->family->draw ? " within its .constraint" : "");
+        return (kiln_tensor){0};
+    }
+    at.shape = kiln_unconstrained_shape(site->support, at.shape);
+    return kiln_constrain(site->support, kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0)));
+}
+
+static void check_columns(kiln_tracer *tracer, const kiln_density *density) {
+    for (int i = 0; i < density->argument_count; i++) {
+        const char *column = kiln_absent_in(tracer, density->arguments[i]);
+        if (!column) continue;
+        kiln_data_find(tracer->spec.data, column);
+        kiln_error_append("; prediction can only do without an outcome, and this is in the %s",
+                          density->family->arguments[i].name);
+        return;
+    }
+}
+
+static void score(kiln_site *site, kiln_tensor log_prob) {
+    if (kiln_given(site->mask)) log_prob = kiln_where(site->mask, log_prob, 0.0);
+    site->log_prob = kiln_site_label(site, kiln_expand(log_prob, kiln_site_batch_shape(site)));
+    kiln_tensor scaled = site->log_prob;
+    if (kiln_given(site->scale) && !kiln_same(site->scale, kiln_scalar(1)))
+        scaled = kiln_mul(site->scale, scaled);
+    site->weighted_log_prob = kiln_site_weigh(site, scaled);
+    site->total = kiln_total(site->weighted_log_prob);
+}
+
+static void settle_sample(kiln_run *run, kiln_site *site) {
+    const kiln_density *density = site->distribution.density;
+    check_columns(run->tracer, density);
+    kiln_tensor given = site->value;
+    kiln_tensor value = kiln_given(given) ? given : draw(run, site);
+    site->value = kiln_site_label(site, kiln_expand(value, kiln_site_shape(site)));
+    if (site->observed) kiln_origin_pass(run->tracer, given, site->value);
+    score(site, kiln_density_log_prob(density, site->value, site->constraint, site->skip_missing));
+}
+
+void kiln_site_settle(kiln_run *run, kiln_site *site) {
+    if (!kiln_site_resolve(run, site)) return;
+    if (site->kind == KILN_SITE_SAMPLE) {
+        settle_sample(run, site);
+    } else {
+        site->value = kiln_site_label(site, kiln_expand(site->value, kiln_site_shape(site)));
+        if (site->kind == KILN_SITE_FACTOR) score(site, kiln_cast(site->value, KILN_REAL));
+    }
+    kiln_error_prepend("site '%s': ", site->name);
+}
+
+kiln_tensor kiln_sample_with(const char *name, kiln_distribution distribution,
+                             const kiln_sample_options *options) {
+    kiln_run *run = kiln_run_for_site("kiln_sample", name);
+    kiln_sample_options given;
+    if (!run || !KILN_READ_KEYWORDS("kiln_sample", given, options)) return (kiln_tensor){0};
+    kiln_site *site = kiln_run_site(run, KILN_SITE_SAMPLE, name);
+    if (!site) return (kiln_tensor){0};
+    site->distribution = distribution;
+    site->constraint = given.constraint;
+    site->init = given.init;
+    return kiln_run_send(run, site);
+}
+
+/* Prediction keeps only the observation's shape, if it has one. */
+static void forget_observation(const kiln_run *run, kiln_site *site) {
+    bool absent = kiln_absent_in(run->tracer, site->value) != NULL;
+    if (absent && site->plate_count == 0 && site->distribution.density &&
+        kiln_valid(site->distribution.anchor) && site->distribution.density->shape.rank == 0)
+        absent = false; /* one draw for each row of the table */
+    if (!absent && kiln_site_resolve(run, site))
+        site->distribution = kiln_distribution_expand(site->distribution, kiln_site_shape(site));
+    site->value = (kiln_tensor){0};
+    site->observed = site->skip_missing = false;
+    site->predicted = true;
+}
+
+kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, kiln_tensor value,
+                              const kiln_observe_options *options) {
+    kiln_run *run = kiln_run_for_site("kiln_observe", name);
+    kiln_observe_options given;
+    if (!run || !KILN_READ_KEYWORDS("kiln_observe", given, options)) return (kiln_tensor){0};
+    if (given.missing && given.missing != KILN_SKIP)
+        kiln_fail("site '%s': .missing must be KILN_SKIP or left out", name);
+    if (!kiln_valid(value))
+        kiln_fail("site '%s': the observed value is unset, or kept from another trace", name);
+    kiln_site *site = kiln_run_site(run, KILN_SITE_SAMPLE, name);
+    if (!site) return (kiln_tensor){0};
+    site->distribution = distribution;
+    site->value = value;
+    site->observed = true;
+    site->skip_missing = given.missing == KILN_SKIP;
+    if (run->tracer->spec.predict) forget_observation(run, site);
+    return kiln_run_send(run, site);
+}
+
+void(kiln_factor)(const char *name, kiln_tensor log_density) {
+    kiln_run *run = kiln_run_for_site("kiln_factor", name);
+    kiln_site *site = run ? kiln_run_site(run, KILN_SITE_FACTOR, name) : NULL;
+    if (!site) return;
+    site->value = log_density;
+    kiln_run_send(run, site);
+}
+
+kiln_tensor(kiln_deterministic)(const char *name, kiln_tensor value) {
+    kiln_run *run = kiln_run_for_site("kiln_deterministic", name);
+    kiln_site *site = run ? kiln_run_site(run, KILN_SITE_DETERMINISTIC, name) : NULL;
+    if (!site) return (kiln_tensor){0};
+    site->value = value;
+    const char *column = kiln_absent_in(run->tracer, value);
+    if (column)
+        kiln_tracer_warn(run->tracer, "site '%s' means nothing, since the data lacks '%s'", name,
+                         column);
+    return kiln_run_send(run, site);
+}
