@@ -3,12 +3,15 @@
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor loc = arguments[0], scale = arguments[1];
-    /* At 0 and below, the last addend decides: the others would make it NaN. */
-    kiln_tensor above = kiln_gt(value, 0);
-    kiln_tensor log_value = kiln_where(above, kiln_log(value), 0.0);
+    /* At 0 and below the last addend decides, since the others would make the sum NaN. An exp has
+     * an exact logarithm even where it underflows. */
+    bool is_exp =
+        kiln_same(kiln_exp(kiln_log(value)), value) && kiln_always_within(value, 0, INFINITY);
+    kiln_tensor outside = is_exp ? kiln_not(kiln_truth()) : kiln_le(value, 0);
+    kiln_tensor log_value = kiln_where(outside, 0.0, kiln_log(value));
     kiln_tensor z = kiln_div(kiln_sub(log_value, loc), scale);
     return kiln_add(kiln_mul(-0.5, kiln_square(z)), kiln_neg(log_value), kiln_neg(kiln_log(scale)),
-                    -KILN_LOG_SQRT_2PI, kiln_where(above, 0.0, -INFINITY));
+                    -KILN_LOG_SQRT_2PI, kiln_where(outside, -INFINITY, 0.0));
 }
 
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {

@@ -2,7 +2,6 @@
 #include "distributions/common.h"
 
 static kiln_tensor log_mass(kiln_tensor rate, kiln_tensor log_rate, kiln_tensor count) {
-    count = kiln_kept_within(count, 0, INFINITY);
     return kiln_add(kiln_weighted_log(count, log_rate), kiln_neg(rate),
                     kiln_neg(kiln_lgamma(kiln_add(count, 1))));
 }
