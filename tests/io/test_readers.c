@@ -1,0 +1,223 @@
+/* Tables and JSON, as people save them: the right values, or a refusal that names the cause. */
+#include "io/data.h"
+#include "tests/support/files.h"
+
+#include <math.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+typedef struct refusal {
+    const char *text, *message;
+} refusal;
+
+/* The file is refused, or else the numbers of its array y are. */
+static void assert_refused(const char *path, const refusal *cases, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        kiln_data *data = files_read_data(path, cases[i].text);
+        const kiln_data_array *array = data ? kiln_data_find(data, "y") : NULL;
+        kiln_source source;
+        if (array && kiln_data_numbers(array, &source) == KILN_OK) {
+            fail_msg("accepted %s", cases[i].text);
+        }
+        assert_error_contains(cases[i].message);
+        kiln_data_destroy(data);
+    }
+}
+
+static void assert_label(const kiln_data *data, const char *name, int row, const char *label) {
+    kiln_coding coding;
+    assert_ok(kiln_data_codes(kiln_data_find(data, name), &coding));
+    assert_string_equal(coding.labels[((const int32_t *)coding.codes.values)[row]], label);
+}
+
+static void reads_one_table_in_many_dialects(void **state) {
+    (void)state;
+    const char *dialects[] = {
+        "g,y\na b,1.5\nc,-2\n",
+        "g,y\na b,1.5\nc,-2",
+        "\xef\xbb\xbf"
+        "g,y\r\na b,1.5\r\nc,-2\r\n",
+        "g,y\ra b,1.5\rc,-2\r",
+        "\n\ng,y\n\na b,1.5\n  \n,\nc,-2\n\n\n",
+        " g , y \n a b , 1.5 \n\tc\t,\t-2\n",
+        "g,\ty\na b,\t1.5\nc,\t-2\n",
+        "\"g\",\"y\"\n\"a b\", \"1.5\" \n\"c\",\"-2\"\n",
+        "g\ty\na b\t15e-1\nc\t-2.0\n",
+        "g;y\na b;+1.5\nc;-2\n",
+        "g;y;size, cm\na b;1,5;1\nc;-2;2\n",
+        "sep=|\ng|y\na b|1.5\nc|-2\n",
+        ",g,y,,note,note\n0,a b,1.5,,5\" disk,\n1,c,-2,,\"two\nlines\",1e999\n",
+    };
+    for (size_t i = 0; i < COUNT(dialects); i++) {
+        kiln_data *data = files_read_data("t.csv", dialects[i]);
+        const double *y = files_numbers(data, "y");
+        int64_t rows = 0;
+        assert_ok(kiln_data_rows(data, &rows));
+        assert_true(rows == 2 && y[0] == 1.5 && y[1] == -2);
+        assert_label(data, "g", 0, "a b");
+        assert_label(data, "g", 1, "c");
+        kiln_data_destroy(data);
+    }
+}
+
+static void reads_missing_infinite_and_true_cells(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data("t.csv", "x,y\n1,-inf\n2,\n3,NA\n4,TRUE\n5,false\n");
+    const double *y = files_numbers(data, "y");
+    assert_true(y[0] == -INFINITY && isnan(y[1]) && isnan(y[2]) && y[3] == 1 && y[4] == 0);
+    assert_int_equal(kiln_data_first_missing(kiln_data_find(data, "y")), 1);
+    assert_int_equal(kiln_data_first_missing(kiln_data_find(data, "x")), -1);
+    kiln_data_destroy(data);
+}
+
+static void a_blank_line_in_one_column_is_missing(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data("t.csv", "y\n1\n\n3\n\n\n");
+    const double *y = files_numbers(data, "y");
+    assert_int_equal(kiln_data_shape(kiln_data_find(data, "y")).sizes[0], 3);
+    assert_true(y[0] == 1 && isnan(y[1]) && y[2] == 3);
+    kiln_data_destroy(data);
+}
+
+static void unquotes_labels_and_counts_their_lines(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data("t.csv", "g,y\r\n\"a,\"\"b\"\"\",1\r\n\r\n\"c\nd\",2\r\ne,3");
+    assert_label(data, "g", 0, "a,\"b\"");
+    assert_label(data, "g", 1, "c\nd");
+    assert_string_equal(kiln_data_locate(kiln_data_find(data, "y"), 2).chars,
+                        "t.csv line 6, column 'y'");
+    kiln_data_destroy(data);
+}
+
+static void an_unclear_mark_follows_the_file(void **state) {
+    (void)state;
+    const char *tables[] = {"x;y\n0,5;1,250\n", "x;y\n0.5;1.250\n", "x\ty\n1\t1.250\n"};
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        kiln_data *data = files_read_data("t.csv", tables[i]);
+        assert_true(files_numbers(data, "y")[0] == 1.25);
+        kiln_data_destroy(data);
+    }
+}
+
+static void refuses_bad_tables(void **state) {
+    (void)state;
+    const refusal cases[] = {
+        {"", "t.csv is empty"},
+        {"x,y\n\n", "a header but no rows"},
+        {"x,y\n1,2\n3\n", "t.csv line 3 has 1 cell, but the header on line 1 has 2"},
+        {"x,y\n1,2,5\n", "line 2 has 3 cells"},
+        {"A title\nx,y\n1,2\n", "nothing above the header"},
+        {"x,y\n1,2\n3,\"4\n5,6\n", "line 3, column 2: a quote is never closed"},
+        {"x,y\n\"1\"2,3\n", "line 2, column 1: text follows the closing quote"},
+        {"x,y\n1,2\n\n3,n/a\n", "t.csv line 4, column 'y': 'n/a' is not a number"},
+        {"x,y\n1,\"1,234\"\n", "'1,234' is not a number"},
+        {"x,y\n1,1e999\n", "'1e999' is not a number"},
+        {"x;y\n1;1,234\n", "line 2, column 'y': '1,234' is ambiguous"},
+        {"x;y\n0,5;1.234\n", "'1.234' is ambiguous"},
+        {"x;y\n1;0,5\n2;0.5\n", "line 3, column 'y': '0.5' has another decimal mark"},
+        {"x;y,z\n1;2,5\n", "both commas and semicolons"},
+        {"y,y\n1,2\n", "t.csv has 'y' twice"},
+        {"x,Y\n1,2\n", "t.csv has no column 'y'; did you mean 'Y'?"},
+        {"a,b\n1,2\n", "no column 'y'; it has 'a', 'b'"},
+        {"\xff\xfey", "UTF-16"},
+        {"\x1f\x8b", "compressed"},
+    };
+    assert_refused("t.csv", cases, COUNT(cases));
+    assert_null(kiln_data_read("absent.csv"));
+    assert_error_contains("cannot open absent.csv: No such file");
+    assert_null(kiln_data_read("."));
+    assert_error_contains("Is a directory");
+    assert_null(kiln_data_read("/proc/self/exe"));
+    assert_error_contains("NUL byte");
+}
+
+static void reads_stan_json(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data(
+        "t.json", "{\"N\": 2, \"w\": [[1, 2, 3], [4, 5, 6.5e0]], \"none\": [[], []],\n"
+                  " \"odd\": [\"-Inf\", Infinity, NaN, null, true], \"unused\": [[1], {}],\n"
+                  " \"id\": [9007199254740993, 1.50], \"g\": [\"caf\\u00e9\", \"b\"], \"z\":-1}\n");
+    const double *w = files_numbers(data, "w"), *odd = files_numbers(data, "odd");
+    assert_true(files_numbers(data, "N")[0] == 2 && w[2] == 3 && w[5] == 6.5);
+    assert_true(files_numbers(data, "z")[0] == -1);
+    assert_true(odd[0] == -INFINITY && odd[1] == INFINITY && isnan(odd[2]) && isnan(odd[3]));
+    assert_true(odd[4] == 1);
+    assert_int_equal(kiln_data_shape(kiln_data_find(data, "N")).rank, 0);
+    kiln_shape wide = kiln_data_shape(kiln_data_find(data, "w"));
+    kiln_shape empty = kiln_data_shape(kiln_data_find(data, "none"));
+    assert_true(wide.rank == 2 && wide.sizes[0] == 2 && wide.sizes[1] == 3);
+    assert_true(empty.rank == 2 && empty.sizes[0] == 2 && empty.sizes[1] == 0);
+    assert_label(data, "id", 0, "9007199254740993");
+    assert_label(data, "id", 1, "1.50");
+    assert_label(data, "g", 0, "caf\xc3\xa9");
+    kiln_data_destroy(data);
+}
+
+static void reads_json_longer_than_a_chunk(void **state) {
+    (void)state;
+    enum { LENGTH = 150000 };
+    kiln_text text = {0};
+    for (int i = 0; i < LENGTH; i++) kiln_text_add(&text, "%s-%de-1", i ? "," : "{\"y\":[", i);
+    kiln_text_add(&text, "]}");
+    kiln_data *data = files_read_data("t.json", kiln_text_string(&text));
+    const double *y = files_numbers(data, "y");
+    for (int i = 0; i < LENGTH; i++) assert_true(y[i] == -i / 10.0);
+    kiln_data_destroy(data);
+    kiln_text_free(&text);
+}
+
+static void refuses_bad_json(void **state) {
+    (void)state;
+    const refusal cases[] = {
+        {"", "expected one object"},
+        {"[1, 2]", "expected one object"},
+        {"{\"y\": [1, 2", "the file ends too early"},
+        {"{\"y\": [1,\n  2 3]}", "t.json line 2, column 5"},
+        {"{y: 1}", "a name in double quotes"},
+        {"{\"y\": 1} {\"y\": 2}", "text follows the object"},
+        {"{\"y\": 1, \"y\": 2}", "has 'y' twice"},
+        {"{\n\"y\": [[1, 2], [3]]}", "t.json line 2: 'y' is ragged"},
+        {"{\"y\": [1, [2]]}", "is ragged"},
+        {"{\"y\": {\"a\": 1}}", "holds an object"},
+        {"{\"y\": [[[[[[[[[1]]]]]]]]]}", "more than 8 axes"},
+        {"{\"y\": [123456789012345678901234567890]}", "beyond 64 bits"},
+        {"{\"y\": [[1, 2], [\"x\", 4]]}", "t.json, 'y'[1,0]: 'x' is not a number"},
+    };
+    assert_refused("t.json", cases, COUNT(cases));
+}
+
+static void joins_files(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data("a.csv", "id,y\n1,5\n2,6\n");
+    files_write("b.json", "{\"prior\": [1, 2, 3], \"id\": 7}");
+    files_write("bad.csv", "u,v\n1\n");
+    files_write("c.csv", "u\n1\n");
+    assert_int_equal(kiln_data_read_into(data, "bad.csv"), KILN_FAILED);
+    assert_false(kiln_data_has(data, "u"));
+    assert_ok(kiln_data_read_into(data, "b.json"));
+    int64_t rows = 0;
+    assert_ok(kiln_data_rows(data, &rows));
+    assert_true(rows == 2 && files_numbers(data, "prior")[2] == 3);
+    assert_null(kiln_data_find(data, "id"));
+    assert_error_contains("'id' is in both a.csv and b.json");
+    assert_ok(kiln_data_read_into(data, "c.csv"));
+    assert_int_equal(kiln_data_rows(data, &rows), KILN_FAILED);
+    assert_error_contains("a.csv, 'id' has 2 rows and c.csv, 'u' has 1");
+    kiln_data_destroy(data);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_one_table_in_many_dialects),
+        cmocka_unit_test(reads_missing_infinite_and_true_cells),
+        cmocka_unit_test(a_blank_line_in_one_column_is_missing),
+        cmocka_unit_test(unquotes_labels_and_counts_their_lines),
+        cmocka_unit_test(an_unclear_mark_follows_the_file),
+        cmocka_unit_test(refuses_bad_tables),
+        cmocka_unit_test(reads_stan_json),
+        cmocka_unit_test(reads_json_longer_than_a_chunk),
+        cmocka_unit_test(refuses_bad_json),
+        cmocka_unit_test(joins_files),
+    };
+    return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
+}

@@ -1,0 +1,128 @@
+/* The formats that Kiln writes, and the replacing of files in a folder. */
+#include "io/folder.h"
+#include "io/writers.h"
+#include "tests/support/files.h"
+
+#include <json.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+static const double matrices[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+static const double scalars[] = {0.1, -INFINITY, 3};
+static const kiln_block blocks[] = {
+    {"a,\"b\"", {.rank = 0}, 3, scalars},
+    {"w", {.rank = 2, .sizes = {2, 3}}, 2, matrices},
+};
+
+static void writes_stan_csv(void **state) {
+    (void)state;
+    FILE *stream = fopen("draws.csv", "w");
+    assert_non_null(stream);
+    kiln_stan_csv_write(stream, blocks, 2);
+    fclose(stream);
+    const char *rows = "0.1,1,4,2,5,3,6\n-inf,7,10,8,11,9,12\n", *text = files_read("draws.csv");
+    assert_contains(text, "\"a,\"\"b\"\"\",w.1.1,w.2.1,w.1.2,w.2.2,w.1.3,w.2.3\n");
+    assert_string_equal(strchr(text, '\n') + 1, rows);
+    assert_close(kiln_stan_csv_bytes(blocks, 2), (double)strlen(rows), 0.5, 0);
+}
+
+static void writes_safetensors(void **state) {
+    (void)state;
+    FILE *stream = fopen("draws.safetensors", "w");
+    assert_non_null(stream);
+    assert_ok(kiln_safetensors_write(stream, blocks, 2));
+    long size = ftell(stream);
+    fclose(stream);
+    const char *bytes = files_read("draws.safetensors");
+    uint64_t length = 0;
+    memcpy(&length, bytes, sizeof length);
+    assert_int_equal(length % 8, 0);
+    assert_int_equal(size, 8 + length + sizeof scalars + sizeof matrices);
+    assert_memory_equal(bytes + 8 + length, scalars, sizeof scalars);
+    assert_memory_equal(bytes + 8 + length + sizeof scalars, matrices, sizeof matrices);
+
+    json_object *header = json_tokener_parse(bytes + 8);
+    json_object *expected = json_tokener_parse(
+        "{'a,\"b\"': {'dtype': 'F64', 'shape': [3], 'data_offsets': [0, 24]},"
+        " 'w': {'dtype': 'F64', 'shape': [2, 2, 3], 'data_offsets': [24, 120]}}");
+    assert_true(expected && json_object_equal(header, expected));
+    json_object_put(header);
+    json_object_put(expected);
+}
+
+static void writes_json_arrays(void **state) {
+    (void)state;
+    kiln_text text = {0};
+    kiln_json_add_array(&text, blocks[1].shape, matrices);
+    kiln_json_add_array(&text, (kiln_shape){.rank = 1, .sizes = {2}}, scalars);
+    assert_string_equal(kiln_text_string(&text), "[[1, 2, 3], [4, 5, 6]][0.1, -Infinity]");
+    kiln_text_free(&text);
+}
+
+static kiln_status write_text(FILE *stream, const void *text) {
+    fputs(text, stream);
+    return KILN_OK;
+}
+
+static void replaces_only_its_own_files(void **state) {
+    (void)state;
+    const kiln_folder_file first[] = {{"a", write_text, "old"}, {"b", write_text, "old"}};
+    const kiln_folder_file second[] = {{"a", write_text, "new"}, {"b", NULL, NULL}};
+    assert_ok(kiln_folder_rehearse("deep/er/", first, 2));
+    assert_false(files_exist("deep"));
+    assert_ok(kiln_folder_replace("deep/er/", first, 2));
+    files_write("deep/er/notes", "mine");
+    assert_ok(kiln_folder_rehearse("deep/er", second, 2));
+    assert_string_equal(files_read("deep/er/a"), "old");
+    assert_ok(kiln_folder_replace("deep/er", second, 2));
+    assert_string_equal(files_read("deep/er/a"), "new");
+    assert_string_equal(files_read("deep/er/notes"), "mine");
+    assert_int_equal(files_count("deep/er"), 2);
+}
+
+/* A limit on the size of files fails a write just as a full disk does. */
+static void a_full_disk_changes_nothing(void **state) {
+    (void)state;
+    const kiln_folder_file before[] = {{"a", write_text, "old"}};
+    const kiln_folder_file after[] = {{"a", write_text, "new"}, {"b", write_text, "far too long"}};
+    assert_ok(kiln_folder_replace("full", before, 1));
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){.rlim_cur = 4, .rlim_max = usual.rlim_max});
+    kiln_status existing = kiln_folder_replace("full", after, 2);
+    kiln_status fresh = kiln_folder_replace("fresh/er", after, 2);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_true(existing == KILN_FAILED && fresh == KILN_FAILED);
+    assert_error_contains("cannot write full/b: File too large");
+    assert_string_equal(files_read("full/a"), "old");
+    assert_int_equal(files_count("full"), 1);
+    assert_false(files_exist("fresh"));
+}
+
+static void finds_obstacles_beforehand(void **state) {
+    (void)state;
+    const kiln_folder_file file = {"a", write_text, ""};
+    files_write("plain", "");
+    kiln_error_clear();
+    assert_int_equal(kiln_folder_rehearse("plain", &file, 1), KILN_FAILED);
+    assert_error_contains("plain: Not a directory");
+    assert_true(mkdir("taken", 0700) == 0 && mkdir("taken/a", 0700) == 0);
+    kiln_error_clear();
+    assert_int_equal(kiln_folder_rehearse("taken", &file, 1), KILN_FAILED);
+    assert_error_contains("taken/a: Is a directory");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(writes_stan_csv),
+        cmocka_unit_test(writes_safetensors),
+        cmocka_unit_test(writes_json_arrays),
+        cmocka_unit_test(replaces_only_its_own_files),
+        cmocka_unit_test(a_full_disk_changes_nothing),
+        cmocka_unit_test(finds_obstacles_beforehand),
+    };
+    return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
+}
