@@ -162,13 +162,27 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
     return note_origin(run->tracer, array, index);
 }
 
+/* NULL on failure. */
+static const kiln_data_array *find_coding(kiln_tracer *tracer, const char *name,
+                                          kiln_coding *coding) {
+    const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
+    if (!array || kiln_data_codes(array, coding) != KILN_OK) return NULL;
+    if (kiln_tracer_coded(tracer, name)) return array;
+    kiln_coded_column *column = kiln_graph_alloc(sizeof *column);
+    const char *copy = kiln_graph_string(name);
+    if (!column || !copy) return NULL;
+    *column = (kiln_coded_column){.next = tracer->coded, .name = copy};
+    tracer->coded = column;
+    return array;
+}
+
 kiln_tensor kiln_codes(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_codes", name);
     if (!run) return (kiln_tensor){0};
     if (may_be_absent(run->tracer, name)) return absent_column(run->tracer, name, true);
-    const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
     kiln_coding coding;
-    if (!array || kiln_data_codes(array, &coding) != KILN_OK) return (kiln_tensor){0};
+    const kiln_data_array *array = find_coding(run->tracer, name, &coding);
+    if (!array) return (kiln_tensor){0};
     kiln_text label = {0};
     kiln_text_add(&label, "%s (codes)", name);
     kiln_tensor codes = kiln_index_array(kiln_text_string(&label), coding.codes,
@@ -179,9 +193,8 @@ kiln_tensor kiln_codes(const char *name) {
 
 int64_t kiln_levels(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_levels", name);
-    const kiln_data_array *array = run ? kiln_data_find(run->tracer->spec.data, name) : NULL;
     kiln_coding coding;
-    return array && kiln_data_codes(array, &coding) == KILN_OK ? coding.levels : 0;
+    return run && find_coding(run->tracer, name, &coding) ? coding.levels : 0;
 }
 
 int64_t kiln_rows(void) {

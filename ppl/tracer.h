@@ -59,6 +59,11 @@ typedef struct kiln_origin {
     const struct kiln_data_array *array;
 } kiln_origin;
 
+typedef struct kiln_coded_column {
+    struct kiln_coded_column *next;
+    const char *name;
+} kiln_coded_column;
+
 typedef struct kiln_tracer_spec {
     const struct kiln_data *data; /* borrowed; may be NULL */
     void *context;
@@ -75,6 +80,7 @@ typedef struct kiln_tracer {
     kiln_warning *warnings; /* in order, each text once, without the "warning: " */
     kiln_absent_column *absent;
     kiln_origin *origins;
+    kiln_coded_column *coded;
 } kiln_tracer;
 
 /* In the current graph; NULL on failure. */
@@ -95,6 +101,8 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run);
 
 const kiln_parameter *kiln_tracer_parameter(const kiln_tracer *tracer, const char *name);
 kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *name);
+/* Whether kiln_codes or kiln_levels has read that column. */
+bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name);
 
 /* Before a run: makes kiln_frozen(name, ...) give these values, which are copied. */
 kiln_status kiln_tracer_restore(kiln_tracer *tracer, const char *name, const double *values,
