@@ -17,7 +17,8 @@ typedef struct slot {
 
 typedef struct seat {
     slot slots[2];
-    alignas(KILN_CACHE_LINE) uint64_t turn; /* the owner's private copy */
+    alignas(KILN_CACHE_LINE) uint64_t turn;   /* the owner's private copy */
+    alignas(KILN_CACHE_LINE) atomic_int core; /* where the owner last posted from */
     alignas(KILN_CACHE_LINE) char chunk[KILN_CHUNK_BYTES];
 } seat;
 
@@ -55,6 +56,7 @@ void kiln_hub_reset(kiln_hub *hub, int first_rank) {
     hub->first_rank = first_rank;
     for (int i = 0; i < hub->threads; i++) {
         hub->seats[i].turn = 0;
+        atomic_store(&hub->seats[i].core, -1);
         atomic_store(&hub->seats[i].slots[0].turn, 0);
         atomic_store(&hub->seats[i].slots[1].turn, 0);
     }
@@ -81,7 +83,13 @@ static bool all_present(kiln_hub *hub, uint64_t turn, int *absent) {
     return *absent == hub->threads;
 }
 
+static int core_of(kiln_hub *hub, int index) {
+    return atomic_load_explicit(&hub->seats[index].core, memory_order_relaxed);
+}
+
 static uint64_t post(kiln_hub *hub, int index, const kiln_call *call) {
+    int core = sched_getcpu();
+    if (core != core_of(hub, index)) atomic_store(&hub->seats[index].core, core);
     uint64_t turn = ++hub->seats[index].turn;
     slot *mine = slot_of(hub, index, turn);
     mine->call = *call;
@@ -115,7 +123,8 @@ static kiln_status await_all(kiln_hub *hub, int index, uint64_t turn, double tim
         if (waited > timeout)
             return kiln_fail_late(timeout, "worker %d did not reach a collective",
                                   hub->first_rank + absent);
-        if (waited < hub->spin_seconds) {
+        /* On a busy machine the awaited thread may need this very core. */
+        if (waited < hub->spin_seconds && core_of(hub, absent) != core_of(hub, index)) {
             for (int i = 0; i < 32 && !all_present(hub, turn, &absent); i++) relax();
         } else if (waited < yield_seconds) {
             sched_yield();

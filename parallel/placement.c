@@ -13,12 +13,12 @@ static bool is_auto(const char *device) {
 }
 
 static kiln_status parse_gpus(const char *device, const char *list, kiln_placement *placement) {
-    for (char *end = NULL; !end || *end; list = end + 1) {
+    for (;; list++) {
         size_t digits = strspn(list, "0123456789");
         if (digits < 1 || digits > 6 || (list[digits] && list[digits] != ','))
             return kiln_fail("device '%.80s' needs GPU numbers between commas, as in cuda:0,2",
                              device);
-        int ordinal = (int)strtol(list, &end, 10);
+        int ordinal = (int)strtol(list, NULL, 10);
         for (int i = 0; i < placement->gpu_count; i++)
             if (placement->gpus[i] == ordinal)
                 return kiln_fail("device '%.80s' names GPU %d twice; to share a GPU, ask for "
@@ -27,8 +27,9 @@ static kiln_status parse_gpus(const char *device, const char *list, kiln_placeme
         if (placement->gpu_count == KILN_MAX_GPUS)
             return kiln_fail("device '%.80s' names more than %d GPUs", device, KILN_MAX_GPUS);
         placement->gpus[placement->gpu_count++] = ordinal;
+        list += digits;
+        if (!*list) return KILN_OK;
     }
-    return KILN_OK;
 }
 
 /* Leaves auto as the CPU. */

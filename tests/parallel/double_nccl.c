@@ -58,7 +58,7 @@ struct ncclComm {
 static struct ncclComm comms[MAX_COMMS];
 static atomic_int started, alive, groups, sums, unfinished;
 static _Atomic(const char *) first_violation;
-static int version = NCCL_VERSION(2, 30, 3);
+static int pretended_version = NCCL_VERSION(2, 30, 3);
 static int (*host_device)(void);
 
 static _Thread_local int group_depth;
@@ -113,7 +113,8 @@ static void try_to_connect(ncclComm_t comm) {
         if (ranks != comm->ranks) comm->error = violate("ranks disagree on their number");
     }
     const char *allowed = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
-    bool may_share = version >= NCCL_VERSION(2, 30, 3) && allowed && strcmp(allowed, "1") == 0;
+    bool may_share =
+        pretended_version >= NCCL_VERSION(2, 30, 3) && allowed && strcmp(allowed, "1") == 0;
     for (int i = 0; i < comm->ranks && !may_share; i++)
         for (int j = 0; j < i; j++)
             if (comm->boxes[i].device == comm->boxes[j].device &&
@@ -184,10 +185,10 @@ static bool in_progress(ncclComm_t comm) {
            (!host_device && comm->finished < comm->launched);
 }
 
-/* ---- NCCL's interface ---- */
+/* ---- NCCL's interface, with the parameter names of its header ---- */
 
-ncclResult_t ncclGetVersion(int *result) {
-    *result = version;
+ncclResult_t ncclGetVersion(int *version) {
+    *version = pretended_version;
     return ncclSuccess;
 }
 
@@ -208,13 +209,13 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
     return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t *result, int ranks, ncclUniqueId id, int rank,
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config) {
     if (!config || config->size != sizeof *config || config->blocking != 0)
         return violate("a communicator is not configured as non-blocking");
-    if (rank < 0 || rank >= ranks || ranks > MAX_RANKS) return violate("a rank is out of range");
+    if (rank < 0 || rank >= nranks || nranks > MAX_RANKS) return violate("a rank is out of range");
     if (current_device() < 0) return violate("no GPU is current");
-    int file = open(id.internal, O_RDWR | O_CLOEXEC);
+    int file = open(commId.internal, O_RDWR | O_CLOEXEC);
     if (file < 0) return violate("the unique id is not one that was made");
     mailbox *boxes =
         mmap(NULL, MAX_RANKS * sizeof(mailbox), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -222,27 +223,27 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *result, int ranks, ncclUniqueId 
     int index = started++;
     if (boxes == MAP_FAILED || index >= MAX_COMMS) return ncclSystemError;
     if (atomic_load(&boxes[rank].ranks)) return violate("a rank joined twice");
-    ncclComm_t comm = *result = own_comm = &comms[index];
-    *comm = (struct ncclComm){.boxes = boxes,
+    ncclComm_t made = *comm = own_comm = &comms[index];
+    *made = (struct ncclComm){.boxes = boxes,
                               .rank = rank,
-                              .ranks = ranks,
+                              .ranks = nranks,
                               .polls_left = 2,
                               .device = current_device(),
                               .owner = pthread_self()};
     const char *host = getenv("NCCL_HOSTID");
     snprintf(boxes[rank].host, sizeof boxes[rank].host, "%s", host ? host : "");
-    boxes[rank].device = comm->device;
-    atomic_store(&boxes[rank].ranks, ranks);
+    boxes[rank].device = made->device;
+    atomic_store(&boxes[rank].ranks, nranks);
     alive++;
     return ncclInProgress;
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
     if (check_use(comm) != ncclSuccess) return ncclInvalidUsage;
     if (!comm->connected) try_to_connect(comm);
     if (comm->polls_left > 0) comm->polls_left--;
     while (comm->polls_left == 0 && advance(comm)) continue;
-    *state = comm->error == ncclSuccess && in_progress(comm) ? ncclInProgress : comm->error;
+    *asyncError = comm->error == ncclSuccess && in_progress(comm) ? ncclInProgress : comm->error;
     return ncclSuccess;
 }
 
@@ -279,22 +280,23 @@ ncclResult_t ncclGroupEnd(void) {
     return ncclInProgress;
 }
 
-ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream) {
     if (check_use(comm) != ncclSuccess) return ncclInvalidUsage;
     if (comm->error != ncclSuccess) return comm->error;
     if (in_progress(comm)) return violate("a call came before polling had seen the last one end");
     size_t sum = open_group.shape.sums;
-    if (op != ncclSum || (type != ncclFloat64 && type != ncclFloat32) || sum == MAX_SUMS ||
+    if (op != ncclSum || (datatype != ncclFloat64 && datatype != ncclFloat32) || sum == MAX_SUMS ||
         count > MAX_BYTES / 8)
         return violate("the double does not have this collective");
     ncclGroupStart();
     group_comm = comm;
-    open_group.from[sum] = from;
-    open_group.to[sum] = to;
+    open_group.from[sum] = sendbuff;
+    open_group.to[sum] = recvbuff;
     open_group.stream = stream;
     open_group.shape.counts[sum] = count;
-    open_group.shape.types[sum] = type;
+    open_group.shape.types[sum] = datatype;
     open_group.shape.sums++;
     sums++;
     return ncclGroupEnd();
@@ -302,8 +304,8 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
 
 /* ---- Controls ---- */
 
-static void reset(int new_version, int (*device)(void)) {
-    version = new_version;
+static void reset(int version, int (*device)(void)) {
+    pretended_version = version;
     host_device = device;
     started = alive = groups = sums = unfinished = 0;
     first_violation = NULL;

@@ -9,7 +9,9 @@
 /* cmocka's assertions belong to the main thread, so a task fails with the condition's text. */
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
-        if (!(condition)) return kiln_fail("%s:%d: not true: %s", __FILE__, __LINE__, #condition); \
+        if (condition) break;                                                                      \
+        kiln_fail("%s:%d: not true: %s", __FILE__, __LINE__, #condition);                          \
+        return KILN_FAILED;                                                                        \
     } while (0)
 
 void nap_milliseconds(int milliseconds);
