@@ -131,7 +131,8 @@ kiln_tensor kiln_hold(kiln_tensor t);
  * Gradients of one scalar share a single backward sweep. */
 kiln_tensor kiln_grad(kiln_tensor scalar, kiln_tensor with_respect_to);
 
-/* t with each tensor of `from` replaced by its partner in `to`, which has the same shape. */
+/* t with each tensor of `from` replaced by its partner in `to`, which has the same shape.
+ * Draws keep their addresses, even if kiln_step() is replaced. */
 kiln_tensor kiln_rewrite(kiln_tensor t, int count, const kiln_tensor *from, const kiln_tensor *to);
 
 /* ---- Evaluating at once, on the reference interpreter ---- */

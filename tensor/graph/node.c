@@ -203,7 +203,8 @@ kiln_tensor kiln_rewrite(kiln_tensor t, int count, const kiln_tensor *from, cons
     for (uint32_t id = 0; id <= root->id && !kiln_failed(); id++) {
         if (!at[id].needed || at[id].image) continue;
         kiln_node copy = *current->nodes[id];
-        for (int i = 0; i < copy.arity; i++) copy.in[i] = at[copy.in[i]->id].image;
+        for (int i = kiln_op_is_draw(copy.op) ? KILN_DRAW_ADDRESS : 0; i < copy.arity; i++)
+            copy.in[i] = at[copy.in[i]->id].image;
         at[id].image = kiln_node_of(kiln_intern(copy));
     }
     kiln_tensor result = kiln_failed() ? KILN_INVALID : kiln_handle(at[root->id].image);
