@@ -1,0 +1,21 @@
+/* Drawing the sites of a model by running it forward, many particles at a time. */
+#ifndef KILN_INFERENCE_FORWARD_H
+#define KILN_INFERENCE_FORWARD_H
+
+#include "inference/job.h"
+
+/* How many numbers the draws of huge sites may hold between them: 512 MB. */
+#define KILN_DRAW_BUDGET (INT64_C(1) << 26)
+
+/* With a `fit`, draws the latent and deterministic sites from its guide; with none, every site from
+ * the prior. A site that would take over a sixteenth of `budget` is huge. NULL on failure. */
+kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, int64_t count,
+                               int64_t budget);
+
+/* A seed for randomness that is apart from training's, and from that of any other purpose. */
+uint64_t kiln_seed_for(uint64_t seed, const char *purpose);
+
+/* A forward program counts draws with its step, so t gets the plan's dial in place of kiln_step. */
+kiln_tensor kiln_stop_clock(kiln_plan *plan, kiln_tensor t);
+
+#endif

@@ -1,0 +1,116 @@
+/* Asking a fit for its parameters, gradient, ELBO and draws. None of these changes it. */
+#include "inference/svi.h"
+
+#include "inference/elbo.h"
+#include "inference/forward.h"
+
+#include <gsl/gsl_statistics_double.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { ELBO_DRAWS = 1000, POSTERIOR_DRAWS = 4000 };
+
+static kiln_job child_of(kiln_svi *fit, const kiln_svi_options *options,
+                         kiln_status (*build)(kiln_plan *, const kiln_job *)) {
+    return (kiln_job){
+        .options = options, .build = build, .warnings = &fit->warnings, .parent = &fit->job};
+}
+
+/* ---- Parameters ---- */
+
+static void constrain_all(const kiln_plan *plan, kiln_point point, kiln_values *constrained) {
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        double *elements =
+            kiln_values_add(constrained, parameter->name, kiln_shape_of(parameter->constrained));
+        if (elements) kiln_evaluate(1, &parameter->constrained, &elements, point);
+    }
+    kiln_graph_enter(outer);
+}
+
+kiln_values *kiln_svi_parameters(kiln_svi *fit) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
+    kiln_values *variables = kiln_job_variables(&fit->job), *constrained = kiln_values_create();
+    kiln_point point = {0};
+    if (variables && constrained && kiln_svi_bind(fit, variables, &point) == KILN_OK)
+        constrain_all(&fit->job.first, point, constrained);
+    free((void *)point.bindings);
+    kiln_values_destroy(variables);
+    if (!kiln_failed()) return constrained;
+    kiln_values_destroy(constrained);
+    return NULL;
+}
+
+/* ---- The gradient ---- */
+
+static kiln_status build_gradient(kiln_plan *plan, const kiln_job *job) {
+    kiln_elbo_spec spec = {.subsample = true, .particles = job->options->particles};
+    plan->loss = kiln_elbo_loss(plan, job->options, spec);
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        if (parameter->trained)
+            kiln_plan_add_output(plan, (kiln_output){.name = parameter->name},
+                                 kiln_grad(plan->loss, parameter->variable));
+    }
+    return kiln_status_now();
+}
+
+kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
+    kiln_job job = child_of(fit, &fit->options, build_gradient);
+    int64_t taken = 0;
+    double own_loss = NAN;
+    bool ran = kiln_job_start(&job) == KILN_OK && kiln_job_set_step(&job, fit->steps) == KILN_OK &&
+               kiln_job_run(&job, 1, &own_loss, &taken) == KILN_OK;
+    kiln_values *gradient = taken == 1 && ran ? kiln_job_outputs(&job) : NULL;
+    kiln_job_finish(&job);
+    if (ran && taken == 0) kiln_svi_diagnose(fit);
+    if (loss) *loss = own_loss;
+    if (!kiln_failed()) return gradient;
+    kiln_values_destroy(gradient);
+    return NULL;
+}
+
+/* ---- The ELBO ---- */
+
+static kiln_status build_elbo(kiln_plan *plan, const kiln_job *job) {
+    kiln_tensor loss = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
+    plan->loss = kiln_stop_clock(plan, loss);
+    return kiln_status_now();
+}
+
+static kiln_status draw_losses(kiln_svi *fit, int64_t count, double *losses) {
+    kiln_svi_options options = fit->options;
+    options.seed = kiln_seed_for(options.seed, "elbo");
+    kiln_job job = child_of(fit, &options, build_elbo);
+    int64_t taken = 0;
+    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_dial(&job, fit->steps) == KILN_OK &&
+        kiln_job_run(&job, count, losses, &taken) == KILN_OK && taken < count)
+        kiln_fail("the ELBO is not finite at draw %" PRId64 ", over all rows; the guide may reach "
+                  "outside the model's support, or a row may hold a bad value",
+                  taken + 1);
+    kiln_job_finish(&job);
+    return kiln_status_now();
+}
+
+kiln_status kiln_svi_elbo(kiln_svi *fit, int64_t count, double *elbo, double *standard_error) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
+    if (count == 0) count = ELBO_DRAWS;
+    if (count < 2) return kiln_fail("the ELBO needs at least 2 draws, not %" PRId64, count);
+    if (!elbo) return kiln_fail("kiln_svi_elbo needs a place for the ELBO, not NULL");
+    double *losses = kiln_doubles(count);
+    if (losses && draw_losses(fit, count, losses) == KILN_OK) {
+        *elbo = -gsl_stats_mean(losses, 1, count);
+        if (standard_error) *standard_error = gsl_stats_sd(losses, 1, count) / sqrt(count);
+    }
+    free(losses);
+    return kiln_status_now();
+}
+
+kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
+    return kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS,
+                              KILN_DRAW_BUDGET);
+}

@@ -1,0 +1,306 @@
+/* Starting, running, reading and ending a job on its workers. */
+#include "inference/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static kiln_plan *plan_of(kiln_job *job, const kiln_worker *worker) {
+    return worker->index == 0 ? &job->first : &job->other[worker->index - 1];
+}
+
+static kiln_program_spec spec_of(const kiln_job *job, const kiln_plan *plan) {
+    return (kiln_program_spec){.graph = plan->graph,
+                               .outputs = plan->output_tensors,
+                               .output_count = plan->output_count,
+                               .updates = plan->updates,
+                               .update_count = plan->update_count,
+                               .loss = plan->loss,
+                               .check = plan->check,
+                               .precision = job->options->precision,
+                               .tf32 = job->options->tf32,
+                               .seed = job->options->seed,
+                               .shard = {.plate = job->plate, .workers = 1}};
+}
+
+kiln_program_spec kiln_job_spec(const kiln_job *job, int workers) {
+    kiln_program_spec spec = spec_of(job, &job->first);
+    spec.device = kiln_placement_device(&job->placement, 0);
+    spec.shard.workers = workers;
+    return spec;
+}
+
+int kiln_job_processes(const kiln_job *job) {
+    return job->placement.alone ? 1 : kiln_process_count();
+}
+
+kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t) {
+    kiln_graph *outer = kiln_graph_enter(job->first.graph);
+    kiln_shape shape = kiln_shape_of(t);
+    kiln_graph_enter(outer);
+    return shape;
+}
+
+/* ---- Planning ---- */
+
+static kiln_status build(const kiln_job *job, kiln_plan *plan) {
+    plan->graph = kiln_graph_create();
+    if (!plan->graph) return kiln_fail_memory();
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_status status = job->build(plan, job);
+    kiln_graph_enter(outer);
+    return status == KILN_OK ? kiln_status_now() : status;
+}
+
+static kiln_status place(kiln_job *job, const char *why_unsplit) {
+    const kiln_svi_options *options = job->options;
+    if (job->plate == KILN_NO_PLATE) {
+        bool several = options->workers > 1 || kiln_process_count() > 1;
+        if (kiln_placement_resolve(options->device, 1, NULL, &job->placement) != KILN_OK)
+            return KILN_FAILED;
+        job->placement.alone = true;
+        return several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)
+                       : KILN_OK;
+    }
+    kiln_work work = {0};
+    kiln_program_spec spec = kiln_job_spec(job, 1);
+    if (!options->workers && kiln_program_work(&spec, job->plate, &work) != KILN_OK)
+        return KILN_FAILED;
+    return kiln_placement_resolve(options->device, options->workers, &work, &job->placement);
+}
+
+kiln_status kiln_job_plan(kiln_job *job) {
+    const kiln_svi_options *options = job->options;
+    if (job->parent)
+        job->placement = job->parent->placement;
+    else if (kiln_placement_resolve(options->device, 1, NULL, &job->placement) != KILN_OK)
+        return KILN_FAILED;
+    if (build(job, &job->first) != KILN_OK) return KILN_FAILED;
+    for (const kiln_warning *each = job->first.tracer->warnings; each; each = each->next)
+        if (kiln_warn(job->warnings, "%s", each->text) != KILN_OK) return KILN_FAILED;
+    kiln_text why = {0};
+    kiln_status status = kiln_job_choose_plate(job, &why);
+    if (status == KILN_OK && !job->parent) status = place(job, kiln_text_string(&why));
+    kiln_text_free(&why);
+    return status;
+}
+
+/* ---- Starting ---- */
+
+static const char agreed[] = "models, data shapes or settings";
+
+static uint64_t hash_of(const kiln_job *job, const kiln_plan *plan) {
+    const kiln_svi_options *options = job->options;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    uint64_t parts[] = {kiln_plan_hash(plan), options->seed,      options->precision,
+                        options->tf32,        options->max_steps, job->plate};
+    kiln_graph_enter(outer);
+    return kiln_hash_bytes(kiln_hash_bytes(0, parts, sizeof parts), &options->rate,
+                           sizeof options->rate);
+}
+
+typedef struct verdict {
+    char error[KILN_ERROR_BYTES];
+    uint64_t hash;
+} verdict;
+
+static kiln_status compare_task(kiln_worker *worker, void *context) {
+    const verdict *own = context;
+    kiln_status status = own->error[0] ? kiln_fail("%s", own->error) : KILN_OK;
+    return kiln_worker_agree(worker, status, own->hash, agreed);
+}
+
+/* Processes must know that all have the same plan before they decide whether to form a team. */
+static kiln_status compare_processes(kiln_job *job, kiln_status planned) {
+    if (kiln_process_count() == 1 || (job->parent && job->placement.alone)) return planned;
+    verdict own = {.hash = planned == KILN_OK ? hash_of(job, &job->first) : 0};
+    strncat(own.error, kiln_error(), sizeof own.error - 1);
+    kiln_error_clear();
+    kiln_placement one_each = {.backend = KILN_CPU, .workers = 1};
+    kiln_team *team = kiln_team_create(&one_each);
+    kiln_status status = team ? kiln_team_run(team, compare_task, &own) : KILN_FAILED;
+    kiln_team_destroy(team);
+    return status;
+}
+
+typedef struct launch {
+    kiln_job *job;
+    const kiln_values *inherited; /* the parent's variables, or NULL */
+} launch;
+
+static kiln_status write_start(const kiln_job *job, kiln_plan *plan, const kiln_trained *trained) {
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
+    kiln_point point = {.seed = job->options->seed};
+    kiln_status status = values ? kiln_evaluate(1, &trained->start, &values, point) : KILN_FAILED;
+    kiln_graph_enter(outer);
+    if (status == KILN_OK)
+        status = kiln_program_write(plan->program, trained->parameter.variable, values);
+    free(values);
+    return status;
+}
+
+static kiln_status write_parameter(const launch *start, kiln_plan *plan,
+                                   const kiln_trained *trained) {
+    if (!start->inherited)
+        return kiln_given(trained->start) ? write_start(start->job, plan, trained) : KILN_OK;
+    const kiln_parameter *parameter = &trained->parameter;
+    const kiln_value *value = kiln_values_find(start->inherited, parameter->name);
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    int64_t count = kiln_shape_count(kiln_shape_of(parameter->variable));
+    kiln_graph_enter(outer);
+    if (!value || value->element_count != count)
+        return kiln_fail("parameter '%s' is not as it was when the fit was created; a model and "
+                         "its context must not change",
+                         parameter->name);
+    return kiln_program_write(plan->program, parameter->variable, value->elements);
+}
+
+static kiln_status start_task(kiln_worker *worker, void *context) {
+    const launch *start = context;
+    kiln_job *job = start->job;
+    kiln_plan *plan = plan_of(job, worker);
+    kiln_status status = worker->index == 0 ? KILN_OK : build(job, plan);
+    uint64_t hash = status == KILN_OK ? hash_of(job, plan) : 0;
+    if (kiln_worker_agree(worker, status, hash, agreed) != KILN_OK) return KILN_FAILED;
+    if (job->plate == KILN_NO_PLATE && worker->index != 0) return KILN_OK;
+
+    kiln_program_spec spec = spec_of(job, plan);
+    spec.device = worker->device;
+    if (job->plate != KILN_NO_PLATE)
+        spec.shard = (kiln_shard){job->plate, worker->rank, worker->count, worker->reducer};
+    plan->program = kiln_program_create(&spec);
+    if (!plan->program) return KILN_FAILED;
+    for (int i = 0; i < plan->parameter_count; i++)
+        if (write_parameter(start, plan, plan->parameters[i]) != KILN_OK) return KILN_FAILED;
+    return KILN_OK;
+}
+
+kiln_status kiln_job_start(kiln_job *job) {
+    kiln_status status = kiln_job_plan(job);
+    if (compare_processes(job, status) != KILN_OK) return KILN_FAILED;
+    job->other = calloc(job->placement.workers, sizeof *job->other);
+    if (!job->other) return kiln_fail_memory();
+    job->team = job->parent ? job->parent->team : kiln_team_create(&job->placement);
+    if (!job->team) return KILN_FAILED;
+
+    kiln_values *inherited = job->parent ? kiln_job_variables(job->parent) : NULL;
+    if (job->parent && !inherited) return KILN_FAILED;
+    status = kiln_team_run(job->team, start_task, &(launch){job, inherited});
+    kiln_values_destroy(inherited);
+    if (status != KILN_OK) return KILN_FAILED;
+    const char *warning = kiln_program_warning(job->first.program);
+    return warning ? kiln_warn(job->warnings, "%s", warning) : KILN_OK;
+}
+
+static kiln_status finish_task(kiln_worker *worker, void *context) {
+    kiln_plan *plan = plan_of(context, worker);
+    kiln_program_destroy(plan->program);
+    kiln_graph_destroy(plan->graph);
+    *plan = (kiln_plan){0};
+    return KILN_OK;
+}
+
+void kiln_job_finish(kiln_job *job) {
+    if (job->team) kiln_team_run(job->team, finish_task, job);
+    if (!job->parent) kiln_team_destroy(job->team);
+    kiln_graph_destroy(job->first.graph);
+    free(job->other);
+    job->first = (kiln_plan){0};
+    job->other = NULL;
+    job->team = NULL;
+}
+
+/* ---- Running ---- */
+
+typedef struct order {
+    kiln_job *job;
+    int64_t number; /* of steps, of the step, or of the tensor */
+    double *values;
+    int64_t taken;
+    bool variable; /* read a parameter's variable, not an output */
+} order;
+
+static kiln_status run_task(kiln_worker *worker, void *context) {
+    order *run = context;
+    kiln_program *program = plan_of(run->job, worker)->program;
+    if (!program) return KILN_OK;
+    int64_t taken = 0;
+    kiln_status status =
+        kiln_program_run(program, run->number, worker->index == 0 ? run->values : NULL, &taken);
+    if (worker->index == 0) run->taken = taken;
+    return status;
+}
+
+kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken) {
+    order run = {.job = job, .number = steps, .values = losses};
+    kiln_status status = kiln_team_run(job->team, run_task, &run);
+    *taken = run.taken;
+    return status;
+}
+
+static kiln_status step_task(kiln_worker *worker, void *context) {
+    const order *set = context;
+    kiln_program *program = plan_of(set->job, worker)->program;
+    return program ? kiln_program_set_step(program, set->number) : KILN_OK;
+}
+
+kiln_status kiln_job_set_step(kiln_job *job, int64_t step) {
+    return kiln_team_run(job->team, step_task, &(order){.job = job, .number = step});
+}
+
+static kiln_status dial_task(kiln_worker *worker, void *context) {
+    const order *set = context;
+    const kiln_plan *plan = plan_of(set->job, worker);
+    return plan->program ? kiln_program_write(plan->program, plan->dial, set->values) : KILN_OK;
+}
+
+kiln_status kiln_job_set_dial(kiln_job *job, double value) {
+    return kiln_team_run(job->team, dial_task, &(order){.job = job, .values = &value});
+}
+
+/* ---- Reading ---- */
+
+static kiln_tensor wanted(const order *read, const kiln_plan *plan) {
+    return read->variable ? plan->parameters[read->number]->parameter.variable
+                          : plan->output_tensors[read->number];
+}
+
+static kiln_status read_task(kiln_worker *worker, void *context) {
+    const order *read = context;
+    const kiln_plan *plan = plan_of(read->job, worker);
+    if (!plan->program) return KILN_OK;
+    kiln_tensor t = wanted(read, plan);
+    if (worker->index != 0 && !kiln_program_is_split(plan->program, t)) return KILN_OK;
+    return kiln_program_read(plan->program, t, read->values);
+}
+
+static kiln_status assemble(order read) {
+    kiln_job *job = read.job;
+    kiln_tensor t = wanted(&read, &job->first);
+    int64_t count = kiln_shape_count(kiln_job_shape(job, t));
+    bool spread = kiln_job_processes(job) > 1 && kiln_program_is_split(job->first.program, t);
+    if (spread) memset(read.values, 0, count * sizeof *read.values);
+    if (kiln_team_run(job->team, read_task, &read) != KILN_OK) return KILN_FAILED;
+    return spread ? kiln_team_sum_processes(job->team, read.values, count) : KILN_OK;
+}
+
+kiln_status kiln_job_read_output(kiln_job *job, int index, double *values) {
+    return assemble((order){.job = job, .number = index, .values = values});
+}
+
+static kiln_values *read_all(kiln_job *job, bool variables) {
+    const kiln_plan *plan = &job->first;
+    kiln_values *all = kiln_values_create();
+    for (int i = 0; all && i < (variables ? plan->parameter_count : plan->output_count); i++) {
+        order read = {.job = job, .number = i, .variable = variables};
+        const char *name = variables ? plan->parameters[i]->parameter.name : plan->outputs[i].name;
+        read.values = kiln_values_add(all, name, kiln_job_shape(job, wanted(&read, plan)));
+        if (read.values && assemble(read) == KILN_OK) continue;
+        kiln_values_destroy(all);
+        return NULL;
+    }
+    return all;
+}
+
+kiln_values *kiln_job_outputs(kiln_job *job) { return read_all(job, false); }
+kiln_values *kiln_job_variables(kiln_job *job) { return read_all(job, true); }

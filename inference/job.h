@@ -1,0 +1,64 @@
+/* A job: one plan on each worker, split along one plate, and the programs made from them. Fitting,
+ * drawing and evaluating are all jobs, and differ in what builds their plans. Under mpirun every
+ * process makes the same calls. */
+#ifndef KILN_INFERENCE_JOB_H
+#define KILN_INFERENCE_JOB_H
+
+#include "inference/plan.h"
+#include "inference/results.h"
+#include "parallel/team.h"
+
+typedef struct kiln_job kiln_job;
+
+/* The caller zeroes a job and sets the first five fields, all of which it borrows. */
+struct kiln_job {
+    const kiln_svi_options *options;
+    /* Runs on each worker, with the plan's new graph current. */
+    kiln_status (*build)(kiln_plan *plan, const kiln_job *job);
+    const void *request; /* for `build` */
+    kiln_warnings *warnings;
+    /* A started job whose workers this one uses, and whose parameters it starts with; or NULL. */
+    kiln_job *parent;
+
+    kiln_placement placement;
+    kiln_team *team;
+    int plate;        /* the graph's number of the sharded one, or KILN_NO_PLATE */
+    kiln_plan first;  /* of this process's first worker */
+    kiln_plan *other; /* of the rest */
+};
+
+/* Begins a public call: refuses one from inside a model, else clears the thread's error. */
+kiln_status kiln_begin_call(void);
+/* Copies a caller's struct of keyword arguments, which begins with its size, into our version. */
+kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs);
+/* Refuses bad values and fills in the defaults. */
+kiln_status kiln_options_settle(kiln_svi_options *options);
+
+/* Builds the first plan, then chooses the plate and the workers. It talks to nobody. */
+kiln_status kiln_job_plan(kiln_job *job);
+/* Plans, and gives every worker its program. */
+kiln_status kiln_job_start(kiln_job *job);
+/* Frees what the calls above made, even if they failed. Keeps the thread's error. */
+void kiln_job_finish(kiln_job *job);
+
+/* For the first worker of `workers`, without a reducer. */
+kiln_program_spec kiln_job_spec(const kiln_job *job, int workers);
+int kiln_job_processes(const kiln_job *job); /* that share its work */
+
+/* As kiln_program_run. */
+kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken);
+kiln_status kiln_job_set_step(kiln_job *job, int64_t step);
+kiln_status kiln_job_set_dial(kiln_job *job, double value);
+
+/* These assemble the whole tensor, in every process. */
+kiln_status kiln_job_read_output(kiln_job *job, int index, double *values);
+kiln_values *kiln_job_outputs(kiln_job *job);
+kiln_values *kiln_job_variables(kiln_job *job); /* the unconstrained parameters */
+
+/* Shapes of the first plan's tensors, whichever graph is current. */
+kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t);
+
+/* From shard.c: sets job->plate. If no plate can be split, `why` gets the reason. */
+kiln_status kiln_job_choose_plate(kiln_job *job, kiln_text *why);
+
+#endif

@@ -1,0 +1,65 @@
+/* Checking a public call and its keyword arguments. */
+#include "inference/job.h"
+
+#include "io/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { DEFAULT_MAX_STEPS = 200000, MOST_PARTICLES = 1 << 20 };
+
+kiln_status kiln_begin_call(void) {
+    if (kiln_inside_worker() || kiln_graph_current())
+        return kiln_fail("inference cannot start inside a model or a worker of another fit");
+    kiln_error_clear();
+    return KILN_OK;
+}
+
+kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs) {
+    memset(ours, 0, our_size);
+    size_t size = theirs ? *(const size_t *)theirs : 0;
+    if (size < sizeof size) return kiln_fail("the options must begin with their struct's size");
+    for (size_t i = our_size; i < size; i++)
+        if (((const char *)theirs)[i])
+            return kiln_fail("an option is newer than this library, version %s", KILN_VERSION);
+    memcpy(ours, theirs, size < our_size ? size : our_size);
+    return KILN_OK;
+}
+
+static kiln_status settle_guide(kiln_svi_options *options) {
+    static const char *const names[] = {"auto", "normal", "full-rank"};
+    const char *asked = options->auto_guide ? options->auto_guide : names[0];
+    if (options->guide && strcmp(asked, names[0]) != 0)
+        return kiln_fail("both a handwritten guide and the automatic guide '%s' were given; "
+                         "leave one out",
+                         asked);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(asked, names[i]) != 0) continue;
+        options->auto_guide = names[i]; /* the caller's string need not last */
+        return KILN_OK;
+    }
+    return kiln_fail("there is no automatic guide '%s'; choose auto, normal or full-rank", asked);
+}
+
+kiln_status kiln_options_settle(kiln_svi_options *options) {
+    if (!options->precision) options->precision = 32;
+    if (!options->particles) options->particles = 1;
+    if (!options->max_steps) options->max_steps = DEFAULT_MAX_STEPS;
+    if (options->max_steps == KILN_ZERO) options->max_steps = 0;
+    if (!options->model) return kiln_fail("there is no model; give one with .model");
+    if (options->precision != 32 && options->precision != 64)
+        return kiln_fail("the precision is %d, but must be 32 or 64", options->precision);
+    if (options->workers < 0)
+        return kiln_fail("the number of workers is %d, but must be positive", options->workers);
+    if (options->particles < 0 || options->particles > MOST_PARTICLES)
+        return kiln_fail("the number of particles is %d, but must be from 1 to %d",
+                         options->particles, MOST_PARTICLES);
+    if (!(options->rate >= 0) || isinf(options->rate))
+        return kiln_fail("the rate is %s, but must be positive and finite",
+                         kiln_number_exact(options->rate).chars);
+    if (options->max_steps < 0)
+        return kiln_fail("max_steps is %" PRId64 ", but must be positive", options->max_steps);
+    if (kiln_device_check(options->device) != KILN_OK) return KILN_FAILED;
+    return settle_guide(options);
+}

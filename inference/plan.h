@@ -1,0 +1,69 @@
+/* A plan: one worker's graph, and what its program is to compute. All that a plan points to lives
+ * in that graph's memory. Calls that add to a plan need its graph to be current; as with tensors,
+ * they record the first error and carry on. */
+#ifndef KILN_INFERENCE_PLAN_H
+#define KILN_INFERENCE_PLAN_H
+
+#include "ppl/trace.h"
+#include "tensor/program.h"
+
+#include <kiln/svi.h>
+
+/* A parameter of the model, of a handwritten guide or of an automatic one, and its part in a step.
+ * The three tensors have the shape of the parameter's leaf. */
+typedef struct kiln_trained {
+    kiln_parameter parameter;
+    kiln_tensor gradient;
+    kiln_tensor move;  /* what the optimizer would subtract */
+    kiln_tensor moved; /* the leaf after the step */
+    kiln_tensor start; /* if given, replaces the variable's initial value */
+    bool spread;       /* it sets the spread of an automatic guide, so its moves are ratios */
+} kiln_trained;
+
+typedef struct kiln_output {
+    const char *name;
+    const kiln_site *site; /* if it holds a site's draws */
+} kiln_output;
+
+typedef struct kiln_plan {
+    kiln_graph *graph;
+    kiln_tracer *tracer;
+    kiln_trace *model, *guide;        /* `guide` is that of a handwritten one */
+    struct kiln_autoguide *automatic; /* or NULL */
+
+    kiln_trained **parameters;
+    int parameter_count;
+    kiln_output *outputs;
+    kiln_tensor *output_tensors;
+    int output_count;
+    kiln_update *updates;
+    int update_count;
+    kiln_tensor loss, check;
+    kiln_tensor dial; /* a scalar variable that the host sets, such as the rate; or {0} */
+
+    kiln_program *program;
+} kiln_plan;
+
+/* Makes the tracer. */
+kiln_status kiln_plan_begin(kiln_plan *plan, const kiln_svi_options *options, bool subsample,
+                            bool predict);
+/* The parameter is copied; NULL on failure. */
+kiln_trained *kiln_plan_add_parameter(kiln_plan *plan, const kiln_parameter *parameter);
+void kiln_plan_add_output(kiln_plan *plan, kiln_output output, kiln_tensor tensor);
+/* `variable` has the shape of `like`'s variable and `value` that of its leaf. */
+void kiln_plan_add_update(kiln_plan *plan, const kiln_parameter *like, kiln_tensor variable,
+                          kiln_tensor value);
+
+/* Covers all that the program computes. Needs the graph to be current. */
+uint64_t kiln_plan_hash(const kiln_plan *plan);
+
+/* Text that lives as long as the current graph; "" on failure. */
+const char *kiln_graph_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The named array of a data set that gives values for `what`, checked to have the shape. */
+kiln_tensor kiln_given_array(const kiln_data *data, const char *what, const char *name,
+                             kiln_shape shape);
+
+static inline kiln_status kiln_status_now(void) { return kiln_failed() ? KILN_FAILED : KILN_OK; }
+
+#endif

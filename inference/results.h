@@ -1,0 +1,53 @@
+/* Filling in the objects of <kiln/results.h>, and the lists of warnings that they and fits keep. */
+#ifndef KILN_INFERENCE_RESULTS_H
+#define KILN_INFERENCE_RESULTS_H
+
+#include "tensor/graph.h"
+
+#include <kiln/results.h>
+
+/* Starts as {0}. `texts` is NULL or ends with NULL. */
+typedef struct kiln_warnings {
+    char **texts;
+    int count;
+} kiln_warnings;
+
+/* A text that the list already holds is not added again. */
+kiln_status kiln_warn(kiln_warnings *warnings, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+const char *kiln_warnings_at(const kiln_warnings *warnings, int index);
+void kiln_warnings_free(kiln_warnings *warnings);
+
+/* Zeroed; NULL, with the error, if there is no room. */
+double *kiln_doubles(int64_t count);
+/* Adds "[2,1]" for a row-major position, and nothing for a scalar. */
+void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
+
+struct kiln_values {
+    kiln_value *items;
+    int count;
+    kiln_warnings warnings;
+};
+
+kiln_values *kiln_values_create(void);
+/* Returns the new array's zeroed elements, or NULL. Names are copied, and may come in any order. */
+double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape);
+
+typedef struct kiln_drawn {
+    kiln_drawn_site site; /* first, so that the public pointer leads here */
+    double *draws;
+    char **labels[KILN_MAX_RANK]; /* of each axis's positions, or NULL */
+} kiln_drawn;
+
+struct kiln_draws {
+    kiln_drawn *sites;
+    int site_count;
+    kiln_warnings warnings;
+};
+
+kiln_draws *kiln_draws_create(void);
+/* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
+kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
+kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
+
+#endif

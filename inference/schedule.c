@@ -1,0 +1,86 @@
+/* Finding plateaus in the losses. */
+#include "inference/schedule.h"
+
+#include "inference/results.h"
+
+#include <gsl/gsl_statistics_double.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.025 at the last rate. */
+enum { DROPS = 4, DROP_FACTOR = 3 };
+enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16 };
+
+/* A gain of this many nats is a shift of 0.045 deviations. */
+static const double negligible_gain = 1e-3;
+
+/* An error decays over about 1 / rate steps. A long stage has long windows, to see slow gains. */
+static int64_t window(const kiln_schedule *schedule, int64_t step) {
+    double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW) * schedule->patience;
+    return llround(fmax(least, (step - schedule->stage_start) / 4.0));
+}
+
+static void begin_stage(kiln_schedule *schedule, int64_t step) {
+    schedule->stage_start = step;
+    schedule->next_review = step + 2 * window(schedule, step);
+}
+
+kiln_schedule kiln_schedule_make(double constant_rate, double patience) {
+    kiln_schedule schedule = {.rate = constant_rate ? constant_rate : KILN_FIRST_RATE,
+                              .drops_left = constant_rate ? 0 : DROPS,
+                              .patience = patience};
+    begin_stage(&schedule, 0);
+    return schedule;
+}
+
+double kiln_schedule_patience(const kiln_plan *plan) {
+    double patience = 1;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
+        if (each->plate.batch == each->plate.size) continue;
+        double epoch = (double)each->plate.size / each->plate.batch;
+        patience = fmax(patience, fmin(sqrt(epoch), MOST_NOISE_PATIENCE));
+        /* Then a stage visits every row at least 50 times. */
+        for (int i = 0; i < plan->parameter_count; i++)
+            if (plan->parameters[i]->parameter.batch_plate == each->plate.id)
+                patience = fmax(patience, epoch / 8);
+    }
+    return patience;
+}
+
+static double median(const double *values, int64_t count, double *scratch) {
+    memcpy(scratch, values, count * sizeof *scratch);
+    return gsl_stats_median(scratch, 1, count);
+}
+
+/* Whether the later of two adjacent windows is no better, within one standard error. Medians
+ * ignore the losses' heavy tail, and successive differences ignore their trend. */
+static bool is_plateau(const double *earlier, int64_t count, double *scratch) {
+    const double *later = earlier + count;
+    double gain = median(earlier, count, scratch) - median(later, count, scratch);
+    for (int64_t i = 0; i < count; i++) scratch[i] = fabs(later[i] - later[i - 1]);
+    /* For normal noise the median difference is 0.954 deviations, and a median's standard error
+     * is 1.253 times the mean's. */
+    double deviation = gsl_stats_median(scratch, 1, count) / 0.954;
+    return gain < 1.253 * deviation * sqrt(2.0 / count) + negligible_gain;
+}
+
+kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps) {
+    while (!schedule->converged && schedule->next_review <= steps) {
+        int64_t step = schedule->next_review, count = window(schedule, step);
+        double *scratch = kiln_doubles(count);
+        if (!scratch) return KILN_FAILED;
+        bool plateau = is_plateau(losses + step - 2 * count, count, scratch);
+        free(scratch);
+        if (!plateau) {
+            schedule->next_review += count;
+        } else if (schedule->drops_left > 0) {
+            schedule->drops_left--;
+            schedule->rate /= DROP_FACTOR;
+            begin_stage(schedule, step);
+        } else {
+            schedule->converged = true;
+        }
+    }
+    return KILN_OK;
+}

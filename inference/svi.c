@@ -1,0 +1,229 @@
+/* Creating a fit and taking its steps. */
+#include "inference/svi.h"
+
+#include "inference/adam.h"
+#include "inference/autoguide.h"
+#include "inference/elbo.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
+static const double report_seconds = 0.2;
+
+/* ---- Creating ---- */
+
+kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
+    const kiln_svi_options *options = job->options;
+    bool plain = options->rate > 0;
+    plan->loss = kiln_elbo_loss(
+        plan, options,
+        (kiln_elbo_spec){.subsample = true, .whitened = !plain, .particles = options->particles});
+    if (kiln_failed()) return KILN_FAILED;
+    kiln_adam_minimise(plan, plain ? options->rate : KILN_FIRST_RATE, plain);
+    if (plan->update_count == 0)
+        kiln_fail("there is nothing to fit: %s",
+                  options->guide ? "neither the guide nor the model has a kiln_param"
+                                 : "the model has no latent site and no kiln_param");
+    return kiln_status_now();
+}
+
+kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule) {
+    static const char *const devices[] = {
+        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
+    const kiln_plan *plan = &job->first;
+    kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
+    kiln_program_facts planned = {0};
+    if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK && schedule)
+        return KILN_FAILED;
+    kiln_error_clear(); /* an interpreted fit runs without a schedule */
+    const char *guide = "handwritten";
+    if (plan->automatic)
+        guide = kiln_autoguide_is_full_rank(plan->automatic) ? "full-rank" : "normal";
+    *facts = (kiln_svi_facts){
+        .device = devices[job->placement.backend],
+        .guide = guide,
+        .sharded_plate =
+            job->plate == KILN_NO_PLATE ? NULL : kiln_graph_plate_name(plan->graph, job->plate),
+        .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options->precision,
+        .workers = job->placement.workers,
+        .process = kiln_process_rank(),
+        .processes = kiln_process_count(),
+        .passes = planned.passes,
+        .plate_passes = planned.plate_passes,
+        .products = planned.products,
+        .launches = planned.launches,
+        .exchanges = planned.exchanges,
+        .exchange_bytes = planned.exchange_bytes,
+        .memory_bytes = planned.memory_bytes};
+    return KILN_OK;
+}
+
+static kiln_status start(kiln_svi *fit, const kiln_svi_options *options) {
+    if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK ||
+        kiln_options_settle(&fit->options) != KILN_OK)
+        return KILN_FAILED;
+    fit->job =
+        (kiln_job){.options = &fit->options, .build = kiln_svi_build, .warnings = &fit->warnings};
+    if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
+    fit->options.device = NULL; /* the caller's string need not last */
+    fit->schedule = kiln_schedule_make(fit->options.rate, kiln_schedule_patience(&fit->job.first));
+    fit->chunk = 1;
+    return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
+}
+
+kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
+    if (kiln_begin_call() != KILN_OK) return NULL;
+    kiln_svi *fit = calloc(1, sizeof *fit);
+    if (!fit) kiln_fail_memory();
+    if (fit && start(fit, options) == KILN_OK) return fit;
+    kiln_svi_destroy(fit);
+    return NULL;
+}
+
+void kiln_svi_destroy(kiln_svi *fit) {
+    if (!fit) return;
+    kiln_job_finish(&fit->job);
+    kiln_warnings_free(&fit->warnings);
+    free(fit->losses);
+    free(fit);
+}
+
+int64_t kiln_svi_steps(const kiln_svi *fit) { return fit ? fit->steps : 0; }
+const double *kiln_svi_losses(const kiln_svi *fit) { return fit ? fit->losses : NULL; }
+const kiln_svi_facts *kiln_svi_facts_of(const kiln_svi *fit) { return fit ? &fit->facts : NULL; }
+
+const char *kiln_svi_warning(const kiln_svi *fit, int index) {
+    return fit ? kiln_warnings_at(&fit->warnings, index) : NULL;
+}
+
+kiln_status kiln_svi_begin_call(const kiln_svi *fit) {
+    /* The reason why kiln_svi_create gave NULL is the more useful message. */
+    if (!fit) return kiln_fail("there is no fit: it is NULL");
+    if (kiln_begin_call() != KILN_OK) return KILN_FAILED;
+    if (fit->broken) return kiln_fail("a device or worker of this fit has failed; create another");
+    return KILN_OK;
+}
+
+/* ---- Stepping ---- */
+
+typedef struct run {
+    kiln_svi *fit;
+    int64_t last_step;
+    bool until_converged;
+    double began, reported; /* by the clock */
+    int64_t reported_step;
+    bool has_reported;
+} run;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static bool is_over(const run *going) {
+    const kiln_svi *fit = going->fit;
+    return fit->steps >= going->last_step || (going->until_converged && fit->schedule.converged);
+}
+
+static kiln_status reserve_losses(kiln_svi *fit, int64_t count) {
+    if (count <= fit->capacity) return KILN_OK;
+    double *losses = realloc(fit->losses, 2 * count * sizeof *losses);
+    if (!losses) return kiln_fail_memory();
+    fit->losses = losses;
+    fit->capacity = 2 * count;
+    return KILN_OK;
+}
+
+static kiln_status take_steps(kiln_svi *fit, int64_t count) {
+    int64_t taken = 0;
+    if (reserve_losses(fit, fit->steps + count) != KILN_OK) return KILN_FAILED;
+    fit->broken = kiln_job_run(&fit->job, count, fit->losses + fit->steps, &taken) != KILN_OK;
+    if (fit->broken) return KILN_FAILED;
+    fit->steps += taken;
+    return taken < count ? kiln_svi_diagnose(fit) : KILN_OK;
+}
+
+static kiln_status follow_schedule(kiln_svi *fit) {
+    double rate = fit->schedule.rate;
+    if (kiln_schedule_review(&fit->schedule, fit->losses, fit->steps) != KILN_OK)
+        return KILN_FAILED;
+    if (fit->schedule.rate == rate) return KILN_OK;
+    fit->broken = kiln_job_set_dial(&fit->job, fit->schedule.rate) != KILN_OK;
+    return kiln_status_now();
+}
+
+/* Returns whether the callback wants to go on. */
+static bool report(run *going, double time) {
+    const kiln_svi *fit = going->fit;
+    bool due = !going->has_reported || time - going->reported > report_seconds / 2;
+    if (!fit->options.progress || !(due || is_over(going))) return true;
+    double sum = 0;
+    for (int64_t step = going->reported_step; step < fit->steps; step++) sum += fit->losses[step];
+    kiln_progress progress = {.step = fit->steps,
+                              .last_step = going->until_converged ? 0 : going->last_step,
+                              .loss = sum / (fit->steps - going->reported_step),
+                              .seconds = time - going->began};
+    going->has_reported = true;
+    going->reported = time;
+    going->reported_step = fit->steps;
+    bool go_on = fit->options.progress(&progress, fit->options.progress_context);
+    kiln_error_clear(); /* of calls that the callback made */
+    return go_on;
+}
+
+/* Reports, and sizes the next chunk by the time that this one took. Any process may cancel, and
+ * all must take equal chunks, so they share what they decide. */
+static kiln_status pace(run *going, int64_t count, double started) {
+    kiln_svi *fit = going->fit;
+    double time = now(), fitting = count * report_seconds / fmax(time - started, 1e-9);
+    double chunk = fmax(1, fmin(fitting, fmin(CHUNK_GROWTH * fit->chunk, MOST_CHUNK)));
+    bool shared = kiln_job_processes(&fit->job) > 1;
+    double decided[] = {!report(going, time), shared && kiln_process_rank() != 0 ? 0 : chunk};
+    if (shared && kiln_team_sum_processes(fit->job.team, decided, 2) != KILN_OK) return KILN_FAILED;
+    fit->chunk = (int64_t)decided[1];
+    return decided[0] > 0 && !is_over(going) ? KILN_CANCELLED : KILN_OK;
+}
+
+static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
+    run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
+    bool scheduled = until_converged || fit->options.rate == 0;
+    bool paced = fit->options.progress || kiln_job_processes(&fit->job) > 1;
+    kiln_status status = scheduled ? follow_schedule(fit) : KILN_OK;
+    while (status == KILN_OK && !is_over(&going)) {
+        int64_t count = smaller(last_step - fit->steps, paced ? fit->chunk : MOST_CHUNK);
+        if (scheduled && !fit->schedule.converged)
+            count = smaller(count, fit->schedule.next_review - fit->steps);
+        double started = now();
+        status = take_steps(fit, count);
+        if (status == KILN_OK && scheduled) status = follow_schedule(fit);
+        if (status == KILN_OK && paced) status = pace(&going, count, started);
+    }
+    if (status == KILN_CANCELLED) kiln_fail("cancelled after step %" PRId64, fit->steps);
+    return status;
+}
+
+kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
+    if (steps < 0)
+        return kiln_fail("the number of steps is %" PRId64 ", but cannot be negative", steps);
+    return advance(fit, fit->steps + smaller(steps, INT64_MAX - fit->steps), false);
+}
+
+kiln_status kiln_svi_converge(kiln_svi *fit) {
+    if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
+    kiln_status status = advance(fit, fit->options.max_steps, true);
+    if (status != KILN_OK || fit->schedule.converged) return status;
+    if (kiln_warn(&fit->warnings,
+                  "the fit has not converged after %" PRId64 " steps; take more, standardise the "
+                  "data, or check that the posterior is proper",
+                  fit->steps) != KILN_OK)
+        return KILN_FAILED;
+    kiln_fail("the fit has not converged after %" PRId64 " steps", fit->steps);
+    return KILN_NOT_CONVERGED;
+}

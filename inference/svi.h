@@ -1,0 +1,34 @@
+/* A fit, as the files of inference/ share it. */
+#ifndef KILN_INFERENCE_SVI_H
+#define KILN_INFERENCE_SVI_H
+
+#include "inference/job.h"
+#include "inference/schedule.h"
+
+struct kiln_svi {
+    kiln_svi_options options; /* settled */
+    kiln_warnings warnings;
+    kiln_job job;
+    kiln_svi_facts facts;
+    kiln_schedule schedule;
+    double *losses;
+    int64_t steps, capacity;
+    int64_t chunk; /* how many steps to take between two looks at the clock */
+    bool broken;   /* a device or a worker failed in a run, so the state is unknown */
+};
+
+/* The `build` of a job that trains. */
+kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job);
+/* Of a planned job. The strings last as long as it does. `schedule` may be NULL. */
+kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule);
+
+/* Clears the thread's error, and fails unless the fit can be used. */
+kiln_status kiln_svi_begin_call(const kiln_svi *fit);
+
+/* The fit's variables as a point for the reference interpreter; free `bindings` afterwards. */
+kiln_status kiln_svi_bind(const kiln_svi *fit, const kiln_values *variables, kiln_point *point);
+
+/* Records why the fit's next step is not finite, and returns KILN_FAILED. */
+kiln_status kiln_svi_diagnose(kiln_svi *fit);
+
+#endif
