@@ -205,12 +205,32 @@ static bool resolve_value(const kiln_run *run, kiln_site *site) {
     return check_value(run, site); /* a handler may have replaced a parameter's */
 }
 
+/* A minibatch's axis must meet its plate's, or its rows would be scored without their weights. */
+static bool check_batched_axes(const kiln_run *run, const kiln_site *site, kiln_tensor t) {
+    int rank = kiln_given(t) ? kiln_rank(t) : 0;
+    for (int axis = 0; axis < rank; axis++) {
+        const kiln_plate *plate = plate_numbered(run->tracer, kiln_label_of(t, axis));
+        int own_axis = site->rank - rank + axis;
+        if (!plate || plate->batch == plate->size || kiln_size(t, axis) != plate->batch) continue;
+        if (own_axis >= 0 && site->axes[own_axis] == plate) continue;
+        return kiln_site_shape_error(run, site,
+                                     "it uses a minibatch of plate '%s', so it must be inside that "
+                                     "plate, with the rows at dim %d of its batch axes",
+                                     plate->name, plate->dim);
+    }
+    return true;
+}
+
 bool kiln_site_resolve(const kiln_run *run, kiln_site *site) {
     bool fits =
         site->kind == KILN_SITE_SAMPLE ? resolve_sample(run, site) : resolve_value(run, site);
     if (!fits || site->kind == KILN_SITE_PARAM || site->kind == KILN_SITE_DETERMINISTIC)
         return fits;
+    const kiln_density *density = site->distribution.density;
+    for (int i = 0; site->kind == KILN_SITE_SAMPLE && i < density->argument_count; i++)
+        if (!check_batched_axes(run, site, density->arguments[i])) return false;
     kiln_shape batch = kiln_site_batch_shape(site);
-    return check_within(run, site, "its mask", site->mask, batch) &&
+    return check_batched_axes(run, site, site->value) &&
+           check_within(run, site, "its mask", site->mask, batch) &&
            check_within(run, site, "its scale", site->scale, batch);
 }

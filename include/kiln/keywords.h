@@ -8,6 +8,7 @@
 KILN_API void kiln_leave(const int *block);
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names, types and designators. */
 /* Keywords are assigned one by one. Unlike an initialiser, that works in C++ in any order, and
  * refuses a bare number for a tensor, which brace elision would take for the handle's id. */
 #define KILN_SET0_(o, first)
@@ -39,6 +40,7 @@ KILN_API void kiln_leave(const int *block);
     for (int block __attribute__((cleanup(kiln_leave), unused)) = (enter), \
          KILN_JOIN(block, _once) = 1; KILN_JOIN(block, _once); KILN_JOIN(block, _once) = 0)
 #define KILN_SCOPE_(enter) KILN_SCOPE_AS_(KILN_JOIN(kiln_block_, __COUNTER__), enter)
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
 #endif

@@ -89,6 +89,17 @@ MODEL(full_observation) {
 MODEL(full_argument) {
     KILN_PLATE("p", 4, .batch = 2) kiln_sample("x", kiln_normal(kiln_full(0, 4), 1));
 }
+MODEL(escaped_batch) {
+    kiln_tensor z = {0};
+    KILN_PLATE("p", 4, .batch = 2) z = kiln_sample("z", STANDARD);
+    kiln_observe("y", kiln_normal(z, 1), kiln_vector(0, 0));
+}
+MODEL(batch_as_event) {
+    KILN_PLATE("p", 4, .batch = 2) {
+        kiln_sample("x",
+                    kiln_to_event(kiln_normal(kiln_subsample(kiln_vector(1, 2, 3, 4), 0), 1), 1));
+    }
+}
 MODEL(global_ids) {
     KILN_PLATE("p", 4, .batch = 2) kiln_take(kiln_sample("z", STANDARD), kiln_plate_index("p"), 0);
 }
@@ -175,6 +186,8 @@ static const mistake mistakes[] = {
     {subsample_short, "axis 0 of a tensor shaped (2) must have the full size of plate 'p', 4"},
     {full_observation, "has shape (2); pass it through kiln_subsample"},
     {full_argument, "needs 2 at dim -1; pass full-size tensors through kiln_subsample"},
+    {escaped_batch, "site 'y': it uses a minibatch of plate 'p', so it must be inside that plate"},
+    {batch_as_event, "with the rows at dim -1 of its batch axes"},
     {global_ids, "cannot be indexed by row ids"},
     {replayed_out_of_plate,
      "site 'z' must be inside the subsampled plate 'p' both here and in the guide"},
