@@ -64,7 +64,8 @@ bool kiln_scan_past_blanks(kiln_scanner *scanner) {
 
 int64_t kiln_line_of(const char *text, const char *at) {
     int64_t line = 1;
-    for (; text < at; text++) line += (text[0] == '\n') | ((text[0] == '\r') & (text[1] != '\n'));
+    for (const char *c = text; (c = memchr(c, '\n', (size_t)(at - c))); c++) line++;
+    for (const char *c = text; (c = memchr(c, '\r', (size_t)(at - c))); c++) line += c[1] != '\n';
     return line;
 }
 

@@ -177,7 +177,10 @@ static kiln_status read_all(int descriptor, kiln_data_file *file, size_t *length
     for (*length = 0;;) {
         if (*length == capacity) {
             char *bytes = realloc(file->bytes, wanted + 1);
-            if (!bytes) return kiln_fail("%s does not fit in memory", file->path);
+            if (!bytes) {
+                kiln_fail("%s does not fit in memory", file->path);
+                return KILN_FAILED;
+            }
             file->bytes = bytes;
             capacity = wanted;
             wanted *= 2;
