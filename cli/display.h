@@ -1,0 +1,21 @@
+/* What a person reads while a command runs, and after it. */
+#ifndef KILN_CLI_DISPLAY_H
+#define KILN_CLI_DISPLAY_H
+
+#include <kiln/svi.h>
+
+/* Progress on standard error: a bar on a terminal, else a plain line now and then. */
+typedef struct kiln_meter {
+    int columns;  /* of the terminal; 0 if there is none */
+    double shown; /* when it last printed */
+    bool silent;  /* the caller may set this */
+} kiln_meter;
+
+kiln_meter kiln_meter_start(void);
+bool kiln_meter_report(const kiln_progress *progress, void *meter); /* a progress callback */
+void kiln_meter_finish(const kiln_meter *meter);                    /* wipes the bar */
+
+/* A table on standard output, of about a screen at most. */
+kiln_status kiln_print_summary(const kiln_draws *draws);
+
+#endif

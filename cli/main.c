@@ -1,0 +1,101 @@
+/* kiln_main: from the arguments to the files that they name, a command and an exit status. */
+#include "cli/commands.h"
+#include "inference/job.h"
+#include "parallel/team.h"
+
+#include <errno.h>
+#include <kiln/output.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
+
+/* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */
+static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, kiln_data **point) {
+    if (arguments->out && kiln_output_check(arguments->out) != KILN_OK) return KILN_FAILED;
+    const char *point_file = arguments->at ? arguments->at : arguments->init;
+    if (point_file && !(*point = kiln_data_read(point_file))) return KILN_FAILED;
+    if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
+    for (const char **file = arguments->data; *file; file++) {
+        if (kiln_data_read_into(*data, *file) != KILN_OK) return KILN_FAILED;
+    }
+    return KILN_OK;
+}
+
+static kiln_status fail_with(kiln_worker *worker, void *message) {
+    (void)worker;
+    return *(const char *)message ? kiln_fail("%s", (const char *)message) : KILN_OK;
+}
+
+/* Fails in all processes if it did in one, whose message the first process can then print. */
+static kiln_status share(kiln_status status) {
+    if (kiln_process_count() == 1) return status;
+    char message[KILN_ERROR_BYTES];
+    snprintf(message, sizeof message, "%s", status == KILN_OK ? "" : kiln_error());
+    kiln_placement placement = {.backend = KILN_CPU, .workers = 1};
+    kiln_error_clear();
+    kiln_team *team = kiln_team_create(&placement);
+    status = team ? kiln_team_run(team, fail_with, message) : KILN_FAILED;
+    kiln_team_destroy(team);
+    return status;
+}
+
+static kiln_status run(kiln_invocation *call) {
+    if (!call->program->model) return kiln_fail("kiln_main needs a model: .model = function");
+    kiln_data *data = NULL, *point = NULL;
+    kiln_status status = share(prepare(call->arguments, &data, &point));
+    call->data = data ? data : call->program->data;
+    call->point = point;
+    if (status == KILN_OK) status = kiln_command_run(call);
+    kiln_data_destroy(data);
+    kiln_data_destroy(point);
+    return status;
+}
+
+static int respond(kiln_invocation *call) {
+    const kiln_arguments *arguments = call->arguments;
+    kiln_status status = KILN_OK;
+    if (arguments->help) {
+        if (call->speaks) kiln_print_help(arguments, call->program->about);
+    } else if (arguments->version) {
+        if (call->speaks) printf("kiln %s\n", kiln_version());
+    } else {
+        status = run(call);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        status = kiln_fail("cannot write to standard output: %s", strerror(errno));
+    }
+    if (status == KILN_OK) return EXIT_DONE;
+    if (status == KILN_NOT_CONVERGED) return EXIT_NOT_CONVERGED;
+    if (call->speaks) fprintf(stderr, "error: %s\n", kiln_error());
+    return EXIT_FAILED;
+}
+
+int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options) {
+    kiln_error_clear();
+    kiln_main_options program;
+    if (kiln_options_copy(&program, sizeof program, options) != KILN_OK) {
+        fprintf(stderr, "error: kiln_main: %s\n", kiln_error());
+        return EXIT_FAILED;
+    }
+    kiln_arguments arguments;
+    kiln_invocation call = {
+        .program = &program,
+        .arguments = &arguments,
+        .speaks = kiln_process_rank() == 0,
+    };
+    int exit_status = EXIT_USAGE;
+    if (kiln_arguments_parse(argc, argv, &arguments) == KILN_OK) {
+        /* A file-size limit then fails a write, as a full disk does, instead of killing us. */
+        struct sigaction ignore = {.sa_handler = SIG_IGN}, before;
+        sigaction(SIGXFSZ, &ignore, &before);
+        exit_status = respond(&call);
+        sigaction(SIGXFSZ, &before, NULL);
+    } else if (call.speaks) {
+        fprintf(stderr, "error: %s\nRun %s --help for the commands and options.\n", kiln_error(),
+                arguments.program);
+    }
+    kiln_arguments_free(&arguments);
+    return exit_status;
+}

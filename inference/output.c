@@ -1,0 +1,133 @@
+/* The files of a folder of results. */
+#include "inference/job.h"
+#include "io/folder.h"
+#include "io/number.h"
+#include "io/writers.h"
+#include "parallel/team.h"
+
+#include <inttypes.h>
+#include <kiln/output.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LARGEST_DRAWS_CSV_BYTES 100e6
+
+enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, FILE_COUNT };
+
+static void name_files(kiln_folder_file files[FILE_COUNT]) {
+    files[SUMMARY] = (kiln_folder_file){.name = "summary.csv"};
+    files[DRAWS_CSV] = (kiln_folder_file){.name = "draws-1.csv"};
+    files[DRAWS_SAFETENSORS] = (kiln_folder_file){.name = "draws.safetensors"};
+    files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
+}
+
+static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element) {
+    kiln_summary summary;
+    if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
+    size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
+    char *name = malloc(capacity);
+    if (!name) return kiln_fail_memory();
+    kiln_drawn_name(site, element, name, capacity);
+    kiln_csv_write_cell(stream, name, "");
+    free(name);
+    const double cells[] = {summary.mean, summary.sd, summary.q05, summary.q50, summary.q95};
+    for (size_t i = 0; i < sizeof cells / sizeof *cells; i++) {
+        fprintf(stream, ",%s", kiln_number_exact(cells[i]).chars);
+    }
+    fputc('\n', stream);
+    return KILN_OK;
+}
+
+static kiln_status write_summary(FILE *stream, const void *draws) {
+    fputs("name,mean,sd,q05,q50,q95\n", stream);
+    for (int i = 0; i < kiln_draws_site_count(draws); i++) {
+        const kiln_drawn_site *site = kiln_draws_at(draws, i);
+        for (int64_t element = 0; element < site->element_count && !ferror(stream); element++) {
+            if (write_summary_row(stream, site, element) != KILN_OK) return KILN_FAILED;
+        }
+    }
+    return KILN_OK;
+}
+
+static kiln_status write_losses(FILE *stream, const void *fit) {
+    const double *losses = kiln_svi_losses(fit);
+    fputs("step,loss\n", stream);
+    for (int64_t step = 0; step < kiln_svi_steps(fit) && !ferror(stream); step++) {
+        fprintf(stream, "%" PRId64 ",%s\n", step + 1, kiln_number_exact(losses[step]).chars);
+    }
+    return KILN_OK;
+}
+
+typedef struct block_list {
+    kiln_block *blocks;
+    int count;
+} block_list;
+
+static kiln_status list_blocks(const kiln_draws *draws, block_list *list) {
+    list->count = kiln_draws_site_count(draws);
+    list->blocks = calloc((size_t)list->count + 1, sizeof *list->blocks);
+    if (!list->blocks) return kiln_fail_memory();
+    for (int i = 0; i < list->count; i++) {
+        const kiln_drawn_site *site = kiln_draws_at(draws, i);
+        list->blocks[i] = (kiln_block){.name = site->name,
+                                       .shape.rank = site->rank,
+                                       .draws = site->draw_count,
+                                       .values = site->draws};
+        memcpy(list->blocks[i].shape.sizes, site->sizes, sizeof site->sizes);
+    }
+    return KILN_OK;
+}
+
+static kiln_status write_draws_csv(FILE *stream, const void *context) {
+    const block_list *list = context;
+    kiln_stan_csv_write(stream, list->blocks, list->count);
+    return KILN_OK;
+}
+
+static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
+    const block_list *list = context;
+    return kiln_safetensors_write(stream, list->blocks, list->count);
+}
+
+/* One byte is enough to meet a disk that is already full. */
+static kiln_status write_trial(FILE *stream, const void *context) {
+    (void)context;
+    fputc('\n', stream);
+    return KILN_OK;
+}
+
+kiln_status kiln_output_check(const char *folder) {
+    kiln_error_clear();
+    if (kiln_process_rank() != 0) return KILN_OK;
+    kiln_folder_file files[FILE_COUNT];
+    name_files(files);
+    files[SUMMARY].write = write_trial;
+    return kiln_folder_rehearse(folder, files, FILE_COUNT);
+}
+
+kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options) {
+    kiln_error_clear();
+    kiln_output_options given;
+    if (kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
+    if (!given.draws && !given.fit) {
+        return kiln_fail("kiln_output_write has nothing to write; give it .draws or .fit");
+    }
+    if (kiln_process_rank() != 0) return KILN_OK;
+    kiln_folder_file files[FILE_COUNT];
+    name_files(files);
+    block_list list = {0};
+    if (given.draws) {
+        if (list_blocks(given.draws, &list) != KILN_OK) return KILN_FAILED;
+        bool large = kiln_stan_csv_bytes(list.blocks, list.count) > LARGEST_DRAWS_CSV_BYTES;
+        kiln_folder_file *file = &files[large ? DRAWS_SAFETENSORS : DRAWS_CSV];
+        file->write = large ? write_draws_safetensors : write_draws_csv;
+        file->context = &list;
+        files[SUMMARY].write = write_summary;
+        files[SUMMARY].context = given.draws;
+    }
+    files[LOSS].write = given.fit ? write_losses : NULL;
+    files[LOSS].context = given.fit;
+    kiln_status status = kiln_folder_replace(folder, files, FILE_COUNT);
+    free(list.blocks);
+    return status;
+}
