@@ -27,6 +27,19 @@ echo "A program links and runs with the CMake package"
 "$cmake" --build project >/dev/null
 project/consumer
 
+echo "The radon example builds both ways, and recovers the values behind its generated data"
+cp "$here/../../examples/radon.c" .
+# shellcheck disable=SC2086
+"$cc" radon.c $flags -o radon
+for program in ./radon project/radon; do
+    KILN_CACHE_DIR=$work/cache "$program" svi --data "$here/../../examples/data/radon.csv" \
+        --out fit --quiet >/dev/null
+    awk -F, 'BEGIN { truth["mu"] = 1; truth["tau"] = 0.4; truth["slope"] = 0.7; truth["sigma"] = 0.6 }
+             $1 in truth && $3 < 0.3 && ($2 - truth[$1]) ^ 2 < (3 * $3) ^ 2 { found++ }
+             END { exit found != 4 }' fit/summary.csv || fail "$program gave $(cat fit/summary.csv)"
+    rm -r fit
+done
+
 echo "Each header compiles alone, without warnings"
 for header in prefix/include/kiln/*.h; do
     printf '#include <%s>\nint main(void) { return 0; }\n' "${header#prefix/include/}" >alone.c
