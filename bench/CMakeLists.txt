@@ -1,0 +1,11 @@
+# The workloads use only the public headers, and leave the choice of library to whoever links them.
+file(GLOB workload_sources CONFIGURE_DEPENDS workloads/*.c)
+add_library(kiln_workloads STATIC ${workload_sources})
+target_include_directories(kiln_workloads PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(kiln_workloads PUBLIC Threads::Threads m)
+
+if(KILN_BUILD_EXAMPLES)
+  add_executable(bench_steps steps.c)
+  set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
+  target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)
+endif()
