@@ -18,6 +18,11 @@ static const double row_second_decay = 0.99;
 static const double boost_rate = 0.1, most_log_boost = 12;
 enum { MOST_BOOSTED = 1024 };
 
+/* Near the optimum a whitened gradient is about 1, or sqrt(size / batch) under minibatches. One of
+ * 1e40 from a bad start would fill the second moment, and stall its element for thousands of steps.
+ */
+static const double most_whitened_gradient = 1e4;
+
 typedef struct adam {
     kiln_plan *plan;
     double first_rate;
@@ -55,12 +60,21 @@ static kiln_tensor filled_share(double decay, kiln_tensor count) {
 
 static bool is_boosted(const adam *optimizer, const kiln_trained *trained) {
     const kiln_parameter *parameter = &trained->parameter;
-    for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
-        const kiln_plate *plate = parameter->axes[axis];
-        if (plate && kiln_plate_is_large(optimizer->plan->tracer, plate)) return false;
-    }
-    return !optimizer->plain && !trained->spread &&
+    return !optimizer->plain && trained->role != KILN_GUIDE_SPREAD &&
+           !kiln_has_rows(optimizer->plan->tracer, parameter->axes) &&
            kiln_shape_count(kiln_shape_of(parameter->variable)) <= MOST_BOOSTED;
+}
+
+/* Infinity and NaN pass through, so that the step is refused. */
+static kiln_tensor gradient_of(const adam *optimizer, const kiln_trained *trained) {
+    const kiln_parameter *parameter = &trained->parameter;
+    kiln_tensor gradient = kiln_grad(optimizer->plan->loss, parameter->leaf);
+    if (optimizer->plain || trained->role == KILN_DECLARED ||
+        kiln_has_rows(optimizer->plan->tracer, parameter->axes))
+        return gradient;
+    kiln_tensor clipped =
+        kiln_minimum(kiln_maximum(gradient, -most_whitened_gradient), most_whitened_gradient);
+    return kiln_add(clipped, kiln_poison(gradient));
 }
 
 /* A factor that grows while an element keeps moving one way, and is 1 once it only jitters. With
@@ -78,7 +92,7 @@ static kiln_tensor boost(const adam *optimizer, const kiln_parameter *parameter,
 /* Sets the parameter's move, and returns its new second moment. */
 static kiln_tensor propose(const adam *optimizer, kiln_trained *trained) {
     const kiln_parameter *parameter = &trained->parameter;
-    kiln_tensor rate = optimizer->plan->dial, gradient = trained->gradient;
+    kiln_tensor rate = optimizer->plan->dial, gradient = gradient_of(optimizer, trained);
     double decay = optimizer->plain ? second_decay : row_second_decay;
     kiln_tensor forgetting = kiln_scalar(1 - decay);
     if (!optimizer->plain && parameter->batch_plate == KILN_NO_PLATE) {
@@ -113,7 +127,6 @@ void kiln_adam_minimise(kiln_plan *plan, double rate, bool plain) {
     for (int i = 0; i < plan->parameter_count; i++) {
         kiln_trained *trained = plan->parameters[i];
         if (!trained->parameter.trained) continue;
-        trained->gradient = kiln_grad(plan->loss, trained->parameter.leaf);
         seconds[i] = propose(&optimizer, trained);
         trained->moved = kiln_sub(trained->parameter.leaf,
                                   plain ? trained->move : kiln_mul(declared_share, trained->move));

@@ -13,8 +13,11 @@
 
 /* A full-rank step multiplies two square matrices, which at 200 is 16 million operations. */
 enum { AUTO_FULL_RANK = 200, MOST_FULL_RANK = 4096 };
+enum { SMALL_PLATE = 128 };
 
-static const double start_scale = 0.1;
+/* Whitened steps widen a scale tenfold in 50 steps. So latents outside plates, such as the
+ * coefficients of unscaled columns, can start too narrow for a draw to overflow the model. */
+static const double start_scale = 0.1, narrow_start_scale = 1e-3;
 static const double log_root_two_pi = 0.9189385332046728;
 
 typedef struct latent {
@@ -36,9 +39,14 @@ typedef struct kiln_autoguide {
 
 /* ---- Which latents are joined ---- */
 
-bool kiln_plate_is_large(const kiln_tracer *tracer, const kiln_plate *plate) {
-    return plate->size > KILN_SMALL_PLATE || plate->shard == KILN_ALWAYS ||
-           kiln_tracer_plate(tracer, plate->name)->wanted_batch < plate->size;
+bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]) {
+    for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
+        const kiln_plate *plate = axes[axis];
+        if (plate && (plate->size > SMALL_PLATE || plate->shard == KILN_ALWAYS ||
+                      kiln_tracer_plate(tracer, plate->name)->wanted_batch < plate->size))
+            return true;
+    }
+    return false;
 }
 
 static int64_t element_count(const kiln_site *site) {
@@ -49,9 +57,8 @@ static int64_t join(kiln_autoguide *guide, const kiln_tracer *tracer, bool small
     int64_t dimension = 0;
     for (latent *each = guide->latents; each < guide->latents + guide->count; each++) {
         const kiln_site *site = each->surveyed;
-        each->joint = element_count(site) > 0 && !kiln_given(site->mask);
-        for (int i = 0; i < site->plate_count; i++)
-            each->joint &= small_plates && !kiln_plate_is_large(tracer, site->plates[i]);
+        each->joint = element_count(site) > 0 && !kiln_given(site->mask) &&
+                      !kiln_has_rows(tracer, site->axes) && (small_plates || !site->plate_count);
         each->offset = dimension;
         if (each->joint) dimension += element_count(site);
     }
@@ -76,8 +83,8 @@ static void choose_family(kiln_autoguide *guide, const kiln_tracer *tracer, cons
 /* ---- Parameters ---- */
 
 /* `site` gives the parameter its plates; NULL for none. */
-static kiln_trained *add_parameter(kiln_plan *plan, const char *name, kiln_tensor initial,
-                                   const kiln_site *site) {
+static kiln_trained *add_parameter(kiln_plan *plan, kiln_role role, const char *name,
+                                   kiln_tensor initial, const kiln_site *site) {
     kiln_parameter made = {.name = name, .batch_plate = KILN_NO_PLATE, .trained = true};
     made.leaf = made.variable = kiln_variable(name, initial);
     made.constrained = site ? kiln_site_label(site, made.variable) : made.variable;
@@ -89,41 +96,48 @@ static kiln_trained *add_parameter(kiln_plan *plan, const char *name, kiln_tenso
         made.leaf = kiln_hold(kiln_take(made.constrained, kiln_plate_rows(plate->id), axis));
     }
     made.value = site ? kiln_site_label(site, made.leaf) : made.leaf;
-    return kiln_plan_add_parameter(plan, &made);
+    kiln_trained *trained = kiln_plan_add_parameter(plan, &made);
+    if (trained) trained->role = role;
+    return trained;
 }
 
-static kiln_trained *add_scale(kiln_plan *plan, const char *name, kiln_shape shape,
+static kiln_tensor scale_start(const kiln_autoguide *guide, const kiln_site *site) {
+    double scale = guide->whitened && !site->plate_count ? narrow_start_scale : start_scale;
+    return kiln_site_label(site,
+                           kiln_expand(kiln_scalar(log(expm1(scale))), kiln_latent_shape(site)));
+}
+
+static kiln_trained *add_scale(kiln_plan *plan, const char *name, kiln_tensor initial,
                                const kiln_site *site) {
-    kiln_tensor initial = kiln_expand(kiln_scalar(log(expm1(start_scale))), shape);
-    kiln_trained *scale =
-        add_parameter(plan, name, site ? kiln_site_label(site, initial) : initial, site);
-    if (!scale) return NULL;
-    scale->parameter.constrained = kiln_softplus(scale->parameter.constrained);
-    scale->spread = true;
+    kiln_trained *scale = add_parameter(plan, KILN_GUIDE_SPREAD, name, initial, site);
+    if (scale) scale->parameter.constrained = kiln_softplus(scale->parameter.constrained);
     return scale;
 }
 
 static void add_mean_field(kiln_plan *plan, latent *own) {
     const kiln_site *site = own->surveyed;
-    own->loc = add_parameter(plan, kiln_graph_format("auto.%s.loc", site->name), site->init, site);
+    own->loc = add_parameter(plan, KILN_GUIDE_LOCATION,
+                             kiln_graph_format("auto.%s.loc", site->name), site->init, site);
     own->scale = add_scale(plan, kiln_graph_format("auto.%s.scale", site->name),
-                           kiln_latent_shape(site), site);
+                           scale_start(plan->automatic, site), site);
+}
+
+static kiln_tensor append_flat(kiln_tensor vector, kiln_tensor t) {
+    kiln_tensor flat = kiln_reshape(t, -1);
+    return kiln_given(vector) ? kiln_concatenate(vector, flat, 0) : flat;
 }
 
 static void add_full_rank(kiln_plan *plan, kiln_autoguide *guide) {
-    int64_t size = guide->dimension;
-    kiln_tensor start = {0};
-    bool all_zero = true;
+    kiln_tensor loc = {0}, scale = {0};
     for (const latent *each = guide->latents; each < guide->latents + guide->count; each++) {
         if (!each->joint) continue;
-        kiln_tensor flat = kiln_reshape(each->surveyed->init, -1);
-        start = kiln_given(start) ? kiln_concatenate(start, flat, 0) : flat;
-        all_zero &= kiln_always_equals(each->surveyed->init, 0);
+        loc = append_flat(loc, each->surveyed->init);
+        scale = append_flat(scale, scale_start(guide, each->surveyed));
     }
-    guide->loc = add_parameter(plan, "auto.loc", all_zero ? kiln_full(0.0, size) : start, NULL);
-    guide->scale = add_scale(plan, "auto.scale", (kiln_shape){1, {size}}, NULL);
-    guide->lower = add_parameter(plan, "auto.lower", kiln_full(0.0, size, size), NULL);
-    if (guide->lower) guide->lower->spread = true;
+    guide->loc = add_parameter(plan, KILN_GUIDE_LOCATION, "auto.loc", loc, NULL);
+    guide->scale = add_scale(plan, "auto.scale", scale, NULL);
+    guide->lower = add_parameter(plan, KILN_GUIDE_SPREAD, "auto.lower",
+                                 kiln_full(0.0, guide->dimension, guide->dimension), NULL);
 }
 
 /* ---- Drawing ---- */

@@ -5,15 +5,13 @@
 
 #include "inference/plan.h"
 
-/* Up to this size a plate's latents count as global; above it they are rows. */
-enum { KILN_SMALL_PLATE = 128 };
-
 /* Traces the model under a new guide; sets plan->model and plan->automatic, and adds the guide's
  * parameters. The guide's family depends on the model alone, not on workers or subsampling.
  *
- * With `whitened`, all values are the same, but a parameter's gradient is taken in the frame in
- * which the guide is a standard normal, and without the score term of the guide's density, whose
- * mean is zero ("sticking the landing"). kiln_autoguide_steer must then finish the step. */
+ * With `whitened`, the same parameters give the same values, but a parameter's gradient is taken in
+ * the frame in which the guide is a standard normal, and without the score term of the guide's
+ * density, whose mean is zero ("sticking the landing"). kiln_autoguide_steer must then finish the
+ * step. */
 kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *options, bool whitened);
 
 /* At the values that the model was given: a KILN_WIDE scalar. */
@@ -23,7 +21,7 @@ bool kiln_autoguide_is_full_rank(const struct kiln_autoguide *guide);
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
 void kiln_autoguide_steer(const struct kiln_autoguide *guide);
 
-/* Whether the plate's latents and parameters count as rows, however this run batches it. */
-bool kiln_plate_is_large(const kiln_tracer *tracer, const kiln_plate *plate);
+/* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run. */
+bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]);
 
 #endif

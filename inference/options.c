@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { DEFAULT_MAX_STEPS = 200000, MOST_PARTICLES = 1 << 20 };
+enum { MOST_PARTICLES = 1 << 20 };
 
 kiln_status kiln_begin_call(void) {
     if (kiln_inside_worker() || kiln_graph_current())
@@ -45,8 +45,6 @@ static kiln_status settle_guide(kiln_svi_options *options) {
 kiln_status kiln_options_settle(kiln_svi_options *options) {
     if (!options->precision) options->precision = 32;
     if (!options->particles) options->particles = 1;
-    if (!options->max_steps) options->max_steps = DEFAULT_MAX_STEPS;
-    if (options->max_steps == KILN_ZERO) options->max_steps = 0;
     if (!options->model) return kiln_fail("there is no model; give one with .model");
     if (options->precision != 32 && options->precision != 64)
         return kiln_fail("the precision is %d, but must be 32 or 64", options->precision);
@@ -58,7 +56,7 @@ kiln_status kiln_options_settle(kiln_svi_options *options) {
     if (!(options->rate >= 0) || isinf(options->rate))
         return kiln_fail("the rate is %s, but must be positive and finite",
                          kiln_number_exact(options->rate).chars);
-    if (options->max_steps < 0)
+    if (options->max_steps < KILN_ZERO)
         return kiln_fail("max_steps is %" PRId64 ", but must be positive", options->max_steps);
     if (kiln_device_check(options->device) != KILN_OK) return KILN_FAILED;
     return settle_guide(options);

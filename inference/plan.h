@@ -9,15 +9,19 @@
 
 #include <kiln/svi.h>
 
-/* A parameter of the model, of a handwritten guide or of an automatic one, and its part in a step.
- * The three tensors have the shape of the parameter's leaf. */
+typedef enum kiln_role {
+    KILN_DECLARED, /* by the model or a handwritten guide */
+    KILN_GUIDE_LOCATION,
+    KILN_GUIDE_SPREAD
+} kiln_role;
+
+/* A parameter, and its part in a step. */
 typedef struct kiln_trained {
     kiln_parameter parameter;
-    kiln_tensor gradient;
-    kiln_tensor move;  /* what the optimizer would subtract */
+    kiln_role role;
+    kiln_tensor move;  /* what the optimizer would subtract from the leaf */
     kiln_tensor moved; /* the leaf after the step */
     kiln_tensor start; /* if given, replaces the variable's initial value */
-    bool spread;       /* it sets the spread of an automatic guide, so its moves are ratios */
 } kiln_trained;
 
 typedef struct kiln_output {

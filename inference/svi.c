@@ -11,6 +11,7 @@
 #include <time.h>
 
 enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
+enum { MAX_STEPS = 200000, MAX_MINIBATCH_STEPS = 1000000 };
 static const double report_seconds = 0.2;
 
 /* ---- Creating ---- */
@@ -217,7 +218,9 @@ kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
 
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
-    kiln_status status = advance(fit, fit->options.max_steps, true);
+    int64_t max_steps = fit->options.max_steps;
+    if (!max_steps) max_steps = fit->schedule.patience > 1 ? MAX_MINIBATCH_STEPS : MAX_STEPS;
+    kiln_status status = advance(fit, max_steps, true);
     if (status != KILN_OK || fit->schedule.converged) return status;
     if (kiln_warn(&fit->warnings,
                   "the fit has not converged after %" PRId64 " steps; take more, standardise the "

@@ -20,7 +20,7 @@ typedef struct kiln_svi_options {
     size_t size; /* of this struct; the macros set it */
     void (*model)(void *context);
     void (*guide)(void *context); /* default: an automatic guide */
-    void *context;                /* borrowed; every worker's thread reads it */
+    void *context;                /* borrowed like `data`; every worker's thread reads it */
     const kiln_data *data;        /* borrowed until the fit is destroyed */
     const char *device;           /* "auto" (default), "cpu", "cuda", "cuda:0,2" or "reference" */
     int workers;                  /* in this process; default: one a GPU, or the useful cores */
@@ -36,7 +36,7 @@ typedef struct kiln_svi_options {
     /* Called a few times a second on the thread that runs the fit. Returning false cancels. */
     bool (*progress)(const kiln_progress *progress, void *progress_context);
     void *progress_context;
-    int64_t max_steps; /* where kiln_svi_converge gives up; default 200,000 */
+    int64_t max_steps; /* of kiln_svi_converge; default 200,000, or a million with minibatches */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

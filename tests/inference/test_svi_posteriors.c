@@ -121,6 +121,26 @@ static void finds_a_correlated_regression(void **state) {
     kiln_data_destroy(data);
 }
 
+/* ---- A start at which the gradient is astronomical ---- */
+
+static void steep_model(void *context) {
+    (void)context;
+    kiln_tensor slope = kiln_sample("slope", kiln_flat(kiln_real()), .init = kiln_scalar(0.06));
+    kiln_observe("count", kiln_poisson_log(kiln_mul(slope, 1000)), 10000);
+}
+
+/* exp(1000 slope) is Gamma(10000, 1), whose logarithm is normal to within a skewness of 0.01. */
+static void recovers_from_a_steep_start(void **state) {
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = steep_model, .device = kiln_test_device_of(state)->name));
+    assert_ok(kiln_svi_converge(fit));
+    kiln_values *found = MUST(kiln_svi_parameters(fit));
+    assert_normal(*elements_of(found, "auto.loc"), *elements_of(found, "auto.scale"),
+                  log(10000) / 1000, 1e-5);
+    kiln_values_destroy(found);
+    kiln_svi_destroy(fit);
+}
+
 /* ---- A latent for each row ---- */
 
 static void rows_model(void *batch) {
@@ -252,6 +272,7 @@ static void subsampled_gradients_are_unbiased(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {KILN_TEST_ON_EACH_DEVICE(finds_a_normal_mean),
                                        KILN_TEST_ON_EACH_DEVICE(finds_a_correlated_regression),
+                                       KILN_TEST_ON_EACH_DEVICE(recovers_from_a_steep_start),
                                        KILN_TEST_ON_EACH_DEVICE(finds_a_latent_for_each_row),
                                        KILN_TEST_ON_EACH_DEVICE(finds_latents_in_nested_plates),
                                        KILN_TEST_ON_EACH_DEVICE(follows_a_latent_bound),
