@@ -3,6 +3,8 @@
 #include "tests/support/files.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -35,8 +37,7 @@ static void reads_one_table_in_many_dialects(void **state) {
     const char *dialects[] = {
         "g,y\na b,1.5\nc,-2\n",
         "g,y\na b,1.5\nc,-2",
-        "\xef\xbb\xbf"
-        "g,y\r\na b,1.5\r\nc,-2\r\n",
+        "\357\273\277g,y\r\na b,1.5\r\nc,-2\r\n",
         "g,y\ra b,1.5\rc,-2\r",
         "\n\ng,y\n\na b,1.5\n  \n,\nc,-2\n\n\n",
         " g , y \n a b , 1.5 \n\tc\t,\t-2\n",
@@ -206,6 +207,37 @@ static void joins_files(void **state) {
     kiln_data_destroy(data);
 }
 
+/* Sanitizers give this its force. */
+static void damaged_files_are_read_or_refused(void **state) {
+    (void)state;
+    const char *samples[] = {"g,y\r\n\"a,\"\"b\",1.5\n\nc,NA\n", "y\n1\n\n2e3\n",
+                             "g;y\n007;1,5\n7;2\n",
+                             "{\"y\": [[1, 2.5], [null, \"inf\"]], \"g\": [\"a\"]}"};
+    const char alphabet[] = ",;\t\"\r\n .-e01[]{}:";
+    unsigned short seed[3] = {1, 2, 3};
+    for (int trial = 0; trial < 4000; trial++) {
+        char text[64];
+        long length = snprintf(text, sizeof text, "%s", samples[trial % 4]);
+        for (int edits = 1 + trial % 3; edits > 0; edits--) {
+            text[nrand48(seed) % length] = alphabet[nrand48(seed) % sizeof alphabet];
+        }
+        kiln_data *data = files_read_data("t.txt", text);
+        if (!data) assert_error_contains("t.txt");
+        for (int64_t i = 0; i < kiln_data_count(data); i++) {
+            const kiln_data_array *array = kiln_data_at(data, i);
+            kiln_source source;
+            kiln_coding coding;
+            int64_t size = 0;
+            kiln_error_clear();
+            if (kiln_data_indices(array, 0, &size, &source) != KILN_OK)
+                assert_error_contains("t.txt");
+            kiln_error_clear();
+            if (kiln_data_codes(array, &coding) != KILN_OK) assert_error_contains("t.txt");
+        }
+        kiln_data_destroy(data);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_one_table_in_many_dialects),
@@ -218,6 +250,7 @@ int main(void) {
         cmocka_unit_test(reads_json_longer_than_a_chunk),
         cmocka_unit_test(refuses_bad_json),
         cmocka_unit_test(joins_files),
+        cmocka_unit_test(damaged_files_are_read_or_refused),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

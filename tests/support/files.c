@@ -30,6 +30,7 @@ int files_leave_folder(void **state) {
 }
 
 void files_write(const char *path, const char *text) {
+    unlink(path); /* truncating a file makes some file systems wait for the disk */
     FILE *file = fopen(path, "w");
     assert_non_null(file);
     fputs(text, file);

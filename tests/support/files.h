@@ -15,7 +15,7 @@ void files_write(const char *path, const char *text);
 /* The whole file, then a NUL. Valid until the next call. */
 const char *files_read(const char *path);
 bool files_exist(const char *path);
-int files_count(const char *folder); /* hidden ones too */
+int files_count(const char *path); /* in a folder, hidden ones too */
 
 /* Writes the text to the file, and reads that as data. NULL if it is refused. */
 kiln_data *files_read_data(const char *path, const char *text);
