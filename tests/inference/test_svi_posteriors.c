@@ -247,7 +247,7 @@ static void follows_a_latent_bound(void **state) {
 static void subsampled_gradients_are_unbiased(void **state) {
     const char *device = kiln_test_device_of(state)->name;
     enum { STEPS = 200 };
-    const double y[] = {9, 7, 8, -3, -1, 4, 20};
+    const double y[] = {0, 2, -1, 1, 50, 52, 54};
     int batch = 3;
     kiln_data *data = with_column(NULL, "y", y, 7);
     kiln_svi *fit = MUST(kiln_svi_create(.model = mean_model, .context = &batch, .data = data,
@@ -263,8 +263,8 @@ static void subsampled_gradients_are_unbiased(void **state) {
     }
     /* Cycling through the strata only lowers the error below that of independent batches. */
     double sd = gsl_stats_sd(slopes, 1, STEPS);
-    assert_true(sd > 5);
-    assert_close(gsl_stats_mean(slopes, 1, STEPS), -44, errors * sd / sqrt(STEPS), 0);
+    assert_true(sd > 2); /* the noise of m alone is 0.8 */
+    assert_close(gsl_stats_mean(slopes, 1, STEPS), -158, errors * sd / sqrt(STEPS), 0);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
 }
