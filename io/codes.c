@@ -30,7 +30,7 @@ typedef struct dictionary {
     int32_t count;
 } dictionary;
 
-enum { FIRST_BITS = 10, LAST_BITS = 31 };
+enum { FIRST_BITS = 10, LAST_BITS = 31, BLOCK = 32 };
 
 static uint64_t key_of(kiln_cell cell) {
     uint64_t key = 0;
@@ -39,9 +39,11 @@ static uint64_t key_of(kiln_cell cell) {
     return key;
 }
 
-/* Fibonacci hashing, folded first because the keys of whole doubles differ only at one end. */
+/* Two rounds, because the keys of numbers differ in only a few bits, at either end. */
 static size_t home_of(uint64_t key, int bits) {
-    return (size_t)(((key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bits));
+    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+    key = (key ^ key >> 32) * golden;
+    return (size_t)(((key ^ key >> 32) * golden) >> (64 - bits));
 }
 
 static kiln_status grow(dictionary *known) {
@@ -68,8 +70,7 @@ static kiln_status grow(dictionary *known) {
 }
 
 /* The dictionary has room for one more. */
-static int32_t intern(dictionary *known, kiln_cell cell, int64_t position) {
-    uint64_t key = key_of(cell);
+static int32_t intern(dictionary *known, kiln_cell cell, uint64_t key, int64_t position) {
     uint32_t length = (uint32_t)cell.length * 2 + cell.escaped;
     size_t at = home_of(key, known->bits), mask = ((size_t)1 << known->bits) - 1;
     for (; known->slots[at].taken; at = (at + 1) & mask) {
@@ -87,12 +88,24 @@ static int32_t intern(dictionary *known, kiln_cell cell, int64_t position) {
     return number;
 }
 
+/* A block's slots are fetched together, since many levels overflow the nearer caches. */
 static kiln_status collect(const kiln_data_array *array, dictionary *known, int32_t *codes) {
     kiln_cursor cursor = kiln_cursor_start(array);
-    for (int64_t i = 0, count = kiln_shape_count(array->shape); i < count; i++) {
-        bool full = !known->slots || known->count == 1 << (known->bits - 1);
-        if (full && grow(known) != KILN_OK) return KILN_FAILED;
-        codes[i] = intern(known, kiln_cursor_next(&cursor), i);
+    for (int64_t first = 0, count = kiln_shape_count(array->shape); first < count; first += BLOCK) {
+        if (known->count + BLOCK > 1 << (known->bits - 1) && grow(known) != KILN_OK) {
+            return KILN_FAILED;
+        }
+        int length = count - first < BLOCK ? (int)(count - first) : BLOCK;
+        kiln_cell cells[BLOCK];
+        uint64_t keys[BLOCK];
+        for (int i = 0; i < length; i++) {
+            cells[i] = kiln_cursor_next(&cursor);
+            keys[i] = key_of(cells[i]);
+            __builtin_prefetch(&known->slots[home_of(keys[i], known->bits)]);
+        }
+        for (int i = 0; i < length; i++) {
+            codes[first + i] = intern(known, cells[i], keys[i], first + i);
+        }
     }
     return KILN_OK;
 }
