@@ -67,7 +67,8 @@ static void mistakes_are_named(void **state) {
     assert_refused(0, "cpu", -1, "workers is -1");
     assert_refused(0, "cpu", 5000, "workers is 5000");
     char many[400] = "cuda:0";
-    for (int i = 1; i <= KILN_MAX_GPUS; i++) snprintf(many + strlen(many), 8, ",%d", i);
+    for (int i = 1; i <= KILN_MAX_GPUS; i++)
+        snprintf(many + strlen(many), sizeof many - strlen(many), ",%d", i);
     assert_refused(100, many, 0, "more than 64");
     assert_ok(kiln_device_check("cuda:7"));
     assert_int_equal(kiln_device_check("CPU"), KILN_FAILED);
