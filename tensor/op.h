@@ -48,6 +48,7 @@ typedef enum kiln_op {
     KILN_OP_DETACH,
     KILN_OP_HOLD,      /* a point for gradients, which no rewrite looks through */
     KILN_OP_COPY,      /* its operand, spread over all of its own axes */
+    KILN_OP_NEXT,      /* such a copy that is a variable's value after the step */
     KILN_OP_LOCAL_ROW, /* a minibatch's row, which lies on the worker that holds its stratum */
     /* Draws, from (element, particle, step, key) and at most one parameter. */
     KILN_OP_UNIFORM,
@@ -70,7 +71,8 @@ typedef enum kiln_op {
     KILN_OP_MAX,
     KILN_OP_GATHER,
     KILN_OP_SCATTER,
-    KILN_OP_PUT, /* writes rows of a variable when the step commits */
+    KILN_OP_SCATTER_KEYS, /* a scatter of in[0] by the flat keys in[1] */
+    KILN_OP_PUT,          /* writes rows of a variable when the step commits */
     KILN_OP_ALL_REDUCE,
     /* Only in the graph: lowering turns these into index arithmetic or runs a pass. */
     KILN_OP_VIEW,

@@ -1,9 +1,11 @@
 /* Programs: what is the same on every backend. */
-#include "tensor/backends/backend.h"
+#include "tensor/backends/compiled.h"
+#include "tensor/toolchain/cpu_compiler.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 bool kiln_dump_wanted(const char *stage) {
     const char *wanted = getenv("KILN_DUMP");
@@ -15,6 +17,16 @@ void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *
         fprintf(stderr, "== %s ==\n%s", stage, kiln_text_string(text));
 }
 
+void kiln_dump_time(kiln_program *program, const char *finished) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t microseconds = now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    if (finished && program->spec.shard.rank == 0 && program->backend != &kiln_reference_backend &&
+        kiln_dump_wanted("timings"))
+        fprintf(stderr, "%s: %lld us\n", finished, (long long)(microseconds - program->clock));
+    program->clock = microseconds;
+}
+
 static void lower_and_shard(void *context) {
     kiln_program *program = context;
     bool wide = program->spec.precision == 64 || program->backend == &kiln_reference_backend;
@@ -23,7 +35,12 @@ static void lower_and_shard(void *context) {
 }
 
 static const kiln_backend *backend_for(kiln_program *program) {
-    (void)program;
+    kiln_backend_kind wanted = program->spec.device.backend;
+    if (wanted == KILN_CUDA) return &kiln_cuda_backend;
+    if (wanted == KILN_CPU && kiln_cpu_compiler_found()) return &kiln_cpu_backend;
+    if (wanted == KILN_CPU)
+        program->warning = "no C compiler was found, so the model is interpreted, which is very "
+                           "slow; install gcc or clang, or name a compiler in KILN_CC";
     return &kiln_reference_backend;
 }
 
@@ -33,16 +50,19 @@ kiln_program *kiln_program_create(const kiln_program_spec *spec) {
     if (!program) return kiln_fail_memory(), NULL;
     program->spec = *spec;
     program->backend = backend_for(program);
-    if (program->backend && kiln_step_guard(&program->graph, lower_and_shard, program) == KILN_OK &&
-        program->backend->create(program) == KILN_OK)
-        return program;
+    kiln_dump_time(program, NULL);
+    kiln_status status = kiln_step_guard(&program->graph, lower_and_shard, program);
+    kiln_dump_time(program, "lower");
+    if (status == KILN_OK) status = program->backend->create(program);
+    kiln_dump_time(program, "bind");
+    if (status == KILN_OK) return program;
     kiln_program_destroy(program);
     return NULL;
 }
 
 void kiln_program_destroy(kiln_program *program) {
     if (!program) return;
-    if (program->backend) program->backend->destroy(program);
+    program->backend->destroy(program);
     kiln_arena_free(&program->graph.terms.arena);
     free(program);
 }
@@ -154,9 +174,33 @@ kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_wor
     return status;
 }
 
+typedef struct rehearsal {
+    kiln_program program;
+    kiln_program_facts facts;
+    kiln_text *schedule, source;
+} rehearsal;
+
+static void rehearse(void *context) {
+    enum { USUAL_MULTIPROCESSORS = 132 };
+    rehearsal *r = context;
+    const kiln_program_spec *spec = &r->program.spec;
+    kiln_target target = kiln_cpu_target(spec);
+    target.gpu = spec->device.backend == KILN_CUDA;
+    target.multiprocessors = USUAL_MULTIPROCESSORS;
+    kiln_plan plan;
+    lower_and_shard(&r->program);
+    kiln_plan_build(&plan, &r->program.graph, target, &r->source);
+    r->facts = kiln_plan_facts(&plan, spec->shard.plate);
+    if (r->schedule) kiln_plan_describe(&plan, r->schedule);
+}
+
 kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
                               kiln_text *schedule, kiln_text *source) {
-    (void)spec, (void)schedule, (void)source;
-    *facts = (kiln_program_facts){0};
-    return kiln_fail("this build has no scheduler");
+    rehearsal r = {.program.spec = *spec, .schedule = schedule};
+    kiln_status status = kiln_step_guard(&r.program.graph, rehearse, &r);
+    if (facts) *facts = r.facts;
+    if (source) kiln_text_add(source, "%s", kiln_text_string(&r.source));
+    kiln_text_free(&r.source);
+    kiln_arena_free(&r.program.graph.terms.arena);
+    return kiln_failed() ? KILN_FAILED : status;
 }

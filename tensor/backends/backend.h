@@ -13,6 +13,7 @@ struct kiln_program {
     void *state; /* the backend's own */
     int64_t step;
     const char *warning;
+    int64_t clock; /* when the last timed stage ended */
 };
 
 /* Values are named by term: a slot's variable, or an output's root. */
@@ -33,5 +34,6 @@ extern const kiln_backend kiln_reference_backend, kiln_cpu_backend, kiln_cuda_ba
 /* Whether KILN_DUMP, a list such as "graph,schedule", names this stage. */
 bool kiln_dump_wanted(const char *stage);
 void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *text);
+void kiln_dump_time(kiln_program *program, const char *finished);
 
 #endif

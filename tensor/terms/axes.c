@@ -59,6 +59,21 @@ double kiln_axes_volume(const kiln_terms *terms, kiln_axes set) {
     return volume;
 }
 
+kiln_axes kiln_axes_without(kiln_axes set, int axis) {
+    return kiln_axes_minus(set, kiln_axes_of(axis));
+}
+
+static bool is_longer(const kiln_axis *a, const kiln_axis *b) {
+    return a->nominal != b->nominal ? a->nominal > b->nominal : a->label >= 0 && b->label < 0;
+}
+
+int kiln_axes_longest(const kiln_terms *terms, kiln_axes set) {
+    int longest = set.count ? set.ids[0] : KILN_NO_AXIS;
+    for (int i = 1; i < set.count; i++)
+        if (is_longer(&terms->axes[set.ids[i]], &terms->axes[longest])) longest = set.ids[i];
+    return longest;
+}
+
 int kiln_axis_add(kiln_terms *terms, kiln_axis axis) {
     return KILN_PUSH(&terms->arena, terms->axes, terms->axis_count, axis);
 }

@@ -89,12 +89,14 @@ static kiln_term *partition_rule(kiln_terms *terms, kiln_term *old, kiln_term **
     /* Its operands have changed only by all-reduces, which no rule looks through. */
     kiln_term part = *old;
     for (int i = 0; i < part.arity; i++) part.in[i] = in[i];
-    if (kiln_axes_volume(terms, part.axes) < NARROW_FROM) part.type = KILN_TYPE_F64;
+    kiln_type type = kiln_axes_volume(terms, part.axes) < NARROW_FROM ? KILN_TYPE_F64 : part.type;
+    if (!kiln_term_as_product(terms, &part, NULL)) part.type = type;
+    kiln_term *own = kiln_term_cast(terms, kiln_term_intern(terms, part), type);
     kiln_term *whole = kiln_term_intern(terms, (kiln_term){.op = KILN_OP_ALL_REDUCE,
-                                                           .type = part.type,
+                                                           .type = type,
                                                            .axes = part.axes,
                                                            .arity = 1,
-                                                           .in = {kiln_term_intern(terms, part)},
+                                                           .in = {own},
                                                            .value = part.op == KILN_OP_MAX});
     return kiln_term_cast(terms, whole, old->type);
 }

@@ -46,7 +46,8 @@ static const kiln_node *variable_of(kiln_step_graph *step, const kiln_update *up
 /* Each root is a copy with a tag of its own, and so gets storage of its own. */
 static int add_root(kiln_step_graph *step, kiln_term *x, kiln_axes axes) {
     int root = step->roots.count;
-    if (x->op != KILN_OP_PUT) x = kiln_term_spread(&step->terms, KILN_OP_COPY, x, axes, root + 1);
+    if (x->op != KILN_OP_PUT && x->op != KILN_OP_NEXT)
+        x = kiln_term_spread(&step->terms, KILN_OP_COPY, x, axes, root + 1);
     kiln_term_list_add(&step->terms, &step->roots, x);
     return root;
 }
@@ -111,7 +112,8 @@ static void lower_update(kiln_step_graph *step, kiln_lowering *lowering, const k
         next = lower_put(step, lowering, update, variable, rows);
     } else {
         next = kiln_lower(lowering, node_of(step, update->value), variable->dims);
-        next = kiln_term_cast(terms, next, variable->type);
+        next = kiln_term_spread(terms, KILN_OP_NEXT, kiln_term_cast(terms, next, variable->type),
+                                variable->axes, step->roots.count + 1);
     }
     int root = add_root(step, next, variable->axes);
     slot_for(step, variable)->next = root;

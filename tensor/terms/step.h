@@ -11,7 +11,7 @@ enum { KILN_NO_ROOT = -1 };
 typedef struct kiln_slot {
     kiln_term *variable;
     int initial; /* a copy with all the variable's axes */
-    int next;    /* such a copy, a put, or KILN_NO_ROOT */
+    int next;    /* a next, a put, or KILN_NO_ROOT */
 } kiln_slot;
 
 typedef struct kiln_output {

@@ -38,7 +38,8 @@ kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term) {
     kiln_term *kept = kiln_table_find(&terms->interned, hash, same_term, &term);
     if (kept) return kept;
     bool is_point = term.op == KILN_OP_VARIABLE || term.op == KILN_OP_HOLD;
-    term.is_static = !is_point && term.op != KILN_OP_STEP && term.op != KILN_OP_PUT;
+    term.is_static =
+        !is_point && term.op != KILN_OP_STEP && term.op != KILN_OP_PUT && term.op != KILN_OP_NEXT;
     term.is_active = is_point;
     term.was_batched = false;
     for (int i = 0; i < term.arity; i++) {
@@ -129,6 +130,7 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_MAX: return kiln_term_max(terms, in[0], term->over);
     case KILN_OP_CAST: return kiln_term_cast(terms, in[0], term->type);
     case KILN_OP_HOLD:
+    case KILN_OP_NEXT:
     case KILN_OP_COPY:
         return kiln_term_spread(terms, term->op, in[0], term->axes, (int)term->value);
     case KILN_OP_LOCAL_ROW:

@@ -99,6 +99,10 @@ bool kiln_axes_equal(kiln_axes a, kiln_axes b);
 kiln_axes kiln_axes_of_dims(kiln_terms *terms, kiln_dims dims);
 double kiln_axes_volume(const kiln_terms *terms, kiln_axes set); /* by nominal sizes */
 
+/* The longest of the axes, a plate winning a tie; KILN_NO_AXIS if there are none. */
+int kiln_axes_longest(const kiln_terms *terms, kiln_axes set);
+kiln_axes kiln_axes_without(kiln_axes set, int axis);
+
 /* The label's axis of that size unless it is taken, else the first free unlabelled one. */
 int kiln_axis_choose(kiln_terms *terms, int label, int64_t size, kiln_axes taken);
 int kiln_axis_add(kiln_terms *terms, kiln_axis axis);
@@ -145,6 +149,15 @@ kiln_term *kiln_term_sum(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_t
 /* Also sums apart the addends that are cheaper alone: the normalisers of a log density. */
 kiln_term *kiln_term_sum_apart(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_type type);
 kiln_term *kiln_term_max(kiln_terms *terms, kiln_term *x, kiln_axes over);
+
+/* result[m, n] = sum over k of a[m, k] * b[k, n], repeated along any smaller axes. */
+typedef struct kiln_product {
+    kiln_term *a, *b;
+    int m, n, k;
+} kiln_product;
+
+/* Whether the term is a matrix product large enough for a library; `product` may be NULL. */
+bool kiln_term_as_product(const kiln_terms *terms, const kiln_term *term, kiln_product *product);
 
 /* ---- indexing.c ---- */
 

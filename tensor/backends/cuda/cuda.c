@@ -1,0 +1,341 @@
+/* The cuda backend: its modules, memory and transfers. Each call makes the GPU's primary context
+ * current for its own duration, so the calling thread's choice of device is left alone. */
+#include "tensor/backends/cuda/gpu.h"
+#include "tensor/toolchain/cuda_compiler.h"
+
+#ifdef KILN_WITH_CUDA
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WORKSPACE_BYTES = 8 << 20 };
+
+static bool enter(kiln_gpu *gpu) {
+    if (gpu->broken)
+        kiln_fail("the fit cannot go on after its workers lost contact; start it again");
+    return !gpu->broken && KILN_DID(gpu->cu->CtxPushCurrent(gpu->context), "selecting the GPU");
+}
+
+static kiln_status leave(kiln_gpu *gpu, bool ok) {
+    CUcontext popped;
+    gpu->cu->CtxPopCurrent(&popped);
+    return ok ? KILN_OK : KILN_FAILED;
+}
+
+static int attribute(const kiln_gpu *gpu, CUdevice_attribute which) {
+    int value = 0;
+    kiln_cuda_check(gpu->cu->DeviceGetAttribute(&value, which, gpu->device),
+                    "asking about the GPU");
+    return value;
+}
+
+/* A grid of more blocks than are resident would end in a wave that leaves the GPU part idle. */
+static bool fit_grid(kiln_gpu *gpu, kiln_pass *pass, CUfunction function) {
+    int resident = 0;
+    if (!KILN_DID(
+            gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, KILN_BLOCK, 0),
+            "sizing a grid"))
+        return false;
+    int most = resident * gpu->compiled.plan.target.multiprocessors / pass->tiles;
+    if (pass->blocks > most) pass->blocks = most > 1 ? most : 1;
+    return true;
+}
+
+static void dump_kernels(const kiln_gpu *gpu) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    kiln_text text = {0};
+    for (int l = gpu->first_of_step; kiln_dump_wanted("kernels") && l < plan->launch_count; l++) {
+        if (!gpu->functions[l]) continue;
+        int registers = 0, local = 0;
+        gpu->cu->FuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, gpu->functions[l]);
+        gpu->cu->FuncGetAttribute(&local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, gpu->functions[l]);
+        kiln_text_add(&text, "%4d  kernel_%d: %d blocks, %d registers, %d bytes of local memory\n",
+                      l + 1 - gpu->first_of_step, l,
+                      plan->launches[l].one_block ? 1
+                                                  : plan->launches[l].passes[0]->blocks *
+                                                        plan->launches[l].passes[0]->tiles,
+                      registers, local);
+    }
+    kiln_dump(gpu->program, "kernels", &text);
+    kiln_text_free(&text);
+}
+
+static bool load_kernels(kiln_gpu *gpu) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    int architecture = 10 * attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    gpu->functions = calloc((size_t)plan->launch_count, sizeof(CUfunction));
+    if (!gpu->functions) return kiln_fail_memory(), false;
+    kiln_blob cubin = {0};
+    bool ok = kiln_cuda_compile(kiln_text_string(&gpu->compiled.source), architecture, &cubin) ==
+                  KILN_OK &&
+              KILN_DID(gpu->cu->ModuleLoadData(&gpu->module, cubin.bytes), "loading the kernels");
+    kiln_blob_free(&cubin);
+    for (int l = 0; ok && l < plan->launch_count; l++) {
+        const kiln_launch *launch = &plan->launches[l];
+        gpu->first_of_step += launch->once;
+        if (!kiln_launch_is_generated(launch)) continue;
+        char name[32];
+        snprintf(name, sizeof name, "kernel_%d", l);
+        ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l], gpu->module, name),
+                      "loading a kernel");
+        if (ok && !launch->one_block && launch->passes[0]->kind == KILN_PASS_LOOP)
+            ok = fit_grid(gpu, launch->passes[0], gpu->functions[l]);
+    }
+    if (ok) dump_kernels(gpu);
+    return ok;
+}
+
+static bool create_handle(kiln_gpu *gpu, int s) {
+    const kiln_cublas_api *blas = gpu->blas;
+    const char *what = "starting cuBLAS";
+    void *workspace = (void *)(uintptr_t)(gpu->workspace + (size_t)s * WORKSPACE_BYTES);
+    cublasMath_t mode = gpu->program->spec.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+    return kiln_cublas_check(blas->Create(&gpu->handles[s]), what) == KILN_OK &&
+           kiln_cublas_check(blas->SetStream(gpu->handles[s], gpu->streams[s]), what) == KILN_OK &&
+           kiln_cublas_check(blas->SetWorkspace(gpu->handles[s], workspace, WORKSPACE_BYTES),
+                             what) == KILN_OK &&
+           kiln_cublas_check(blas->SetMathMode(gpu->handles[s], mode), what) == KILN_OK;
+}
+
+static bool create_streams(kiln_gpu *gpu) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    bool ok = true, multiplies = false;
+    for (int p = 0; p < plan->pass_count; p++)
+        multiplies |= plan->passes[p]->kind == KILN_PASS_PRODUCT;
+    for (int s = 0; ok && s < (multiplies ? KILN_STREAMS : 1); s++)
+        ok = KILN_DID(gpu->cu->StreamCreate(&gpu->streams[s], CU_STREAM_NON_BLOCKING),
+                      "creating a stream");
+    if (!ok || !multiplies) return ok;
+    gpu->blas = kiln_cublas();
+    gpu->events = calloc((size_t)plan->launch_count + 1, sizeof(CUevent));
+    if (!gpu->events) kiln_fail_memory();
+    ok = gpu->blas && gpu->events &&
+         KILN_DID(gpu->cu->MemAlloc(&gpu->workspace, (size_t)KILN_STREAMS * WORKSPACE_BYTES),
+                  "allocating for cuBLAS");
+    for (int s = 0; ok && s < KILN_STREAMS; s++) ok = create_handle(gpu, s);
+    for (int l = 0; ok && l <= plan->launch_count; l++)
+        ok = KILN_DID(gpu->cu->EventCreate(&gpu->events[l], CU_EVENT_DISABLE_TIMING),
+                      "creating an event");
+    return ok;
+}
+
+static bool allocate(kiln_gpu *gpu) {
+    const int64_t *bytes = gpu->compiled.plan.region_bytes;
+    size_t available = 0, total = 0;
+    for (int region = KILN_KEPT; region <= KILN_BINDING; region++) {
+        CUdeviceptr start = 0;
+        CUresult result = gpu->cu->MemAlloc(&start, (size_t)bytes[region]);
+        gpu->compiled.regions[region] = (uintptr_t)start;
+        if (result == CUDA_ERROR_OUT_OF_MEMORY &&
+            gpu->cu->MemGetInfo(&available, &total) == CUDA_SUCCESS)
+            kiln_fail("GPU %d has %zu MB free, and this worker needs %zu MB; use more GPUs, "
+                      "float32 or fewer rows",
+                      gpu->program->spec.device.ordinal,
+                      (available + (size_t)(region ? bytes[KILN_KEPT] : 0)) >> 20,
+                      ((size_t)(bytes[KILN_KEPT] + bytes[KILN_BINDING]) >> 20) + 1);
+        if (!KILN_DID(result, "allocating") ||
+            !KILN_DID(gpu->cu->MemsetD8Async(start, 0, (size_t)bytes[region], gpu->streams[0]),
+                      "clearing memory"))
+            return false;
+    }
+    return KILN_DID(gpu->cu->MemAllocHost((void **)&gpu->control,
+                                          kiln_buffer_bytes(gpu->compiled.plan.control)),
+                    "allocating pinned memory");
+}
+
+static CUdeviceptr address(const kiln_gpu *gpu, const kiln_buffer *buffer) {
+    return kiln_compiled_address(&gpu->compiled, buffer, gpu->program->step);
+}
+
+/* A copy from pageable memory has read its source by the time that the call returns. */
+static bool upload(kiln_gpu *gpu, const kiln_buffer *buffer, const void *from) {
+    return KILN_DID(gpu->cu->MemcpyHtoDAsync(address(gpu, buffer), from, kiln_buffer_bytes(buffer),
+                                             gpu->streams[0]),
+                    "copying to the GPU");
+}
+
+static void *staging_for(const kiln_buffer *buffer) {
+    void *staging = calloc(kiln_buffer_bytes(buffer) + 1, 1);
+    if (!staging) kiln_fail_memory();
+    return staging;
+}
+
+static bool upload_contents(kiln_gpu *gpu, const kiln_buffer *buffer) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    if (!kiln_buffer_has_contents(buffer) || !buffer->layout.count) return true;
+    const void *ready = buffer->table
+                            ? NULL
+                            : kiln_packed_already(plan->terms, buffer->term->dims,
+                                                  buffer->term->node->source, &buffer->layout);
+    if (ready) return upload(gpu, buffer, ready);
+    void *staging = staging_for(buffer);
+    if (staging) kiln_buffer_fill(plan, buffer, staging);
+    bool ok = staging && upload(gpu, buffer, staging);
+    free(staging);
+    return ok;
+}
+
+static void free_region(kiln_gpu *gpu, kiln_region region) {
+    if (gpu->compiled.regions[region]) gpu->cu->MemFree(gpu->compiled.regions[region]);
+    gpu->compiled.regions[region] = 0;
+}
+
+static bool start(kiln_gpu *gpu) {
+    kiln_program *program = gpu->program;
+    const kiln_plan *plan = &gpu->compiled.plan;
+    kiln_target target = {.gpu = true,
+                          .multiprocessors =
+                              attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                          .seed_key = kiln_seed_key(program->spec.seed)};
+    kiln_dump_time(program, "start CUDA");
+    if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, target) != KILN_OK)
+        return false;
+    kiln_dump_time(program, "schedule");
+    if (!load_kernels(gpu)) return false;
+    kiln_dump_time(program, "compile");
+    if (!create_streams(gpu) || !allocate(gpu)) return false;
+    kiln_compiled_bind(&gpu->compiled);
+    if (kiln_gpu_capture(gpu) != KILN_OK) return false;
+    kiln_dump_time(program, "allocate and capture");
+    for (int i = 0; i < plan->buffer_count; i++)
+        if (!upload_contents(gpu, plan->buffers[i])) return false;
+    if (kiln_gpu_run_once(gpu) != KILN_OK) return false;
+    /* Freeing waits for the whole device, which a peer on another thread may hold in a collective;
+     * with peers, little memory is not worth that. */
+    if (program->spec.shard.workers < 2 || plan->region_bytes[KILN_BINDING] > 1 << 20)
+        free_region(gpu, KILN_BINDING);
+    return true;
+}
+
+static kiln_status create(kiln_program *program) {
+    kiln_gpu *gpu = program->state = calloc(1, sizeof *gpu);
+    if (!gpu) return kiln_fail_memory();
+    gpu->program = program;
+    gpu->cu = kiln_cuda();
+    if (!gpu->cu ||
+        !KILN_DID(gpu->cu->DeviceGet(&gpu->device, program->spec.device.ordinal),
+                  "finding the GPU") ||
+        !KILN_DID(gpu->cu->DevicePrimaryCtxRetain(&gpu->context, gpu->device),
+                  "starting the GPU") ||
+        !enter(gpu))
+        return KILN_FAILED;
+    return leave(gpu, start(gpu));
+}
+
+static void release(kiln_gpu *gpu) {
+    const kiln_cuda_api *cu = gpu->cu;
+    if (gpu->many_steps) cu->GraphExecDestroy(gpu->many_steps);
+    for (int i = 0; i < 2 * gpu->stretch_count; i++)
+        if (gpu->stretches[i / 2].graphs[i % 2])
+            cu->GraphExecDestroy(gpu->stretches[i / 2].graphs[i % 2]);
+    for (int l = 0; gpu->events && l <= gpu->compiled.plan.launch_count; l++)
+        if (gpu->events[l]) cu->EventDestroy(gpu->events[l]);
+    for (int s = 0; s < KILN_STREAMS; s++) {
+        if (gpu->handles[s]) gpu->blas->Destroy(gpu->handles[s]);
+        if (gpu->streams[s]) cu->StreamDestroy(gpu->streams[s]);
+    }
+    free_region(gpu, KILN_KEPT);
+    free_region(gpu, KILN_BINDING);
+    if (gpu->workspace) cu->MemFree(gpu->workspace);
+    if (gpu->control) cu->MemFreeHost(gpu->control);
+    if (gpu->module) cu->ModuleUnload(gpu->module);
+}
+
+/* The primary context stays retained: starting it again would cost the next fit half a second. */
+static void destroy(kiln_program *program) {
+    kiln_gpu *gpu = program->state;
+    if (!gpu) return;
+    if (gpu->context && gpu->cu->CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
+        release(gpu);
+        leave(gpu, true);
+    }
+    kiln_text_free(&gpu->compiled.source);
+    free(gpu->functions);
+    free(gpu->events);
+    free(gpu->stretches);
+    free(gpu);
+}
+
+static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
+    kiln_gpu *gpu = program->state;
+    const kiln_buffer *control = gpu->compiled.plan.control;
+    if (!enter(gpu)) return KILN_FAILED;
+    bool ok = true;
+    for (int64_t end = program->step + steps, goal = program->step;
+         ok && program->step == goal && goal < end;) {
+        goal = end - goal < KILN_HISTORY ? end : goal + KILN_HISTORY;
+        ok = kiln_gpu_queue(gpu, goal - program->step) == KILN_OK &&
+             KILN_DID(gpu->cu->MemcpyDtoHAsync(gpu->control, address(gpu, control),
+                                               kiln_buffer_bytes(control), gpu->streams[0]),
+                      "reading the losses") &&
+             kiln_gpu_wait(gpu) == KILN_OK;
+        for (; ok && program->step < gpu->control[0]; program->step++)
+            if (losses)
+                memcpy(losses++, &gpu->control[1 + program->step % KILN_HISTORY], sizeof *losses);
+    }
+    return leave(gpu, ok);
+}
+
+static kiln_status set_step(kiln_program *program, int64_t step) {
+    kiln_gpu *gpu = program->state;
+    const kiln_plan *plan = &gpu->compiled.plan;
+    if (!enter(gpu)) return KILN_FAILED;
+    bool ok = KILN_DID(
+        gpu->cu->MemcpyHtoDAsync(address(gpu, plan->control), &step, sizeof step, gpu->streams[0]),
+        "setting the step");
+    for (int i = 0; ok && i < plan->buffer_count && (step ^ program->step) & 1; i++)
+        if (plan->buffers[i]->half)
+            ok = KILN_DID(gpu->cu->MemcpyDtoDAsync(
+                              kiln_compiled_address(&gpu->compiled, plan->buffers[i], step),
+                              address(gpu, plan->buffers[i]), kiln_buffer_bytes(plan->buffers[i]),
+                              gpu->streams[0]),
+                          "setting the step");
+    if (ok) program->step = step;
+    return leave(gpu, ok);
+}
+
+static kiln_status write_variable(kiln_program *program, const kiln_term *variable,
+                                  const double *values) {
+    kiln_gpu *gpu = program->state;
+    const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[variable->id];
+    if (!enter(gpu)) return KILN_FAILED;
+    void *staging = staging_for(buffer);
+    if (staging)
+        kiln_pack(&program->graph.terms, variable->dims, (kiln_source){values, KILN_F64, NULL},
+                  &buffer->layout, staging);
+    bool ok = staging && upload(gpu, buffer, staging);
+    free(staging);
+    return leave(gpu, ok);
+}
+
+static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_dims dims,
+                             double *values) {
+    kiln_gpu *gpu = program->state;
+    const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[term->id];
+    if (!enter(gpu)) return KILN_FAILED;
+    void *staging = staging_for(buffer);
+    bool ok = staging &&
+              KILN_DID(gpu->cu->MemcpyDtoHAsync(staging, address(gpu, buffer),
+                                                kiln_buffer_bytes(buffer), gpu->streams[0]),
+                       "copying from the GPU") &&
+              KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "copying from the GPU");
+    if (ok) kiln_unpack(&program->graph.terms, dims, &buffer->layout, staging, values);
+    free(staging);
+    return leave(gpu, ok);
+}
+
+const kiln_backend kiln_cuda_backend = {create, destroy, run, set_step, write_variable, read_term};
+
+#else
+
+static kiln_status create(kiln_program *program) {
+    (void)program;
+    return kiln_fail("there is no GPU to run on: %s", kiln_cuda_absence());
+}
+
+static void destroy(kiln_program *program) { (void)program; }
+
+const kiln_backend kiln_cuda_backend = {.create = create, .destroy = destroy};
+
+#endif

@@ -1,0 +1,52 @@
+/* The cuda backend's state, shared by its two files. */
+#ifndef KILN_TENSOR_BACKENDS_CUDA_GPU_H
+#define KILN_TENSOR_BACKENDS_CUDA_GPU_H
+
+#include "tensor/backends/compiled.h"
+#include "tensor/toolchain/cublas.h"
+#include "tensor/toolchain/cuda_driver.h"
+
+#ifdef KILN_WITH_CUDA
+
+enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16 };
+
+/* The launches between two all-reduces, or of a whole step. cuBLAS is given a variable's address,
+ * which alternates, so there is a graph for each parity of the step. */
+typedef struct kiln_stretch {
+    int first, last;
+    CUgraphExec graphs[2];
+} kiln_stretch;
+
+typedef struct kiln_gpu {
+    kiln_compiled compiled;
+    kiln_program *program;
+    const kiln_cuda_api *cu;
+    const kiln_cublas_api *blas; /* NULL without products */
+    CUdevice device;
+    CUcontext context;
+    CUmodule module;
+    CUfunction *functions; /* by launch */
+    CUevent *events;       /* likewise */
+    /* The first stream runs everything; the others exist to give captured graphs branches. */
+    CUstream streams[KILN_STREAMS];
+    cublasHandle_t handles[KILN_STREAMS];
+    CUdeviceptr workspace;
+    kiln_stretch *stretches;
+    int stretch_count, first_of_step;
+    CUgraphExec many_steps; /* from an even step; NULL if there are all-reduces */
+    int64_t *control;       /* a pinned copy of the device's */
+    bool broken;            /* after an aborted all-reduce, the state cannot be trusted */
+} kiln_gpu;
+
+#define KILN_DID(call, what) (kiln_cuda_check(call, what) == KILN_OK)
+
+/* ---- launch.c ---- */
+
+kiln_status kiln_gpu_run_once(kiln_gpu *gpu);
+kiln_status kiln_gpu_capture(kiln_gpu *gpu);
+/* Queues the steps, supposing that all commit. */
+kiln_status kiln_gpu_queue(kiln_gpu *gpu, int64_t steps);
+kiln_status kiln_gpu_wait(kiln_gpu *gpu);
+
+#endif
+#endif

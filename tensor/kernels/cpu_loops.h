@@ -1,0 +1,56 @@
+/* What the loops of generated C use, after vector.h. In a macro's argument, `l` is the lane. */
+#ifndef KILN_KERNELS_CPU_LOOPS_H
+#define KILN_KERNELS_CPU_LOOPS_H
+
+typedef i64 ix;
+
+/* Any position that is not within the axis becomes its first. */
+K_INLINE ix k_clamp(ix position, ix size) { return (u64)position < (u64)size ? position : 0; }
+
+#define K_IOTA(type) ((type){K_PARTNERS(K_LANES, 0)})
+
+K_INLINE vbool k_lanes_between(ix low, ix high) {
+    high = high < K_LANES ? high : K_LANES;
+    return (K_IOTA(vbool) >= (i32)low) & (K_IOTA(vbool) < (i32)high);
+}
+
+/* clang-format off */
+#define K_FOR_LANES(low, high) for (int l = (low); l < (high) && l < K_LANES; l++)
+
+#define K_EACH(type, expression) __extension__({ \
+    type each; \
+    for (int l = 0; l < K_LANES; l++) each[l] = (expression); \
+    each; })
+
+/* The expression combines `folded` and `item`. */
+#define K_FOLD(type, vector, expression) __extension__({ \
+    type folded = (vector)[0]; \
+    for (int l = 1; l < K_LANES; l++) { type item = (vector)[l]; folded = (expression); } \
+    folded; })
+
+#define K_SELECT(type, bits, mask, yes, no) __extension__({ \
+    bits chosen = __builtin_convertvector(mask, bits); \
+    (type)((chosen & (bits)(yes)) | (~chosen & (bits)(no))); })
+
+#define K_LOAD(type, pointer) __extension__({ \
+    type loaded; \
+    __builtin_memcpy(&loaded, pointer, sizeof loaded); \
+    loaded; })
+
+#define K_STORE(pointer, vector, low, high) do { \
+    __auto_type whole = (vector); \
+    if (__builtin_expect((low) <= 0 && (high) >= K_LANES, 1)) \
+        __builtin_memcpy(pointer, &whole, sizeof whole); \
+    else \
+        k_store_part(pointer, (__typeof__(whole)[]){whole}, sizeof whole[0], low, high); \
+    } while (0)
+/* clang-format on */
+
+K_RARE void k_store_part(void *to, const void *lanes, ix bytes, ix low, ix high) {
+    if (high > K_LANES) high = K_LANES;
+    if (high > low)
+        __builtin_memcpy((char *)to + low * bytes, (const char *)lanes + low * bytes,
+                         (high - low) * bytes);
+}
+
+#endif

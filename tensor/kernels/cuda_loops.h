@@ -1,0 +1,142 @@
+/* What the loops of generated CUDA use, after scalar.h. Every sum has a fixed order. */
+#ifndef KILN_KERNELS_CUDA_LOOPS_H
+#define KILN_KERNELS_CUDA_LOOPS_H
+
+/* clang-format off */
+#define K_ALL_LANES 0xffffffffu
+
+template <int count> struct k_arguments { i64 at[count]; };
+template <class T> struct alignas(16) k_pack { T at[16 / sizeof(T)]; };
+
+/* Any position that is not within the axis becomes its first. */
+K_INLINE i32 k_clamp(i32 position, i32 size) { return (u32)position < (u32)size ? position : 0; }
+K_INLINE i64 k_clamp(i64 position, i64 size) { return (u64)position < (u64)size ? position : 0; }
+
+/* Loads of memory that this kernel does not write. As plain asm they have no side effects, so the
+ * compiler merges equal ones, which turns four reads of a pack into one, and hoists them. */
+#define K_DEFINE_LOAD(T, suffix, letter) \
+    K_INLINE T k_load(const T *from) { \
+        T x; \
+        asm("ld.global.nc." suffix " %0, [%1];" : "=" letter(x) : "l"(from)); \
+        return x; \
+    }
+#define K_DEFINE_LOAD_4(T, suffix, letter) K_DEFINE_LOAD(T, suffix, letter) \
+    K_INLINE k_pack<T> k_load_pack(const T *from) { \
+        k_pack<T> x; \
+        asm("ld.global.nc.v4." suffix " {%0, %1, %2, %3}, [%4];" \
+            : "=" letter(x.at[0]), "=" letter(x.at[1]), "=" letter(x.at[2]), "=" letter(x.at[3]) \
+            : "l"(from)); \
+        return x; \
+    }
+#define K_DEFINE_LOAD_2(T, suffix, letter) K_DEFINE_LOAD(T, suffix, letter) \
+    K_INLINE k_pack<T> k_load_pack(const T *from) { \
+        k_pack<T> x; \
+        asm("ld.global.nc.v2." suffix " {%0, %1}, [%2];" \
+            : "=" letter(x.at[0]), "=" letter(x.at[1]) : "l"(from)); \
+        return x; \
+    }
+K_DEFINE_LOAD_4(f32, "f32", "f")
+K_DEFINE_LOAD_4(i32, "s32", "r")
+K_DEFINE_LOAD_2(f64, "f64", "d")
+K_DEFINE_LOAD_2(i64, "s64", "l")
+
+template <class T> K_INLINE void k_store_pack(T *to, k_pack<T> x, i64 low, i64 high) {
+    const int count = 16 / sizeof(T);
+    if (low <= 0 && high >= count) {
+        *(k_pack<T> *)to = x;
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        if (i >= low && i < high) to[i] = x.at[i];
+}
+
+template <bool maximum, class T> K_INLINE T k_combine(T a, T b) {
+    return !maximum ? a + b : a > b || a != a ? a : b;
+}
+
+/* The lanes of this thread's aligned group of `size`. */
+template <int size> K_INLINE u32 k_team_mask() {
+    return K_ALL_LANES >> (32 - size) << (threadIdx.x & 31 & -size);
+}
+
+/* Combines the lanes that differ only in the bits from `from` up to `to`; all get the result. */
+template <bool maximum, int from, int to, class T> K_INLINE T k_across(T x, u32 mask) {
+#pragma unroll
+    for (int bit = from; bit < to; bit *= 2) x = k_combine<maximum>(x, __shfl_xor_sync(mask, x, bit));
+    return x;
+}
+
+/* Adds up elements `first` to `first + count` of the rows that a block's warps have staged. */
+template <bool maximum, int width, class T>
+K_INLINE void k_unstage(const f64 *stage, int first, int count, T *to, i64 stride) {
+    for (int e = (threadIdx.x - first) % blockDim.x; e < count; e += blockDim.x) {
+        f64 total = stage[first + e];
+#pragma unroll
+        for (int warp = 1; warp < 8; warp++) total = k_combine<maximum>(total, stage[warp * width + first + e]);
+        to[e * stride] = (T)total;
+    }
+}
+
+template <bool maximum, int lanes, class T> K_INLINE f64 k_total(const T *items, i64 count, i64 stride) {
+    f64 total = maximum ? -K_INF : 0;
+#pragma unroll 8
+    for (i64 i = threadIdx.x % lanes; i < count; i += lanes) total = k_combine<maximum>(total, (f64)items[i * stride]);
+    return k_across<maximum, 1, lanes>(total, k_team_mask<lanes>());
+}
+
+/* The first element for this thread, when earlier work occupies the grid's first `busy` threads. */
+template <int lanes> K_INLINE i64 k_first_element(i64 busy) {
+    u32 threads = gridDim.x * blockDim.x;
+    return (blockIdx.x * blockDim.x + threadIdx.x + threads - (u32)busy % threads) % threads / lanes;
+}
+
+/* Each element has `copies` partial results side by side. */
+template <bool maximum, int lanes, class T>
+K_INLINE void k_finish(const f64 *partials, i64 copies, i64 count, T *to, i64 busy) {
+    for (i64 e = k_first_element<lanes>(busy); e < count; e += gridDim.x * blockDim.x / lanes) {
+        f64 total = k_total<maximum, lanes>(partials + e * copies, copies, 1);
+        if (threadIdx.x % lanes == 0) to[e] = (T)total;
+    }
+}
+
+/* Each chunk has `width` sums, and a group's chunks follow one another. */
+template <int lanes, int width, class P, class I, class T>
+K_INLINE void k_finish_chunks(const P *partials, const I *firsts, i64 count, T *to, i64 busy) {
+    for (i64 e = k_first_element<lanes>(busy); e < count; e += gridDim.x * blockDim.x / lanes) {
+        i64 first = firsts[e / width], last = firsts[e / width + 1];
+        f64 total = k_total<false, lanes>(partials + first * width + e % width, last - first, width);
+        if (threadIdx.x % lanes == 0) to[e] = (T)total;
+    }
+}
+
+/* Adds rows of `width` values into the table rows that their keys name. The keys are cut into
+ * slices, each with its own copy of the table; a warp reads one slice and owns some of its keys. */
+template <int slices, class T>
+K_INLINE void k_scatter_keys(const T *values, const i64 *keys, i64 count, i64 width, f64 *table, i64 rows) {
+    const int lane = threadIdx.x % 32, warp = (blockIdx.y * blockDim.x + threadIdx.x) / 32;
+    const int owner = warp / slices, owners = gridDim.y * blockDim.x / 32 / slices;
+    const i64 each = (count + slices - 1) / slices, start = warp % slices * each;
+    const i64 end = start + each < count ? start + each : count;
+    table += warp % slices;
+    for (i64 i = lane; owner + i / width * owners < rows; i += 32)
+        table[((owner + i / width * owners) * width + i % width) * slices] = 0;
+    __syncwarp();
+    for (i64 first = start; first < end; first += 32) {
+        const i64 own = first + lane < end ? keys[first + lane] : -1;
+        u32 pending = __ballot_sync(K_ALL_LANES, own >= 0 && own < rows && (own & (owners - 1)) == owner);
+        while (pending) {
+            const i64 key = __shfl_sync(K_ALL_LANES, own, __ffs(pending) - 1);
+            const u32 alike = __ballot_sync(K_ALL_LANES, own == key);
+            for (i64 w = lane; w < width; w += 32) {
+                f64 total = 0;
+                for (u32 rest = alike; rest; rest &= rest - 1) total += values[(first + __ffs(rest) - 1) * width + w];
+                table[(key * width + w) * slices] += total;
+            }
+            pending &= ~alike;
+        }
+    }
+}
+/* clang-format on */
+
+#endif
