@@ -140,8 +140,8 @@ static bool resolve_support(const kiln_run *run, kiln_site *site, const kiln_den
         kiln_error_prepend("site '%s': ", site->name);
         return false;
     }
-    /* A fit that has set the value keeps its start unconstrained, and so shorter for a simplex. */
-    if (kiln_given(site->value) && kiln_constraint_event_rank(site->support) > 0) return true;
+    /* The model's .init was checked before any handler gave a value, and is theirs from then on. */
+    if (kiln_given(site->value)) return true;
     /* A starting point covers all rows, not a minibatch. */
     kiln_shape full = kiln_site_shape(site);
     for (int axis = 0; axis < full.rank; axis++)
