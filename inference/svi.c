@@ -37,9 +37,7 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     const kiln_plan *plan = &job->first;
     kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
     kiln_program_facts planned = {0};
-    if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK && schedule)
-        return KILN_FAILED;
-    kiln_error_clear(); /* an interpreted fit runs without a schedule */
+    if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
     const char *guide = "handwritten";
     if (plan->automatic)
         guide = kiln_autoguide_is_full_rank(plan->automatic) ? "full-rank" : "normal";
