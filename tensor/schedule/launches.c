@@ -6,7 +6,7 @@ enum { ONE_BLOCK_PARTIALS = 16384, ON_CHIP_BYTES = 12288 };
 
 typedef struct grouper {
     kiln_plan *plan;
-    kiln_accumulator **pending; /* an entry is NULL once it is finished */
+    kiln_accumulator **pending;
     int pending_count;
 } grouper;
 
@@ -46,34 +46,35 @@ int kiln_finish_lanes(const kiln_plan *plan, const kiln_accumulator *a, bool one
     return lanes;
 }
 
-/* Finishes what `next` reads, or everything if it is NULL, and with that any other small sums. */
+/* Finishes all pending sums if `next` is NULL or reads one, or if they can join its one block. */
 static void finish(grouper *g, const kiln_pass *next) {
     kiln_plan *plan = g->plan;
-    bool needed = !next || next->one_block;
-    for (int i = 0; i < g->pending_count && !needed; i++)
-        needed = g->pending[i] && has(next->reads, g->pending[i]->term);
-    if (!needed) return;
-    kiln_pass *pass = KILN_NEW(&plan->terms->arena, kiln_pass, 1);
-    *pass = (kiln_pass){.kind = KILN_PASS_FINISH, .row = KILN_NO_AXIS, .tiles = 1};
+    bool needed = !next;
     int64_t partials = 0, threads = 0;
     for (int i = 0; i < g->pending_count; i++) {
-        kiln_accumulator *a = g->pending[i];
-        if (!a || (next && !has(next->reads, a->term) &&
-                   a->partials->layout.count > ONE_BLOCK_PARTIALS / 4))
-            continue;
-        KILN_PUSH(&plan->terms->arena, pass->accumulators, pass->accumulator_count, a);
-        kiln_term_list_add(plan->terms, &pass->roots, a->term);
-        kiln_term_list_add(plan->terms, &pass->reads, a->term);
-        pass->once = a->pass->once;
+        const kiln_accumulator *a = g->pending[i];
+        needed = needed || has(next->reads, a->term);
         partials += a->partials->layout.count;
         threads += plan->buffer_of[a->term->id]->layout.count * kiln_finish_lanes(plan, a, false);
-        g->pending[i] = NULL;
     }
+    bool one_block = partials <= ONE_BLOCK_PARTIALS;
+    if (!g->pending_count || !(needed || (one_block && next->one_block))) return;
     int64_t blocks = (threads + KILN_BLOCK - 1) / KILN_BLOCK,
             most = 8 * (int64_t)plan->target.multiprocessors;
-    pass->one_block = partials <= ONE_BLOCK_PARTIALS;
-    pass->blocks = pass->one_block ? 1 : (int)(blocks < most ? blocks : most);
-    if (pass->accumulator_count) add_pass(plan, pass);
+    kiln_pass *pass = KILN_NEW(&plan->terms->arena, kiln_pass, 1);
+    *pass = (kiln_pass){.kind = KILN_PASS_FINISH,
+                        .once = g->pending[0]->pass->once,
+                        .row = KILN_NO_AXIS,
+                        .accumulators = g->pending,
+                        .accumulator_count = g->pending_count,
+                        .tiles = 1,
+                        .one_block = one_block,
+                        .blocks = one_block ? 1 : (int)(blocks < most ? blocks : most)};
+    for (int i = 0; i < g->pending_count; i++)
+        kiln_term_list_add(plan->terms, &pass->roots, g->pending[i]->term);
+    pass->reads = pass->roots; /* so that it follows the passes that left the partial sums */
+    add_pass(plan, pass);
+    *g = (grouper){.plan = plan};
 }
 
 /* Small values that never leave one block are kept in its shared memory. */

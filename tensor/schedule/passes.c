@@ -1,7 +1,8 @@
 /* Cutting a step into passes. A pass loops over one axis, its rows, and computes all that it can
  * for each row; every other axis is a loop within the row. A term is stored only if something
- * needs it under other rows, or needs a sum over all rows first. Shorter axes go first, so the
- * longest waits until all its work can share one pass. */
+ * needs it under other rows, or needs a sum over all rows first. Passes go up from the shortest
+ * axis, doing only what a longer one waits for, and then down again with all that is left; so each
+ * axis's work gathers in as few passes as it can. */
 #include "tensor/schedule/plan.h"
 
 enum {
@@ -16,6 +17,8 @@ typedef struct root {
     kiln_term *term;
     kiln_pass_kind kind;
     int row;
+    int64_t length;                /* of its rows; a library call counts as the longest */
+    bool urgent;                   /* something longer waits for it */
     kiln_term_list before, beside; /* stored terms from earlier passes, and perhaps its own */
 } root;
 
@@ -175,17 +178,16 @@ static bool fill_exchange(former *f, kiln_pass *pass) {
     return first != NULL;
 }
 
-static bool is_shorter(const kiln_terms *terms, int a, int b) {
-    if (a == KILN_NO_AXIS || b == KILN_NO_AXIS) return b != KILN_NO_AXIS;
-    return terms->axes[a].nominal < terms->axes[b].nominal;
+static bool goes_before(const root *a, const root *b) {
+    if (a->urgent != b->urgent) return a->urgent;
+    return a->urgent ? a->length < b->length : a->length > b->length;
 }
 
 static bool fill(former *f, kiln_pass *pass) {
     if (pass->kind == KILN_PASS_EXCHANGE) return fill_exchange(f, pass);
     const root *first = NULL;
     for (int i = 0; i < f->root_count; i++)
-        if (is_ready(f, &f->roots[i], pass) &&
-            (!first || is_shorter(f->terms, f->roots[i].row, first->row)))
+        if (is_ready(f, &f->roots[i], pass) && (!first || goes_before(&f->roots[i], first)))
             first = &f->roots[i];
     if (!first) return false;
     pass->row = first->row;
@@ -240,6 +242,23 @@ static bool add_pass(former *f, bool once, bool puts) {
     return false;
 }
 
+static void find_urgent(former *f) {
+    int64_t *awaited = KILN_NEW(&f->terms->arena, int64_t, f->terms->count); /* by the longest */
+    for (int i = f->root_count; i-- > 0;) {
+        root *r = &f->roots[i];
+        r->length = r->row == KILN_NO_AXIS ? 0 : f->terms->axes[r->row].nominal;
+        if (r->kind != KILN_PASS_LOOP) r->length = INT64_MAX;
+        r->urgent = awaited[r->term->id] > r->length;
+        int64_t longest = r->urgent ? awaited[r->term->id] : r->length;
+        for (int j = 0; j < r->before.count + r->beside.count; j++) {
+            const kiln_term *need =
+                j < r->before.count ? r->before.items[j] : r->beside.items[j - r->before.count];
+            if (need->is_static == r->term->is_static && awaited[need->id] < longest)
+                awaited[need->id] = longest;
+        }
+    }
+}
+
 void kiln_form_passes(kiln_plan *plan) {
     kiln_terms *terms = plan->terms;
     kiln_arena *arena = &terms->arena;
@@ -260,6 +279,7 @@ void kiln_form_passes(kiln_plan *plan) {
         find_needs(&f, &r, term);
         KILN_PUSH(arena, f.roots, f.root_count, r);
     }
+    find_urgent(&f);
     while (add_pass(&f, true, false)) continue;
     while (add_pass(&f, false, false)) continue;
     while (add_pass(&f, false, true)) continue;
