@@ -247,7 +247,7 @@ static void emit_launch(kiln_emitter *e, int number, kiln_text *source) {
                   "k_arguments<%d> given) {\n",
                   KILN_BLOCK, number, launch->argument_count + 1);
     if (stage) kiln_text_add(source, "  __shared__ f64 stage[%d];\n", KILN_WARPS * stage);
-    kiln_text_add(source, "  i64 *control = (i64 *)given.at[0], step = control[0];\n");
+    kiln_text_add(source, "  i64 *control = k_global<i64>(given.at[0]), step = control[0];\n");
     if (launch->repeats)
         kiln_text_add(source, "  for (i64 last = step + given.at[%d]; step < last; step++) {\n",
                       launch->argument_count);

@@ -75,8 +75,9 @@ const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next) 
         address =
             KILN_FORMAT(e, "(step & 1 ? %s : %s)", next ? address : odd, next ? odd : address);
     }
-    declare(e, KILN_FORMAT(e, "  %s *%s%s = (%s *)%s;", type, e->gpu ? "" : "restrict ", name, type,
-                           address));
+    declare(
+        e, KILN_FORMAT(e, e->gpu ? "  %s *%s = k_global<%s>(%s);" : "  %s *restrict %s = (%s *)%s;",
+                       type, name, type, address));
     return name;
 }
 

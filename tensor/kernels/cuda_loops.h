@@ -8,6 +8,9 @@
 template <int count> struct k_arguments { i64 at[count]; };
 template <class T> struct alignas(16) k_pack { T at[16 / sizeof(T)]; };
 
+/* Arguments are integers; this tells the compiler which memory an address is in. */
+template <class T> K_INLINE T *k_global(i64 address) { return (T *)__cvta_global_to_generic(address); }
+
 /* Any position that is not within the axis becomes its first. */
 K_INLINE i32 k_clamp(i32 position, i32 size) { return (u32)position < (u32)size ? position : 0; }
 K_INLINE i64 k_clamp(i64 position, i64 size) { return (u64)position < (u64)size ? position : 0; }
