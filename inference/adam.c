@@ -7,10 +7,6 @@
 
 static const double first_decay = 0.9, second_decay = 0.999, epsilon = 1e-8;
 
-/* The default's rates are in a guide's standard deviations. A declared parameter has no such unit,
- * and gets this share of the rate in its own. */
-static const double declared_share = 0.2;
-
 /* A row of a minibatch is visited seldom, so its memory cannot follow the rate. */
 static const double row_second_decay = 0.99;
 
@@ -128,10 +124,11 @@ void kiln_adam_minimise(kiln_plan *plan, double rate, bool plain) {
         kiln_trained *trained = plan->parameters[i];
         if (!trained->parameter.trained) continue;
         seconds[i] = propose(&optimizer, trained);
-        trained->moved = kiln_sub(trained->parameter.leaf,
-                                  plain ? trained->move : kiln_mul(declared_share, trained->move));
+        trained->moved =
+            kiln_sub(trained->parameter.leaf,
+                     plain ? trained->move : kiln_mul(KILN_DECLARED_SHARE, trained->move));
     }
-    if (!plain && plan->automatic) kiln_autoguide_steer(plan->automatic);
+    if (!plain && plan->automatic) kiln_autoguide_steer(plan->automatic, plan->dial);
 
     plan->check = kiln_total(kiln_scalar(0));
     for (int i = 0; i < plan->parameter_count; i++) {

@@ -273,6 +273,10 @@ bool kiln_autoguide_is_full_rank(const kiln_autoguide *guide) { return guide->di
 /* A change of spread costs twice the divergence of an equal shift, so it gets half the rate. */
 static const double spread_rate = 0.5;
 
+/* The most that a row of `lower` moves in a step, summed over its entries. Their jitter feeds the
+ * noise of their gradients: a regression on 150 columns diverged at 0.6, and not at 0.18. */
+static const double most_shear = 0.1;
+
 /* Returns the scale before the step. The move is one of the scale's logarithm, which is about the
  * variable itself while the scale is small, and its ratio to the scale once that is large. */
 static kiln_tensor steer_scale(kiln_trained *trained) {
@@ -283,25 +287,27 @@ static kiln_tensor steer_scale(kiln_trained *trained) {
 }
 
 /* The Cholesky factor L = diag(scale) (I + lower) becomes L (diag(growth) - shear). */
-static void steer_full_rank(const kiln_autoguide *guide) {
+static void steer_full_rank(const kiln_autoguide *guide, kiln_tensor rate) {
     kiln_tensor scale = steer_scale(guide->scale), lower = guide->lower->parameter.value;
     kiln_tensor shift = kiln_add(guide->loc->move, times_lower(lower, guide->loc->move));
     guide->loc->moved = kiln_sub(guide->loc->parameter.value, kiln_mul(scale, shift));
 
-    /* Adam moves every entry by about the rate; this keeps the whole matrix's norm at that. */
-    double rate = spread_rate / sqrt(guide->dimension);
-    kiln_tensor shear = kiln_mul(rate, strictly_lower(guide->lower->move));
+    /* Adam moves every entry by about the rate, so a share of 1 / sqrt(dimension) keeps the whole
+     * matrix's move at that. */
+    double size = guide->dimension;
+    kiln_tensor share = kiln_minimum(spread_rate / sqrt(size), kiln_div(most_shear / size, rate));
+    kiln_tensor shear = kiln_mul(share, strictly_lower(guide->lower->move));
     kiln_tensor growth = kiln_div(kiln_softplus(guide->scale->moved), scale);
     kiln_tensor product =
         kiln_sub(kiln_mul(lower, growth), kiln_add(shear, kiln_matmul(lower, shear)));
     guide->lower->moved = strictly_lower(kiln_div(product, kiln_unsqueeze(growth, 1)));
 }
 
-void kiln_autoguide_steer(const kiln_autoguide *guide) {
+void kiln_autoguide_steer(const kiln_autoguide *guide, kiln_tensor rate) {
     for (const latent *each = guide->latents; each < guide->latents + guide->count; each++) {
         if (each->joint) continue;
         kiln_tensor scale = steer_scale(each->scale);
         each->loc->moved = kiln_sub(each->loc->parameter.value, kiln_mul(scale, each->loc->move));
     }
-    if (guide->dimension) steer_full_rank(guide);
+    if (guide->dimension) steer_full_rank(guide, rate);
 }

@@ -19,7 +19,7 @@ kiln_tensor kiln_autoguide_log_density(const struct kiln_autoguide *guide);
 bool kiln_autoguide_is_full_rank(const struct kiln_autoguide *guide);
 
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
-void kiln_autoguide_steer(const struct kiln_autoguide *guide);
+void kiln_autoguide_steer(const struct kiln_autoguide *guide, kiln_tensor rate);
 
 /* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run. */
 bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]);

@@ -81,7 +81,9 @@ static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
     bool narrow = fit->facts.precision == 32;
     if (!find_bad_gradient(plan, point, sqrt(narrow ? FLT_MAX : DBL_MAX), why))
         kiln_text_add(why, "the loss or the update is not finite");
-    kiln_text_add(why, ", which overflows float%d; standardise the data, give starting values%s",
+    kiln_text_add(why,
+                  ", which overflows float%d; check that the posterior is proper, standardise the "
+                  "data, give starting values%s",
                   fit->facts.precision, narrow ? ", or use precision 64" : ", or lower the rate");
 }
 

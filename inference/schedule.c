@@ -1,6 +1,7 @@
 /* Finding plateaus in the losses. */
 #include "inference/schedule.h"
 
+#include "inference/adam.h"
 #include "inference/results.h"
 
 #include <gsl/gsl_statistics_double.h>
@@ -10,7 +11,7 @@
 
 /* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.025 at the last rate. */
 enum { DROPS = 4, DROP_FACTOR = 3 };
-enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16 };
+enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
 
 /* A gain of this many nats is a shift of 0.045 deviations. */
 static const double negligible_gain = 1e-3;
@@ -29,13 +30,16 @@ static void begin_stage(kiln_schedule *schedule, int64_t step) {
 kiln_schedule kiln_schedule_make(double constant_rate, double patience) {
     kiln_schedule schedule = {.rate = constant_rate ? constant_rate : KILN_FIRST_RATE,
                               .drops_left = constant_rate ? 0 : DROPS,
-                              .patience = patience};
+                              .patience = patience,
+                              .best = INFINITY};
     begin_stage(&schedule, 0);
     return schedule;
 }
 
-double kiln_schedule_patience(const kiln_plan *plan) {
+double kiln_schedule_patience(const kiln_plan *plan, double constant_rate) {
     double patience = 1;
+    for (int i = 0; !constant_rate && i < plan->parameter_count; i++)
+        if (plan->parameters[i]->role == KILN_DECLARED) patience = 1 / KILN_DECLARED_SHARE;
     for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
         if (each->plate.batch == each->plate.size) continue;
         double epoch = (double)each->plate.size / each->plate.batch;
@@ -55,14 +59,17 @@ static double median(const double *values, int64_t count, double *scratch) {
 
 /* Whether the later of two adjacent windows is no better, within one standard error. Medians
  * ignore the losses' heavy tail, and successive differences ignore their trend. */
-static bool is_plateau(const double *earlier, int64_t count, double *scratch) {
+static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t count,
+                       double *scratch) {
     const double *later = earlier + count;
-    double gain = median(earlier, count, scratch) - median(later, count, scratch);
+    double level = median(later, count, scratch), gain = median(earlier, count, scratch) - level;
     for (int64_t i = 0; i < count; i++) scratch[i] = fabs(later[i] - later[i - 1]);
     /* For normal noise the median difference is 0.954 deviations, and a median's standard error
      * is 1.253 times the mean's. */
-    double deviation = gsl_stats_median(scratch, 1, count) / 0.954;
-    return gain < 1.253 * deviation * sqrt(2.0 / count) + negligible_gain;
+    double error = 1.253 * gsl_stats_median(scratch, 1, count) / 0.954 / sqrt(count);
+    schedule->best = fmin(schedule->best, level + SURE_ERRORS * error);
+    schedule->setback = level - SURE_ERRORS * error - schedule->best;
+    return gain < M_SQRT2 * error + negligible_gain;
 }
 
 kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps) {
@@ -70,7 +77,7 @@ kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, 
         int64_t step = schedule->next_review, count = window(schedule, step);
         double *scratch = kiln_doubles(count);
         if (!scratch) return KILN_FAILED;
-        bool plateau = is_plateau(losses + step - 2 * count, count, scratch);
+        bool plateau = is_plateau(schedule, losses + step - 2 * count, count, scratch);
         free(scratch);
         if (!plateau) {
             schedule->next_review += count;

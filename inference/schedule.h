@@ -12,6 +12,8 @@ typedef struct kiln_schedule {
     int64_t stage_start; /* the step at which the rate last dropped */
     int64_t next_review; /* the next step at which anything can change */
     bool converged;
+    double best;    /* the lowest loss that any window has surely had */
+    double setback; /* how far above that the latest window surely is */
 } kiln_schedule;
 
 /* The default's rate at the start. */
@@ -19,8 +21,9 @@ typedef struct kiln_schedule {
 
 /* A `constant_rate` of 0 asks for the default. */
 kiln_schedule kiln_schedule_make(double constant_rate, double patience);
-/* More than 1 where minibatches make the losses noisy and the visits to a row rare. */
-double kiln_schedule_patience(const kiln_plan *plan);
+/* More than 1 for declared parameters, which move slowly, and for minibatches, which make the
+ * losses noisy and the visits to a row rare. */
+double kiln_schedule_patience(const kiln_plan *plan, double constant_rate);
 
 /* Holds every review that is due once `steps` losses are known. */
 kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps);

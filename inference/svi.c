@@ -4,6 +4,7 @@
 #include "inference/adam.h"
 #include "inference/autoguide.h"
 #include "inference/elbo.h"
+#include "io/number.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,8 +12,9 @@
 #include <time.h>
 
 enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
-enum { MAX_STEPS = 200000, MAX_MINIBATCH_STEPS = 1000000 };
+enum { MAX_STEPS = 200000, MAX_PATIENT_STEPS = 1000000 };
 static const double report_seconds = 0.2;
+static const double notable_setback = 5; /* nats */
 
 /* ---- Creating ---- */
 
@@ -68,7 +70,8 @@ static kiln_status start(kiln_svi *fit, const kiln_svi_options *options) {
         (kiln_job){.options = &fit->options, .build = kiln_svi_build, .warnings = &fit->warnings};
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
     fit->options.device = NULL; /* the caller's string need not last */
-    fit->schedule = kiln_schedule_make(fit->options.rate, kiln_schedule_patience(&fit->job.first));
+    double rate = fit->options.rate;
+    fit->schedule = kiln_schedule_make(rate, kiln_schedule_patience(&fit->job.first, rate));
     fit->chunk = 1;
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
 }
@@ -214,12 +217,22 @@ kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
     return advance(fit, fit->steps + smaller(steps, INT64_MAX - fit->steps), false);
 }
 
+/* A fit that diverges also ends on a plateau. */
+static kiln_status warn_of_setback(kiln_svi *fit) {
+    if (fit->schedule.setback < notable_setback) return KILN_OK;
+    return kiln_warn(&fit->warnings,
+                     "the loss settled %s above its earlier best, so the fit may have diverged; "
+                     "try a lower rate, more particles or another seed",
+                     kiln_number_rounded(fit->schedule.setback, 3).chars);
+}
+
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     int64_t max_steps = fit->options.max_steps;
-    if (!max_steps) max_steps = fit->schedule.patience > 1 ? MAX_MINIBATCH_STEPS : MAX_STEPS;
+    if (!max_steps) max_steps = fit->schedule.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS;
     kiln_status status = advance(fit, max_steps, true);
-    if (status != KILN_OK || fit->schedule.converged) return status;
+    if (status != KILN_OK) return status;
+    if (fit->schedule.converged) return warn_of_setback(fit);
     if (kiln_warn(&fit->warnings,
                   "the fit has not converged after %" PRId64 " steps; take more, standardise the "
                   "data, or check that the posterior is proper",

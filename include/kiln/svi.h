@@ -36,7 +36,7 @@ typedef struct kiln_svi_options {
     /* Called a few times a second on the thread that runs the fit. Returning false cancels. */
     bool (*progress)(const kiln_progress *progress, void *progress_context);
     void *progress_context;
-    int64_t max_steps; /* of kiln_svi_converge; default 200,000, or a million with minibatches */
+    int64_t max_steps; /* of kiln_svi_converge; default 200,000, or a million for slower fits */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

@@ -99,6 +99,20 @@ static void the_rate_drops_only_on_plateaus(void **state) {
     assert_close(schedule.rate, KILN_FIRST_RATE / 81, 0, 1e-12);
 }
 
+static void worsening_model(void *context) {
+    (void)context;
+    kiln_sample("m", kiln_normal(0, 1));
+    kiln_factor("drift", kiln_mul(-0.1, kiln_minimum(kiln_step(), 1000)));
+}
+
+static void settling_above_the_best_loss_gets_a_warning(void **state) {
+    (void)state;
+    kiln_svi *fit = MUST(create(.model = worsening_model));
+    assert_ok(kiln_svi_converge(fit));
+    assert_non_null(strstr(MUST(kiln_svi_warning(fit, 0)), "may have diverged"));
+    kiln_svi_destroy(fit);
+}
+
 static bool go_on(const kiln_progress *progress, void *latest) {
     assert_true(progress->step > ((kiln_progress *)latest)->step && isfinite(progress->loss));
     *(kiln_progress *)latest = *progress;
@@ -119,6 +133,7 @@ static void calls_and_reports_do_not_change_the_fit(void **state) {
     assert_ok(kiln_svi_converge(broken));
     assert_int_equal(latest.step, kiln_svi_steps(straight));
     assert_same_losses(broken, straight, 0);
+    assert_null(kiln_svi_warning(straight, 0));
     kiln_svi_destroy(broken);
     kiln_svi_destroy(straight);
     kiln_data_destroy(data);
@@ -359,6 +374,7 @@ int main(void) {
         KILN_TEST_ON_EACH_DEVICE(a_rate_gives_plain_adam_on_the_visited_rows),
         KILN_TEST_ON_EACH_DEVICE(particles_average_independent_draws),
         cmocka_unit_test(the_rate_drops_only_on_plateaus),
+        cmocka_unit_test(settling_above_the_best_loss_gets_a_warning),
         cmocka_unit_test(calls_and_reports_do_not_change_the_fit),
         cmocka_unit_test(a_cancelled_or_unconverged_fit_can_go_on),
         KILN_TEST_ON_EACH_DEVICE(fits_run_side_by_side),

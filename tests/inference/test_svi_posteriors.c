@@ -121,6 +121,44 @@ static void finds_a_correlated_regression(void **state) {
     kiln_data_destroy(data);
 }
 
+/* ---- Many coefficients and an unknown noise ---- */
+
+enum { WIDE_ROWS = 400, WIDE_COLUMNS = 150 };
+
+static void wide_regression(void *context) {
+    (void)context;
+    kiln_tensor beta = kiln_sample("beta", kiln_iid(kiln_flat(kiln_real()), WIDE_COLUMNS));
+    kiln_tensor sigma = kiln_sample("sigma", kiln_flat(kiln_positive()));
+    KILN_PLATE("rows", WIDE_ROWS) {
+        kiln_observe("y", kiln_normal(kiln_matmul(kiln_input("x"), beta), sigma), kiln_input("y"));
+    }
+}
+
+static void a_wide_full_rank_guide_is_stable(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    static double x[WIDE_ROWS][WIDE_COLUMNS], y[WIDE_ROWS];
+    gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
+    for (int i = 0; i < WIDE_ROWS; i++) {
+        double common = gsl_ran_gaussian(random, 1);
+        y[i] = gsl_ran_gaussian(random, 1);
+        for (int j = 0; j < WIDE_COLUMNS; j++) {
+            x[i][j] = common + gsl_ran_gaussian(random, 1);
+            y[i] += (j % 5 - 2) * x[i][j];
+        }
+    }
+    gsl_rng_free(random);
+    kiln_data *data = with_column(NULL, "y", y, WIDE_ROWS);
+    assert_ok(kiln_data_add(data, "x", KILN_F64, x, WIDE_ROWS, WIDE_COLUMNS));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = wide_regression, .data = data, .device = device));
+    assert_ok(kiln_svi_run(fit, 2000));
+    kiln_values *found = MUST(kiln_svi_parameters(fit));
+    double log_sigma = elements_of(found, "auto.loc")[WIDE_COLUMNS];
+    assert_close(log_sigma, 0, errors / sqrt(2 * (WIDE_ROWS - WIDE_COLUMNS)), 0);
+    kiln_values_destroy(found);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
+}
+
 /* ---- A start at which the gradient is astronomical ---- */
 
 static void steep_model(void *context) {
@@ -270,12 +308,14 @@ static void subsampled_gradients_are_unbiased(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {KILN_TEST_ON_EACH_DEVICE(finds_a_normal_mean),
-                                       KILN_TEST_ON_EACH_DEVICE(finds_a_correlated_regression),
-                                       KILN_TEST_ON_EACH_DEVICE(recovers_from_a_steep_start),
-                                       KILN_TEST_ON_EACH_DEVICE(finds_a_latent_for_each_row),
-                                       KILN_TEST_ON_EACH_DEVICE(finds_latents_in_nested_plates),
-                                       KILN_TEST_ON_EACH_DEVICE(follows_a_latent_bound),
-                                       KILN_TEST_ON_EACH_DEVICE(subsampled_gradients_are_unbiased)};
+    const struct CMUnitTest tests[] = {
+        KILN_TEST_ON_EACH_DEVICE(finds_a_normal_mean),
+        KILN_TEST_ON_EACH_DEVICE(finds_a_correlated_regression),
+        KILN_TEST_ON_COMPILED_DEVICES(a_wide_full_rank_guide_is_stable),
+        KILN_TEST_ON_EACH_DEVICE(recovers_from_a_steep_start),
+        KILN_TEST_ON_EACH_DEVICE(finds_a_latent_for_each_row),
+        KILN_TEST_ON_EACH_DEVICE(finds_latents_in_nested_plates),
+        KILN_TEST_ON_EACH_DEVICE(follows_a_latent_bound),
+        KILN_TEST_ON_EACH_DEVICE(subsampled_gradients_are_unbiased)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
