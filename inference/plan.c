@@ -10,7 +10,8 @@ kiln_status kiln_plan_begin(kiln_plan *plan, const kiln_svi_options *options, bo
     plan->tracer = kiln_tracer_create((kiln_tracer_spec){.data = options->data,
                                                          .context = options->context,
                                                          .subsample = subsample,
-                                                         .predict = predict});
+                                                         .predict = predict,
+                                                         .training = subsample});
     return plan->tracer ? KILN_OK : KILN_FAILED;
 }
 

@@ -5,6 +5,7 @@
 #include "inference/autoguide.h"
 #include "inference/elbo.h"
 #include "io/number.h"
+#include "ppl/state.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,6 +19,17 @@ static const double notable_setback = 5; /* nats */
 
 /* ---- Creating ---- */
 
+/* State commits with the parameters, and takes the mean of what the particles ask for. */
+static void update_state(kiln_plan *plan, int particles) {
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
+        kiln_tensor value = kiln_state_after(plan->model, each);
+        if (!kiln_given(value)) continue;
+        if (particles > 1) value = kiln_mean(kiln_particles(value, particles), 0);
+        kiln_plan_add_update(plan, each, each->variable, value);
+        plan->check = kiln_add(plan->check, kiln_total(kiln_poison(value)));
+    }
+}
+
 kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
     const kiln_svi_options *options = job->options;
     bool plain = options->rate > 0;
@@ -30,6 +42,7 @@ kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
         kiln_fail("there is nothing to fit: %s",
                   options->guide ? "neither the guide nor the model has a kiln_param"
                                  : "the model has no latent site and no kiln_param");
+    update_state(plan, options->particles);
     return kiln_status_now();
 }
 

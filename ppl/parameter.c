@@ -80,7 +80,7 @@ static void check_initial(kiln_constraint constraint, kiln_tensor initial) {
 }
 
 static bool same_declaration(const kiln_parameter *a, const kiln_parameter *b, kiln_shape shape) {
-    return kiln_shape_equal(kiln_shape_of(a->constrained), shape) &&
+    return kiln_shape_equal(kiln_shape_of(a->constrained), shape) && a->is_state == b->is_state &&
            a->constraint.type == b->constraint.type &&
            kiln_same(a->constraint.low, b->constraint.low) &&
            kiln_same(a->constraint.high, b->constraint.high) &&
@@ -116,7 +116,7 @@ static kiln_tensor send(kiln_run *run, kiln_site *site, kiln_parameter *paramete
     site->constraint = site->support = parameter->constraint;
     site->value = parameter->value;
     kiln_tensor value = kiln_run_send(run, site);
-    parameter->trained |= !site->hidden;
+    parameter->trained |= !site->hidden && !parameter->is_state;
     return value;
 }
 
@@ -126,7 +126,11 @@ kiln_tensor kiln_param_with(const char *name, kiln_tensor initial,
     kiln_param_options given;
     if (!run || !KILN_READ_KEYWORDS("kiln_param", given, options)) return (kiln_tensor){0};
     kiln_site *site = kiln_run_site(run, KILN_SITE_PARAM, name);
-    if (!site) return (kiln_tensor){0};
+    return site ? kiln_parameter_send(run, site, initial, given, false) : (kiln_tensor){0};
+}
+
+kiln_tensor kiln_parameter_send(kiln_run *run, kiln_site *site, kiln_tensor initial,
+                                kiln_param_options given, bool is_state) {
     kiln_shape shape = kiln_shape_of(initial);
     if (given.event_rank < 0 || given.event_rank > shape.rank)
         kiln_fail(".event_rank is %d, but the initial value has shape %s", given.event_rank,
@@ -136,10 +140,11 @@ kiln_tensor kiln_param_with(const char *name, kiln_tensor initial,
                              .constraint = given.constraint,
                              .event_rank = given.event_rank > least_event_rank ? given.event_rank
                                                                                : least_event_rank,
-                             .batch_plate = KILN_NO_PLATE};
+                             .batch_plate = KILN_NO_PLATE,
+                             .is_state = is_state};
     if (!kiln_failed() && !place_axes(run, site, shape, &wanted)) return (kiln_tensor){0};
     kiln_parameter *parameter = kiln_failed() ? NULL : declare(run->tracer, wanted, initial);
     if (parameter) return send(run, site, parameter);
-    kiln_error_prepend("site '%s': ", name);
+    kiln_error_prepend("site '%s': ", site->name);
     return (kiln_tensor){0};
 }

@@ -137,6 +137,7 @@ kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site) {
 }
 
 static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {
+    run->trace->replayed = spec.replay;
     kiln_run_push(run,
                   (kiln_frame){.handler = {.after = kiln_trace_record, .context = run->trace}});
     if (spec.handler) kiln_handler_enter(spec.handler, sizeof *spec.handler);

@@ -46,6 +46,9 @@ int kiln_run_plates(const kiln_run *run, const kiln_declared_plate *plates[KILN_
 kiln_site *kiln_run_site(kiln_run *run, kiln_site_kind kind, const char *name);
 /* Passes a site through the handlers, and returns its value. */
 kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site);
+/* The same for a parameter's site, after declaring the parameter. */
+kiln_tensor kiln_parameter_send(kiln_run *run, kiln_site *site, kiln_tensor initial,
+                                kiln_param_options given, bool is_state);
 
 /* Copies the caller's keyword struct, which may be NULL, or older or newer than ours. */
 bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const void *theirs,

@@ -14,6 +14,8 @@ struct kiln_trace {
     kiln_site **sequence; /* as they ran: a site depends only on earlier ones */
     bool owns_graph;      /* made by kiln_trace_create */
     uint64_t seed;
+    const kiln_trace *replayed;              /* of a whole run: its guide's trace, or NULL */
+    const struct kiln_state_change *changes; /* likewise; see ppl/state.h */
 };
 
 /* The sum of the sites' totals, in order of name: a KILN_WIDE scalar. */

@@ -31,6 +31,7 @@ typedef struct kiln_parameter {
     int batch_axis;                        /* counted from 0 */
     const kiln_plate *axes[KILN_MAX_RANK]; /* each axis's plate, or NULL */
     bool trained;                          /* false if KILN_BLOCK hid its every use */
+    bool is_state;                         /* never trained; see ppl/state.h */
 } kiln_parameter;
 
 typedef struct kiln_frozen_value {
@@ -69,6 +70,7 @@ typedef struct kiln_tracer_spec {
     void *context;
     bool subsample; /* honour the plates' .batch; one graph cannot hold both kinds of run */
     bool predict;   /* kiln_observe draws its value, and a column only it reads may be absent */
+    bool training;  /* the trace is for a fit's step: layers drop out and use batch statistics */
 } kiln_tracer_spec;
 
 typedef struct kiln_tracer {
