@@ -79,6 +79,9 @@ KILN_API kiln_tensor kiln_matmul(kiln_tensor a, kiln_tensor b);
 /* Replaces `axis` by the axes of `index`, whose values must be integers within that axis. */
 KILN_API kiln_tensor kiln_take(kiln_tensor t, kiln_tensor index, int axis);
 KILN_API kiln_tensor kiln_at(kiln_tensor t, kiln_tensor index); /* kiln_take on the first axis */
+/* A new tensor: t with `value`, broadcast, at those indices of its first axis, or where a mask (a
+ * truth, such as kiln_ne(column, 0)) over its first axes holds. Of equal indices the last wins. */
+KILN_API kiln_tensor kiln_put(kiln_tensor t, kiln_tensor index_or_mask, kiln_tensor value);
 KILN_API kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis);
 KILN_API kiln_tensor kiln_concatenate(kiln_tensor a, kiln_tensor b, int axis);
 KILN_API kiln_tensor kiln_unsqueeze(kiln_tensor t, int axis);
@@ -181,6 +184,7 @@ template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_li
 #define kiln_unsqueeze(t, axis) kiln_unsqueeze(KILN_LIFT(t), axis)
 #define kiln_take(t, index, axis) kiln_take(KILN_LIFT(t), KILN_LIFT(index), axis)
 #define kiln_at(t, index) kiln_at(KILN_LIFT(t), KILN_LIFT(index))
+#define kiln_put(t, at, value) kiln_put(KILN_LIFT(t), KILN_LIFT(at), KILN_LIFT(value))
 #define kiln_concatenate(a, b, axis) kiln_concatenate(KILN_LIFT(a), KILN_LIFT(b), axis)
 
 #endif
