@@ -19,7 +19,14 @@ KILN_API void kiln_leave(const int *block);
 #define KILN_SET5_(o, first, a, ...) (void)(o a); KILN_SET4_(o, 0, __VA_ARGS__)
 #define KILN_SET6_(o, first, a, ...) (void)(o a); KILN_SET5_(o, 0, __VA_ARGS__)
 #define KILN_SET7_(o, first, a, ...) (void)(o a); KILN_SET6_(o, 0, __VA_ARGS__)
-#define KILN_SET_(o, ...) KILN_NINTH_(__VA_ARGS__, KILN_SET7_, KILN_SET6_, KILN_SET5_, \
+#define KILN_SET8_(o, first, a, ...) (void)(o a); KILN_SET7_(o, 0, __VA_ARGS__)
+#define KILN_SET9_(o, first, a, ...) (void)(o a); KILN_SET8_(o, 0, __VA_ARGS__)
+#define KILN_SET10_(o, first, a, ...) (void)(o a); KILN_SET9_(o, 0, __VA_ARGS__)
+#define KILN_SET11_(o, first, a, ...) (void)(o a); KILN_SET10_(o, 0, __VA_ARGS__)
+#define KILN_SET12_(o, first, a, ...) (void)(o a); KILN_SET11_(o, 0, __VA_ARGS__)
+#define KILN_FOURTEENTH_(a, b, c, d, e, f, g, h, i, j, k, l, m, n, ...) n
+#define KILN_SET_(o, ...) KILN_FOURTEENTH_(__VA_ARGS__, KILN_SET12_, KILN_SET11_, KILN_SET10_, \
+    KILN_SET9_, KILN_SET8_, KILN_SET7_, KILN_SET6_, KILN_SET5_, \
     KILN_SET4_, KILN_SET3_, KILN_SET2_, KILN_SET1_, KILN_SET0_, 0)(o, __VA_ARGS__)
 
 #define KILN_FIRST_OF_(first, ...) first
