@@ -104,6 +104,11 @@ static void set_seed(kiln_site *site, void *context) {
     site->seed = *(const uint64_t *)context;
 }
 
+bool kiln_frame_seeds(const kiln_frame *frame, uint64_t *seed) {
+    if (frame->handler.before == set_seed) *seed = *(const uint64_t *)frame->handler.context;
+    return frame->handler.before == set_seed;
+}
+
 int kiln_seed_enter(uint64_t seed) {
     kiln_run *run = kiln_run_current("KILN_SEED");
     return run ? push(run, set_seed, &seed, sizeof seed) : 0;
@@ -195,6 +200,10 @@ static void apply_mask(kiln_site *site, void *context) {
     kiln_tensor mask = *(const kiln_tensor *)context;
     site->mask = kiln_given(site->mask) ? kiln_and(site->mask, mask) : mask;
     kiln_error_prepend("site '%s': its masks do not fit together: ", site->name);
+}
+
+bool kiln_frame_weighs(const kiln_frame *frame) {
+    return frame->handler.before == apply_scale || frame->handler.before == apply_mask;
 }
 
 int kiln_mask_enter(kiln_tensor mask) {

@@ -25,6 +25,7 @@ typedef struct kiln_run {
     kiln_frame *top;
     int sending; /* sites on their way through the stack; a hook may send more */
     kiln_hidden_draw *hidden_draws;
+    struct kiln_latent_weight *latent_weights; /* of layers with priors */
     bool error_placed; /* the error that is held already says where it arose */
 } kiln_run;
 
@@ -41,6 +42,13 @@ bool kiln_run_active(void);
 int kiln_run_push(kiln_run *run, kiln_frame frame);
 /* The open plates, outermost first; returns how many. */
 int kiln_run_plates(const kiln_run *run, const kiln_declared_plate *plates[KILN_MAX_RANK]);
+/* Whether the block is a KILN_SCALE or a KILN_MASK. */
+bool kiln_frame_weighs(const kiln_frame *frame);
+/* Whether it is a KILN_SEED; if so, `seed` gets its seed. */
+bool kiln_frame_seeds(const kiln_frame *frame, uint64_t *seed);
+/* How many draws of that name the run has made outside its trace, this one included. The name must
+ * last as long as the graph. */
+uint64_t kiln_run_count_draw(kiln_run *run, const char *name);
 
 /* A new site inside the open plates; NULL on failure. */
 kiln_site *kiln_run_site(kiln_run *run, kiln_site_kind kind, const char *name);

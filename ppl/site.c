@@ -47,7 +47,7 @@ kiln_noise_address kiln_site_address(const kiln_site *site, kiln_shape shape) {
 }
 
 /* Hidden sites may repeat a name, and each must still get a draw of its own. */
-static uint64_t count_hidden_draw(kiln_run *run, const char *name) {
+uint64_t kiln_run_count_draw(kiln_run *run, const char *name) {
     kiln_hidden_draw *draws = run->hidden_draws;
     while (draws && strcmp(draws->name, name) != 0) draws = draws->next;
     if (!draws) {
@@ -63,7 +63,7 @@ static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
     const kiln_density *density = site->distribution.density;
     kiln_noise_address at = kiln_site_address(site, kiln_site_shape(site));
     if (site->hidden && !site->own_seed) {
-        uint64_t count = count_hidden_draw(run, site->name);
+        uint64_t count = kiln_run_count_draw(run, site->name);
         at.stream = kiln_hash_bytes(at.stream, &count, sizeof count);
     }
     if (kiln_site_can_draw(site)) return kiln_density_draw_within(density, &at, site->constraint);

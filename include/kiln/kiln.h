@@ -7,6 +7,7 @@
 #include <kiln/data.h>
 #include <kiln/distributions.h>
 #include <kiln/handlers.h>
+#include <kiln/layers.h>
 #include <kiln/main.h>
 #include <kiln/model.h>
 #include <kiln/output.h>
