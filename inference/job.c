@@ -265,12 +265,24 @@ static kiln_tensor wanted(const order *read, const kiln_plan *plan) {
                           : plan->output_tensors[read->number];
 }
 
+/* A parameter that no step reads or trains is not in the program, and is still as it started. */
+static kiln_status read_start(const order *read, const kiln_plan *plan) {
+    const kiln_trained *trained = plan->parameters[read->number];
+    kiln_tensor start = kiln_given(trained->start) ? trained->start : trained->parameter.variable;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_status status =
+        kiln_evaluate(1, &start, &read->values, (kiln_point){.seed = read->job->options->seed});
+    kiln_graph_enter(outer);
+    return status;
+}
+
 static kiln_status read_task(kiln_worker *worker, void *context) {
     const order *read = context;
     const kiln_plan *plan = plan_of(read->job, worker);
     if (!plan->program) return KILN_OK;
     kiln_tensor t = wanted(read, plan);
     if (worker->index != 0 && !kiln_program_is_split(plan->program, t)) return KILN_OK;
+    if (read->variable && !kiln_program_holds(plan->program, t)) return read_start(read, plan);
     return kiln_program_read(plan->program, t, read->values);
 }
 

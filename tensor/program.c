@@ -113,6 +113,11 @@ kiln_status kiln_program_read(kiln_program *program, kiln_tensor t, double *valu
     return program->backend->read(program, term, dims, values);
 }
 
+bool kiln_program_holds(const kiln_program *program, kiln_tensor t) {
+    kiln_dims dims;
+    return find_value(program, t, &dims) != NULL;
+}
+
 bool kiln_program_is_split(const kiln_program *program, kiln_tensor t) {
     kiln_dims dims = {0};
     find_value(program, t, &dims);

@@ -119,6 +119,7 @@ kiln_status kiln_program_set_step(kiln_program *program, int64_t step);
 kiln_status kiln_program_write(kiln_program *program, kiln_tensor variable, const double *values);
 kiln_status kiln_program_read(kiln_program *program, kiln_tensor variable_or_output,
                               double *values);
+bool kiln_program_holds(const kiln_program *program, kiln_tensor variable_or_output);
 bool kiln_program_is_split(const kiln_program *program, kiln_tensor variable_or_output);
 
 #endif
