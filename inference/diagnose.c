@@ -2,6 +2,7 @@
 #include "inference/svi.h"
 
 #include "io/number.h"
+#include "ppl/state.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -63,6 +64,18 @@ static bool find_bad_gradient(const kiln_plan *plan, kiln_point point, double li
     return false;
 }
 
+static bool find_bad_state(const kiln_plan *plan, kiln_point point, kiln_text *why) {
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
+        kiln_tensor next = kiln_state_after(plan->model, each);
+        if (!kiln_given(next) ||
+            !find_excess("the next value of", each->name, next, INFINITY, point, why))
+            continue;
+        kiln_text_add(why, "; what it is made from is missing or out of range");
+        return true;
+    }
+    return false;
+}
+
 static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
     const kiln_plan *plan = &fit->job.first;
     int particles = fit->options.particles;
@@ -72,6 +85,7 @@ static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
         return;
     }
     if (kiln_failed() || kiln_trace_diagnose(plan->model, point, particles, why)) return;
+    if (find_bad_state(plan, point, why)) return;
     if (find_bad_gradient(plan, point, INFINITY, why)) {
         kiln_text_add(why, ", though the loss is finite; start it elsewhere, or constrain it away "
                            "from that point");
