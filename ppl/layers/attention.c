@@ -21,10 +21,12 @@ static kiln_tensor join_heads(kiln_tensor t) {
     return kiln_reshape_of(t, shape.rank - 1, shape.sizes);
 }
 
+/* Queries and sources are different axes of one length. Without the hold, the compiler computes a
+ * projection, and the layers before it, once for each; a block's step took 1.7 times as long. */
 static kiln_tensor project(kiln_layer layer, const char *part, kiln_tensor x, int64_t width,
                            kiln_affine_spec spec) {
     layer.name = kiln_layer_part(layer, part);
-    return kiln_layer_linear(layer, x, width, spec, (kiln_tensor){0});
+    return kiln_hold(kiln_layer_linear(layer, x, width, spec, (kiln_tensor){0}));
 }
 
 /* Where each query may look, for scores shaped (..., heads, length, sources); {0} if anywhere. */
