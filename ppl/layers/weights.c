@@ -92,7 +92,7 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
     kiln_latent_weight *latent = kiln_graph_alloc(sizeof *latent);
     if (!latent) return (kiln_tensor){0};
     *latent = (kiln_latent_weight){.name = name, .prior = prior.density, .within = run->top};
-    while (is_about_rows(latent->within)) latent->within = latent->within->outer;
+    while (latent->within && is_about_rows(latent->within)) latent->within = latent->within->outer;
 
     /* The layer's own start may lie outside a bounded support. */
     kiln_constraint support = prior.density->support;

@@ -16,6 +16,7 @@ typedef enum link_kind {
     LATENT,       /* one for each element */
     PLATE_LATENT, /* one for each row of one plate */
     PARAMETER,    /* likewise */
+    PUT,          /* at a mask, and at rows of the first plate */
     NETWORK,
     LINK_KINDS
 } link_kind;
@@ -35,17 +36,17 @@ typedef struct design {
     kiln_data *data;
 } design;
 
-static const char *const plate_names[] = {"a", "b", "c"};
-static const char *const group_columns[] = {"a.group", "b.group", "c.group"};
+static const char *const plate_names[MOST_PLATES] = {"a", "b", "c"};
+static const char *const group_columns[MOST_PLATES] = {"a.group", "b.group", "c.group"};
 
 /* ---- Drawing a design ---- */
 
 static void add_data(design *d, gsl_rng *random) {
     enum { MOST_ELEMENTS = 1024 };
-    double x[MOST_ELEMENTS], y[MOST_ELEMENTS], mask[MOST_ELEMENTS];
+    double x[MOST_ELEMENTS], y[MOST_ELEMENTS], mask[MOST_ELEMENTS] = {0};
     int64_t count = 1;
     d->data = MUST(kiln_data_create());
-    for (int p = 0; p < d->plates; p++) {
+    for (int p = 0; p < d->plates && p < MOST_PLATES; p++) {
         count *= d->sizes[p];
         for (int64_t i = 0; i < d->sizes[p]; i++) x[i] = gsl_rng_uniform_int(random, GROUPS);
         with_column(d->data, group_columns[p], x, d->sizes[p]);
@@ -110,7 +111,8 @@ static int enter_plates(const design *d) {
 
 static kiln_tensor batch_of(const design *d, const char *name) {
     kiln_tensor t = kiln_input(name);
-    for (int p = 0; p < d->plates; p++) t = kiln_subsample(t, p, .plate = plate_names[p]);
+    for (int p = 0; p < d->plates && p < MOST_PLATES; p++)
+        t = kiln_subsample(t, p, .plate = plate_names[p]);
     return t;
 }
 
@@ -146,6 +148,9 @@ static kiln_tensor add_link(const design *d, int link, kiln_tensor h, kiln_tenso
         h = kiln_mul(h, kiln_sample(name, kiln_gamma(3, 2)));
     } else if (kind == PARAMETER) {
         h = kiln_mul(h, kiln_param(name, along(d, p, kiln_full(0.8, d->sizes[p]))));
+    } else if (kind == PUT) {
+        h = kiln_put(h, kiln_gt(h, 0.6), kiln_at(level, 0));
+        if (!d->batches[0]) h = kiln_put(h, kiln_vector(0, d->sizes[0] - 1), kiln_at(level, 1));
     } else {
         h = network(name, h);
     }
