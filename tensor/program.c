@@ -191,6 +191,7 @@ static void rehearse(void *context) {
     const kiln_program_spec *spec = &r->program.spec;
     kiln_target target = kiln_cpu_target(spec);
     target.gpu = spec->device.backend == KILN_CUDA;
+    target.tf32 = target.gpu && spec->tf32;
     target.multiprocessors = USUAL_MULTIPROCESSORS;
     kiln_plan plan;
     lower_and_shard(&r->program);

@@ -86,32 +86,21 @@ kiln_exchange kiln_compiled_exchange(const kiln_compiled *compiled, const kiln_p
 
 /* ---- Matrix products ---- */
 
-/* The leading dimension of a matrix stored with either of its axes contiguous. */
-static int64_t leading(const kiln_plan *plan, const kiln_layout *layout, int rows, int columns,
-                       bool *transposed) {
-    int64_t down = kiln_layout_stride(layout, rows), across = kiln_layout_stride(layout, columns);
-    *transposed = across != 1 || (down == 1 && plan->terms->axes[columns].local > 1);
-    return *transposed ? across : down;
-}
-
 kiln_status kiln_compiled_multiply(const kiln_compiled *compiled, const kiln_pass *pass,
                                    int64_t step, kiln_gemm_function *function, void *context) {
     const kiln_plan *plan = &compiled->plan;
     const kiln_axis *axes = plan->terms->axes;
     const kiln_term *term = pass->roots.items[0];
     const kiln_buffer *c = plan->buffer_of[term->id];
-    kiln_product p;
-    kiln_term_as_product(plan->terms, term, &p);
+    kiln_product p = kiln_oriented_product(plan, pass);
     kiln_gemm gemm = {.type = term->type};
-    bool transposed;
-    int64_t ldc = leading(plan, &c->layout, p.m, p.n, &transposed);
-    if (transposed) p = (kiln_product){p.b, p.a, p.n, p.m, p.k};
+    int64_t ldc = kiln_leading_dimension(plan, term, p.m, p.n, &(bool){0});
     const kiln_buffer *a = plan->buffer_of[p.a->id], *b = plan->buffer_of[p.b->id];
     int64_t sizes[] = {axes[p.m].local,
                        axes[p.n].local,
                        axes[p.k].local,
-                       leading(plan, &a->layout, p.m, p.k, &gemm.transpose_a),
-                       leading(plan, &b->layout, p.k, p.n, &gemm.transpose_b),
+                       kiln_leading_dimension(plan, p.a, p.m, p.k, &gemm.transpose_a),
+                       kiln_leading_dimension(plan, p.b, p.k, p.n, &gemm.transpose_b),
                        ldc};
     int *fields[] = {&gemm.m, &gemm.n, &gemm.k, &gemm.lda, &gemm.ldb, &gemm.ldc};
     for (int i = 0; i < 6; i++) {

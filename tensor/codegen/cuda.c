@@ -197,6 +197,28 @@ static void emit_keyed(kiln_emitter *e, const kiln_pass *pass) {
         given_number(e, 'm', a->partials, e->plan->buffer_of[a->term->id]->layout.count / width));
 }
 
+static const char *matrix(kiln_emitter *e, const kiln_term *term, int axis, int64_t stride) {
+    const kiln_buffer *buffer = e->plan->buffer_of[term->id];
+    return KILN_FORMAT(e, "{%s, (int)%s, %s}", kiln_pointer(e, buffer, false),
+                       given_number(e, 'l', buffer, stride), kiln_extent(e, axis));
+}
+
+static void emit_product(kiln_emitter *e, const kiln_pass *pass) {
+    enum { DEPTH_AT_ONCE = 128, MOST_AT_ONCE = 4 };
+    const kiln_term *term = pass->roots.items[0];
+    const kiln_buffer *result = e->plan->buffer_of[term->id];
+    kiln_product p = kiln_oriented_product(e->plan, pass);
+    bool a_across, b_along;
+    int64_t lda = kiln_leading_dimension(e->plan, p.a, p.m, p.k, &a_across);
+    int64_t ldb = kiln_leading_dimension(e->plan, p.b, p.k, p.n, &b_along);
+    int64_t at_once = (e->terms->axes[p.k].nominal - 1) / DEPTH_AT_ONCE + 1;
+    kiln_line(e, "typedef i32 ix;");
+    KILN_LINE(e, "k_product<%d, %d, %d>(%s, %s, %s, %s, %s);", !a_across, b_along,
+              at_once < MOST_AT_ONCE ? (int)at_once : MOST_AT_ONCE, matrix(e, p.a, p.m, lda),
+              matrix(e, p.b, p.n, ldb), kiln_extent(e, p.k), kiln_pointer(e, result, false),
+              given_number(e, 'l', result, kiln_layout_stride(&result->layout, p.m)));
+}
+
 static const char *root_value(kiln_emitter *e, int root) {
     const kiln_term *term = e->plan->graph->roots.items[root];
     return KILN_FORMAT(e, "%s[0]", kiln_pointer(e, e->plan->buffer_of[term->id], false));
@@ -211,6 +233,8 @@ static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
     KILN_LINE(e, "if (%s && %s) {", threads, pass->puts ? commits(e) : "true");
     if (pass->kind == KILN_PASS_FINISH) {
         emit_finish(e, pass);
+    } else if (pass->kind == KILN_PASS_PRODUCT) {
+        emit_product(e, pass);
     } else if (pass->kind == KILN_PASS_KEYED) {
         emit_keyed(e, pass);
     } else {
@@ -242,6 +266,7 @@ static void emit_launch(kiln_emitter *e, int number, kiln_text *source) {
         if (launch->passes[p]->stage_count > stage) stage = launch->passes[p]->stage_count;
     }
     if (launch->commits) emit_commit(e);
+    kiln_text_add(source, "\n#if !defined(K_PARTS) || %d %% K_PARTS == K_PART", number);
     kiln_text_add(source,
                   "\nextern \"C\" __global__ void __launch_bounds__(%d) kernel_%d(const "
                   "k_arguments<%d> given) {\n",
@@ -253,13 +278,14 @@ static void emit_launch(kiln_emitter *e, int number, kiln_text *source) {
                       launch->argument_count);
     kiln_write_lines(e->declarations, e->declaration_count, source);
     kiln_write_lines(e->lines, e->line_count, source);
-    kiln_text_add(source, launch->repeats ? "  }\n}\n" : "}\n");
+    kiln_text_add(source, launch->repeats ? "  }\n}\n#endif\n" : "}\n#endif\n");
 }
 
 void kiln_emit_cuda(kiln_plan *plan, kiln_text *source) {
     kiln_emitter e = {.plan = plan, .terms = plan->terms, .gpu = true};
     kiln_add_cuda_prelude(source);
     kiln_add_embedded(source, "cuda_loops.h");
+    if (plan->target.tf32) kiln_add_embedded(source, "cuda_product.h");
     for (int l = 0; l < plan->launch_count; l++)
         if (kiln_launch_is_generated(&plan->launches[l])) emit_launch(&e, l, source);
 }

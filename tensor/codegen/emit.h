@@ -7,7 +7,8 @@
 
 /* void kernel_n(const int64_t *arguments, int64_t step) */
 void kiln_emit_cpu(kiln_plan *plan, kiln_text *source);
-/* One parameter: the arguments, then the number of steps for a launch that repeats. */
+/* One parameter: the arguments, then the number of steps for a launch that repeats. With
+ * K_PARTS and K_PART defined, only every K_PARTS-th kernel is compiled. */
 void kiln_emit_cuda(kiln_plan *plan, kiln_text *source);
 
 #endif

@@ -114,6 +114,22 @@ static kiln_buffer *buffer_for(kiln_plan *plan, const kiln_term *term, const dem
     return buffer;
 }
 
+int64_t kiln_leading_dimension(const kiln_plan *plan, const kiln_term *matrix, int rows,
+                               int columns, bool *transposed) {
+    const kiln_layout *layout = &plan->buffer_of[matrix->id]->layout;
+    int64_t down = kiln_layout_stride(layout, rows), across = kiln_layout_stride(layout, columns);
+    *transposed = across != 1 || (down == 1 && plan->terms->axes[columns].local > 1);
+    return *transposed ? across : down;
+}
+
+kiln_product kiln_oriented_product(const kiln_plan *plan, const kiln_pass *pass) {
+    kiln_product p = {0};
+    bool transposed;
+    kiln_term_as_product(plan->terms, pass->roots.items[0], &p);
+    kiln_leading_dimension(plan, pass->roots.items[0], p.m, p.n, &transposed);
+    return transposed ? (kiln_product){p.b, p.a, p.n, p.m, p.k} : p;
+}
+
 static int64_t bytes_of(const kiln_buffer *buffer) {
     return buffer->layout.count * kiln_type_bytes(buffer->layout.type);
 }

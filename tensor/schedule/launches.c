@@ -68,6 +68,7 @@ static void finish(grouper *g, const kiln_pass *next) {
                         .accumulators = g->pending,
                         .accumulator_count = g->pending_count,
                         .tiles = 1,
+                        .generated = true,
                         .one_block = one_block,
                         .blocks = one_block ? 1 : (int)(blocks < most ? blocks : most)};
     for (int i = 0; i < g->pending_count; i++)

@@ -238,7 +238,8 @@ static void map_to_gpu(kiln_plan *plan, kiln_pass *pass) {
         pass->segments ? (double)pass->segments->chunks * pass->team : rows / pass->rows_at_once;
     pass->one_warp = pass->one_block && units * pass->lanes <= KILN_WARP;
     /* A thread with many accumulators takes several rows, to repay their final sums. */
-    double turns = ceil(10 * accumulator_volume(plan, pass) / cost);
+    double turns = fmin(ceil(10 * accumulator_volume(plan, pass) / cost),
+                        floor(units * pass->lanes * pass->tiles / resident));
     double most = plan->target.multiprocessors *
                   (accumulator_volume(plan, pass) > LANE_ELEMENTS * 2 ? 4.0 : 8.0);
     double blocks =
@@ -269,8 +270,28 @@ static void map_keyed(kiln_plan *plan, kiln_pass *pass) {
         kiln_add_buffer(plan, KILN_TYPE_F64, elements * slices, pass->once);
 }
 
+/* cuBLAS has the faster kernel once a product fills the GPU for longer than a launch takes. */
+static void map_product(const kiln_plan *plan, kiln_pass *pass) {
+    enum { TILE = 32, DEEPEST = 2048, MOST_WAVES = 4 };
+    const kiln_term *term = pass->roots.items[0];
+    const kiln_axis *axes = plan->terms->axes;
+    kiln_product p = kiln_oriented_product(plan, pass);
+    int64_t across = ceiling(axes[p.n].local, TILE), down = ceiling(axes[p.m].local, TILE);
+    if (!plan->target.tf32 || term->type != KILN_TYPE_F32 || term->in[0]->axes.count > 3 ||
+        !across || !down || axes[p.k].local > DEEPEST ||
+        across * down > (int64_t)MOST_WAVES * plan->target.multiprocessors ||
+        kiln_leading_dimension(plan, p.a, p.m, p.k, &(bool){0}) % kiln_pack_size(plan) ||
+        kiln_leading_dimension(plan, p.b, p.k, p.n, &(bool){0}) % kiln_pack_size(plan))
+        return;
+    pass->generated = true;
+    pass->blocks = (int)across;
+    pass->tiles = (int)down;
+}
+
 void kiln_map_pass(kiln_plan *plan, kiln_pass *pass) {
     pass->lanes = pass->rows_at_once = pass->team = pass->tiles = 1;
+    pass->generated = pass->kind == KILN_PASS_LOOP || pass->kind == KILN_PASS_KEYED;
+    if (pass->kind == KILN_PASS_PRODUCT) map_product(plan, pass);
     if (pass->kind == KILN_PASS_KEYED) map_keyed(plan, pass);
     if (pass->kind != KILN_PASS_LOOP) return;
     for (int i = 0; i < pass->roots.count; i++) {

@@ -18,6 +18,7 @@ typedef struct kiln_target {
     bool gpu;
     int lanes;           /* of a CPU's vectors */
     int multiprocessors; /* of a GPU */
+    bool tf32;           /* it has TF32 tensor cores, and products may use them */
     int64_t seed_key;
 } kiln_target;
 
@@ -83,7 +84,8 @@ typedef struct kiln_pass {
     int team;         /* how many groups of lanes share a chunk */
     int tiles;        /* into which blocks cut the one laned axis */
     bool unrolled, one_block, one_warp;
-    int blocks; /* at most; the runtime lowers it to what is resident */
+    bool generated; /* it is a kernel of ours, not a call to a library or the reducer */
+    int blocks;     /* at most; the runtime lowers it to what is resident */
     int stage_count;
 
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
@@ -109,8 +111,7 @@ typedef struct kiln_launch {
 } kiln_launch;
 
 static inline bool kiln_launch_is_generated(const kiln_launch *launch) {
-    return !launch->pass_count || (launch->passes[0]->kind != KILN_PASS_PRODUCT &&
-                                   launch->passes[0]->kind != KILN_PASS_EXCHANGE);
+    return !launch->pass_count || launch->passes[0]->generated;
 }
 
 typedef struct kiln_plan {
@@ -158,6 +159,11 @@ int kiln_term_weight(const kiln_term *term, const bool *stored, int cap);
 bool kiln_term_is_loaded(const kiln_term *term); /* an array, variable or table */
 /* Whether the root adds up over the rows of its pass. */
 bool kiln_accumulates(const kiln_pass *pass, const kiln_term *term);
+/* A product pass's operands, in the order that makes the result's rows contiguous. */
+kiln_product kiln_oriented_product(const kiln_plan *plan, const kiln_pass *pass);
+/* The leading dimension of a matrix, which is `transposed` if its rows are not contiguous. */
+int64_t kiln_leading_dimension(const kiln_plan *plan, const kiln_term *matrix, int rows,
+                               int columns, bool *transposed);
 int kiln_pack_size(const kiln_plan *plan); /* the reals in 16 bytes */
 /* How many iterations a thread, or a CPU, spends on an axis within a row. */
 int64_t kiln_local_extent(const kiln_plan *plan, const kiln_pass *pass, int axis);

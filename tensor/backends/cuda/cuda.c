@@ -1,10 +1,8 @@
-/* The cuda backend: its modules, memory and transfers. Each call makes the GPU's primary context
+/* The cuda backend: its streams, memory and transfers. Each call makes the GPU's primary context
  * current for its own duration, so the calling thread's choice of device is left alone. */
 #include "tensor/backends/cuda/gpu.h"
-#include "tensor/toolchain/cuda_compiler.h"
 
 #ifdef KILN_WITH_CUDA
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,63 +27,6 @@ static int attribute(const kiln_gpu *gpu, CUdevice_attribute which) {
     return value;
 }
 
-/* A grid of more blocks than are resident would end in a wave that leaves the GPU part idle. */
-static bool fit_grid(kiln_gpu *gpu, kiln_pass *pass, CUfunction function) {
-    int resident = 0;
-    if (!KILN_DID(
-            gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, KILN_BLOCK, 0),
-            "sizing a grid"))
-        return false;
-    int most = resident * gpu->compiled.plan.target.multiprocessors / pass->tiles;
-    if (pass->blocks > most) pass->blocks = most > 1 ? most : 1;
-    return true;
-}
-
-static void dump_kernels(const kiln_gpu *gpu) {
-    const kiln_plan *plan = &gpu->compiled.plan;
-    kiln_text text = {0};
-    for (int l = gpu->first_of_step; kiln_dump_wanted("kernels") && l < plan->launch_count; l++) {
-        if (!gpu->functions[l]) continue;
-        int registers = 0, local = 0;
-        gpu->cu->FuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, gpu->functions[l]);
-        gpu->cu->FuncGetAttribute(&local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, gpu->functions[l]);
-        kiln_text_add(&text, "%4d  kernel_%d: %d blocks, %d registers, %d bytes of local memory\n",
-                      l + 1 - gpu->first_of_step, l,
-                      plan->launches[l].one_block ? 1
-                                                  : plan->launches[l].passes[0]->blocks *
-                                                        plan->launches[l].passes[0]->tiles,
-                      registers, local);
-    }
-    kiln_dump(gpu->program, "kernels", &text);
-    kiln_text_free(&text);
-}
-
-static bool load_kernels(kiln_gpu *gpu) {
-    const kiln_plan *plan = &gpu->compiled.plan;
-    int architecture = 10 * attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                       attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    gpu->functions = calloc((size_t)plan->launch_count, sizeof(CUfunction));
-    if (!gpu->functions) return kiln_fail_memory(), false;
-    kiln_blob cubin = {0};
-    bool ok = kiln_cuda_compile(kiln_text_string(&gpu->compiled.source), architecture, &cubin) ==
-                  KILN_OK &&
-              KILN_DID(gpu->cu->ModuleLoadData(&gpu->module, cubin.bytes), "loading the kernels");
-    kiln_blob_free(&cubin);
-    for (int l = 0; ok && l < plan->launch_count; l++) {
-        const kiln_launch *launch = &plan->launches[l];
-        gpu->first_of_step += launch->once;
-        if (!kiln_launch_is_generated(launch)) continue;
-        char name[32];
-        snprintf(name, sizeof name, "kernel_%d", l);
-        ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l], gpu->module, name),
-                      "loading a kernel");
-        if (ok && !launch->one_block && launch->passes[0]->kind == KILN_PASS_LOOP)
-            ok = fit_grid(gpu, launch->passes[0], gpu->functions[l]);
-    }
-    if (ok) dump_kernels(gpu);
-    return ok;
-}
-
 static bool create_handle(kiln_gpu *gpu, int s) {
     const kiln_cublas_api *blas = gpu->blas;
     const char *what = "starting cuBLAS";
@@ -98,26 +39,33 @@ static bool create_handle(kiln_gpu *gpu, int s) {
            kiln_cublas_check(blas->SetMathMode(gpu->handles[s], mode), what) == KILN_OK;
 }
 
+static bool start_cublas(kiln_gpu *gpu) {
+    gpu->blas = kiln_cublas();
+    bool ok = gpu->blas &&
+              KILN_DID(gpu->cu->MemAlloc(&gpu->workspace, (size_t)KILN_STREAMS * WORKSPACE_BYTES),
+                       "allocating for cuBLAS");
+    for (int s = 0; ok && s < KILN_STREAMS; s++) ok = create_handle(gpu, s);
+    return ok;
+}
+
 static bool create_streams(kiln_gpu *gpu) {
     const kiln_plan *plan = &gpu->compiled.plan;
-    bool ok = true, multiplies = false;
-    for (int p = 0; p < plan->pass_count; p++)
-        multiplies |= plan->passes[p]->kind == KILN_PASS_PRODUCT;
+    bool ok = true, multiplies = false, calls_library = false;
+    for (int p = 0; p < plan->pass_count; p++) {
+        if (plan->passes[p]->kind != KILN_PASS_PRODUCT) continue;
+        multiplies = true;
+        calls_library |= !plan->passes[p]->generated;
+    }
     for (int s = 0; ok && s < (multiplies ? KILN_STREAMS : 1); s++)
         ok = KILN_DID(gpu->cu->StreamCreate(&gpu->streams[s], CU_STREAM_NON_BLOCKING),
                       "creating a stream");
     if (!ok || !multiplies) return ok;
-    gpu->blas = kiln_cublas();
     gpu->events = calloc((size_t)plan->launch_count + 1, sizeof(CUevent));
-    if (!gpu->events) kiln_fail_memory();
-    ok = gpu->blas && gpu->events &&
-         KILN_DID(gpu->cu->MemAlloc(&gpu->workspace, (size_t)KILN_STREAMS * WORKSPACE_BYTES),
-                  "allocating for cuBLAS");
-    for (int s = 0; ok && s < KILN_STREAMS; s++) ok = create_handle(gpu, s);
+    if (!gpu->events) return kiln_fail_memory(), false;
     for (int l = 0; ok && l <= plan->launch_count; l++)
         ok = KILN_DID(gpu->cu->EventCreate(&gpu->events[l], CU_EVENT_DISABLE_TIMING),
                       "creating an event");
-    return ok;
+    return ok && (!calls_library || start_cublas(gpu));
 }
 
 static bool allocate(kiln_gpu *gpu) {
@@ -184,7 +132,10 @@ static void free_region(kiln_gpu *gpu, kiln_region region) {
 static bool start(kiln_gpu *gpu) {
     kiln_program *program = gpu->program;
     const kiln_plan *plan = &gpu->compiled.plan;
+    int architecture = 10 * attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     kiln_target target = {.gpu = true,
+                          .tf32 = program->spec.tf32 && architecture >= 80,
                           .multiprocessors =
                               attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                           .seed_key = kiln_seed_key(program->spec.seed)};
@@ -192,7 +143,7 @@ static bool start(kiln_gpu *gpu) {
     if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, target) != KILN_OK)
         return false;
     kiln_dump_time(program, "schedule");
-    if (!load_kernels(gpu)) return false;
+    if (!kiln_gpu_load_kernels(gpu, architecture)) return false;
     kiln_dump_time(program, "compile");
     if (!create_streams(gpu) || !allocate(gpu)) return false;
     kiln_compiled_bind(&gpu->compiled);
@@ -239,7 +190,8 @@ static void release(kiln_gpu *gpu) {
     free_region(gpu, KILN_BINDING);
     if (gpu->workspace) cu->MemFree(gpu->workspace);
     if (gpu->control) cu->MemFreeHost(gpu->control);
-    if (gpu->module) cu->ModuleUnload(gpu->module);
+    for (int i = 0; i < KILN_MOST_MODULES; i++)
+        if (gpu->modules[i]) cu->ModuleUnload(gpu->modules[i]);
 }
 
 /* The primary context stays retained: starting it again would cost the next fit half a second. */

@@ -1,4 +1,4 @@
-/* The cuda backend's state, shared by its two files. */
+/* The cuda backend's state, shared by its files. */
 #ifndef KILN_TENSOR_BACKENDS_CUDA_GPU_H
 #define KILN_TENSOR_BACKENDS_CUDA_GPU_H
 
@@ -8,7 +8,7 @@
 
 #ifdef KILN_WITH_CUDA
 
-enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16 };
+enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16, KILN_MOST_MODULES = 8 };
 
 /* The launches between two all-reduces, or of a whole step. cuBLAS is given a variable's address,
  * which alternates, so there is a graph for each parity of the step. */
@@ -21,12 +21,12 @@ typedef struct kiln_gpu {
     kiln_compiled compiled;
     kiln_program *program;
     const kiln_cuda_api *cu;
-    const kiln_cublas_api *blas; /* NULL without products */
+    const kiln_cublas_api *blas; /* NULL unless a product needs it */
     CUdevice device;
     CUcontext context;
-    CUmodule module;
+    CUmodule modules[KILN_MOST_MODULES];
     CUfunction *functions; /* by launch */
-    CUevent *events;       /* likewise */
+    CUevent *events;       /* likewise; NULL if the graphs have no branches */
     /* The first stream runs everything; the others exist to give captured graphs branches. */
     CUstream streams[KILN_STREAMS];
     cublasHandle_t handles[KILN_STREAMS];
@@ -39,6 +39,11 @@ typedef struct kiln_gpu {
 } kiln_gpu;
 
 #define KILN_DID(call, what) (kiln_cuda_check(call, what) == KILN_OK)
+
+/* ---- kernels.c ---- */
+
+/* Compiles and loads the plan's source, and fits each grid to what is resident. */
+bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture);
 
 /* ---- launch.c ---- */
 

@@ -90,7 +90,7 @@ static int choose_stream(const kiln_gpu *gpu, const int *tails, int l) {
             (best < 0 || tails[s] > tails[best]))
             best = s;
     }
-    return launches[l].commits || !gpu->blas ? 0 : best >= 0 ? best : idlest;
+    return launches[l].commits || !gpu->events ? 0 : best >= 0 ? best : idlest;
 }
 
 static bool follow(kiln_gpu *gpu, int stream, int l) {
@@ -99,11 +99,11 @@ static bool follow(kiln_gpu *gpu, int stream, int l) {
 }
 
 static bool record(kiln_gpu *gpu, int stream, int l) {
-    return !gpu->blas ||
+    return !gpu->events ||
            KILN_DID(gpu->cu->EventRecord(gpu->events[l], gpu->streams[stream]), "ordering kernels");
 }
 
-/* Only steps with library products have enough small launches to gain from branches. */
+/* Only steps with matrix products have enough small launches to gain from branches. */
 static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t step) {
     const kiln_plan *plan = &gpu->compiled.plan;
     int tails[KILN_STREAMS], origin = plan->launch_count;
@@ -112,7 +112,7 @@ static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t st
     for (int l = stretch->first; ok && l < stretch->last; l++) {
         int stream = choose_stream(gpu, tails, l);
         if (stream && tails[stream] < 0) ok = follow(gpu, stream, origin);
-        for (int earlier = stretch->first; ok && gpu->blas && earlier < l; earlier++)
+        for (int earlier = stretch->first; ok && gpu->events && earlier < l; earlier++)
             if (writes_for(&plan->launches[earlier], &plan->launches[l]))
                 ok = follow(gpu, stream, earlier);
         ok = ok && issue(gpu, l, stream, step) == KILN_OK && record(gpu, stream, l);
