@@ -118,8 +118,8 @@ kiln_tensor kiln_floor_div(kiln_tensor a, kiln_tensor b); /* of integers, a >= 0
 kiln_tensor kiln_mod(kiln_tensor a, kiln_tensor b);       /* likewise */
 /* The sum of all elements, as a KILN_WIDE scalar: the form in which losses add up. */
 kiln_tensor kiln_total(kiln_tensor t);
-/* 0 where t is finite, else NaN. Its total is the cheapest test of a whole tensor. */
-kiln_tensor kiln_poison(kiln_tensor t);
+/* 0 where x is finite, else NaN. Its total is the cheapest test of a whole tensor. */
+kiln_tensor kiln_poison(kiln_tensor x);
 
 /* The batching pass: t for `count` independent sets of draws, along a new leading axis.
  * Particle 0 has the draws of t itself. All particles share the step's minibatch. */

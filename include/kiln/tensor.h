@@ -111,7 +111,7 @@ template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_li
 #else
 /* A bare _Generic would name its operand twice, and so double the text at each level of nesting. */
 #define KILN_LIFT_AS_(x, v) __extension__({ \
-    __auto_type v = (x); \
+    __auto_type v = (x); /* NOLINT(bugprone-macro-parentheses): v is the name declared */ \
     _Generic(v, kiln_tensor: kiln_lift_tensor_, float: kiln_scalar, double: kiln_scalar, \
              long double: kiln_scalar, default: kiln_integer)(v); })
 #define KILN_LIFT(x) KILN_LIFT_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))

@@ -1,6 +1,7 @@
 /* Elementwise calls: broadcasting, conversion between kinds, and folding of constants. */
 #include "tensor/graph/node.h"
 
+#include <assert.h>
 #include <math.h>
 
 static kiln_kind later(kiln_kind a, kiln_kind b) { return a > b ? a : b; }
@@ -45,6 +46,7 @@ static kiln_tensor apply_as(kiln_node node, kiln_kind kind, const kiln_tensor *o
 
 kiln_tensor kiln_elementwise(kiln_op op, const kiln_tensor *operands) {
     kiln_node node = {.op = op, .arity = kiln_ops[op].arity};
+    assert(node.arity <= 3); /* draws are built elsewhere */
     kiln_kind latest = KILN_BOOL;
     for (int i = 0; i < node.arity; i++) {
         const kiln_node *in = kiln_node_of(operands[i]);

@@ -79,6 +79,7 @@ kiln_tensor kiln_constant(const double *values, kiln_shape shape) {
 
 kiln_tensor kiln_vector_of(int64_t count, const double *values) {
     if (!values && count > 0) return kiln_fail("kiln_vector_of: the values are NULL"), KILN_INVALID;
+    if (!values) return kiln_full_of(kiln_scalar(0), 1, &count);
     return kiln_constant(values, (kiln_shape){1, {count}});
 }
 

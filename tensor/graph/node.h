@@ -68,7 +68,7 @@ bool kiln_shape_from(const char *call, int rank, const int64_t *sizes, kiln_shap
 
 /* Broadcasts the operands, and converts them as the op's row says. */
 kiln_tensor kiln_elementwise(kiln_op op, const kiln_tensor *operands);
-#define KILN_ELEMENTWISE(op, ...) kiln_elementwise(op, (const kiln_tensor[]){__VA_ARGS__})
+#define KILN_ELEMENTWISE(op, ...) kiln_elementwise(op, (const kiln_tensor[3]){__VA_ARGS__})
 
 /* The seed as draws see it: mixed, and small enough for a double to hold it plus a stream. */
 int64_t kiln_seed_key(uint64_t seed);

@@ -201,7 +201,7 @@ static void place_accumulators(kiln_plan *plan, kiln_pass *pass) {
     for (int i = 0; i < pass->accumulator_count; i++) {
         kiln_accumulator *a = pass->accumulators[i];
         const kiln_layout *layout = &plan->buffer_of[a->term->id]->layout;
-        if (a->term->op == KILN_OP_SCATTER) {
+        if (pass->segments && a->term->op == KILN_OP_SCATTER) {
             int64_t width = kiln_layout_stride(layout, pass->segments->target);
             if (pass->segments->most_chunks > 1)
                 a->partials = kiln_add_buffer(plan, a->term->in[0]->type,
@@ -230,7 +230,7 @@ static void map_to_gpu(kiln_plan *plan, kiln_pass *pass) {
     choose_tiles(plan, pass);
     double cost = row_cost(plan, pass);
     if (pass->lanes == 1 && !pass->once && rows >= 4 * resident &&
-        cost * kiln_pack_size(plan) <= MOST_UNROLLED / 2)
+        cost * kiln_pack_size(plan) <= 0.5 * MOST_UNROLLED)
         pass->rows_at_once = kiln_pack_size(plan);
     pass->unrolled = cost * pass->rows_at_once <= (pass->once ? MOST_UNROLLED / 16 : MOST_UNROLLED);
     if (pass->segments) choose_team(plan, pass, rows);

@@ -2,6 +2,7 @@
  * gets one view for each plate that uses it, and views and reshapes become index arithmetic. */
 #include "tensor/terms/lower.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
@@ -324,8 +325,10 @@ static bool same_place(const void *item, const void *wanted) {
 
 static kiln_term *lower(kiln_lowering *lowering, place p) {
     uint64_t hash = kiln_hash_word(0, p.node->id);
-    for (int dim = 0; dim < p.node->shape.rank; dim++)
+    for (int dim = 0; dim < p.node->shape.rank; dim++) {
+        assert(p.at[dim]);
         hash = kiln_hash_word(hash, (uint64_t)p.at[dim]->id);
+    }
     place *known = kiln_table_find(&lowering->lowered, hash, same_place, &p);
     if (known) return known->term;
     known = KILN_NEW(&lowering->terms->arena, place, 1);

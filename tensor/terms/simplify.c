@@ -2,6 +2,7 @@
  * and may avoid an overflow, but never turns a value outside an op's domain into a number. */
 #include "tensor/terms/term.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
@@ -9,6 +10,7 @@
 kiln_term *kiln_term_plain(kiln_terms *terms, kiln_op op, kiln_type type, kiln_term *const *in) {
     kiln_term term = {.op = op, .type = type, .arity = kiln_ops[op].arity};
     for (int i = 0; i < term.arity; i++) {
+        assert(in[i]);
         term.in[i] = in[i];
         term.axes = kiln_axes_union(terms, term.axes, in[i]->axes);
     }
@@ -22,7 +24,7 @@ kiln_term *kiln_term_cast(kiln_terms *terms, kiln_term *x, kiln_type type) {
         return kiln_term_cast(terms, x->in[0], type);
     bool narrows_data = x->op == KILN_OP_ARRAY && kiln_type_is_real(x->type) && type < x->type;
     if (!narrows_data && x->op != KILN_OP_SIZE)
-        return kiln_term_plain(terms, KILN_OP_CAST, type, &x);
+        return kiln_term_plain(terms, KILN_OP_CAST, type, (kiln_term *[KILN_MAX_OPERANDS]){x});
     kiln_term converted = *x; /* when it is bound */
     converted.type = type;
     return kiln_term_intern(terms, converted);
@@ -157,9 +159,12 @@ kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *oper
     const kiln_op_row *row = &kiln_ops[op];
     int first = op == KILN_OP_WHERE;
     kiln_type type = KILN_TYPE_BOOL;
-    for (int i = first; i < row->arity; i++)
-        if (operands[i]->type > type) type = operands[i]->type;
-    kiln_term *in[3] = {operands[0], operands[0], operands[0]};
+    assert(row->arity <= 3);
+    for (int i = 0; i < row->arity; i++) {
+        assert(operands[i]);
+        if (i >= first && operands[i]->type > type) type = operands[i]->type;
+    }
+    kiln_term *in[KILN_MAX_OPERANDS] = {operands[0], operands[0], operands[0]};
     double values[3] = {0};
     bool constant = true;
     for (int i = 0; i < row->arity; i++) {
@@ -172,7 +177,10 @@ kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *oper
     kiln_term *simpler = simplify(terms, op, in);
     if (simpler) return simpler;
     bool commutes = op == KILN_OP_ADD || op == KILN_OP_MUL || op == KILN_OP_AND || op == KILN_OP_OR;
-    if (commutes && in[0]->id > in[1]->id)
-        return kiln_term_plain(terms, op, type, (kiln_term *[]){in[1], in[0]});
+    if (commutes && in[0]->id > in[1]->id) {
+        kiln_term *later = in[0];
+        in[0] = in[1];
+        in[1] = later;
+    }
     return kiln_term_plain(terms, op, type, in);
 }

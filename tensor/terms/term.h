@@ -106,7 +106,7 @@ kiln_axes kiln_axes_without(kiln_axes set, int axis);
 /* The label's axis of that size unless it is taken, else the first free unlabelled one. */
 int kiln_axis_choose(kiln_terms *terms, int label, int64_t size, kiln_axes taken);
 int kiln_axis_add(kiln_terms *terms, kiln_axis axis);
-const char *kiln_axis_name(kiln_terms *terms, int axis);
+const char *kiln_axis_name(kiln_terms *terms, int id);
 const char *kiln_axes_format(kiln_terms *terms, kiln_axes set);
 
 /* ---- term.c ---- */
@@ -136,7 +136,7 @@ void kiln_terms_print(kiln_terms *terms, kiln_term *const *roots, int count, kil
 /* ---- simplify.c ---- */
 
 /* An elementwise op other than a cast or draw. Mixed operands are converted to the widest. */
-kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *in);
+kiln_term *kiln_term_apply(kiln_terms *terms, kiln_op op, kiln_term *const *operands);
 #define KILN_APPLY(terms, op, ...) kiln_term_apply(terms, op, (kiln_term *[3]){__VA_ARGS__})
 kiln_term *kiln_term_cast(kiln_terms *terms, kiln_term *x, kiln_type type);
 /* The op as it stands, with the union of its operands' axes. */
@@ -167,11 +167,11 @@ typedef struct kiln_indices {
     kiln_term *at[KILN_MAX_AXES];
 } kiln_indices;
 
-kiln_indices kiln_indices_of(const kiln_term *gather_or_scatter);
+kiln_indices kiln_indices_of(const kiln_term *term); /* a gather or scatter */
 /* The axes that do not pass through. */
-kiln_axes kiln_indices_targets(const kiln_indices *indices);
-kiln_axes kiln_indices_domain(kiln_terms *terms, const kiln_indices *indices);
-void kiln_indices_set(kiln_terms *terms, kiln_indices *indices, int axis, kiln_term *index);
+kiln_axes kiln_indices_targets(const kiln_indices *at);
+kiln_axes kiln_indices_domain(kiln_terms *terms, const kiln_indices *at);
+void kiln_indices_set(kiln_terms *terms, kiln_indices *at, int axis, kiln_term *index);
 /* Axes of x that have no index pass through, in both. */
 kiln_term *kiln_term_gather(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);
 kiln_term *kiln_term_scatter(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);

@@ -168,8 +168,8 @@ void kiln_random_graph_build(kiln_random_graph *random, uint64_t seed, bool long
         kiln_add(m.pool[m.pool_count - 1], kiln_unsqueeze(kiln_mean(x, COLUMNS), COLUMNS));
     kiln_tensor weights = kiln_unsqueeze(kiln_unsqueeze(kiln_plate_weights(m.plate), -1), -1);
     kiln_tensor loss = kiln_total(kiln_mul(weights, kiln_square(kiln_label(last, 0, m.plate))));
-    loss =
-        kiln_div(loss, (double)(kiln_shape_count(kiln_shape_of(last)) / m.batch * m.sizes[ROWS]));
+    int64_t per_row = kiln_shape_count(kiln_shape_of(last)) / m.batch;
+    loss = kiln_div(loss, (double)(per_row * m.sizes[ROWS]));
     if (!long_plate && !below(&m, 4)) loss = kiln_mean(kiln_particles(loss, 3), 0);
     random->spec.loss = loss;
     random->spec.shard.plate = m.plate;

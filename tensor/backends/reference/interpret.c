@@ -15,12 +15,8 @@ typedef struct walker {
 } walker;
 
 static void start(walker *w, const kiln_terms *terms, kiln_axes domain) {
-    w->domain = domain;
-    w->rank = domain.count;
-    w->tracks = 0;
-    w->left = 1;
+    *w = (walker){.domain = domain, .rank = domain.count, .left = 1};
     for (int i = 0; i < w->rank; i++) {
-        w->at[i] = 0;
         w->sizes[i] = terms->axes[domain.ids[i]].local;
         w->left *= w->sizes[i];
     }
