@@ -7,11 +7,12 @@
 /* A column derived by less than this is cheaper to compute again than to load. */
 enum { WORTH_STORING = 8, SMALL = 4096 };
 
-/* A masked element of the factor must not carry a NaN into the product. */
+/* A masked element of the factor must not carry a NaN or an infinity into the product. */
 static kiln_term *masked_factor(kiln_terms *terms, kiln_term *x, kiln_term *mask) {
     kiln_term *zero = kiln_term_constant(terms, 0, x->type);
     if (kiln_axes_within(mask->axes, x->axes)) return F(WHERE, mask, x, zero);
-    return F(WHERE, F(ISNAN, x), zero, x); /* were it unmasked, the loss would be NaN already */
+    /* Were such an element unmasked, the loss would have met it already. */
+    return F(WHERE, F(ISNAN, F(POISON, x)), zero, x);
 }
 
 static kiln_term *unmask_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
