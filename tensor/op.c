@@ -28,6 +28,7 @@ static double polygamma(int order, double x) {
     if (isnan(x) || x == -INFINITY) return NAN;
     if (x == INFINITY) return order ? 0 : x;
     if (x == 0) return order ? INFINITY : -INFINITY;
+    if (order && x < 0 && x == floor(x)) return INFINITY; /* a pole of even order */
     gsl_sf_result result;
     int status = order ? gsl_sf_psi_1_e(x, &result) : gsl_sf_psi_e(x, &result);
     return status == GSL_EDOM ? NAN : result.val;
