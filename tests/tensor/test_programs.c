@@ -314,10 +314,17 @@ static void assert_same_source(int64_t rows, int64_t other_rows, transform *alte
     }
 }
 
+static kiln_tensor ungrouped(kiln_tensor t) {
+    kiln_tensor groups = kiln_variable("groups", kiln_full(0, GROUPS));
+    return kiln_rewrite(t, 1, &groups, (kiln_tensor[]){kiln_full(0, GROUPS)});
+}
+
 static void the_source_does_not_depend_on_the_row_count(void **state) {
     (void)state;
-    assert_same_source(1000000, 1300007, NULL);
-    /* With several passes, 2^20 rows is where computing again takes over from storing. */
+    assert_same_source(1000000, 1300007, ungrouped);
+    /* At 2^20 rows, chunks of sorted rows get longer, and later passes stop loading stored values.
+     */
+    assert_same_source(1100000, 1300007, NULL);
     assert_same_source(1100000, 1300007, centred);
 }
 
