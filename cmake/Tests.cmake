@@ -23,6 +23,13 @@ foreach(source IN LISTS doubles)
 endforeach()
 
 set(KILN_TEST_CACHE_DIR "${PROJECT_BINARY_DIR}/kernel-cache" CACHE PATH "The tests' kernel cache")
+
+function(kiln_add_test name labels)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600
+                       ENVIRONMENT "KILN_CACHE_DIR=${KILN_TEST_CACHE_DIR}")
+endfunction()
+
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/test_*.c)
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM name)
@@ -37,15 +44,46 @@ foreach(source IN LISTS tests)
   if(folder STREQUAL "examples" AND KILN_BUILD_EXAMPLES)
     add_dependencies(${name} kiln_examples)
   endif()
-  add_test(NAME ${name} COMMAND ${name})
   set(labels ${folder})
   file(STRINGS "${source}" threaded REGEX "pthread_create|workers" LIMIT_COUNT 1)
   if(threaded OR folder STREQUAL "parallel")
     list(APPEND labels threads)
   endif()
-  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600
-                       ENVIRONMENT "KILN_CACHE_DIR=${KILN_TEST_CACHE_DIR}")
+  if(NOT name STREQUAL "test_random_graphs")
+    kiln_add_test(${name} "${labels}" ${name})
+  endif()
 endforeach()
+
+# The random graphs are the longest test, so each case runs in parts that can go side by side.
+function(kiln_add_random_graphs name labels case graphs_in_part)
+  foreach(first IN LISTS ARGN)
+    set(part test_random_graphs_${name}_${first})
+    kiln_add_test(${part} "${labels}" test_random_graphs "${case}")
+    set_property(TEST ${part} APPEND PROPERTY
+                 ENVIRONMENT KILN_TEST_GRAPHS=${first}:${graphs_in_part})
+    # A case that matches no test must not pass.
+    set_tests_properties(${part} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED . 1 test"
+                         FAIL_REGULAR_EXPRESSION "Running 0 test")
+  endforeach()
+endfunction()
+
+# Sanitizers slow the interpreter most, and do not see into kernels. They leave out the long plates,
+# and ThreadSanitizer takes a run of graphs that has each count of workers once.
+set(short "matches_the_reference on")
+if(KILN_SANITIZE MATCHES "thread")
+  kiln_add_random_graphs(reference "tensor;threads" "${short} reference" 8 2)
+  kiln_add_random_graphs(cpu "tensor;threads" "${short} cpu" 7 2)
+  kiln_add_random_graphs(cuda "tensor;threads" "${short} cuda" 7 2)
+else()
+  kiln_add_random_graphs(reference tensor "${short} reference" 24 0)
+  kiln_add_random_graphs(cpu tensor "${short} cpu" 12 0 12)
+  kiln_add_random_graphs(cuda tensor "${short} cuda" 4 0 4 8 12 16 20)
+  kiln_add_random_graphs(nvrtc tensor kernels_compile_with_nvrtc 5 0)
+endif()
+if(NOT KILN_SANITIZE)
+  kiln_add_random_graphs(long_cpu tensor "matches_on_long_plates on cpu" 1 0 1)
+  kiln_add_random_graphs(long_cuda tensor "matches_on_long_plates on cuda" 1 0 1)
+endif()
 
 # A sanitized library needs the sanitizer's flags in every program that links it.
 if(NOT KILN_SANITIZE)

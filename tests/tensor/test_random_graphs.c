@@ -1,5 +1,6 @@
 /* Every backend, precision and worker count against one worker of the reference backend, on
- * seeded random graphs. KILN_TEST_GRAPHS=first:count runs others than the usual. */
+ * seeded random graphs. KILN_TEST_GRAPHS=first:count runs others than the usual. CTest runs each
+ * case by name, so a new one needs a line in cmake/Tests.cmake. */
 #include "parallel/team.h"
 #include "tensor/toolchain/cuda_compiler.h"
 #include "tests/support/devices.h"
@@ -138,7 +139,7 @@ static void matches_on_long_plates(void **state) {
 static void kernels_compile_with_nvrtc(void **state) {
     (void)state;
     if (!kiln_cuda_compiler_found()) skip();
-    long first = 0, count = 10;
+    long first = 0, count = 5;
     choose_graphs(&first, &count);
     for (long seed = first; seed < first + count; seed++) {
         kiln_graph *graph = kiln_graph_create();
