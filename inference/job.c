@@ -18,6 +18,7 @@ static kiln_program_spec spec_of(const kiln_job *job, const kiln_plan *plan) {
                                .check = plan->check,
                                .precision = job->options->precision,
                                .tf32 = job->options->tf32,
+                               .threads = job->placement.threads,
                                .seed = job->options->seed,
                                .shard = {.plate = job->plate, .workers = 1}};
 }
@@ -53,19 +54,18 @@ static kiln_status build(const kiln_job *job, kiln_plan *plan) {
 
 static kiln_status place(kiln_job *job, const char *why_unsplit) {
     const kiln_svi_options *options = job->options;
-    if (job->plate == KILN_NO_PLATE) {
-        bool several = options->workers > 1 || kiln_process_count() > 1;
-        if (kiln_placement_resolve(options->device, 1, NULL, &job->placement) != KILN_OK)
-            return KILN_FAILED;
-        job->placement.alone = true;
-        return several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)
-                       : KILN_OK;
-    }
+    bool alone = job->plate == KILN_NO_PLATE;
+    int workers =
+        alone && (options->workers || job->placement.backend != KILN_CPU) ? 1 : options->workers;
     kiln_work work = {0};
     kiln_program_spec spec = kiln_job_spec(job, 1);
-    if (!options->workers && kiln_program_work(&spec, job->plate, &work) != KILN_OK)
+    if ((!workers && kiln_program_work(&spec, job->plate, &work) != KILN_OK) ||
+        kiln_placement_resolve(options->device, workers, &work, &job->placement) != KILN_OK)
         return KILN_FAILED;
-    return kiln_placement_resolve(options->device, options->workers, &work, &job->placement);
+    job->placement.alone = alone;
+    bool several = options->workers > 1 || kiln_process_count() > 1;
+    return alone && several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)
+                            : KILN_OK;
 }
 
 kiln_status kiln_job_plan(kiln_job *job) {

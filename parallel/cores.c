@@ -99,6 +99,17 @@ static double step_cost(const kiln_work *work, int workers, int processes) {
            per_element_read * reads * work->exchanged;
 }
 
+/* Every worker of a network would all-reduce and update all its weights. Measured on a 700,000
+ * weight autoencoder, one weight costs as much as 500 operations of a matrix product. */
+int kiln_useful_threads(const kiln_work *work, int cores) {
+    const double per_weight = 500, tolerated = 0.1, least_each = 3e7;
+    if (work->split == 0) return (int)fmax(1, fmin(cores, work->replicated / 2e6));
+    if (2 * work->multiplied < work->split + work->replicated ||
+        per_weight * work->exchanged < tolerated * work->split / cores)
+        return 1;
+    return (int)fmax(1, fmin(cores, work->multiplied / least_each));
+}
+
 int kiln_useful_workers(const kiln_work *work, int cores, int processes) {
     double best = step_cost(work, 1, processes);
     for (int workers = 2; workers <= cores; workers++)

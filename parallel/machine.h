@@ -17,5 +17,7 @@ int kiln_cgroup_cores(const char *root);
 
 /* How many of `cores` each of `processes` should use. */
 int kiln_useful_workers(const kiln_work *work, int cores, int processes);
+/* Above 1 if one worker with this many threads would beat sharding. */
+int kiln_useful_threads(const kiln_work *work, int cores);
 
 #endif

@@ -91,9 +91,11 @@ kiln_status kiln_placement_among(int visible_gpus, const char *device, int worke
     if (is_auto(device) && visible_gpus > 0) placement->backend = KILN_CUDA;
     if (placement->backend == KILN_CUDA) return place_on_gpus(visible_gpus, device, placement);
     if (workers == 0 && work) {
-        int cores = kiln_usable_cores();
-        workers = kiln_useful_workers(work, cores < KILN_MAX_WORKERS ? cores : KILN_MAX_WORKERS,
-                                      kiln_process_count());
+        int cores = kiln_usable_cores(), processes = kiln_process_count();
+        if (cores > KILN_MAX_WORKERS) cores = KILN_MAX_WORKERS;
+        if (placement->backend == KILN_CPU && processes == 1)
+            placement->threads = kiln_useful_threads(work, cores);
+        workers = placement->threads > 1 ? 1 : kiln_useful_workers(work, cores, processes);
     }
     placement->workers = workers > 0 ? workers : 1;
     return KILN_OK;
@@ -119,6 +121,7 @@ void kiln_placement_describe(const kiln_placement *placement, kiln_text *text) {
     for (int i = 0; i < placement->gpu_count; i++)
         kiln_text_add(text, "%c%d", i == 0 ? ':' : ',', placement->gpus[i]);
     kiln_text_add(text, ", %d worker%s", placement->workers, placement->workers == 1 ? "" : "s");
+    if (placement->threads > 1) kiln_text_add(text, " with %d threads", placement->threads);
     if (!placement->alone && kiln_process_count() > 1)
         kiln_text_add(text, " in each of %d processes", kiln_process_count());
 }

@@ -21,6 +21,7 @@ enum { KILN_MAX_WORKERS = 1024, KILN_MAX_GPUS = 64 }; /* in one process */
 typedef struct kiln_placement {
     kiln_backend_kind backend;
     int workers; /* in this process */
+    int threads; /* that share each CPU worker's passes; 0 is one */
     int gpus[KILN_MAX_GPUS];
     int gpu_count; /* 0 off the GPU; worker i of this process takes gpus[i % gpu_count] */
     bool alone;    /* the caller may set this to leave the other processes out of the team */

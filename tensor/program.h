@@ -60,6 +60,7 @@ typedef struct kiln_program_spec {
     kiln_device device;
     int precision; /* 32 or 64; the reference backend always computes in 64 */
     bool tf32;     /* library products on a GPU may round their operands to TF32 */
+    int threads;   /* on the CPU, how many share each large pass of this worker; 0 is one */
     uint64_t seed;
     kiln_shard shard; /* {0} is one worker */
 } kiln_program_spec;
@@ -74,6 +75,7 @@ bool kiln_program_splits(const kiln_program_spec *spec, int plate, kiln_text *wh
 typedef struct kiln_work {
     double split;      /* along the plate */
     double replicated; /* done by every worker */
+    double multiplied; /* the part of both that is in large matrix products */
     double exchanged;  /* elements that would be all-reduced */
 } kiln_work;
 kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_work *work);

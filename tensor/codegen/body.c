@@ -40,9 +40,7 @@ void kiln_declare(kiln_emitter *e, const kiln_statement *s) {
     if (e->gpu || bytes <= LARGEST_ON_STACK) {
         KILN_LINE(e, "%s t%d[%" PRId64 "];", type, s->number, count);
     } else {
-        KILN_LINE(e, "%s *restrict t%d = (%s *)(%s + %" PRId64 ");", type, s->number, type,
-                  kiln_pointer(e, e->plan->scratch, false), e->scratch_bytes / 8);
-        e->scratch_bytes += (bytes + 127) / 128 * 128;
+        KILN_LINE(e, "%s *restrict t%d = (%s *)%s;", type, s->number, type, kiln_scratch(e, bytes));
     }
     if (s->kind != KILN_ACCUMULATE) return;
     if (e->gpu ? e->pass->unrolled : count <= CPU_UNROLLED)

@@ -38,9 +38,7 @@ static void begin_totals(kiln_emitter *e) {
         if (count <= LARGEST_TOTAL_ON_STACK) {
             KILN_LINE(e, "f64 total%d[%" PRId64 "];", number, count);
         } else {
-            KILN_LINE(e, "f64 *restrict total%d = %s + %" PRId64 ";", number,
-                      kiln_pointer(e, e->plan->scratch, false), e->scratch_bytes / 8);
-            e->scratch_bytes += (count + 15) / 16 * 128;
+            KILN_LINE(e, "f64 *restrict total%d = %s;", number, kiln_scratch(e, 8 * count));
         }
         KILN_LINE(e, "for (ix k = 0; k < %" PRId64 "; k++) total%d[k] = %s;", count, number,
                   term->op == KILN_OP_MAX ? "-K_INF" : "0");
@@ -50,10 +48,13 @@ static void begin_totals(kiln_emitter *e) {
 static void end_totals(kiln_emitter *e) {
     for (int i = 0; i < e->pass->accumulator_count; i++) {
         const kiln_statement *s = sum_of(e, i);
-        const kiln_buffer *buffer = e->plan->buffer_of[s->term->id];
-        if (!is_scatter(s))
-            KILN_LINE(e, "for (ix k = 0; k < %" PRId64 "; k++) %s[k] = total%d[k];",
-                      buffer->layout.count, kiln_pointer(e, buffer, false), s->number);
+        const kiln_buffer *buffer = e->plan->buffer_of[s->term->id],
+                          *partials = e->pass->accumulators[i]->partials;
+        if (is_scatter(s)) continue;
+        KILN_LINE(e,
+                  "for (ix k = 0; k < %" PRId64 "; k++) %s[thread * %" PRId64 " + k] = total%d[k];",
+                  buffer->layout.count, kiln_pointer(e, partials ? partials : buffer, false),
+                  buffer->layout.count, s->number);
     }
 }
 
@@ -143,10 +144,14 @@ static void emit_pass(kiln_emitter *e) {
         emit_chunks(e);
     } else {
         const char *rows = kiln_extent(e, e->pass->row);
+        const char *threads = kiln_number(e, "threads", e->pass->blocks);
         int64_t block = block_rows(e);
-        KILN_LINE(e, "for (ix start = 0; start < %s; start += %" PRId64 ") {", rows, block);
-        KILN_LINE(e, "const ix end = %s - start < %" PRId64 " ? %s : start + %" PRId64 ";", rows,
-                  block, rows, block);
+        KILN_LINE(e, "const ix last = k_share(%s, thread + 1, %s);", rows, threads);
+        KILN_LINE(e,
+                  "for (ix start = k_share(%s, thread, %s); start < last; start += %" PRId64 ") {",
+                  rows, threads, block);
+        KILN_LINE(e, "const ix end = last - start < %" PRId64 " ? last : start + %" PRId64 ";",
+                  block, block);
         each_sum(e, false, kiln_declare);
         emit_rows(e);
     }
@@ -165,10 +170,11 @@ void kiln_emit_cpu(kiln_plan *plan, kiln_text *source) {
         kiln_begin_launch(&e, &plan->launches[l]);
         kiln_begin_pass(&e, plan->launches[l].passes[0]);
         emit_pass(&e);
-        kiln_text_add(source, "\nvoid kernel_%d(const i64 *given, i64 step) {\n", l);
+        kiln_text_add(source, "\nvoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n", l);
         kiln_write_lines(e.declarations, e.declaration_count, source);
         kiln_write_lines(e.lines, e.line_count, source);
         kiln_text_add(source, "}\n");
     }
-    plan->scratch->layout.count = e.scratch_bytes / 8;
+    plan->scratch_each = (int)(e.scratch_bytes / 8);
+    plan->scratch->layout.count = e.scratch_bytes / 8 * plan->target.threads;
 }

@@ -5,7 +5,7 @@
 
 #include "tensor/schedule/plan.h"
 
-/* void kernel_n(const int64_t *arguments, int64_t step) */
+/* void kernel_n(const int64_t *arguments, int64_t step, int64_t thread) */
 void kiln_emit_cpu(kiln_plan *plan, kiln_text *source);
 /* One parameter: the arguments, then the number of steps for a launch that repeats. With
  * K_PARTS and K_PART defined, only every K_PARTS-th kernel is compiled. */

@@ -81,6 +81,15 @@ const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next) 
     return name;
 }
 
+const char *kiln_scratch(kiln_emitter *e, int64_t bytes) {
+    int64_t at = e->scratch_bytes / 8;
+    e->scratch_bytes += (bytes + 127) / 128 * 128;
+    const char *each = kiln_argument_name(
+        e, (kiln_argument){.name = "scratch_each", .blocks = &e->plan->scratch_each, .value = 1});
+    return KILN_FORMAT(e, "(%s + thread * %s + %" PRId64 ")",
+                       kiln_pointer(e, e->plan->scratch, false), each, at);
+}
+
 const char *kiln_extent(kiln_emitter *e, int axis) {
     const kiln_axis *a = &e->terms->axes[axis];
     if (a->label < 0 && !a->sharded && a->size <= LONGEST_FIXED_AXIS)

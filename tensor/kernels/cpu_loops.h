@@ -7,6 +7,11 @@ typedef i64 ix;
 /* Any position that is not within the axis becomes its first. */
 K_INLINE ix k_clamp(ix position, ix size) { return (u64)position < (u64)size ? position : 0; }
 
+/* Where a thread's rows start: at a whole vector. */
+K_INLINE ix k_share(ix rows, ix thread, ix threads) {
+    return thread == threads ? rows : thread ? rows * thread / threads & -K_LANES : 0;
+}
+
 #define K_IOTA(type) ((type){K_PARTNERS(K_LANES, 0)})
 
 K_INLINE vbool k_lanes_between(ix low, ix high) {

@@ -124,7 +124,7 @@ void kiln_form_launches(kiln_plan *plan) {
         bool new_phase = p && (pass->once != plan->passes[p - 1]->once || pass->puts);
         finish(&g, new_phase ? NULL : pass);
         add_pass(plan, pass);
-        for (int i = 0; i < pass->accumulator_count; i++)
+        for (int i = 0; plan->target.gpu && i < pass->accumulator_count; i++)
             if (pass->accumulators[i]->partials)
                 KILN_PUSH(&plan->terms->arena, g.pending, g.pending_count, pass->accumulators[i]);
     }

@@ -5,6 +5,7 @@
 
 enum {
     CPU_MOST_ROW_ACCUMULATORS = 512, /* a vector each: 32 KB, the first-level cache */
+    CPU_SHARED_WORK = 200000,        /* about ten microseconds */
     ONE_BLOCK_WORK = 200000,         /* about a microsecond, which is what a launch costs */
     ONE_BLOCK_ELEMENTS = 8192,
     REGISTER_BUDGET = 170, /* of 255; the rest is for temporaries */
@@ -88,10 +89,32 @@ static double accumulator_volume(const kiln_plan *plan, const kiln_pass *pass) {
     return volume;
 }
 
+static double pass_work(kiln_plan *plan, const kiln_pass *pass) {
+    double work = 0;
+    for (int i = 0; i < pass->body.count; i++)
+        work += kiln_ops[pass->body.items[i]->op].cost *
+                kiln_axes_volume(plan->terms, kiln_term_domain(plan->terms, pass->body.items[i]));
+    return work;
+}
+
+/* Threads would collide in a scatter's table. */
+static void share_among_threads(kiln_plan *plan, kiln_pass *pass) {
+    for (int i = 0; i < pass->roots.count; i++)
+        if (pass->roots.items[i]->op == KILN_OP_SCATTER) return;
+    if (plan->target.threads < 2 || pass_work(plan, pass) < CPU_SHARED_WORK) return;
+    pass->blocks = plan->target.threads;
+    for (int i = 0; i < pass->accumulator_count; i++) {
+        kiln_accumulator *a = pass->accumulators[i];
+        a->partials = kiln_add_buffer(
+            plan, KILN_TYPE_F64, plan->buffer_of[a->term->id]->layout.count * pass->blocks, false);
+    }
+}
+
 /* What runs once, in float64, stays scalar: it compiles faster than it would run shorter. */
 static void map_to_cpu(kiln_plan *plan, kiln_pass *pass) {
     if (pass->once || pass->row == KILN_NO_AXIS) return;
     pass->lanes = pass->rows_at_once = plan->target.lanes;
+    share_among_threads(plan, pass);
     choose_laned(plan, pass, true, KILN_WIDE_AXIS);
     if (accumulator_volume(plan, pass) > CPU_MOST_ROW_ACCUMULATORS)
         choose_laned(plan, pass, false, KILN_WIDE_AXIS);
@@ -187,14 +210,11 @@ static void choose_team(const kiln_plan *plan, kiln_pass *pass, double rows) {
 }
 
 static bool fits_one_block(kiln_plan *plan, const kiln_pass *pass) {
-    double work = 0;
-    for (int i = 0; i < pass->body.count; i++) {
-        double volume =
-            kiln_axes_volume(plan->terms, kiln_term_domain(plan->terms, pass->body.items[i]));
-        if (volume > ONE_BLOCK_ELEMENTS) return false;
-        work += kiln_ops[pass->body.items[i]->op].cost * volume;
-    }
-    return work <= ONE_BLOCK_WORK;
+    for (int i = 0; i < pass->body.count; i++)
+        if (kiln_axes_volume(plan->terms, kiln_term_domain(plan->terms, pass->body.items[i])) >
+            ONE_BLOCK_ELEMENTS)
+            return false;
+    return pass_work(plan, pass) <= ONE_BLOCK_WORK;
 }
 
 static void place_accumulators(kiln_plan *plan, kiln_pass *pass) {
@@ -262,7 +282,6 @@ static void map_keyed(kiln_plan *plan, kiln_pass *pass) {
     int slices = 1, warps = KILN_WARPS;
     while (slices < 1024 && 256.0 * slices <= keys && 2 * slices * elements <= 1 << 20) slices *= 2;
     while (warps < 4096 && warps < slices * elements) warps *= 2;
-    pass->blocks = 1;
     pass->tiles = warps / KILN_WARPS;
     add_accumulator(plan, pass, term);
     pass->accumulators[0]->copies = slices;
@@ -289,7 +308,7 @@ static void map_product(const kiln_plan *plan, kiln_pass *pass) {
 }
 
 void kiln_map_pass(kiln_plan *plan, kiln_pass *pass) {
-    pass->lanes = pass->rows_at_once = pass->team = pass->tiles = 1;
+    pass->lanes = pass->rows_at_once = pass->team = pass->tiles = pass->blocks = 1;
     pass->generated = pass->kind == KILN_PASS_LOOP || pass->kind == KILN_PASS_KEYED;
     if (pass->kind == KILN_PASS_PRODUCT) map_product(plan, pass);
     if (pass->kind == KILN_PASS_KEYED) map_keyed(plan, pass);

@@ -17,6 +17,7 @@ enum {
 typedef struct kiln_target {
     bool gpu;
     int lanes;           /* of a CPU's vectors */
+    int threads;         /* that share a CPU worker's large passes */
     int multiprocessors; /* of a GPU */
     bool tf32;           /* it has TF32 tensor cores, and products may use them */
     int64_t seed_key;
@@ -46,7 +47,7 @@ typedef struct kiln_segments {
     kiln_buffer *start_buffer, *key_buffer, *first_buffer;
 } kiln_segments;
 
-/* A root that adds up over a pass's rows. On a GPU it may leave partial sums for a finish. */
+/* A root that adds up over a pass's rows. Its blocks or threads may leave partial sums. */
 typedef struct kiln_accumulator {
     kiln_term *term;
     struct kiln_pass *pass;
@@ -85,7 +86,8 @@ typedef struct kiln_pass {
     int tiles;        /* into which blocks cut the one laned axis */
     bool unrolled, one_block, one_warp;
     bool generated; /* it is a kernel of ours, not a call to a library or the reducer */
-    int blocks;     /* at most; the runtime lowers it to what is resident */
+    int blocks; /* on a GPU at most, as the runtime lowers it to what is resident; on a CPU, threads
+                 */
     int stage_count;
 
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
@@ -125,6 +127,7 @@ typedef struct kiln_plan {
     int segments_count, pass_count, buffer_count, launch_count;
     kiln_buffer *control; /* on a GPU: the step, then the ring of losses */
     kiln_buffer *scratch; /* on a CPU: arrays too large for the stack */
+    int scratch_each;     /* how many of its elements are one thread's */
     int64_t region_bytes[2];
 } kiln_plan;
 

@@ -129,6 +129,8 @@ kiln_work kiln_step_work(kiln_step_graph *step, int plate) {
         bool split = kiln_axes_common(domain, own).count > 0;
         *(split ? &work.split : &work.replicated) +=
             kiln_ops[term->op].cost * kiln_axes_volume(terms, domain);
+        if (kiln_term_as_product(terms, term, NULL))
+            work.multiplied += 2 * kiln_axes_volume(terms, domain);
         if (split && !kiln_axes_common(term->axes, own).count)
             work.exchanged += kiln_axes_volume(terms, term->axes);
     }

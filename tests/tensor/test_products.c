@@ -24,7 +24,8 @@ static void compare(kiln_device device, bool tf32, int64_t m, int64_t n, int64_t
                               .output_count = RESULTS,
                               .device = device,
                               .precision = 32,
-                              .tf32 = tf32};
+                              .tf32 = tf32,
+                              .threads = 1 + (int)(k % 3)};
     kiln_program_facts facts;
     assert_ok(kiln_program_plan(&spec, &facts, NULL, NULL));
     assert_int_equal(facts.products, RESULTS);

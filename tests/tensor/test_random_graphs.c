@@ -48,6 +48,7 @@ static kiln_status run_worker(kiln_worker *worker, void *context) {
     kiln_program_spec *spec = &random.spec;
     spec->device = worker->device;
     spec->precision = t->precision;
+    spec->threads = t->seed % 4 == 1 ? 3 : 1;
     int plate =
         kiln_program_splits(spec, spec->shard.plate, NULL) ? spec->shard.plate : KILN_NO_PLATE;
     spec->shard = (kiln_shard){plate, worker->rank, worker->count, worker->reducer};

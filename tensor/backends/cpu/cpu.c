@@ -1,5 +1,7 @@
-/* The cpu backend: one thread calls the generated passes, OpenBLAS and the reducer in turn. */
+/* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
+ * shares the large ones with its crew if it has one. */
 #include "tensor/backends/compiled.h"
+#include "tensor/backends/cpu/crew.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <cblas.h>
@@ -9,17 +11,19 @@
 #include <string.h>
 #include <sys/mman.h>
 
-typedef void kernel(const int64_t *arguments, int64_t step);
+typedef void kernel(const int64_t *arguments, int64_t step, int64_t thread);
 
 typedef struct cpu {
     kiln_compiled compiled;
     kiln_cpu_module *module;
+    kiln_crew *crew;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_of_step, first_put;
 } cpu;
 
 kiln_target kiln_cpu_target(const kiln_program_spec *spec) {
     return (kiln_target){.lanes = kiln_cpu_vector_bytes() / (spec->precision == 64 ? 8 : 4),
+                         .threads = spec->threads > 1 ? spec->threads : 1,
                          .seed_key = kiln_seed_key(spec->seed)};
 }
 
@@ -27,8 +31,7 @@ static void *host(const cpu *c, const kiln_buffer *buffer, int64_t step) {
     return (void *)kiln_compiled_address(&c->compiled, buffer, step);
 }
 
-static kiln_status multiply(void *context, const kiln_gemm *g) {
-    (void)context;
+static void call_blas(const kiln_gemm *g) {
     enum CBLAS_TRANSPOSE a = g->transpose_a ? CblasTrans : CblasNoTrans;
     enum CBLAS_TRANSPOSE b = g->transpose_b ? CblasTrans : CblasNoTrans;
     if (g->type == KILN_TYPE_F32)
@@ -37,7 +40,70 @@ static kiln_status multiply(void *context, const kiln_gemm *g) {
     else
         cblas_dgemm(CblasRowMajor, a, b, g->m, g->n, g->k, 1, (double *)g->a, g->lda,
                     (double *)g->b, g->ldb, g->adds, (double *)g->c, g->ldc);
+}
+
+typedef struct shared_product {
+    const kiln_gemm *whole;
+    int threads;
+} shared_product;
+
+/* Threads cut the result's longer side, since each packs all of the operand that lacks it. */
+static void multiply_part(void *context, int part) {
+    const shared_product *shared = context;
+    kiln_gemm g = *shared->whole;
+    int *side = g.m >= g.n ? &g.m : &g.n;
+    int64_t bytes = kiln_type_bytes(g.type), first = (int64_t)*side * part / shared->threads & -8;
+    int64_t last =
+        part + 1 == shared->threads ? *side : (int64_t)*side * (part + 1) / shared->threads & -8;
+    if (side == &g.m)
+        g.a += (uintptr_t)(first * bytes * (g.transpose_a ? 1 : g.lda));
+    else
+        g.b += (uintptr_t)(first * bytes * (g.transpose_b ? g.ldb : 1));
+    g.c += (uintptr_t)(first * bytes * (side == &g.m ? g.ldc : 1));
+    *side = (int)(last - first);
+    if (*side) call_blas(&g);
+}
+
+static kiln_status multiply(void *context, const kiln_gemm *g) {
+    const cpu *c = context;
+    if (c->crew)
+        kiln_crew_run(c->crew, multiply_part,
+                      &(shared_product){g, c->compiled.plan.target.threads});
+    else
+        call_blas(g);
     return KILN_OK;
+}
+
+typedef struct shared_pass {
+    kernel *function;
+    const int64_t *arguments;
+    int64_t step;
+} shared_pass;
+
+static void run_part(void *context, int part) {
+    const shared_pass *shared = context;
+    shared->function(shared->arguments, shared->step, part);
+}
+
+static void finish_sum(const cpu *c, const kiln_accumulator *a) {
+    const kiln_buffer *result = c->compiled.plan.buffer_of[a->term->id];
+    const double *partials = host(c, a->partials, 0);
+    kiln_op op = a->term->op == KILN_OP_MAX ? KILN_OP_MAXIMUM : KILN_OP_ADD;
+    for (int64_t k = 0, count = result->layout.count; k < count; k++) {
+        double total = partials[k];
+        for (int part = 1; part < a->pass->blocks; part++)
+            total = kiln_ops[op].value((double[]){total, partials[part * count + k]});
+        if (result->layout.type == KILN_TYPE_F64)
+            ((double *)host(c, result, 0))[k] = total;
+        else
+            ((float *)host(c, result, 0))[k] = (float)total;
+    }
+}
+
+static void run_pass(const cpu *c, int l, const kiln_pass *pass, int64_t step) {
+    if (pass->blocks == 1) return c->kernels[l](c->compiled.arguments[l], step, 0);
+    kiln_crew_run(c->crew, run_part, &(shared_pass){c->kernels[l], c->compiled.arguments[l], step});
+    for (int i = 0; i < pass->accumulator_count; i++) finish_sum(c, pass->accumulators[i]);
 }
 
 /* Workers are the parallelism; OpenBLAS's own threads would fight them and reorder the sums. */
@@ -46,16 +112,15 @@ static void keep_blas_serial(void) { openblas_set_num_threads(1); }
 static kiln_status run_launches(kiln_program *program, int first, int last) {
     cpu *c = program->state;
     for (int l = first; l < last; l++) {
-        if (c->kernels[l]) {
-            c->kernels[l](c->compiled.arguments[l], program->step);
+        const kiln_pass *pass = c->compiled.plan.launches[l].passes[0];
+        if (pass->generated) {
+            run_pass(c, l, pass, program->step);
             continue;
         }
-        const kiln_pass *pass = c->compiled.plan.launches[l].passes[0];
         if (pass->kind == KILN_PASS_PRODUCT) {
             static pthread_once_t once = PTHREAD_ONCE_INIT;
             pthread_once(&once, keep_blas_serial);
-            if (kiln_compiled_multiply(&c->compiled, pass, program->step, multiply, NULL) !=
-                KILN_OK)
+            if (kiln_compiled_multiply(&c->compiled, pass, program->step, multiply, c) != KILN_OK)
                 return KILN_FAILED;
             continue;
         }
@@ -110,6 +175,8 @@ static kiln_status create(kiln_program *program) {
     kiln_dump_time(program, "schedule");
     if (load_kernels(c) != KILN_OK) return KILN_FAILED;
     kiln_dump_time(program, "compile");
+    if (plan->target.threads > 1) c->crew = kiln_crew_create(plan->target.threads);
+    if (kiln_failed()) return KILN_FAILED;
     if (map_region(c, KILN_KEPT) != KILN_OK || map_region(c, KILN_BINDING) != KILN_OK)
         return KILN_FAILED;
     kiln_compiled_bind(&c->compiled);
@@ -126,6 +193,7 @@ static void destroy(kiln_program *program) {
     if (!c) return;
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
+    kiln_crew_destroy(c->crew);
     kiln_cpu_module_destroy(c->module);
     kiln_text_free(&c->compiled.source);
     free(c->kernels);
