@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { BLOCK_BYTES = 1 << 16, FIRST_ITEMS = 4 };
 
@@ -14,6 +15,12 @@ struct kiln_arena_block {
     struct kiln_arena_block *next;
     max_align_t bytes[];
 };
+
+void kiln_prefer_huge_pages(void *start, size_t bytes) {
+    const size_t huge = (size_t)2 << 20, skipped = -(uintptr_t)start % huge;
+    if (bytes >= 2 * huge)
+        madvise((char *)start + skipped, (bytes - skipped) / huge * huge, MADV_HUGEPAGE);
+}
 
 void kiln_arena_escape(kiln_arena *arena) { longjmp(*arena->escape, 1); }
 
@@ -27,6 +34,7 @@ void *kiln_arena_alloc(kiln_arena *arena, size_t bytes) {
             if (arena->escape) kiln_arena_escape(arena);
             return NULL;
         }
+        kiln_prefer_huge_pages(block, capacity);
         block->next = arena->blocks;
         arena->blocks = block;
         arena->used = 0;

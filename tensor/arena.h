@@ -23,6 +23,9 @@ char *kiln_arena_format(kiln_arena *arena, const char *format, ...)
 _Noreturn void kiln_arena_escape(kiln_arena *arena);
 void kiln_arena_free(kiln_arena *arena);
 
+/* For large, untouched memory: faulting in small pages takes longer than filling them. */
+void kiln_prefer_huge_pages(void *start, size_t bytes);
+
 #define KILN_NEW(arena, type, count)                                                               \
     ((type *)kiln_arena_alloc(arena, sizeof(type) * (size_t)(count)))
 /* For an arena with an escape. `item` must not itself push to the same list. */

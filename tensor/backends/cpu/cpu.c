@@ -155,7 +155,7 @@ static kiln_status map_region(cpu *c, kiln_region region) {
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return kiln_fail("out of host memory: a worker needs %zu MB more", (bytes >> 20) + 1);
-    madvise(start, bytes, MADV_HUGEPAGE);
+    kiln_prefer_huge_pages(start, bytes);
     c->compiled.regions[region] = (uintptr_t)start;
     return KILN_OK;
 }

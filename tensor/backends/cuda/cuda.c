@@ -105,7 +105,10 @@ static bool upload(kiln_gpu *gpu, const kiln_buffer *buffer, const void *from) {
 
 static void *staging_for(const kiln_buffer *buffer) {
     void *staging = calloc(kiln_buffer_bytes(buffer) + 1, 1);
-    if (!staging) kiln_fail_memory();
+    if (staging)
+        kiln_prefer_huge_pages(staging, kiln_buffer_bytes(buffer));
+    else
+        kiln_fail_memory();
     return staging;
 }
 
