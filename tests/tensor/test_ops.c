@@ -1,6 +1,7 @@
 /* Every op of the table: its reference value against a known one, its gradient against finite
  * differences, and both on each compiled backend against the reference. */
 #include "tensor/backends/compiled.h"
+#include "tensor/toolchain/cuda_compiler.h"
 #include "tests/tensor/expectations.h"
 
 #include <gsl/gsl_cdf.h>
@@ -326,9 +327,25 @@ static void every_op_has_a_case(void **state) {
     }
 }
 
+/* So that a machine with no GPU still meets each op's spelling in CUDA. */
+static void every_op_compiles_with_nvrtc(void **state) {
+    (void)state;
+    if (!kiln_cuda_compiler_found()) skip();
+    add_all_gradients(false);
+    add_elementwise(parameter(SHAPE(5)), parameter(SHAPE(5)));
+    kiln_program_spec spec = spec_of_expectations(kiln_test_cuda.device, 32);
+    kiln_text source = {0};
+    kiln_blob cubin = {0};
+    assert_ok(kiln_program_plan(&spec, NULL, NULL, &source));
+    assert_ok(kiln_cuda_compile(kiln_text_string(&source), 90, &cubin));
+    kiln_blob_free(&cubin);
+    kiln_text_free(&source);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_has_a_case),
+        cmocka_unit_test(every_op_compiles_with_nvrtc),
         cmocka_unit_test(reference_values_are_the_known_ones),
         cmocka_unit_test(a_gamma_draw_moves_with_its_quantile),
         KILN_TEST_ON_COMPILED_DEVICES(edges_match_the_reference),
