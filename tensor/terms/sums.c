@@ -127,10 +127,12 @@ static void collect(kiln_terms *terms, kiln_term *x, kiln_axes over, addends *li
     } else if (goes_on && x->op == KILN_OP_NEG) {
         collect(terms, x->in[0], over, list, depth + 1);
     } else if (goes_on && x->op == KILN_OP_WHERE && x->in[0]->is_static && !x->is_static &&
-               kiln_term_is(x->in[2], 0)) { /* a mask */
-        collect(terms, x->in[1], over, list, depth + 1);
+               (kiln_term_is(x->in[1], 0) || kiln_term_is(x->in[2], 0))) { /* a mask */
+        int kept = kiln_term_is(x->in[2], 0) ? 1 : 2; /* a negated one has swapped its branches */
+        kiln_term *mask = kept == 1 ? x->in[0] : F(NOT, x->in[0]);
+        collect(terms, x->in[kept], over, list, depth + 1);
         for (int i = start; i < list->count; i++)
-            list->items[i] = F(WHERE, x->in[0], list->items[i], x->in[2]);
+            list->items[i] = F(WHERE, mask, list->items[i], x->in[3 - kept]);
     } else if (goes_on && x->op == KILN_OP_MUL &&
                (distributes(x->in[0], over) || distributes(x->in[1], over))) {
         int k = !distributes(x->in[0], over);

@@ -218,6 +218,7 @@ static void add_sum_rules(void) {
     expect(kiln_total(kiln_mul(s, kiln_add(v, data, 1))), 240);
     kiln_tensor holed = kiln_vector(10, NAN, 40), seen = kiln_not(kiln_isnan(holed));
     expect(kiln_total(kiln_where(seen, kiln_sub(kiln_add(v, s), holed), 0)), -39);
+    expect(kiln_total(kiln_where(kiln_gt(holed, 0), kiln_add(v, s, holed), 0)), 61);
     expect(kiln_sum(kiln_sub(t, kiln_log(v)), 1), 6 - log(8), 15 - log(8));
     expect(kiln_sum(kiln_sub(t, kiln_log(s)), 1), 6 - log(27), 15 - log(27));
     /* Summed apart in float32, these residuals would be lost. */
