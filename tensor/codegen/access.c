@@ -27,15 +27,15 @@ const char *kiln_guard(kiln_emitter *e, kiln_axes axes) {
     return guard;
 }
 
+static const char *stride_of(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
+    int64_t stride = kiln_layout_stride(&buffer->layout, axis);
+    if (!kiln_axes_has(buffer->varying, axis)) return KILN_FORMAT(e, "%" PRId64, stride);
+    return kiln_number(e, KILN_FORMAT(e, "d%d_%d", buffer->number, axis), stride);
+}
+
 static const char *add_scaled(kiln_emitter *e, const char *sum, const kiln_buffer *buffer, int axis,
                               const char *position) {
-    int64_t stride = kiln_layout_stride(&buffer->layout, axis);
-    if (kiln_axes_has(buffer->varying, axis))
-        position =
-            KILN_FORMAT(e, "%s * %s", position,
-                        kiln_number(e, KILN_FORMAT(e, "d%d_%d", buffer->number, axis), stride));
-    else if (stride != 1)
-        position = KILN_FORMAT(e, "%s * %" PRId64, position, stride);
+    position = KILN_FORMAT(e, "%s * %s", position, stride_of(e, buffer, axis));
     return sum ? KILN_FORMAT(e, "%s + %s", sum, position) : position;
 }
 
@@ -80,11 +80,7 @@ static address address_of(kiln_emitter *e, const kiln_buffer *buffer, const kiln
     for (int i = 0; i < axes.count; i++) {
         int axis = axes.ids[i];
         const char *position = values[i].text ? kiln_lane_of(e, values[i]) : kiln_position(e, axis);
-        if (values[i].text && e->terms->axes[axis].sharded)
-            position = KILN_FORMAT(
-                e, "%s - %s", position,
-                kiln_argument_name(e, (kiln_argument){.name = KILN_FORMAT(e, "o%d", axis),
-                                                      .value = e->terms->axes[axis].offset}));
+        if (values[i].text) position = KILN_FORMAT(e, "%s - %s", position, kiln_first_row(e, axis));
         bool lanes = !values[i].text && axis == e->vector_axis && a.by_lane;
         if (lanes) position = KILN_FORMAT(e, "(%s + l)", position);
         bool may_overrun = is_unit(buffer, axis) && buffer->region != KILN_ON_CHIP;
@@ -94,6 +90,32 @@ static address address_of(kiln_emitter *e, const kiln_buffer *buffer, const kiln
     }
     if (!a.offset) a.offset = "0";
     return a;
+}
+
+/* The offsets of all a CPU's lanes as one vector, or NULL if they may not fit in 32 bits. */
+static const char *lane_offsets(kiln_emitter *e, const kiln_buffer *buffer,
+                                const kiln_term *indexed) {
+    kiln_indices at = {.axes = buffer->layout.axes};
+    if (indexed) at = kiln_indices_of(indexed);
+    kiln_axes targets = indexed ? kiln_indices_targets(&at) : (kiln_axes){0};
+    if (buffer->layout.count > INT32_MAX) return NULL;
+    const char *sum = "(vi32){0}";
+    for (int i = 0; i < at.axes.count; i++) {
+        int axis = at.axes.ids[i];
+        const char *position = KILN_FORMAT(e, "(i32)%s", kiln_position(e, axis));
+        if (kiln_axes_has(targets, axis)) {
+            kiln_value index = kiln_operand(e, at.at[i]);
+            index.text = kiln_convert(e, index, at.at[i]->type, KILN_TYPE_I32);
+            position = KILN_FORMAT(e, "%s - (i32)%s", kiln_as_vector(e, index, KILN_TYPE_I32),
+                                   kiln_first_row(e, axis));
+        } else if (axis == e->vector_axis) {
+            position = KILN_FORMAT(e, "%s + K_IOTA(vi32)", position);
+        }
+        if (kiln_axes_has(targets, axis) || axis == e->vector_axis)
+            position = KILN_FORMAT(e, "k_clamp_v(%s, %s)", position, kiln_extent(e, axis));
+        sum = KILN_FORMAT(e, "%s + %s * (i32)%s", sum, position, stride_of(e, buffer, axis));
+    }
+    return sum;
 }
 
 /* The axis along which a GPU thread can move 16 bytes of this buffer at once, or KILN_NO_AXIS. */
@@ -145,7 +167,10 @@ kiln_value kiln_load(kiln_emitter *e, const kiln_buffer *buffer, const kiln_term
     } else if (!vector) {
         text = KILN_FORMAT(e, "*(%s)", element);
     } else if (a.by_lane) {
-        text = KILN_FORMAT(e, "K_EACH(%s, *(%s))", type, element);
+        const char *offsets = lane_offsets(e, buffer, gather);
+        text = offsets ? KILN_FORMAT(e, "K_GATHER(%s, %s, %s)", type,
+                                     kiln_pointer(e, buffer, false), offsets)
+                       : KILN_FORMAT(e, "K_EACH(%s, *(%s))", type, element);
     } else {
         if (!gather) prefetch(e, buffer, element);
         text = KILN_FORMAT(e, "K_LOAD(%s, %s)", type, element);
@@ -213,6 +238,12 @@ void kiln_store(kiln_emitter *e, const kiln_statement *s, kiln_value x) {
 
 void kiln_store_indexed(kiln_emitter *e, const kiln_term *term, kiln_value x) {
     const kiln_buffer *buffer = e->plan->buffer_of[term->id];
+    const char *offsets = e->vector_axis != KILN_NO_AXIS && term->op == KILN_OP_SCATTER
+                              ? lane_offsets(e, buffer, term)
+                              : NULL;
+    if (offsets)
+        return KILN_LINE(e, "K_SCATTER(%s, %s, %s, %s);", kiln_pointer(e, buffer, false), offsets,
+                         kiln_as_vector(e, x, term->in[0]->type), lane_range(e, e->vector_axis));
     address a = address_of(e, buffer, term, e->vector_axis != KILN_NO_AXIS);
     const char *line = KILN_FORMAT(e, "%s[%s] %s %s;", kiln_pointer(e, buffer, false), a.offset,
                                    term->op == KILN_OP_PUT ? "=" : "+=", kiln_lane_of(e, x));

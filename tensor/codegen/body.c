@@ -110,14 +110,8 @@ static bool unrolls_on_cpu(const kiln_emitter *e, const kiln_scope *loop) {
 /* ---- Operands ---- */
 
 static kiln_value iota_value(kiln_emitter *e, const kiln_term *term) {
-    const kiln_axis *axis = &e->terms->axes[term->axis];
-    const char *position = kiln_position(e, term->axis);
-    if (axis->sharded)
-        position = KILN_FORMAT(
-            e, "%s + %s", position,
-            kiln_argument_name(e, (kiln_argument){.name = KILN_FORMAT(e, "o%d", term->axis),
-                                                  .value = axis->offset}));
-    position = KILN_FORMAT(e, "(%s)(%s)", kiln_c_type(term->type, false), position);
+    const char *position = KILN_FORMAT(e, "(%s)(%s + %s)", kiln_c_type(term->type, false),
+                                       kiln_position(e, term->axis), kiln_first_row(e, term->axis));
     if (term->axis != e->vector_axis) return (kiln_value){position, false};
     return (kiln_value){KILN_FORMAT(e, "%s + K_IOTA(%s)", position, kiln_c_type(term->type, true)),
                         true};

@@ -90,6 +90,13 @@ const char *kiln_scratch(kiln_emitter *e, int64_t bytes) {
                        kiln_pointer(e, e->plan->scratch, false), each, at);
 }
 
+const char *kiln_first_row(kiln_emitter *e, int axis) {
+    const kiln_axis *a = &e->terms->axes[axis];
+    return a->sharded ? kiln_argument_name(e, (kiln_argument){.name = KILN_FORMAT(e, "o%d", axis),
+                                                              .value = a->offset})
+                      : "0";
+}
+
 const char *kiln_extent(kiln_emitter *e, int axis) {
     const kiln_axis *a = &e->terms->axes[axis];
     if (a->label < 0 && !a->sharded && a->size <= LONGEST_FIXED_AXIS)

@@ -51,6 +51,7 @@ const char *kiln_argument_name(kiln_emitter *e, kiln_argument argument);
 const char *kiln_number(kiln_emitter *e, const char *name, int64_t value);
 const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next);
 const char *kiln_scratch(kiln_emitter *e, int64_t bytes); /* a CPU thread's own; as f64 * */
+const char *kiln_first_row(kiln_emitter *e, int axis);    /* of this worker's share */
 const char *kiln_extent(kiln_emitter *e, int axis); /* this worker's; a literal if it is fixed */
 
 /* ---- expression.c ---- */

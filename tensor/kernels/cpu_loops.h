@@ -7,6 +7,10 @@ typedef i64 ix;
 /* Any position that is not within the axis becomes its first. */
 K_INLINE ix k_clamp(ix position, ix size) { return (u64)position < (u64)size ? position : 0; }
 
+K_INLINE vi32 k_clamp_v(vi32 positions, ix size) {
+    return positions & ((vu32)positions < (u32)size);
+}
+
 /* Where a thread's rows start: at a whole vector. */
 K_INLINE ix k_share(ix rows, ix thread, ix threads) {
     return thread == threads ? rows : thread ? rows * thread / threads & -K_LANES : 0;
@@ -26,6 +30,29 @@ K_INLINE vbool k_lanes_between(ix low, ix high) {
     type each; \
     for (int l = 0; l < K_LANES; l++) each[l] = (expression); \
     each; })
+
+#if defined(__AVX512F__) && K_LANES == 16
+#define K_GATHER(type, pointer, offsets) __extension__({ \
+    const vi32 at = (offsets); \
+    (type)__builtin_choose_expr(sizeof(type) == 64, \
+        __builtin_ia32_gathersiv16sf((vf32){0}, pointer, at, -1, 4), K_EACH(type, (pointer)[at[l]])); })
+#else
+#define K_GATHER(type, pointer, offsets) __extension__({ \
+    const vi32 at = (offsets); \
+    K_EACH(type, (pointer)[at[l]]); })
+#endif
+
+/* Adds the lanes one by one, since two may name the same element. */
+#define K_SCATTER(pointer, offsets, vector, low, high) do { \
+    union { vi32 all; i32 of[K_LANES]; } at = {offsets}; \
+    union { vf64 all; f64 of[K_LANES]; } addends = {__builtin_convertvector(vector, vf64)}; \
+    __asm__("" : "+m"(at), "+m"(addends)); /* loading a lane beats extracting it */ \
+    if ((low) <= 0 && (high) >= K_LANES) { \
+        _Pragma("GCC unroll 16") for (int l = 0; l < K_LANES; l++) (pointer)[at.of[l]] += addends.of[l]; \
+    } else { \
+        K_FOR_LANES(low, high) (pointer)[at.of[l]] += addends.of[l]; \
+    } \
+    } while (0)
 
 /* The expression combines `folded` and `item`. */
 #define K_FOLD(type, vector, expression) __extension__({ \

@@ -9,7 +9,9 @@
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
-enum { FEW_TARGETS = 8, FEW_PAIRS = 8192, SHORTEST_CPU_SEGMENT = 8 };
+enum { FEW_TARGETS = 8, FEW_PAIRS = 8192 };
+/* Short segments waste a CPU's lanes, which is worse than adding to a table that stays in cache. */
+enum { SHORTEST_CPU_SEGMENT = 8, CACHED_GROUPS = 32768 };
 
 /* ---- Without a scatter at all ---- */
 
@@ -144,7 +146,9 @@ static void sort_axis(kiln_plan *plan, int axis) {
         kiln_indices at = kiln_indices_of(list.items[k]);
         kiln_term *key = column_of(terms, &at, &target);
         if (!key || key->axes.ids[0] != axis || key->op == KILN_OP_IOTA) continue;
-        if (!plan->target.gpu && rows->nominal < SHORTEST_CPU_SEGMENT * terms->axes[target].size)
+        int64_t groups = terms->axes[target].size;
+        if (!plan->target.gpu && rows->nominal < SHORTEST_CPU_SEGMENT * groups &&
+            groups <= CACHED_GROUPS)
             continue;
         if (best && terms->axes[target].size <= terms->axes[best_target].size) continue;
         best = key;
