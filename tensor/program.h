@@ -55,8 +55,9 @@ typedef struct kiln_program_spec {
     int output_count;
     const kiln_update *updates;
     int update_count;
-    kiln_tensor loss;  /* optional scalar, recorded at each step */
-    kiln_tensor check; /* optional scalar; a step commits only if it and the loss are finite */
+    kiln_tensor loss;     /* optional scalar, recorded at each step */
+    kiln_tensor check;    /* optional scalar; a step commits only if it and the loss are finite */
+    kiln_tensor labelled; /* optional; never computed, but its plate labels spread to the rest */
     kiln_device device;
     int precision; /* 32 or 64; the reference backend always computes in 64 */
     bool tf32;     /* library products on a GPU may round their operands to TF32 */

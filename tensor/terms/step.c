@@ -142,7 +142,7 @@ static kiln_labels label_spec(kiln_step_graph *step, const kiln_program_spec *sp
                               kiln_tensor *rows) {
     kiln_terms *terms = &step->terms;
     kiln_tensor *tensors =
-        KILN_NEW(&terms->arena, kiln_tensor, spec->output_count + 2 * spec->update_count + 2);
+        KILN_NEW(&terms->arena, kiln_tensor, spec->output_count + 2 * spec->update_count + 3);
     int count = 0;
     for (int i = 0; i < spec->update_count; i++) check_update_shape(step, &spec->updates[i]);
     kiln_graph *previous = kiln_graph_enter(spec->graph);
@@ -159,6 +159,7 @@ static kiln_labels label_spec(kiln_step_graph *step, const kiln_program_spec *sp
     for (int i = 0; i < spec->output_count; i++) tensors[count++] = spec->outputs[i];
     if (spec->loss.generation) tensors[count++] = spec->loss;
     if (spec->check.generation) tensors[count++] = spec->check;
+    if (spec->labelled.generation) tensors[count++] = spec->labelled;
     const kiln_node **nodes = KILN_NEW(&terms->arena, const kiln_node *, count);
     for (int i = 0; i < count; i++) nodes[i] = node_of(step, tensors[i]);
     return kiln_spread_labels(terms, nodes, count);
