@@ -4,6 +4,7 @@
 
 #include "io/cells.h"
 #include "io/data.h"
+#include "io/mapping.h"
 
 #include <pthread.h>
 
@@ -14,6 +15,7 @@ typedef struct kiln_data_file {
     const char *body; /* the first byte after the header */
     char delimiter;
     int64_t rows, columns;
+    kiln_mapping mapping; /* of a binary file */
     struct kiln_data_file *next;
 } kiln_data_file;
 
@@ -62,7 +64,6 @@ kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_da
 void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count);
 /* Takes over `spellings`, and reads the numbers from them. */
 kiln_status kiln_array_adopt_spellings(kiln_data_array *array, kiln_text *spellings);
-size_t kiln_dtype_bytes(kiln_dtype dtype);
 void kiln_coding_free(kiln_coding *coding);
 
 /* Visits the text of each element in turn; for an array that has none, the bytes of its value. */
@@ -79,5 +80,8 @@ kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position);
 /* The readers append a file's arrays. `text` lies in file->bytes, past any byte-order mark. */
 kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, const char *text);
 kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, const char *text);
+/* Whether the path names a .npy or .safetensors file, which the next call maps. */
+bool kiln_binary_is_named(const char *path);
+kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file);
 
 #endif

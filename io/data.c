@@ -35,6 +35,7 @@ static void destroy_array(kiln_data_array *array) {
 }
 
 static void destroy_file(kiln_data_file *file) {
+    kiln_mapping_close(&file->mapping);
     free(file->path);
     free(file->bytes);
     free(file);
@@ -208,7 +209,11 @@ static kiln_status check_is_text(const kiln_data_file *file, size_t length) {
         return kiln_fail("%s is compressed; unpack it with gunzip", file->path);
     }
     if (starts_with(bytes, "PK\x03\x04")) {
-        return kiln_fail("%s is a workbook or a zip archive; save it as CSV", file->path);
+        return kiln_fail("%s is a workbook or a zip archive; save it as CSV, or unzip a .npz",
+                         file->path);
+    }
+    if (starts_with(bytes, "\x93NUMPY")) {
+        return kiln_fail("%s is a NumPy array, so it must be a file named NAME.npy", file->path);
     }
     if (end == bytes + length) return KILN_OK;
     return kiln_fail("%s line %" PRId64 " holds a NUL byte, so the file is binary, damaged or in "
@@ -217,6 +222,7 @@ static kiln_status check_is_text(const kiln_data_file *file, size_t length) {
 }
 
 static kiln_status read_file(kiln_data *data, kiln_data_file *file) {
+    if (kiln_binary_is_named(file->path)) return kiln_binary_read(data, file);
     int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return kiln_fail("cannot open %s: %s", file->path, strerror(errno));
     size_t length = 0;

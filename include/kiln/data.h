@@ -12,7 +12,8 @@ KILN_API kiln_data *kiln_data_create(void); /* empty; NULL on failure */
 KILN_API void kiln_data_destroy(kiln_data *data);
 
 /* Reads a table with a header line (CSV or TSV), or a JSON object of numbers and nested arrays.
- * Each column or member becomes an array; a missing value is NaN. NULL on failure. */
+ * Each column or member becomes an array; a missing value is NaN. NULL on failure. A .npy or
+ * .safetensors file is mapped instead, and must not be rewritten in place while the set exists. */
 KILN_API kiln_data *kiln_data_read(const char *path);
 /* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
 KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);

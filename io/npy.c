@@ -1,0 +1,94 @@
+/* Reading NumPy's .npy format: a magic string, a version, a Python dictionary, and the values. */
+#include "io/mapping.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 1 << 20, MOST_DIGITS = 18 };
+
+static const struct {
+    const char *name;
+    kiln_dtype dtype;
+} types[] = {{"<f8", KILN_F64}, {"<f4", KILN_F32}, {"<i8", KILN_I64},
+             {"<i4", KILN_I32}, {"|u1", KILN_U8},  {"|b1", KILN_U8}};
+
+static const char *past_spaces(const char *at) { return at + strspn(at, " "); }
+static bool is_quote(char c) { return c == '\'' || c == '"'; }
+
+/* The text from the key's value on; "" if there is no such key. */
+static const char *value_of(const char *header, const char *key) {
+    const char *at = strstr(header, key);
+    if (!at || !is_quote(at[strlen(key)])) return "";
+    at = past_spaces(at + strlen(key) + 1);
+    return *at == ':' ? past_spaces(at + 1) : "";
+}
+
+static kiln_status read_shape(const char *path, const char *at, kiln_shape *shape) {
+    if (*at != '(') return kiln_fail("%s is damaged: its header has no shape", path);
+    for (at = past_spaces(at + 1); *at != ')'; at = past_spaces(at + (*at == ','))) {
+        size_t digits = strspn(at, "0123456789");
+        if (digits == 0 || digits > MOST_DIGITS)
+            return kiln_fail("%s is damaged: its shape is not a list of sizes", path);
+        if (shape->rank == KILN_MAX_RANK)
+            return kiln_fail("%s has more than %d axes; reshape it", path, KILN_MAX_RANK);
+        shape->sizes[shape->rank++] = strtoll(at, NULL, 10);
+        at += digits + (at[digits] == 'L'); /* as Python 2 wrote them */
+    }
+    return kiln_shape_fits(*shape) ? KILN_OK : kiln_fail("%s is damaged: its shape is vast", path);
+}
+
+static kiln_status read_type(const char *path, const char *at, kiln_stored *array) {
+    if (*at == '[') return kiln_fail("%s holds records; save each field as its own array", path);
+    if (!is_quote(*at)) return kiln_fail("%s is damaged: its header has no descr", path);
+    size_t length = strcspn(++at, "'\"");
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        if (length != strlen(types[i].name) || strncmp(at, types[i].name, length) != 0) continue;
+        array->type = types[i].name;
+        array->dtype = types[i].dtype;
+        return KILN_OK;
+    }
+    return kiln_fail("%s has the %stype '%.*s'; convert it with astype to float64, float32, "
+                     "int64, int32, uint8 or bool",
+                     path, *at == '>' ? "big-endian " : "", length < 16 ? (int)length : 16, at);
+}
+
+static kiln_status read_header(const char *path, const char *header, kiln_stored *array) {
+    if (read_type(path, value_of(header, "descr"), array) != KILN_OK ||
+        read_shape(path, value_of(header, "shape"), &array->shape) != KILN_OK)
+        return KILN_FAILED;
+    const char *order = value_of(header, "fortran_order");
+    if (strncmp(order, "False", 5) == 0) return KILN_OK;
+    if (strncmp(order, "True", 4) != 0)
+        return kiln_fail("%s is damaged: its header has no fortran_order", path);
+    if (array->shape.rank < 2) return KILN_OK;
+    return kiln_fail("%s is in Fortran order, so its rows are scattered; save "
+                     "numpy.ascontiguousarray of it",
+                     path);
+}
+
+kiln_status kiln_npy_parse(const char *path, kiln_mapping mapping, kiln_stored *array) {
+    *array = (kiln_stored){0};
+    if (mapping.size < MAGIC_BYTES + 2 || memcmp(mapping.bytes, "\x93NUMPY", MAGIC_BYTES) != 0)
+        return kiln_fail("%s is not a .npy file; write it with numpy.save", path);
+    int version = (unsigned char)mapping.bytes[MAGIC_BYTES];
+    if (version < 1 || version > 3)
+        return kiln_fail("%s has version %d of the .npy format, but Kiln reads 1 to 3", path,
+                         version);
+    size_t length = 0, length_bytes = version == 1 ? 2 : 4, start = MAGIC_BYTES + 2 + length_bytes;
+    if (mapping.size >= start) memcpy(&length, mapping.bytes + MAGIC_BYTES + 2, length_bytes);
+    if (length > MOST_HEADER_BYTES) return kiln_fail("%s is damaged: its header is vast", path);
+    if (mapping.size < start + length) return kiln_fail("%s is cut short in its header", path);
+
+    char *header = strndup(mapping.bytes + start, length);
+    kiln_status status = header ? read_header(path, header, array) : kiln_fail_memory();
+    free(header);
+    if (status != KILN_OK) return KILN_FAILED;
+    size_t held = mapping.size - start - length;
+    size_t needed = (size_t)kiln_shape_count(array->shape) * kiln_dtype_bytes(array->dtype);
+    if (held != needed)
+        return kiln_fail("%s %s: its shape %s needs %zu bytes, but it has %zu", path,
+                         held < needed ? "is cut short" : "holds more than one array",
+                         kiln_shape_format(array->shape).chars, needed, held);
+    array->values = mapping.bytes + start + length;
+    return KILN_OK;
+}

@@ -1,0 +1,227 @@
+/* Reading and writing safetensors files. */
+#include "io/safetensors.h"
+
+#include "io/cells.h"
+#include "io/crc32.h"
+#include "io/writers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
+
+enum { LENGTH_BYTES = 8, MOST_HEADER_BYTES = 100000000 };
+static const char metadata_key[] = "__metadata__";
+static const char *const type_names[] = {[KILN_F64] = "F64",
+                                         [KILN_F32] = "F32",
+                                         [KILN_I64] = "I64",
+                                         [KILN_I32] = "I32",
+                                         [KILN_U8] = "U8"};
+
+static size_t bytes_of(const kiln_stored *array) {
+    return (size_t)kiln_shape_count(array->shape) * kiln_dtype_bytes(array->dtype);
+}
+
+/* ---- Reading ---- */
+
+static kiln_dtype dtype_named(const char *name) {
+    for (kiln_dtype dtype = KILN_F64; dtype <= KILN_U8; dtype++)
+        if (strcmp(name, type_names[dtype]) == 0) return dtype;
+    return strcmp(name, "BOOL") == 0 ? KILN_U8 : 0;
+}
+
+/* The length of a list of at most `most` whole numbers that are not negative; else -1. */
+static int read_sizes(const json_object *list, int64_t *sizes, size_t most) {
+    if (!json_object_is_type(list, json_type_array) || json_object_array_length(list) > most)
+        return -1;
+    int count = (int)json_object_array_length(list);
+    for (int i = 0; i < count; i++) {
+        const json_object *size = json_object_array_get_idx(list, i);
+        sizes[i] = json_object_get_int64(size);
+        if (!json_object_is_type(size, json_type_int) || sizes[i] < 0) return -1;
+    }
+    return count;
+}
+
+/* Returns what is wrong with the entry, or NULL. */
+static const char *read_entry(const json_object *entry, kiln_stored *array, int64_t span[2]) {
+    array->type = kiln_metadata_get(entry, "dtype");
+    if (!array->type) return "has no dtype";
+    array->dtype = dtype_named(array->type);
+    array->shape.rank =
+        read_sizes(json_object_object_get(entry, "shape"), array->shape.sizes, KILN_MAX_RANK);
+    if (array->shape.rank < 0 || !kiln_shape_fits(array->shape))
+        return "has a bad shape, or more than 8 axes";
+    if (read_sizes(json_object_object_get(entry, "data_offsets"), span, 2) != 2 ||
+        span[0] > span[1])
+        return "has bad data_offsets";
+    if (array->dtype && bytes_of(array) != (size_t)(span[1] - span[0]))
+        return "has data_offsets that do not fit its shape and dtype";
+    return NULL;
+}
+
+static int by_place(const void *first, const void *second) {
+    const kiln_stored *a = first, *b = second;
+    if (a->values != b->values) return (const char *)a->values < (const char *)b->values ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+static kiln_status check_layout(const char *path, kiln_safetensors *file, size_t unclaimed) {
+    qsort(file->arrays, file->count, sizeof *file->arrays, by_place);
+    const char *end = NULL;
+    for (const kiln_stored *array = file->arrays; array < file->arrays + file->count; array++) {
+        if (bytes_of(array) == 0) continue;
+        if (end && (const char *)array->values < end)
+            return kiln_fail("%s is damaged: '%s' overlaps another array", path,
+                             kiln_string_excerpt(array->name).chars);
+        end = (const char *)array->values + bytes_of(array);
+    }
+    return unclaimed ? kiln_fail("%s is damaged: its arrays do not add up to its size", path)
+                     : KILN_OK;
+}
+
+static kiln_status read_entries(const char *path, kiln_mapping body, kiln_safetensors *file) {
+    file->arrays = calloc(json_object_object_length(file->header) + 1, sizeof *file->arrays);
+    if (!file->arrays) return kiln_fail_memory();
+    size_t unclaimed = body.size;
+    json_object_iter each;
+    json_object_object_foreachC(file->header, each) {
+        if (strcmp(each.key, metadata_key) == 0) {
+            if (json_object_is_type(each.val, json_type_object)) file->metadata = each.val;
+            continue;
+        }
+        kiln_stored *array = &file->arrays[file->count++];
+        array->name = each.key;
+        int64_t span[2] = {0};
+        const char *fault = read_entry(each.val, array, span);
+        kiln_excerpt name = kiln_string_excerpt(each.key);
+        if (fault) return kiln_fail("%s is damaged: '%s' %s", path, name.chars, fault);
+        if ((size_t)span[1] > body.size)
+            return kiln_fail("%s is cut short: '%s' ends %zu bytes after the file does", path,
+                             name.chars, (size_t)span[1] - body.size);
+        array->values = body.bytes + span[0];
+        unclaimed -= (size_t)(span[1] - span[0]);
+    }
+    return check_layout(path, file, unclaimed);
+}
+
+kiln_status kiln_safetensors_parse(const char *path, kiln_mapping mapping, kiln_safetensors *file) {
+    uint64_t length = 0;
+    if (mapping.size <= LENGTH_BYTES) return kiln_fail("%s is cut short in its header", path);
+    memcpy(&length, mapping.bytes, sizeof length);
+    const char *header = mapping.bytes + LENGTH_BYTES;
+    if (length > MOST_HEADER_BYTES || *header != '{')
+        return kiln_fail("%s is damaged, or not a safetensors file", path);
+    size_t rest = mapping.size - LENGTH_BYTES;
+    if (length > rest) return kiln_fail("%s is cut short in its header", path);
+
+    json_tokener *tokener = json_tokener_new();
+    if (!tokener) return kiln_fail_memory();
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    file->header = json_tokener_parse_ex(tokener, header, (int)length);
+    json_tokener_free(tokener);
+    if (!file->header) return kiln_fail("%s is damaged: its header is not valid JSON", path);
+    return read_entries(path, (kiln_mapping){header + length, rest - length}, file);
+}
+
+void kiln_safetensors_free(kiln_safetensors *file) {
+    json_object_put(file->header);
+    free(file->arrays);
+    *file = (kiln_safetensors){0};
+}
+
+const kiln_stored *kiln_safetensors_find(const kiln_safetensors *file, const char *name) {
+    for (int i = 0; i < file->count; i++)
+        if (strcmp(file->arrays[i].name, name) == 0) return &file->arrays[i];
+    return NULL;
+}
+
+const char *kiln_metadata_get(const json_object *metadata, const char *key) {
+    json_object *value = json_object_object_get(metadata, key);
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
+}
+
+bool kiln_safetensors_is_intact(kiln_mapping mapping, uint32_t *checksum) {
+    if (mapping.size < sizeof *checksum) return false;
+    size_t covered = mapping.size - sizeof *checksum;
+    memcpy(checksum, mapping.bytes + covered, sizeof *checksum);
+    return *checksum == kiln_crc32(0, mapping.bytes, covered);
+}
+
+/* ---- Writing ---- */
+
+static void add_key(kiln_text *header, const char *key) {
+    if (header->length > 1) kiln_text_add(header, ",");
+    kiln_json_add_string(header, key);
+}
+
+static void add_entry(kiln_text *header, const kiln_stored *array, size_t *offset) {
+    add_key(header, array->name);
+    kiln_text_add(header, ":{\"dtype\":\"%s\",\"shape\":[", type_names[array->dtype]);
+    for (int axis = 0; axis < array->shape.rank; axis++)
+        kiln_text_add(header, "%s%" PRId64, axis ? "," : "", array->shape.sizes[axis]);
+    kiln_text_add(header, "],\"data_offsets\":[%zu,%zu]}", *offset, *offset + bytes_of(array));
+    *offset += bytes_of(array);
+}
+
+static void add_metadata(kiln_text *header, json_object *metadata) {
+    const char *text = json_object_to_json_string_ext(metadata, JSON_C_TO_STRING_NOSLASHESCAPE);
+    if (!text) kiln_fail_memory();
+    header->failed |= !text;
+    add_key(header, metadata_key);
+    kiln_text_add(header, ":%s", text ? text : "");
+}
+
+/* `checksum` is NULL if none is wanted. */
+static void put_bytes(FILE *stream, const void *bytes, size_t count, uint32_t *checksum) {
+    if (count == 0 || ferror(stream)) return;
+    if (checksum) *checksum = kiln_crc32(*checksum, bytes, count);
+    fwrite(bytes, 1, count, stream);
+}
+
+kiln_status kiln_safetensors_put(FILE *stream, json_object *metadata, const kiln_stored *arrays,
+                                 int count, bool sealed) {
+    uint32_t checksum = 0, *running = sealed ? &checksum : NULL;
+    const kiln_stored seal = {.name = "crc32", .dtype = KILN_U8, .shape = {1, {sizeof checksum}}};
+    kiln_text header = {0};
+    size_t offset = 0;
+    kiln_text_add(&header, "{");
+    if (metadata) add_metadata(&header, metadata);
+    for (int i = 0; i < count; i++) add_entry(&header, &arrays[i], &offset);
+    if (sealed) add_entry(&header, &seal, &offset);
+    /* Spaces align the values, for readers that map the file. */
+    kiln_text_add(&header, "}%*s", (int)(7 - header.length % 8), "");
+    bool failed = header.failed;
+    if (!failed) {
+        uint64_t length = header.length;
+        put_bytes(stream, &length, sizeof length, running);
+        put_bytes(stream, header.chars, header.length, running);
+        for (int i = 0; i < count; i++)
+            put_bytes(stream, arrays[i].values, bytes_of(&arrays[i]), running);
+        if (sealed) put_bytes(stream, &checksum, sizeof checksum, NULL);
+    }
+    kiln_text_free(&header);
+    return failed ? KILN_FAILED : KILN_OK;
+}
+
+kiln_status kiln_safetensors_write(FILE *stream, const kiln_block *blocks, int count) {
+    kiln_stored *arrays = calloc((size_t)count + 1, sizeof *arrays);
+    if (!arrays) return kiln_fail_memory();
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < count && status == KILN_OK; i++) {
+        const kiln_block *block = &blocks[i];
+        arrays[i] = (kiln_stored){.name = block->name,
+                                  .dtype = KILN_F64,
+                                  .shape = {block->shape.rank + 1, {block->draws}},
+                                  .values = block->values};
+        if (block->shape.rank == KILN_MAX_RANK)
+            status = kiln_fail("'%s' has no axis to spare for its draws", block->name);
+        else
+            memcpy(arrays[i].shape.sizes + 1, block->shape.sizes,
+                   block->shape.rank * sizeof(int64_t));
+    }
+    if (status == KILN_OK) status = kiln_safetensors_put(stream, NULL, arrays, count, false);
+    free(arrays);
+    return status;
+}
