@@ -14,7 +14,9 @@ typedef struct kiln_folder_file {
 
 /* Creates the folder and its parents if need be; a failure removes those again. */
 kiln_status kiln_folder_replace(const char *folder, const kiln_folder_file *files, int count);
-/* Does all of that but the replacing, and then undoes it. */
+/* The same for one file, whose `name` is a whole path. */
+kiln_status kiln_file_replace(kiln_folder_file file);
+/* Does all that kiln_folder_replace does but the replacing, and then undoes it. */
 kiln_status kiln_folder_rehearse(const char *folder, const kiln_folder_file *files, int count);
 
 #endif
