@@ -45,14 +45,15 @@ typedef struct flag {
 
 /* clang-format off */
 static const flag flags[] = {
-    {"--data", "FILE", FILES, FIELD(data), ALL, "a CSV or JSON file; repeat it for several", 0, 0},
+    {"--data", "FILE", FILES, FIELD(data), ALL,
+     "a CSV, JSON, .npy or .safetensors file; repeatable", 0, 0},
     {"--out", "DIR", TEXT, FIELD(out), SVI | PREDICT, "write the results to this folder", 0, 0},
     {"--draws", "N", COUNT, FIELD(draws), SVI | PREDICT,
      "how many draws (svi: 4000, predict: 1000)", 1, LARGEST_COUNT},
     {"--guide", "auto|normal|full-rank", CHOICE, FIELD(guide), SVI | DESCRIBE,
      "the automatic guide (default: auto)", 0, 0},
     {"--steps", "N", COUNT, FIELD(steps), SVI,
-     "take exactly N steps (default: until converged)", 0, LARGEST_COUNT},
+     "take exactly N steps in all (default: until converged)", 0, LARGEST_COUNT},
     {"--max-steps", "N", COUNT, FIELD(max_steps), SVI,
      "give up converging after N steps (default: 200000)", 1, LARGEST_COUNT},
     {"--rate", "R", POSITIVE, FIELD(rate), SVI | DESCRIBE,
@@ -60,6 +61,9 @@ static const flag flags[] = {
     {"--particles", "N", COUNT, FIELD(particles), SVI | DESCRIBE,
      "draws averaged in each step", 1, INT32_MAX},
     {"--init", "FILE", TEXT, FIELD(init), SVI, "starting values by name, as JSON", 0, 0},
+    {"--resume", NULL, SWITCH, FIELD(resume), SVI, "go on from the checkpoint in --out", 0, 0},
+    {"--checkpoint-every", "SECONDS", POSITIVE, FIELD(checkpoint_every), SVI,
+     "how often to save the fit in --out (default: 60)", 0, 0},
     {"--at", "FILE", TEXT, FIELD(at), LOGP, "every latent by name, constrained, as JSON", 0, 0},
     {"--dot", NULL, SWITCH, FIELD(dot), DESCRIBE, "draw the model, for Graphviz", 0, 0},
     {"--device", "DEVICE", TEXT, FIELD(device), ALL,
@@ -182,6 +186,10 @@ static kiln_status check_together(const kiln_arguments *arguments, const bool gi
     }
     if (arguments->steps >= 0 && arguments->max_steps) {
         return kiln_fail("--steps and --max-steps cannot both be given");
+    }
+    if (!arguments->out && (arguments->resume || arguments->checkpoint_every)) {
+        return kiln_fail("%s needs the checkpoint's folder: --out DIR",
+                         arguments->resume ? "--resume" : "--checkpoint-every");
     }
     return kiln_device_check(arguments->device);
 }

@@ -21,8 +21,8 @@ typedef struct kiln_arguments {
     int64_t steps; /* -1 to run until converged */
     int64_t max_steps, workers, precision, draws, particles;
     uint64_t seed;
-    double rate;
-    bool tf32, dot, quiet, help, version;
+    double rate, checkpoint_every;
+    bool resume, tf32, dot, quiet, help, version;
 } kiln_arguments;
 
 /* Fails on wrong usage. Free the arguments either way. */

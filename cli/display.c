@@ -44,7 +44,7 @@ bool kiln_meter_report(const kiln_progress *progress, void *context) {
     if (meter->silent) return true;
     if (!meter->columns && progress->seconds - meter->shown < PLAIN_LINE_SECONDS) return true;
     meter->shown = progress->seconds;
-    double speed = (double)progress->step / fmax(progress->seconds, 1e-6);
+    double speed = (double)(progress->step - meter->first_step) / fmax(progress->seconds, 1e-6);
     char bar[BAR_CELLS + 1], left[48] = "", line[192];
     draw_bar(progress, bar);
     if (progress->last_step > 0 && speed > 0) {

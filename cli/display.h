@@ -6,9 +6,10 @@
 
 /* Progress on standard error: a bar on a terminal, else a plain line now and then. */
 typedef struct kiln_meter {
-    int columns;  /* of the terminal; 0 if there is none */
-    double shown; /* when it last printed */
-    bool silent;  /* the caller may set this */
+    int columns;        /* of the terminal; 0 if there is none */
+    double shown;       /* when it last printed */
+    int64_t first_step; /* of a resumed fit; the caller may set this */
+    bool silent;        /* the caller may set this */
 } kiln_meter;
 
 kiln_meter kiln_meter_start(void);

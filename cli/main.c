@@ -23,28 +23,10 @@ static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, ki
     return KILN_OK;
 }
 
-static kiln_status fail_with(kiln_worker *worker, void *message) {
-    (void)worker;
-    return *(const char *)message ? kiln_fail("%s", (const char *)message) : KILN_OK;
-}
-
-/* Fails in all processes if it did in one, whose message the first process can then print. */
-static kiln_status share(kiln_status status) {
-    if (kiln_process_count() == 1) return status;
-    char message[KILN_ERROR_BYTES];
-    snprintf(message, sizeof message, "%s", status == KILN_OK ? "" : kiln_error());
-    kiln_placement placement = {.backend = KILN_CPU, .workers = 1};
-    kiln_error_clear();
-    kiln_team *team = kiln_team_create(&placement);
-    status = team ? kiln_team_run(team, fail_with, message) : KILN_FAILED;
-    kiln_team_destroy(team);
-    return status;
-}
-
 static kiln_status run(kiln_invocation *call) {
     if (!call->program->model) return kiln_fail("kiln_main needs a model: .model = function");
     kiln_data *data = NULL, *point = NULL;
-    kiln_status status = share(prepare(call->arguments, &data, &point));
+    kiln_status status = kiln_processes_agree(prepare(call->arguments, &data, &point), 0, "files");
     call->data = data ? data : call->program->data;
     call->point = point;
     if (status == KILN_OK) status = kiln_command_run(call);

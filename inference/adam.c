@@ -26,12 +26,13 @@ typedef struct adam {
 } adam;
 
 /* A variable of zeros like the parameter's. `now` gets the part of it that this step updates. */
-static kiln_tensor state_of(const kiln_parameter *parameter, const char *kind, kiln_tensor *now) {
+static kiln_tensor state_of(kiln_plan *plan, const kiln_parameter *parameter, const char *kind,
+                            kiln_tensor *now) {
     kiln_tensor zeros = kiln_expand(kiln_scalar(0), kiln_shape_of(parameter->variable));
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (parameter->axes[axis]) zeros = kiln_label(zeros, axis, parameter->axes[axis]->id);
     kiln_tensor variable =
-        kiln_variable(kiln_graph_format("adam.%s.%s", kind, parameter->name), zeros);
+        kiln_plan_add_memory(plan, kiln_graph_format("adam.%s.%s", kind, parameter->name), zeros);
     *now = variable;
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (parameter->axes[axis]) *now = kiln_label(*now, axis, parameter->axes[axis]->id);
@@ -78,7 +79,7 @@ static kiln_tensor gradient_of(const adam *optimizer, const kiln_trained *traine
  * near 1 in size for a steady gradient, and near 0.2 for noise. */
 static kiln_tensor boost(const adam *optimizer, const kiln_parameter *parameter,
                          kiln_tensor direction) {
-    kiln_tensor now, variable = state_of(parameter, "boost", &now);
+    kiln_tensor now, variable = state_of(optimizer->plan, parameter, "boost", &now);
     kiln_tensor change = kiln_mul(boost_rate, kiln_sub(kiln_abs(direction), 0.5));
     kiln_tensor next = kiln_minimum(kiln_maximum(kiln_add(now, change), 0.0), most_log_boost);
     kiln_plan_add_update(optimizer->plan, parameter, variable, next);
@@ -97,8 +98,8 @@ static kiln_tensor propose(const adam *optimizer, kiln_trained *trained) {
         decay = 1 - optimizer->first_rate / 2;
         forgetting = kiln_mul(0.5, rate);
     }
-    kiln_tensor first, first_variable = state_of(parameter, "first", &first);
-    kiln_tensor second, second_variable = state_of(parameter, "second", &second);
+    kiln_tensor first, first_variable = state_of(optimizer->plan, parameter, "first", &first);
+    kiln_tensor second, second_variable = state_of(optimizer->plan, parameter, "second", &second);
     first = kiln_add(first, kiln_mul(1 - first_decay, kiln_sub(gradient, first)));
     second = kiln_add(second, kiln_mul(forgetting, kiln_sub(kiln_square(gradient), second)));
     kiln_plan_add_update(optimizer->plan, parameter, first_variable, first);

@@ -268,6 +268,12 @@ kiln_tensor kiln_autoguide_log_density(const kiln_autoguide *guide) {
 
 bool kiln_autoguide_is_full_rank(const kiln_autoguide *guide) { return guide->dimension > 0; }
 
+int64_t kiln_autoguide_offset(const kiln_autoguide *guide, const char *name) {
+    for (const latent *each = guide->latents; each < guide->latents + guide->count; each++)
+        if (each->joint && strcmp(each->surveyed->name, name) == 0) return each->offset;
+    return -1;
+}
+
 /* ---- Whitened steps ---- */
 
 /* A change of spread costs twice the divergence of an equal shift, so it gets half the rate. */

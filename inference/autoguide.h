@@ -17,6 +17,8 @@ kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *option
 /* At the values that the model was given: a KILN_WIDE scalar. */
 kiln_tensor kiln_autoguide_log_density(const struct kiln_autoguide *guide);
 bool kiln_autoguide_is_full_rank(const struct kiln_autoguide *guide);
+/* Where the named latent starts in the full-rank part, or -1 if it is not there. */
+int64_t kiln_autoguide_offset(const struct kiln_autoguide *guide, const char *name);
 
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
 void kiln_autoguide_steer(const struct kiln_autoguide *guide, kiln_tensor rate);

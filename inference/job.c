@@ -16,6 +16,7 @@ static kiln_program_spec spec_of(const kiln_job *job, const kiln_plan *plan) {
                                .update_count = plan->update_count,
                                .loss = plan->loss,
                                .check = plan->check,
+                               .labelled = plan->labelled,
                                .precision = job->options->precision,
                                .tf32 = job->options->tf32,
                                .threads = job->placement.threads,
@@ -101,25 +102,32 @@ static uint64_t hash_of(const kiln_job *job, const kiln_plan *plan) {
 typedef struct verdict {
     char error[KILN_ERROR_BYTES];
     uint64_t hash;
+    const char *what;
 } verdict;
 
 static kiln_status compare_task(kiln_worker *worker, void *context) {
     const verdict *own = context;
     kiln_status status = own->error[0] ? kiln_fail("%s", own->error) : KILN_OK;
-    return kiln_worker_agree(worker, status, own->hash, agreed);
+    return kiln_worker_agree(worker, status, own->hash, own->what);
+}
+
+kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *what) {
+    if (kiln_process_count() == 1) return status;
+    verdict own = {.hash = hash, .what = what};
+    if (status != KILN_OK) strncat(own.error, kiln_error(), sizeof own.error - 1);
+    kiln_error_clear();
+    kiln_placement one_each = {.backend = KILN_CPU, .workers = 1};
+    kiln_team *team = kiln_team_create(&one_each);
+    status = team ? kiln_team_run(team, compare_task, &own) : KILN_FAILED;
+    kiln_team_destroy(team);
+    return status;
 }
 
 /* Processes must know that all have the same plan before they decide whether to form a team. */
 static kiln_status compare_processes(kiln_job *job, kiln_status planned) {
     if (kiln_process_count() == 1 || (job->parent && job->placement.alone)) return planned;
-    verdict own = {.hash = planned == KILN_OK ? hash_of(job, &job->first) : 0};
-    strncat(own.error, kiln_error(), sizeof own.error - 1);
-    kiln_error_clear();
-    kiln_placement one_each = {.backend = KILN_CPU, .workers = 1};
-    kiln_team *team = kiln_team_create(&one_each);
-    kiln_status status = team ? kiln_team_run(team, compare_task, &own) : KILN_FAILED;
-    kiln_team_destroy(team);
-    return status;
+    uint64_t hash = planned == KILN_OK ? hash_of(job, &job->first) : 0;
+    return kiln_processes_agree(planned, hash, agreed);
 }
 
 typedef struct launch {
@@ -217,7 +225,7 @@ typedef struct order {
     int64_t number; /* of steps, of the step, or of the tensor */
     double *values;
     int64_t taken;
-    bool variable; /* read a parameter's variable, not an output */
+    bool variable; /* read a variable, not an output */
 } order;
 
 static kiln_status run_task(kiln_worker *worker, void *context) {
@@ -258,10 +266,23 @@ kiln_status kiln_job_set_dial(kiln_job *job, double value) {
     return kiln_team_run(job->team, dial_task, &(order){.job = job, .values = &value});
 }
 
+static kiln_status write_task(kiln_worker *worker, void *context) {
+    const order *set = context;
+    const kiln_plan *plan = plan_of(set->job, worker);
+    if (!plan->program) return KILN_OK;
+    return kiln_program_write(plan->program, kiln_plan_variable(plan, set->number).variable,
+                              set->values);
+}
+
+kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values) {
+    order set = {.job = job, .number = index, .values = (double *)values};
+    return kiln_team_run(job->team, write_task, &set);
+}
+
 /* ---- Reading ---- */
 
 static kiln_tensor wanted(const order *read, const kiln_plan *plan) {
-    return read->variable ? plan->parameters[read->number]->parameter.variable
+    return read->variable ? kiln_plan_variable(plan, read->number).variable
                           : plan->output_tensors[read->number];
 }
 
@@ -298,6 +319,10 @@ static kiln_status assemble(order read) {
 
 kiln_status kiln_job_read_output(kiln_job *job, int index, double *values) {
     return assemble((order){.job = job, .number = index, .values = values});
+}
+
+kiln_status kiln_job_read_variable(kiln_job *job, int index, double *values) {
+    return assemble((order){.job = job, .number = index, .values = values, .variable = true});
 }
 
 static kiln_values *read_all(kiln_job *job, bool variables) {

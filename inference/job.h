@@ -34,6 +34,10 @@ kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs);
 /* Refuses bad values and fills in the defaults. */
 kiln_status kiln_options_settle(kiln_svi_options *options);
 
+/* Fails in all processes, with one message, if `status` is a failure in one or the hashes differ.
+ * `what` is as for kiln_worker_agree. */
+kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *what);
+
 /* Builds the first plan, then chooses the plate and the workers. It talks to nobody. */
 kiln_status kiln_job_plan(kiln_job *job);
 /* Plans, and gives every worker its program. */
@@ -49,9 +53,12 @@ int kiln_job_processes(const kiln_job *job); /* that share its work */
 kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken);
 kiln_status kiln_job_set_step(kiln_job *job, int64_t step);
 kiln_status kiln_job_set_dial(kiln_job *job, double value);
+/* `index` is as for kiln_plan_variable, and every process passes the whole tensor. */
+kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values);
 
 /* These assemble the whole tensor, in every process. */
 kiln_status kiln_job_read_output(kiln_job *job, int index, double *values);
+kiln_status kiln_job_read_variable(kiln_job *job, int index, double *values);
 kiln_values *kiln_job_outputs(kiln_job *job);
 kiln_values *kiln_job_variables(kiln_job *job); /* the unconstrained parameters */
 

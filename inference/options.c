@@ -58,6 +58,9 @@ kiln_status kiln_options_settle(kiln_svi_options *options) {
                          kiln_number_exact(options->rate).chars);
     if (options->max_steps < KILN_ZERO)
         return kiln_fail("max_steps is %" PRId64 ", but must be positive", options->max_steps);
+    if (!(options->checkpoint_seconds >= 0))
+        return kiln_fail("checkpoint_seconds is %s, but must be positive",
+                         kiln_number_exact(options->checkpoint_seconds).chars);
     if (kiln_device_check(options->device) != KILN_OK) return KILN_FAILED;
     return settle_guide(options);
 }

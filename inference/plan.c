@@ -33,6 +33,24 @@ kiln_trained *kiln_plan_add_parameter(kiln_plan *plan, const kiln_parameter *par
     return trained;
 }
 
+kiln_tensor kiln_plan_add_memory(kiln_plan *plan, const char *name, kiln_tensor initial) {
+    kiln_named_variable *list = with_room(plan->memories, plan->memory_count, sizeof *list);
+    if (!list) return (kiln_tensor){0};
+    plan->memories = list;
+    list[plan->memory_count] = (kiln_named_variable){name, kiln_variable(name, initial)};
+    return list[plan->memory_count++].variable;
+}
+
+int kiln_plan_variable_count(const kiln_plan *plan) {
+    return plan->parameter_count + plan->memory_count;
+}
+
+kiln_named_variable kiln_plan_variable(const kiln_plan *plan, int index) {
+    if (index >= plan->parameter_count) return plan->memories[index - plan->parameter_count];
+    const kiln_parameter *parameter = &plan->parameters[index]->parameter;
+    return (kiln_named_variable){parameter->name, parameter->variable};
+}
+
 void kiln_plan_add_output(kiln_plan *plan, kiln_output output, kiln_tensor tensor) {
     kiln_output *outputs = with_room(plan->outputs, plan->output_count, sizeof *outputs);
     kiln_tensor *tensors = with_room(plan->output_tensors, plan->output_count, sizeof *tensors);

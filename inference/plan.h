@@ -29,6 +29,11 @@ typedef struct kiln_output {
     const kiln_site *site; /* if it holds a site's draws */
 } kiln_output;
 
+typedef struct kiln_named_variable {
+    const char *name;
+    kiln_tensor variable;
+} kiln_named_variable;
+
 typedef struct kiln_plan {
     kiln_graph *graph;
     kiln_tracer *tracer;
@@ -37,12 +42,14 @@ typedef struct kiln_plan {
 
     kiln_trained **parameters;
     int parameter_count;
+    kiln_named_variable *memories; /* of the optimizer */
+    int memory_count;
     kiln_output *outputs;
     kiln_tensor *output_tensors;
     int output_count;
     kiln_update *updates;
     int update_count;
-    kiln_tensor loss, check;
+    kiln_tensor loss, check, labelled; /* as in kiln_program_spec */
     kiln_tensor dial; /* a scalar variable that the host sets, such as the rate; or {0} */
 
     kiln_program *program;
@@ -53,10 +60,17 @@ kiln_status kiln_plan_begin(kiln_plan *plan, const kiln_svi_options *options, bo
                             bool predict);
 /* The parameter is copied; NULL on failure. */
 kiln_trained *kiln_plan_add_parameter(kiln_plan *plan, const kiln_parameter *parameter);
+/* A variable in which the optimizer remembers something from step to step, and which checkpoints
+ * therefore hold under this name. The name is borrowed. */
+kiln_tensor kiln_plan_add_memory(kiln_plan *plan, const char *name, kiln_tensor initial);
 void kiln_plan_add_output(kiln_plan *plan, kiln_output output, kiln_tensor tensor);
 /* `variable` has the shape of `like`'s variable and `value` that of its leaf. */
 void kiln_plan_add_update(kiln_plan *plan, const kiln_parameter *like, kiln_tensor variable,
                           kiln_tensor value);
+
+/* The parameters' variables, in their order, and then the optimizer's. */
+int kiln_plan_variable_count(const kiln_plan *plan);
+kiln_named_variable kiln_plan_variable(const kiln_plan *plan, int index);
 
 /* Covers all that the program computes. Needs the graph to be current. */
 uint64_t kiln_plan_hash(const kiln_plan *plan);

@@ -29,6 +29,7 @@ struct kiln_values {
     kiln_warnings warnings;
 };
 
+kiln_shape kiln_value_shape(const kiln_value *value);
 kiln_values *kiln_values_create(void);
 /* Returns the new array's zeroed elements, or NULL. Names are copied, and may come in any order. */
 double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape);

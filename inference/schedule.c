@@ -4,6 +4,7 @@
 #include "inference/adam.h"
 #include "inference/results.h"
 
+#include <float.h>
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 #include <stdlib.h>
@@ -75,6 +76,7 @@ static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t c
 kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps) {
     while (!schedule->converged && schedule->next_review <= steps) {
         int64_t step = schedule->next_review, count = window(schedule, step);
+        if (2 * count > step) count = step / 2; /* a checkpoint may come from other windows */
         double *scratch = kiln_doubles(count);
         if (!scratch) return KILN_FAILED;
         bool plateau = is_plateau(schedule, losses + step - 2 * count, count, scratch);
@@ -90,4 +92,50 @@ kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, 
         }
     }
     return KILN_OK;
+}
+
+/* ---- Checkpoints ---- */
+
+void kiln_schedule_reopen(kiln_schedule *schedule, double constant_rate, int64_t step) {
+    if (constant_rate) schedule->rate = constant_rate;
+    schedule->converged = false;
+    schedule->best = INFINITY;
+    schedule->setback = 0;
+    begin_stage(schedule, step);
+}
+
+enum { RATE, DROPS_LEFT, STAGE_START, NEXT_REVIEW, CONVERGED, BEST, SETBACK };
+const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS] = {
+    "rate", "drops_left", "stage_start", "next_review", "converged", "best", "setback"};
+
+void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]) {
+    numbers[RATE] = schedule->rate;
+    numbers[DROPS_LEFT] = schedule->drops_left;
+    numbers[STAGE_START] = schedule->stage_start;
+    numbers[NEXT_REVIEW] = schedule->next_review;
+    numbers[CONVERGED] = schedule->converged;
+    numbers[BEST] = schedule->best;
+    numbers[SETBACK] = schedule->setback;
+}
+
+static bool is_within(double value, double low, double high) {
+    return value >= low && value <= high;
+}
+
+bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
+                           int64_t steps) {
+    if (!is_within(numbers[RATE], DBL_TRUE_MIN, DBL_MAX) ||
+        !is_within(numbers[DROPS_LEFT], 0, INT32_MAX) ||
+        !is_within(numbers[STAGE_START], 0, steps) || !is_within(numbers[NEXT_REVIEW], 2, 0x1p53) ||
+        !is_within(numbers[CONVERGED], 0, 1))
+        return false;
+    *schedule = (kiln_schedule){.rate = numbers[RATE],
+                                .drops_left = (int)numbers[DROPS_LEFT],
+                                .patience = schedule->patience,
+                                .stage_start = (int64_t)numbers[STAGE_START],
+                                .next_review = (int64_t)numbers[NEXT_REVIEW],
+                                .converged = numbers[CONVERGED] > 0,
+                                .best = numbers[BEST],
+                                .setback = numbers[SETBACK]};
+    return true;
 }

@@ -28,4 +28,15 @@ double kiln_schedule_patience(const kiln_plan *plan, double constant_rate);
 /* Holds every review that is due once `steps` losses are known. */
 kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps);
 
+/* Begins a new stage at `step`, unconverged, since the losses before it are of another fit. */
+void kiln_schedule_reopen(kiln_schedule *schedule, double constant_rate, int64_t step);
+
+/* The state that a checkpoint holds, under these names. */
+enum { KILN_SCHEDULE_NUMBERS = 7 };
+extern const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS];
+void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]);
+/* False if no schedule could be in that state after `steps` steps. */
+bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
+                           int64_t steps);
+
 #endif

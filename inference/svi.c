@@ -3,6 +3,7 @@
 
 #include "inference/adam.h"
 #include "inference/autoguide.h"
+#include "inference/checkpoint.h"
 #include "inference/elbo.h"
 #include "io/number.h"
 #include "ppl/state.h"
@@ -10,12 +11,27 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
 enum { MAX_STEPS = 200000, MAX_PATIENT_STEPS = 1000000 };
 static const double report_seconds = 0.2;
 static const double notable_setback = 5; /* nats */
+
+/* By default, saving takes at most a twentieth of the time. */
+enum { SAVE_SECONDS = 60, SAVE_SHARE = 20 };
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static void plan_next_save(kiln_svi *fit, double seconds_taken) {
+    double asked = fit->options.checkpoint_seconds;
+    fit->next_save = now() + (asked ? asked : fmax(SAVE_SECONDS, SAVE_SHARE * seconds_taken));
+}
 
 /* ---- Creating ---- */
 
@@ -75,6 +91,15 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     return KILN_OK;
 }
 
+/* The frozen values are found now, so that a save in a hurry has nothing to compile. */
+static kiln_status prepare_saves(kiln_svi *fit) {
+    if (!fit->options.checkpoint) return KILN_OK;
+    fit->options.checkpoint = fit->checkpoint = strdup(fit->options.checkpoint);
+    kiln_status status = fit->checkpoint ? kiln_svi_find_frozen(fit) : kiln_fail_memory();
+    plan_next_save(fit, 0);
+    return status;
+}
+
 static kiln_status start(kiln_svi *fit, const kiln_svi_options *options) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK ||
         kiln_options_settle(&fit->options) != KILN_OK)
@@ -86,6 +111,7 @@ static kiln_status start(kiln_svi *fit, const kiln_svi_options *options) {
     double rate = fit->options.rate;
     fit->schedule = kiln_schedule_make(rate, kiln_schedule_patience(&fit->job.first, rate));
     fit->chunk = 1;
+    if (prepare_saves(fit) != KILN_OK) return KILN_FAILED;
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
 }
 
@@ -102,6 +128,8 @@ void kiln_svi_destroy(kiln_svi *fit) {
     if (!fit) return;
     kiln_job_finish(&fit->job);
     kiln_warnings_free(&fit->warnings);
+    kiln_values_destroy(fit->frozen);
+    free(fit->checkpoint);
     free(fit->losses);
     free(fit);
 }
@@ -132,12 +160,6 @@ typedef struct run {
     int64_t reported_step;
     bool has_reported;
 } run;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + 1e-9 * time.tv_nsec;
-}
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -192,23 +214,39 @@ static bool report(run *going, double time) {
     return go_on;
 }
 
-/* Reports, and sizes the next chunk by the time that this one took. Any process may cancel, and
- * all must take equal chunks, so they share what they decide. */
+static kiln_status save_now(kiln_svi *fit) {
+    double started = now();
+    kiln_status status = kiln_svi_save_in_passing(fit);
+    plan_next_save(fit, now() - started);
+    return status;
+}
+
+/* Reports, sizes the next chunk by the time that this one took, and saves if that is due. Any
+ * process may cancel, and all must take equal chunks and save together, so they share what they
+ * decide. */
 static kiln_status pace(run *going, int64_t count, double started) {
+    enum { CANCEL, CHUNK, SAVE, DECISIONS };
     kiln_svi *fit = going->fit;
-    double time = now(), fitting = count * report_seconds / fmax(time - started, 1e-9);
-    double chunk = fmax(1, fmin(fitting, fmin(CHUNK_GROWTH * fit->chunk, MOST_CHUNK)));
+    double time = now(), seconds = report_seconds;
+    if (fit->options.checkpoint_seconds) seconds = fmin(seconds, fit->options.checkpoint_seconds);
+    double fitting = count * seconds / fmax(time - started, 1e-9);
     bool shared = kiln_job_processes(&fit->job) > 1;
-    double decided[] = {!report(going, time), shared && kiln_process_rank() != 0 ? 0 : chunk};
-    if (shared && kiln_team_sum_processes(fit->job.team, decided, 2) != KILN_OK) return KILN_FAILED;
-    fit->chunk = (int64_t)decided[1];
-    return decided[0] > 0 && !is_over(going) ? KILN_CANCELLED : KILN_OK;
+    double decided[DECISIONS] = {[CANCEL] = !report(going, time)};
+    if (!shared || kiln_process_rank() == 0) {
+        decided[CHUNK] = fmax(1, fmin(fitting, fmin(CHUNK_GROWTH * fit->chunk, MOST_CHUNK)));
+        decided[SAVE] = fit->checkpoint && time >= fit->next_save;
+    }
+    if (shared && kiln_team_sum_processes(fit->job.team, decided, DECISIONS) != KILN_OK)
+        return KILN_FAILED;
+    fit->chunk = (int64_t)decided[CHUNK];
+    if (decided[CANCEL] > 0 && !is_over(going)) return KILN_CANCELLED;
+    return decided[SAVE] > 0 ? save_now(fit) : KILN_OK;
 }
 
 static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
     run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
     bool scheduled = until_converged || fit->options.rate == 0;
-    bool paced = fit->options.progress || kiln_job_processes(&fit->job) > 1;
+    bool paced = fit->options.progress || fit->checkpoint || kiln_job_processes(&fit->job) > 1;
     kiln_status status = scheduled ? follow_schedule(fit) : KILN_OK;
     while (status == KILN_OK && !is_over(&going)) {
         int64_t count = smaller(last_step - fit->steps, paced ? fit->chunk : MOST_CHUNK);

@@ -13,8 +13,11 @@ struct kiln_svi {
     kiln_schedule schedule;
     double *losses;
     int64_t steps, capacity;
-    int64_t chunk; /* how many steps to take between two looks at the clock */
-    bool broken;   /* a device or a worker failed in a run, so the state is unknown */
+    int64_t chunk;       /* how many steps to take between two looks at the clock */
+    bool broken;         /* a device or a worker failed in a run, so the state is unknown */
+    kiln_values *frozen; /* once a checkpoint has needed them */
+    char *checkpoint;    /* the path for periodic saves, or NULL */
+    double next_save;    /* by the clock */
 };
 
 /* The `build` of a job that trains. */

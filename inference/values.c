@@ -52,6 +52,12 @@ void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position)
     if (shape.rank) kiln_text_add(text, "]");
 }
 
+kiln_shape kiln_value_shape(const kiln_value *value) {
+    kiln_shape shape = {.rank = value->rank};
+    memcpy(shape.sizes, value->sizes, sizeof shape.sizes);
+    return shape;
+}
+
 kiln_values *kiln_values_create(void) {
     kiln_values *values = calloc(1, sizeof *values);
     if (!values) kiln_fail_memory();

@@ -37,6 +37,10 @@ typedef struct kiln_svi_options {
     bool (*progress)(const kiln_progress *progress, void *progress_context);
     void *progress_context;
     int64_t max_steps; /* of kiln_svi_converge; default 200,000, or a million for slower fits */
+    /* A path, copied, to which runs save the fit now and then. One that cannot be written adds a
+     * warning and does not stop the run. The end of a run is not saved: call kiln_svi_save. */
+    const char *checkpoint;
+    double checkpoint_seconds; /* between those saves; default 60, or more if saving is slow */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is
@@ -49,6 +53,14 @@ KILN_API void kiln_svi_destroy(kiln_svi *fit);
 KILN_API kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps);
 /* Steps until the stopping rule is met, or gives KILN_NOT_CONVERGED at `max_steps` in all. */
 KILN_API kiln_status kiln_svi_converge(kiln_svi *fit);
+
+/* Writes a checkpoint, which is the same for any workers and device, and creates its folder if need
+ * be. The file is replaced whole or not at all. Under mpirun the first process writes it. */
+KILN_API kiln_status kiln_svi_save(kiln_svi *fit, const char *path);
+/* Creates a fit that goes on from a checkpoint of the same model, guide and data; NULL on failure.
+ * The usual spelling is kiln_svi_load(path, .model = model, .data = data, ...). A seed, precision,
+ * auto_guide, rate or number of particles that is zero is the checkpoint's. */
+KILN_API kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options);
 
 KILN_API int64_t kiln_svi_steps(const kiln_svi *fit);
 /* The negative ELBO at each of those steps. Borrowed until the fit runs again. */
@@ -103,6 +115,9 @@ KILN_API void kiln_description_destroy(kiln_description *description);
 
 /* C++ cannot take the address of a compound literal, so the options pass through these. */
 static inline kiln_svi *kiln_svi_create_(kiln_svi_options o) { return kiln_svi_create_with(&o); }
+static inline kiln_svi *kiln_svi_load_(const char *path, kiln_svi_options o) {
+    return kiln_svi_load_with(path, &o);
+}
 static inline kiln_description *kiln_describe_(kiln_svi_options o) {
     return kiln_describe_with(&o);
 }
@@ -110,6 +125,7 @@ static inline kiln_description *kiln_describe_(kiln_svi_options o) {
 #define KILN_SVI_OPTIONS_(...)                                                                     \
     (__extension__(kiln_svi_options){.size = sizeof(kiln_svi_options), __VA_ARGS__})
 #define kiln_svi_create(...) kiln_svi_create_(KILN_SVI_OPTIONS_(__VA_ARGS__))
+#define kiln_svi_load(path, ...) kiln_svi_load_(path, KILN_SVI_OPTIONS_(__VA_ARGS__))
 #define kiln_describe(...) kiln_describe_(KILN_SVI_OPTIONS_(__VA_ARGS__))
 
 #endif
