@@ -6,6 +6,7 @@
 
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,16 +65,68 @@ static bool cancel(const kiln_progress *progress, void *context) {
     return false;
 }
 
-static void stop_together(const char *device) {
-    bool last = kiln_process_rank() == kiln_process_count() - 1;
-    kiln_data *data = one_to_five();
-    assert_null(kiln_svi_create(.model = mean_model, .data = data, .device = device, .seed = last));
-    assert_error_contains("different models, data shapes or settings");
-    assert_null(kiln_svi_create(.model = mean_model, .data = last ? NULL : data, .device = device));
-    assert_error_contains("data");
+static bool is_last(void) { return kiln_process_rank() == kiln_process_count() - 1; }
 
+static void assert_different(const kiln_svi *fit) {
+    assert_null(fit);
+    assert_error_contains("different models, data shapes or settings");
+}
+
+static void shifted_model(void *context) {
+    mean_model(context);
+    kiln_factor("shift", kiln_scalar(is_last()));
+}
+
+static void refuse_differences(const char *device) {
+    kiln_data *data = one_to_five();
+    kiln_data *fewer = with_column(NULL, "y", (const double[]){1, 2, 3, 4}, 4);
+    assert_different(
+        kiln_svi_create(.model = mean_model, .data = data, .device = device, .seed = is_last()));
+    assert_different(kiln_svi_create(.model = shifted_model, .data = data, .device = device));
+    assert_different(
+        kiln_svi_create(.model = mean_model, .data = is_last() ? fewer : data, .device = device));
+    assert_null(
+        kiln_svi_create(.model = mean_model, .data = is_last() ? NULL : data, .device = device));
+    assert_error_contains("there is no data");
+    kiln_data_destroy(fewer);
+    kiln_data_destroy(data);
+}
+
+static void count_the_prior_once(const char *device) {
+    kiln_data *data = one_to_five(), *at = with_number(NULL, "m", 0);
+    double log_prob = 0;
+    kiln_values *gradient = MUST(kiln_logp(&log_prob, .model = mean_model, .data = data, .at = at,
+                                           .device = device, .workers = 1));
+    assert_close(log_prob, -33.01363119923, 1e-10, 0);
+    assert_close(*elements_of(gradient, "m"), 15, 1e-12, 0);
+    kiln_values_destroy(gradient);
+    kiln_data_destroy(at);
+    kiln_data_destroy(data);
+}
+
+static void root_model(void *context) {
+    (void)context;
+    kiln_tensor w = kiln_param("w", 0.0), fine = kiln_param("fine", 0.5);
+    KILN_PLATE("rows", 3) {
+        kiln_observe("y", kiln_normal(kiln_add(kiln_sqrt(w), fine), 1), kiln_full(1.0, 3));
+    }
+}
+
+/* Destroys the fit. */
+static void assert_step_refused(kiln_svi *fit, const char *what, const char *where) {
+    kiln_values *before = MUST(kiln_svi_parameters(fit));
+    assert_int_equal(kiln_svi_run(fit, 10), KILN_FAILED);
+    assert_error_contains(what);
+    assert_error_contains(where);
+    assert_int_equal(kiln_svi_steps(fit), 0);
+    assert_same_values(MUST(kiln_svi_parameters(fit)), before, 0);
+    kiln_svi_destroy(fit);
+}
+
+static void stop_together(const char *device) {
+    kiln_data *data = one_to_five();
     kiln_svi *fit = MUST(kiln_svi_create(.model = mean_model, .data = data, .device = device,
-                                         .workers = 1, .progress = last ? cancel : NULL));
+                                         .workers = 1, .progress = is_last() ? cancel : NULL));
     assert_int_equal(kiln_svi_run(fit, 1000), KILN_CANCELLED);
     assert_int_equal(kiln_svi_steps(fit), 1);
     kiln_svi_destroy(fit);
@@ -81,17 +134,57 @@ static void stop_together(const char *device) {
 
     data = with_column(NULL, "y", (const double[]){1, 2, 3, NAN, 5}, 5);
     fit = MUST(kiln_svi_create(.model = mean_model, .data = data, .device = device, .workers = 1));
-    assert_int_equal(kiln_svi_run(fit, 10), KILN_FAILED);
-    assert_error_contains("site 'y'");
+    assert_step_refused(fit, "site 'y'", "[3]");
+    kiln_data_destroy(data);
+    fit = MUST(kiln_svi_create(.model = root_model, .device = device, .workers = 1));
+    assert_step_refused(fit, "gradient of parameter 'w'", "-inf");
+}
+
+static void standardized_model(void *batch) {
+    kiln_tensor x = kiln_standardize("x", kiln_input("x"));
+    kiln_tensor slope = kiln_sample("slope", kiln_normal(0, 1));
+    kiln_deterministic("share",
+                       kiln_div(slope, kiln_frozen("total", kiln_sum(kiln_input("y"), 0))));
+    KILN_PLATE("rows", kiln_rows(), .batch = *(const int *)batch) {
+        kiln_observe("y", kiln_poisson_log(kiln_mul(slope, kiln_subsample(x, 0))),
+                     kiln_subsample(kiln_input("y"), 0));
+    }
+}
+
+/* The other processes' rows lie in pages that cannot be read. */
+static void touch_only_own_rows(const char *device, int batch) {
+    int64_t page = sysconf(_SC_PAGESIZE), own = page / sizeof(float);
+    int64_t bytes = page * kiln_process_count(), rows = own * kiln_process_count();
+    float *column = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    float *mine = column + own * kiln_process_rank();
+    assert_int_equal(mprotect(mine, page, PROT_READ | PROT_WRITE), 0);
+    for (int64_t i = 0; i < own; i++) mine[i] = i % 3;
+    kiln_data *data = MUST(kiln_data_create());
+    assert_ok(kiln_data_borrow(data, "x", KILN_F32, column, rows));
+    assert_ok(kiln_data_borrow(data, "y", KILN_F32, column, rows));
+    char path[4096];
+    snprintf(path, sizeof path, "%s.fit", getenv("KILN_TEST_OUTCOME"));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = standardized_model, .context = &batch,
+                                         .data = data, .device = device, .workers = 1));
+    assert_ok(kiln_svi_run(fit, 3));
+    assert_ok(kiln_svi_save(fit, path));
+    kiln_draws_destroy(MUST(kiln_svi_draws(fit, 2)));
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
+    munmap(column, bytes);
 }
 
 /* The role is a device's name. Outside a test, a failed assertion ends the process. */
 static int play(const char *device) {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     match_one_worker(device, getenv("KILN_TEST_OUTCOME"));
-    stop_together(device);
+    if (kiln_process_count() == 3) {
+        refuse_differences(device);
+        count_the_prior_once(device);
+        stop_together(device);
+        touch_only_own_rows(device, 0);
+        touch_only_own_rows(device, 48);
+    }
     printf("process %d agrees\n", kiln_process_rank());
     return 0;
 }
