@@ -248,7 +248,9 @@ static kiln_status restore(const checkpoint *saved, kiln_svi *fit) {
 }
 
 kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) {
-    if (kiln_begin_call() != KILN_OK) return NULL;
+    /* Processes that fit alone do not wait in kiln_svi_save, so the first may still be writing. */
+    if (kiln_begin_call() != KILN_OK || kiln_processes_agree(KILN_OK, 0, "checkpoints") != KILN_OK)
+        return NULL;
     checkpoint saved = {.path = path};
     kiln_svi_options given;
     if (kiln_options_copy(&given, sizeof given, options) == KILN_OK &&

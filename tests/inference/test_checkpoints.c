@@ -7,6 +7,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* ---- Going on ---- */
 
@@ -54,6 +55,12 @@ static int play(const char *role) {
     assert_null(kiln_svi_load(kiln_process_rank() ? "half" : "straight", .model = mean_model));
     assert_error_contains("different checkpoints");
     kiln_data_destroy(data);
+
+    fit = MUST(kiln_svi_create(.model = mean_guide, .device = "reference")); /* it has no plate */
+    if (kiln_process_rank() == 0) usleep(100000);
+    assert_ok(kiln_svi_save(fit, device));
+    kiln_svi_destroy(MUST(kiln_svi_load(device, .model = mean_guide, .device = "reference")));
+    kiln_svi_destroy(fit);
     return 0;
 }
 
