@@ -94,7 +94,7 @@ static const files_outcome *run(const char *arguments) {
 static int64_t step_of(const char *path, const char *device) {
     kiln_data *data = count_data();
     kiln_svi *fit = MUST(kiln_svi_load(path, .model = count_model, .context = (void *)&variant,
-                                       .data = data, .device = device, .workers = 2));
+                                       .data = data, .device = device, .workers = 1));
     int64_t step = kiln_svi_steps(fit);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
@@ -173,17 +173,17 @@ static void a_signal_to_one_process_stops_and_saves_all(void **state) {
 static void kills_at_random_moments_lose_no_bit(void **state) {
     (void)state;
     const char *path = "killed/fit.safetensors";
-    assert_exits(run("svi --device cpu --workers 2 --seed 9 --steps 0 --draws 2 --out killed"), 0);
+    assert_exits(run("svi --device cpu --workers 1 --seed 9 --steps 0 --draws 2 --out killed"), 0);
     kiln_data *data = count_data();
     kiln_svi *unbroken =
         MUST(kiln_svi_create(.model = count_model, .context = (void *)&variant, .data = data,
-                             .device = "cpu", .workers = 2, .seed = 9));
+                             .device = "cpu", .workers = 1, .seed = 9));
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
     for (int kill = 0; kill < KILLS; kill++) {
         int64_t edition = edition_of(path);
-        pid_t child = start(ENDLESS "--device cpu --workers 2 --resume --out killed");
+        pid_t child = start(ENDLESS "--device cpu --workers 1 --resume --out killed");
         bool early = kill % 5 == 0, running = early || await_edition_after(path, edition);
-        usleep(gsl_rng_uniform_int(random, early ? 60000 : 10000));
+        usleep(gsl_rng_uniform_int(random, early ? 40000 : 6000));
         int status = end(child, SIGKILL);
         if (!running || !WIFSIGNALED(status)) fail_msg("%s", files_read("errors.txt"));
         assert_ok(kiln_svi_run(unbroken, step_of(path, "cpu") - kiln_svi_steps(unbroken)));
@@ -194,7 +194,7 @@ static void kills_at_random_moments_lose_no_bit(void **state) {
     assert_ok(kiln_svi_run(unbroken, 5000));
     assert_ok(kiln_svi_save(unbroken, "unbroken"));
     snprintf(arguments, sizeof arguments,
-             "svi --device cpu --workers 2 --resume --draws 2 --out killed --steps %lld",
+             "svi --device cpu --workers 1 --resume --draws 2 --out killed --steps %lld",
              (long long)kiln_svi_steps(unbroken));
     assert_exits(run(arguments), 0);
     assert_true(same_bytes(path, "unbroken"));

@@ -31,17 +31,24 @@ static footprint measure(void) {
     return now;
 }
 
+static void batched_model(void *context) {
+    (void)context;
+    kiln_tensor weight = kiln_param("weight", 1.0);
+    KILN_PLATE("rows", kiln_rows(), .batch = 2) {
+        kiln_factor("score", kiln_mul(weight, kiln_subsample(kiln_input("y"), 0)));
+    }
+}
+
 /* Each pair of rows has a loss of its own, so equal losses mean equal batches. */
 static void a_fit_made_anew_is_the_same_and_leaves_nothing(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
-    kiln_data *data = one_to_five();
-    int batch = 2;
+    kiln_data *data = with_column(NULL, "y", (const double[]){1, 2, 4, 8, 16, 32}, 6);
     double first = 0;
     footprint warm = {0};
     for (int round = 0; round < ROUNDS; round++) {
-        kiln_svi *fit = MUST(kiln_svi_create(.model = mean_model, .guide = mean_guide, .rate = 0.1,
-                                             .context = &batch, .data = data, .device = on->name,
-                                             .workers = round % 20 == 19 ? 2 : 1));
+        kiln_svi *fit =
+            MUST(kiln_svi_create(.model = batched_model, .rate = 0.1, .data = data,
+                                 .device = on->name, .workers = round % 20 == 19 ? 2 : 1));
         assert_ok(kiln_svi_run(fit, 1));
         if (round == 0) first = *kiln_svi_losses(fit);
         assert_close(*kiln_svi_losses(fit), first, 0, 1e-5);
