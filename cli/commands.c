@@ -87,7 +87,7 @@ static kiln_status take_steps(fitting *work) {
     const kiln_invocation *call = work->call;
     kiln_svi *fit = work->fit;
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
-    int workers = facts->workers * facts->processes;
+    int workers = facts->sharded_plate ? facts->workers * facts->processes : 1;
     int64_t steps = call->arguments->steps, first = work->meter.first_step = kiln_svi_steps(fit);
     if (steps >= 0 && steps < first) {
         return kiln_fail("%s is already at step %" PRId64 ", and --steps counts those too",
