@@ -42,26 +42,20 @@ static void add_node(kiln_text *dot, const kiln_site *site, int number) {
     kiln_text_add(dot, "\n");
 }
 
-static bool uses(kiln_tensor t, kiln_tensor part) {
-    kiln_tensor other = kiln_hold(part);
-    return !kiln_same(kiln_rewrite(t, 1, &part, &other), t);
-}
-
 /* `marks` stand in for the values of the sites before this one, and hide what those are made of. */
 static void add_arrows(kiln_text *dot, const kiln_site *site, int number, const kiln_tensor *values,
                        const kiln_tensor *marks, const int *numbers, int count) {
     const kiln_density *density = site->distribution.density;
     bool sample = site->kind == KILN_SITE_SAMPLE;
-    kiln_tensor inputs[KILN_MAX_ARGUMENTS];
+    bool *used = kiln_graph_alloc((count + 1) * sizeof *used);
+    if (!used) return;
     int input_count = sample ? density->argument_count : site->kind != KILN_SITE_PARAM;
-    for (int i = 0; i < input_count; i++)
-        inputs[i] =
-            kiln_rewrite(sample ? density->arguments[i] : site->value, count, values, marks);
-    for (int earlier = 0; earlier < count; earlier++) {
-        bool used = false;
-        for (int i = 0; i < input_count; i++) used |= uses(inputs[i], marks[earlier]);
-        if (used) kiln_text_add(dot, "  site%d -> site%d;\n", numbers[earlier], number);
+    for (int i = 0; i < input_count; i++) {
+        kiln_tensor input = sample ? density->arguments[i] : site->value;
+        kiln_find_uses(kiln_rewrite(input, count, values, marks), count, marks, used);
     }
+    for (int earlier = 0; earlier < count; earlier++)
+        if (used[earlier]) kiln_text_add(dot, "  site%d -> site%d;\n", numbers[earlier], number);
 }
 
 static kiln_tensor mark_for(const kiln_site *site) {

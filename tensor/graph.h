@@ -134,6 +134,8 @@ kiln_tensor kiln_grad(kiln_tensor scalar, kiln_tensor with_respect_to);
 /* t with each tensor of `from` replaced by its partner in `to`, which has the same shape.
  * Draws keep their addresses, even if kiln_step() is replaced. */
 kiln_tensor kiln_rewrite(kiln_tensor t, int count, const kiln_tensor *from, const kiln_tensor *to);
+/* Sets used[i] if t is computed from parts[i], and leaves the others as they are. */
+void kiln_find_uses(kiln_tensor t, int count, const kiln_tensor *parts, bool *used);
 
 /* ---- Evaluating at once, on the reference interpreter ---- */
 

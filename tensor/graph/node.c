@@ -211,3 +211,19 @@ kiln_tensor kiln_rewrite(kiln_tensor t, int count, const kiln_tensor *from, cons
     free(at);
     return result;
 }
+
+void kiln_find_uses(kiln_tensor t, int count, const kiln_tensor *parts, bool *used) {
+    const kiln_node *root = kiln_node_of(t);
+    if (!root) return;
+    bool *reached = calloc(root->id + 1, sizeof *reached);
+    if (!reached) return (void)kiln_fail_memory();
+    reached[root->id] = true;
+    for (uint32_t id = root->id + 1; id-- > 0;)
+        for (int i = 0; reached[id] && i < current->nodes[id]->arity; i++)
+            reached[current->nodes[id]->in[i]->id] = true;
+    for (int i = 0; i < count; i++) {
+        const kiln_node *part = kiln_node_of(parts[i]);
+        used[i] |= part && part->id <= root->id && reached[part->id];
+    }
+    free(reached);
+}

@@ -125,7 +125,8 @@ static kiln_term *initial_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
     if (old->op == KILN_OP_STEP) return kiln_term_constant(terms, 0, old->type);
     if (old->op != KILN_OP_VARIABLE) return NULL;
     kiln_term *initial = kiln_lower(lowering, old->node->initial, old->dims);
-    kiln_terms_rewrite(terms, &initial, 1, initial_rule, lowering);
+    /* A rewrite takes time and memory for the whole graph, and there may be many variables. */
+    if (!initial->is_static) kiln_terms_rewrite(terms, &initial, 1, initial_rule, lowering);
     return initial;
 }
 
