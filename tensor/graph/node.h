@@ -59,6 +59,7 @@ kiln_tensor kiln_intern(kiln_node node);
 /* For an axis of one operand, the axis of `node` that runs along it, or -1. */
 int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
 void kiln_node_find_bounds(kiln_node *node);
+bool kiln_array_is_finite(const kiln_node *array); /* reads every element */
 
 /* Counts a negative axis from the end; -1, with an error that names `call`, if out of range. */
 int kiln_axis_within(const char *call, int axis, int rank, kiln_shape shape);

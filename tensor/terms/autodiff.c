@@ -11,8 +11,11 @@ typedef struct adjoint {
     kiln_term *guard, *value; /* the value is NULL where nothing flows */
 } adjoint;
 
+typedef enum completeness { UNEXAMINED, COMPLETE, INCOMPLETE } completeness;
+
 struct kiln_gradients {
     adjoint *of;
+    completeness *data_of;
     int count;
 };
 
@@ -24,13 +27,33 @@ static adjoint unguarded(kiln_terms *terms, kiln_term *value) {
     return (adjoint){kiln_term_constant(terms, 1, KILN_TYPE_BOOL), value};
 }
 
+static bool reads_missing_data(kiln_gradients *gradients, const kiln_term *x) {
+    if (gradients->data_of[x->id] == UNEXAMINED) {
+        bool missing = x->op == KILN_OP_ARRAY && !kiln_array_is_finite(x->node);
+        for (int i = 0; i < x->arity && !missing; i++)
+            missing = reads_missing_data(gradients, x->in[i]);
+        gradients->data_of[x->id] = missing ? INCOMPLETE : COMPLETE;
+    }
+    return gradients->data_of[x->id] == INCOMPLETE;
+}
+
+/* An adjoint that was summed or scattered has spent its guard, and is 0 for the elements of x that
+ * nothing used. Guarding by that costs a comparison, which complete data is spared. */
+static adjoint guarded_anew(kiln_terms *terms, kiln_gradients *gradients, const kiln_term *x,
+                            kiln_term *value) {
+    if (!reads_missing_data(gradients, x)) return unguarded(terms, value);
+    return (adjoint){F(NOT, F(EQ, value, kiln_term_constant(terms, 0, value->type))), value};
+}
+
 /* Adds to x's adjoint a contribution that is a function of `axes`. */
 static void contribute(kiln_terms *terms, kiln_gradients *gradients, kiln_term *x, adjoint part,
                        kiln_axes axes) {
     kiln_axes extra = kiln_axes_minus(axes, x->axes);
     if (kiln_axes_common(part.guard->axes, extra).count)
-        part = unguarded(terms, guarded(terms, part));
-    if (extra.count) part.value = kiln_term_sum(terms, part.value, extra, x->type);
+        part = guarded_anew(terms, gradients, x,
+                            kiln_term_sum(terms, guarded(terms, part), extra, x->type));
+    else if (extra.count)
+        part.value = kiln_term_sum(terms, part.value, extra, x->type);
     adjoint *total = &gradients->of[x->id];
     if (!total->value)
         *total = part;
@@ -70,8 +93,9 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
     } else if (y->op == KILN_OP_MAX) {
         g = through_max(terms, y, g);
     } else if (y->op == KILN_OP_GATHER) {
-        g = unguarded(terms,
-                      kiln_term_scatter(terms, guarded(terms, g), kiln_indices_of(y), y->origin));
+        g = guarded_anew(
+            terms, gradients, x,
+            kiln_term_scatter(terms, guarded(terms, g), kiln_indices_of(y), y->origin));
     } else if (y->op == KILN_OP_SCATTER) {
         g = unguarded(terms,
                       kiln_term_gather(terms, guarded(terms, g), kiln_indices_of(y), y->origin));
@@ -92,6 +116,7 @@ kiln_gradients *kiln_differentiate(kiln_terms *terms, kiln_term *scalar) {
     kiln_gradients *gradients = KILN_NEW(&terms->arena, kiln_gradients, 1);
     gradients->count = scalar->id + 1;
     gradients->of = KILN_NEW(&terms->arena, adjoint, gradients->count);
+    gradients->data_of = KILN_NEW(&terms->arena, completeness, gradients->count);
     if (scalar->is_active)
         gradients->of[scalar->id] = unguarded(terms, kiln_term_constant(terms, 1, scalar->type));
     for (int id = scalar->id; id >= 0; id--) {

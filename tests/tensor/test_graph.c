@@ -255,6 +255,19 @@ static void add_masked_branches(void) {
     expect(slope(kiln_where(kiln_gt(z, 0), kiln_sqrt(z), z), z), 0.25, 1, 1);
 }
 
+/* The missing covariate enters before a broadcast, a gather or a slice that leaves it unused. */
+static void add_unused_elements(void) {
+    kiln_tensor w = varying(kiln_scalar(2)), row = kiln_mul(w, kiln_vector(1, NAN, 3));
+    kiln_tensor cells = kiln_reshape(kiln_vector(1, 1, 0, 0, 0, 1), 3, 2);
+    kiln_tensor gaps = kiln_sub(kiln_unsqueeze(row, 1), kiln_vector(0, 1));
+    expect(slope(kiln_where(cells, kiln_square(gaps), 0), w), 4 + 2 + 30);
+    kiln_tensor taken = kiln_at(row, kiln_vector(2, 1, 0, 2));
+    expect(slope(kiln_where(kiln_vector(1, 0, 1, 1), kiln_square(taken), 0), w), 36 + 4 + 36);
+    expect(slope(kiln_at(row, 2), w), 3);
+    expect(slope(kiln_slice(kiln_mul(w, kiln_vector(INFINITY, 1, 3)), 1, 3, 0), w), 4);
+    expect(slope(taken, w), NAN); /* one that is used still shows */
+}
+
 /* Every covariate is 1, but for one in each third row; the loss sums (x w)^2 over the others. */
 static void add_masked_product(int64_t rows, int64_t columns, int64_t units, int64_t mask_width) {
     double *x = doubles(rows * columns), *mask = doubles(rows), *want = doubles(columns * units);
@@ -278,6 +291,7 @@ static void a_masked_nan_reaches_no_gradient(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
     open_graph();
     add_masked_branches();
+    add_unused_elements();
     add_masked_product(50, 3, 2, 1);
     add_masked_product(101, 48, 40, 1);
     add_masked_product(101, 48, 40, 40); /* a mask for each element of the product */
