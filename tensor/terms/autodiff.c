@@ -70,7 +70,9 @@ static kiln_term *choice(kiln_terms *terms, kiln_term *y, int operand) {
     case KILN_OP_WHERE: return operand == 1 ? y->in[0] : F(NOT, y->in[0]);
     case KILN_OP_MINIMUM:
     case KILN_OP_MAXIMUM: {
-        kiln_term *first = F(EQ, y->in[0], y);
+        /* Not by equality with y, which may be stored while its operands are rounded anew. */
+        int larger = y->op == KILN_OP_MINIMUM;
+        kiln_term *first = F(LE, y->in[1 - larger], y->in[larger]);
         return operand == 0 ? first : F(NOT, first);
     }
     default: return NULL;

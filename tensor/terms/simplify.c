@@ -139,6 +139,25 @@ static kiln_term *simplify_where(kiln_terms *terms, kiln_term *const *in) {
     return is(in[0], KILN_OP_NOT) ? F(WHERE, in[0]->in[0], in[2], in[1]) : NULL;
 }
 
+/* A value that is computed twice may round differently, where only one of the loops fuses a
+ * multiply-add, and then no element equals the maximum. So both sides read one stored copy. */
+static kiln_term *find_extreme(kiln_terms *terms, kiln_term *x, kiln_term *extreme) {
+    if (is(extreme, KILN_OP_NEG) && is(extreme->in[0], KILN_OP_MAX)) { /* a minimum */
+        x = F(NEG, x);
+        extreme = extreme->in[0];
+    }
+    if (!is(extreme, KILN_OP_MAX) || extreme->in[0] != x || !x->arity || is(x, KILN_OP_COPY))
+        return NULL;
+    kiln_term *copy = kiln_term_spread(terms, KILN_OP_COPY, x, x->axes, 0);
+    return F(EQ, copy, kiln_term_max(terms, copy, extreme->over));
+}
+
+static kiln_term *simplify_eq(kiln_terms *terms, kiln_term *a, kiln_term *b) {
+    if (!kiln_type_is_real(a->type)) return NULL;
+    kiln_term *found = find_extreme(terms, a, b);
+    return found ? found : find_extreme(terms, b, a);
+}
+
 static kiln_term *simplify(kiln_terms *terms, kiln_op op, kiln_term *const *in) {
     switch (op) {
     case KILN_OP_ADD: return simplify_add(terms, in[0], in[1]);
@@ -148,6 +167,7 @@ static kiln_term *simplify(kiln_terms *terms, kiln_op op, kiln_term *const *in) 
     case KILN_OP_FLOOR_DIV: return kiln_term_is(in[1], 1) ? in[0] : NULL;
     case KILN_OP_POW:
         return kiln_term_is(in[1], 2) ? F(SQUARE, in[0]) : kiln_term_is(in[1], 1) ? in[0] : NULL;
+    case KILN_OP_EQ: return simplify_eq(terms, in[0], in[1]);
     case KILN_OP_AND:
     case KILN_OP_OR: return simplify_logic(terms, op, in[0], in[1]);
     case KILN_OP_WHERE: return simplify_where(terms, in);

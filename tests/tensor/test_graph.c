@@ -242,6 +242,29 @@ static void simplifying_keeps_values(void **state) {
     check_expectations(on);
 }
 
+/* ---- Extremes ---- */
+
+/* The product has a second use in one pass only, so a compiler fuses it with the sum in some. */
+static void add_extreme(kiln_shape shape, int axis, bool least) {
+    kiln_tensor a = varying(kiln_scalar(0.7 + 0.013 * expected.count));
+    kiln_tensor part = kiln_mul(a, scattered(shape, -1, 1));
+    kiln_tensor rest = kiln_mul(varying(kiln_scalar(0.3)), scattered(shape, -1, 1));
+    kiln_tensor x = kiln_add(part, rest), extreme = least ? kiln_min(x, axis) : kiln_max(x, axis);
+    kiln_tensor other = kiln_mul(1e-3, kiln_total(kiln_tanh(part)));
+    expect_as_reference("an extreme's gradient", slope(kiln_add(extreme, other), a));
+    expect_as_reference("its place", kiln_sum(kiln_eq(x, kiln_unsqueeze(extreme, axis)), axis));
+}
+
+static void rounding_does_not_lose_an_extreme(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    for (int i = 0; i < 6; i++) add_extreme(SHAPE(101), 0, i % 2);
+    add_extreme(SHAPE(101, 5), 0, false);
+    add_extreme(SHAPE(101, 5), 1, false);
+    add_extreme(SHAPE(41, 37), 1, true);
+    check_expectations(on);
+}
+
 /* ---- Masks ---- */
 
 static void add_masked_branches(void) {
@@ -307,6 +330,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(shapes_follow_numpy),
         KILN_TEST_ON_EACH_DEVICE(axes_and_indices_give_the_right_elements),
         KILN_TEST_ON_EACH_DEVICE(simplifying_keeps_values),
+        KILN_TEST_ON_EACH_DEVICE(rounding_does_not_lose_an_extreme),
         KILN_TEST_ON_EACH_DEVICE(a_masked_nan_reaches_no_gradient),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);
