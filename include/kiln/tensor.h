@@ -64,7 +64,9 @@ KILN_API kiln_tensor kiln_and(kiln_tensor a, kiln_tensor b);
 KILN_API kiln_tensor kiln_or(kiln_tensor a, kiln_tensor b);
 KILN_API kiln_tensor kiln_not(kiln_tensor x);
 KILN_API kiln_tensor kiln_isnan(kiln_tensor x);
-/* The branch not taken reaches neither the value nor any gradient, even where it is NaN. */
+/* The branch not taken reaches neither the value nor any gradient, even where it is NaN. The
+ * exception is a NaN computed from finite numbers, such as sqrt(-1), that is broadcast or indexed
+ * before it gets here: choose first, then broadcast. */
 KILN_API kiln_tensor kiln_where(kiln_tensor condition, kiln_tensor a, kiln_tensor b);
 
 /* Reductions; each removes its axis. */
