@@ -169,18 +169,16 @@ static void emit_finish(kiln_emitter *e, const kiln_pass *pass) {
         const kiln_buffer *buffer = e->plan->buffer_of[a->term->id];
         const char *partials = kiln_pointer(e, a->partials, false);
         const char *count = given_number(e, 'm', buffer, buffer->layout.count);
-        const char *shift =
-            given_number(e, 'h', buffer,
-                         __builtin_ctz((unsigned)kiln_finish_lanes(e->plan, a, pass->one_block)));
+        int lanes = kiln_finish_lanes(e->plan, a, pass->one_block);
         if (a->term->op == KILN_OP_SCATTER)
-            KILN_LINE(e, "k_finish_chunks<%" PRId64 ">(%s, %s, %s, %s, %s, %s);",
+            KILN_LINE(e, "k_finish_chunks<%d, %" PRId64 ">(%s, %s, %s, %s, %s);", lanes,
                       kiln_layout_stride(&buffer->layout, a->pass->segments->target), partials,
                       kiln_pointer(e, a->pass->segments->first_buffer, false), count,
-                      result_of(e, a), shift, busy);
+                      result_of(e, a), busy);
         else
-            KILN_LINE(e, "k_finish<%d>(%s, %s, %s, %s, %s, %s);", a->term->op == KILN_OP_MAX,
-                      partials, copies_of(e, a), count, result_of(e, a), shift, busy);
-        KILN_LINE(e, "const i64 busy%d = %s + ((%s << %s) + 31) / 32 * 32;", i, busy, count, shift);
+            KILN_LINE(e, "k_finish<%d, %d>(%s, %s, %s, %s, %s);", a->term->op == KILN_OP_MAX, lanes,
+                      partials, copies_of(e, a), count, result_of(e, a), busy);
+        KILN_LINE(e, "const i64 busy%d = %s + (%s * %d + 31) / 32 * 32;", i, busy, count, lanes);
         busy = KILN_FORMAT(e, "busy%d", i);
     }
 }

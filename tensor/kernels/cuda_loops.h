@@ -81,46 +81,35 @@ K_INLINE void k_unstage(const f64 *stage, int first, int count, T *to, i64 strid
     }
 }
 
-/* Sixteen loads go out before the first is used: these sums take latency, not bandwidth. */
-template <bool maximum, class T> K_INLINE f64 k_total(const T *items, i64 count, i64 stride, int lanes) {
-    const int lane = threadIdx.x & (lanes - 1);
-    const T nothing = maximum ? -K_INF : 0;
-    f64 total = nothing;
-#pragma unroll 1
-    for (i64 first = lane; first < count; first += 16 * lanes) {
-        T batch[16];
-#pragma unroll
-        for (int i = 0; i < 16; i++) batch[i] = first + i * lanes < count ? items[(first + i * lanes) * stride] : nothing;
-#pragma unroll
-        for (int i = 0; i < 16; i++) total = k_combine<maximum>(total, (f64)batch[i]);
-    }
-    const u32 team = K_ALL_LANES >> (32 - lanes) << (threadIdx.x % 32 - lane);
-    for (int bit = 1; bit < lanes; bit *= 2) total = k_combine<maximum>(total, __shfl_xor_sync(team, total, bit));
-    return total;
+template <bool maximum, int lanes, class T> K_INLINE f64 k_total(const T *items, i64 count, i64 stride) {
+    f64 total = maximum ? -K_INF : 0;
+#pragma unroll 8
+    for (i64 i = threadIdx.x % lanes; i < count; i += lanes) total = k_combine<maximum>(total, (f64)items[i * stride]);
+    return k_across<maximum, 1, lanes>(total, k_team_mask<lanes>());
 }
 
-/* Gives each of `count` elements to 2^shift threads, from the first that earlier sums left idle. */
-#define K_FOR_ELEMENTS(count, shift, busy) \
-    const u32 threads = gridDim.x * 256, thread = blockIdx.x * 256 + threadIdx.x; \
-    for (i64 e = (thread + threads - (u32)(busy) % threads) % threads >> (shift); e < (count); e += threads >> (shift))
+/* The first element for this thread, when earlier work occupies the grid's first `busy` threads. */
+template <int lanes> K_INLINE i64 k_first_element(i64 busy) {
+    u32 threads = gridDim.x * blockDim.x;
+    return (blockIdx.x * blockDim.x + threadIdx.x + threads - (u32)busy % threads) % threads / lanes;
+}
 
-/* Each element has `copies` partial results side by side. A step ends with many such calls in a
- * kernel that starts cold, where fetching a copy of the code for each would take longest. */
-template <bool maximum, class T>
-K_RARE void k_finish(const f64 *partials, i64 copies, i64 count, T *to, int shift, i64 busy) {
-    K_FOR_ELEMENTS(count, shift, busy) {
-        f64 total = k_total<maximum>(partials + e * copies, copies, 1, 1 << shift);
-        if (threadIdx.x % (1 << shift) == 0) to[e] = (T)total;
+/* Each element has `copies` partial results side by side. */
+template <bool maximum, int lanes, class T>
+K_INLINE void k_finish(const f64 *partials, i64 copies, i64 count, T *to, i64 busy) {
+    for (i64 e = k_first_element<lanes>(busy); e < count; e += gridDim.x * blockDim.x / lanes) {
+        f64 total = k_total<maximum, lanes>(partials + e * copies, copies, 1);
+        if (threadIdx.x % lanes == 0) to[e] = (T)total;
     }
 }
 
 /* Each chunk has `width` sums, and a group's chunks follow one another. */
-template <int width, class P, class I, class T>
-K_INLINE void k_finish_chunks(const P *partials, const I *firsts, i64 count, T *to, int shift, i64 busy) {
-    K_FOR_ELEMENTS(count, shift, busy) {
+template <int lanes, int width, class P, class I, class T>
+K_INLINE void k_finish_chunks(const P *partials, const I *firsts, i64 count, T *to, i64 busy) {
+    for (i64 e = k_first_element<lanes>(busy); e < count; e += gridDim.x * blockDim.x / lanes) {
         i64 first = firsts[e / width], last = firsts[e / width + 1];
-        f64 total = k_total<false>(partials + first * width + e % width, last - first, width, 1 << shift);
-        if (threadIdx.x % (1 << shift) == 0) to[e] = (T)total;
+        f64 total = k_total<false, lanes>(partials + first * width + e % width, last - first, width);
+        if (threadIdx.x % lanes == 0) to[e] = (T)total;
     }
 }
 

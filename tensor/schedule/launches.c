@@ -40,7 +40,7 @@ int kiln_finish_lanes(const kiln_plan *plan, const kiln_accumulator *a, bool one
                                                   : (int64_t)a->copies * a->pass->blocks;
     int64_t threads = (int64_t)KILN_BLOCK * (one_block ? 1 : 8 * plan->target.multiprocessors);
     int lanes = 1;
-    while (lanes < KILN_WARP && 8 * lanes < each &&
+    while (lanes < KILN_WARP && 2 * lanes < each &&
            (2 * lanes * elements <= threads || 64 * lanes < each))
         lanes *= 2;
     return lanes;
