@@ -5,6 +5,8 @@
  * axis's work gathers in as few passes as it can. */
 #include "tensor/schedule/plan.h"
 
+#include <stdlib.h>
+
 enum {
     LONGEST_INNER_SUM = 4096, /* a longer one is stored, in place of keeping its row's values */
     MOST_ACCUMULATORS = 4096,
@@ -157,14 +159,18 @@ static void take(former *f, const root *r, kiln_pass *pass) {
     }
 }
 
+static int by_place(const void *a, const void *b) {
+    return (*(kiln_term *const *)a)->axis - (*(kiln_term *const *)b)->axis;
+}
+
 /* All-reduces of one level and kind travel together, so the exchange waits for the last. */
 static bool fill_exchange(former *f, kiln_pass *pass) {
     const kiln_term *first = NULL;
     for (int i = 0; i < f->root_count; i++) {
         const kiln_term *term = f->roots[i].term;
-        if (belongs(f, &f->roots[i], pass) &&
-            (!first || f->levels[term->id] < f->levels[first->id]))
-            first = term;
+        if (!belongs(f, &f->roots[i], pass)) continue;
+        int later = first ? f->levels[term->id] - f->levels[first->id] : -1;
+        if (later < 0 || (later == 0 && term->axis < first->axis)) first = term;
     }
     for (int taking = 0; first && taking < 2; taking++)
         for (int i = 0; i < f->root_count; i++) {
@@ -175,6 +181,7 @@ static bool fill_exchange(former *f, kiln_pass *pass) {
             if (!is_ready(f, r, pass)) return false;
             if (taking) take(f, r, pass);
         }
+    if (first) qsort(pass->roots.items, (size_t)pass->roots.count, sizeof(kiln_term *), by_place);
     return first != NULL;
 }
 

@@ -241,7 +241,9 @@ static kiln_term *by_keys(kiln_terms *terms, const kiln_term *old, kiln_term **i
 
 static kiln_term *lower_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     const kiln_plan *plan = context;
-    if (old->op == KILN_OP_ALL_REDUCE && !in[0]->over.count) /* it works in place */
+    /* An all-reduce works in place, on a result that nothing else reads. */
+    if (old->op == KILN_OP_ALL_REDUCE &&
+        (!in[0]->over.count || !kiln_axes_equal(in[0]->axes, old->axes)))
         in[0] = kiln_term_spread(terms, KILN_OP_COPY, in[0], old->axes, -2 - old->id);
     if (old->op != KILN_OP_SCATTER || kiln_segments_of(plan, old)) return NULL;
     if (plan->target.gpu) return by_keys(terms, old, in);

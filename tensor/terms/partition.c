@@ -83,8 +83,9 @@ static bool is_split(const kiln_terms *terms, kiln_axes axes) {
     return false;
 }
 
-static kiln_term *partition_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
-    (void)context;
+/* Later rewrites may differ between workers, and with them the order of ids, so each all-reduce is
+ * given its place here. */
+static kiln_term *partition_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *count) {
     if (!is_split(terms, old->over) || is_split(terms, old->axes)) return NULL;
     /* Its operands have changed only by all-reduces, which no rule looks through. */
     kiln_term part = *old;
@@ -97,11 +98,14 @@ static kiln_term *partition_rule(kiln_terms *terms, kiln_term *old, kiln_term **
                                                            .axes = part.axes,
                                                            .arity = 1,
                                                            .in = {own},
-                                                           .value = part.op == KILN_OP_MAX});
+                                                           .value = part.op == KILN_OP_MAX,
+                                                           .axis = ++*(int *)count});
     return kiln_term_cast(terms, whole, old->type);
 }
 
-void kiln_step_partition(kiln_step_graph *step) { kiln_step_rewrite(step, partition_rule, NULL); }
+void kiln_step_partition(kiln_step_graph *step) {
+    kiln_step_rewrite(step, partition_rule, &(int){0});
+}
 
 int *kiln_exchange_levels(kiln_terms *terms, kiln_term_list list) {
     int *levels = KILN_NEW(&terms->arena, int, terms->count);

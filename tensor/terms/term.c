@@ -114,9 +114,11 @@ kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, 
 static kiln_term *with_operands(kiln_terms *terms, const kiln_term *term, kiln_term *const *in) {
     kiln_term copy = *term;
     for (int i = 0; i < copy.arity; i++) copy.in[i] = in[i];
-    if (term->op == KILN_OP_PUT) return kiln_term_intern(terms, copy);
-    copy.axes = in[0]->axes;
-    copy.type = in[0]->type;
+    if (term->op == KILN_OP_LOCAL_ROW) copy.axes = in[0]->axes;
+    if (term->op == KILN_OP_ALL_REDUCE) {
+        if (in[0]->type > copy.type) copy.type = in[0]->type;
+        copy.in[0] = kiln_term_cast(terms, in[0], copy.type);
+    }
     return kiln_term_intern(terms, copy);
 }
 
@@ -140,8 +142,10 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_SCATTER: {
         kiln_indices at = kiln_indices_of(term);
         for (int i = 0; i < at.axes.count; i++) at.at[i] = in[1 + i];
-        return term->op == KILN_OP_GATHER ? kiln_term_gather(terms, in[0], at, term->origin)
-                                          : kiln_term_scatter(terms, in[0], at, term->origin);
+        if (term->op == KILN_OP_GATHER) return kiln_term_gather(terms, in[0], at, term->origin);
+        kiln_term scatter = *kiln_term_scatter(terms, in[0], at, term->origin);
+        if (scatter.op == KILN_OP_SCATTER) scatter.type = wider; /* it may add up in float64 */
+        return kiln_term_cast(terms, kiln_term_intern(terms, scatter), wider);
     }
     default:
         return kiln_op_is_draw(term->op) ? kiln_term_plain(terms, term->op, term->type, in)

@@ -50,8 +50,8 @@ struct kiln_term {
     kiln_axes over; /* what a reduction reduces, or a scatter or put loops over */
     int arity;
     kiln_term *in[1 + KILN_MAX_AXES];
-    double value;          /* a constant; 1 in an all-reduce that takes the maximum; a copy's tag */
-    int axis;              /* of an iota, size or minibatch row */
+    double value; /* a constant; 1 in an all-reduce that takes the maximum; a copy's tag */
+    int axis;     /* of an iota, size or minibatch row; an all-reduce's place in its exchange */
     const kiln_node *node; /* of an array, variable or put */
     kiln_dims dims;        /* of an array or variable */
     const int64_t *table;
