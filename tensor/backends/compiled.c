@@ -1,7 +1,11 @@
 /* What the cpu and cuda backends share. */
 #include "tensor/backends/compiled.h"
 
+#include "tensor/backends/crew.h"
+
 #include <limits.h>
+#include <sched.h>
+#include <stdio.h>
 
 typedef struct planning {
     kiln_compiled *compiled;
@@ -33,6 +37,40 @@ kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program, k
     kiln_text_free(&p.graph);
     kiln_text_free(&p.schedule);
     return status;
+}
+
+typedef struct compiling {
+    const kiln_compiled *compiled;
+    kiln_module_compiler *compile;
+    void *context;
+    int count;
+    char errors[KILN_MOST_MODULES][KILN_ERROR_BYTES];
+} compiling;
+
+static void compile_module(void *context, int module) {
+    compiling *c = context;
+    kiln_text source = {0};
+    kiln_text_add(&source, "#define K_PARTS %d\n#define K_PART %d\n%s", c->count, module,
+                  kiln_text_string(&c->compiled->source));
+    if (source.failed || c->compile(c->context, module, source.chars) != KILN_OK)
+        snprintf(c->errors[module], KILN_ERROR_BYTES, "%s", kiln_error());
+    kiln_text_free(&source);
+}
+
+int kiln_compiled_modules(const kiln_compiled *compiled, int least_each,
+                          kiln_module_compiler *compile, void *context) {
+    cpu_set_t cores;
+    int most = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    compiling c = {.compiled = compiled, .compile = compile, .context = context, .count = 1};
+    while (c.count < most && c.count < KILN_MOST_MODULES &&
+           (c.count + 1) * least_each <= compiled->plan.launch_count)
+        c.count++;
+    kiln_crew *crew = kiln_crew_create(c.count);
+    if (crew) kiln_crew_run(crew, compile_module, &c);
+    kiln_crew_destroy(crew);
+    for (int i = 0; i < c.count; i++)
+        if (c.errors[i][0]) kiln_fail("%s", c.errors[i]);
+    return kiln_failed() ? 0 : c.count;
 }
 
 uintptr_t kiln_compiled_address(const kiln_compiled *compiled, const kiln_buffer *buffer,

@@ -14,6 +14,12 @@ typedef struct kiln_compiled {
 
 /* Plans the program's graph; free `source` afterwards, whatever the result. */
 kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program, kiln_target target);
+/* Compiles the source as modules, side by side, and returns how many, or 0 on failure. Kernel n is
+ * in module n modulo that. A module has `least_each` launches or more, to repay its prelude. */
+enum { KILN_MOST_MODULES = 8 };
+typedef kiln_status kiln_module_compiler(void *context, int module, const char *source);
+int kiln_compiled_modules(const kiln_compiled *compiled, int least_each,
+                          kiln_module_compiler *compile, void *context);
 /* Fills `arguments`, once the regions exist and the grids are final. */
 void kiln_compiled_bind(kiln_compiled *compiled);
 /* Of a double-buffered variable, this is the half that the step reads. */

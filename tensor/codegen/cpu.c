@@ -170,10 +170,11 @@ void kiln_emit_cpu(kiln_plan *plan, kiln_text *source) {
         kiln_begin_launch(&e, &plan->launches[l]);
         kiln_begin_pass(&e, plan->launches[l].passes[0]);
         emit_pass(&e);
+        kiln_write_module_test(l, source);
         kiln_text_add(source, "\nvoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n", l);
         kiln_write_lines(e.declarations, e.declaration_count, source);
         kiln_write_lines(e.lines, e.line_count, source);
-        kiln_text_add(source, "}\n");
+        kiln_text_add(source, "}\n#endif\n");
     }
     plan->scratch_each = (int)(e.scratch_bytes / 8);
     plan->scratch->layout.count = e.scratch_bytes / 8 * plan->target.threads;

@@ -266,7 +266,7 @@ static void emit_launch(kiln_emitter *e, int number, kiln_text *source) {
         if (launch->passes[p]->stage_count > stage) stage = launch->passes[p]->stage_count;
     }
     if (launch->commits) emit_commit(e);
-    kiln_text_add(source, "\n#if !defined(K_PARTS) || %d %% K_PARTS == K_PART", number);
+    kiln_write_module_test(number, source);
     kiln_text_add(source,
                   "\nextern \"C\" __global__ void __launch_bounds__(%d) kernel_%d(const "
                   "k_arguments<%d> given) {\n",

@@ -29,6 +29,10 @@ void kiln_line(kiln_emitter *e, const char *line) {
     e->depth += line[strlen(line) - 1] == '{';
 }
 
+void kiln_write_module_test(int launch, kiln_text *source) {
+    kiln_text_add(source, "\n#if !defined(K_PARTS) || %d %% K_PARTS == K_PART", launch);
+}
+
 void kiln_write_lines(const char *const *lines, int count, kiln_text *source) {
     for (int i = 0; i < count; i++) kiln_text_add(source, "%s\n", lines[i]);
 }

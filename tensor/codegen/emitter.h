@@ -44,6 +44,8 @@ void kiln_begin_pass(kiln_emitter *e, const kiln_pass *pass);
 /* Indents by the braces that lines start and end with. */
 void kiln_line(kiln_emitter *e, const char *line);
 #define KILN_LINE(e, ...) kiln_line(e, KILN_FORMAT(e, __VA_ARGS__))
+/* Opens the condition that puts a kernel into its module; `#endif` closes it. */
+void kiln_write_module_test(int launch, kiln_text *source);
 void kiln_write_lines(const char *const *lines, int count, kiln_text *source);
 
 /* Each returns the name of a value that the launch is given. */

@@ -1,7 +1,7 @@
 /* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
  * shares the large ones with its crew if it has one. */
 #include "tensor/backends/compiled.h"
-#include "tensor/backends/cpu/crew.h"
+#include "tensor/backends/crew.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <cblas.h>
@@ -15,7 +15,7 @@ typedef void kernel(const int64_t *arguments, int64_t step, int64_t thread);
 
 typedef struct cpu {
     kiln_compiled compiled;
-    kiln_cpu_module *module;
+    kiln_cpu_module *modules[KILN_MOST_MODULES];
     kiln_crew *crew;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_of_step, first_put;
@@ -131,19 +131,26 @@ static kiln_status run_launches(kiln_program *program, int first, int last) {
     return KILN_OK;
 }
 
+static kiln_status compile(void *context, int module, const char *source) {
+    cpu *c = context;
+    c->modules[module] = kiln_cpu_compile(source);
+    return c->modules[module] ? KILN_OK : KILN_FAILED;
+}
+
 static kiln_status load_kernels(cpu *c) {
+    enum { LAUNCHES_IN_MODULE = 5 };
     const kiln_plan *plan = &c->compiled.plan;
     c->kernels = calloc((size_t)plan->launch_count + 1, sizeof *c->kernels);
     if (!c->kernels) return kiln_fail_memory();
-    c->module = kiln_cpu_compile(kiln_text_string(&c->compiled.source));
-    if (!c->module) return KILN_FAILED;
+    int parts = kiln_compiled_modules(&c->compiled, LAUNCHES_IN_MODULE, compile, c);
+    if (!parts) return KILN_FAILED;
     for (int l = 0; l < plan->launch_count; l++) {
         c->first_of_step += plan->launches[l].once;
         c->first_put += !plan->launches[l].passes[0]->puts;
         if (!kiln_launch_is_generated(&plan->launches[l])) continue;
         char name[32];
         snprintf(name, sizeof name, "kernel_%d", l);
-        c->kernels[l] = (kernel *)kiln_cpu_symbol(c->module, name);
+        c->kernels[l] = (kernel *)kiln_cpu_symbol(c->modules[l % parts], name);
         if (!c->kernels[l]) return KILN_FAILED;
     }
     return KILN_OK;
@@ -194,7 +201,7 @@ static void destroy(kiln_program *program) {
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
     kiln_crew_destroy(c->crew);
-    kiln_cpu_module_destroy(c->module);
+    for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
     kiln_text_free(&c->compiled.source);
     free(c->kernels);
     free(c);

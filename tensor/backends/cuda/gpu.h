@@ -8,7 +8,7 @@
 
 #ifdef KILN_WITH_CUDA
 
-enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16, KILN_MOST_MODULES = 8 };
+enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16 };
 
 /* The launches between two all-reduces, or of a whole step. cuBLAS is given a variable's address,
  * which alternates, so there is a graph for each parity of the step. */

@@ -1,62 +1,32 @@
-/* Compiling and loading a plan's kernels. NVRTC takes a tenth of a second or more for each, so
- * they are dealt into modules that compile side by side. */
+/* Compiling and loading a plan's kernels. */
 #include "tensor/backends/cuda/gpu.h"
 #include "tensor/toolchain/cuda_compiler.h"
 
 #ifdef KILN_WITH_CUDA
-#include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct part {
-    kiln_text source;
+typedef struct binaries {
     int architecture;
-    kiln_blob cubin;
-    char error[KILN_ERROR_BYTES];
-    pthread_t thread;
-    bool started;
-} part;
+    kiln_blob of[KILN_MOST_MODULES];
+} binaries;
 
-static void *compile_part(void *context) {
-    part *p = context;
-    if (p->source.failed ||
-        kiln_cuda_compile(kiln_text_string(&p->source), p->architecture, &p->cubin) != KILN_OK)
-        snprintf(p->error, sizeof p->error, "%s", kiln_error());
-    return NULL;
+static kiln_status compile(void *context, int module, const char *source) {
+    binaries *b = context;
+    return kiln_cuda_compile(source, b->architecture, &b->of[module]);
 }
 
-static int part_count(const kiln_plan *plan) {
-    cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    if (count > KILN_MOST_MODULES) count = KILN_MOST_MODULES;
-    return count < plan->launch_count ? count : plan->launch_count;
-}
-
-static bool load_modules(kiln_gpu *gpu, int architecture, int count) {
-    part *parts = calloc((size_t)count, sizeof *parts);
-    if (!parts) return kiln_fail_memory(), false;
-    for (int i = count; i-- > 0;) {
-        part *p = &parts[i];
-        p->architecture = architecture;
-        kiln_text_add(&p->source, "#define K_PARTS %d\n#define K_PART %d\n%s", count, i,
-                      kiln_text_string(&gpu->compiled.source));
-        p->started =
-            i > 0 && !p->source.failed && pthread_create(&p->thread, NULL, compile_part, p) == 0;
-        if (!p->started) compile_part(p);
+/* Returns how many modules there are, or 0 on failure. */
+static int load_modules(kiln_gpu *gpu, int architecture) {
+    binaries b = {.architecture = architecture};
+    int count = kiln_compiled_modules(&gpu->compiled, 1, compile, &b);
+    for (int i = 0; i < KILN_MOST_MODULES; i++) {
+        if (i < count && !KILN_DID(gpu->cu->ModuleLoadData(&gpu->modules[i], b.of[i].bytes),
+                                   "loading the kernels"))
+            count = 0;
+        kiln_blob_free(&b.of[i]);
     }
-    for (int i = 0; i < count; i++) {
-        part *p = &parts[i];
-        if (p->started) pthread_join(p->thread, NULL);
-        if (p->error[0]) kiln_fail("%s", p->error);
-        if (!kiln_failed())
-            kiln_cuda_check(gpu->cu->ModuleLoadData(&gpu->modules[i], p->cubin.bytes),
-                            "loading the kernels");
-        kiln_blob_free(&p->cubin);
-        kiln_text_free(&p->source);
-    }
-    free(parts);
-    return !kiln_failed();
+    return count;
 }
 
 /* A grid of more blocks than are resident would end in a wave that leaves the GPU part idle. */
@@ -94,8 +64,8 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
     const kiln_plan *plan = &gpu->compiled.plan;
     gpu->functions = calloc((size_t)plan->launch_count, sizeof(CUfunction));
     if (!gpu->functions) return kiln_fail_memory(), false;
-    int parts = part_count(plan);
-    bool ok = load_modules(gpu, architecture, parts);
+    int parts = load_modules(gpu, architecture);
+    bool ok = parts > 0;
     for (int l = 0; ok && l < plan->launch_count; l++) {
         const kiln_launch *launch = &plan->launches[l];
         gpu->first_of_step += launch->once;

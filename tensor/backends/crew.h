@@ -1,7 +1,7 @@
-/* Threads that share one worker's passes. A step forks and joins dozens of times, so between jobs
+/* Threads that share one worker's passes, or its compiling. A step forks and joins dozens of times, so between jobs
  * they spin for a moment before they sleep. */
-#ifndef KILN_TENSOR_BACKENDS_CPU_CREW_H
-#define KILN_TENSOR_BACKENDS_CPU_CREW_H
+#ifndef KILN_TENSOR_BACKENDS_CREW_H
+#define KILN_TENSOR_BACKENDS_CREW_H
 
 typedef struct kiln_crew kiln_crew;
 typedef void kiln_crew_job(void *context, int part);

@@ -1,5 +1,5 @@
-/* Threads that share one worker's passes. */
-#include "tensor/backends/cpu/crew.h"
+/* Threads that share one worker's passes, or its compiling. */
+#include "tensor/backends/crew.h"
 
 #include "tensor/error.h"
 
