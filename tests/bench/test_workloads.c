@@ -51,6 +51,31 @@ static void plates_take_few_passes(void **state) {
     }
 }
 
+static kiln_svi_facts facts_on_4_workers(const char *name, double scale, const char *device) {
+    bench_case c;
+    assert_true(bench_case_parse(
+        name, &(bench_settings){.device = device, .workers = 4, .scale = scale}, &c));
+    bench_instance instance;
+    assert_true(bench_instance_create(&c, &instance));
+    kiln_svi_options options = bench_instance_options(&instance);
+    kiln_description *description = kiln_describe_with(&options);
+    assert_ok(description ? KILN_OK : KILN_FAILED);
+    assert_non_null(description);
+    kiln_svi_facts facts = *description->facts;
+    kiln_description_destroy(description);
+    bench_instance_destroy(&instance);
+    return facts;
+}
+
+static void a_step_has_one_all_reduce(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    for (int i = 0; bench_workload_at(i); i++)
+        assert_int_equal(facts_on_4_workers(bench_workload_at(i)->name, 0.002, device).exchanges,
+                         1);
+    assert_int_equal(facts_on_4_workers("local", 0.002, device).exchange_bytes,
+                     facts_on_4_workers("local", 0.02, device).exchange_bytes);
+}
+
 static void workloads_match_the_reference(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
     const char *cases[] = {
@@ -81,6 +106,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(plates_take_few_passes),
         KILN_TEST_ON_COMPILED_DEVICES(workloads_match_the_reference),
+        KILN_TEST_ON_COMPILED_DEVICES(a_step_has_one_all_reduce),
         cmocka_unit_test(cases_scale_their_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -65,6 +65,17 @@ static void logistic_recovers_its_values(void **state) {
     assert_recovers("b", -0.5, 0.05);
 }
 
+/* With 200 groups, a mean of theirs has a standard error of tau / 14, and tau one of tau / 20. */
+static void multilevel_recovers_its_values(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    assert_exits(files_run(EXAMPLE("multilevel"), "generate rows.safetensors 200000"), 0);
+    fit(EXAMPLE("multilevel"), "--data rows.safetensors --guide normal", on);
+    assert_close(fitted("mu[0]", "mean"), 0.5, 4 * 0.4 / 14, 0);
+    assert_close(fitted("mu[1]", "mean"), -0.2, 4 * 0.2 / 14, 0);
+    assert_close(fitted("tau[0]", "mean"), 0.4, 4 * 0.4 / 20, 0);
+    assert_close(fitted("tau[1]", "mean"), 0.2, 4 * 0.2 / 20, 0);
+}
+
 /* Given tau the model is normal, so one integral gives the posterior of mu. */
 static void eight_schools_finds_the_mean_effect(void **state) {
     fit(EXAMPLE("eight_schools"), "--data data/eight_schools.json", kiln_test_device_of(state));
@@ -117,6 +128,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(radon_recovers_its_values),
         KILN_TEST_ON_COMPILED_DEVICES(logistic_recovers_its_values),
         KILN_TEST_ON_COMPILED_DEVICES(eight_schools_finds_the_mean_effect),
+        KILN_TEST_ON_COMPILED_DEVICES(multilevel_recovers_its_values),
         cmocka_unit_test(the_handwritten_guide_reaches_the_exact_posterior),
     };
     return cmocka_run_group_tests(tests, set_up, files_leave_folder);

@@ -288,9 +288,10 @@ static void only_a_sum_over_the_plate_adds_a_pass(void **state) {
                 assert_int_equal(facts.exchanges, workers > 1 ? 1 + sums : 0);
                 assert_int_equal(facts.products, 0);
                 if (!sums) assert_non_null(strstr(kiln_text_string(&schedule), "sorted by"));
-                /* The loss, and the gradients of the slope and the groups. */
+                /* The loss, and the gradients of the slope and the groups, in float64; an array
+                 * starts at a multiple of 16 bytes. */
                 if (!sums && workers > 1)
-                    assert_in_range(facts.exchange_bytes, 4 * (2 + GROUPS), 8 * (2 + GROUPS));
+                    assert_in_range(facts.exchange_bytes, 8 * (2 + GROUPS), 8 * (3 + GROUPS));
                 kiln_text_free(&schedule);
             }
 }

@@ -1,0 +1,82 @@
+/* Tensors past 32-bit positions, and past the device's memory. */
+#include "tests/support/devices.h"
+
+#include <string.h>
+
+static kiln_program *created(kiln_program_spec spec, kiln_device device) {
+    spec.graph = kiln_graph_current();
+    spec.device = device;
+    spec.precision = 32;
+    return kiln_program_create(&spec);
+}
+
+static int open_graph(void **state) {
+    (void)state;
+    kiln_error_clear();
+    kiln_graph_enter(kiln_graph_create());
+    return 0;
+}
+
+static int close_graph(void **state) {
+    (void)state;
+    kiln_graph_destroy(kiln_graph_current());
+    return 0;
+}
+
+/* Element i starts as i mod 3 and gains 1 at each step. */
+static void check_counting(kiln_shape shape) {
+    int64_t count = kiln_shape_count(shape), rows = shape.sizes[0], width = count / rows;
+    kiln_tensor position = kiln_reshape_of(kiln_arange(count), shape.rank, shape.sizes);
+    kiln_tensor v = kiln_variable("v", kiln_mod(position, kiln_integer(3)));
+    kiln_update update = {.variable = v, .value = kiln_add(v, 1)};
+    kiln_tensor last_row = kiln_total(kiln_at(v, rows - 1));
+    kiln_program_spec spec = {.outputs = &last_row,
+                              .output_count = 1,
+                              .updates = &update,
+                              .update_count = 1,
+                              .loss = kiln_total(v)};
+    kiln_program *program = created(spec, kiln_test_cuda.device);
+    if (!program && strstr(kiln_error(), "MB free")) skip(); /* it takes 18 GB */
+    double losses[2] = {0}, last = 0, expected_last = 0;
+    assert_ok(program ? kiln_program_run(program, 2, losses, NULL) : KILN_FAILED);
+    assert_ok(kiln_program_read(program, last_row, &last));
+    kiln_program_destroy(program);
+    int64_t total = count / 3 * 3 + (count % 3 == 2);
+    for (int64_t i = count - width; i < count; i++) expected_last += (double)(i % 3 + 1);
+    assert_close(losses[0], (double)total, 0, 0);
+    assert_close(losses[1], (double)(total + count), 0, 0);
+    assert_close(last, expected_last, 0, 0);
+}
+
+static void one_axis_passes_2_to_the_31(void **state) {
+    (void)state;
+    kiln_test_require_gpu();
+    check_counting((kiln_shape){1, {(INT64_C(1) << 31) + 1003}});
+}
+
+static void wide_rows_pass_2_to_the_31(void **state) {
+    (void)state;
+    kiln_test_require_gpu();
+    check_counting((kiln_shape){2, {(1 << 25) + 3, 65}});
+}
+
+static void too_little_memory_says_how_much_is_needed(void **state) {
+    kiln_device device = kiln_test_device_of(state)->device;
+    kiln_tensor v = kiln_variable("v", kiln_full(0, INT64_C(1) << 46));
+    assert_null(created((kiln_program_spec){.loss = kiln_total(v)}, device));
+    assert_error_contains("needs 26843545"); /* 2^28 MB, and a little */
+}
+
+#define TEST(body) cmocka_unit_test_setup_teardown(body, open_graph, close_graph)
+#define TEST_ON(body, backend)                                                                     \
+    { #body " on " #backend, body, open_graph, close_graph, (void *)&kiln_test_##backend }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(one_axis_passes_2_to_the_31),
+        TEST(wide_rows_pass_2_to_the_31),
+        TEST_ON(too_little_memory_says_how_much_is_needed, cpu),
+        TEST_ON(too_little_memory_says_how_much_is_needed, cuda),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
