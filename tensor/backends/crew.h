@@ -1,5 +1,5 @@
-/* Threads that share one worker's passes, or its compiling. A step forks and joins dozens of times, so between jobs
- * they spin for a moment before they sleep. */
+/* Threads that share one worker's passes, or its compiling. A step forks and joins dozens of times,
+ * so between jobs they spin for a moment before they sleep. */
 #ifndef KILN_TENSOR_BACKENDS_CREW_H
 #define KILN_TENSOR_BACKENDS_CREW_H
 
