@@ -103,7 +103,7 @@ static const char *lane_offsets(kiln_emitter *e, const kiln_buffer *buffer,
     for (int i = 0; i < at.axes.count; i++) {
         int axis = at.axes.ids[i];
         const char *position = KILN_FORMAT(e, "(i32)%s", kiln_position(e, axis));
-        if (kiln_axes_has(targets, axis)) {
+        if (indexed && kiln_axes_has(targets, axis)) {
             kiln_value index = kiln_operand(e, at.at[i]);
             index.text = kiln_convert(e, index, at.at[i]->type, KILN_TYPE_I32);
             position = KILN_FORMAT(e, "%s - (i32)%s", kiln_as_vector(e, index, KILN_TYPE_I32),
