@@ -105,7 +105,6 @@ static bool is_partial(const kiln_graph *graph, const kiln_update *update) {
 static void lower_update(kiln_step_graph *step, kiln_lowering *lowering, const kiln_update *update,
                          kiln_tensor rows) {
     kiln_terms *terms = &step->terms;
-    check_update_shape(step, update);
     const kiln_node *node = variable_of(step, update);
     kiln_term *variable = kiln_lower(lowering, node, kiln_own_dims(lowering, node)), *next;
     if (is_partial(terms->graph, update)) {
@@ -143,7 +142,7 @@ static kiln_labels label_spec(kiln_step_graph *step, const kiln_program_spec *sp
                               kiln_tensor *rows) {
     kiln_terms *terms = &step->terms;
     kiln_tensor *tensors =
-        KILN_NEW(&terms->arena, kiln_tensor, spec->output_count + 2 * spec->update_count + 3);
+        KILN_NEW(&terms->arena, kiln_tensor, spec->output_count + spec->update_count + 3);
     int count = 0;
     for (int i = 0; i < spec->update_count; i++) check_update_shape(step, &spec->updates[i]);
     kiln_graph *previous = kiln_graph_enter(spec->graph);
