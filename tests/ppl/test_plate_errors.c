@@ -215,20 +215,9 @@ static const mistake mistakes[] = {
     {doubly_batched, "only one subsampled plate, but 'q' is a second"},
 };
 
-MODEL(sound) {
-    KILN_PLATE("p", 5) kiln_observe("x", STANDARD, 0);
-}
-
 TEST(each_mistake_is_named_and_the_next_model_works) {
-    for (int i = 0; i < COUNT(mistakes); i++) {
-        open_graph();
-        assert_null(run_with((kiln_tracer_spec){.subsample = true}, mistakes[i].model));
-        assert_error_contains(mistakes[i].message);
-        close_graph();
-        kiln_trace *trace = traced(sound, NULL);
-        assert_close(total_of(trace), 5 * LOG_PHI_0, 1e-14, 0);
-        kiln_trace_destroy(trace);
-    }
+    for (int i = 0; i < COUNT(mistakes); i++)
+        assert_refused_and_forgotten(mistakes[i].model, mistakes[i].message);
 }
 
 int main(void) {

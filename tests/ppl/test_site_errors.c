@@ -160,20 +160,9 @@ static const mistake mistakes[] = {
     {endless_blocks, "more than 256 plates and handlers"},
 };
 
-MODEL(sound) {
-    KILN_PLATE("p", 5) kiln_observe("x", STANDARD, 0);
-}
-
 TEST(each_mistake_is_named_and_the_next_model_works) {
-    for (int i = 0; i < COUNT(mistakes); i++) {
-        open_graph();
-        assert_null(run_with((kiln_tracer_spec){.subsample = true}, mistakes[i].model));
-        assert_error_contains(mistakes[i].message);
-        close_graph();
-        kiln_trace *trace = traced(sound, NULL);
-        assert_close(total_of(trace), 5 * LOG_PHI_0, 1e-14, 0);
-        kiln_trace_destroy(trace);
-    }
+    for (int i = 0; i < COUNT(mistakes); i++)
+        assert_refused_and_forgotten(mistakes[i].model, mistakes[i].message);
 }
 
 MODEL(goes_on) {
@@ -181,7 +170,7 @@ MODEL(goes_on) {
     KILN_PLATE("p", -1) {
         *(int64_t *)context = kiln_size(kiln_sample("x", kiln_iid(STANDARD, 2)), 0);
     }
-    kiln_trace_destroy(kiln_trace_create(.model = sound));
+    kiln_trace_destroy(kiln_trace_create(.model = five_zeros));
     kiln_observe("y", STANDARD, kiln_standardize("y", kiln_input("y")));
 }
 
@@ -222,7 +211,7 @@ TEST(calls_outside_a_model_are_refused) {
 MODEL(recorded_only) { kiln_deterministic("d", 1); }
 
 TEST(reading_a_trace_checks_its_arguments) {
-    kiln_trace *trace = traced(sound, NULL);
+    kiln_trace *trace = traced(five_zeros, NULL);
     double values[5];
     assert_int_equal(kiln_trace_values(trace, "z", values, 5), KILN_FAILED);
     assert_error_contains("the trace has no site 'z'");

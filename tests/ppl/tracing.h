@@ -62,6 +62,22 @@ static inline kiln_trace *run_with(kiln_tracer_spec spec, kiln_model model) {
     return kiln_tracer_run(kiln_tracer_create(spec), (kiln_run_spec){.model = model});
 }
 
+static inline void five_zeros(void *context) {
+    (void)context;
+    KILN_PLATE("p", 5) kiln_observe("x", kiln_normal(0, 1), 0);
+}
+
+/* The model fails with the message, and the next one on this thread works. */
+static inline void assert_refused_and_forgotten(kiln_model model, const char *message) {
+    open_graph();
+    assert_null(run_with((kiln_tracer_spec){.subsample = true}, model));
+    assert_error_contains(message);
+    close_graph();
+    kiln_trace *trace = traced(five_zeros, NULL);
+    assert_close(total_of(trace), 5 * LOG_PHI_0, 1e-14, 0);
+    kiln_trace_destroy(trace);
+}
+
 static inline void evaluate(kiln_tensor t, kiln_point point, double *values) {
     require_no_error();
     assert_ok(kiln_evaluate(1, &t, &values, point));
