@@ -74,6 +74,13 @@ typedef enum kiln_op {
     KILN_OP_SCATTER_KEYS, /* a scatter of in[0] by the flat keys in[1] */
     KILN_OP_PUT,          /* writes rows of a variable when the step commits */
     KILN_OP_ALL_REDUCE,
+    /* In order along an axis. */
+    KILN_OP_CHOLESKY,
+    KILN_OP_SOLVE,
+    KILN_OP_CARRY,   /* within a scan's body, a carried value as the step finds it */
+    KILN_OP_RECUR,   /* a carry, its first and next values, and the scan's other carries */
+    KILN_OP_SCAN,    /* runs a list of those */
+    KILN_OP_HISTORY, /* what one carry of a scan holds after each step */
     /* Only in the graph: lowering turns these into index arithmetic or runs a pass. */
     KILN_OP_VIEW,
     KILN_OP_RESHAPE,
@@ -81,6 +88,8 @@ typedef enum kiln_op {
     KILN_OP_LABEL,
     KILN_OP_GRAD,
     KILN_OP_PARTICLES,
+    KILN_OP_TIME,
+    KILN_OP_STACK,
     KILN_OP_COUNT
 } kiln_op;
 
