@@ -4,7 +4,15 @@ add_library(kiln_workloads STATIC ${workload_sources})
 target_include_directories(kiln_workloads PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(kiln_workloads PUBLIC Threads::Threads m)
 
+file(GLOB posterior_sources CONFIGURE_DEPENDS posteriors/*.c)
+add_library(kiln_posteriors STATIC ${posterior_sources})
+target_include_directories(kiln_posteriors PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+
 if(KILN_BUILD_EXAMPLES)
+  add_executable(bench_posterior posterior.c)
+  set_target_properties(bench_posterior PROPERTIES OUTPUT_NAME posterior)
+  target_link_libraries(bench_posterior PRIVATE kiln_posteriors kiln)
+
   add_executable(bench_steps steps.c)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)

@@ -1,0 +1,19 @@
+/* The models behind the table of posteriors. */
+#ifndef KILN_BENCH_POSTERIORS_MODELS_H
+#define KILN_BENCH_POSTERIORS_MODELS_H
+
+#include <kiln/kiln.h>
+
+/* regressions.c */
+void posterior_blr(void *context);
+void posterior_earnings(void *context);
+void posterior_eight_schools(void *context);
+void posterior_kidiq(void *context);
+void posterior_kilpisjarvi(void *context);
+void posterior_mesquite(void *context);
+void posterior_nes(void *context);
+
+/* series.c */
+void posterior_ark(void *context);
+
+#endif
