@@ -1,4 +1,4 @@
-/* The table of commands and flags, from which both the parser and the help work. */
+/* The parser and the help, which both work from the commands' tables of flags. */
 #include "cli/arguments.h"
 
 #include "io/number.h"
@@ -11,77 +11,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
-    const char *name, *help;
-} commands[KILN_COMMAND_NONE] = {
-    [KILN_COMMAND_SVI] = {"svi", "fit the posterior by stochastic variational inference"},
-    [KILN_COMMAND_PREDICT] = {"predict", "draw every site, observed ones too, from the prior"},
-    [KILN_COMMAND_LOGP] = {"logp", "print the log density and its gradient at a point, as JSON"},
-    [KILN_COMMAND_DESCRIBE] = {"describe", "print the sites, shapes, plates, shards and kernels"},
-};
-
-enum {
-    SVI = 1 << KILN_COMMAND_SVI,
-    PREDICT = 1 << KILN_COMMAND_PREDICT,
-    LOGP = 1 << KILN_COMMAND_LOGP,
-    DESCRIBE = 1 << KILN_COMMAND_DESCRIBE,
-    ALL = SVI | PREDICT | LOGP | DESCRIBE
-};
-
-typedef enum flag_kind { SWITCH, TEXT, FILES, CHOICE, BITS, COUNT, SEED, POSITIVE } flag_kind;
-
-typedef struct flag {
-    const char *name;
-    const char *value; /* as the help shows it; for CHOICE and BITS, the alternatives */
-    flag_kind kind;
-    size_t offset;
-    unsigned commands;
-    const char *help;
-    int64_t least, most; /* of a COUNT */
-} flag;
-
-#define FIELD(name) offsetof(kiln_arguments, name)
 #define LARGEST_COUNT INT64_C(1000000000000)
 
 /* clang-format off */
-static const flag flags[] = {
-    {"--data", "FILE", FILES, FIELD(data), ALL,
-     "a CSV, JSON, .npy or .safetensors file; repeatable", 0, 0},
-    {"--out", "DIR", TEXT, FIELD(out), SVI | PREDICT, "write the results to this folder", 0, 0},
-    {"--draws", "N", COUNT, FIELD(draws), SVI | PREDICT,
-     "how many draws (svi: 4000, predict: 1000)", 1, LARGEST_COUNT},
-    {"--guide", "auto|normal|full-rank", CHOICE, FIELD(guide), SVI | DESCRIBE,
-     "the automatic guide (default: auto)", 0, 0},
-    {"--steps", "N", COUNT, FIELD(steps), SVI,
-     "take exactly N steps in all (default: until converged)", 0, LARGEST_COUNT},
-    {"--max-steps", "N", COUNT, FIELD(max_steps), SVI,
-     "give up converging after N steps (default: 200000)", 1, LARGEST_COUNT},
-    {"--rate", "R", POSITIVE, FIELD(rate), SVI | DESCRIBE,
-     "plain Adam at this rate (default: one that decays)", 0, 0},
-    {"--particles", "N", COUNT, FIELD(particles), SVI | DESCRIBE,
-     "draws averaged in each step", 1, INT32_MAX},
-    {"--init", "FILE", TEXT, FIELD(init), SVI, "starting values by name, as JSON", 0, 0},
-    {"--resume", NULL, SWITCH, FIELD(resume), SVI, "go on from the checkpoint in --out", 0, 0},
-    {"--checkpoint-every", "SECONDS", POSITIVE, FIELD(checkpoint_every), SVI,
-     "how often to save the fit in --out (default: 60)", 0, 0},
-    {"--at", "FILE", TEXT, FIELD(at), LOGP, "every latent by name, constrained, as JSON", 0, 0},
-    {"--dot", NULL, SWITCH, FIELD(dot), DESCRIBE, "draw the model, for Graphviz", 0, 0},
-    {"--device", "DEVICE", TEXT, FIELD(device), ALL,
-     "auto (default), cpu, cuda, cuda:0,2 or reference", 0, 0},
-    {"--workers", "N", COUNT, FIELD(workers), ALL,
-     "in each process (default: one a GPU, or useful cores)", 1, KILN_MAX_WORKERS},
-    {"--precision", "32|64", BITS, FIELD(precision), ALL,
-     "bits in a real number (default: 32; for logp 64)", 0, 0},
-    {"--tf32", NULL, SWITCH, FIELD(tf32), SVI | DESCRIBE,
-     "let matrix products on a GPU round to TF32", 0, 0},
-    {"--seed", "S", SEED, FIELD(seed), ALL, "the random seed (default: 0)", 0, 0},
-    {"--quiet", NULL, SWITCH, FIELD(quiet), ALL, "print no progress", 0, 0},
-    {"--help", NULL, SWITCH, FIELD(help), ALL, "print this help", 0, 0},
-    {"--version", NULL, SWITCH, FIELD(version), ALL, "print Kiln's version", 0, 0},
+static const kiln_flag common_flags[] = {
+    {"--data", "FILE", "a CSV, JSON, .npy or .safetensors file; repeatable",
+     KILN_FLAG_FILES, KILN_COMMON(data)},
+    {"--device", "DEVICE", "auto (default), cpu, cuda, cuda:0,2 or reference",
+     KILN_FLAG_TEXT, KILN_COMMON(device)},
+    {"--workers", "N", "in each process (default: one a GPU, or useful cores)",
+     KILN_FLAG_COUNT, KILN_COMMON(workers), .least = 1, .most = KILN_MAX_WORKERS},
+    {"--precision", "32|64", "bits in a real number (default: 32; for logp 64)",
+     KILN_FLAG_BITS, KILN_COMMON(precision)},
+    {"--seed", "S", "the random seed (default: 0)", KILN_FLAG_SEED, KILN_COMMON(seed)},
+    {"--quiet", NULL, "print no progress", KILN_FLAG_SWITCH, KILN_COMMON(quiet)},
+    {"--help", NULL, "print this help", KILN_FLAG_SWITCH, KILN_COMMON(help)},
+    {"--version", NULL, "print Kiln's version", KILN_FLAG_SWITCH, KILN_COMMON(version)},
+    {0},
 };
 /* clang-format on */
-
-enum { FLAG_COUNT = sizeof flags / sizeof *flags };
 
 /* ---- Values ---- */
 
@@ -92,18 +40,19 @@ static bool read_whole(const char *text, uint64_t *value) {
     return errno == 0;
 }
 
-static kiln_status set_count(const flag *f, const char *text, int64_t *count) {
+static kiln_status set_count(const kiln_flag *f, const char *text, int64_t *count) {
+    int64_t most = f->most ? f->most : LARGEST_COUNT;
     double value = 0; /* so that 1e5 is a count too */
     if (!kiln_number_read(text, strlen(text), '.', &value) || value != floor(value) ||
-        value < (double)f->least || value > (double)f->most) {
+        value < (double)f->least || value > (double)most) {
         return kiln_fail("%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                         f->name, f->least, f->most, text);
+                         f->name, f->least, most, text);
     }
     *count = (int64_t)value;
     return KILN_OK;
 }
 
-static kiln_status check_choice(const flag *f, const char *text) {
+static kiln_status check_choice(const kiln_flag *f, const char *text) {
     for (const char *at = f->value; *at; at += *at == '|') {
         size_t length = strcspn(at, "|");
         if (length == strlen(text) && strncmp(at, text, length) == 0) return KILN_OK;
@@ -112,24 +61,30 @@ static kiln_status check_choice(const flag *f, const char *text) {
     return kiln_fail("%s needs one of %s, not '%s'", f->name, f->value, text);
 }
 
-static kiln_status set_value(const flag *f, const char *text, kiln_arguments *arguments) {
-    void *field = (char *)arguments + f->offset;
+static kiln_status set_value(const kiln_flag *f, const char *text, kiln_arguments *arguments) {
+    void *field = (char *)(f->common ? (void *)arguments : arguments->settings) + f->offset;
     switch (f->kind) {
-    case SWITCH: *(bool *)field = true; return KILN_OK;
-    case TEXT: *(const char **)field = text; return KILN_OK;
-    case CHOICE: *(const char **)field = text; return check_choice(f, text);
-    case BITS: *(int64_t *)field = strtol(text, NULL, 10); return check_choice(f, text);
-    case COUNT: return set_count(f, text, field);
-    case SEED:
+    case KILN_FLAG_SWITCH: *(bool *)field = true; return KILN_OK;
+    case KILN_FLAG_TEXT: *(const char **)field = text; return KILN_OK;
+    case KILN_FLAG_CHOICE: *(const char **)field = text; return check_choice(f, text);
+    case KILN_FLAG_BITS: *(int64_t *)field = strtol(text, NULL, 10); return check_choice(f, text);
+    case KILN_FLAG_COUNT: return set_count(f, text, field);
+    case KILN_FLAG_SEED:
         if (read_whole(text, field)) return KILN_OK;
         return kiln_fail("%s needs a whole number from 0 to 2^64-1, not '%s'", f->name, text);
-    case POSITIVE: {
+    case KILN_FLAG_POSITIVE: {
         double *value = field;
         bool number = kiln_number_read(text, strlen(text), '.', value);
         if (number && *value > 0 && isfinite(*value)) return KILN_OK;
         return kiln_fail("%s needs a positive number, not '%s'", f->name, text);
     }
-    case FILES: {
+    case KILN_FLAG_PROBABILITY: {
+        double *value = field;
+        if (kiln_number_read(text, strlen(text), '.', value) && *value > 0 && *value < 1)
+            return KILN_OK;
+        return kiln_fail("%s needs a number between 0 and 1, not '%s'", f->name, text);
+    }
+    case KILN_FLAG_FILES: {
         const char **next = arguments->data;
         while (*next) next++;
         *next = text;
@@ -139,106 +94,146 @@ static kiln_status set_value(const flag *f, const char *text, kiln_arguments *ar
     return KILN_OK;
 }
 
+/* ---- Flags ---- */
+
+/* `word` may go on with =value. */
+static const kiln_flag *find_in(const kiln_flag *flags, const char *word) {
+    size_t length = strcspn(word, "=");
+    for (const kiln_flag *f = flags; f->name; f++) {
+        if (strncmp(f->name, word, length) == 0 && !f->name[length]) return f;
+    }
+    return NULL;
+}
+
+/* The flag as this command, which may be NULL, takes it. */
+static const kiln_flag *find_for(const kiln_command *command, const char *word) {
+    const kiln_flag *f = find_in(common_flags, word);
+    if (f || !command) return f;
+    f = find_in(command->flags, word);
+    if (f || !command->lender) return f;
+    f = find_in(command->lender->flags, word);
+    return f && f->lent ? f : NULL;
+}
+
+static const kiln_flag *find_anywhere(const char *word) {
+    const kiln_flag *f = NULL;
+    for (const kiln_command *const *c = kiln_commands; *c && !f; c++) f = find_for(*c, word);
+    return f;
+}
+
 /* ---- Words ---- */
 
+/* A flag with its value, or a word that is no flag. */
+typedef struct phrase {
+    const char *word, *value;
+    const kiln_flag *flag;
+} phrase;
+
+/* Takes `--name value`, `--name=value` or a plain word from argv, and moves `at` past it. */
+static kiln_status read_phrase(int argc, char *const *argv, int *at, phrase *next) {
+    const char *word = argv[(*at)++];
+    *next = (phrase){.word = strcmp(word, "-h") == 0 ? "--help" : word};
+    if (word[0] != '-') return KILN_OK;
+    size_t length = strcspn(word, "=");
+    const kiln_flag *f = next->flag = find_anywhere(next->word);
+    if (!f) return kiln_fail("unknown option '%.*s'", (int)length, word);
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (f->kind == KILN_FLAG_SWITCH) {
+        next->value = "";
+        return value ? kiln_fail("%s takes no value", f->name) : KILN_OK;
+    }
+    if (!value && *at < argc && strncmp(argv[*at], "--", 2) != 0) value = argv[(*at)++];
+    if (!value || !*value) return kiln_fail("%s needs a value: %s %s", f->name, f->name, f->value);
+    next->value = value;
+    return KILN_OK;
+}
+
+/* `word` is NULL if there was none. */
+static kiln_status fail_command(const char *word) {
+    char names[256] = "";
+    for (const kiln_command *const *c = kiln_commands; *c; c++) {
+        size_t used = strlen(names);
+        const char *joint = c[1] ? ", " : " or ";
+        snprintf(names + used, sizeof names - used, "%s%s", used ? joint : "", (*c)->name);
+    }
+    return word ? kiln_fail("unknown command '%s'; use %s", word, names)
+                : kiln_fail("no command; use %s", names);
+}
+
 static kiln_status read_command(const char *word, kiln_arguments *arguments) {
-    if (arguments->command != KILN_COMMAND_NONE) {
+    if (arguments->command) {
         return kiln_fail("unexpected argument '%s'; a data file goes after --data", word);
     }
-    for (int command = 0; command < KILN_COMMAND_NONE; command++) {
-        if (strcmp(word, commands[command].name) != 0) continue;
-        arguments->command = (kiln_command)command;
-        return KILN_OK;
-    }
-    return kiln_fail("unknown command '%s'; use svi, predict, logp or describe", word);
+    const kiln_command *const *c = kiln_commands;
+    while (*c && strcmp(word, (*c)->name) != 0) c++;
+    if (!*c) return fail_command(word);
+    arguments->command = *c;
+    const kiln_command *owner = (*c)->lender ? (*c)->lender : *c;
+    arguments->settings = calloc(1, owner->settings_size + 1);
+    if (!arguments->settings) return kiln_fail_memory();
+    if (owner->defaults) memcpy(arguments->settings, owner->defaults, owner->settings_size);
+    return KILN_OK;
 }
 
-/* Takes `--name value` or `--name=value` from a list of `count` words, and counts those it used. */
-static kiln_status read_flag(char *const *words, int count, int *used, bool given[FLAG_COUNT],
-                             kiln_arguments *arguments) {
-    const char *word = strcmp(words[0], "-h") == 0 ? "--help" : words[0];
-    size_t length = strcspn(word, "=");
-    const flag *f = flags;
-    while (f < flags + FLAG_COUNT && (strncmp(f->name, word, length) != 0 || f->name[length])) f++;
-    if (f == flags + FLAG_COUNT) return kiln_fail("unknown option '%.*s'", (int)length, word);
-    given[f - flags] = true;
-
-    const char *value = word[length] ? word + length + 1 : NULL;
-    if (f->kind == SWITCH) {
-        return value ? kiln_fail("%s takes no value", f->name) : set_value(f, "", arguments);
+/* Flags may come before the command that gives them their meaning, so that is found first. */
+static kiln_status read_words(int argc, char *const *argv, kiln_arguments *arguments) {
+    phrase next;
+    for (int at = 1; at < argc;) {
+        if (read_phrase(argc, argv, &at, &next) != KILN_OK) return KILN_FAILED;
+        if (!next.flag && read_command(next.word, arguments) != KILN_OK) return KILN_FAILED;
     }
-    if (!value && count > 1 && strncmp(words[1], "--", 2) != 0) value = words[(*used)++];
-    if (!value || !*value) return kiln_fail("%s needs a value: %s %s", f->name, f->name, f->value);
-    return set_value(f, value, arguments);
-}
-
-static kiln_status check_together(const kiln_arguments *arguments, const bool given[FLAG_COUNT]) {
-    if (arguments->command == KILN_COMMAND_NONE) {
-        return kiln_fail("no command; use svi, predict, logp or describe");
+    const kiln_flag *foreign = NULL;
+    for (int at = 1; at < argc;) {
+        if (read_phrase(argc, argv, &at, &next) != KILN_OK) return KILN_FAILED;
+        if (!next.flag) continue;
+        const kiln_flag *f = find_for(arguments->command, next.word);
+        if (!f && !foreign) foreign = next.flag;
+        if (f && set_value(f, next.value, arguments) != KILN_OK) return KILN_FAILED;
     }
-    for (int i = 0; i < FLAG_COUNT; i++) {
-        if (!given[i] || flags[i].commands >> arguments->command & 1) continue;
-        return kiln_fail("%s does not apply to %s", flags[i].name,
-                         commands[arguments->command].name);
-    }
-    if (arguments->command == KILN_COMMAND_LOGP && !arguments->at) {
-        return kiln_fail("logp needs a point: --at FILE");
-    }
-    if (arguments->steps >= 0 && arguments->max_steps) {
-        return kiln_fail("--steps and --max-steps cannot both be given");
-    }
-    if (!arguments->out && (arguments->resume || arguments->checkpoint_every)) {
-        return kiln_fail("%s needs the checkpoint's folder: --out DIR",
-                         arguments->resume ? "--resume" : "--checkpoint-every");
-    }
+    if (arguments->help || arguments->version) return KILN_OK;
+    const kiln_command *command = arguments->command;
+    if (!command) return fail_command(NULL);
+    if (foreign) return kiln_fail("%s does not apply to %s", foreign->name, command->name);
+    if (command->check && command->check(arguments) != KILN_OK) return KILN_FAILED;
     return kiln_device_check(arguments->device);
 }
 
 kiln_status kiln_arguments_parse(int argc, char *const *argv, kiln_arguments *arguments) {
-    *arguments = (kiln_arguments){
-        .program = argc > 0 ? argv[0] : "model", .command = KILN_COMMAND_NONE, .steps = -1};
+    *arguments = (kiln_arguments){.program = argc > 0 ? argv[0] : "model"};
     arguments->data = (const char **)calloc(argc > 0 ? (size_t)argc : 1, sizeof(const char *));
-    if (!arguments->data) return kiln_fail_memory();
-    bool given[FLAG_COUNT] = {false};
-    for (int i = 1; i < argc;) {
-        int used = 1;
-        kiln_status status = argv[i][0] == '-'
-                                 ? read_flag(argv + i, argc - i, &used, given, arguments)
-                                 : read_command(argv[i], arguments);
-        if (status != KILN_OK) return status;
-        i += used;
-    }
-    return arguments->help || arguments->version ? KILN_OK : check_together(arguments, given);
+    return arguments->data ? read_words(argc, argv, arguments) : kiln_fail_memory();
 }
 
-void kiln_arguments_free(kiln_arguments *arguments) { free((void *)arguments->data); }
+void kiln_arguments_free(kiln_arguments *arguments) {
+    free((void *)arguments->data);
+    free(arguments->settings);
+}
 
 /* ---- Help ---- */
 
-static void print_flag(const flag *f) {
+static void print_flags(const kiln_flag *flags, bool lent_only) {
     enum { HELP_COLUMN = 22 };
-    int width = printf("  %s %s", f->name, f->value ? f->value : "");
-    if (width >= HELP_COLUMN) width = printf("\n") - 1;
-    printf("%*s%s\n", HELP_COLUMN - width, "", f->help);
+    for (const kiln_flag *f = flags; f->name; f++) {
+        if (lent_only && !f->lent) continue;
+        int width = printf("  %s %s", f->name, f->value ? f->value : "");
+        if (width >= HELP_COLUMN) width = printf("\n") - 1;
+        printf("%*s%s\n", HELP_COLUMN - width, "", f->help);
+    }
 }
 
 void kiln_print_help(const kiln_arguments *arguments, const char *about) {
-    bool general = arguments->command == KILN_COMMAND_NONE;
+    const kiln_command *chosen = arguments->command;
     if (about) printf("%s\n\n", about);
-    printf("usage: %s %s [OPTION]...\n\n", arguments->program,
-           general ? "COMMAND" : commands[arguments->command].name);
-    for (int command = 0; command < KILN_COMMAND_NONE; command++) {
-        if (!general && command != (int)arguments->command) continue;
-        printf("%-10s%s\n", commands[command].name, commands[command].help);
-        for (const flag *f = flags; f < flags + FLAG_COUNT; f++) {
-            if (f->commands != ALL && f->commands >> command & 1) print_flag(f);
-        }
+    printf("usage: %s %s [OPTION]...\n\n", arguments->program, chosen ? chosen->name : "COMMAND");
+    for (const kiln_command *const *c = kiln_commands; *c; c++) {
+        if (chosen && *c != chosen) continue;
+        printf("%-10s%s\n", (*c)->name, (*c)->help);
+        print_flags((*c)->flags, false);
+        if ((*c)->lender) print_flags((*c)->lender->flags, true);
         printf("\n");
     }
     printf("For every command:\n");
-    for (const flag *f = flags; f < flags + FLAG_COUNT; f++) {
-        if (f->commands == ALL) print_flag(f);
-    }
+    print_flags(common_flags, false);
     printf("\nExit status: 0 done, 1 failed, 2 wrong usage, 3 results written but not "
            "converged.\n");
 }

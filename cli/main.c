@@ -1,5 +1,5 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "inference/job.h"
 #include "parallel/team.h"
 
@@ -14,8 +14,7 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
 /* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */
 static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, kiln_data **point) {
     if (arguments->out && kiln_output_check(arguments->out) != KILN_OK) return KILN_FAILED;
-    const char *point_file = arguments->at ? arguments->at : arguments->init;
-    if (point_file && !(*point = kiln_data_read(point_file))) return KILN_FAILED;
+    if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
         if (kiln_data_read_into(*data, *file) != KILN_OK) return KILN_FAILED;
@@ -29,7 +28,7 @@ static kiln_status run(kiln_invocation *call) {
     kiln_status status = kiln_processes_agree(prepare(call->arguments, &data, &point), 0, "files");
     call->data = data ? data : call->program->data;
     call->point = point;
-    if (status == KILN_OK) status = kiln_command_run(call);
+    if (status == KILN_OK) status = call->arguments->command->run(call);
     kiln_data_destroy(data);
     kiln_data_destroy(point);
     return status;

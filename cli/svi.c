@@ -1,0 +1,196 @@
+/* The svi command. */
+#include "cli/svi.h"
+
+#include "cli/display.h"
+#include "cli/signals.h"
+#include "inference/job.h"
+#include "io/number.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct settings {
+    const char *guide;
+    int64_t steps; /* -1 to run until converged */
+    int64_t max_steps, particles;
+    double rate, checkpoint_every;
+    bool resume, tf32;
+} settings;
+
+#define OWN(field) .offset = offsetof(settings, field)
+
+/* clang-format off */
+static const kiln_flag flags[] = {
+    KILN_OUT_FLAG,
+    KILN_DRAWS_FLAG("how many draws (default: 4000)"),
+    {"--guide", "auto|normal|full-rank", "the automatic guide (default: auto)",
+     KILN_FLAG_CHOICE, OWN(guide), .lent = true},
+    {"--steps", "N", "take exactly N steps in all (default: until converged)",
+     KILN_FLAG_COUNT, OWN(steps)},
+    {"--max-steps", "N", "give up converging after N steps (default: 200000)",
+     KILN_FLAG_COUNT, OWN(max_steps), .least = 1},
+    {"--rate", "R", "plain Adam at this rate (default: one that decays)",
+     KILN_FLAG_POSITIVE, OWN(rate), .lent = true},
+    {"--particles", "N", "draws averaged in each step",
+     KILN_FLAG_COUNT, OWN(particles), .lent = true, .least = 1, .most = INT32_MAX},
+    {"--init", "FILE", "starting values by name, as JSON", KILN_FLAG_TEXT, KILN_COMMON(point)},
+    {"--resume", NULL, "go on from the checkpoint in --out", KILN_FLAG_SWITCH, OWN(resume)},
+    {"--checkpoint-every", "SECONDS", "how often to save the fit in --out (default: 60)",
+     KILN_FLAG_POSITIVE, OWN(checkpoint_every)},
+    {"--tf32", NULL, "let matrix products on a GPU round to TF32",
+     KILN_FLAG_SWITCH, OWN(tf32), .lent = true},
+    {0},
+};
+/* clang-format on */
+
+static const settings *settings_of(const kiln_invocation *call) {
+    return call->arguments->settings;
+}
+
+static kiln_status check(const kiln_arguments *arguments) {
+    const settings *own = arguments->settings;
+    if (own->steps >= 0 && own->max_steps) {
+        return kiln_fail("--steps and --max-steps cannot both be given");
+    }
+    if (!arguments->out && (own->resume || own->checkpoint_every)) {
+        return kiln_fail("%s needs the checkpoint's folder: --out DIR",
+                         own->resume ? "--resume" : "--checkpoint-every");
+    }
+    return KILN_OK;
+}
+
+kiln_svi_options kiln_svi_command_options(const kiln_invocation *call) {
+    const settings *own = settings_of(call);
+    if (call->program->guide && own->guide) {
+        kiln_print_warning(call, "--guide is ignored, because this program has a guide of its own");
+    }
+    return KILN_SVI_OPTIONS_(KILN_COMMON_OPTIONS(call), .guide = call->program->guide,
+                             .seed = call->arguments->seed,
+                             .auto_guide = call->program->guide ? NULL : own->guide,
+                             .rate = own->rate, .particles = (int)own->particles, .tf32 = own->tf32,
+                             .init = call->point, .max_steps = own->max_steps);
+}
+
+typedef struct fitting {
+    const kiln_invocation *call;
+    kiln_svi *fit;
+    kiln_meter meter;
+    const char *checkpoint; /* NULL without --out */
+    int warnings;           /* how many of the fit's have been printed */
+} fitting;
+
+static void print_new_warnings(fitting *work) {
+    while (kiln_print_warning(work->call, kiln_svi_warning(work->fit, work->warnings)))
+        work->warnings++;
+}
+
+static bool watch(const kiln_progress *progress, void *context) {
+    fitting *work = context;
+    if (kiln_svi_warning(work->fit, work->warnings) && !work->meter.silent) {
+        kiln_meter_finish(&work->meter);
+    }
+    print_new_warnings(work);
+    kiln_meter_report(progress, &work->meter);
+    return !(work->checkpoint && kiln_signal_caught());
+}
+
+static kiln_status take_steps(fitting *work) {
+    const kiln_invocation *call = work->call;
+    kiln_svi *fit = work->fit;
+    const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
+    int workers = facts->sharded_plate ? facts->workers * facts->processes : 1;
+    int64_t steps = settings_of(call)->steps, first = work->meter.first_step = kiln_svi_steps(fit);
+    if (steps >= 0 && steps < first) {
+        return kiln_fail("%s is already at step %" PRId64 ", and --steps counts those too",
+                         work->checkpoint, first);
+    }
+    if (kiln_reports_progress(call)) {
+        fprintf(stderr, "Fitting a %s guide on %s, with %d worker%s, in float%d\n", facts->guide,
+                facts->device, workers, workers == 1 ? "" : "s", facts->precision);
+        if (settings_of(call)->resume) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
+    }
+    double start = kiln_wall_seconds();
+    kiln_status status = steps < 0 ? kiln_svi_converge(fit) : kiln_svi_run(fit, steps - first);
+    if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
+    if (kiln_reports_progress(call) && status != KILN_FAILED) {
+        fprintf(stderr, "%s %" PRId64 " %ssteps in %s s\n",
+                steps < 0 && status == KILN_OK ? "Converged after" : "Took",
+                kiln_svi_steps(fit) - first, first ? "more " : "",
+                kiln_number_rounded(kiln_wall_seconds() - start, 3).chars);
+    }
+    print_new_warnings(work);
+    return status;
+}
+
+/* Saves a fit that a signal has stopped, and fails. A process that ended before the first had
+ * written the file would make mpirun kill that one. */
+static kiln_status save_and_stop(const fitting *work) {
+    kiln_status saved = kiln_svi_save(work->fit, work->checkpoint);
+    if (kiln_processes_agree(saved, 0, "checkpoints") != KILN_OK) return KILN_FAILED;
+    return kiln_fail("interrupted after step %" PRId64
+                     ", which is saved in %s; go on with --resume",
+                     kiln_svi_steps(work->fit), work->checkpoint);
+}
+
+/* The checkpoint comes before the draws, which may be slow or fail. If it cannot be written, then
+ * `failure` gets the cause, and the results are still worth having. */
+static kiln_status fit_and_save(fitting *work, char failure[KILN_ERROR_BYTES]) {
+    kiln_signals signals = kiln_signals_catch();
+    kiln_status status = take_steps(work);
+    if (status == KILN_CANCELLED) {
+        status = save_and_stop(work);
+    } else if (status != KILN_FAILED && kiln_svi_save(work->fit, work->checkpoint) != KILN_OK) {
+        snprintf(failure, KILN_ERROR_BYTES, "%s", kiln_error());
+    }
+    kiln_signals_release(&signals);
+    if (status != KILN_FAILED && kiln_signal_caught()) raise(kiln_signal_caught());
+    return status;
+}
+
+static kiln_status deliver(const fitting *work, const char *out) {
+    kiln_draws *draws = kiln_svi_draws(work->fit, work->call->arguments->draws);
+    kiln_status status =
+        kiln_deliver(work->call, (kiln_output_options){.draws = draws, .fit = work->fit}, out);
+    kiln_draws_destroy(draws);
+    return status;
+}
+
+static kiln_status fit_and_deliver(const kiln_invocation *call, const char *checkpoint) {
+    fitting work = {.call = call, .meter = kiln_meter_start(), .checkpoint = checkpoint};
+    work.meter.silent = !kiln_reports_progress(call);
+    kiln_svi_options options = kiln_svi_command_options(call);
+    options.progress = watch;
+    options.progress_context = &work;
+    options.checkpoint = checkpoint;
+    options.checkpoint_seconds = settings_of(call)->checkpoint_every;
+    work.fit = settings_of(call)->resume ? kiln_svi_load_with(checkpoint, &options)
+                                         : kiln_svi_create_with(&options);
+    if (!work.fit) return KILN_FAILED;
+    print_new_warnings(&work);
+    char failure[KILN_ERROR_BYTES] = "";
+    kiln_status status = checkpoint ? fit_and_save(&work, failure) : take_steps(&work);
+    if (status != KILN_FAILED &&
+        deliver(&work, failure[0] ? NULL : call->arguments->out) != KILN_OK) {
+        status = KILN_FAILED;
+    }
+    kiln_svi_destroy(work.fit);
+    return failure[0] ? kiln_fail("%s", failure) : status;
+}
+
+static kiln_status run_svi(const kiln_invocation *call) {
+    kiln_text path = {0};
+    if (call->arguments->out) kiln_text_add(&path, "%s/fit.safetensors", call->arguments->out);
+    kiln_status status = path.failed ? KILN_FAILED : fit_and_deliver(call, path.chars);
+    kiln_text_free(&path);
+    return status;
+}
+
+const kiln_command kiln_svi_command = {
+    .name = "svi",
+    .help = "fit the posterior by stochastic variational inference",
+    .flags = flags,
+    .settings_size = sizeof(settings),
+    .defaults = &(const settings){.steps = -1},
+    .check = check,
+    .run = run_svi,
+};
