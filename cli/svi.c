@@ -7,12 +7,13 @@
 #include "io/number.h"
 
 #include <inttypes.h>
+#include <kiln/diagnostics.h>
 #include <stdio.h>
 
 typedef struct settings {
     const char *guide;
     int64_t steps; /* -1 to run until converged */
-    int64_t max_steps, particles;
+    int64_t max_steps, particles, check_draws;
     double rate, checkpoint_every;
     bool resume, tf32;
 } settings;
@@ -37,6 +38,8 @@ static const kiln_flag flags[] = {
     {"--resume", NULL, "go on from the checkpoint in --out", KILN_FLAG_SWITCH, OWN(resume)},
     {"--checkpoint-every", "SECONDS", "how often to save the fit in --out (default: 60)",
      KILN_FLAG_POSITIVE, OWN(checkpoint_every)},
+    {"--check-draws", "N", "draws for Pareto k (default: up to 4000, as the fit's cost allows)",
+     KILN_FLAG_COUNT, OWN(check_draws), .least = 25, .most = INT32_MAX},
     {"--tf32", NULL, "let matrix products on a GPU round to TF32",
      KILN_FLAG_SWITCH, OWN(tf32), .lent = true},
     {0},
@@ -147,7 +150,24 @@ static kiln_status fit_and_save(fitting *work, char failure[KILN_ERROR_BYTES]) {
     return status;
 }
 
+/* A check that cannot be made must not cost the results. */
+static void check_guide(const fitting *work) {
+    const kiln_invocation *call = work->call;
+    kiln_values *checked = kiln_svi_check(work->fit, settings_of(call)->check_draws);
+    if (!checked && call->speaks)
+        fprintf(stderr, "warning: the guide is unchecked: %s\n", kiln_error());
+    const kiln_value *k = kiln_values_find(checked, "pareto_k");
+    const kiln_value *ratios = kiln_values_find(checked, "log_ratios");
+    if (k && ratios && !kiln_values_warning(checked, 0) && kiln_reports_progress(call)) {
+        fprintf(stderr, "The guide passed its check: Pareto k is %.2f, from %" PRId64 " draws\n",
+                k->elements[0], ratios->element_count);
+    }
+    for (int i = 0; kiln_print_warning(call, kiln_values_warning(checked, i));) i++;
+    kiln_values_destroy(checked);
+}
+
 static kiln_status deliver(const fitting *work, const char *out) {
+    check_guide(work);
     kiln_draws *draws = kiln_svi_draws(work->fit, work->call->arguments->draws);
     kiln_status status =
         kiln_deliver(work->call, (kiln_output_options){.draws = draws, .fit = work->fit}, out);

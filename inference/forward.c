@@ -46,7 +46,7 @@ static bool is_huge(const kiln_site *site, const request *asked) {
 }
 
 /* Observed sites count too, as a measure of the values that may lie behind a drawn one. */
-static int64_t chunk_of(const kiln_trace *model) {
+int64_t kiln_chunk_of(const kiln_trace *model) {
     int64_t elements = 1;
     for (int i = 0; i < model->count; i++) elements += element_count(model->sites[i]);
     int64_t chunk = CHUNK_ELEMENTS / elements;
@@ -60,7 +60,7 @@ static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
     else if (kiln_plan_begin(plan, job->options, false, true) == KILN_OK)
         plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options->model});
     if (kiln_failed()) return KILN_FAILED;
-    int64_t chunk = chunk_of(plan->model);
+    int64_t chunk = kiln_chunk_of(plan->model);
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         if (!is_drawn(site) || (asked->skip_huge && is_huge(site, asked))) continue;
@@ -129,7 +129,7 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
 static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, int64_t first,
                         int64_t end) {
     if (job->first.output_count == 0) return KILN_OK;
-    int64_t chunk = chunk_of(job->first.model), taken = 0;
+    int64_t chunk = kiln_chunk_of(job->first.model), taken = 0;
     if (kiln_job_set_dial(job, kiln_svi_steps(fit)) != KILN_OK ||
         kiln_job_set_step(job, first / chunk) != KILN_OK)
         return KILN_FAILED;

@@ -12,6 +12,9 @@
 kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, int64_t count,
                                int64_t budget);
 
+/* How many draws of the model one step of a forward program makes. */
+int64_t kiln_chunk_of(const kiln_trace *model);
+
 /* A seed for randomness that is apart from training's, and from that of any other purpose. */
 uint64_t kiln_seed_for(uint64_t seed, const char *purpose);
 

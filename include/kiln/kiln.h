@@ -5,6 +5,7 @@
 #include <kiln/base.h>
 #include <kiln/constraints.h>
 #include <kiln/data.h>
+#include <kiln/diagnostics.h>
 #include <kiln/distributions.h>
 #include <kiln/handlers.h>
 #include <kiln/layers.h>

@@ -165,7 +165,7 @@ static double last_loss(const char *flags) {
              flags);
     const files_outcome *ran = run("mean", arguments);
     assert_exits(ran, 0);
-    assert_string_equal(ran->err, "");
+    assert_int_equal(count_of(ran->err, "\n"), count_of(ran->err, "warning: "));
     assert_int_equal(count_of(files_read("short/loss.csv"), "\n"), 1 + 20);
     assert_int_equal(count_of(files_read("short/draws-1.csv"), "\n"), 1 + 7);
     kiln_data *losses = kiln_data_read("short/loss.csv");
@@ -203,7 +203,7 @@ static void not_converging_exits_with_3(void **state) {
     const files_outcome *ran =
         run("mean", "svi --data y.csv --device reference --max-steps 5 --quiet --out early");
     assert_exits(ran, 3);
-    assert_int_equal(count_of(ran->err, "warning: "), 1);
+    assert_int_equal(count_of(ran->err, "warning: "), 1 + count_of(ran->err, "Pareto k is"));
     assert_true(files_exist("early/summary.csv"));
 }
 

@@ -1,0 +1,16 @@
+/* Whether to trust a guide. docs/prediction.md says how to read the numbers. */
+#ifndef KILN_DIAGNOSTICS_H
+#define KILN_DIAGNOSTICS_H
+
+#include <kiln/svi.h>
+
+/* The shape of the upper tail of importance ratios, from at least 25 of their logarithms. */
+KILN_API kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, double *k);
+
+/* Compares a fit's guide with the posterior at `count` draws, over all rows; NULL on failure. For 0
+ * it takes up to 4,000, as many as cost little beside the steps so far. The result has the arrays
+ * "pareto_k" and "log_ratios", unless there is nothing to compare or it would cost too much, and a
+ * warning with advice unless the guide passed. The caller destroys it. */
+KILN_API kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count);
+
+#endif
