@@ -52,6 +52,7 @@ static bool require_data(const char *call, const char *name, kiln_tensor t) {
 kiln_tensor(kiln_frozen)(const char *name, kiln_tensor t) {
     kiln_run *run = kiln_run_naming("kiln_frozen", name);
     if (!run || !require_data("kiln_frozen", name, t)) return (kiln_tensor){0};
+    name = kiln_scoped_name(run->top, name);
     kiln_frozen_value **place = place_of(run->tracer, name);
     bool known = *place && strcmp((*place)->name, name) == 0;
     kiln_status status = known ? check_again(*place, t) : insert(place, name, t, false);

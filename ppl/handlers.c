@@ -1,22 +1,38 @@
-/* The handlers that come with Kiln, each a pair of hooks. */
-#include "ppl/run.h"
+/* Pushing handlers, and those that record, replay, seed, hide and weigh sites. */
+#include "ppl/handler.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef void (*hook)(kiln_site *site, void *context);
-
-static void *keep(const void *state, size_t bytes) {
-    void *copy = kiln_graph_alloc(bytes);
-    return copy ? memcpy(copy, state, bytes) : NULL;
+int kiln_hook_push(kiln_run *run, kiln_hook before, const void *state, size_t bytes) {
+    void *context = kiln_failed() ? NULL : kiln_graph_alloc(bytes);
+    if (!context) return 0;
+    memcpy(context, state, bytes);
+    return kiln_run_push(run, (kiln_frame){.handler = {.before = before, .context = context}});
 }
 
-/* Pushes a `before` hook with its own copy of `state`. */
-static int push(kiln_run *run, hook before, const void *state, size_t bytes) {
-    void *context = keep(state, bytes);
-    if (kiln_failed()) return 0;
-    return kiln_run_push(run, (kiln_frame){.handler = {.before = before, .context = context}});
+static void warn_if_unmet(void *context) {
+    const kiln_target *target = context;
+    if (target->name && !target->met)
+        kiln_tracer_warn(target->run->tracer, "%s met no site named '%s'", target->handler,
+                         target->name);
+}
+
+int kiln_target_push(kiln_hook before, const kiln_target *state, size_t bytes) {
+    int block = state->run ? kiln_hook_push(state->run, before, state, bytes) : 0;
+    if (!block) return 0;
+    kiln_frame *frame = state->run->top;
+    frame->leave = warn_if_unmet;
+    kiln_target *kept = frame->handler.context;
+    if (kept->name) kept->name = kiln_graph_string(kept->name);
+    return block;
+}
+
+bool kiln_target_meets(kiln_target *target, const kiln_site *site) {
+    bool meets = !target->name || strcmp(site->name, target->name) == 0;
+    target->met |= meets;
+    return meets;
 }
 
 static bool is_scored(const kiln_site *site) {
@@ -93,7 +109,7 @@ static void replay(kiln_site *site, void *context) {
 int kiln_replay_enter(const kiln_trace *trace) {
     kiln_run *run = kiln_run_current("KILN_REPLAY");
     if (!trace) kiln_fail("KILN_REPLAY needs a trace, not NULL");
-    return run ? push(run, replay, &trace, sizeof trace) : 0;
+    return run ? kiln_hook_push(run, replay, &trace, sizeof trace) : 0;
 }
 
 /* ---- Seed ---- */
@@ -111,45 +127,7 @@ bool kiln_frame_seeds(const kiln_frame *frame, uint64_t *seed) {
 
 int kiln_seed_enter(uint64_t seed) {
     kiln_run *run = kiln_run_current("KILN_SEED");
-    return run ? push(run, set_seed, &seed, sizeof seed) : 0;
-}
-
-/* ---- Condition ---- */
-
-typedef struct condition {
-    kiln_tracer *tracer;
-    const char *name;
-    kiln_tensor value;
-    bool used;
-} condition;
-
-static void apply_condition(kiln_site *site, void *context) {
-    condition *given = context;
-    if (strcmp(site->name, given->name) != 0) return;
-    if (site->kind != KILN_SITE_SAMPLE) {
-        kiln_fail("site '%s' is not a sample, so KILN_CONDITION cannot observe it", site->name);
-        return;
-    }
-    site->value = given->value;
-    site->observed = given->used = true;
-    site->predicted = false;
-}
-
-static void leave_condition(void *context) {
-    const condition *given = context;
-    if (!given->used)
-        kiln_tracer_warn(given->tracer, "KILN_CONDITION met no site named '%s'", given->name);
-}
-
-int kiln_condition_enter(const char *site, kiln_tensor value) {
-    kiln_run *run = kiln_run_naming("KILN_CONDITION", site);
-    if (!run) return 0;
-    if (!kiln_valid(value))
-        kiln_fail("KILN_CONDITION: the value for '%s' is unset, or kept from another trace", site);
-    condition given = {.tracer = run->tracer, .name = kiln_graph_string(site), .value = value};
-    int block = push(run, apply_condition, &given, sizeof given);
-    if (block) run->top->leave = leave_condition;
-    return block;
+    return run ? kiln_hook_push(run, set_seed, &seed, sizeof seed) : 0;
 }
 
 /* ---- Block ---- */
@@ -159,10 +137,16 @@ typedef struct name_list {
     const char **names;
 } name_list;
 
-static void hide(kiln_site *site, void *context) {
-    const name_list *list = context;
-    site->hidden |= list->count == 0;
-    for (int i = 0; i < list->count; i++) site->hidden |= strcmp(site->name, list->names[i]) == 0;
+static bool is_listed(const name_list *list, const char *name) {
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(name, list->names[i]) == 0) return true;
+    return list->count == 0;
+}
+
+static void hide(kiln_site *site, void *context) { site->hidden |= is_listed(context, site->name); }
+
+bool kiln_frame_hides(const kiln_frame *frame, const char *name) {
+    return frame->handler.before == hide && is_listed(frame->handler.context, name);
 }
 
 int kiln_block_enter(int count, const char *const *sites) {
@@ -172,7 +156,7 @@ int kiln_block_enter(int count, const char *const *sites) {
     name_list list = {count, kiln_graph_alloc(((size_t)count + 1) * sizeof *list.names)};
     for (int i = 0; list.names && sites && i < count; i++)
         if (kiln_run_naming("KILN_BLOCK", sites[i])) list.names[i] = kiln_graph_string(sites[i]);
-    return push(run, hide, &list, sizeof list);
+    return kiln_hook_push(run, hide, &list, sizeof list);
 }
 
 /* ---- Scale and mask ---- */
@@ -192,7 +176,7 @@ int kiln_scale_enter(kiln_tensor scale) {
     if (high < 0) kiln_fail("KILN_SCALE needs a scale that is not negative");
     /* NaN makes a negative element stop the fit, whose diagnosis then names it. */
     if (low < 0) scale = kiln_add(scale, kiln_where(kiln_ge(scale, 0), 0.0, NAN));
-    return push(run, apply_scale, &scale, sizeof scale);
+    return kiln_hook_push(run, apply_scale, &scale, sizeof scale);
 }
 
 static void apply_mask(kiln_site *site, void *context) {
@@ -210,5 +194,5 @@ int kiln_mask_enter(kiln_tensor mask) {
     kiln_run *run = kiln_run_current("KILN_MASK");
     if (!run) return 0;
     if (kiln_kind_of(mask) != KILN_BOOL) mask = kiln_ne(mask, 0);
-    return push(run, apply_mask, &mask, sizeof mask);
+    return kiln_hook_push(run, apply_mask, &mask, sizeof mask);
 }

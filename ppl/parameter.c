@@ -136,13 +136,17 @@ kiln_tensor kiln_parameter_send(kiln_run *run, kiln_site *site, kiln_tensor init
         kiln_fail(".event_rank is %d, but the initial value has shape %s", given.event_rank,
                   kiln_shape_format(shape).chars);
     int least_event_rank = kiln_constraint_event_rank(given.constraint);
-    kiln_parameter wanted = {.name = site->name,
+    kiln_parameter wanted = {.name = kiln_scoped_name(run->top, site->name),
                              .constraint = given.constraint,
                              .event_rank = given.event_rank > least_event_rank ? given.event_rank
                                                                                : least_event_rank,
                              .batch_plate = KILN_NO_PLATE,
                              .is_state = is_state};
     if (!kiln_failed() && !place_axes(run, site, shape, &wanted)) return (kiln_tensor){0};
+    kiln_tensor lifted = {0};
+    given.event_rank = wanted.event_rank;
+    if (!kiln_failed() && !is_state && kiln_parameter_lift(run, site, initial, given, &lifted))
+        return lifted;
     kiln_parameter *parameter = kiln_failed() ? NULL : declare(run->tracer, wanted, initial);
     if (parameter) return send(run, site, parameter);
     kiln_error_prepend("site '%s': ", site->name);

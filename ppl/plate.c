@@ -123,6 +123,7 @@ int kiln_plate_enter(const char *name, int64_t size, const kiln_plate_options *o
     kiln_run *run = kiln_run_naming("KILN_PLATE", name);
     kiln_plate_options given;
     if (!run || !KILN_READ_KEYWORDS("KILN_PLATE", given, options)) return 0;
+    name = kiln_scoped_plate_name(run, run->top, name);
     if (check_options(name, size, given) != KILN_OK) return 0;
     if (given.batch > size) given.batch = size;
 
@@ -141,17 +142,20 @@ int kiln_plate_enter(const char *name, int64_t size, const kiln_plate_options *o
     return kiln_run_push(run, (kiln_frame){.plate = declared});
 }
 
-static const kiln_plate *require_open(const open_plates *open, const char *call, const char *name) {
-    const kiln_declared_plate *declared = open_named(open, name);
-    if (!declared) kiln_fail("%s: no plate '%s' is open here", call, name);
-    return declared ? &declared->plate : NULL;
+/* The plate may have been entered in this scope, or in any around it. */
+static const kiln_plate *require_open(const kiln_run *run, const char *call, const char *name) {
+    for (const kiln_frame *frame = run->top; frame; frame = frame->outer)
+        if (frame->plate &&
+            strcmp(frame->plate->plate.name, kiln_scoped_plate_name(run, frame, name)) == 0)
+            return &frame->plate->plate;
+    kiln_fail("%s: no plate '%s' is open here", call, name);
+    return NULL;
 }
 
 kiln_tensor kiln_plate_index(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_plate_index", name);
     if (!run) return (kiln_tensor){0};
-    open_plates open = plates_of(run);
-    const kiln_plate *plate = require_open(&open, "kiln_plate_index", name);
+    const kiln_plate *plate = require_open(run, "kiln_plate_index", name);
     return plate ? kiln_plate_rows(plate->id) : (kiln_tensor){0};
 }
 
@@ -181,7 +185,7 @@ kiln_tensor kiln_subsample_with(kiln_tensor t, int axis, const kiln_subsample_op
     if (!run || !KILN_READ_KEYWORDS("kiln_subsample", given, options)) return (kiln_tensor){0};
     open_plates open = plates_of(run);
     const kiln_plate *plate =
-        given.plate ? require_open(&open, "kiln_subsample", given.plate) : implied_plate(&open);
+        given.plate ? require_open(run, "kiln_subsample", given.plate) : implied_plate(&open);
     kiln_shape shape = kiln_shape_of(t);
     if (kiln_failed()) return (kiln_tensor){0};
     if (!plate) return t;

@@ -126,14 +126,23 @@ static void visit(kiln_run *run, const kiln_frame *frame, kiln_site *site) {
     if (!kiln_failed() && !scored_alike(site, &scored)) kiln_site_settle(run, site);
 }
 
-kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site) {
+static kiln_tensor send_from(kiln_run *run, const kiln_frame *frame, kiln_site *site) {
     if (run->sending == MAX_SENDING)
         kiln_fail("site '%s': handlers keep making sites from inside their hooks", site->name);
     if (kiln_failed() || !kiln_site_resolve(run, site)) return (kiln_tensor){0};
     run->sending++;
-    visit(run, run->top, site);
+    visit(run, frame, site);
     run->sending--;
-    return kiln_failed() ? (kiln_tensor){0} : site->value;
+    if (kiln_failed()) return (kiln_tensor){0};
+    return kiln_given(site->intervention) ? site->intervention : site->value;
+}
+
+kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site) { return send_from(run, run->top, site); }
+
+kiln_tensor kiln_run_send_beyond(kiln_run *run, const void *context, kiln_site *site) {
+    const kiln_frame *frame = run->top;
+    while (frame && frame->handler.context != context) frame = frame->outer;
+    return send_from(run, frame ? frame->outer : NULL, site);
 }
 
 static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {

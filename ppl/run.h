@@ -46,6 +46,13 @@ int kiln_run_plates(const kiln_run *run, const kiln_declared_plate *plates[KILN_
 bool kiln_frame_weighs(const kiln_frame *frame);
 /* Whether it is a KILN_SEED; if so, `seed` gets its seed. */
 bool kiln_frame_seeds(const kiln_frame *frame, uint64_t *seed);
+/* Whether it is a KILN_BLOCK that hides the site of that name. */
+bool kiln_frame_hides(const kiln_frame *frame, const char *name);
+/* The name as the blocks outside this one see it. */
+const char *kiln_frame_rename(const kiln_frame *frame, const char *name);
+/* The name with the prefixes of all KILN_SCOPEs from `within` outwards, which may be NULL. */
+const char *kiln_scoped_name(const kiln_frame *within, const char *name);
+const char *kiln_scoped_plate_name(const kiln_run *run, const kiln_frame *within, const char *name);
 /* How many draws of that name the run has made outside its trace, this one included. The name must
  * last as long as the graph. */
 uint64_t kiln_run_count_draw(kiln_run *run, const char *name);
@@ -54,7 +61,12 @@ uint64_t kiln_run_count_draw(kiln_run *run, const char *name);
 kiln_site *kiln_run_site(kiln_run *run, kiln_site_kind kind, const char *name);
 /* Passes a site through the handlers, and returns its value. */
 kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site);
-/* The same for a parameter's site, after declaring the parameter. */
+/* The same, for the handlers outside the one that has this context. */
+kiln_tensor kiln_run_send_beyond(kiln_run *run, const void *context, kiln_site *site);
+/* If a KILN_LIFT claims the parameter's site, samples it instead, sets `value` and returns true. */
+bool kiln_parameter_lift(kiln_run *run, const kiln_site *site, kiln_tensor initial,
+                         kiln_param_options given, kiln_tensor *value);
+/* Passes on a parameter's site, after declaring the parameter. */
 kiln_tensor kiln_parameter_send(kiln_run *run, kiln_site *site, kiln_tensor initial,
                                 kiln_param_options given, bool is_state);
 
@@ -68,6 +80,8 @@ bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const voi
 
 /* Fills in the shape, axes and support, and checks the value against them. */
 bool kiln_site_resolve(const kiln_run *run, kiln_site *site);
+/* Makes an observed site one that is drawn; in its value's shape, if `keep_shape`. */
+void kiln_site_unobserve(const kiln_run *run, kiln_site *site, bool keep_shape);
 /* The default action: draws a value if there is none, and scores it. */
 void kiln_site_settle(kiln_run *run, kiln_site *site);
 /* Records an error about the site's shapes, with the table of the sites so far. Returns false. */

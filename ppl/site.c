@@ -131,16 +131,20 @@ kiln_tensor kiln_sample_with(const char *name, kiln_distribution distribution,
     return kiln_run_send(run, site);
 }
 
+void kiln_site_unobserve(const kiln_run *run, kiln_site *site, bool keep_shape) {
+    if (keep_shape && kiln_site_resolve(run, site))
+        site->distribution = kiln_distribution_expand(site->distribution, kiln_site_shape(site));
+    site->value = (kiln_tensor){0};
+    site->observed = site->skip_missing = false;
+}
+
 /* Prediction keeps only the observation's shape, if it has one. */
 static void forget_observation(const kiln_run *run, kiln_site *site) {
     bool absent = kiln_absent_in(run->tracer, site->value) != NULL;
     if (absent && site->plate_count == 0 && site->distribution.density &&
         kiln_valid(site->distribution.anchor) && site->distribution.density->shape.rank == 0)
         absent = false; /* one draw for each row of the table */
-    if (!absent && kiln_site_resolve(run, site))
-        site->distribution = kiln_distribution_expand(site->distribution, kiln_site_shape(site));
-    site->value = (kiln_tensor){0};
-    site->observed = site->skip_missing = false;
+    kiln_site_unobserve(run, site, !absent);
     site->predicted = true;
 }
 

@@ -17,7 +17,7 @@ kiln_state kiln_state_declare(const char *name, kiln_tensor initial) {
     kiln_param_options options = {.event_rank = kiln_rank(initial)};
     kiln_state state = {.value = kiln_parameter_send(run, site, initial, options, true)};
     if (kiln_failed()) return (kiln_state){0};
-    state.parameter = kiln_tracer_parameter(run->tracer, name);
+    state.parameter = kiln_tracer_parameter(run->tracer, kiln_scoped_name(run->top, name));
     state.hidden = site->hidden;
     state.pending = kiln_state_after(run->trace, state.parameter);
     if (!kiln_given(state.pending)) state.pending = state.value;

@@ -9,38 +9,91 @@ KILN_API void kiln_leave(const int *block);
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names, types and designators. */
+/* KILN_EACH_(set, o, first, a, b) is set(o, a) set(o, b). */
+#define KILN_EACH0_(set, o, first)
+#define KILN_EACH1_(set, o, first, a) set(o, a)
+#define KILN_EACH2_(set, o, first, a, ...) set(o, a) KILN_EACH1_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH3_(set, o, first, a, ...) set(o, a) KILN_EACH2_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH4_(set, o, first, a, ...) set(o, a) KILN_EACH3_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH5_(set, o, first, a, ...) set(o, a) KILN_EACH4_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH6_(set, o, first, a, ...) set(o, a) KILN_EACH5_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH7_(set, o, first, a, ...) set(o, a) KILN_EACH6_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH8_(set, o, first, a, ...) set(o, a) KILN_EACH7_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH9_(set, o, first, a, ...) set(o, a) KILN_EACH8_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH10_(set, o, first, a, ...) set(o, a) KILN_EACH9_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH11_(set, o, first, a, ...) set(o, a) KILN_EACH10_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH12_(set, o, first, a, ...) set(o, a) KILN_EACH11_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH13_(set, o, first, a, ...) set(o, a) KILN_EACH12_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH14_(set, o, first, a, ...) set(o, a) KILN_EACH13_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH15_(set, o, first, a, ...) set(o, a) KILN_EACH14_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH16_(set, o, first, a, ...) set(o, a) KILN_EACH15_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH17_(set, o, first, a, ...) set(o, a) KILN_EACH16_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH18_(set, o, first, a, ...) set(o, a) KILN_EACH17_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH19_(set, o, first, a, ...) set(o, a) KILN_EACH18_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH20_(set, o, first, a, ...) set(o, a) KILN_EACH19_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH21_(set, o, first, a, ...) set(o, a) KILN_EACH20_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH22_(set, o, first, a, ...) set(o, a) KILN_EACH21_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH23_(set, o, first, a, ...) set(o, a) KILN_EACH22_(set, o, 0, __VA_ARGS__)
+#define KILN_EACH24_(set, o, first, a, ...) set(o, a) KILN_EACH23_(set, o, 0, __VA_ARGS__)
+#define KILN_26TH_(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, \
+    ...) z
+#define KILN_EACH_(set, o, ...) KILN_26TH_(__VA_ARGS__, KILN_EACH24_, KILN_EACH23_, KILN_EACH22_, \
+    KILN_EACH21_, KILN_EACH20_, KILN_EACH19_, KILN_EACH18_, KILN_EACH17_, KILN_EACH16_, \
+    KILN_EACH15_, KILN_EACH14_, KILN_EACH13_, KILN_EACH12_, KILN_EACH11_, KILN_EACH10_, \
+    KILN_EACH9_, KILN_EACH8_, KILN_EACH7_, KILN_EACH6_, KILN_EACH5_, KILN_EACH4_, KILN_EACH3_, \
+    KILN_EACH2_, KILN_EACH1_, KILN_EACH0_, 0)(set, o, __VA_ARGS__)
+
 /* Keywords are assigned one by one. Unlike an initialiser, that works in C++ in any order, and
- * refuses a bare number for a tensor, which brace elision would take for the handle's id. */
-#define KILN_SET0_(o, first)
-#define KILN_SET1_(o, first, a) (void)(o a);
-#define KILN_SET2_(o, first, a, b) (void)(o a); (void)(o b);
-#define KILN_SET3_(o, first, a, ...) (void)(o a); KILN_SET2_(o, 0, __VA_ARGS__)
-#define KILN_SET4_(o, first, a, ...) (void)(o a); KILN_SET3_(o, 0, __VA_ARGS__)
-#define KILN_SET5_(o, first, a, ...) (void)(o a); KILN_SET4_(o, 0, __VA_ARGS__)
-#define KILN_SET6_(o, first, a, ...) (void)(o a); KILN_SET5_(o, 0, __VA_ARGS__)
-#define KILN_SET7_(o, first, a, ...) (void)(o a); KILN_SET6_(o, 0, __VA_ARGS__)
-#define KILN_SET8_(o, first, a, ...) (void)(o a); KILN_SET7_(o, 0, __VA_ARGS__)
-#define KILN_SET9_(o, first, a, ...) (void)(o a); KILN_SET8_(o, 0, __VA_ARGS__)
-#define KILN_SET10_(o, first, a, ...) (void)(o a); KILN_SET9_(o, 0, __VA_ARGS__)
-#define KILN_SET11_(o, first, a, ...) (void)(o a); KILN_SET10_(o, 0, __VA_ARGS__)
-#define KILN_SET12_(o, first, a, ...) (void)(o a); KILN_SET11_(o, 0, __VA_ARGS__)
-#define KILN_FOURTEENTH_(a, b, c, d, e, f, g, h, i, j, k, l, m, n, ...) n
-#define KILN_SET_(o, ...) KILN_FOURTEENTH_(__VA_ARGS__, KILN_SET12_, KILN_SET11_, KILN_SET10_, \
-    KILN_SET9_, KILN_SET8_, KILN_SET7_, KILN_SET6_, KILN_SET5_, \
-    KILN_SET4_, KILN_SET3_, KILN_SET2_, KILN_SET1_, KILN_SET0_, 0)(o, __VA_ARGS__)
+ * never lets brace elision take a bare number for a tensor's id. */
+#define KILN_SET_(o, keyword) (void)(o keyword);
+
+/* The same for options whose tensor `field` may be given as a number. `probe` is a union of an int
+ * and all the keywords. C cannot assign a number to a struct, but in an initialiser, which is never
+ * run, a number fills half a tensor and the 0 after it the rest, so no second element begins. */
+#ifdef __cplusplus
+#define KILN_SET_NUMBER_(o, probe, field, keyword) KILN_SET_(o, keyword)
+#else
+#ifdef __clang__
+#define KILN_ALLOW_PROBE_ _Pragma("clang diagnostic ignored \"-Weverything\"")
+#else
+#define KILN_ALLOW_PROBE_ _Pragma("GCC diagnostic ignored \"-Wmissing-braces\"") \
+    _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")
+#endif
+#define KILN_SET_NUMBER_(o, probe, field, keyword) { \
+    _Pragma("GCC diagnostic push") KILN_ALLOW_PROBE_ \
+    typedef __typeof__((probe[]){[0] keyword, 0}) KILN_JOIN(o, _probed); \
+    _Pragma("GCC diagnostic pop") \
+    enum { KILN_JOIN(o, _bare) = sizeof(KILN_JOIN(o, _probed)) == sizeof(probe) }; \
+    struct { double field; } KILN_JOIN(o, _number) = {0}; \
+    KILN_SET_(__builtin_choose_expr(KILN_JOIN(o, _bare), KILN_JOIN(o, _number), o), keyword) \
+    if (KILN_JOIN(o, _bare)) o.field = kiln_scalar(KILN_JOIN(o, _number).field); }
+#endif
 
 #define KILN_FIRST_OF_(first, ...) first
 #define KILN_FIRST_(...) KILN_FIRST_OF_(__VA_ARGS__, 0)
 #define KILN_SPREAD_(...) __VA_ARGS__
-#define KILN_CALL_AS_(o, function, type, positional, ...) __extension__({ \
+/* Every struct of options begins with its size. */
+#define KILN_FILL_(o, set, type, ...) \
     type o; \
     __builtin_memset(&o, 0, sizeof o); \
-    o.struct_size = sizeof o; \
-    KILN_SET_(o, __VA_ARGS__) \
+    *(size_t *)(void *)&o = sizeof o; \
+    KILN_EACH_(set, o, __VA_ARGS__)
+#define KILN_CALL_AS_(o, set, function, type, positional, ...) __extension__({ \
+    KILN_FILL_(o, set, type, __VA_ARGS__) \
     function(KILN_SPREAD_ positional &o); })
 /* Calls `function` with `positional`, a list in parentheses with a comma after each item, and a
  * `type` filled from the keywords that follow the first variadic argument. */
-#define KILN_CALL_(...) KILN_CALL_AS_(KILN_JOIN(kiln_keywords_, __COUNTER__), __VA_ARGS__)
+#define KILN_CALL_(...) KILN_CALL_SETTING_(KILN_SET_, __VA_ARGS__)
+#define KILN_CALL_SETTING_(...) KILN_CALL_AS_(KILN_JOIN(kiln_keywords_, __COUNTER__), __VA_ARGS__)
+
+/* A `type` filled from keywords, as a value. A compound literal among them may hold commas in C. */
+#ifdef __cplusplus
+#define KILN_OPTIONS_AS_(o, ...) __extension__({ KILN_FILL_(o, KILN_SET_, __VA_ARGS__) o; })
+#define KILN_OPTIONS_(type, size, ...) \
+    KILN_OPTIONS_AS_(KILN_JOIN(kiln_keywords_, __COUNTER__), type, 0, __VA_ARGS__)
+#else
+#define KILN_OPTIONS_(type, size, ...) (__extension__(type){.size = sizeof(type), __VA_ARGS__})
+#endif
 
 /* Runs the statement after it once. The cleanup pops the block however control leaves it. */
 #define KILN_SCOPE_AS_(block, enter) \

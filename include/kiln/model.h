@@ -38,7 +38,7 @@ KILN_API kiln_tensor kiln_standardize(const char *name, kiln_tensor t);
 typedef struct kiln_sample_options {
     size_t struct_size;
     kiln_constraint constraint; /* narrows the support, without renormalising */
-    kiln_tensor init;           /* where a fit starts; write a number as kiln_scalar(0.5) */
+    kiln_tensor init;           /* where a fit starts */
 } kiln_sample_options;
 
 typedef enum kiln_missing { KILN_SKIP = 1 } kiln_missing;
@@ -99,8 +99,10 @@ typedef const char *kiln_name_;
 #define kiln_index(...) \
     KILN_CALL_(kiln_index_with, kiln_index_options, (KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_frozen(name, t) kiln_frozen(name, KILN_LIFT(t))
-#define kiln_sample(name, ...) KILN_CALL_(kiln_sample_with, kiln_sample_options, \
-    (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
+union kiln_sample_probe_ { int none; kiln_constraint constraint; kiln_tensor init; };
+#define KILN_SAMPLE_SET_(o, keyword) KILN_SET_NUMBER_(o, union kiln_sample_probe_, init, keyword)
+#define kiln_sample(name, ...) KILN_CALL_SETTING_(KILN_SAMPLE_SET_, kiln_sample_with, \
+    kiln_sample_options, (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_observe(name, distribution, ...) KILN_CALL_(kiln_observe_with, kiln_observe_options, \
     (name, distribution, KILN_LIFT(KILN_FIRST_(__VA_ARGS__)),), __VA_ARGS__)
 #define kiln_param(name, ...) KILN_CALL_(kiln_param_with, kiln_param_options, \

@@ -8,8 +8,14 @@
 
 /* An immutable handle, owned by the graph. {0} is invalid, as is one kept from another trace. */
 typedef struct kiln_tensor {
+#ifdef __cplusplus
+    uint32_t handle_[2]; /* one member, so that {0} draws no warning */
+    template <class T> kiln_tensor &operator=(T number);
+    template <class T> kiln_tensor operator[](T index) const; /* kiln_at */
+#else
     uint32_t id;
     uint32_t generation;
+#endif
 } kiln_tensor;
 
 /* Values. kiln_vector and kiln_full are the usual spellings of the two `_of` calls, which copy. */
@@ -76,6 +82,10 @@ KILN_API kiln_tensor kiln_max(kiln_tensor t, int axis);
 KILN_API kiln_tensor kiln_min(kiln_tensor t, int axis);
 KILN_API kiln_tensor kiln_logsumexp(kiln_tensor t, int axis);
 
+/* Probabilities along an axis in proportion to exp(t), and their logs. */
+KILN_API kiln_tensor kiln_softmax(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_log_softmax(kiln_tensor t, int axis);
+
 /* Axes. */
 KILN_API kiln_tensor kiln_matmul(kiln_tensor a, kiln_tensor b);
 /* Replaces `axis` by the axes of `index`, whose values must be integers within that axis. */
@@ -85,13 +95,20 @@ KILN_API kiln_tensor kiln_at(kiln_tensor t, kiln_tensor index); /* kiln_take on 
  * truth, such as kiln_ne(column, 0)) over its first axes holds. Of equal indices the last wins. */
 KILN_API kiln_tensor kiln_put(kiln_tensor t, kiln_tensor index_or_mask, kiln_tensor value);
 KILN_API kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis);
+/* kiln_concatenate(a, b, ..., axis) joins two to eight tensors along an axis that they have.
+ * kiln_stack(a, b, ..., axis) broadcasts them and joins them along a new one. */
 KILN_API kiln_tensor kiln_concatenate(kiln_tensor a, kiln_tensor b, int axis);
+KILN_API kiln_tensor kiln_concatenate_of(int count, const kiln_tensor *tensors, int axis);
+KILN_API kiln_tensor kiln_stack_of(int count, const kiln_tensor *tensors, int axis);
+KILN_API kiln_tensor kiln_flip(kiln_tensor t, int axis); /* in reverse order */
 KILN_API kiln_tensor kiln_unsqueeze(kiln_tensor t, int axis);
+KILN_API kiln_tensor kiln_squeeze(kiln_tensor t, int axis); /* removes an axis of size 1 */
 KILN_API kiln_tensor kiln_transpose(kiln_tensor t, int axis_a, int axis_b);
 /* One size may be -1, for whatever is left. kiln_reshape(t, size, ...) is the usual spelling. */
 KILN_API kiln_tensor kiln_reshape_of(kiln_tensor t, int rank, const int64_t *sizes);
 
-/* The macros below let a C number stand wherever a tensor does. */
+/* The macros below let a C number stand wherever a tensor does. KILN_TENSOR(x) does that for yours.
+ */
 static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
 
 /* clang-format off */
@@ -107,7 +124,14 @@ template <class T, size_t N> struct kiln_list_ { T items[N]; };
 template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_list_of_(A... a) {
     return {{static_cast<T>(a)...}};
 }
-#define KILN_LIFT(x) kiln_lift_(x)
+template <class T> kiln_tensor &kiln_tensor::operator=(T number) {
+    return *this = kiln_lift_(number);
+}
+template <class T> kiln_tensor kiln_tensor::operator[](T index) const {
+    return kiln_at(*this, kiln_lift_(index));
+}
+#define KILN_TENSOR(x) kiln_lift_(x)
+#define KILN_TENSORS_(...) kiln_list_of_<kiln_tensor>(__VA_ARGS__).items
 #define KILN_LIST(type, ...) \
     sizeof(kiln_list_of_<type>(__VA_ARGS__)) / sizeof(type), kiln_list_of_<type>(__VA_ARGS__).items
 #else
@@ -116,11 +140,16 @@ template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_li
     __auto_type v = (x); /* NOLINT(bugprone-macro-parentheses): v is the name declared */ \
     _Generic(v, kiln_tensor: kiln_lift_tensor_, float: kiln_scalar, double: kiln_scalar, \
              long double: kiln_scalar, default: kiln_integer)(v); })
-#define KILN_LIFT(x) KILN_LIFT_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))
+#define KILN_TENSOR(x) KILN_LIFT_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))
+#define KILN_TENSORS_(...) ((const kiln_tensor[]){__VA_ARGS__})
 /* Expands to two arguments: how many items there are, and a pointer to them. */
 #define KILN_LIST(type, ...) \
     sizeof((const type[]){__VA_ARGS__}) / sizeof(type), (const type[]){__VA_ARGS__}
 #endif
+
+/* With two arguments this is the handler of <kiln/handlers.h>. */
+#define KILN_THIRD_(a, b, c, ...) c
+#define KILN_LIFT(...) KILN_THIRD_(__VA_ARGS__, KILN_LIFT_PARAM_, KILN_TENSOR, 0)(__VA_ARGS__)
 
 #define KILN_FOLD2_(f, a, b) f(KILN_LIFT(a), KILN_LIFT(b))
 #define KILN_FOLD3_(f, a, b, c) f(KILN_FOLD2_(f, a, b), KILN_LIFT(c))
@@ -132,6 +161,25 @@ template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_li
 #define KILN_NINTH_(a, b, c, d, e, f, g, h, n, ...) n
 #define KILN_FOLD_(f, ...) KILN_NINTH_(__VA_ARGS__, KILN_FOLD8_, KILN_FOLD7_, KILN_FOLD6_, \
     KILN_FOLD5_, KILN_FOLD4_, KILN_FOLD3_, KILN_FOLD2_, kiln_needs_two_operands, 0)(f, __VA_ARGS__)
+
+/* Calls f(count, tensors, axis) for two to eight operands and an axis. */
+#define KILN_PACK_(f, count, axis, ...) f(count, KILN_TENSORS_(__VA_ARGS__), axis)
+#define KILN_TWO_(a, b) KILN_TENSOR(a), KILN_TENSOR(b)
+#define KILN_FOUR_(a, b, c, d) KILN_TWO_(a, b), KILN_TWO_(c, d)
+#define KILN_PACK2_(f, a, b, axis) KILN_PACK_(f, 2, axis, KILN_TWO_(a, b))
+#define KILN_PACK3_(f, a, b, c, axis) KILN_PACK_(f, 3, axis, KILN_TWO_(a, b), KILN_TENSOR(c))
+#define KILN_PACK4_(f, a, b, c, d, axis) KILN_PACK_(f, 4, axis, KILN_FOUR_(a, b, c, d))
+#define KILN_PACK5_(f, a, b, c, d, e, axis) \
+    KILN_PACK_(f, 5, axis, KILN_FOUR_(a, b, c, d), KILN_TENSOR(e))
+#define KILN_PACK6_(f, a, b, c, d, e, g, axis) \
+    KILN_PACK_(f, 6, axis, KILN_FOUR_(a, b, c, d), KILN_TWO_(e, g))
+#define KILN_PACK7_(f, a, b, c, d, e, g, h, axis) \
+    KILN_PACK_(f, 7, axis, KILN_FOUR_(a, b, c, d), KILN_TWO_(e, g), KILN_TENSOR(h))
+#define KILN_PACK8_(f, a, b, c, d, e, g, h, i, axis) \
+    KILN_PACK_(f, 8, axis, KILN_FOUR_(a, b, c, d), KILN_FOUR_(e, g, h, i))
+#define KILN_ALONG_(f, first, ...) KILN_NINTH_(__VA_ARGS__, KILN_PACK8_, KILN_PACK7_, KILN_PACK6_, \
+    KILN_PACK5_, KILN_PACK4_, KILN_PACK3_, KILN_PACK2_, kiln_needs_two_operands, 0) \
+    (f, first, __VA_ARGS__)
 /* clang-format on */
 
 #define kiln_vector(...) kiln_vector_of(KILN_LIST(double, __VA_ARGS__))
@@ -187,6 +235,7 @@ template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_li
 #define kiln_take(t, index, axis) kiln_take(KILN_LIFT(t), KILN_LIFT(index), axis)
 #define kiln_at(t, index) kiln_at(KILN_LIFT(t), KILN_LIFT(index))
 #define kiln_put(t, at, value) kiln_put(KILN_LIFT(t), KILN_LIFT(at), KILN_LIFT(value))
-#define kiln_concatenate(a, b, axis) kiln_concatenate(KILN_LIFT(a), KILN_LIFT(b), axis)
+#define kiln_concatenate(...) KILN_ALONG_(kiln_concatenate_of, __VA_ARGS__)
+#define kiln_stack(...) KILN_ALONG_(kiln_stack_of, __VA_ARGS__)
 
 #endif

@@ -53,6 +53,8 @@ typedef struct kiln_site {
     kiln_tensor log_prob;          /* over the batch axes; masked, not scaled */
     kiln_tensor weighted_log_prob; /* times the scale and the minibatch's weights */
     kiln_tensor total;             /* the sum of that */
+
+    kiln_tensor intervention; /* what the model gets in place of the value; see KILN_DO */
 } kiln_site;
 
 /* The sites of one run, ordered by name. */

@@ -79,6 +79,7 @@ bool kiln_layer_has_features(kiln_layer layer, kiln_tensor x, int axis) {
 }
 
 kiln_noise_address kiln_layer_address(kiln_layer layer, const char *name, kiln_shape shape) {
+    name = kiln_scoped_name(layer.run->top, name);
     /* A stream apart from that of a latent with the same name. */
     kiln_noise_address at = {.stream = kiln_hash_string(kiln_hash_string(0, "layer"), name),
                              .shape = shape};

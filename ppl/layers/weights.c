@@ -83,7 +83,8 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
                                  kiln_tensor start) {
     kiln_distribution prior = whole_prior(spec);
     if (!prior.density) return (kiln_tensor){0};
-    const kiln_latent_weight *known = find_latent(run, name);
+    const char *scoped = kiln_scoped_name(run->top, name);
+    const kiln_latent_weight *known = find_latent(run, scoped);
     if (known) {
         if (!same_prior(known->prior, prior.density))
             kiln_fail("'%s' was declared before with another shape or prior", name);
@@ -91,7 +92,7 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
     }
     kiln_latent_weight *latent = kiln_graph_alloc(sizeof *latent);
     if (!latent) return (kiln_tensor){0};
-    *latent = (kiln_latent_weight){.name = name, .prior = prior.density, .within = run->top};
+    *latent = (kiln_latent_weight){.name = scoped, .prior = prior.density, .within = run->top};
     while (latent->within && is_about_rows(latent->within)) latent->within = latent->within->outer;
 
     /* The layer's own start may lie outside a bounded support. */
