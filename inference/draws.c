@@ -1,5 +1,5 @@
 /* Stored draws: their sites, the names of their elements, and their summaries. */
-#include "inference/results.h"
+#include "inference/chains/chains.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
@@ -55,9 +55,11 @@ void kiln_draws_destroy(kiln_draws *draws) {
         kiln_drawn *drawn = &draws->sites[i];
         free((void *)drawn->site.name);
         free(drawn->draws);
+        free(drawn->diagnostics);
         for (int axis = 0; axis < drawn->site.rank; axis++) free(drawn->labels[axis]);
     }
     free(draws->sites);
+    kiln_chains_destroy(draws->chains);
     kiln_warnings_free(&draws->warnings);
     free(draws);
 }

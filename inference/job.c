@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static kiln_plan *plan_of(kiln_job *job, const kiln_worker *worker) {
+kiln_plan *kiln_job_plan_of(kiln_job *job, const kiln_worker *worker) {
     return worker->index == 0 ? &job->first : &job->other[worker->index - 1];
 }
 
@@ -64,6 +64,8 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
         kiln_placement_resolve(options->device, workers, &work, &job->placement) != KILN_OK)
         return KILN_FAILED;
     job->placement.alone = alone;
+    if (job->rearrange && job->rearrange(job, &work) != KILN_OK) return KILN_FAILED;
+    if (job->copies && kiln_process_count() == 1) return KILN_OK;
     bool several = options->workers > 1 || kiln_process_count() > 1;
     return alone && several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)
                             : KILN_OK;
@@ -78,6 +80,11 @@ kiln_status kiln_job_plan(kiln_job *job) {
     if (build(job, &job->first) != KILN_OK) return KILN_FAILED;
     for (const kiln_warning *each = job->first.tracer->warnings; each; each = each->next)
         if (kiln_warn(job->warnings, "%s", each->text) != KILN_OK) return KILN_FAILED;
+    if (job->parent && job->parent->copies) {
+        job->plate = KILN_NO_PLATE;
+        job->copies = true;
+        return KILN_OK;
+    }
     kiln_text why = {0};
     kiln_status status = kiln_job_choose_plate(job, &why);
     if (status == KILN_OK && !job->parent) status = place(job, kiln_text_string(&why));
@@ -166,11 +173,11 @@ static kiln_status write_parameter(const launch *start, kiln_plan *plan,
 static kiln_status start_task(kiln_worker *worker, void *context) {
     const launch *start = context;
     kiln_job *job = start->job;
-    kiln_plan *plan = plan_of(job, worker);
+    kiln_plan *plan = kiln_job_plan_of(job, worker);
     kiln_status status = worker->index == 0 ? KILN_OK : build(job, plan);
     uint64_t hash = status == KILN_OK ? hash_of(job, plan) : 0;
     if (kiln_worker_agree(worker, status, hash, agreed) != KILN_OK) return KILN_FAILED;
-    if (job->plate == KILN_NO_PLATE && worker->index != 0) return KILN_OK;
+    if (job->plate == KILN_NO_PLATE && !job->copies && worker->index != 0) return KILN_OK;
 
     kiln_program_spec spec = spec_of(job, plan);
     spec.device = worker->device;
@@ -201,7 +208,7 @@ kiln_status kiln_job_start(kiln_job *job) {
 }
 
 static kiln_status finish_task(kiln_worker *worker, void *context) {
-    kiln_plan *plan = plan_of(context, worker);
+    kiln_plan *plan = kiln_job_plan_of(context, worker);
     kiln_program_destroy(plan->program);
     kiln_graph_destroy(plan->graph);
     *plan = (kiln_plan){0};
@@ -230,7 +237,7 @@ typedef struct order {
 
 static kiln_status run_task(kiln_worker *worker, void *context) {
     order *run = context;
-    kiln_program *program = plan_of(run->job, worker)->program;
+    kiln_program *program = kiln_job_plan_of(run->job, worker)->program;
     if (!program) return KILN_OK;
     int64_t taken = 0;
     kiln_status status =
@@ -248,7 +255,7 @@ kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *
 
 static kiln_status step_task(kiln_worker *worker, void *context) {
     const order *set = context;
-    kiln_program *program = plan_of(set->job, worker)->program;
+    kiln_program *program = kiln_job_plan_of(set->job, worker)->program;
     return program ? kiln_program_set_step(program, set->number) : KILN_OK;
 }
 
@@ -258,7 +265,7 @@ kiln_status kiln_job_set_step(kiln_job *job, int64_t step) {
 
 static kiln_status dial_task(kiln_worker *worker, void *context) {
     const order *set = context;
-    const kiln_plan *plan = plan_of(set->job, worker);
+    const kiln_plan *plan = kiln_job_plan_of(set->job, worker);
     return plan->program ? kiln_program_write(plan->program, plan->dial, set->values) : KILN_OK;
 }
 
@@ -268,7 +275,7 @@ kiln_status kiln_job_set_dial(kiln_job *job, double value) {
 
 static kiln_status write_task(kiln_worker *worker, void *context) {
     const order *set = context;
-    const kiln_plan *plan = plan_of(set->job, worker);
+    const kiln_plan *plan = kiln_job_plan_of(set->job, worker);
     if (!plan->program) return KILN_OK;
     return kiln_program_write(plan->program, kiln_plan_variable(plan, set->number).variable,
                               set->values);
@@ -299,7 +306,7 @@ static kiln_status read_start(const order *read, const kiln_plan *plan) {
 
 static kiln_status read_task(kiln_worker *worker, void *context) {
     const order *read = context;
-    const kiln_plan *plan = plan_of(read->job, worker);
+    const kiln_plan *plan = kiln_job_plan_of(read->job, worker);
     if (!plan->program) return KILN_OK;
     kiln_tensor t = wanted(read, plan);
     if (worker->index != 0 && !kiln_program_is_split(plan->program, t)) return KILN_OK;

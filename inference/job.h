@@ -10,7 +10,7 @@
 
 typedef struct kiln_job kiln_job;
 
-/* The caller zeroes a job and sets the first five fields, all of which it borrows. */
+/* The caller zeroes a job and sets the fields before `placement`, all of which it borrows. */
 struct kiln_job {
     const kiln_svi_options *options;
     /* Runs on each worker, with the plan's new graph current. */
@@ -19,10 +19,13 @@ struct kiln_job {
     kiln_warnings *warnings;
     /* A started job whose workers this one uses, and whose parameters it starts with; or NULL. */
     kiln_job *parent;
+    /* Optional: may change the placement and the plate once they are chosen, and set `copies`. */
+    kiln_status (*rearrange)(kiln_job *job, const kiln_work *work);
 
     kiln_placement placement;
     kiln_team *team;
     int plate;        /* the graph's number of the sharded one, or KILN_NO_PLATE */
+    bool copies;      /* no plate is split, and each worker has the whole program */
     kiln_plan first;  /* of this process's first worker */
     kiln_plan *other; /* of the rest */
 };
@@ -45,6 +48,7 @@ kiln_status kiln_job_start(kiln_job *job);
 /* Frees what the calls above made, even if they failed. Keeps the thread's error. */
 void kiln_job_finish(kiln_job *job);
 
+kiln_plan *kiln_job_plan_of(kiln_job *job, const kiln_worker *worker);
 /* For the first worker of `workers`, without a reducer. */
 kiln_program_spec kiln_job_spec(const kiln_job *job, int workers);
 int kiln_job_processes(const kiln_job *job); /* that share its work */

@@ -1,4 +1,5 @@
 /* The files of a folder of results. */
+#include "inference/chains/chains.h"
 #include "inference/job.h"
 #include "io/folder.h"
 #include "io/number.h"
@@ -21,6 +22,10 @@ static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
 }
 
+static void write_numbers(FILE *stream, const double *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
+}
+
 static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element) {
     kiln_summary summary;
     if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
@@ -31,15 +36,20 @@ static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, 
     kiln_csv_write_cell(stream, name, "");
     free(name);
     const double cells[] = {summary.mean, summary.sd, summary.q05, summary.q50, summary.q95};
-    for (size_t i = 0; i < sizeof cells / sizeof *cells; i++) {
-        fprintf(stream, ",%s", kiln_number_exact(cells[i]).chars);
+    write_numbers(stream, cells, sizeof cells / sizeof *cells);
+    const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
+    if (found) {
+        const double more[] = {found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
+                               found->mcse_sd};
+        write_numbers(stream, more, sizeof more / sizeof *more);
     }
     fputc('\n', stream);
     return KILN_OK;
 }
 
 static kiln_status write_summary(FILE *stream, const void *draws) {
-    fputs("name,mean,sd,q05,q50,q95\n", stream);
+    fprintf(stream, "name,mean,sd,q05,q50,q95%s\n",
+            kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "");
     for (int i = 0; i < kiln_draws_site_count(draws); i++) {
         const kiln_drawn_site *site = kiln_draws_at(draws, i);
         for (int64_t element = 0; element < site->element_count && !ferror(stream); element++) {
@@ -64,11 +74,14 @@ typedef struct block_list {
 } block_list;
 
 static kiln_status list_blocks(const kiln_draws *draws, block_list *list) {
-    list->count = kiln_draws_site_count(draws);
+    int sites = kiln_draws_site_count(draws);
+    list->count = sites + kiln_draws_site_count(kiln_draws_sampler(draws));
     list->blocks = calloc((size_t)list->count + 1, sizeof *list->blocks);
     if (!list->blocks) return kiln_fail_memory();
     for (int i = 0; i < list->count; i++) {
-        const kiln_drawn_site *site = kiln_draws_at(draws, i);
+        const kiln_drawn_site *site = i < sites
+                                          ? kiln_draws_at(draws, i)
+                                          : kiln_draws_at(kiln_draws_sampler(draws), i - sites);
         list->blocks[i] = (kiln_block){.name = site->name,
                                        .shape.rank = site->rank,
                                        .draws = site->draw_count,
@@ -105,6 +118,12 @@ kiln_status kiln_output_check(const char *folder) {
     return kiln_folder_rehearse(folder, files, FILE_COUNT);
 }
 
+kiln_status kiln_output_begin_chains(const char *folder, const kiln_draws *draws) {
+    kiln_folder_file files[FILE_COUNT];
+    name_files(files);
+    return kiln_chains_replace(folder, files, FILE_COUNT, draws, 0);
+}
+
 kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options) {
     kiln_error_clear();
     kiln_output_options given;
@@ -116,9 +135,13 @@ kiln_status kiln_output_write_with(const char *folder, const kiln_output_options
     kiln_folder_file files[FILE_COUNT];
     name_files(files);
     block_list list = {0};
+    const kiln_draws *chains = NULL; /* that get a CSV file each */
     if (given.draws) {
         if (list_blocks(given.draws, &list) != KILN_OK) return KILN_FAILED;
-        bool large = kiln_stan_csv_bytes(list.blocks, list.count) > LARGEST_DRAWS_CSV_BYTES;
+        bool large = given.draws->chains
+                         ? !kiln_chains_fit_csv(given.draws)
+                         : kiln_stan_csv_bytes(list.blocks, list.count) > LARGEST_DRAWS_CSV_BYTES;
+        if (given.draws->chains && !large) chains = given.draws;
         kiln_folder_file *file = &files[large ? DRAWS_SAFETENSORS : DRAWS_CSV];
         file->write = large ? write_draws_safetensors : write_draws_csv;
         file->context = &list;
@@ -127,7 +150,8 @@ kiln_status kiln_output_write_with(const char *folder, const kiln_output_options
     }
     files[LOSS].write = given.fit ? write_losses : NULL;
     files[LOSS].context = given.fit;
-    kiln_status status = kiln_folder_replace(folder, files, FILE_COUNT);
+    kiln_status status = kiln_chains_replace(folder, files, FILE_COUNT, chains,
+                                             chains ? chains->chains->settings.length : 0);
     free(list.blocks);
     return status;
 }

@@ -37,12 +37,14 @@ double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape)
 typedef struct kiln_drawn {
     kiln_drawn_site site; /* first, so that the public pointer leads here */
     double *draws;
-    char **labels[KILN_MAX_RANK]; /* of each axis's positions, or NULL */
+    char **labels[KILN_MAX_RANK];         /* of each axis's positions, or NULL */
+    struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
 } kiln_drawn;
 
 struct kiln_draws {
     kiln_drawn *sites;
     int site_count;
+    struct kiln_chains *chains; /* NULL for independent draws */
     kiln_warnings warnings;
 };
 

@@ -43,8 +43,7 @@ static int64_t row_major(const kiln_shape *shape, int64_t column) {
     return position;
 }
 
-/* Row -1 is the header. */
-static void write_row(FILE *stream, const kiln_block *blocks, int count, int64_t row) {
+void kiln_stan_csv_write_row(FILE *stream, const kiln_block *blocks, int count, int64_t row) {
     bool first = true;
     for (const kiln_block *block = blocks; block < blocks + count; block++) {
         int64_t width = kiln_shape_count(block->shape);
@@ -64,7 +63,7 @@ static void write_row(FILE *stream, const kiln_block *blocks, int count, int64_t
 void kiln_stan_csv_write(FILE *stream, const kiln_block *blocks, int count) {
     int64_t draws = shared_draws(blocks, count);
     for (int64_t row = -1; row < draws && !ferror(stream); row++) {
-        write_row(stream, blocks, count, row);
+        kiln_stan_csv_write_row(stream, blocks, count, row);
     }
 }
 

@@ -20,6 +20,8 @@ void kiln_csv_write_cell(FILE *stream, const char *text, const char *suffix);
 /* Stan's format: a row for each draw that all blocks have, and a column for each element, named
  * w.2.1 from 1, with the first index running fastest. */
 void kiln_stan_csv_write(FILE *stream, const kiln_block *blocks, int count);
+/* One row of that file; row -1 is the header. */
+void kiln_stan_csv_write_row(FILE *stream, const kiln_block *blocks, int count, int64_t row);
 /* An estimate of that file's size, from a sample of its numbers. */
 double kiln_stan_csv_bytes(const kiln_block *blocks, int count);
 

@@ -88,8 +88,7 @@ int kiln_usable_cores(void) {
     return share < 1 ? 1 : tighter(own, share);
 }
 
-/* A step's length in arithmetic operations, of which a core does a few in a nanosecond. */
-static double step_cost(const kiln_work *work, int workers, int processes) {
+double kiln_step_cost(const kiln_work *work, int workers, int processes) {
     const double meeting = 4000, meeting_per_worker = 400, per_element_read = 4;
     double cost = work->replicated + work->split / workers / processes;
     if (workers == 1) return cost;
@@ -111,11 +110,11 @@ int kiln_useful_threads(const kiln_work *work, int cores) {
 }
 
 int kiln_useful_workers(const kiln_work *work, int cores, int processes) {
-    double best = step_cost(work, 1, processes);
+    double best = kiln_step_cost(work, 1, processes);
     for (int workers = 2; workers <= cores; workers++)
-        best = fmin(best, step_cost(work, workers, processes));
+        best = fmin(best, kiln_step_cost(work, workers, processes));
     /* The last few percent are not worth the cores that they take. */
     int workers = 1;
-    while (workers < cores && step_cost(work, workers, processes) > 1.05 * best) workers++;
+    while (workers < cores && kiln_step_cost(work, workers, processes) > 1.05 * best) workers++;
     return workers;
 }

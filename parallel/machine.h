@@ -15,6 +15,8 @@ int kiln_usable_cores(void);
  * /sys are looked for under `root`, which is normally "". */
 int kiln_cgroup_cores(const char *root);
 
+/* A step's length in arithmetic operations, of which a core does a few in a nanosecond. */
+double kiln_step_cost(const kiln_work *work, int workers, int processes);
 /* How many of `cores` each of `processes` should use. */
 int kiln_useful_workers(const kiln_work *work, int cores, int processes);
 /* Above 1 if one worker with this many threads would beat sharding. */

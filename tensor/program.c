@@ -86,8 +86,7 @@ static const kiln_slot *find_slot(const kiln_program *program, const kiln_node *
     return kiln_step_slot(&program->graph, node);
 }
 
-/* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
-static const kiln_term *find_value(const kiln_program *program, kiln_tensor t, kiln_dims *dims) {
+const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, kiln_dims *dims) {
     const kiln_node *node = kiln_node_in(program->spec.graph, t);
     const kiln_slot *slot = node ? find_slot(program, node) : NULL;
     if (slot) return *dims = slot->variable->dims, slot->variable;
@@ -108,19 +107,19 @@ kiln_status kiln_program_write(kiln_program *program, kiln_tensor variable, cons
 
 kiln_status kiln_program_read(kiln_program *program, kiln_tensor t, double *values) {
     kiln_dims dims;
-    const kiln_term *term = find_value(program, t, &dims);
+    const kiln_term *term = kiln_program_term(program, t, &dims);
     if (!term) return kiln_fail("the tensor is neither a variable nor an output of the program");
     return program->backend->read(program, term, dims, values);
 }
 
 bool kiln_program_holds(const kiln_program *program, kiln_tensor t) {
     kiln_dims dims;
-    return find_value(program, t, &dims) != NULL;
+    return kiln_program_term(program, t, &dims) != NULL;
 }
 
 bool kiln_program_is_split(const kiln_program *program, kiln_tensor t) {
     kiln_dims dims = {0};
-    find_value(program, t, &dims);
+    kiln_program_term(program, t, &dims);
     for (int dim = 0; dim < dims.rank; dim++)
         if (dims.axes[dim] != KILN_NO_AXIS && program->graph.terms.axes[dims.axes[dim]].sharded)
             return true;

@@ -3,6 +3,7 @@
 #define KILN_KILN_H
 
 #include <kiln/base.h>
+#include <kiln/chains.h>
 #include <kiln/constraints.h>
 #include <kiln/data.h>
 #include <kiln/diagnostics.h>

@@ -2,6 +2,8 @@
 #ifndef KILN_TENSOR_BACKENDS_BACKEND_H
 #define KILN_TENSOR_BACKENDS_BACKEND_H
 
+#include "tensor/backends/transfer.h"
+#include "tensor/port.h"
 #include "tensor/terms/step.h"
 
 typedef struct kiln_backend kiln_backend;
@@ -16,6 +18,26 @@ struct kiln_program {
     int64_t clock; /* when the last timed stage ended */
 };
 
+/* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
+const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, kiln_dims *dims);
+
+/* One tensor of a port. */
+typedef struct kiln_window {
+    void *memory;     /* on the host */
+    int64_t *offsets; /* of the share's elements there; NULL if they are 0, 1, 2, ... */
+    kiln_share share;
+    kiln_layout layout;
+    const kiln_term *term;
+    kiln_dims dims;
+} kiln_window;
+
+struct kiln_port {
+    kiln_program *program;
+    void *state; /* the backend's own, or NULL */
+    int input_count, window_count;
+    kiln_window windows[]; /* the inputs first */
+};
+
 /* Values are named by term: a slot's variable, or an output's root. */
 struct kiln_backend {
     /* Starts from the lowered, sharded graph. After a failure, destroy is still called. */
@@ -27,6 +49,11 @@ struct kiln_backend {
     kiln_status (*write)(kiln_program *program, const kiln_term *variable, const double *values);
     kiln_status (*read)(kiln_program *program, const kiln_term *term, kiln_dims dims,
                         double *values);
+    /* Sets each window's layout and memory. */
+    kiln_status (*open_port)(kiln_port *port);
+    /* From the inputs' memory to the outputs', at program->step. */
+    kiln_status (*call_port)(kiln_port *port);
+    void (*close_port)(kiln_port *port); /* only if it has state */
 };
 
 extern const kiln_backend kiln_reference_backend, kiln_cpu_backend, kiln_cuda_backend;

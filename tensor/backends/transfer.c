@@ -117,6 +117,28 @@ void kiln_unpack(const kiln_terms *terms, kiln_dims dims, const kiln_layout *lay
     walk(&c, 0, 0, 0);
 }
 
+int64_t kiln_share_count(const kiln_terms *terms, kiln_dims dims) {
+    int64_t count = 1;
+    for (int dim = 0; dim < dims.rank; dim++)
+        if (dims.axes[dim] != KILN_NO_AXIS) count *= terms->axes[dims.axes[dim]].local;
+    return count;
+}
+
+void kiln_share_locate(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout,
+                       int64_t *places, int64_t *offsets) {
+    copy c = describe(terms, dims, layout);
+    for (int64_t i = 0, count = kiln_share_count(terms, dims); i < count; i++) {
+        int64_t host = 0, at = 0, rest = i;
+        for (int dim = c.rank; dim-- > 0; rest /= c.spans[dim].count) {
+            const span *s = &c.spans[dim];
+            host = HOST_AT(s, rest % s->count);
+            at += rest % s->count * s->stride;
+        }
+        places[i] = host;
+        offsets[i] = at;
+    }
+}
+
 const void *kiln_packed_already(const kiln_terms *terms, kiln_dims dims, kiln_source from,
                                 const kiln_layout *layout) {
     static const kiln_dtype twins[] = {[KILN_TYPE_I32] = KILN_I32,

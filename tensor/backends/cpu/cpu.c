@@ -252,4 +252,20 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
     return KILN_OK;
 }
 
-const kiln_backend kiln_cpu_backend = {create, destroy, run, set_step, write_variable, read_term};
+static kiln_status open_port(kiln_port *port) {
+    const cpu *c = port->program->state;
+    for (kiln_window *each = port->windows; each < port->windows + port->window_count; each++) {
+        const kiln_buffer *buffer = c->compiled.plan.buffer_of[each->term->id];
+        each->layout = buffer->layout;
+        each->memory = host(c, buffer, 0);
+    }
+    return KILN_OK;
+}
+
+static kiln_status call_port(kiln_port *port) {
+    const cpu *c = port->program->state;
+    return run_launches(port->program, c->first_of_step, c->first_put);
+}
+
+const kiln_backend kiln_cpu_backend = {create,    destroy,   run,       set_step, write_variable,
+                                       read_term, open_port, call_port, NULL};

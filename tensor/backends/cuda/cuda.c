@@ -8,13 +8,13 @@
 
 enum { WORKSPACE_BYTES = 8 << 20 };
 
-static bool enter(kiln_gpu *gpu) {
+bool kiln_gpu_enter(kiln_gpu *gpu) {
     if (gpu->broken)
         kiln_fail("the fit cannot go on after its workers lost contact; start it again");
     return !gpu->broken && KILN_DID(gpu->cu->CtxPushCurrent(gpu->context), "selecting the GPU");
 }
 
-static kiln_status leave(kiln_gpu *gpu, bool ok) {
+kiln_status kiln_gpu_leave(kiln_gpu *gpu, bool ok) {
     CUcontext popped;
     gpu->cu->CtxPopCurrent(&popped);
     return ok ? KILN_OK : KILN_FAILED;
@@ -172,9 +172,9 @@ static kiln_status create(kiln_program *program) {
                   "finding the GPU") ||
         !KILN_DID(gpu->cu->DevicePrimaryCtxRetain(&gpu->context, gpu->device),
                   "starting the GPU") ||
-        !enter(gpu))
+        !kiln_gpu_enter(gpu))
         return KILN_FAILED;
-    return leave(gpu, start(gpu));
+    return kiln_gpu_leave(gpu, start(gpu));
 }
 
 static void release(kiln_gpu *gpu) {
@@ -203,7 +203,7 @@ static void destroy(kiln_program *program) {
     if (!gpu) return;
     if (gpu->context && gpu->cu->CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
         release(gpu);
-        leave(gpu, true);
+        kiln_gpu_leave(gpu, true);
     }
     kiln_text_free(&gpu->compiled.source);
     free(gpu->functions);
@@ -215,7 +215,7 @@ static void destroy(kiln_program *program) {
 static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
     kiln_gpu *gpu = program->state;
     const kiln_buffer *control = gpu->compiled.plan.control;
-    if (!enter(gpu)) return KILN_FAILED;
+    if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     bool ok = true;
     for (int64_t end = program->step + steps, goal = program->step;
          ok && program->step == goal && goal < end;) {
@@ -229,13 +229,13 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
             if (losses)
                 memcpy(losses++, &gpu->control[1 + program->step % KILN_HISTORY], sizeof *losses);
     }
-    return leave(gpu, ok);
+    return kiln_gpu_leave(gpu, ok);
 }
 
 static kiln_status set_step(kiln_program *program, int64_t step) {
     kiln_gpu *gpu = program->state;
     const kiln_plan *plan = &gpu->compiled.plan;
-    if (!enter(gpu)) return KILN_FAILED;
+    if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     bool ok = KILN_DID(
         gpu->cu->MemcpyHtoDAsync(address(gpu, plan->control), &step, sizeof step, gpu->streams[0]),
         "setting the step");
@@ -247,28 +247,28 @@ static kiln_status set_step(kiln_program *program, int64_t step) {
                               gpu->streams[0]),
                           "setting the step");
     if (ok) program->step = step;
-    return leave(gpu, ok);
+    return kiln_gpu_leave(gpu, ok);
 }
 
 static kiln_status write_variable(kiln_program *program, const kiln_term *variable,
                                   const double *values) {
     kiln_gpu *gpu = program->state;
     const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[variable->id];
-    if (!enter(gpu)) return KILN_FAILED;
+    if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     void *staging = staging_for(buffer);
     if (staging)
         kiln_pack(&program->graph.terms, variable->dims, (kiln_source){values, KILN_F64, NULL},
                   &buffer->layout, staging);
     bool ok = staging && upload(gpu, buffer, staging);
     free(staging);
-    return leave(gpu, ok);
+    return kiln_gpu_leave(gpu, ok);
 }
 
 static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_dims dims,
                              double *values) {
     kiln_gpu *gpu = program->state;
     const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[term->id];
-    if (!enter(gpu)) return KILN_FAILED;
+    if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     void *staging = staging_for(buffer);
     bool ok = staging &&
               KILN_DID(gpu->cu->MemcpyDtoHAsync(staging, address(gpu, buffer),
@@ -277,10 +277,18 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
               KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "copying from the GPU");
     if (ok) kiln_unpack(&program->graph.terms, dims, &buffer->layout, staging, values);
     free(staging);
-    return leave(gpu, ok);
+    return kiln_gpu_leave(gpu, ok);
 }
 
-const kiln_backend kiln_cuda_backend = {create, destroy, run, set_step, write_variable, read_term};
+const kiln_backend kiln_cuda_backend = {create,
+                                        destroy,
+                                        run,
+                                        set_step,
+                                        write_variable,
+                                        read_term,
+                                        kiln_gpu_open_port,
+                                        kiln_gpu_call_port,
+                                        kiln_gpu_close_port};
 
 #else
 

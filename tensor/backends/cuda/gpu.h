@@ -40,6 +40,12 @@ typedef struct kiln_gpu {
 
 #define KILN_DID(call, what) (kiln_cuda_check(call, what) == KILN_OK)
 
+/* ---- cuda.c ---- */
+
+/* Make the GPU's context current, and restore the thread's own. */
+bool kiln_gpu_enter(kiln_gpu *gpu);
+kiln_status kiln_gpu_leave(kiln_gpu *gpu, bool ok);
+
 /* ---- kernels.c ---- */
 
 /* Compiles and loads the plan's source, and fits each grid to what is resident. */
@@ -52,6 +58,17 @@ kiln_status kiln_gpu_capture(kiln_gpu *gpu);
 /* Queues the steps, supposing that all commit. */
 kiln_status kiln_gpu_queue(kiln_gpu *gpu, int64_t steps);
 kiln_status kiln_gpu_wait(kiln_gpu *gpu);
+/* Captures what `work` issues to the first stream. */
+bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *context),
+                     const void *context, CUgraphExec *replay);
+/* Issues the launches of an even step that has no all-reduce. */
+bool kiln_gpu_issue_step(kiln_gpu *gpu);
+
+/* ---- port.c ---- */
+
+kiln_status kiln_gpu_open_port(kiln_port *port);
+kiln_status kiln_gpu_call_port(kiln_port *port);
+void kiln_gpu_close_port(kiln_port *port);
 
 #endif
 #endif

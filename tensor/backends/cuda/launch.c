@@ -123,21 +123,43 @@ static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t st
     return ok;
 }
 
-static bool capture(kiln_gpu *gpu, const kiln_stretch *stretch, int first_step, int steps,
-                    CUgraphExec *replay) {
+bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *context),
+                     const void *context, CUgraphExec *replay) {
     const kiln_cuda_api *cu = gpu->cu;
     if (!KILN_DID(cu->StreamBeginCapture(gpu->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
                   "capturing a step"))
         return false;
-    bool ok = true;
-    for (int step = first_step; ok && step < first_step + steps; step++)
-        ok = issue_stretch(gpu, stretch, step);
+    bool ok = work(gpu, context);
     CUgraph graph = NULL;
     ok &= KILN_DID(cu->StreamEndCapture(gpu->streams[0], &graph), "capturing a step");
     ok =
         ok && KILN_DID(cu->GraphInstantiateWithFlags(replay, graph, 0), "preparing a step's graph");
     if (graph) cu->GraphDestroy(graph);
     return ok;
+}
+
+typedef struct repetition {
+    const kiln_stretch *stretch;
+    int first_step, steps;
+} repetition;
+
+static bool issue_steps(kiln_gpu *gpu, const void *context) {
+    const repetition *r = context;
+    bool ok = true;
+    for (int step = r->first_step; ok && step < r->first_step + r->steps; step++)
+        ok = issue_stretch(gpu, r->stretch, step);
+    return ok;
+}
+
+static bool capture(kiln_gpu *gpu, const kiln_stretch *stretch, int first_step, int steps,
+                    CUgraphExec *replay) {
+    return kiln_gpu_record(gpu, issue_steps, &(repetition){stretch, first_step, steps}, replay);
+}
+
+bool kiln_gpu_issue_step(kiln_gpu *gpu) {
+    /* A step of one kernel has no stretches, and is queued without a graph. */
+    return gpu->stretches ? issue_stretch(gpu, gpu->stretches, 0)
+                          : kiln_gpu_queue(gpu, 1) == KILN_OK;
 }
 
 kiln_status kiln_gpu_capture(kiln_gpu *gpu) {

@@ -191,5 +191,17 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
     return KILN_OK;
 }
 
-const kiln_backend kiln_reference_backend = {create,   destroy,        run,
-                                             set_step, write_variable, read_term};
+static kiln_status open_port(kiln_port *port) {
+    reference *r = port->program->state;
+    for (kiln_window *each = port->windows; each < port->windows + port->window_count; each++) {
+        each->layout = kiln_layout_dense(r->interpreter.terms, each->term->axes, KILN_TYPE_F64);
+        each->memory = storage(r, each->term);
+        if (!each->memory) return KILN_FAILED;
+    }
+    return KILN_OK;
+}
+
+static kiln_status call_port(kiln_port *port) { return evaluate(port->program, false); }
+
+const kiln_backend kiln_reference_backend = {
+    create, destroy, run, set_step, write_variable, read_term, open_port, call_port, NULL};

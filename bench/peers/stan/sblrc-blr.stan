@@ -1,0 +1,14 @@
+data {
+  int N, D;
+  matrix[N, D] X;
+  vector[N] y;
+}
+parameters {
+  vector[D] beta;
+  real<lower=0> sigma;
+}
+model {
+  beta ~ normal(0, 10);
+  sigma ~ normal(0, 10);
+  y ~ normal_id_glm(X, 0, beta, sigma);
+}
