@@ -73,6 +73,7 @@ const char *kiln_trace_warning(const kiln_trace *trace, int index) {
 }
 
 kiln_tensor kiln_trace_log_joint(const kiln_trace *trace) {
+    if (trace->enumeration) return trace->marginal;
     kiln_tensor sum = kiln_total(kiln_scalar(0));
     for (int i = 0; i < trace->count; i++)
         if (kiln_given(trace->sites[i]->total)) sum = kiln_add(sum, trace->sites[i]->total);
@@ -106,7 +107,9 @@ static const char *kind_text(const kiln_site *site) {
     case KILN_SITE_PARAM: return "param";
     case KILN_SITE_FACTOR: return "factor";
     case KILN_SITE_DETERMINISTIC: return "deterministic";
-    default: return site->observed ? "observed" : site->predicted ? "predicted" : "latent";
+    default:
+        if (site->enumerated) return "enumerated";
+        return site->observed ? "observed" : site->predicted ? "predicted" : "latent";
     }
 }
 

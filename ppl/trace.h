@@ -16,9 +16,12 @@ struct kiln_trace {
     uint64_t seed;
     const kiln_trace *replayed;              /* of a whole run: its guide's trace, or NULL */
     const struct kiln_state_change *changes; /* likewise; see ppl/state.h */
+    /* If discrete latents were summed out: how, and the log joint; see inference/enumerate.h. */
+    const struct kiln_enumeration *enumeration;
+    kiln_tensor marginal;
 };
 
-/* The sum of the sites' totals, in order of name: a KILN_WIDE scalar. */
+/* The sum of the sites' totals, in order of name, or else the marginal: a KILN_WIDE scalar. */
 kiln_tensor kiln_trace_log_joint(const kiln_trace *trace);
 /* Covers the sites' names, kinds, values and log densities, but not the values of the data. */
 uint64_t kiln_trace_hash(const kiln_trace *trace);

@@ -116,6 +116,9 @@ kiln_tensor kiln_cast(kiln_tensor t, kiln_kind kind);     /* to KILN_INT only fo
 kiln_tensor kiln_expand(kiln_tensor t, kiln_shape shape); /* broadcasts */
 kiln_tensor kiln_floor_div(kiln_tensor a, kiln_tensor b); /* of integers, a >= 0 and b > 0 */
 kiln_tensor kiln_mod(kiln_tensor a, kiln_tensor b);       /* likewise */
+/* For each vector along the last axis, the element at its index; the other axes broadcast with
+ * those of `index`. An invalid index reads element 0. */
+kiln_tensor kiln_pick(kiln_tensor t, kiln_tensor index);
 /* The sum of all elements, as a KILN_WIDE scalar: the form in which losses add up. */
 kiln_tensor kiln_total(kiln_tensor t);
 /* 0 where x is finite, else NaN. Its total is the cheapest test of a whole tensor. */

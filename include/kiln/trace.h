@@ -55,6 +55,7 @@ typedef struct kiln_site {
     kiln_tensor total;             /* the sum of that */
 
     kiln_tensor intervention; /* what the model gets in place of the value; see KILN_DO */
+    bool enumerated; /* a discrete latent that inference sums out */
 } kiln_site;
 
 /* The sites of one run, ordered by name. */

@@ -50,6 +50,7 @@ static range of_leaf(const kiln_node *node) {
     case KILN_OP_SEED: return (range){0, 0x1p52};
     case KILN_OP_PARTICLE: return (range){0, INT32_MAX};
     case KILN_OP_IOTA: return (range){0, (double)node->shape.sizes[0] - 1};
+    case KILN_OP_CHOICE: return (range){0, node->value - 1};
     case KILN_OP_ARRAY: return of(node); /* set by its builder */
     default: return anything;
     }
@@ -96,6 +97,8 @@ static range of_op(const kiln_node *node) {
     case KILN_OP_VIEW:
     case KILN_OP_RESHAPE:
     case KILN_OP_TAKE:
+    case KILN_OP_PICK:
+    case KILN_OP_CHOICE_MAX:
     case KILN_OP_LABEL:
     case KILN_OP_PARTICLES: return a;
     default: return anything;

@@ -104,7 +104,8 @@ static bool same_node(const void *item, const void *wanted) {
 
 static void derive(kiln_node *node) {
     bool changes = node->op == KILN_OP_VARIABLE || node->op == KILN_OP_STEP ||
-                   node->op == KILN_OP_GRAD || kiln_op_is_draw(node->op);
+                   node->op == KILN_OP_GRAD || node->op == KILN_OP_CHOICE ||
+                   kiln_op_is_draw(node->op);
     node->is_data = !changes;
     node->is_constant = !changes && node->op != KILN_OP_ARRAY;
     node->depth = node->initial ? node->initial->depth : 0;

@@ -8,6 +8,8 @@
 
 /* An axis's label is a plate's number, KILN_NO_PLATE, or this less the depth of its particles. */
 enum { KILN_PARTICLE_LABEL = -2 };
+/* A choice's hidden axis has this, less the id of its node. */
+enum { KILN_CHOICE_LABEL = -65536 };
 
 typedef struct kiln_node {
     kiln_op op;

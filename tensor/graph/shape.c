@@ -93,6 +93,10 @@ static int carried_axis(const kiln_node *node, int operand, int axis) {
         if (operand == 1) return node->axis + axis;
         if (axis == node->axis) return -1;
         return axis < node->axis ? axis : axis - 1 + node->in[1]->shape.rank;
+    case KILN_OP_PICK:
+        if (operand == 0 && axis == node->axis) return -1;
+        return axis + node->shape.rank - in->shape.rank + (operand == 0);
+    case KILN_OP_SEGMENT_SUM: return operand == 0 && axis != node->axis ? axis : -1;
     case KILN_OP_GRAD: return operand == 1 ? axis : -1;
     default: return axis + node->shape.rank - in->shape.rank;
     }

@@ -65,12 +65,16 @@ static kiln_tensor take_valid(const char *call, const kiln_node *in, const kiln_
     return kiln_intern(node);
 }
 
+static kiln_tensor is_index(kiln_tensor index, int64_t size) {
+    return kiln_and(kiln_and(kiln_ge(index, 0), kiln_lt(index, size)),
+                    kiln_eq(kiln_floor(index), index));
+}
+
 /* An index that is known only while running gives NaN where it is invalid, which fails the step. */
 static kiln_tensor take_unknown(const char *call, const kiln_node *in, kiln_tensor index,
                                 int axis) {
     int64_t size = in->shape.sizes[axis];
-    kiln_tensor valid = kiln_and(kiln_and(kiln_ge(index, 0), kiln_lt(index, size)),
-                                 kiln_eq(kiln_floor(index), index));
+    kiln_tensor valid = is_index(index, size);
     kiln_tensor taken = take_valid(call, in, as_index(kiln_where(valid, index, 0), size), axis);
     for (int after = axis + 1; after < in->shape.rank; after++) valid = kiln_unsqueeze(valid, -1);
     return kiln_where(valid, taken, NAN);
@@ -100,6 +104,31 @@ kiln_tensor(kiln_take)(kiln_tensor t, kiln_tensor index, int axis) {
 }
 
 kiln_tensor(kiln_at)(kiln_tensor t, kiln_tensor index) { return take("kiln_at", t, index, 0); }
+
+kiln_tensor kiln_pick(kiln_tensor t, kiln_tensor index) {
+    const kiln_node *in = kiln_node_of(t), *at = kiln_node_of(index);
+    if (!in || !at || kiln_axis_within("kiln_pick", -1, in->shape.rank, in->shape) < 0)
+        return KILN_INVALID;
+    kiln_node node = {.op = KILN_OP_PICK,
+                      .kind = in->kind,
+                      .shape = in->shape,
+                      .arity = 2,
+                      .in = {in, at},
+                      .axis = in->shape.rank - 1,
+                      .name = "kiln_pick"};
+    int64_t size = in->shape.sizes[--node.shape.rank];
+    if (!kiln_shape_broadcast(node.shape, at->shape, &node.shape)) {
+        kiln_fail("indices of shape %s do not broadcast with vectors of shape %s",
+                  kiln_shape_format(at->shape).chars, kiln_shape_format(in->shape).chars);
+        return KILN_INVALID;
+    }
+    /* A whole number that was made real on its way here is still a plain index. */
+    while (at->op == KILN_OP_CAST && at->kind > KILN_INT) node.in[1] = at = at->in[0];
+    if (at->kind == KILN_INT && at->low >= 0 && at->high < (double)size) return kiln_intern(node);
+    kiln_tensor valid = is_index(index, size);
+    node.in[1] = as_index(kiln_where(valid, index, 0), size);
+    return node.in[1] ? kiln_intern(node) : KILN_INVALID;
+}
 
 kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis) {
     const kiln_node *in = kiln_node_of(t);

@@ -37,11 +37,18 @@ static bool reads_missing_data(kiln_gradients *gradients, const kiln_term *x) {
     return gradients->data_of[x->id] == INCOMPLETE;
 }
 
+/* Some of a choice's values may be impossible, and what is computed from those may be anything. */
+static bool has_choice(const kiln_terms *terms, const kiln_term *x) {
+    for (int i = 0; i < x->axes.count; i++)
+        if (terms->axes[x->axes.ids[i]].label <= KILN_CHOICE_LABEL) return true;
+    return false;
+}
+
 /* An adjoint that was summed or scattered has spent its guard, and is 0 for the elements of x that
  * nothing used. Guarding by that costs a comparison, which complete data is spared. */
 static adjoint guarded_anew(kiln_terms *terms, kiln_gradients *gradients, const kiln_term *x,
                             kiln_term *value) {
-    if (!reads_missing_data(gradients, x)) return unguarded(terms, value);
+    if (!reads_missing_data(gradients, x) && !has_choice(terms, x)) return unguarded(terms, value);
     return (adjoint){F(NOT, F(EQ, value, kiln_term_constant(terms, 0, value->type))), value};
 }
 

@@ -105,6 +105,9 @@ const char *kiln_axis_name(kiln_terms *terms, int id) {
     if (axis->label >= 0)
         return kiln_arena_format(&terms->arena, "%s%s", terms->graph->plates[axis->label].name,
                                  axis->is_batch ? " (batch)" : "");
+    if (axis->label <= KILN_CHOICE_LABEL)
+        return kiln_arena_format(&terms->arena, "values of %s",
+                                 terms->graph->nodes[KILN_CHOICE_LABEL - axis->label]->name);
     if (axis->label != KILN_NO_PLATE) return "particles";
     return kiln_arena_format(&terms->arena, "%" PRId64 "%.*s", axis->size,
                              axis->ordinal > 0 ? axis->ordinal : 0, "''''''''''''");

@@ -217,6 +217,30 @@ static kiln_term *lower_reduction(kiln_lowering *lowering, const place *p) {
     return p->node->mean ? F(DIV, sum, kiln_term_size(terms, axis, sum->type)) : sum;
 }
 
+static int hidden_axis(kiln_terms *terms, const kiln_node *choice) {
+    return kiln_axis_choose(terms, KILN_CHOICE_LABEL - (int)choice->id, (int64_t)choice->value,
+                            (kiln_axes){0});
+}
+
+static kiln_term *lower_choice_reduction(kiln_lowering *lowering, const place *p) {
+    kiln_terms *terms = lowering->terms;
+    kiln_axes over = kiln_axes_of(hidden_axis(terms, p->node->in[1]));
+    kiln_term *x = lower_operand(lowering, p, 0);
+    return p->node->op == KILN_OP_CHOICE_MAX ? kiln_term_max(terms, x, over)
+                                             : kiln_term_sum(terms, x, over, x->type);
+}
+
+static kiln_term *lower_segment_sum(kiln_lowering *lowering, const place *p) {
+    kiln_terms *terms = lowering->terms;
+    int dim = p->node->axis;
+    place in = operand_place(terms, p, 0), index = {.node = p->node->in[1], .origin = p->origin};
+    in.at[dim] = index.at[0] =
+        kiln_term_iota(terms, choose(lowering, in.node, dim, axes_in(terms, p)));
+    kiln_indices at = {0};
+    kiln_indices_set(terms, &at, p->at[dim]->axis, lower(lowering, index));
+    return kiln_term_scatter(terms, lower(lowering, in), at, "kiln_take");
+}
+
 static kiln_term *lower_reshape(kiln_lowering *lowering, const place *p) {
     kiln_terms *terms = lowering->terms;
     place in = operand_place(terms, p, 0);
@@ -306,11 +330,17 @@ static kiln_term *lower_anew(kiln_lowering *lowering, const place *p) {
     case KILN_OP_VIEW:
     case KILN_OP_LABEL: return lower_operand(lowering, p, 0);
     case KILN_OP_RESHAPE: return lower_reshape(lowering, p);
+    case KILN_OP_PICK:
     case KILN_OP_TAKE: return lower_take(lowering, p);
+    case KILN_OP_SEGMENT_SUM:
+        return plain ? lower_segment_sum(lowering, p) : lower_then_gather(lowering, p);
+    case KILN_OP_CHOICE: return kiln_term_iota(terms, hidden_axis(terms, node));
     default: break;
     }
     bool cheap = node->is_constant && node->kind <= KILN_INT && kiln_op_is_elementwise(node->op);
     if (!plain && !cheap && !computes_in_place(terms, p)) return lower_then_gather(lowering, p);
+    if (node->op == KILN_OP_CHOICE_SUM || node->op == KILN_OP_CHOICE_MAX)
+        return lower_choice_reduction(lowering, p);
     if (node->op == KILN_OP_PARTICLES) return lower_particles(lowering, p);
     return kiln_op_is_reduction(node->op) ? lower_reduction(lowering, p)
                                           : lower_elementwise(lowering, p);

@@ -1,0 +1,386 @@
+/* Plated variable elimination (Obermeyer et al., 2019), steered by what the graph says about each
+ * factor's dependence and not by the plates alone.
+ *
+ * All the elements of a variable share one choice, which is right as long as no element of a factor
+ * depends on two of them. Along an axis where one does, the elements are listed jointly. To
+ * eliminate a variable, its factors are summed into its own axes, added, and reduced over its
+ * choice. That is possible once no other variable of those factors varies along an axis that is
+ * summed away, so inner plates go first. Draws retrace the eliminations backwards. */
+#include "inference/objectives/elimination.h"
+
+#include "tensor/choices.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* For one element of a variable and its neighbours. Each choice takes one of a loop's axes. */
+enum { MOST_VALUES = 1 << 20, MOST_CHOICES = 8 };
+
+typedef struct link {
+    struct link *next;
+    struct variable *to;
+    kiln_reach reach;
+} link;
+
+typedef struct variable {
+    kiln_discrete *given;
+    kiln_shape layout;    /* its batch axes, with 1 for those that are listed jointly */
+    const char *mixed_by; /* why some are */
+    const kiln_site *mixed_at;
+    int64_t choices;
+    kiln_tensor choice;
+    kiln_tensor score, chosen; /* in its layout: the sum of its factors, and the drawn choice */
+    link *neighbours;          /* the other variables of the score */
+} variable;
+
+typedef struct problem {
+    variable *variables, **order;
+    int variable_count, eliminated;
+    kiln_potential *potentials;
+    link **links; /* of each potential */
+    int count;
+} problem;
+
+kiln_tensor kiln_discrete_log_prob(const kiln_site *site, int64_t count, int64_t elements) {
+    if (!kiln_given(site->mask)) return site->log_prob;
+    return kiln_where(site->mask, site->log_prob, -(double)elements * log((double)count));
+}
+
+static const link *link_to(const link *list, const variable *to) {
+    while (list && list->to != to) list = list->next;
+    return list;
+}
+
+static void add_link(link **list, variable *to, kiln_reach reach) {
+    link *made = kiln_graph_alloc(sizeof *made);
+    if (!made) return;
+    *made = (link){*list, to, reach};
+    *list = made;
+}
+
+static kiln_tensor label(const variable *v, kiln_tensor t) {
+    const kiln_site *site = v->given->site;
+    t = kiln_expand(t, v->layout);
+    for (int axis = 0; axis < v->layout.rank; axis++)
+        if (site->axes[axis] && v->layout.sizes[axis] == site->sizes[axis])
+            t = kiln_label(t, axis, site->axes[axis]->id);
+    return t;
+}
+
+/* ---- Giving each variable a choice ---- */
+
+static void link_variable(problem *p, variable *v, kiln_tensor_list numbers,
+                          kiln_tensor_list values, kiln_reach *reach) {
+    v->layout = kiln_site_batch_shape(v->given->site);
+    kiln_find_reach(v->given->number, numbers, values, reach);
+    for (int i = 0; i < p->count; i++) {
+        if (!reach[i].used) continue;
+        add_link(&p->links[i], v, reach[i]);
+        for (int axis = 0; axis < v->layout.rank; axis++) {
+            if (!reach[i].along[axis].mixed_by) continue;
+            v->layout.sizes[axis] = 1;
+            v->mixed_by = reach[i].along[axis].mixed_by;
+            v->mixed_at = p->potentials[i].site;
+        }
+    }
+}
+
+/* The variable's shape, with 1 for the axes whose elements share their choice. */
+static kiln_shape joint_shape(const variable *v) {
+    kiln_shape shape = kiln_shape_of(v->given->number);
+    for (int axis = 0; axis < v->layout.rank; axis++)
+        if (v->layout.sizes[axis] != 1) shape.sizes[axis] = 1;
+    return shape;
+}
+
+static void make_choice(variable *v) {
+    const kiln_discrete *given = v->given;
+    int64_t elements = kiln_shape_count(joint_shape(v));
+    double choices = pow((double)given->count, (double)elements);
+    if (elements > 1 && choices > KILN_MOST_JOINT_VALUES) {
+        kiln_fail("site '%s' cannot be summed out: ", given->site->name);
+        if (v->mixed_by)
+            kiln_error_append("site '%s' couples its elements, by %s", v->mixed_at->name,
+                              v->mixed_by);
+        else
+            kiln_error_append("its elements form one event");
+        kiln_error_append(", and %" PRId64 " elements of %" PRId64 " values each have more than %d "
+                          "joint values. Put them in a plate and use one for each row; write a "
+                          "Markov chain with kiln_hmm; or sample the site in a handwritten guide",
+                          elements, given->count, KILN_MOST_JOINT_VALUES);
+        return;
+    }
+    v->choices = (int64_t)choices;
+    v->choice = kiln_choice(given->site->name, v->choices);
+}
+
+/* The elements' numbers for a choice: its digits, in the base of one element's count. */
+static kiln_tensor numbers_of(const variable *v, kiln_tensor choice) {
+    kiln_shape whole = kiln_shape_of(v->given->number), joint = joint_shape(v);
+    int64_t base = v->given->count, elements = base > 1 ? kiln_shape_count(joint) : 1;
+    while (kiln_rank(choice) && kiln_rank(choice) < whole.rank) choice = kiln_unsqueeze(choice, -1);
+    if (elements > 1) {
+        double powers[64] = {1};
+        for (int64_t i = 1; i < elements; i++) powers[i] = powers[i - 1] * (double)base;
+        kiln_tensor places = kiln_cast(kiln_constant(powers, joint), KILN_INT);
+        choice = kiln_mod(kiln_floor_div(choice, places), kiln_integer(base));
+    }
+    return kiln_site_label(v->given->site, kiln_expand(choice, whole));
+}
+
+/* A scale that depends on a variable must stay inside the sum over it. */
+static void fold_varying_scale(kiln_potential *potential, kiln_tensor_list numbers, bool *used) {
+    if (kiln_is_data(potential->scale)) return;
+    for (int i = 0; i < numbers.count; i++) used[i] = false;
+    kiln_find_uses(potential->scale, numbers.count, numbers.items, used);
+    for (int i = 0; i < numbers.count; i++) {
+        if (!used[i]) continue;
+        potential->value = kiln_mul(potential->scale, potential->value);
+        potential->scale = kiln_scalar(1);
+        return;
+    }
+}
+
+static void introduce_choices(problem *p) {
+    int n = p->variable_count;
+    kiln_tensor *from = kiln_graph_alloc((2 * (size_t)n + p->count) * sizeof *from);
+    kiln_reach *reach = kiln_graph_alloc(p->count * sizeof *reach);
+    bool *used = kiln_graph_alloc(n * sizeof *used);
+    if (!from || !reach || !used) return;
+    kiln_tensor *to = from + n, *values = to + n;
+    kiln_tensor_list numbers = {n, from};
+    for (int i = 0; i < n; i++) from[i] = p->variables[i].given->number;
+    for (int i = 0; i < p->count; i++) {
+        fold_varying_scale(&p->potentials[i], numbers, used);
+        values[i] = p->potentials[i].value;
+    }
+    for (int i = 0; i < n && !kiln_failed(); i++) {
+        variable *v = &p->variables[i];
+        link_variable(p, v, numbers, (kiln_tensor_list){p->count, values}, reach);
+        make_choice(v);
+        if (!kiln_failed()) to[i] = numbers_of(v, v->choice);
+    }
+    for (int i = 0; i < p->count; i++)
+        if (p->links[i]) p->potentials[i].value = kiln_rewrite(values[i], n, from, to);
+}
+
+/* ---- Choosing the next variable ---- */
+
+static int64_t axis_size(const variable *v, int axis) {
+    return axis < v->layout.rank ? v->layout.sizes[axis] : 1;
+}
+
+/* How a factor depends on `other` once it is summed into the layout of `own`; false if that sum
+ * would add up terms that depend on different elements of `other`. */
+static bool relink(const link *own, const link *other, kiln_reach *reach) {
+    *reach = (kiln_reach){.used = true};
+    for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
+        reach->along[axis].axis = -1;
+        if (axis_size(other->to, axis) == 1) continue;
+        kiln_thread thread = other->reach.along[axis];
+        int at = 0;
+        while (at < KILN_MAX_RANK &&
+               (axis_size(own->to, at) == 1 || own->reach.along[at].axis != thread.axis))
+            at++;
+        if (at == KILN_MAX_RANK) return false;
+        if (kiln_valid(own->reach.along[at].index)) {
+            if (!kiln_same_index(own->reach.along[at].index, thread.index) ||
+                axis_size(own->to, at) != axis_size(other->to, axis))
+                return false;
+            thread.index = (kiln_tensor){0};
+        }
+        reach->along[axis] = (kiln_thread){.axis = at, .index = thread.index};
+    }
+    return true;
+}
+
+static bool same_reach(const kiln_reach *a, const kiln_reach *b) {
+    for (int axis = 0; axis < KILN_MAX_RANK; axis++)
+        if (a->along[axis].axis != b->along[axis].axis ||
+            !kiln_same_index(a->along[axis].index, b->along[axis].index))
+            return false;
+    return true;
+}
+
+/* What eliminating one variable would take. */
+typedef struct survey {
+    link neighbours[MOST_CHOICES];
+    int count;
+    double values;
+    const variable *blocker; /* which prevents it, in the factor of `blocked_at` */
+    const kiln_site *blocked_at;
+} survey;
+
+static bool add_neighbour(survey *s, const link *own, const link *other) {
+    kiln_reach reach;
+    if (!relink(own, other, &reach)) return false;
+    for (int i = 0; i < s->count; i++)
+        if (s->neighbours[i].to == other->to) return same_reach(&s->neighbours[i].reach, &reach);
+    s->values *= (double)other->to->choices;
+    if (s->count == MOST_CHOICES - 1) s->values = INFINITY;
+    if (s->count < MOST_CHOICES) s->neighbours[s->count++] = (link){NULL, other->to, reach};
+    return true;
+}
+
+static void survey_variable(const problem *p, const variable *v, survey *s) {
+    s->count = 0;
+    s->values = (double)v->choices;
+    s->blocker = NULL;
+    for (int i = 0; i < p->count; i++) {
+        const link *own = p->potentials[i].absorbed ? NULL : link_to(p->links[i], v);
+        for (const link *other = p->links[i]; own && other; other = other->next) {
+            if (other == own || add_neighbour(s, own, other)) continue;
+            s->blocker = other->to;
+            s->blocked_at = p->potentials[i].site;
+            return;
+        }
+    }
+}
+
+/* The cheapest of those that can go now, and the first among equals; NULL with an error. */
+static variable *choose(const problem *p, survey *best) {
+    variable *chosen = NULL, *blocked = NULL;
+    survey s, obstacle = {0};
+    for (variable *v = p->variables; v < p->variables + p->variable_count; v++) {
+        if (kiln_given(v->score)) continue;
+        survey_variable(p, v, &s);
+        if (s.blocker) {
+            blocked = v;
+            obstacle = s;
+        } else if (!chosen || s.values < best->values) {
+            chosen = v;
+            *best = s;
+            if (!s.count) break;
+        }
+    }
+    if (chosen && best->count && best->values > MOST_VALUES)
+        kiln_fail("site '%s' cannot be summed out: it is tied to '%s' and others, which makes more "
+                  "than %d discrete sites or %d joint values. Let fewer meet in one site, or "
+                  "sample some in a handwritten guide",
+                  chosen->given->site->name, best->neighbours[0].to->given->site->name,
+                  MOST_CHOICES, MOST_VALUES);
+    if (!chosen && blocked && obstacle.blocker)
+        kiln_fail("sites '%s' and '%s' cannot be summed out: site '%s' ties an element of each to "
+                  "several of the other, as where two plates cross, so the cost would be "
+                  "exponential in their sizes. Sample one of them in a handwritten guide",
+                  obstacle.blocker->given->site->name, blocked->given->site->name,
+                  obstacle.blocked_at->name);
+    return kiln_failed() ? NULL : chosen;
+}
+
+/* ---- Eliminating it ---- */
+
+/* The logarithm of a sum is not linear, so a minibatch inside it would bias the result. */
+static void check_minibatches(const variable *v, const kiln_site *user) {
+    const kiln_site *site = v->given->site;
+    for (int axis = 0; axis < user->rank; axis++) {
+        const kiln_plate *plate = user->axes[axis];
+        if (!plate || plate->batch == plate->size) continue;
+        bool shared = false;
+        for (int own = 0; own < v->layout.rank; own++)
+            shared |= site->axes[own] == plate && v->layout.sizes[own] == plate->batch;
+        if (!shared)
+            kiln_fail("site '%s' cannot be summed out: several rows of plate '%s' depend on one of "
+                      "its elements, through site '%s', and a minibatch of them would bias the "
+                      "sum. Remove that plate's .batch, or sample the site in a handwritten guide",
+                      site->name, plate->name, user->name);
+    }
+}
+
+/* The variable's own scale weighs the sum over it, if it is the same for all that is summed. */
+static kiln_tensor outer_scale(const problem *p, const variable *v) {
+    const kiln_potential *prior = p->potentials;
+    while (prior->site != v->given->site) prior++;
+    kiln_shape both;
+    bool fits = kiln_shape_broadcast(kiln_shape_of(prior->scale), v->layout, &both) &&
+                kiln_shape_equal(both, v->layout);
+    return fits ? prior->scale : kiln_scalar(1);
+}
+
+/* The potential in the variable's layout, with what its scale has beyond the outer one. */
+static kiln_tensor absorb(kiln_potential *potential, const link *own, kiln_tensor outer) {
+    kiln_tensor value = potential->value;
+    potential->absorbed = true;
+    if (kiln_rank(outer) > 0)
+        outer =
+            kiln_reach_spread(kiln_expand(outer, own->to->layout), &own->reach, kiln_rank(value));
+    if (!kiln_same(outer, potential->scale)) {
+        kiln_tensor ratio = kiln_where(kiln_eq(outer, 0), 0.0, kiln_div(potential->scale, outer));
+        value = kiln_where(kiln_eq(ratio, 0), 0.0, kiln_mul(ratio, value));
+    }
+    return kiln_reach_collect(value, &own->reach, own->to->layout);
+}
+
+static void eliminate(problem *p, variable *v, const survey *s) {
+    kiln_tensor outer = outer_scale(p, v), sum = kiln_scalar(0), impossible = kiln_integer(0);
+    for (int i = 0; i < p->count; i++) {
+        const link *own = p->potentials[i].absorbed ? NULL : link_to(p->links[i], v);
+        if (!own) continue;
+        check_minibatches(v, p->potentials[i].site);
+        kiln_tensor part = absorb(&p->potentials[i], own, outer);
+        sum = kiln_add(sum, part);
+        impossible = kiln_or(impossible, kiln_eq(part, -INFINITY));
+    }
+    /* Where one factor rules a value out, the others and their gradients may be anything. */
+    v->score = label(v, kiln_where(impossible, -INFINITY, sum));
+    for (int i = 0; i < s->count; i++)
+        add_link(&v->neighbours, s->neighbours[i].to, s->neighbours[i].reach);
+    p->links[p->count] = v->neighbours;
+    p->potentials[p->count++] =
+        (kiln_potential){.site = v->given->site,
+                         .value = kiln_choice_logsumexp(v->score, v->choice),
+                         .scale = outer};
+    p->order[p->eliminated++] = v;
+}
+
+/* ---- Drawing ---- */
+
+static kiln_tensor gumbel_noise(const variable *v) {
+    kiln_noise_address at = kiln_site_address(v->given->site, v->layout);
+    for (int axis = 0; axis < v->layout.rank; axis++)
+        if (v->layout.sizes[axis] != v->given->site->sizes[axis]) at.plates[axis] = KILN_NO_PLATE;
+    if (at.shape.rank == KILN_MAX_RANK) {
+        kiln_fail("site '%s' has too many axes to be summed out", v->given->site->name);
+        return (kiln_tensor){0};
+    }
+    at.stream = kiln_hash_string(at.stream, "conditional");
+    at.shape.sizes[at.shape.rank++] = v->choices;
+    kiln_tensor uniform = kiln_noise(KILN_NOISE_UNIFORM, &at, kiln_scalar(0));
+    return kiln_neg(kiln_log(kiln_neg(kiln_log(kiln_take(uniform, v->choice, -1)))));
+}
+
+/* By the Gumbel-max trick, given the draws of its neighbours. A value whose score is NaN wins, so
+ * that the search for a fault's cause finds it. */
+static void draw(variable *v) {
+    kiln_tensor score = kiln_detach(v->score);
+    for (const link *each = v->neighbours; each; each = each->next) {
+        kiln_tensor chosen = kiln_reach_spread(each->to->chosen, &each->reach, v->layout.rank);
+        score = kiln_choice_sum(kiln_where(kiln_eq(each->to->choice, chosen), score, 0.0),
+                                each->to->choice);
+    }
+    score = kiln_where(kiln_isnan(score), INFINITY, kiln_add(score, gumbel_noise(v)));
+    kiln_tensor wins = kiln_eq(score, kiln_choice_max(score, v->choice));
+    kiln_tensor chosen = kiln_choice_max(kiln_where(wins, v->choice, 0), v->choice);
+    v->chosen = label(v, kiln_cast(chosen, KILN_INT));
+    v->given->drawn = numbers_of(v, v->chosen);
+}
+
+kiln_status kiln_eliminate(kiln_discrete *variables, int variable_count, kiln_potential *potentials,
+                           int count) {
+    problem p = {.variables = kiln_graph_alloc(variable_count * sizeof *p.variables),
+                 .order = kiln_graph_alloc(variable_count * sizeof *p.order),
+                 .variable_count = variable_count,
+                 .potentials = potentials,
+                 .links = kiln_graph_alloc(((size_t)count + variable_count) * sizeof *p.links),
+                 .count = count};
+    if (!p.variables || !p.order || !p.links) return KILN_FAILED;
+    for (int i = 0; i < variable_count; i++) p.variables[i].given = &variables[i];
+    introduce_choices(&p);
+    while (p.eliminated < variable_count && !kiln_failed()) {
+        survey s = {0};
+        variable *next = choose(&p, &s);
+        if (next) eliminate(&p, next, &s);
+    }
+    for (int i = p.eliminated; i-- > 0 && !kiln_failed();) draw(p.order[i]);
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
+}

@@ -1,0 +1,53 @@
+/* What exact sums over discrete values need from the graph: hidden axes, and knowing which elements
+ * of one tensor the elements of another are computed from. */
+#ifndef KILN_TENSOR_CHOICES_H
+#define KILN_TENSOR_CHOICES_H
+
+#include "tensor/graph.h"
+
+/* ---- Hidden axes ---- */
+
+/* An integer scalar that takes all the values 0 .. count-1 at once, along an axis that no shape
+ * shows. All that is computed from it has that axis too, until one of the calls below removes it,
+ * which must happen before a program's outputs. One name is one choice. */
+kiln_tensor kiln_choice(const char *name, int64_t count);
+/* These keep the shape of t. */
+kiln_tensor kiln_choice_sum(kiln_tensor t, kiln_tensor choice);
+kiln_tensor kiln_choice_max(kiln_tensor t, kiln_tensor choice);
+kiln_tensor kiln_choice_logsumexp(kiln_tensor t, kiln_tensor choice);
+
+/* ---- Dependence, element by element ---- */
+
+/* How a tensor depends on one axis of a source. Unless it is mixed, the elements at position i of
+ * the tensor's `axis` depend only on the source's position i, or index[i] if there is an index. */
+typedef struct kiln_thread {
+    int axis; /* -1 if it is mixed, or the source's axis has size 1 */
+    kiln_tensor index;
+    const char *mixed_by; /* the op that makes an element depend on several positions, or NULL */
+} kiln_thread;
+
+typedef struct kiln_reach {
+    bool used;
+    kiln_thread along[KILN_MAX_RANK]; /* for each axis of the source */
+} kiln_reach;
+
+typedef struct kiln_tensor_list {
+    int count;
+    const kiln_tensor *items;
+} kiln_tensor_list;
+
+/* Fills one entry of `reach` for each target. The `inputs` count as leaves that vary: dependence
+ * does not pass through one, and an index that is computed from one mixes. */
+void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
+                     kiln_reach *reach);
+/* Whether two indices of threads, each of which may be {0}, are one. */
+bool kiln_same_index(kiln_tensor a, kiln_tensor b);
+
+/* For each element of the source, the sum of the elements of t that depend on it. `shape` is the
+ * leading part of the source's, with 1 for any axis to ignore, and the result broadcasts to it. */
+kiln_tensor kiln_reach_collect(kiln_tensor t, const kiln_reach *reach, kiln_shape shape);
+/* The other way: t has such a shape, and no mixed axis. The result lines up with the target, whose
+ * rank is given. */
+kiln_tensor kiln_reach_spread(kiln_tensor t, const kiln_reach *reach, int rank);
+
+#endif

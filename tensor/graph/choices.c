@@ -1,0 +1,36 @@
+/* Choices, which have a hidden axis, and the reductions that remove it. Lowering gives a choice the
+ * iota of an axis of its own, and terms inherit their operands' axes, so no op needs a rule. */
+#include "tensor/choices.h"
+
+#include "tensor/graph/node.h"
+
+#include <math.h>
+
+kiln_tensor kiln_choice(const char *name, int64_t count) {
+    return kiln_intern((kiln_node){.op = KILN_OP_CHOICE,
+                                   .kind = KILN_INT,
+                                   .name = kiln_graph_string(name),
+                                   .value = (double)count});
+}
+
+static kiln_tensor reduce(kiln_op op, kiln_tensor t, kiln_tensor choice) {
+    const kiln_node *in = kiln_node_of(kiln_kind_of(t) <= KILN_INT ? kiln_cast(t, KILN_REAL) : t);
+    const kiln_node *over = kiln_node_of(choice);
+    if (!in || !over) return KILN_INVALID;
+    return kiln_intern(
+        (kiln_node){.op = op, .kind = in->kind, .shape = in->shape, .arity = 2, .in = {in, over}});
+}
+
+kiln_tensor kiln_choice_sum(kiln_tensor t, kiln_tensor choice) {
+    return reduce(KILN_OP_CHOICE_SUM, t, choice);
+}
+
+kiln_tensor kiln_choice_max(kiln_tensor t, kiln_tensor choice) {
+    return reduce(KILN_OP_CHOICE_MAX, t, choice);
+}
+
+kiln_tensor kiln_choice_logsumexp(kiln_tensor t, kiln_tensor choice) {
+    kiln_tensor top = kiln_choice_max(kiln_detach(t), choice);
+    kiln_tensor shift = kiln_where(kiln_lt(kiln_abs(top), INFINITY), top, 0);
+    return kiln_add(kiln_log(kiln_choice_sum(kiln_exp(kiln_sub(t, shift)), choice)), shift);
+}
