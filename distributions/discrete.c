@@ -1,11 +1,8 @@
-/* The supports of discrete distributions. */
+/* The supports of discrete distributions over numbers. */
 #include "distributions/common.h"
 
-static kiln_tensor is_count(kiln_constraint self, kiln_tensor value) {
-    (void)self;
-    kiln_tensor inside = kiln_at_most(kiln_scalar(0), value);
-    if (kiln_kind_of(value) <= KILN_INT) return inside;
-    return kiln_both(inside, kiln_eq(value, kiln_floor(value)));
+static kiln_tensor contains(kiln_constraint self, kiln_tensor value) {
+    return kiln_both(kiln_within_bounds(self, value), kiln_is_whole(value));
 }
 
 static kiln_tensor is_binary(kiln_constraint self, kiln_tensor value) {
@@ -14,10 +11,42 @@ static kiln_tensor is_binary(kiln_constraint self, kiln_tensor value) {
     return kiln_or(kiln_eq(value, 0), kiln_eq(value, 1));
 }
 
-static const kiln_constraint_type counts = {
-    .discrete = true, .rule = "a whole number that is not negative", .contains = is_count};
-static const kiln_constraint_type binary = {
-    .discrete = true, .rule = "0 or 1", .contains = is_binary};
+static int64_t count(kiln_constraint self) {
+    if (!kiln_given(self.low) || !kiln_given(self.high)) return 0;
+    kiln_tensor width = kiln_sub(self.high, self.low);
+    double least = 0, most = INFINITY;
+    kiln_bounds(width, &least, &most);
+    if (least != most && kiln_is_data(width)) {
+        width = kiln_where(kiln_isnan(width), 0.0, width); /* a masked row's may be missing */
+        while (kiln_rank(width) > 0) width = kiln_max(width, -1);
+        most = kiln_item(width);
+    }
+    return most >= 0 && most < INT32_MAX ? (int64_t)most + 1 : 0;
+}
 
-kiln_constraint kiln_counts(void) { return (kiln_constraint){.type = &counts}; }
-kiln_constraint kiln_binary(void) { return (kiln_constraint){.type = &binary}; }
+static kiln_tensor value_numbered(kiln_constraint self, kiln_tensor k) {
+    return kiln_always_equals(self.low, 0) ? k : kiln_add(self.low, k);
+}
+
+static const kiln_constraint_type integers = {
+    .discrete = true, .contains = contains, .count = count, .value = value_numbered};
+static const kiln_constraint_type counts = {
+    .discrete = true, .rule = "a whole number that is not negative", .contains = contains};
+static const kiln_constraint_type binary = {.discrete = true,
+                                            .rule = "0 or 1",
+                                            .contains = is_binary,
+                                            .count = count,
+                                            .value = value_numbered};
+
+static kiln_constraint whole(const kiln_constraint_type *type, kiln_tensor low, kiln_tensor high) {
+    kiln_constraint set = kiln_between(low, high);
+    set.type = type;
+    return set;
+}
+
+kiln_constraint kiln_counts(void) { return whole(&counts, kiln_scalar(0), kiln_scalar(INFINITY)); }
+kiln_constraint kiln_binary(void) { return whole(&binary, kiln_scalar(0), kiln_scalar(1)); }
+
+kiln_constraint(kiln_integer_interval)(kiln_tensor low, kiln_tensor high) {
+    return whole(&integers, low, high);
+}

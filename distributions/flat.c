@@ -3,19 +3,13 @@
 
 /* Zero, unless the value is not finite. */
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
-    (void)arguments;
-    return kiln_poison(kiln_detach(value));
-}
-
-static kiln_tensor log_prob_of_vector(const kiln_tensor *arguments, kiln_tensor value) {
-    return kiln_sum(log_prob(arguments, value), -1);
+    kiln_tensor zero = kiln_poison(kiln_detach(value));
+    for (int i = 0; i < kiln_density_holding(arguments)->core_rank; i++) zero = kiln_sum(zero, -1);
+    return zero;
 }
 
 static const kiln_family flat = {.name = "flat", .log_prob = log_prob};
-static const kiln_family flat_vector = {.name = "flat", .log_prob = log_prob_of_vector};
 
 kiln_distribution kiln_flat(kiln_constraint constraint) {
-    if (!constraint.type) constraint = kiln_real();
-    bool vector = kiln_constraint_event_rank(constraint) > 0;
-    return kiln_distribution_make(vector ? &flat_vector : &flat, NULL, constraint);
+    return kiln_distribution_make(&flat, NULL, constraint.type ? constraint : kiln_real());
 }

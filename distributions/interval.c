@@ -1,13 +1,6 @@
 /* The real line and its intervals: one constraint, whose bounds are each optional. */
 #include "distributions/common.h"
 
-static kiln_tensor contains(kiln_constraint self, kiln_tensor value) {
-    kiln_tensor inside = kiln_truth();
-    if (kiln_given(self.low)) inside = kiln_at_most(self.low, value);
-    if (kiln_given(self.high)) inside = kiln_both(inside, kiln_at_most(value, self.high));
-    return inside;
-}
-
 /* The shortcuts below leave a bare exp or sigmoid, whose logarithm the graph can simplify. */
 static bool is_constant(kiln_tensor bound, double number) {
     return kiln_same(bound, kiln_scalar(number));
@@ -48,7 +41,7 @@ static kiln_tensor log_det(kiln_constraint self, kiln_tensor raw) {
 }
 
 static const kiln_constraint_type interval = {
-    .contains = contains, .forward = forward, .inverse = inverse, .log_det = log_det};
+    .contains = kiln_within_bounds, .forward = forward, .inverse = inverse, .log_det = log_det};
 
 /* An infinite constant is no bound at all. */
 static kiln_tensor bound_of(kiln_tensor bound, double none) {

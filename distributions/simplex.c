@@ -1,28 +1,66 @@
-/* The simplex. Its bijection reflects K-1 numbers onto the plane where K numbers sum to zero, and
- * takes their softmax. The reflection keeps lengths, so no component is singled out, and it costs
- * O(K). */
-#include "distributions/common.h"
+/* Vectors with a fixed sum. K-1 free numbers are reflected onto the plane where K numbers sum to
+ * zero, and the simplex is the softmax of that. The reflection keeps lengths, so no component is
+ * singled out, and it costs O(K). */
+#include "distributions/vectors.h"
 
-#include <inttypes.h>
+static int64_t free_size(int64_t size) { return size - 1; }
 
-/* Wide enough for float32 sums, and for proportions written with five digits. */
-static const double sum_tolerance = 1e-4;
+static kiln_tensor onto_plane(kiln_constraint self, kiln_tensor raw) {
+    double root = sqrt((double)self.size);
+    kiln_tensor sum = kiln_row_sum(raw);
+    kiln_tensor first = kiln_sub(raw, kiln_mul(sum, 1 / (root + (double)self.size)));
+    return kiln_concatenate(first, kiln_mul(sum, -1 / root), -1);
+}
 
-static kiln_tensor sum_keeping_axis(kiln_tensor t) { return kiln_unsqueeze(kiln_sum(t, -1), -1); }
+/* Centring would quietly mend a vector with another sum, so `value` must lie in the set. */
+static kiln_tensor off_plane(kiln_constraint self, kiln_tensor point, kiln_tensor value) {
+    point = kiln_sub(point, kiln_unsqueeze(kiln_mean(point, -1), -1));
+    kiln_tensor last = kiln_slice(point, self.size - 1, self.size, -1);
+    kiln_tensor raw = kiln_sub(kiln_slice(point, 0, self.size - 1, -1),
+                               kiln_mul(last, 1 / (1 + sqrt((double)self.size))));
+    return kiln_where(kiln_unsqueeze(kiln_constraint_contains(self, value), -1), raw, NAN);
+}
+
+/* ---- A sum of 0 ---- */
+
+static kiln_tensor sums_to_zero(kiln_constraint self, kiln_tensor value) {
+    (void)self;
+    return kiln_is_near(kiln_sum(value, -1), kiln_scalar(0), kiln_sum(kiln_abs(value), -1));
+}
+
+static kiln_tensor zero_sum_inverse(kiln_constraint self, kiln_tensor value) {
+    return off_plane(self, value, value);
+}
+
+/* Densities on the plane are with respect to its own area, as in NumPyro and Stan. */
+static kiln_tensor zero_sum_log_det(kiln_constraint self, kiln_tensor raw) {
+    (void)self;
+    (void)raw;
+    return kiln_scalar(0);
+}
+
+static const kiln_constraint_type zero_sum = {.name = "zero-sum",
+                                              .event_rank = 1,
+                                              .rule = "part of a vector that adds up to 0",
+                                              .contains = sums_to_zero,
+                                              .free_size = free_size,
+                                              .forward = onto_plane,
+                                              .inverse = zero_sum_inverse,
+                                              .log_det = zero_sum_log_det};
+
+kiln_constraint kiln_zero_sum(int64_t size) {
+    return kiln_sized_set("kiln_zero_sum", &zero_sum, size);
+}
+
+/* ---- The simplex ---- */
 
 static kiln_tensor contains(kiln_constraint self, kiln_tensor value) {
     (void)self;
-    kiln_tensor inside = kiln_le(kiln_abs(kiln_sub(kiln_sum(value, -1), 1)), sum_tolerance);
-    if (kiln_always_within(value, 0, INFINITY)) return inside;
-    return kiln_and(inside, kiln_ge(kiln_min(value, -1), 0));
+    return kiln_is_simplex(value);
 }
 
 static kiln_tensor log_value(kiln_constraint self, kiln_tensor raw) {
-    double root = sqrt((double)self.size);
-    kiln_tensor sum = sum_keeping_axis(raw);
-    kiln_tensor first = kiln_sub(raw, kiln_mul(sum, 1 / (root + (double)self.size)));
-    kiln_tensor logits = kiln_concatenate(first, kiln_mul(sum, -1 / root), -1);
-    return kiln_sub(logits, kiln_unsqueeze(kiln_logsumexp(logits, -1), -1));
+    return kiln_normalized_logits(onto_plane(self, raw));
 }
 
 static kiln_tensor forward(kiln_constraint self, kiln_tensor raw) {
@@ -30,13 +68,7 @@ static kiln_tensor forward(kiln_constraint self, kiln_tensor raw) {
 }
 
 static kiln_tensor inverse(kiln_constraint self, kiln_tensor value) {
-    kiln_tensor logs = kiln_log(value);
-    kiln_tensor logits = kiln_sub(logs, kiln_unsqueeze(kiln_mean(logs, -1), -1));
-    kiln_tensor last = kiln_slice(logits, self.size - 1, self.size, -1);
-    kiln_tensor raw = kiln_sub(kiln_slice(logits, 0, self.size - 1, -1),
-                               kiln_mul(last, 1 / (1 + sqrt((double)self.size))));
-    /* Centring would quietly rescale a vector that does not add up to 1. */
-    return kiln_where(kiln_unsqueeze(contains(self, value), -1), raw, NAN);
+    return off_plane(self, kiln_log(value), value);
 }
 
 /* With respect to the first K-1 components, as densities on the simplex are. */
@@ -46,14 +78,13 @@ static kiln_tensor log_det(kiln_constraint self, kiln_tensor raw) {
 
 static const kiln_constraint_type simplex = {
     .event_rank = 1,
-    .lost_size = 1,
     .rule = "part of a vector of non-negative numbers that add up to 1",
     .contains = contains,
+    .free_size = free_size,
     .forward = forward,
     .inverse = inverse,
     .log_det = log_det};
 
 kiln_constraint kiln_simplex(int64_t size) {
-    if (size < 1) kiln_fail("kiln_simplex needs a size of at least 1, not %" PRId64, size);
-    return (kiln_constraint){.type = &simplex, .size = size < 1 ? 1 : size};
+    return kiln_sized_set("kiln_simplex", &simplex, size);
 }

@@ -49,11 +49,12 @@ static void add_arrows(kiln_text *dot, const kiln_site *site, int number, const 
     bool sample = site->kind == KILN_SITE_SAMPLE;
     bool *used = kiln_graph_alloc((count + 1) * sizeof *used);
     if (!used) return;
-    int input_count = sample ? density->argument_count : site->kind != KILN_SITE_PARAM;
-    for (int i = 0; i < input_count; i++) {
-        kiln_tensor input = sample ? density->arguments[i] : site->value;
-        kiln_find_uses(kiln_rewrite(input, count, values, marks), count, marks, used);
-    }
+    const kiln_density_input own = {.tensor = site->value};
+    const kiln_density_input *in = sample                          ? kiln_density_inputs(density)
+                                   : site->kind != KILN_SITE_PARAM ? &own
+                                                                   : NULL;
+    for (; in; in = in->next)
+        kiln_find_uses(kiln_rewrite(in->tensor, count, values, marks), count, marks, used);
     for (int earlier = 0; earlier < count; earlier++)
         if (used[earlier]) kiln_text_add(dot, "  site%d -> site%d;\n", numbers[earlier], number);
 }

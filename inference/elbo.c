@@ -24,7 +24,7 @@ static void check_guide_site(const kiln_site *site, const kiln_trace *model) {
         kiln_fail("the guide's site '%s' (%s%s) has no normalised density; choose a proper "
                   "distribution on the latent's support",
                   site->name, family, site->constraint.type ? ", with .constraint" : "");
-    else if (!site->distribution.density->family->reparameterized)
+    else if (!site->distribution.density->reparameterized)
         kiln_fail("the guide's site '%s' is %s, whose draws have no pathwise gradient; sum the "
                   "latent out with kiln_logsumexp and kiln_factor",
                   site->name, family);

@@ -43,6 +43,7 @@ static void add_constant(kiln_text *text, kiln_tensor t) {
 
 static void add_constraint(kiln_text *text, kiln_constraint constraint) {
     if (!constraint.type) return;
+    if (constraint.type->name) kiln_text_add(text, " %s", constraint.type->name);
     kiln_text_add(text, " %swithin(", constraint.type->event_rank ? "jointly " : "");
     add_constant(text, constraint.low);
     kiln_text_add(text, ", ");

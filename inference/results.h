@@ -20,8 +20,6 @@ void kiln_warnings_free(kiln_warnings *warnings);
 
 /* Zeroed; NULL, with the error, if there is no room. */
 double *kiln_doubles(int64_t count);
-/* Adds "[2,1]" for a row-major position, and nothing for a scalar. */
-void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
 
 struct kiln_values {
     kiln_value *items;

@@ -43,15 +43,6 @@ double *kiln_doubles(int64_t count) {
     return doubles;
 }
 
-void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position) {
-    int64_t stride = kiln_shape_count(shape);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        stride /= shape.sizes[axis];
-        kiln_text_add(text, "%c%" PRId64, axis ? ',' : '[', position / stride % shape.sizes[axis]);
-    }
-    if (shape.rank) kiln_text_add(text, "]");
-}
-
 kiln_shape kiln_value_shape(const kiln_value *value) {
     kiln_shape shape = {.rank = value->rank};
     memcpy(shape.sizes, value->sizes, sizeof shape.sizes);

@@ -43,8 +43,11 @@ int kiln_constraint_event_rank(kiln_constraint constraint) {
 
 static bool has_bijection(kiln_constraint constraint) {
     if (!constraint.type->discrete) return true;
+    kiln_text rule = {0};
+    kiln_constraint_describe(constraint, &rule);
     kiln_fail("a value that must be %s is discrete, and has no unconstrained form",
-              constraint.type->rule);
+              kiln_text_string(&rule));
+    kiln_text_free(&rule);
     return false;
 }
 
@@ -63,14 +66,25 @@ kiln_tensor kiln_constrain_log_det(kiln_constraint constraint, kiln_tensor raw) 
     if (constraint.type && !has_bijection(constraint)) return (kiln_tensor){0};
     kiln_tensor log_det =
         constraint.type ? constraint.type->log_det(constraint, raw) : kiln_scalar(0);
-    if (kiln_constraint_event_rank(constraint) > 0) return log_det;
-    return kiln_expand(log_det, kiln_shape_of(raw));
+    kiln_shape events = kiln_shape_of(raw);
+    if (kiln_constraint_event_rank(constraint) > 0 && events.rank > 0) events.rank--;
+    return kiln_expand(log_det, events);
 }
 
 kiln_shape kiln_unconstrained_shape(kiln_constraint constraint, kiln_shape shape) {
-    if (constraint.type && shape.rank > 0)
-        shape.sizes[shape.rank - 1] -= constraint.type->lost_size;
+    int rank = kiln_constraint_event_rank(constraint);
+    if (rank == 0 || shape.rank < rank || !constraint.type->free_size) return shape;
+    shape.rank -= rank - 1;
+    shape.sizes[shape.rank - 1] = constraint.type->free_size(constraint.size);
     return shape;
+}
+
+kiln_tensor kiln_within_bounds(kiln_constraint constraint, kiln_tensor value) {
+    kiln_tensor inside = kiln_truth();
+    if (kiln_given(constraint.low)) inside = kiln_at_most(constraint.low, value);
+    if (kiln_given(constraint.high))
+        inside = kiln_both(inside, kiln_at_most(value, constraint.high));
+    return inside;
 }
 
 kiln_tensor kiln_constraint_contains(kiln_constraint constraint, kiln_tensor value) {
@@ -78,10 +92,12 @@ kiln_tensor kiln_constraint_contains(kiln_constraint constraint, kiln_tensor val
 }
 
 bool kiln_constraint_fits(kiln_constraint constraint, kiln_shape shape) {
-    if (kiln_constraint_event_rank(constraint) > 0 &&
-        (shape.rank == 0 || shape.sizes[shape.rank - 1] != constraint.size))
-        kiln_fail("the constraint is on vectors of %" PRId64 ", but the value has shape %s",
-                  constraint.size, kiln_shape_format(shape).chars);
+    int rank = kiln_constraint_event_rank(constraint);
+    for (int i = 1; i <= rank; i++)
+        if (i > shape.rank || shape.sizes[shape.rank - i] != constraint.size)
+            kiln_fail("the constraint is on %s of %" PRId64 "%s, but the value has shape %s",
+                      rank == 1 ? "vectors" : "square matrices", constraint.size,
+                      rank == 1 ? "" : " rows", kiln_shape_format(shape).chars);
     const kiln_tensor bounds[] = {constraint.low, constraint.high};
     for (int i = 0; i < 2; i++) {
         if (!kiln_given(bounds[i])) continue;
@@ -101,17 +117,26 @@ static kiln_tensor tighter(kiln_tensor a, kiln_tensor b, bool lower_bound) {
     return lower_bound ? kiln_maximum(a, b) : kiln_minimum(a, b);
 }
 
+static bool same_along_vector(kiln_tensor bound) {
+    return !kiln_given(bound) || kiln_rank(bound) == 0 || kiln_size(bound, -1) == 1;
+}
+
 kiln_constraint kiln_constraint_narrow(kiln_constraint support, kiln_constraint constraint) {
     if (!constraint.type) return support;
-    /* A set of vectors keeps its bijection; the density still checks the other's bounds. */
-    if (kiln_constraint_event_rank(constraint) > 0) return constraint;
-    if (kiln_constraint_event_rank(support) > 0) return support;
-    constraint.low = tighter(support.low, constraint.low, true);
-    constraint.high = tighter(support.high, constraint.high, false);
-    if (kiln_given(constraint.low) && kiln_given(constraint.high) &&
-        kiln_always_at_most(constraint.high, constraint.low))
+    bool keep_support =
+        kiln_constraint_event_rank(support) > 0 && kiln_constraint_event_rank(constraint) == 0;
+    kiln_constraint both = keep_support ? support : constraint;
+    kiln_tensor low = tighter(support.low, constraint.low, true);
+    kiln_tensor high = tighter(support.high, constraint.high, false);
+    if (kiln_given(low) && kiln_given(high) && kiln_always_at_most(high, low))
         kiln_fail("its .constraint leaves nothing of the distribution's support");
-    return constraint;
+    /* Any other set of vectors keeps its bijection; the density still checks the bounds. */
+    if (both.type->event_rank == 0 ||
+        (both.type->ordered && same_along_vector(low) && same_along_vector(high))) {
+        both.low = low;
+        both.high = high;
+    }
+    return both;
 }
 
 static void add_bound(double bound, kiln_text *text) {
@@ -121,19 +146,23 @@ static void add_bound(double bound, kiln_text *text) {
 void kiln_constraint_describe_at(kiln_constraint constraint, double low, double high,
                                  kiln_text *text) {
     bool has_low = kiln_given(constraint.low), has_high = kiln_given(constraint.high);
-    if (constraint.type && constraint.type->rule) {
-        kiln_text_add(text, "%s", constraint.type->rule);
-    } else if (has_low && has_high) {
-        kiln_text_add(text, "between ");
-        add_bound(low, text);
-        kiln_text_add(text, " and ");
-        add_bound(high, text);
-    } else if (has_low || has_high) {
-        kiln_text_add(text, has_low ? "at least " : "at most ");
-        add_bound(has_low ? low : high, text);
-    } else {
+    const kiln_constraint_type *type = constraint.type;
+    if (type && type->rule) {
+        kiln_text_add(text, "%s", type->rule);
+        if (!type->ordered) return;
+    } else if (type && type->discrete) {
+        kiln_text_add(text, "a whole number");
+    } else if (!has_low && !has_high) {
         kiln_text_add(text, "a finite number");
     }
+    if (!has_low && !has_high) return;
+    if (type && (type->ordered || type->discrete))
+        kiln_text_add(text, type->ordered ? ", each " : has_low && has_high ? " " : ", ");
+    kiln_text_add(text, !has_low ? "at most " : has_high ? "between " : "at least ");
+    add_bound(has_low ? low : high, text);
+    if (!has_low || !has_high) return;
+    kiln_text_add(text, " and ");
+    add_bound(high, text);
 }
 
 static double constant_bound(kiln_tensor bound) {

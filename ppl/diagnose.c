@@ -19,7 +19,7 @@ typedef struct suspect {
 } suspect;
 
 /* What is known about each element of the suspect's event. */
-enum { VALUE, INSIDE, LOW, HIGH, ARGUMENTS, FACTS = ARGUMENTS + KILN_MAX_ARGUMENTS };
+enum { VALUE, INSIDE, LOW, HIGH, FACTS };
 
 static kiln_number_text number(double value) { return kiln_number_rounded(value, 9); }
 
@@ -73,8 +73,9 @@ static void add_index(const int64_t *index, int rank, kiln_text *why) {
                       axis == rank - 1 ? "]" : "");
 }
 
-/* "site 'y' at [12] (row 12 of plate 'homes'; radon.csv line 14, column 'y'): " */
-static void add_place(const suspect *at, int64_t element, kiln_text *why) {
+/* "site 'y' at [12] (row 12 of plate 'homes'; radon.csv line 14, column 'y'): ", without the
+ * last `hidden` axes of the element's index. */
+static void add_place(const suspect *at, int64_t element, int hidden, kiln_text *why) {
     const kiln_site *site = at->site;
     int64_t index[KILN_MAX_RANK] = {0}, rest = at->position * at->event_count + element;
     int64_t in_data = 0, full_count = 1;
@@ -84,8 +85,8 @@ static void add_place(const suspect *at, int64_t element, kiln_text *why) {
         in_data += index[axis] * full_count;
         full_count *= site->axes[axis] ? site->axes[axis]->size : site->sizes[axis];
     }
-    kiln_text_add(why, "site '%s'%s", site->name, site->rank ? " at " : "");
-    add_index(index, site->rank, why);
+    kiln_text_add(why, "site '%s'%s", site->name, site->rank > hidden ? " at " : "");
+    add_index(index, site->rank - hidden, why);
     int notes = 0;
     for (int axis = 0; axis < site->rank; axis++)
         if (site->axes[axis])
@@ -100,34 +101,76 @@ static void add_place(const suspect *at, int64_t element, kiln_text *why) {
 static bool blame_missing_value(const suspect *at, int64_t element, const double *facts,
                                 kiln_text *why) {
     if (!at->site->observed || !isnan(facts[VALUE])) return false;
-    add_place(at, element, why);
+    add_place(at, element, 0, why);
     kiln_text_add(why, "the observed value is missing; leave such rows out with "
                        ".missing = KILN_SKIP or KILN_MASK");
     return true;
 }
 
-static bool blame_argument(const suspect *at, int64_t element, const double *facts,
-                           kiln_text *why) {
-    const kiln_density *density = at->site->distribution.density;
-    for (int i = 0; i < density->argument_count; i++) {
-        const kiln_argument *argument = &density->family->arguments[i];
-        double value = facts[ARGUMENTS + i];
-        if (kiln_rule_holds(argument->rule, value, facts[ARGUMENTS + i - 1])) continue;
-        add_place(at, element, why);
-        kiln_text_add(why, "%s's %s is %s, but must be %s", density->family->name, argument->name,
-                      number(value).chars, kiln_rule_text(argument->rule));
-        if (isnan(value))
-            kiln_text_add(why, "; look for a missing value in the data that it uses, or the "
-                               "logarithm or root of a negative number");
-        return true;
+/* The numbers of one argument, for each outer element of the suspect's event. */
+typedef struct argument_table {
+    const kiln_density_input *input;
+    kiln_shape inner;
+    double *values, *previous, *passed;
+} argument_table;
+
+static double *tabulate(const suspect *at, const argument_table *table, kiln_tensor t) {
+    const kiln_site *site = at->site;
+    kiln_shape shape = kiln_site_shape(site);
+    shape.rank -= site->distribution.density->core_rank;
+    int64_t count = kiln_shape_count(table->inner);
+    for (int axis = site->rank - site->event_rank; axis < shape.rank; axis++)
+        count *= shape.sizes[axis];
+    for (int axis = 0; axis < table->inner.rank && shape.rank < KILN_MAX_RANK; axis++)
+        shape.sizes[shape.rank++] = table->inner.sizes[axis];
+    double *values = kiln_graph_alloc((size_t)(count + 1) * sizeof *values);
+    if (values) extract(at, t, shape, count, values);
+    return values;
+}
+
+static argument_table tabulate_argument(const suspect *at, const kiln_density_input *input) {
+    const kiln_tensor *arguments = input->owner->arguments;
+    const kiln_argument *argument = &input->owner->family->arguments[input->index];
+    kiln_tensor previous = {0}, passed = {0}, widest = input->tensor;
+    if (argument->rule == KILN_RULE_ABOVE_PREVIOUS) previous = arguments[input->index - 1];
+    if (argument->test)
+        passed = kiln_trailing_axes(argument->test(arguments), argument->event_rank);
+    if (kiln_given(previous)) widest = kiln_add(widest, previous);
+    if (kiln_given(passed)) widest = kiln_add(widest, passed);
+    argument_table table = {.input = input, .inner = kiln_shape_of(widest)};
+    int outer = table.inner.rank - input->inner_rank;
+    kiln_shape own = table.inner;
+    table.inner.rank = input->inner_rank;
+    for (int axis = 0; axis < table.inner.rank; axis++)
+        table.inner.sizes[axis] = outer + axis < 0 ? 1 : own.sizes[outer + axis];
+    table.values = tabulate(at, &table, input->tensor);
+    if (kiln_given(previous)) table.previous = tabulate(at, &table, previous);
+    if (kiln_given(passed)) table.passed = tabulate(at, &table, passed);
+    return table;
+}
+
+/* `unit` counts the outer elements of the event, each of which has `core_count` elements. */
+static bool blame_argument(const suspect *at, const argument_table *table, int64_t unit,
+                           int64_t core_count, kiln_text *why) {
+    int64_t start = unit * kiln_shape_count(table->inner);
+    kiln_argument_values given = {table->inner, table->values + start,
+                                  table->previous ? table->previous + start : NULL,
+                                  table->passed ? table->passed + start : NULL};
+    kiln_text cause = {0};
+    bool blamed =
+        kiln_argument_blame(table->input->owner->family, table->input->index, given, &cause);
+    if (blamed) {
+        add_place(at, unit * core_count, at->site->distribution.density->core_rank, why);
+        kiln_text_add(why, "%s", kiln_text_string(&cause));
     }
-    return false;
+    kiln_text_free(&cause);
+    return blamed;
 }
 
 static bool blame_value(const suspect *at, int64_t element, const double *facts, kiln_text *why) {
     const kiln_site *site = at->site;
     if (isfinite(facts[VALUE]) && facts[INSIDE] != 0) return false;
-    add_place(at, element, why);
+    add_place(at, element, 0, why);
     kiln_text_add(why, "the %svalue is %s, but under %s%s it must be ",
                   site->observed ? "observed " : "", number(facts[VALUE]).chars,
                   site->distribution.density->family->name,
@@ -140,56 +183,78 @@ static bool blame_value(const suspect *at, int64_t element, const double *facts,
 }
 
 /* Every rule holds, and yet the density is zero or infinite. */
-static void blame_density(const suspect *at, double log_prob, const double *facts, kiln_text *why) {
+static void blame_density(const suspect *at, double log_prob, double value,
+                          const argument_table *tables, kiln_text *why) {
     const kiln_density *density = at->site->distribution.density;
-    add_place(at, 0, why);
+    add_place(at, 0, density->core_rank, why);
     kiln_text_add(why, "the log density is %s %s the value %s under %s", number(log_prob).chars,
                   at->event_count > 1 ? "for the event that starts with" : "for",
-                  number(facts[VALUE]).chars, density->family->name);
+                  number(value).chars, density->family->name);
     for (int i = 0; i < density->argument_count; i++)
-        kiln_text_add(why, "%s%s = %s%s", i ? ", " : "(", density->family->arguments[i].name,
-                      number(facts[ARGUMENTS + i]).chars,
+        kiln_text_add(why, "%s%s = %s%s%s", i ? ", " : "(", density->family->arguments[i].name,
+                      number(tables[i].values[0]).chars, tables[i].inner.rank ? " ..." : "",
                       i == density->argument_count - 1 ? ")" : "");
 }
 
 static kiln_tensor inside_each(kiln_constraint constraint, kiln_tensor value) {
-    kiln_tensor inside = kiln_constraint_contains(constraint, value);
-    return kiln_constraint_event_rank(constraint) > 0 ? kiln_unsqueeze(inside, -1) : inside;
+    return kiln_trailing_axes(kiln_constraint_contains(constraint, value),
+                              kiln_constraint_event_rank(constraint));
 }
 
-static void facts_at(const suspect *at, const double *table, int64_t element, double *facts) {
-    for (int fact = 0; fact < FACTS; fact++) facts[fact] = table[fact * at->event_count + element];
+/* The facts about each element of the event, one element after another. */
+static double *tabulate_facts(const suspect *at) {
+    const kiln_site *site = at->site;
+    kiln_tensor inside = kiln_and(inside_each(site->distribution.density->support, site->value),
+                                  inside_each(site->constraint, site->value));
+    const kiln_tensor wanted[FACTS] = {site->value, inside, site->support.low, site->support.high};
+    double *facts = kiln_graph_alloc((size_t)at->event_count * (FACTS + 1) * sizeof *facts);
+    if (!facts) return NULL;
+    double *column = facts + at->event_count * FACTS;
+    for (int fact = 0; fact < FACTS; fact++) {
+        extract(at, wanted[fact], kiln_site_shape(site), at->event_count, column);
+        for (int64_t i = 0; i < at->event_count; i++) facts[i * FACTS + fact] = column[i];
+    }
+    return facts;
+}
+
+/* One outer element: first what is missing, then its arguments, then its value. */
+static bool blame_unit(const suspect *at, const argument_table *tables, const double *facts,
+                       int64_t unit, int64_t core_count, kiln_text *why) {
+    const kiln_site *site = at->site;
+    int64_t first = unit * core_count, end = first + core_count;
+    for (int64_t i = first; i < end; i++) {
+        if (!site->skip_missing && blame_missing_value(at, i, facts + i * FACTS, why)) return true;
+        if (site->skip_missing && isnan(facts[i * FACTS + VALUE]) &&
+            !site->distribution.density->log_prob_of_part)
+            return false;
+    }
+    for (; tables->input; tables++)
+        if (blame_argument(at, tables, unit, core_count, why)) return true;
+    for (int64_t i = first; i < end; i++) {
+        if (site->skip_missing && isnan(facts[i * FACTS + VALUE])) continue;
+        if (blame_value(at, i, facts + i * FACTS, why)) return true;
+    }
+    return false;
 }
 
 static void explain_sample(const suspect *at, double log_prob, kiln_text *why) {
     const kiln_site *site = at->site;
     const kiln_density *density = site->distribution.density;
-    kiln_tensor wanted[FACTS] = {[VALUE] = site->value,
-                                 [INSIDE] = kiln_and(inside_each(density->support, site->value),
-                                                     inside_each(site->constraint, site->value)),
-                                 [LOW] = site->support.low,
-                                 [HIGH] = site->support.high};
-    memcpy(wanted + ARGUMENTS, density->arguments, sizeof density->arguments);
-    double *table = calloc((size_t)at->event_count * FACTS, sizeof *table);
-    if (!table) {
-        kiln_fail_memory();
-        return;
-    }
-    for (int fact = 0; fact < FACTS; fact++)
-        extract(at, wanted[fact], kiln_site_shape(site), at->event_count,
-                table + fact * at->event_count);
+    const kiln_density_input *inputs = kiln_density_inputs(density);
+    size_t count = 0;
+    for (const kiln_density_input *in = inputs; in; in = in->next) count++;
+    argument_table *tables = kiln_graph_alloc((count + 1) * sizeof *tables);
+    for (count = 0; tables && inputs; inputs = inputs->next)
+        tables[count++] = tabulate_argument(at, inputs);
+    const double *facts = tabulate_facts(at);
+    if (!tables || !facts || kiln_failed()) return;
 
-    double facts[FACTS];
-    bool blamed = false;
-    for (int64_t element = 0; element < at->event_count && !blamed; element++) {
-        facts_at(at, table, element, facts);
-        if (site->skip_missing && isnan(facts[VALUE])) continue;
-        blamed = blame_missing_value(at, element, facts, why) ||
-                 blame_argument(at, element, facts, why) || blame_value(at, element, facts, why);
-    }
-    facts_at(at, table, 0, facts);
-    if (!blamed) blame_density(at, log_prob, facts, why);
-    free(table);
+    int64_t core_count = 1;
+    for (int axis = site->rank - density->core_rank; axis < site->rank; axis++)
+        core_count *= site->sizes[axis];
+    for (int64_t unit = 0; unit * core_count < at->event_count; unit++)
+        if (blame_unit(at, tables, facts, unit, core_count, why)) return;
+    blame_density(at, log_prob, facts[VALUE], tables, why);
 }
 
 static bool diagnose_scored(suspect *at, kiln_text *why) {
@@ -206,7 +271,7 @@ static bool diagnose_scored(suspect *at, kiln_text *why) {
         explain_sample(at, log_prob, why);
         return true;
     }
-    add_place(at, 0, why);
+    add_place(at, 0, 0, why);
     if (isfinite(log_prob))
         kiln_text_add(why, "its scale must be finite and not negative");
     else

@@ -6,44 +6,102 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* ---- Rules for arguments ---- */
+/* ---- Handles ---- */
 
-const char *kiln_rule_text(kiln_rule rule) {
-    static const char *const texts[] = {[KILN_RULE_NUMBER] = "a number",
-                                        [KILN_RULE_LOGARITHM] = "finite or -inf",
-                                        [KILN_RULE_FINITE] = "finite",
-                                        [KILN_RULE_POSITIVE] = "positive and finite",
-                                        [KILN_RULE_NONNEGATIVE] = "finite and not negative",
-                                        [KILN_RULE_PROBABILITY] = "between 0 and 1",
-                                        [KILN_RULE_ABOVE_PREVIOUS] =
-                                            "finite and greater than the argument before it"};
-    return texts[rule];
+kiln_distribution kiln_distribution_keep(const kiln_density *density) {
+    kiln_density *kept = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *kept);
+    if (!kept) return (kiln_distribution){0};
+    *kept = *density;
+    /* Any tensor of the graph tells a live handle from a stale one before its pointer is read. */
+    return (kiln_distribution){kept, kiln_scalar(0)};
 }
 
-bool kiln_rule_holds(kiln_rule rule, double value, double previous) {
-    switch (rule) {
-    case KILN_RULE_LOGARITHM: return value < INFINITY;
-    case KILN_RULE_FINITE: return isfinite(value);
-    case KILN_RULE_POSITIVE: return isfinite(value) && value > 0;
-    case KILN_RULE_NONNEGATIVE: return isfinite(value) && value >= 0;
-    case KILN_RULE_PROBABILITY: return value >= 0 && value <= 1;
-    case KILN_RULE_ABOVE_PREVIOUS: return isfinite(value) && value > previous;
-    default: return !isnan(value);
+const kiln_density *kiln_density_of(kiln_distribution distribution) {
+    if (distribution.density && kiln_valid(distribution.anchor)) return distribution.density;
+    kiln_fail("a distribution is unset, or kept from another trace");
+    return NULL;
+}
+
+const kiln_density *kiln_density_holding(const kiln_tensor *arguments) {
+    return (const kiln_density *)((const char *)arguments - offsetof(kiln_density, arguments));
+}
+
+/* ---- Making ---- */
+
+static kiln_tensor as_real(kiln_tensor t) {
+    return kiln_kind_of(t) < KILN_REAL ? kiln_cast(t, KILN_REAL) : t;
+}
+
+/* Broadcasts all but the last `inner` axes of `own` into the density's shape. */
+static void widen(kiln_density *density, const char *name, kiln_shape own, int inner) {
+    kiln_shape outer = own, both;
+    outer.rank -= inner;
+    if (outer.rank < 0)
+        kiln_fail("%s's %s has shape %s, but needs at least %d %s", density->family->name, name,
+                  kiln_shape_format(own).chars, inner, inner == 1 ? "axis" : "axes");
+    else if (kiln_shape_broadcast(density->shape, outer, &both))
+        density->shape = both;
+    else
+        kiln_fail("%s's %s has %sshape %s, which does not broadcast with %s of the arguments "
+                  "before it",
+                  density->family->name, name, inner ? "batch " : "",
+                  kiln_shape_format(outer).chars, kiln_shape_format(density->shape).chars);
+}
+
+static void take_arguments(kiln_density *density, const kiln_tensor *arguments) {
+    const kiln_family *family = density->family;
+    for (int i = 0; i < KILN_MAX_ARGUMENTS && family->arguments[i].name; i++) {
+        const kiln_argument *argument = &family->arguments[i];
+        if (!kiln_valid(arguments[i]) && kiln_graph_current())
+            kiln_fail("%s's %s is unset, or kept from another trace", family->name, argument->name);
+        density->arguments[density->argument_count++] = as_real(arguments[i]);
+        widen(density, argument->name, kiln_shape_of(arguments[i]), argument->event_rank);
     }
 }
 
-/* Whether an argument is within the closed range of its rule. */
-static kiln_tensor rule_test(const kiln_density *density, int index) {
-    kiln_tensor argument = density->arguments[index];
-    switch (density->family->arguments[index].rule) {
-    case KILN_RULE_POSITIVE:
-    case KILN_RULE_NONNEGATIVE: return kiln_at_most(kiln_scalar(0), argument);
-    case KILN_RULE_PROBABILITY:
-        return kiln_both(kiln_at_most(kiln_scalar(0), argument),
-                         kiln_at_most(argument, kiln_scalar(1)));
-    case KILN_RULE_ABOVE_PREVIOUS: return kiln_at_most(density->arguments[index - 1], argument);
-    default: return kiln_truth();
+static void take_children(kiln_density *density, const kiln_distribution *children, int count) {
+    kiln_distribution *kept = count > 0 ? kiln_graph_alloc((size_t)count * sizeof *kept) : NULL;
+    density->children = kept;
+    for (int i = 0; kept && i < count; i++) {
+        const kiln_density *child = kiln_density_of(children[i]);
+        if (!child) return;
+        kept[density->child_count++] = children[i];
+        density->reparameterized &= child->reparameterized;
+        widen(density, child->family->name, child->shape, child->event_rank + density->child_axes);
     }
+}
+
+/* All the events' axes have one size: the support's, or else the first argument's. */
+static kiln_shape usual_core(const kiln_density *density) {
+    const kiln_family *family = density->family;
+    int support_rank = kiln_constraint_event_rank(density->support);
+    kiln_shape core = {.rank = family->event_rank ? family->event_rank : support_rank};
+    int64_t size = support_rank ? density->support.size : -1;
+    for (int i = 0; i < density->argument_count && core.rank > 0; i++) {
+        kiln_shape own = kiln_shape_of(density->arguments[i]);
+        for (int axis = own.rank - family->arguments[i].event_rank; axis < own.rank; axis++) {
+            if (size < 0) size = own.sizes[axis];
+            if (own.sizes[axis] != size)
+                kiln_fail("%s's %s has shape %s, but the event has size %" PRId64, family->name,
+                          family->arguments[i].name, kiln_shape_format(own).chars, size);
+        }
+    }
+    if (core.rank > 0 && size < 0)
+        kiln_fail("%s has event rank %d, but neither its support nor an argument gives the "
+                  "event's size",
+                  family->name, core.rank);
+    for (int axis = 0; axis < core.rank; axis++) core.sizes[axis] = size;
+    return core;
+}
+
+static void add_core(kiln_density *density, kiln_shape core) {
+    if (density->shape.rank + core.rank > KILN_MAX_RANK) {
+        kiln_fail("%s would have more than %d axes", density->family->name, KILN_MAX_RANK);
+        return;
+    }
+    for (int axis = 0; axis < core.rank; axis++)
+        density->shape.sizes[density->shape.rank++] = core.sizes[axis];
+    density->event_rank = density->core_rank = core.rank;
 }
 
 static double constant_value(kiln_tensor t) {
@@ -58,73 +116,56 @@ static void refuse_wrong_constants(const kiln_density *density) {
     for (int i = 0; i < density->argument_count; i++) {
         const kiln_argument *argument = &density->family->arguments[i];
         double value = constant_value(density->arguments[i]);
+        const char *broken = NULL;
         bool known =
             !isnan(value) && !(argument->rule == KILN_RULE_ABOVE_PREVIOUS && isnan(previous));
         if (known && !kiln_rule_holds(argument->rule, value, previous))
+            broken = kiln_rule_text(argument->rule);
+        else if (known && argument->test &&
+                 kiln_always_equals(argument->test(density->arguments), 0))
+            broken = argument->must_be;
+        if (broken)
             kiln_fail("%s's %s is %s, but must be %s", density->family->name, argument->name,
-                      kiln_number_exact(value).chars, kiln_rule_text(argument->rule));
+                      kiln_number_exact(value).chars, broken);
         previous = value;
     }
 }
 
-/* ---- Making and reshaping ---- */
-
-static kiln_distribution keep(const kiln_density *density) {
-    kiln_density *kept = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *kept);
-    if (!kept) return (kiln_distribution){0};
-    *kept = *density;
-    /* Any tensor of the graph tells a live handle from a stale one before its pointer is read. */
-    return (kiln_distribution){kept, kiln_scalar(0)};
-}
-
-const kiln_density *kiln_density_of(kiln_distribution distribution) {
-    if (distribution.density && kiln_valid(distribution.anchor)) return distribution.density;
-    kiln_fail("a distribution is unset, or kept from another trace");
-    return NULL;
-}
-
-static kiln_tensor as_real(kiln_tensor t) {
-    return kiln_kind_of(t) < KILN_REAL ? kiln_cast(t, KILN_REAL) : t;
-}
-
-static void widen(kiln_density *density, const char *name, kiln_tensor t) {
-    kiln_shape own = kiln_shape_of(t), both;
-    if (kiln_shape_broadcast(density->shape, own, &both))
-        density->shape = both;
-    else
-        kiln_fail(
-            "%s's %s has shape %s, which does not broadcast with %s of the arguments before it",
-            density->family->name, name, kiln_shape_format(own).chars,
-            kiln_shape_format(density->shape).chars);
+kiln_distribution kiln_distribution_build(kiln_density_spec spec) {
+    const kiln_family *family = spec.family;
+    kiln_density density = {.family = family,
+                            .child_axes = spec.child_axes,
+                            .details = spec.details,
+                            .log_prob_of_part = spec.log_prob_of_part,
+                            .reparameterized = family->reparameterized};
+    take_arguments(&density, spec.arguments);
+    take_children(&density, spec.children, spec.child_count);
+    if (kiln_failed()) return (kiln_distribution){0};
+    density.support = family->support      ? family->support()
+                      : family->support_of ? family->support_of(density.arguments)
+                                           : spec.support;
+    add_core(&density, spec.core.rank ? spec.core : usual_core(&density));
+    kiln_constraint support = density.support;
+    if (kiln_given(support.low)) widen(&density, "lower bound", kiln_shape_of(support.low), 0);
+    if (kiln_given(support.high)) widen(&density, "upper bound", kiln_shape_of(support.high), 0);
+    if (!kiln_failed()) refuse_wrong_constants(&density);
+    return kiln_distribution_keep(&density);
 }
 
 kiln_distribution kiln_distribution_make(const kiln_family *family, const kiln_tensor *arguments,
                                          kiln_constraint support) {
-    kiln_density density = {.family = family};
-    for (int i = 0; i < KILN_MAX_ARGUMENTS && family->arguments[i].name; i++) {
-        const char *name = family->arguments[i].name;
-        if (!kiln_valid(arguments[i]) && kiln_graph_current())
-            kiln_fail("%s's %s is unset, or kept from another trace", family->name, name);
-        density.arguments[density.argument_count++] = as_real(arguments[i]);
-        widen(&density, name, arguments[i]);
-    }
-    density.support = family->support ? family->support() : support;
-    if (kiln_given(density.support.low)) widen(&density, "lower bound", density.support.low);
-    if (kiln_given(density.support.high)) widen(&density, "upper bound", density.support.high);
-    if (kiln_constraint_event_rank(density.support) > 0) {
-        density.shape.sizes[density.shape.rank++] = density.support.size;
-        density.event_rank = 1;
-    }
-    if (!kiln_failed()) refuse_wrong_constants(&density);
-    return keep(&density);
+    return kiln_distribution_build(
+        (kiln_density_spec){.family = family, .arguments = arguments, .support = support});
 }
+
+/* ---- Reshaping ---- */
 
 kiln_distribution kiln_distribution_expand(kiln_distribution distribution, kiln_shape shape) {
     const kiln_density *base = kiln_density_of(distribution);
     if (!base) return (kiln_distribution){0};
     kiln_density density = *base;
     density.shape = shape;
-    return keep(&density);
+    return kiln_distribution_keep(&density);
 }
 
 static kiln_shape batch_shape(const kiln_density *density) {
@@ -143,7 +184,7 @@ kiln_distribution kiln_to_event(kiln_distribution distribution, int rank) {
                   base->family->name, kiln_shape_format(batch_shape(base)).chars, rank);
     else
         density.event_rank += rank;
-    return keep(&density);
+    return kiln_distribution_keep(&density);
 }
 
 kiln_distribution kiln_iid_of(kiln_distribution distribution, int rank, const int64_t *sizes) {
@@ -168,7 +209,7 @@ kiln_distribution kiln_iid_of(kiln_distribution distribution, int rank, const in
     for (int axis = batch.rank; axis < base->shape.rank; axis++)
         density.shape.sizes[density.shape.rank++] = base->shape.sizes[axis];
     density.event_rank += rank;
-    return keep(&density);
+    return kiln_distribution_keep(&density);
 }
 
 /* ---- Densities ---- */
@@ -179,14 +220,19 @@ static kiln_tensor require(kiln_tensor sum, kiln_tensor truth, double otherwise)
     return kiln_add(sum, kiln_where(truth, 0.0, otherwise));
 }
 
-static kiln_tensor any_in_vector(kiln_tensor truths) { return kiln_gt(kiln_sum(truths, -1), 0); }
+kiln_tensor kiln_density_checked(const kiln_density *density, kiln_tensor t, int rank) {
+    for (int i = 0; i < density->argument_count; i++) {
+        kiln_tensor holds = kiln_argument_test(density->family, density->arguments, i, true);
+        t = require(t, kiln_trailing_axes(holds, rank), NAN);
+    }
+    return t;
+}
 
-/* The check of a .constraint, brought to the event rank of the family's own terms. */
-static kiln_tensor narrowed_test(kiln_constraint narrowed, int own_rank, kiln_tensor value) {
-    kiln_tensor inside = kiln_constraint_contains(narrowed, value);
-    int rank = kiln_constraint_event_rank(narrowed);
-    if (kiln_same(inside, kiln_truth()) || rank == own_rank) return inside;
-    return rank > own_rank ? kiln_unsqueeze(inside, -1) : kiln_not(any_in_vector(kiln_not(inside)));
+/* A truth for each outer element. */
+static kiln_tensor lies_in(const kiln_density *density, kiln_constraint set, kiln_tensor value) {
+    kiln_tensor inside = kiln_constraint_contains(set, value);
+    int extra = kiln_constraint_event_rank(set) - density->core_rank;
+    return extra > 0 ? kiln_trailing_axes(inside, extra) : kiln_all(inside, -extra);
 }
 
 /* The shape of the density's terms before any event axis is summed; false with an error. */
@@ -202,27 +248,41 @@ static bool joint_shape(const kiln_density *density, kiln_tensor value, kiln_sha
     return !kiln_failed();
 }
 
+static kiln_tensor checked_formula(const kiln_density *density, kiln_tensor value,
+                                   kiln_constraint narrowed, bool skip_missing) {
+    const kiln_family *family = density->family;
+    bool in_part = skip_missing && density->log_prob_of_part;
+    kiln_tensor sum = (in_part ? density->log_prob_of_part : family->log_prob)(density->arguments,
+                                                                               as_real(value));
+    for (int i = 0; i < density->argument_count; i++)
+        sum = require(sum, kiln_argument_test(family, density->arguments, i, false), NAN);
+    if (in_part) return sum;
+    sum = require(sum, lies_in(density, density->support, value), -INFINITY);
+    sum = require(sum, lies_in(density, narrowed, value), -INFINITY);
+    if (!skip_missing) return sum;
+    if (density->core_rank == 0) return kiln_where(kiln_isnan(value), 0.0, sum);
+    return kiln_where(kiln_all(kiln_not(kiln_isnan(value)), density->core_rank), sum, 0.0);
+}
+
 kiln_tensor kiln_density_log_prob(const kiln_density *density, kiln_tensor value,
                                   kiln_constraint narrowed, bool skip_missing) {
     kiln_shape joint;
     if (!joint_shape(density, value, &joint)) return (kiln_tensor){0};
-    int own_rank = kiln_constraint_event_rank(density->support);
-    if (own_rank > 0) value = kiln_expand(value, joint);
-
-    kiln_tensor sum = density->family->log_prob(density->arguments, as_real(value));
-    for (int i = 0; i < density->argument_count; i++)
-        if (!density->family->arguments[i].self_checking)
-            sum = require(sum, rule_test(density, i), NAN);
-    sum = require(sum, kiln_constraint_contains(density->support, value), -INFINITY);
-    sum = require(sum, narrowed_test(narrowed, own_rank, value), -INFINITY);
-    if (skip_missing) {
-        kiln_tensor missing = kiln_isnan(value);
-        sum = kiln_where(own_rank > 0 ? any_in_vector(missing) : missing, 0.0, sum);
-    }
-    joint.rank -= own_rank;
-    sum = kiln_expand(sum, joint);
-    for (int i = own_rank; i < density->event_rank; i++) sum = kiln_sum(sum, -1);
+    if (kiln_rank(value) == 0 && density->event_rank > 0) value = kiln_expand(value, joint);
+    kiln_tensor sum = checked_formula(density, value, narrowed, skip_missing);
+    joint.rank -= density->core_rank;
+    sum = kiln_density_result(density, "log_prob", sum, joint);
+    for (int i = density->core_rank; i < density->event_rank; i++) sum = kiln_sum(sum, -1);
     return sum;
+}
+
+kiln_tensor kiln_density_result(const kiln_density *density, const char *formula, kiln_tensor t,
+                                kiln_shape shape) {
+    kiln_shape own = kiln_shape_of(t), both;
+    if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
+        kiln_fail("%s's %s gave shape %s, which does not broadcast to %s", density->family->name,
+                  formula, kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
+    return kiln_expand(t, shape);
 }
 
 kiln_tensor(kiln_log_prob)(kiln_distribution distribution, kiln_tensor value) {
@@ -231,39 +291,17 @@ kiln_tensor(kiln_log_prob)(kiln_distribution distribution, kiln_tensor value) {
     return kiln_density_log_prob(density, value, (kiln_constraint){0}, false);
 }
 
-/* ---- Draws ---- */
+/* ---- Listing values ---- */
 
-kiln_tensor kiln_density_draw(const kiln_density *density, const kiln_noise_address *at) {
-    kiln_tensor draw = density->family->draw(density->arguments, at);
-    for (int i = 0; i < density->argument_count; i++)
-        draw = require(draw, rule_test(density, i), NAN);
-    return draw;
+int64_t kiln_density_value_count(const kiln_density *density) {
+    const kiln_constraint_type *type = density->support.type;
+    bool listed = type && type->count && type->event_rank == density->event_rank;
+    return listed ? type->count(density->support) : 0;
 }
 
-/* With half the mass inside, 5e-20 of the draws find no candidate; with a tenth, one in 850. */
-enum { CANDIDATES = 64 };
-
-kiln_tensor kiln_density_draw_within(const kiln_density *density, const kiln_noise_address *at,
-                                     kiln_constraint narrowed) {
-    kiln_tensor draw = kiln_density_draw(density, at);
-    if (kiln_same(kiln_constraint_contains(narrowed, draw), kiln_truth())) return draw;
-    if (at->shape.rank == KILN_MAX_RANK) {
-        kiln_fail("a value with a .constraint can have at most %d axes", KILN_MAX_RANK - 1);
-        return (kiln_tensor){0};
-    }
-    kiln_noise_address many = *at;
-    many.shape.rank++;
-    many.shape.sizes[0] = CANDIDATES;
-    many.plates[0] = KILN_NO_PLATE;
-    kiln_tensor order = kiln_arange(CANDIDATES);
-    for (int axis = 0; axis < at->shape.rank; axis++) {
-        many.shape.sizes[axis + 1] = at->shape.sizes[axis];
-        many.plates[axis + 1] = at->plates[axis];
-        order = kiln_unsqueeze(order, -1);
-    }
-    kiln_tensor candidates = kiln_density_draw(density, &many);
-    kiln_tensor inside = kiln_constraint_contains(narrowed, candidates);
-    kiln_tensor first = kiln_min(kiln_where(inside, order, CANDIDATES), 0);
-    kiln_tensor chosen = kiln_sum(kiln_where(kiln_eq(order, first), candidates, 0.0), 0);
-    return kiln_where(kiln_lt(first, CANDIDATES), chosen, NAN);
+kiln_tensor kiln_density_value(const kiln_density *density, kiln_tensor k) {
+    const kiln_constraint_type *type = density->support.type;
+    if (type && type->value) return type->value(density->support, k);
+    kiln_fail("the values of %s cannot be listed", density->family->name);
+    return (kiln_tensor){0};
 }

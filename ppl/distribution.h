@@ -1,77 +1,118 @@
-/* The interface of a distribution: a constant descriptor of its family, and what is done alike for
- * all families (shapes, events, and checks of arguments and support). */
+/* Distributions as the library sees them: what it needs beyond <kiln/family.h>. */
 #ifndef KILN_PPL_DISTRIBUTION_H
 #define KILN_PPL_DISTRIBUTION_H
 
 #include "ppl/constraint.h"
+#include "ppl/rules.h"
 
-#include <kiln/distributions.h>
-
-enum { KILN_MAX_ARGUMENTS = 4 };
-
-typedef enum kiln_rule {
-    KILN_RULE_NUMBER,    /* anything but NaN */
-    KILN_RULE_LOGARITHM, /* finite, or minus infinity */
-    KILN_RULE_FINITE,
-    KILN_RULE_POSITIVE,
-    KILN_RULE_NONNEGATIVE,
-    KILN_RULE_PROBABILITY,
-    KILN_RULE_ABOVE_PREVIOUS /* greater than the argument before it */
-} kiln_rule;
-
-typedef struct kiln_argument {
-    const char *name;
-    kiln_rule rule;
-    /* The formula is not finite wherever the rule is broken, so no check is added to it. Even
-     * without this it must not be finite for NaN, nor at an open end of the rule's range. */
-    bool self_checking;
-} kiln_argument;
-
-typedef struct kiln_density kiln_density;
-
-typedef struct kiln_family {
-    const char *name;
-    kiln_argument arguments[KILN_MAX_ARGUMENTS]; /* up to the first without a name */
-    bool reparameterized;                        /* draws have pathwise gradients */
-    kiln_constraint (*support)(void);            /* NULL if the constructor supplies it */
-    /* A flat sum of addends, for a real value inside the support; it need only broadcast to the
-     * batch shape. The compiler moves addends that lack a plate's axis out of its loop. */
-    kiln_tensor (*log_prob)(const kiln_tensor *arguments, kiln_tensor value);
-    /* A draw of the address's shape. NULL for an improper density. */
-    kiln_tensor (*draw)(const kiln_tensor *arguments, const kiln_noise_address *at);
-} kiln_family;
-
-/* What a kiln_distribution points to. */
-struct kiln_density {
+/* What a kiln_distribution points to. Its axes are the batch's, then those that kiln_to_event or
+ * kiln_iid made part of the event, then the family's own event: its core. The arguments' batch axes
+ * line up with the axes before the core, which are called outer. */
+typedef struct kiln_density {
     const kiln_family *family;
     int argument_count;
     kiln_tensor arguments[KILN_MAX_ARGUMENTS]; /* real, and not broadcast */
+    int child_count, child_axes;
+    const kiln_distribution *children;
+    const void *details;
+    kiln_tensor (*log_prob_of_part)(const kiln_tensor *arguments, kiln_tensor value);
     kiln_constraint support;
-    kiln_shape shape; /* batch axes, then event axes */
-    int event_rank;
-};
+    kiln_shape shape;
+    int event_rank, core_rank;
+    bool reparameterized; /* the family is, and so are all children */
+} kiln_density;
 
-/* `support` is {0} unless the family has no fixed one. */
+/* ---- Making (distribution.c) ---- */
+
+typedef struct kiln_density_spec {
+    const kiln_family *family;
+    const kiln_tensor *arguments;
+    kiln_constraint support; /* unless the family gives it */
+    /* The core's shape, where the rule for kiln_family's event_rank does not give it. The
+     * constructor then checks the sizes of the arguments' events itself. */
+    kiln_shape core;
+    /* Distributions inside this one; the list is copied. Their batch axes are its outer axes and
+     * then `child_axes` more: 1 for the components of a mixture. */
+    const kiln_distribution *children;
+    int child_count, child_axes;
+    const void *details; /* for the formulas; it holds no tensor, and lasts as long as the graph */
+    /* The log density of the elements that are not missing, with the check of their support.
+     * Without it KILN_SKIP leaves out a whole core that lacks any. */
+    kiln_tensor (*log_prob_of_part)(const kiln_tensor *arguments, kiln_tensor value);
+} kiln_density_spec;
+
+kiln_distribution kiln_distribution_build(kiln_density_spec spec);
+/* The same from three of those fields. */
 kiln_distribution kiln_distribution_make(const kiln_family *family, const kiln_tensor *arguments,
                                          kiln_constraint support);
+/* A handle to a copy of `density`. */
+kiln_distribution kiln_distribution_keep(const kiln_density *density);
 /* The same distribution over a larger batch; `shape` includes the event axes. */
 kiln_distribution kiln_distribution_expand(kiln_distribution distribution, kiln_shape shape);
 /* NULL, with an error, for an invalid or stale handle. */
 const kiln_density *kiln_density_of(kiln_distribution distribution);
+/* For a formula that needs more than its arguments: the density whose list it was called with. */
+const kiln_density *kiln_density_holding(const kiln_tensor *arguments);
+
+/* ---- Densities (distribution.c) ---- */
 
 /* kiln_log_prob, to which missing elements add nothing if `skip_missing` is set, and which is
  * minus infinity outside `narrowed` (or {0}) too. */
 kiln_tensor kiln_density_log_prob(const kiln_density *density, kiln_tensor value,
                                   kiln_constraint narrowed, bool skip_missing);
+/* t, and NaN where an argument is invalid. It has `rank` axes after the outer ones. */
+kiln_tensor kiln_density_checked(const kiln_density *density, kiln_tensor t, int rank);
+/* What the named formula returned, broadcast to `shape`; an error if it does not fit. */
+kiln_tensor kiln_density_result(const kiln_density *density, const char *formula, kiln_tensor t,
+                                kiln_shape shape);
+
+/* How many values one event can take, or 0 if they cannot be listed. Where the bounds differ over
+ * the batch it is the largest number, and the surplus values have no mass. */
+int64_t kiln_density_value_count(const kiln_density *density);
+/* The values numbered `k`, integers that broadcast against the batch axes. */
+kiln_tensor kiln_density_value(const kiln_density *density, kiln_tensor k);
+
+/* ---- Draws (distribution_draws.c) ---- */
+
+/* Whether it has draws that lie in `narrowed`, which may be {0}. */
+bool kiln_density_can_draw(const kiln_density *density, kiln_constraint narrowed);
 /* NaN where an argument is invalid. The density's shape must broadcast to the address's. */
 kiln_tensor kiln_density_draw(const kiln_density *density, const kiln_noise_address *at);
-
 /* Draws that also lie in `narrowed`, by rejection; NaN where that is too unlikely. */
 kiln_tensor kiln_density_draw_within(const kiln_density *density, const kiln_noise_address *at,
                                      kiln_constraint narrowed);
 
-/* "positive": the words after "must be". */
-const char *kiln_rule_text(kiln_rule rule);
-bool kiln_rule_holds(kiln_rule rule, double value, double previous);
+/* ---- Distribution functions (distribution_functions.c) ---- */
+
+bool kiln_density_has_cdf(const kiln_density *density); /* and so its logarithm and survival */
+bool kiln_density_has_icdf(const kiln_density *density);
+
+/* ---- Looking inside (distribution_parts.c) ---- */
+
+/* An argument of a density or of one inside it. */
+typedef struct kiln_density_input {
+    const kiln_density *owner;
+    int index;
+    kiln_tensor tensor;
+    int inner_rank; /* how many axes it has after the outermost density's outer ones */
+    const struct kiln_density_input *next;
+} kiln_density_input;
+
+const kiln_density_input *kiln_density_inputs(const kiln_density *density);
+/* Of one family, with the same shape, arguments, support and children. */
+bool kiln_density_same(const kiln_density *a, const kiln_density *b);
+
+/* The distribution of shape `leading` and then its own, with `change` applied to every tensor that
+ * it holds. `change` returns a tensor of the same shape, or with the axes of `leading` in front;
+ * those are then lined up here. Expand it first if its batch has fewer axes than is wanted. */
+kiln_distribution kiln_distribution_map(kiln_distribution distribution, kiln_shape leading,
+                                        kiln_tensor (*change)(kiln_tensor, void *context),
+                                        void *context);
+
+/* For a family that is `location_scale`: the same with loc 0 and scale 1, and the maps from its
+ * values and back. */
+kiln_distribution kiln_density_standard(const kiln_density *density);
+kiln_tensor kiln_density_from_standard(const kiln_density *density, kiln_tensor standard);
+kiln_tensor kiln_density_to_standard(const kiln_density *density, kiln_tensor value);
 
 #endif

@@ -10,10 +10,7 @@ bool kiln_site_is_latent(const kiln_site *site) {
 
 bool kiln_site_can_draw(const kiln_site *site) {
     const kiln_density *density = site->distribution.density;
-    /* Rejection cannot hit a set of lower dimension, such as a simplex among vectors. */
-    return density && density->family->draw &&
-           kiln_constraint_event_rank(site->constraint) <=
-               kiln_constraint_event_rank(density->support);
+    return density && kiln_density_can_draw(density, site->constraint);
 }
 
 kiln_tensor kiln_site_label(const kiln_site *site, kiln_tensor t) {
@@ -69,7 +66,9 @@ static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
     if (kiln_site_can_draw(site)) return kiln_density_draw_within(density, &at, site->constraint);
     if (run->tracer->spec.predict) {
         kiln_fail("%s has no draws%s, so it cannot be predicted; give it a proper prior",
-                  density->family->name, density->family->draw ? " within its .constraint" : "");
+                  density->family->name,
+                  kiln_density_can_draw(density, (kiln_constraint){0}) ? " within its .constraint"
+                                                                       : "");
         return (kiln_tensor){0};
     }
     at.shape = kiln_unconstrained_shape(site->support, at.shape);
@@ -77,12 +76,12 @@ static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
 }
 
 static void check_columns(kiln_tracer *tracer, const kiln_density *density) {
-    for (int i = 0; i < density->argument_count; i++) {
-        const char *column = kiln_absent_in(tracer, density->arguments[i]);
+    for (const kiln_density_input *in = kiln_density_inputs(density); in; in = in->next) {
+        const char *column = kiln_absent_in(tracer, in->tensor);
         if (!column) continue;
         kiln_data_find(tracer->spec.data, column);
         kiln_error_append("; prediction can only do without an outcome, and this is in the %s",
-                          density->family->arguments[i].name);
+                          in->owner->family->arguments[in->index].name);
         return;
     }
 }

@@ -131,9 +131,13 @@ static bool check_within(const kiln_run *run, const kiln_site *site, const char 
 static bool resolve_support(const kiln_run *run, kiln_site *site, const kiln_density *density) {
     if (site->constraint.type && kiln_constraint_is_discrete(density->support))
         kiln_fail("%s is discrete, so it takes no .constraint", density->family->name);
+    else if (kiln_constraint_is_discrete(site->constraint))
+        kiln_fail("%s is continuous, so its .constraint cannot be discrete", density->family->name);
     else if (kiln_constraint_event_rank(site->constraint) > site->event_rank)
-        kiln_fail("its .constraint is on vectors, but the distribution's event is a number; use "
-                  "kiln_iid or kiln_to_event");
+        kiln_fail("its .constraint is on %s, but the distribution's event is a %s; use "
+                  "kiln_iid or kiln_to_event",
+                  site->constraint.type->event_rank == 1 ? "vectors" : "matrices",
+                  site->event_rank ? "vector" : "number");
     else if (kiln_constraint_fits(site->constraint, kiln_site_shape(site)))
         site->support = kiln_constraint_narrow(density->support, site->constraint);
     if (kiln_failed()) {
@@ -207,14 +211,15 @@ static bool resolve_value(const kiln_run *run, kiln_site *site) {
     return check_value(run, site); /* a handler may have replaced a parameter's */
 }
 
-/* A minibatch's axis must meet its plate's, or its rows would be scored without their weights. */
-static bool check_batched_axes(const kiln_run *run, const kiln_site *site, kiln_tensor t) {
+/* A minibatch's axis must meet its plate's, or its rows would be scored without their weights.
+ * The last axis of t lines up with the site's axis `end` - 1. */
+static bool check_batched_axes(const kiln_run *run, const kiln_site *site, kiln_tensor t, int end) {
     int rank = kiln_given(t) ? kiln_rank(t) : 0;
     for (int axis = 0; axis < rank; axis++) {
         const kiln_plate *plate = plate_numbered(run->tracer, kiln_label_of(t, axis));
-        int own_axis = site->rank - rank + axis;
+        int own_axis = end - rank + axis;
         if (!plate || plate->batch == plate->size || kiln_size(t, axis) != plate->batch) continue;
-        if (own_axis >= 0 && site->axes[own_axis] == plate) continue;
+        if (own_axis >= 0 && own_axis < site->rank && site->axes[own_axis] == plate) continue;
         return kiln_site_shape_error(run, site,
                                      "it uses a minibatch of plate '%s', so it must be inside that "
                                      "plate, with the rows at dim %d of its batch axes",
@@ -229,10 +234,14 @@ bool kiln_site_resolve(const kiln_run *run, kiln_site *site) {
     if (!fits || site->kind == KILN_SITE_PARAM || site->kind == KILN_SITE_DETERMINISTIC)
         return fits;
     const kiln_density *density = site->distribution.density;
-    for (int i = 0; site->kind == KILN_SITE_SAMPLE && i < density->argument_count; i++)
-        if (!check_batched_axes(run, site, density->arguments[i])) return false;
+    const kiln_density_input *in =
+        site->kind == KILN_SITE_SAMPLE ? kiln_density_inputs(density) : NULL;
+    for (; in; in = in->next)
+        if (!check_batched_axes(run, site, in->tensor,
+                                site->rank - density->core_rank + in->inner_rank))
+            return false;
     kiln_shape batch = kiln_site_batch_shape(site);
-    return check_batched_axes(run, site, site->value) &&
+    return check_batched_axes(run, site, site->value, site->rank) &&
            check_within(run, site, "its mask", site->mask, batch) &&
            check_within(run, site, "its scale", site->scale, batch);
 }

@@ -47,6 +47,8 @@ typedef struct kiln_shape_text {
     char chars[24 * KILN_MAX_RANK];
 } kiln_shape_text;
 kiln_shape_text kiln_shape_format(kiln_shape shape); /* "(3, 1)", "(3)", "()" */
+/* "[2,0]" for a row-major position, and nothing for a scalar. */
+void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
 
 uint64_t kiln_hash_bytes(uint64_t hash, const void *bytes, size_t count);
 uint64_t kiln_hash_string(uint64_t hash, const char *string);

@@ -19,11 +19,28 @@ KILN_API kiln_constraint kiln_unit_interval(void);
 KILN_API kiln_constraint kiln_greater_than(kiln_tensor low);
 KILN_API kiln_constraint kiln_less_than(kiln_tensor high);
 KILN_API kiln_constraint kiln_interval(kiln_tensor low, kiln_tensor high);
-/* The last axis holds `size` non-negative numbers that add up to 1. */
-KILN_API kiln_constraint kiln_simplex(int64_t size);
+
+/* Vectors of `size` numbers, along the last axis. */
+KILN_API kiln_constraint kiln_simplex(int64_t size); /* not negative, and adding up to 1 */
+KILN_API kiln_constraint kiln_ordered(int64_t size); /* increasing */
+KILN_API kiln_constraint kiln_positive_ordered(int64_t size);
+KILN_API kiln_constraint kiln_zero_sum(int64_t size);
+
+/* Matrices of `size` rows and columns, along the last two axes. The first two are the Cholesky
+ * factors of correlation and of covariance matrices. */
+KILN_API kiln_constraint kiln_corr_cholesky(int64_t size);
+KILN_API kiln_constraint kiln_lower_cholesky(int64_t size);
+KILN_API kiln_constraint kiln_positive_definite(int64_t size);
+
+/* Whole numbers: the supports of discrete families. They have no unconstrained form. */
+KILN_API kiln_constraint kiln_binary(void); /* 0 or 1 */
+KILN_API kiln_constraint kiln_counts(void); /* 0, 1, 2, ... */
+/* From `low` to `high`, both included; either may be infinite. */
+KILN_API kiln_constraint kiln_integer_interval(kiln_tensor low, kiln_tensor high);
 
 #define kiln_greater_than(low) kiln_greater_than(KILN_LIFT(low))
 #define kiln_less_than(high) kiln_less_than(KILN_LIFT(high))
 #define kiln_interval(low, high) kiln_interval(KILN_LIFT(low), KILN_LIFT(high))
+#define kiln_integer_interval(low, high) kiln_integer_interval(KILN_LIFT(low), KILN_LIFT(high))
 
 #endif

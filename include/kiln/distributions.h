@@ -39,6 +39,17 @@ KILN_API kiln_distribution kiln_iid_of(kiln_distribution distribution, int rank,
  * finite where an argument is invalid. */
 KILN_API kiln_tensor kiln_log_prob(kiln_distribution distribution, kiln_tensor value);
 
+/* Each of these is an error for a family that lacks it, and NaN where an argument is invalid. The
+ * moments are those of each element, in the shape of a draw. */
+KILN_API kiln_tensor kiln_distribution_mean(kiln_distribution distribution);
+KILN_API kiln_tensor kiln_distribution_variance(kiln_distribution distribution);
+/* For distributions of single numbers: P(X <= value), its logarithm, that of P(X > value), and the
+ * least value whose P(X <= value) reaches the probability. */
+KILN_API kiln_tensor kiln_cdf(kiln_distribution distribution, kiln_tensor value);
+KILN_API kiln_tensor kiln_log_cdf(kiln_distribution distribution, kiln_tensor value);
+KILN_API kiln_tensor kiln_log_survival(kiln_distribution distribution, kiln_tensor value);
+KILN_API kiln_tensor kiln_icdf(kiln_distribution distribution, kiln_tensor probability);
+
 #define kiln_normal(loc, scale) kiln_normal(KILN_LIFT(loc), KILN_LIFT(scale))
 #define kiln_log_normal(loc, scale) kiln_log_normal(KILN_LIFT(loc), KILN_LIFT(scale))
 #define kiln_half_normal(scale) kiln_half_normal(KILN_LIFT(scale))
@@ -58,5 +69,9 @@ KILN_API kiln_tensor kiln_log_prob(kiln_distribution distribution, kiln_tensor v
     kiln_negative_binomial2(KILN_LIFT(mean), KILN_LIFT(concentration))
 #define kiln_iid(distribution, ...) kiln_iid_of(distribution, KILN_LIST(int64_t, __VA_ARGS__))
 #define kiln_log_prob(distribution, value) kiln_log_prob(distribution, KILN_LIFT(value))
+#define kiln_cdf(distribution, value) kiln_cdf(distribution, KILN_LIFT(value))
+#define kiln_log_cdf(distribution, value) kiln_log_cdf(distribution, KILN_LIFT(value))
+#define kiln_log_survival(distribution, value) kiln_log_survival(distribution, KILN_LIFT(value))
+#define kiln_icdf(distribution, probability) kiln_icdf(distribution, KILN_LIFT(probability))
 
 #endif

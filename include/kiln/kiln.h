@@ -8,10 +8,12 @@
 #include <kiln/data.h>
 #include <kiln/diagnostics.h>
 #include <kiln/distributions.h>
+#include <kiln/family.h>
 #include <kiln/handlers.h>
 #include <kiln/layers.h>
 #include <kiln/main.h>
 #include <kiln/model.h>
+#include <kiln/multivariate.h>
 #include <kiln/output.h>
 #include <kiln/query.h>
 #include <kiln/results.h>

@@ -57,13 +57,6 @@ static const kiln_latent_weight *find_latent(const kiln_run *run, const char *na
     return NULL;
 }
 
-static bool same_prior(const kiln_density *a, const kiln_density *b) {
-    bool same = a->family == b->family && kiln_shape_equal(a->shape, b->shape);
-    for (int i = 0; same && i < a->argument_count; i++)
-        same = kiln_same(a->arguments[i], b->arguments[i]);
-    return same;
-}
-
 /* The prior of the whole weight, as one event. */
 static kiln_distribution whole_prior(const kiln_weight_spec *spec) {
     const kiln_density *density = kiln_density_of(spec->prior);
@@ -86,7 +79,7 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
     const char *scoped = kiln_scoped_name(run->top, name);
     const kiln_latent_weight *known = find_latent(run, scoped);
     if (known) {
-        if (!same_prior(known->prior, prior.density))
+        if (!kiln_density_same(known->prior, prior.density))
             kiln_fail("'%s' was declared before with another shape or prior", name);
         return known->value;
     }

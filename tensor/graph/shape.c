@@ -106,3 +106,12 @@ int kiln_node_axis_from(const kiln_node *node, int operand, int axis) {
     int own = carried_axis(node, operand, axis);
     return own >= 0 && node->shape.sizes[own] == node->in[operand]->shape.sizes[axis] ? own : -1;
 }
+
+void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position) {
+    int64_t stride = kiln_shape_count(shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        stride /= shape.sizes[axis];
+        kiln_text_add(text, "%c%" PRId64, axis ? ',' : '[', position / stride % shape.sizes[axis]);
+    }
+    if (shape.rank) kiln_text_add(text, "]");
+}

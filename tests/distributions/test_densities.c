@@ -129,7 +129,7 @@ static int spoil_argument(const family *of, int spoilt) {
         for (int k = 0; k < of->argument_count; k++)
             arguments[k] = opaque(k == spoilt ? candidates[i] : of->arguments[0][k]);
         kiln_distribution distribution = of->make(arguments);
-        kiln_rule rule = distribution.density->family->arguments[spoilt].rule;
+        kiln_argument_rule rule = distribution.density->family->arguments[spoilt].rule;
         if (kiln_rule_holds(rule, candidates[i], of->arguments[0][0])) continue;
         for (int k = 0; k < COUNT(values); k++, broken++)
             if (isfinite(number_of(kiln_log_prob(distribution, values[k]))) ||

@@ -1,0 +1,100 @@
+/* What the distributions and constraints over categories, vectors and matrices share. */
+#include "distributions/vectors.h"
+
+#include <inttypes.h>
+
+kiln_constraint kiln_sized_set(const char *call, const kiln_constraint_type *type, int64_t size) {
+    if (size < 1) kiln_fail("%s needs a size of at least 1, not %" PRId64, call, size);
+    return (kiln_constraint){.type = type, .size = size < 1 ? 1 : size};
+}
+
+int64_t kiln_event_size(const kiln_family *family, const kiln_tensor *arguments, int index) {
+    const kiln_argument *argument = &family->arguments[index];
+    if (!kiln_valid(arguments[index])) return 1; /* which making the distribution reports */
+    kiln_shape shape = kiln_shape_of(arguments[index]);
+    if (shape.rank >= argument->event_rank && shape.sizes[shape.rank - 1] > 0)
+        return shape.sizes[shape.rank - 1];
+    kiln_fail("%s's %s has shape %s, but must be a %s that is not empty", family->name,
+              argument->name, kiln_shape_format(shape).chars,
+              argument->event_rank == 1 ? "vector" : "matrix");
+    return 1;
+}
+
+kiln_tensor kiln_row_sum(kiln_tensor t) { return kiln_unsqueeze(kiln_sum(t, -1), -1); }
+
+kiln_tensor kiln_running_sum(kiln_tensor t) {
+    kiln_tensor places = kiln_arange(kiln_size(t, -1));
+    kiln_tensor so_far = kiln_le(places, kiln_unsqueeze(places, -1));
+    return kiln_sum(kiln_where(so_far, kiln_unsqueeze(t, -2), 0.0), -1);
+}
+
+kiln_tensor kiln_shifted(kiln_tensor t) {
+    kiln_shape first = kiln_shape_of(t);
+    if (first.rank == 0) return (kiln_tensor){0}; /* after an error */
+    int64_t size = first.sizes[first.rank - 1];
+    first.sizes[first.rank - 1] = 1;
+    return kiln_concatenate(kiln_expand(kiln_scalar(0), first), kiln_slice(t, 0, size - 1, -1), -1);
+}
+
+/* Subtracting the largest first, and not within the normaliser, keeps the digits of results near
+ * 0 however large the logits are. */
+kiln_tensor kiln_normalized_logits(kiln_tensor logits) {
+    kiln_tensor gaps = kiln_sub(logits, kiln_unsqueeze(kiln_max(kiln_detach(logits), -1), -1));
+    return kiln_sub(gaps, kiln_log(kiln_row_sum(kiln_exp(gaps))));
+}
+
+kiln_tensor kiln_log_of_weights(kiln_tensor weights) {
+    kiln_tensor logs = kiln_log(weights);
+    return kiln_where(kiln_eq(logs, -INFINITY), -INFINITY, logs);
+}
+
+kiln_tensor kiln_slope_only(kiln_tensor t) {
+    return kiln_is_data(t) ? kiln_scalar(0) : kiln_sub(t, kiln_detach(t));
+}
+
+/* ---- Categories ---- */
+
+/* One vector for all is a table to look up; a vector for each row has to be read anyway. */
+kiln_tensor kiln_element_at(kiln_tensor vectors, kiln_tensor place) {
+    int64_t size = kiln_size(vectors, -1);
+    place = kiln_minimum(kiln_maximum(kiln_where(kiln_isnan(place), 0.0, place), 0), size - 1);
+    if (kiln_rank(vectors) == 1)
+        return kiln_take(vectors, kiln_cast(kiln_floor(place), KILN_INT), 0);
+    kiln_tensor chosen = kiln_eq(kiln_unsqueeze(kiln_floor(place), -1), kiln_arange(size));
+    return kiln_sum(kiln_where(chosen, vectors, 0.0), -1);
+}
+
+kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share) {
+    kiln_tensor places = kiln_cast(kiln_arange(kiln_size(weights, -1)), KILN_REAL);
+    kiln_tensor goal = kiln_unsqueeze(kiln_mul(share, kiln_sum(weights, -1)), -1);
+    kiln_tensor short_of =
+        kiln_sum(kiln_where(kiln_lt(kiln_running_sum(weights), goal), 1.0, 0.0), -1);
+    /* The two sums may round apart, which must not carry the place past the last weight. */
+    kiln_tensor last = kiln_max(kiln_where(kiln_gt(weights, 0), places, 0.0), -1);
+    return kiln_where(kiln_isnan(kiln_sum(weights, -1)), NAN, kiln_minimum(short_of, last));
+}
+
+kiln_tensor kiln_mean_place(kiln_tensor probs) {
+    return kiln_sum(kiln_mul(probs, kiln_arange(kiln_size(probs, -1))), -1);
+}
+
+kiln_tensor kiln_variance_of_place(kiln_tensor probs) {
+    kiln_tensor places = kiln_arange(kiln_size(probs, -1));
+    kiln_tensor offsets = kiln_sub(places, kiln_unsqueeze(kiln_mean_place(probs), -1));
+    return kiln_sum(kiln_mul(probs, kiln_square(offsets)), -1);
+}
+
+bool kiln_is_logits(const kiln_tensor *arguments, int index) {
+    return kiln_density_holding(arguments)->family->arguments[index].rule == KILN_RULE_LOGARITHM;
+}
+
+kiln_tensor kiln_probs_in(const kiln_tensor *arguments, int index) {
+    kiln_tensor given = arguments[index];
+    return kiln_is_logits(arguments, index) ? kiln_exp(kiln_normalized_logits(given)) : given;
+}
+
+kiln_tensor kiln_log_probs_in(const kiln_tensor *arguments, int index) {
+    kiln_tensor given = arguments[index];
+    return kiln_is_logits(arguments, index) ? kiln_normalized_logits(given)
+                                            : kiln_log_of_weights(given);
+}
