@@ -16,4 +16,8 @@ if(KILN_BUILD_EXAMPLES)
   add_executable(bench_steps steps.c)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)
+  # This one looks at the arrays themselves, which the public headers do not show.
+  add_executable(bench_load load.c)
+  set_target_properties(bench_load PROPERTIES OUTPUT_NAME load)
+  target_link_libraries(bench_load PRIVATE kiln_internal)
 endif()

@@ -3,12 +3,11 @@
  *
  *     vae [steps [picture.png [images.gz [device]]]]
  *
- * The images default to those of Debian's dataset-fashion-mnist. Link with -lpng -lz. */
+ * The images default to those of Debian's dataset-fashion-mnist. Link with -lpng. */
 #include <kiln/kiln.h>
 #include <png.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 static const char usual_images[] = "/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz";
 
@@ -24,7 +23,7 @@ static kiln_tensor decode(kiln_tensor z) {
 
 /* The step's images, in black and white. */
 static kiln_tensor batch_of_images(void) {
-    return kiln_gt(kiln_subsample(kiln_input("images"), 0), 63);
+    return kiln_gt(kiln_subsample(kiln_reshape(kiln_input("images"), -1, PIXELS), 0), 63);
 }
 
 static void model(void *context) {
@@ -54,27 +53,19 @@ static void guide(void *context) {
 
 /* ---- Files ---- */
 
-static int64_t big_endian(const unsigned char *bytes) {
-    return (int64_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
-}
-
-/* An IDX file, gzipped or not, is four big-endian words (a tag and three sizes) and then bytes. */
-static unsigned char *read_images(const char *path, int64_t *count) {
-    enum { IMAGES_TAG = 0x803 };
-    gzFile file = gzopen(path, "rb");
-    if (!file) {
-        fprintf(stderr, "error: cannot open %s; install dataset-fashion-mnist\n", path);
-        return NULL;
+/* NULL, after a message, unless the IDX file holds images of the right size. */
+static kiln_data *read_images(const char *path) {
+    kiln_data *data = kiln_data_create();
+    if (!data || kiln_data_read_as(data, "images", path) != KILN_OK) {
+        fprintf(stderr, "error: %s%s\n", kiln_error(),
+                path == usual_images ? "; install dataset-fashion-mnist" : "");
+    } else if (kiln_data_size(data, "images", 1) != SIDE ||
+               kiln_data_size(data, "images", 2) != SIDE) {
+        fprintf(stderr, "error: %s does not hold images of 28 by 28 pixels\n", path);
+    } else {
+        return data;
     }
-    unsigned char header[16] = {0};
-    bool fits = gzfread(header, sizeof header, 1, file) == 1 && big_endian(header) == IMAGES_TAG &&
-                big_endian(header + 8) == SIDE && big_endian(header + 12) == SIDE;
-    *count = big_endian(header + 4);
-    unsigned char *images = fits && *count > 0 ? calloc(*count, PIXELS) : NULL;
-    bool whole = images && gzfread(images, PIXELS, *count, file) == (size_t)*count;
-    if (gzclose(file) == Z_OK && whole) return images;
-    fprintf(stderr, "error: cannot read %s as an IDX file of 28 by 28 images\n", path);
-    free(images);
+    kiln_data_destroy(data);
     return NULL;
 }
 
@@ -113,20 +104,18 @@ static kiln_status train(kiln_svi *fit, int64_t steps, int64_t images) {
 
 int main(int argc, char **argv) {
     char *rest = "";
-    int64_t steps = argc > 1 ? strtoll(argv[1], &rest, 10) : 5000, count = 0;
+    int64_t steps = argc > 1 ? strtoll(argv[1], &rest, 10) : 5000;
     if (argc > 5 || *rest || steps < 1 || steps > INT32_MAX) {
         fprintf(stderr, "usage: %s [steps [picture.png [images.gz [device]]]]\n", argv[0]);
         return 2;
     }
     const char *picture = argc > 2 ? argv[2] : "vae.png";
-    unsigned char *images = read_images(argc > 3 ? argv[3] : usual_images, &count);
-    if (!images) return EXIT_FAILURE;
+    kiln_data *data = read_images(argc > 3 ? argv[3] : usual_images);
+    if (!data) return EXIT_FAILURE;
 
-    kiln_svi *fit = NULL;
-    kiln_data *data = kiln_data_create();
-    if (data && kiln_data_borrow(data, "images", KILN_U8, images, count, PIXELS) == KILN_OK)
-        fit = kiln_svi_create(.model = model, .guide = guide, .data = data, .rate = 1e-3, .seed = 1,
-                              .device = argc > 4 ? argv[4] : NULL);
+    int64_t count = kiln_data_size(data, "images", 0);
+    kiln_svi *fit = kiln_svi_create(.model = model, .guide = guide, .data = data, .rate = 1e-3,
+                                    .seed = 1, .device = argc > 4 ? argv[4] : NULL);
     kiln_draws *draws = fit && train(fit, steps, count) == KILN_OK ? kiln_svi_draws(fit, 1) : NULL;
     if (!draws) fprintf(stderr, "error: %s\n", kiln_error());
     bool done = draws && (kiln_svi_facts_of(fit)->process != 0 ||
@@ -134,6 +123,5 @@ int main(int argc, char **argv) {
     kiln_draws_destroy(draws);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
-    free(images);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -30,59 +30,60 @@ void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t coun
     return array->owned;
 }
 
-kiln_status kiln_array_adopt_spellings(kiln_data_array *array, kiln_text *spellings) {
-    array->spellings = spellings->chars;
-    int64_t count = kiln_shape_count(array->shape);
-    double *values = spellings->failed ? NULL : kiln_array_allocate(array, KILN_F64, count);
-    *spellings = (kiln_text){0};
-    if (!values) return KILN_FAILED;
-    kiln_cursor cursor = kiln_cursor_start(array);
-    for (int64_t i = 0; i < count && array->first_text < 0; i++) {
-        if (!kiln_cell_number(kiln_cursor_next(&cursor), '.', &values[i])) array->first_text = i;
-    }
+kiln_status kiln_array_start_column(kiln_data_array *array) {
+    array->column = malloc(sizeof *array->column);
+    if (!array->column) return kiln_fail_memory();
+    *array->column = KILN_COLUMN_START;
     return KILN_OK;
 }
 
-static bool in_table(const kiln_data_array *array) { return array->file && array->file->body; }
-
-bool kiln_array_has_text(const kiln_data_array *array) {
-    return in_table(array) || array->spellings;
+void kiln_array_finish_column(kiln_data_array *array) {
+    kiln_columns_settle(array->column, 1, KILN_ONLY_POINTS);
+    kiln_array_use_column(array, array->column);
 }
 
-kiln_cursor kiln_cursor_start(const kiln_data_array *array) {
-    kiln_cursor cursor = {.array = array};
-    if (in_table(array)) {
-        cursor.scanner.at = array->file->body;
-        cursor.scanner.delimiter = array->file->delimiter;
-    } else {
-        cursor.scanner.at = array->spellings ? array->spellings : array->source.values;
+void kiln_array_use_column(kiln_data_array *array, kiln_column *column) {
+    static const double nothing = 0;
+    array->column = column;
+    array->source = (kiln_source){column->values ? column->values : &nothing, KILN_F64, NULL};
+}
+
+kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...) {
+    kiln_text fault = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    kiln_text_vadd(&fault, format, arguments);
+    va_end(arguments);
+    array->fault = fault.chars;
+    return fault.failed ? KILN_FAILED : KILN_OK;
+}
+
+/* ---- Places ---- */
+
+static int64_t line_in(const kiln_row_run *run, int64_t row) {
+    return run->line + (row - run->row) * run->step;
+}
+
+kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line) {
+    int64_t row = file->rows++, count = file->run_count;
+    if (count > 0) {
+        kiln_row_run *last = &file->runs[count - 1];
+        if (row == last->row + 1) last->step = line - last->line;
+        if (line == line_in(last, row)) return KILN_OK;
     }
-    return cursor;
-}
-
-kiln_cell kiln_cursor_next(kiln_cursor *cursor) {
-    const kiln_data_array *array = cursor->array;
-    kiln_scanner *scanner = &cursor->scanner;
-    kiln_cell cell = {.chars = scanner->at}, other;
-    if (in_table(array)) {
-        if (array->file->columns > 1) kiln_scan_past_blanks(scanner);
-        for (int64_t i = 0; i < array->file->columns; i++) {
-            kiln_scan_cell(scanner, i == array->column ? &cell : &other);
-        }
-    } else if (array->spellings) {
-        cell.length = strlen(cell.chars);
-        scanner->at += cell.length + 1;
-    } else {
-        cell.length = kiln_dtype_bytes(array->source.dtype);
-        scanner->at += cell.length;
+    if ((count & (count - 1)) == 0) { /* the room doubles at each power of two */
+        kiln_row_run *runs = realloc(file->runs, (size_t)(2 * count + 1) * sizeof *runs);
+        if (!runs) return kiln_fail_memory();
+        file->runs = runs;
     }
-    return cell;
+    file->runs[file->run_count++] = (kiln_row_run){.row = row, .line = line};
+    return KILN_OK;
 }
 
-static kiln_cell cell_at(const kiln_data_array *array, int64_t position) {
-    kiln_cursor cursor = kiln_cursor_start(array);
-    while (position-- > 0) kiln_cursor_next(&cursor);
-    return kiln_cursor_next(&cursor);
+static int64_t line_of_row(const kiln_data_file *file, int64_t row) {
+    const kiln_row_run *run = &file->runs[file->run_count - 1];
+    while (run->row > row) run--;
+    return line_in(run, row);
 }
 
 static kiln_number_text spell_float(float value) {
@@ -94,33 +95,39 @@ static kiln_number_text spell_float(float value) {
     }
 }
 
-kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position) {
-    if (kiln_array_has_text(array)) return kiln_cell_excerpt(cell_at(array, position));
-    const void *values = array->source.values;
-    int64_t whole = 0;
-    switch (array->source.dtype) {
-    case KILN_F64:
-        return kiln_string_excerpt(kiln_number_exact(((const double *)values)[position]).chars);
-    case KILN_F32: {
-        float value = ((const float *)values)[position];
-        bool plain = value == floorf(value) && fabsf(value) < 1e15F;
-        return kiln_string_excerpt((plain ? kiln_number_exact(value) : spell_float(value)).chars);
+kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value) {
+    union {
+        double f64;
+        float f32;
+        int64_t i64;
+        int32_t i32;
+        uint8_t u8;
+    } as = {0};
+    memcpy(&as, value, kiln_dtype_bytes(dtype));
+    if (dtype == KILN_F64) return kiln_string_excerpt(kiln_number_exact(as.f64).chars);
+    if (dtype == KILN_F32) {
+        bool plain = as.f32 == floorf(as.f32) && fabsf(as.f32) < 1e15F;
+        return kiln_string_excerpt((plain ? kiln_number_exact(as.f32) : spell_float(as.f32)).chars);
     }
-    case KILN_I64: whole = ((const int64_t *)values)[position]; break;
-    case KILN_I32: whole = ((const int32_t *)values)[position]; break;
-    case KILN_U8: whole = ((const uint8_t *)values)[position]; break;
-    }
+    int64_t whole = dtype == KILN_I64 ? as.i64 : dtype == KILN_I32 ? as.i32 : as.u8;
     kiln_excerpt excerpt;
     snprintf(excerpt.chars, sizeof excerpt.chars, "%" PRId64, whole);
     return excerpt;
+}
+
+kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position) {
+    if (array->column) return kiln_column_excerpt(array->column, position);
+    kiln_dtype dtype = array->source.dtype;
+    const char *values = array->source.values;
+    return kiln_value_excerpt(dtype, values + (size_t)position * kiln_dtype_bytes(dtype));
 }
 
 kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position) {
     kiln_data_place place;
     kiln_excerpt name = kiln_string_excerpt(array->name);
     bool exists = position >= 0 && position < kiln_shape_count(array->shape);
-    if (exists && in_table(array)) {
-        int64_t line = kiln_line_of(array->file->bytes, cell_at(array, position).chars);
+    if (exists && kiln_array_in_table(array)) {
+        int64_t line = line_of_row(array->file, position);
         snprintf(place.chars, sizeof place.chars, "%.256s line %" PRId64 ", column '%s'",
                  array->file->path, line, name.chars);
         return place;
@@ -139,15 +146,21 @@ kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position)
     return place;
 }
 
+/* ---- Numbers ---- */
+
+static bool is_refused(const kiln_data_array *array) {
+    return array->column && array->column->refused;
+}
+
 kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values) {
     if (array->fault) return kiln_fail("%s", array->fault);
-    if (array->first_text >= 0) {
-        return kiln_fail("%s: '%s' %s", kiln_data_locate(array, array->first_text).chars,
-                         kiln_array_excerpt(array, array->first_text).chars,
-                         array->text_reason
-                             ? array->text_reason
-                             : "is not a number; write numbers as 1234.5 and a missing one as NA, "
-                               "or read labels with kiln_codes");
+    if (is_refused(array)) {
+        const kiln_column *column = array->column;
+        const char *reason = column->reason;
+        if (strcmp(column->refused_text.chars, array->name) == 0 && kiln_array_in_table(array))
+            reason = "is not a number, but the header over again; remove that line";
+        return kiln_fail("%s: '%s' %s", kiln_data_locate(array, column->refused - 1).chars,
+                         column->refused_text.chars, reason);
     }
     *values = array->source;
     return KILN_OK;
@@ -170,7 +183,7 @@ DEFINE_FIND_NAN(find_double_nan, double)
 DEFINE_FIND_NAN(find_float_nan, float)
 
 int64_t kiln_data_first_missing(const kiln_data_array *array) {
-    if (array->fault || array->first_text >= 0) return -1;
+    if (array->fault || is_refused(array)) return -1;
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);
     if (!derived->searched) {

@@ -2,20 +2,28 @@
 #ifndef KILN_IO_ARRAY_H
 #define KILN_IO_ARRAY_H
 
-#include "io/cells.h"
+#include "io/column.h"
 #include "io/data.h"
 #include "io/mapping.h"
+#include "io/window.h"
 
 #include <pthread.h>
 
-/* A table keeps its text, so that labels can be spelled and lines named when they are wanted. */
+enum { KILN_MOST_ARRAYS = 1 << 20 }; /* in one file */
+
+/* From `row` on, rows start `step` lines apart. */
+typedef struct kiln_row_run {
+    int64_t row, line, step;
+} kiln_row_run;
+
 typedef struct kiln_data_file {
     char *path;
-    char *bytes;      /* ends in a NUL; NULL unless this is a table */
-    const char *body; /* the first byte after the header */
-    char delimiter;
-    int64_t rows, columns;
+    kiln_column *columns; /* NULL unless this is a table */
+    int64_t rows, column_count, header_line;
+    kiln_row_run *runs;
+    int64_t run_count;
     kiln_mapping mapping; /* of a binary file */
+    char *unpacked;       /* the same, if it could not be mapped */
     struct kiln_data_file *next;
 } kiln_data_file;
 
@@ -41,13 +49,9 @@ struct kiln_data_array {
     char *name;
     kiln_shape shape;
     kiln_source source;
-    void *owned;                /* the source's values, unless they are borrowed */
+    void *owned;                /* the source's values, unless they are borrowed or a column's */
     const kiln_data_file *file; /* NULL if a program added it */
-    int64_t column;             /* in a table */
-    char *spellings;            /* outside a table: each element's text and a NUL; may be NULL */
-    char mark;                  /* the decimal mark of its text */
-    int64_t first_text;         /* the first element that is not a number, or -1 */
-    const char *text_reason;    /* why not, if that is not plain to see; static */
+    kiln_column *column;        /* if the elements came as text; a table owns its own */
     char *fault;                /* why the array cannot be used at all, or NULL */
     kiln_derived *derived;
 };
@@ -58,30 +62,44 @@ struct kiln_data {
     kiln_data_file *files; /* the latest first */
 };
 
+/* ---- data.c ---- */
+
 /* Appends a scalar with no values; NULL on failure. */
 kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file);
-/* Room for the array's values, as its source; NULL on failure. */
-void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count);
-/* Takes over `spellings`, and reads the numbers from them. */
-kiln_status kiln_array_adopt_spellings(kiln_data_array *array, kiln_text *spellings);
+/* Destroys the arrays after the first `count`, and returns KILN_FAILED. */
+kiln_status kiln_data_take_back(kiln_data *data, int64_t count);
+void kiln_file_destroy(kiln_data_file *file);
 void kiln_coding_free(kiln_coding *coding);
 
-/* Visits the text of each element in turn; for an array that has none, the bytes of its value. */
-typedef struct kiln_cursor {
-    const kiln_data_array *array;
-    kiln_scanner scanner;
-} kiln_cursor;
-bool kiln_array_has_text(const kiln_data_array *array);
-kiln_cursor kiln_cursor_start(const kiln_data_array *array);
-kiln_cell kiln_cursor_next(kiln_cursor *cursor);
-/* An element as its file spells it, or else in its shortest exact form. */
+/* ---- array.c ---- */
+
+static inline bool kiln_array_in_table(const kiln_data_array *array) {
+    return array->file && array->file->columns;
+}
+/* Room for the array's values, as its source; NULL on failure. */
+void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count);
+/* Outside a table, text goes into the array's own column between these two calls. */
+kiln_status kiln_array_start_column(kiln_data_array *array);
+void kiln_array_finish_column(kiln_data_array *array);
+void kiln_array_use_column(kiln_data_array *array, kiln_column *column);
+/* The message waits until the array is used. Fails only without memory. */
+kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line);
+
+/* One value, which need not be aligned, in its shortest exact form. */
+kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value);
+/* An element of an array of numbers, as its file spells it if that is text. */
 kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position);
 
-/* The readers append a file's arrays. `text` lies in file->bytes, past any byte-order mark. */
-kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, const char *text);
-kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, const char *text);
-/* Whether the path names a .npy or .safetensors file, which the next call maps. */
-bool kiln_binary_is_named(const char *path);
-kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file);
+/* ---- The readers, which append a file's arrays. A window has been advanced once. ---- */
+
+kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_window *window);
+kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, kiln_window *window);
+
+typedef enum kiln_format { KILN_TEXT, KILN_NPY, KILN_IDX, KILN_SAFETENSORS } kiln_format;
+/* `name` is for the array of a format that names none. */
+kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
+                             kiln_format format, kiln_cell name);
 
 #endif

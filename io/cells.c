@@ -1,9 +1,8 @@
 /* Splitting delimited text into rows and cells, with the quoting of RFC 4180. */
 #include "io/cells.h"
 
-#include "io/number.h"
+#include "io/unicode.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,9 +14,41 @@ static const char *past_spaces(const char *at, char delimiter) {
     return at;
 }
 
-static const char *past_line_end(const char *at) {
-    if (*at == '\r') at++;
-    return at + (*at == '\n');
+/* ---- Trimming ----
+ * A no-break space, as pasted from a web page, is C2 A0 in UTF-8 and A0 in Windows-1252. */
+
+static size_t leading_space(const char *chars, size_t length) {
+    if (length == 0) return 0;
+    if (is_space(chars[0]) || chars[0] == '\xa0') return 1;
+    return length > 1 && chars[0] == '\xc2' && chars[1] == '\xa0' ? 2 : 0;
+}
+
+static size_t trailing_space(const char *chars, size_t length) {
+    if (length == 0) return 0;
+    if (chars[length - 1] != '\xa0') return is_space(chars[length - 1]);
+    if (length > 1 && chars[length - 2] == '\xc2') return 2;
+    for (size_t bytes = 2; bytes <= 4 && bytes <= length; bytes++)
+        if (kiln_utf8_is_valid(chars + length - bytes, bytes)) return 0; /* it ends a letter */
+    return 1;
+}
+
+static void trim(kiln_cell *cell) {
+    for (size_t n; (n = leading_space(cell->chars, cell->length)); cell->length -= n)
+        cell->chars += n;
+    for (size_t n; (n = trailing_space(cell->chars, cell->length));) cell->length -= n;
+}
+
+bool kiln_cell_needs_guard(const char *chars, size_t length, bool continued) {
+    for (; length > 0 && *chars == '\''; length--) chars++;
+    return length > 0 && (strchr("=+-@\r\n", *chars) || leading_space(chars, length) ||
+                          (!continued && trailing_space(chars, length)));
+}
+
+/* ---- Cells ---- */
+
+static const char *end_of_bare_cell(const char *at, char delimiter) {
+    while (*at != delimiter && ((unsigned char)*at > '\r' || !ends_line(*at))) at++;
+    return at;
 }
 
 /* From just inside an opening quote to its closing one; NULL if there is none. */
@@ -29,90 +60,118 @@ static const char *closing_quote(const char *at, bool *escaped) {
     return at;
 }
 
+/* Returns what ends the cell, or NULL after a fault. */
+static const char *scan_quoted(kiln_scanner *scanner, kiln_cell *cell) {
+    const char *opening = cell->chars, *closing = closing_quote(opening + 1, &cell->escaped);
+    if (!closing) return scanner->fault = KILN_SCAN_OPEN_QUOTE, NULL;
+    const char *at = past_spaces(closing + 1, scanner->delimiter);
+    if (*at == scanner->delimiter || ends_line(*at)) {
+        cell->chars++;
+        cell->length = (size_t)(closing - cell->chars);
+        cell->quoted = true;
+        return at;
+    }
+    /* Over several lines, this is more likely a lone quote that has swallowed rows. */
+    if (!scanner->lenient || kiln_line_of(opening, closing) > 1)
+        return scanner->fault = KILN_SCAN_TEXT_AFTER_QUOTE, NULL;
+    at = end_of_bare_cell(at, scanner->delimiter);
+    *cell = (kiln_cell){.chars = opening, .length = (size_t)(at - opening), .broken = true};
+    return at;
+}
+
 bool kiln_scan_cell(kiln_scanner *scanner, kiln_cell *cell) {
     char delimiter = scanner->delimiter;
-    const char *first = past_spaces(scanner->at, delimiter), *at = first, *end = NULL;
-    *cell = (kiln_cell){.chars = first};
-    if (*first == '"') {
-        end = closing_quote(first + 1, &cell->escaped);
-        at = end ? past_spaces(end + 1, delimiter) : NULL;
-        if (!at || (*at != delimiter && !ends_line(*at))) {
-            scanner->fault = at ? KILN_SCAN_TEXT_AFTER_QUOTE : KILN_SCAN_OPEN_QUOTE;
-            return false;
-        }
-        first = past_spaces(first + 1, '\0');
+    const char *at = past_spaces(scanner->at, delimiter);
+    *cell = (kiln_cell){.chars = at};
+    if (*at == '"') {
+        if (!(at = scan_quoted(scanner, cell))) return false;
     } else {
-        while (*at != delimiter && ((unsigned char)*at > '\r' || !ends_line(*at))) at++;
-        end = at;
+        at = end_of_bare_cell(at, delimiter);
+        cell->length = (size_t)(at - cell->chars);
     }
-    while (end > first && is_space(end[-1])) end--;
-    cell->chars = first;
-    cell->length = (size_t)(end - first);
-    scanner->at = *at == delimiter ? at + 1 : past_line_end(at);
+    if (cell->quoted && *cell->chars == '\'' &&
+        kiln_cell_needs_guard(cell->chars, cell->length, false)) {
+        cell->chars++;
+        cell->length--;
+    } else {
+        trim(cell);
+    }
+    scanner->at = *at == delimiter ? at + 1 : kiln_past_line_end(at);
     return *at == delimiter;
 }
 
-bool kiln_scan_past_blanks(kiln_scanner *scanner) {
-    for (;;) {
-        const char *at = scanner->at;
-        while (is_space(*at) || *at == scanner->delimiter) at++;
-        if (!ends_line(*at)) return true;
-        scanner->at = past_line_end(at);
-        if (*at == '\0') return false;
+/* ---- Lines ---- */
+
+bool kiln_scan_blank_line(kiln_scanner *scanner) {
+    const char *at = scanner->at;
+    bool split = false, quoted = false;
+    for (;; at++) {
+        if (at[0] == '"' && at[1] == '"' && at[2] != '"') {
+            quoted = true;
+            at++;
+        } else if (*at == scanner->delimiter) {
+            split = true;
+        } else if (!is_space(*at)) {
+            break;
+        }
     }
+    /* A lone "" is how a table of one column says that a row is there. */
+    if (!ends_line(*at) || !*scanner->at || (quoted && !split)) return false;
+    scanner->at = kiln_past_line_end(at);
+    return true;
+}
+
+bool kiln_scan_past_blanks(kiln_scanner *scanner) {
+    while (kiln_scan_blank_line(scanner)) continue;
+    return *scanner->at != '\0';
 }
 
 int64_t kiln_line_of(const char *text, const char *at) {
     int64_t line = 1;
     for (const char *c = text; (c = memchr(c, '\n', (size_t)(at - c))); c++) line++;
-    for (const char *c = text; (c = memchr(c, '\r', (size_t)(at - c))); c++) line += c[1] != '\n';
+    for (const char *c = text; (c = memchr(c, '\r', (size_t)(at - c))); c++)
+        line += kiln_past_line_end(c) == c + 1;
     return line;
 }
 
-static bool spelled(kiln_cell cell, const char *word) {
-    return cell.length == strlen(word) && memcmp(cell.chars, word, cell.length) == 0;
-}
+/* ---- Copies ---- */
 
-bool kiln_cell_is_missing(kiln_cell cell) {
-    return cell.length == 0 || spelled(cell, "NA") || spelled(cell, "NaN") || spelled(cell, "nan");
-}
-
-bool kiln_cell_number(kiln_cell cell, char mark, double *value) {
-    if (kiln_number_read(cell.chars, cell.length, mark, value)) return true;
-    if (kiln_cell_is_missing(cell)) {
-        *value = NAN;
-    } else if (spelled(cell, "true") || spelled(cell, "True") || spelled(cell, "TRUE")) {
-        *value = 1;
-    } else if (spelled(cell, "false") || spelled(cell, "False") || spelled(cell, "FALSE")) {
-        *value = 0;
-    } else {
-        return false;
+size_t kiln_cell_unescape(kiln_cell cell, char *out) {
+    size_t length = 0;
+    for (size_t i = 0; i < cell.length; i++) {
+        char c = out[length++] = cell.chars[i];
+        i += cell.escaped && c == '"';
     }
-    return true;
+    return length;
 }
 
 char *kiln_cell_copy(kiln_cell cell) {
-    char *copy = malloc(cell.length + 1);
+    char *copy = malloc((kiln_utf8_is_valid(cell.chars, cell.length) ? 1 : 3) * cell.length + 1);
     if (!copy) return NULL;
-    size_t length = 0;
-    for (size_t i = 0; i < cell.length; i++) {
-        copy[length++] = cell.chars[i];
-        i += cell.escaped && cell.chars[i] == '"';
-    }
-    copy[length] = '\0';
+    cell.length = (size_t)(kiln_utf8_repair(copy, cell.chars, cell.length) - copy);
+    cell.chars = copy;
+    copy[kiln_cell_unescape(cell, copy)] = '\0';
     return copy;
+}
+
+/* At most `length` bytes of longer text, without a part of a UTF-8 character at their end. */
+static size_t whole_characters(const char *chars, size_t length) {
+    for (int i = 0; i < 3 && (chars[length] & 0xc0) == 0x80; i++) length--;
+    return length;
 }
 
 kiln_excerpt kiln_cell_excerpt(kiln_cell cell) {
     kiln_excerpt excerpt = {{0}};
-    size_t length = cell.length;
+    enum { ENOUGH = sizeof excerpt.chars + 3 };
+    char text[3 * ENOUGH];
+    size_t length = cell.length > ENOUGH ? whole_characters(cell.chars, ENOUGH) : cell.length;
+    length = (size_t)(kiln_utf8_repair(text, cell.chars, length) - text);
     if (length >= sizeof excerpt.chars) {
-        length = sizeof excerpt.chars - sizeof "...";
-        while (length > 0 && (cell.chars[length] & 0xc0) == 0x80) length--; /* whole UTF-8 */
+        length = whole_characters(text, sizeof excerpt.chars - sizeof "...");
         memcpy(excerpt.chars + length, "...", sizeof "...");
     }
     for (size_t i = 0; i < length; i++) {
-        unsigned char c = (unsigned char)cell.chars[i];
+        unsigned char c = (unsigned char)text[i];
         excerpt.chars[i] = (char)(c < ' ' || c == 0x7f ? '?' : c);
     }
     return excerpt;

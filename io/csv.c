@@ -1,205 +1,267 @@
-/* Reading a table. Only its structure can fail here: a cell that is not a number is noted in its
- * column, and becomes an error if a model asks that column for numbers. */
+/* Reading a table in one pass, a window at a time. Only its structure can fail here: a cell that is
+ * not a number is noted in its column, and becomes an error if a model asks that for numbers. */
 #include "io/array.h"
+#include "io/layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { SAMPLED_ROWS = 100 };
+enum { LONGEST_LINE_MEBIBYTES = 64, LARGEST_SAMPLE_BYTES = 1 << 22 };
 
-static kiln_status fail_quote(const kiln_data_file *file, const kiln_scanner *scanner,
-                              int64_t column) {
-    return kiln_fail("%s line %" PRId64 ", column %" PRId64 ": %s; inside a quoted cell, write a "
-                     "quote as two",
-                     file->path, kiln_line_of(file->bytes, scanner->at), column + 1,
-                     scanner->fault == KILN_SCAN_OPEN_QUOTE ? "a quote is never closed"
-                                                            : "text follows the closing quote");
+typedef struct reader {
+    kiln_data_file *file;
+    kiln_window *window;
+    kiln_scanner scanner;
+    /* The scanner sees whole lines only: a NUL stands in for the first byte after them. */
+    char *limit, hidden;
+    int64_t line;
+    int64_t consumed; /* the bytes that have left the window */
+    int64_t width;    /* a row's cells; any beyond the file's columns are empty */
+    kiln_data_array **arrays;
+} reader;
+
+/* ---- The window ---- */
+
+static char *end_of_whole_lines(const kiln_window *window) {
+    char *chars = window->chars;
+    if (window->ended) return chars + window->length;
+    /* An LF may yet come for a CR among the last two bytes. */
+    char *last = memrchr(chars, '\n', window->length);
+    if (!last && window->length > 2) last = memrchr(chars, '\r', window->length - 2);
+    return last ? last + 1 : chars;
 }
 
-/* ---- The delimiter ---- */
-
-/* The cells of the next row, or 0 if there is none or it is malformed. */
-static int64_t count_cells(kiln_scanner *scanner) {
-    if (!kiln_scan_past_blanks(scanner)) return 0;
-    kiln_cell cell;
-    int64_t count = 1;
-    while (kiln_scan_cell(scanner, &cell)) count++;
-    return scanner->fault ? 0 : count;
+static void hide_partial_line(reader *r) {
+    r->limit = end_of_whole_lines(r->window);
+    r->hidden = *r->limit;
+    *r->limit = '\0';
 }
 
-/* 0 if the delimiter does not split the header, else 1 plus the rows that follow in that width. */
-static int rate_delimiter(const char *text, char delimiter) {
-    kiln_scanner scanner = {.at = text, .delimiter = delimiter};
-    int64_t width = count_cells(&scanner);
-    int rating = width > 1;
-    while (rating && rating < SAMPLED_ROWS && count_cells(&scanner) == width) rating++;
-    return rating;
-}
+static bool has_more(const reader *r) { return !r->window->ended; }
 
-static kiln_status choose_delimiter(kiln_data_file *file, const char **text) {
-    const char *at = *text;
-    if (strncmp(at, "sep=", 4) == 0 && at[4] && strchr(",;\t|", at[4]) && strchr("\r\n", at[5])) {
-        file->delimiter = at[4];
-        *text += 5;
-        return KILN_OK;
-    }
-    int commas = rate_delimiter(at, ','), semicolons = rate_delimiter(at, ';');
-    int tabs = rate_delimiter(at, '\t');
-    /* A tab after each comma is padding; any other tab that splits every row is a delimiter. */
-    const char *tab = tabs ? strchr(at, '\t') : NULL;
-    if (tab && tab > at && ((commas && tab[-1] == ',') || (semicolons && tab[-1] == ';'))) tabs = 0;
-    if (tabs && tabs >= commas && tabs >= semicolons) {
-        file->delimiter = '\t';
-    } else if (commas && commas == semicolons) {
-        return kiln_fail("%s line 1: both commas and semicolons could be the delimiter; quote the "
-                         "names, or start the file with the line sep=, or sep=;",
-                         file->path);
-    } else {
-        file->delimiter = semicolons > commas ? ';' : ',';
-    }
+/* Keeps the text from the scanner on, and adds to it. */
+static kiln_status read_more(reader *r) {
+    kiln_window *window = r->window;
+    size_t dropped = (size_t)(r->scanner.at - window->chars);
+    *r->limit = r->hidden;
+    if (window->length - dropped >= (size_t)LONGEST_LINE_MEBIBYTES << 20)
+        return kiln_fail(
+            "%s line %" PRId64 " %s %d MiB, which is the limit", r->file->path, r->line,
+            r->scanner.fault ? "has a quote that is not closed within" : "is longer than",
+            LONGEST_LINE_MEBIBYTES);
+    window->line = r->line;
+    r->consumed += (int64_t)dropped;
+    if (kiln_window_advance(window, dropped) != KILN_OK) return KILN_FAILED;
+    r->scanner.at = window->chars;
+    r->scanner.fault = KILN_SCAN_OK;
+    hide_partial_line(r);
     return KILN_OK;
 }
 
-/* ---- Decimal marks ----
- * Where commas do not split cells, they may be decimal marks, and points may then group thousands.
- * 1.234 and 1,234 could each be either, so such a column follows the clear cells of the file. */
-
-enum { POINT, COMMA, MARKS };
-
-typedef struct column {
-    kiln_data_array *array;
-    double *values;
-    int64_t first[MARKS]; /* the first row with each mark, plus one */
-    bool clear[MARKS];    /* some cell's mark cannot be grouping thousands */
-} column;
-
-static bool might_group(kiln_cell cell, const char *mark) {
-    const char *first = cell.chars + (cell.chars[0] == '-' || cell.chars[0] == '+');
-    return mark > first && mark - first <= 3 && *first != '0' &&
-           cell.chars + cell.length - mark == 4 && (mark[2] | 0x20) != 'e';
+static kiln_status read_sample(reader *r) {
+    for (;;) {
+        int64_t lines = kiln_line_of(r->scanner.at, r->limit) - 1;
+        bool large = r->limit - r->scanner.at > LARGEST_SAMPLE_BYTES;
+        if (!has_more(r) || lines >= KILN_SAMPLED_ROWS || (large && lines > 1)) return KILN_OK;
+        if (read_more(r) != KILN_OK) return KILN_FAILED;
+    }
 }
 
-static bool read_with_either_mark(column *c, kiln_cell cell, int64_t row) {
-    for (int kind = POINT; kind < MARKS; kind++) {
-        if (!kiln_cell_number(cell, ".,"[kind], &c -> values[row])) continue;
-        const char *mark = c->clear[kind] ? NULL : memchr(cell.chars, ".,"[kind], cell.length);
-        if (mark && !c->first[kind]) c->first[kind] = row + 1;
-        if (mark && !might_group(cell, mark)) c->clear[kind] = true;
-        return true;
+/* ---- Cells ---- */
+
+#define QUOTE_ADVICE "; inside a quoted cell, write a quote as two"
+
+static kiln_status read_cell(reader *r, int64_t column, kiln_cell *cell, bool *more) {
+    kiln_scanner *scanner = &r->scanner;
+    for (;;) {
+        *more = kiln_scan_cell(scanner, cell);
+        if (!scanner->fault) break;
+        bool open = scanner->fault == KILN_SCAN_OPEN_QUOTE;
+        if (!open || !has_more(r))
+            return kiln_fail("%s line %" PRId64 ", column %" PRId64 ": %s" QUOTE_ADVICE,
+                             r->file->path, r->line, column + 1,
+                             open ? "a quote is never closed"
+                                  : "a quote is closed only on a later line, and text follows it");
+        if (read_more(r) != KILN_OK) return KILN_FAILED;
     }
-    return false;
+    if (!cell->quoted) return KILN_OK;
+    r->line += kiln_line_of(cell->chars, cell->chars + cell->length) - 1;
+    if (cell->escaped) cell->length = kiln_cell_unescape(*cell, (char *)cell->chars);
+    cell->escaped = false;
+    return KILN_OK;
 }
 
-static void refuse_row(column *c, int64_t row, const char *reason) {
-    c->array->first_text = row;
-    c->array->text_reason = reason;
+static kiln_status store_cell(reader *r, int64_t column, kiln_cell cell) {
+    kiln_data_array *array = r->arrays[column];
+    if (cell.broken && !array->fault &&
+        kiln_array_set_fault(array,
+                             "%s line %" PRId64 ", column '%s': text follows the closing "
+                             "quote" QUOTE_ADVICE,
+                             r->file->path, r->line,
+                             kiln_string_excerpt(array->name).chars) != KILN_OK)
+        return KILN_FAILED;
+    return kiln_column_add(&r->file->columns[column], cell);
 }
 
-static void settle_marks(column *columns, int64_t count) {
-    bool clear[MARKS] = {false, false};
-    for (column *c = columns; c < columns + count; c++) {
-        if (c->array->first_text >= 0) continue;
-        for (int kind = POINT; kind < MARKS; kind++) clear[kind] |= c->clear[kind];
+/* ---- The header ---- */
+
+/* NumPy writes its header as a comment. */
+static kiln_cell without_comment_sign(kiln_cell name) {
+    if (name.quoted || name.length <= 2 || memcmp(name.chars, "# ", 2) != 0) return name;
+    return (kiln_cell){.chars = name.chars + 2, .length = name.length - 2};
+}
+
+static kiln_status read_names(reader *r, kiln_data *data, bool row_names) {
+    int64_t first = data->count;
+    if (row_names && !kiln_data_append(data, (kiln_cell){.chars = ""}, r->file)) return KILN_FAILED;
+    for (bool more = true; more;) {
+        int64_t column = data->count - first;
+        kiln_cell name;
+        if (read_cell(r, column, &name, &more) != KILN_OK) return KILN_FAILED;
+        if (column >= r->width) continue;
+        if (!kiln_data_append(data, column ? name : without_comment_sign(name), r->file))
+            return KILN_FAILED;
     }
-    for (column *c = columns; c < columns + count; c++) {
-        if (c->array->first_text >= 0) continue;
-        int64_t point = c->first[POINT], comma = c->first[COMMA];
-        if (point && comma) {
-            refuse_row(c, (point > comma ? point : comma) - 1,
-                       "has another decimal mark than the rows above; use one, and no thousands "
-                       "separator");
-        } else if ((comma && !c->clear[COMMA] && (!clear[COMMA] || clear[POINT])) ||
-                   (point && !c->clear[POINT] && clear[COMMA] && !clear[POINT])) {
-            refuse_row(c, point + comma - 1,
-                       "is ambiguous: its mark may be decimal or may separate thousands; write "
-                       "decimal points throughout, and no thousands separator");
-        } else if (comma) {
-            c->array->mark = ',';
-        }
-    }
+    r->line++;
+    return KILN_OK;
+}
+
+static kiln_status read_header(reader *r, kiln_data *data) {
+    kiln_data_file *file = r->file;
+    kiln_layout layout;
+    if (read_sample(r) != KILN_OK) return KILN_FAILED;
+    if (kiln_layout_find(file->path, r->scanner.at, &layout) != KILN_OK) return KILN_FAILED;
+    if (!layout.header)
+        return kiln_fail("%s is empty%s; a table starts with a line of column names", file->path,
+                         has_more(r) ? " in its first lines" : "");
+    r->line = file->header_line = kiln_line_of(r->scanner.at, layout.header);
+    if (layout.width > KILN_MOST_ARRAYS)
+        return kiln_fail("%s line %" PRId64 " has %" PRId64 " columns, but the limit is %d; save a "
+                         "wide matrix as .npy",
+                         file->path, r->line, layout.width, KILN_MOST_ARRAYS);
+    r->scanner = (kiln_scanner){layout.header, layout.delimiter, .lenient = true};
+    r->width = layout.width;
+    int64_t first = data->count;
+    if (read_names(r, data, layout.row_names) != KILN_OK) return KILN_FAILED;
+
+    r->arrays = data->arrays + first;
+    file->columns = malloc((size_t)(data->count - first + 1) * sizeof *file->columns);
+    if (!file->columns) return kiln_fail_memory();
+    file->column_count = data->count - first;
+    for (int64_t i = 0; i < file->column_count; i++) file->columns[i] = KILN_COLUMN_START;
+    return KILN_OK;
 }
 
 /* ---- Rows ---- */
 
-static kiln_status read_header(kiln_data *data, kiln_data_file *file, kiln_scanner *scanner) {
-    if (!kiln_scan_past_blanks(scanner)) {
-        return kiln_fail("%s is empty; a table starts with a line of column names", file->path);
-    }
-    for (bool more = true; more; file->columns++) {
-        kiln_cell name;
-        more = kiln_scan_cell(scanner, &name);
-        if (scanner->fault) return fail_quote(file, scanner, file->columns);
-        kiln_data_array *array = kiln_data_append(data, name, file);
-        if (!array) return KILN_FAILED;
-        array->column = file->columns;
-    }
-    file->body = scanner->at;
-    return KILN_OK;
-}
-
-static kiln_status fail_width(const kiln_data_file *file, const char *row, int64_t cells) {
-    const char *advice = "keep each row's empty cells";
-    if (cells > file->columns) {
-        advice = "quote any cell that holds the delimiter, and put nothing above the header";
+static kiln_status fail_width(const reader *r, int64_t line, int64_t cells, int64_t width) {
+    const char *advice = "keep each row's empty cells, and put no notes or totals among the rows";
+    if (cells > width) {
+        advice = "quote any cell that holds the delimiter or a decimal comma, and give each column "
+                 "a name";
+    } else if (!*r->scanner.at && !has_more(r) && !strchr("\r\n", r->scanner.at[-1])) {
+        advice = "the file may be cut short";
     }
     return kiln_fail("%s line %" PRId64 " has %" PRId64 " cell%s, but the header on line %" PRId64
-                     " has %" PRId64 "; %s",
-                     file->path, kiln_line_of(file->bytes, row), cells, cells == 1 ? "" : "s",
-                     kiln_line_of(file->bytes, file->body) - 1, file->columns, advice);
+                     " calls for %" PRId64 "; %s",
+                     r->file->path, line, cells, cells == 1 ? "" : "s", r->file->header_line, width,
+                     advice);
 }
 
-static kiln_status read_row(kiln_data_file *file, kiln_scanner *scanner, column *columns) {
-    const char *start = scanner->at;
-    int64_t cells = 0, row = file->rows;
-    for (bool more = true; more; cells++) {
-        kiln_cell cell;
-        more = kiln_scan_cell(scanner, &cell);
-        if (scanner->fault) return fail_quote(file, scanner, cells);
-        if (cells >= file->columns || columns[cells].array->first_text >= 0) continue;
-        column *c = &columns[cells];
-        bool number = file->delimiter == ',' ? kiln_cell_number(cell, '.', &c->values[row])
-                                             : read_with_either_mark(c, cell, row);
-        if (!number) refuse_row(c, row, NULL);
+/* Takes cells for as long as they are plain numbers, which is where the time goes. Returns the
+ * position of the next cell, or -1 on failure; *more says whether the row has one. */
+static int64_t read_plain_cells(reader *r, int64_t position, bool *more) {
+    kiln_column *columns = r->file->columns, *column = columns + position;
+    const kiln_column *last = columns + r->file->column_count;
+    const char *at = r->scanner.at, delimiter = r->scanner.delimiter;
+    while (column < last && !column->is_text) {
+        kiln_plain plain;
+        const char *end = kiln_plain_scan(at, column->mark, &plain);
+        if (!end) break;
+        char next = *end;
+        if (next != delimiter && next != '\n' && next != '\r') break;
+        if (kiln_column_add_plain(column++, &plain) != KILN_OK) return -1;
+        at = end + 1;
+        if (next == delimiter) continue;
+        at = kiln_past_line_end(end);
+        *more = false;
+        break;
     }
-    if (cells != file->columns) return fail_width(file, start, cells);
-    file->rows++;
+    r->scanner.at = at;
+    return column - columns;
+}
+
+static kiln_status read_row(reader *r) {
+    int64_t cells = 0, line = r->line, columns = r->file->column_count;
+    bool overflows = false;
+    for (bool more = true; more; cells++) {
+        if (cells < columns && (cells = read_plain_cells(r, cells, &more)) < 0) return KILN_FAILED;
+        if (!more) break;
+        kiln_cell cell;
+        if (read_cell(r, cells, &cell, &more) != KILN_OK) return KILN_FAILED;
+        if (cells < columns && store_cell(r, cells, cell) != KILN_OK) return KILN_FAILED;
+        overflows |= cells >= columns && cell.length > 0;
+    }
+    if (overflows) return fail_width(r, line, cells, columns);
+    if (cells != r->width && cells != columns) return fail_width(r, line, cells, r->width);
+    r->line++;
+    return kiln_file_add_row(r->file, line);
+}
+
+/* In a table of one column, a blank line between rows is how an empty cell looks. */
+static kiln_status add_empty_rows(reader *r, int64_t count) {
+    for (; count > 0 && r->width == 1; count--) {
+        if (kiln_column_add(r->file->columns, (kiln_cell){.chars = ""}) != KILN_OK ||
+            kiln_file_add_row(r->file, r->line - count) != KILN_OK)
+            return KILN_FAILED;
+    }
     return KILN_OK;
 }
 
-static kiln_status read_rows(kiln_data_file *file, kiln_scanner *scanner, column *columns) {
-    /* Untouched pages cost nothing, so it is enough to bound the rows. */
-    const char *end = scanner->at + strlen(scanner->at);
-    int64_t lines = kiln_line_of(scanner->at, end), fitting = (end - scanner->at) / file->columns;
-    int64_t capacity = (lines < fitting ? lines : fitting) + 2;
-    for (column *c = columns; c < columns + file->columns; c++) {
-        c->values = kiln_array_allocate(c->array, KILN_F64, capacity);
-        if (!c->values) return KILN_FAILED;
-    }
-    for (kiln_scanner ahead = *scanner; kiln_scan_past_blanks(&ahead); ahead = *scanner) {
-        /* In a table of one column, a blank line between rows is how an empty cell looks. */
-        if (file->columns > 1) *scanner = ahead;
-        while (scanner->at <= ahead.at) {
-            if (read_row(file, scanner, columns) != KILN_OK) return KILN_FAILED;
+/* From the rows so far and the file's size, so that each column is allocated about once. */
+static kiln_status foresee_rows(const reader *r) {
+    const double margin = 1.1;
+    const kiln_data_file *file = r->file;
+    double rows = (double)file->rows, bytes = (double)file->column_count * sizeof(double) * rows;
+    if (kiln_check_room(file->path, bytes) != KILN_OK) return KILN_FAILED;
+    if (file->rows < KILN_SAMPLED_ROWS || file->rows < file->columns[0].expected) return KILN_OK;
+    double growth = (double)r->window->stream->size / (double)r->consumed;
+    if (kiln_check_room(file->path, bytes * growth / 4) != KILN_OK) return KILN_FAILED;
+    for (int64_t i = 0; i < file->column_count; i++)
+        file->columns[i].expected = (int64_t)(margin * rows * growth);
+    return KILN_OK;
+}
+
+static kiln_status read_rows(reader *r) {
+    for (int64_t blanks = 0;;) {
+        if (r->scanner.at == r->limit) {
+            if (!has_more(r)) return KILN_OK;
+            if (read_more(r) != KILN_OK || foresee_rows(r) != KILN_OK) return KILN_FAILED;
+        } else if (kiln_scan_blank_line(&r->scanner)) {
+            blanks++;
+            r->line++;
+        } else {
+            if (add_empty_rows(r, blanks) != KILN_OK || read_row(r) != KILN_OK) return KILN_FAILED;
+            blanks = 0;
         }
     }
-    if (file->rows == 0) return kiln_fail("%s has a header but no rows", file->path);
-    return KILN_OK;
 }
 
-kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, const char *text) {
-    if (choose_delimiter(file, &text) != KILN_OK) return KILN_FAILED;
-    kiln_scanner scanner = {.at = text, .delimiter = file->delimiter};
-    int64_t first = data->count;
-    if (read_header(data, file, &scanner) != KILN_OK) return KILN_FAILED;
-    column *columns = calloc((size_t)file->columns, sizeof *columns);
-    if (!columns) return kiln_fail_memory();
-    for (int64_t i = 0; i < file->columns; i++) columns[i].array = data->arrays[first + i];
-    kiln_status status = read_rows(file, &scanner, columns);
-    settle_marks(columns, file->columns);
-    for (int64_t i = 0; i < file->columns; i++) {
-        columns[i].array->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
+/* Semicolons are what spreadsheets use where the comma is the decimal mark. */
+static kiln_custom custom_of(const reader *r) {
+    if (r->scanner.delimiter == ',') return KILN_USUALLY_POINTS;
+    return r->scanner.delimiter == ';' && r->width > 1 ? KILN_USUALLY_COMMAS : KILN_EITHER_MARK;
+}
+
+kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_window *window) {
+    reader r = {.file = file, .window = window, .scanner.at = window->chars, .line = 1};
+    hide_partial_line(&r);
+    if (read_header(&r, data) != KILN_OK || read_rows(&r) != KILN_OK) return KILN_FAILED;
+    if (file->rows == 0) return kiln_fail("%s has a header but no rows", file->path);
+    kiln_columns_settle(file->columns, file->column_count, custom_of(&r));
+    for (int64_t i = 0; i < file->column_count; i++) {
+        r.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
+        kiln_array_use_column(r.arrays[i], &file->columns[i]);
     }
-    free(columns);
-    return status;
+    return KILN_OK;
 }

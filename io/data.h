@@ -12,7 +12,8 @@ typedef struct kiln_data_array kiln_data_array;
 
 /* A NULL set is an empty one in the next five calls. */
 bool kiln_data_has(const kiln_data *data, const char *name); /* records no error */
-/* NULL, with an error that suggests the nearest name, if there is none. */
+/* NULL, with an error that suggests the nearest name, if there is none. A name that no array has
+ * exactly finds a table's column in another letter case. */
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name);
 /* The arrays in the order they came, for callers that refuse names they do not know. */
 int64_t kiln_data_count(const kiln_data *data);
@@ -43,7 +44,7 @@ typedef struct kiln_coding {
 /* An error if an element is missing. */
 kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding);
 
-/* Where the element at a row-major position came from, for a message. It may rescan a file.
+/* Where the element at a row-major position came from, for a message.
  *     radon.csv line 14, column 'y'      point.json, 'w'[2,1]      data 'y'[12] */
 typedef struct kiln_data_place {
     char chars[512];

@@ -1,6 +1,8 @@
 /* Finding a data set's arrays by name, and its number of rows. */
 #include "io/array.h"
 
+#include "io/unicode.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -12,14 +14,20 @@ const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position) {
     return position >= 0 && position < kiln_data_count(data) ? data->arrays[position] : NULL;
 }
 
-static int64_t search(const kiln_data *data, const char *name, int64_t from) {
+/* Only a table's names may differ in case: in Stan's JSON, N and n are often two things. */
+static int64_t search(const kiln_data *data, const char *name, bool any_case, int64_t from) {
     for (int64_t i = from; name && i < kiln_data_count(data); i++) {
-        if (strcmp(data->arrays[i]->name, name) == 0) return i;
+        const kiln_data_array *array = data->arrays[i];
+        if (any_case ? kiln_array_in_table(array) && kiln_utf8_same_letters(array->name, name)
+                     : strcmp(array->name, name) == 0)
+            return i;
     }
     return -1;
 }
 
-bool kiln_data_has(const kiln_data *data, const char *name) { return search(data, name, 0) >= 0; }
+bool kiln_data_has(const kiln_data *data, const char *name) {
+    return search(data, name, false, 0) >= 0 || search(data, name, true, 0) >= 0;
+}
 
 static int fold_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -43,6 +51,20 @@ static const char *origin(const kiln_data_array *array) {
     return array->file ? array->file->path : "the arrays that the program added";
 }
 
+/* Causes that lie in the table's form, and not in the name. */
+static void add_table_advice(const kiln_data *data, const kiln_data_file *file, const char *name) {
+    const char *last = data->arrays[data->count - 1]->name;
+    double value = 0;
+    if (kiln_number_read(last, strlen(last), '.', &value)) {
+        kiln_error_append("; if line %" PRId64 " is data, put a line of names above it",
+                          file->header_line);
+    } else if (data->count == 1 && strchr(last, ' ') && strstr(last, name)) {
+        kiln_error_append("; spaces do not split cells, so save the table with commas or tabs");
+    } else if (file->header_line > 1) {
+        kiln_error_append(", in the header on line %" PRId64, file->header_line);
+    }
+}
+
 static void fail_unknown(const kiln_data *data, const char *name) {
     if (kiln_failed()) return; /* nothing may be appended to an earlier error */
     if (kiln_data_count(data) == 0) {
@@ -62,7 +84,7 @@ static void fail_unknown(const kiln_data *data, const char *name) {
     const kiln_data_file *file = data->arrays[0]->file;
     bool one_file = file && file == data->arrays[data->count - 1]->file;
     kiln_fail("%s has no %s '%s'; ", one_file ? file->path : "the data",
-              one_file && file->body ? "column" : "array", name);
+              one_file && file->columns ? "column" : "array", name);
     if (nearest) kiln_error_append("did you mean '%s'? ", kiln_string_excerpt(nearest->name).chars);
     kiln_error_append(nearest ? "It has" : "it has");
     for (int64_t i = 0; i < data->count && i < LISTED_NAMES; i++) {
@@ -72,17 +94,24 @@ static void fail_unknown(const kiln_data *data, const char *name) {
     if (data->count > LISTED_NAMES) {
         kiln_error_append(" and %" PRId64 " more", data->count - LISTED_NAMES);
     }
+    if (one_file && file->columns) add_table_advice(data, file, name);
 }
 
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
-    int64_t first = search(data, name, 0);
+    int64_t first = search(data, name, false, 0);
+    bool any_case = first < 0;
+    if (any_case) first = search(data, name, true, 0);
     if (first < 0) {
         fail_unknown(data, name ? name : "");
         return NULL;
     }
     const kiln_data_array *array = data->arrays[first];
-    const kiln_data_array *twin = kiln_data_at(data, search(data, name, first + 1));
-    if (twin && twin->file == array->file) {
+    const kiln_data_array *twin = kiln_data_at(data, search(data, name, any_case, first + 1));
+    if (twin && twin->file == array->file && strcmp(twin->name, array->name) != 0) {
+        kiln_fail("%s line %" PRId64 " has both '%s' and '%s', and either could be '%s'; spell it "
+                  "as one of them",
+                  origin(array), array->file->header_line, array->name, twin->name, name);
+    } else if (twin && twin->file == array->file) {
         kiln_fail("%s has '%s' twice; rename one", origin(array), name);
     } else if (twin) {
         kiln_fail("'%s' is in both %s and %s; rename one", name, origin(array), origin(twin));
@@ -92,15 +121,26 @@ const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
     return twin || array->fault ? NULL : array;
 }
 
+int64_t kiln_data_size(const kiln_data *data, const char *name, int axis) {
+    kiln_error_clear();
+    const kiln_data_array *array = kiln_data_find(data, name);
+    if (!array) return -1;
+    int rank = array->shape.rank;
+    if (axis >= -rank && axis < rank) return array->shape.sizes[axis < 0 ? axis + rank : axis];
+    kiln_fail("%s has the shape %s, and so no axis %d", kiln_data_locate(array, -1).chars,
+              kiln_shape_format(array->shape).chars, axis);
+    return -1;
+}
+
 kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows) {
     bool tables = false;
     for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next) {
-        tables |= file->body != NULL;
+        tables |= file->columns != NULL;
     }
     const kiln_data_array *first = NULL;
     for (int64_t i = 0; i < kiln_data_count(data); i++) {
         const kiln_data_array *array = data->arrays[i];
-        if (array->shape.rank == 0 || (tables && !(array->file && array->file->body))) continue;
+        if (array->shape.rank == 0 || (tables && !kiln_array_in_table(array))) continue;
         if (!first) first = array;
         if (array->shape.sizes[0] == first->shape.sizes[0]) continue;
         return kiln_fail("kiln_rows() needs one table, but %s has %" PRId64 " rows and %s has "

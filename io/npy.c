@@ -1,16 +1,12 @@
 /* Reading NumPy's .npy format: a magic string, a version, a Python dictionary, and the values. */
 #include "io/mapping.h"
 
+#include "io/cells.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 1 << 20, MOST_DIGITS = 18 };
-
-static const struct {
-    const char *name;
-    kiln_dtype dtype;
-} types[] = {{"<f8", KILN_F64}, {"<f4", KILN_F32}, {"<i8", KILN_I64},
-             {"<i4", KILN_I32}, {"|u1", KILN_U8},  {"|b1", KILN_U8}};
+enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 1 << 20, MOST_DIGITS = 18, MOST_CHARACTERS = 1 << 16 };
 
 static const char *past_spaces(const char *at) { return at + strspn(at, " "); }
 static bool is_quote(char c) { return c == '\'' || c == '"'; }
@@ -37,33 +33,46 @@ static kiln_status read_shape(const char *path, const char *at, kiln_shape *shap
     return kiln_shape_fits(*shape) ? KILN_OK : kiln_fail("%s is damaged: its shape is vast", path);
 }
 
-static kiln_status read_type(const char *path, const char *at, kiln_stored *array) {
+static bool is_readable(char kind, long size) {
+    bool whole_word = size == 1 || size == 2 || size == 4 || size == 8;
+    switch (kind) {
+    case 'f': return whole_word && size > 1;
+    case 'i':
+    case 'u': return whole_word;
+    case 'b': return size == 1;
+    case 'S':
+    case 'U': return size > 0 && size <= MOST_CHARACTERS;
+    default: return false;
+    }
+}
+
+/* Such as '<f8': the order of bytes, the kind, and the size. */
+static kiln_status read_type(const char *path, const char *at, kiln_element *element) {
     if (*at == '[') return kiln_fail("%s holds records; save each field as its own array", path);
     if (!is_quote(*at)) return kiln_fail("%s is damaged: its header has no descr", path);
-    size_t length = strcspn(++at, "'\"");
-    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
-        if (length != strlen(types[i].name) || strncmp(at, types[i].name, length) != 0) continue;
-        array->type = types[i].name;
-        array->dtype = types[i].dtype;
-        return KILN_OK;
-    }
-    return kiln_fail("%s has the %stype '%.*s'; convert it with astype to float64, float32, "
-                     "int64, int32, uint8 or bool",
-                     path, *at == '>' ? "big-endian " : "", length < 16 ? (int)length : 16, at);
+    at++;
+    kiln_cell type = {.chars = at, .length = strcspn(at, "'\"")};
+    char *end = NULL;
+    long size = type.length > 2 && strchr("<>|=", at[0]) ? strtol(at + 2, &end, 10) : 0;
+    if (end != at + type.length || !is_readable(at[1], size))
+        return kiln_fail("%s has the type '%s'; convert it with astype to float64, int64 or str",
+                         path, kiln_cell_excerpt(type).chars);
+    *element = (kiln_element){.kind = (char)(at[1] == 'b' ? 'u' : at[1]),
+                              .bytes = (int)size * (at[1] == 'U' ? 4 : 1),
+                              .big_endian = at[0] == '>'};
+    return KILN_OK;
 }
 
 static kiln_status read_header(const char *path, const char *header, kiln_stored *array) {
-    if (read_type(path, value_of(header, "descr"), array) != KILN_OK ||
+    if (read_type(path, value_of(header, "descr"), &array->element) != KILN_OK ||
         read_shape(path, value_of(header, "shape"), &array->shape) != KILN_OK)
         return KILN_FAILED;
     const char *order = value_of(header, "fortran_order");
     if (strncmp(order, "False", 5) == 0) return KILN_OK;
     if (strncmp(order, "True", 4) != 0)
         return kiln_fail("%s is damaged: its header has no fortran_order", path);
-    if (array->shape.rank < 2) return KILN_OK;
-    return kiln_fail("%s is in Fortran order, so its rows are scattered; save "
-                     "numpy.ascontiguousarray of it",
-                     path);
+    array->column_major = array->shape.rank > 1;
+    return KILN_OK;
 }
 
 kiln_status kiln_npy_parse(const char *path, kiln_mapping mapping, kiln_stored *array) {
@@ -82,13 +91,5 @@ kiln_status kiln_npy_parse(const char *path, kiln_mapping mapping, kiln_stored *
     char *header = strndup(mapping.bytes + start, length);
     kiln_status status = header ? read_header(path, header, array) : kiln_fail_memory();
     free(header);
-    if (status != KILN_OK) return KILN_FAILED;
-    size_t held = mapping.size - start - length;
-    size_t needed = (size_t)kiln_shape_count(array->shape) * kiln_dtype_bytes(array->dtype);
-    if (held != needed)
-        return kiln_fail("%s %s: its shape %s needs %zu bytes, but it has %zu", path,
-                         held < needed ? "is cut short" : "holds more than one array",
-                         kiln_shape_format(array->shape).chars, needed, held);
-    array->values = mapping.bytes + start + length;
-    return KILN_OK;
+    return status == KILN_OK ? kiln_stored_claim(path, mapping, start + length, array) : status;
 }

@@ -10,42 +10,57 @@
 #include <string.h>
 
 enum {
-    WORD_DIGITS = 19,   /* always fit in 64 bits */
-    DOUBLE_POWERS = 22, /* 10^22 is the last that a double holds exactly */
+    WORD_DIGITS = 19, /* always fit in 64 bits */
+    DOUBLE_POWERS = KILN_POWERS_OF_TEN - 1,
     EXTENDED_POWERS = 27,
     DECIDING_DIGITS = 800, /* no boundary between doubles has more than 768 significant digits */
     EXPONENT_LIMIT = 100000000
 };
 
-static const double powers[DOUBLE_POWERS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                                 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+const double kiln_powers_of_ten[KILN_POWERS_OF_TEN] = {
+    1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static long double extended_power(int64_t n) {
+    const double *powers = kiln_powers_of_ten;
     if (n <= DOUBLE_POWERS) return powers[n];
     return (long double)powers[DOUBLE_POWERS] * powers[n - DOUBLE_POWERS];
 }
 
-/* digits * 10^exponent, where one operation on exact operands rounds it correctly. */
-static bool scale_exactly(uint64_t digits, int64_t exponent, double *value) {
-    int64_t size = llabs(exponent);
-    if (digits <= UINT64_C(1) << DBL_MANT_DIG && size <= DOUBLE_POWERS) {
-        *value = exponent < 0 ? (double)digits / powers[size] : (double)digits * powers[size];
-        return true;
-    }
+/* These give digits * 10^exponent, where one operation on exact operands rounds it correctly. */
+static inline bool scale_extended(uint64_t digits, int64_t exponent, double *value) {
 #if LDBL_MANT_DIG == 64 && defined(__x86_64__)
-    if (size <= EXTENDED_POWERS) {
-        long double power = extended_power(size);
-        long double wide = exponent < 0 ? (long double)digits / power : (long double)digits * power;
-        uint64_t significand;
-        memcpy(&significand, &wide, sizeof significand);
-        *value = (double)wide;
-        return (significand & 0x7ff) != 0x400; /* only a tie can suffer from rounding twice */
-    }
-#endif
+    if (llabs(exponent) > EXTENDED_POWERS) return false;
+    long double power = extended_power(llabs(exponent));
+    long double wide = exponent < 0 ? (long double)digits / power : (long double)digits * power;
+    uint64_t significand;
+    memcpy(&significand, &wide, sizeof significand);
+    *value = (double)wide;
+    return (significand & 0x7ff) != 0x400; /* only a tie can suffer from rounding twice */
+#else
+    (void)digits, (void)exponent, (void)value;
     return false;
+#endif
+}
+
+static bool scale_exactly(uint64_t digits, int64_t exponent, double *value) {
+    if (digits > UINT64_C(1) << DBL_MANT_DIG || llabs(exponent) > DOUBLE_POWERS)
+        return scale_extended(digits, exponent, value);
+    double power = kiln_powers_of_ten[llabs(exponent)];
+    *value = exponent < 0 ? (double)digits / power : (double)digits * power;
+    return true;
+}
+
+/* Numbers of full precision lie either side of 2^53 at random, so that test does not come first. */
+double kiln_number_scale(uint64_t digits, int exponent) {
+    double value = 0;
+    if (scale_extended(digits, exponent, &value) || scale_exactly(digits, exponent, &value))
+        return value;
+    char text[40];
+    snprintf(text, sizeof text, "%" PRIu64 "e%d", digits, exponent);
+    return strtod(text, NULL);
 }
 
 static double scale_slowly(const char *at, const char *end, int64_t exponent) {

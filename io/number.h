@@ -4,6 +4,13 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+enum { KILN_POWERS_OF_TEN = 23 }; /* 10^22 is the last that a double holds exactly */
+extern const double kiln_powers_of_ten[KILN_POWERS_OF_TEN];
+
+/* digits * 10^exponent, correctly rounded. */
+double kiln_number_scale(uint64_t digits, int exponent);
 
 /* Reads all of the `length` bytes as a decimal number with `mark` as its decimal mark, or as inf
  * or infinity in any case. Rounds correctly. False for anything else, and for overflow. */

@@ -20,15 +20,25 @@ static const char *const type_names[] = {[KILN_F64] = "F64",
                                          [KILN_U8] = "U8"};
 
 static size_t bytes_of(const kiln_stored *array) {
-    return (size_t)kiln_shape_count(array->shape) * kiln_dtype_bytes(array->dtype);
+    size_t width = array->dtype ? kiln_dtype_bytes(array->dtype) : (size_t)array->element.bytes;
+    return (size_t)kiln_shape_count(array->shape) * width;
 }
 
 /* ---- Reading ---- */
 
-static kiln_dtype dtype_named(const char *name) {
-    for (kiln_dtype dtype = KILN_F64; dtype <= KILN_U8; dtype++)
-        if (strcmp(name, type_names[dtype]) == 0) return dtype;
-    return strcmp(name, "BOOL") == 0 ? KILN_U8 : 0;
+static kiln_element element_named(const char *name) {
+    static const struct {
+        const char *name;
+        char kind;
+        int bytes;
+    } types[] = {{"F64", 'f', 8}, {"F32", 'f', 4}, {"F16", 'f', 2}, {"BF16", 'B', 2},
+                 {"I64", 'i', 8}, {"I32", 'i', 4}, {"I16", 'i', 2}, {"I8", 'i', 1},
+                 {"U64", 'u', 8}, {"U32", 'u', 4}, {"U16", 'u', 2}, {"U8", 'u', 1},
+                 {"BOOL", 'u', 1}};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+        if (strcmp(name, types[i].name) == 0)
+            return (kiln_element){.kind = types[i].kind, .bytes = types[i].bytes};
+    return (kiln_element){0};
 }
 
 /* The length of a list of at most `most` whole numbers that are not negative; else -1. */
@@ -48,7 +58,8 @@ static int read_sizes(const json_object *list, int64_t *sizes, size_t most) {
 static const char *read_entry(const json_object *entry, kiln_stored *array, int64_t span[2]) {
     array->type = kiln_metadata_get(entry, "dtype");
     if (!array->type) return "has no dtype";
-    array->dtype = dtype_named(array->type);
+    array->element = element_named(array->type);
+    array->dtype = kiln_element_dtype(array->element);
     array->shape.rank =
         read_sizes(json_object_object_get(entry, "shape"), array->shape.sizes, KILN_MAX_RANK);
     if (array->shape.rank < 0 || !kiln_shape_fits(array->shape))
@@ -56,7 +67,7 @@ static const char *read_entry(const json_object *entry, kiln_stored *array, int6
     if (read_sizes(json_object_object_get(entry, "data_offsets"), span, 2) != 2 ||
         span[0] > span[1])
         return "has bad data_offsets";
-    if (array->dtype && bytes_of(array) != (size_t)(span[1] - span[0]))
+    if (array->element.kind && bytes_of(array) != (size_t)(span[1] - span[0]))
         return "has data_offsets that do not fit its shape and dtype";
     return NULL;
 }

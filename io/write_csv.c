@@ -1,4 +1,5 @@
 /* Writing CSV cells, and draws in Stan's CSV format. */
+#include "io/cells.h"
 #include "io/number.h"
 #include "io/writers.h"
 
@@ -8,8 +9,11 @@
 enum { SAMPLED_NUMBERS = 257 };
 
 void kiln_csv_write_cell(FILE *stream, const char *text, const char *suffix) {
-    bool quoted = strpbrk(text, ",\"\r\n#") != NULL; /* Stan's readers take # for a comment */
+    /* Stan's readers take # for a comment, and a spreadsheet may split at other delimiters. */
+    bool guarded = kiln_cell_needs_guard(text, strlen(text), *suffix != '\0');
+    bool quoted = guarded || strpbrk(text, ",;|\t\"\r\n#") != NULL;
     if (quoted) fputc('"', stream);
+    if (guarded) fputc('\'', stream);
     for (; *text; text++) {
         if (*text == '"') fputc('"', stream);
         fputc(*text, stream);

@@ -14,7 +14,8 @@ typedef struct kiln_block {
     const double *values; /* draw after draw, each row-major */
 } kiln_block;
 
-/* Text followed by `suffix` as one cell, in quotes if a reader could mistake it. */
+/* Text followed by `suffix` as one cell, in quotes if a reader could mistake it. What a spreadsheet
+ * would take for a formula gets an apostrophe before it, which io/cells.h takes off again. */
 void kiln_csv_write_cell(FILE *stream, const char *text, const char *suffix);
 
 /* Stan's format: a row for each draw that all blocks have, and a column for each element, named

@@ -6,7 +6,7 @@ set -eu
 command -v dpkg-query >/dev/null || exit 0 # elsewhere, CMake names what is missing
 
 missing=
-for package in libc6-dev libgsl-dev libopenblas-dev libjson-c-dev libcmocka-dev "$@"; do
+for package in libc6-dev libgsl-dev libopenblas-dev libjson-c-dev zlib1g-dev libcmocka-dev "$@"; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
         missing="$missing $package"
 done

@@ -11,12 +11,15 @@ typedef struct kiln_data kiln_data;
 KILN_API kiln_data *kiln_data_create(void); /* empty; NULL on failure */
 KILN_API void kiln_data_destroy(kiln_data *data);
 
-/* Reads a table with a header line (CSV or TSV), or a JSON object of numbers and nested arrays.
- * Each column or member becomes an array; a missing value is NaN. NULL on failure. A .npy or
- * .safetensors file is mapped instead, and must not be rewritten in place while the set exists. */
+/* Reads a table with a header line (CSV or TSV), a JSON object of numbers and nested arrays, or a
+ * .npy, .safetensors or IDX file, gzipped or not. Each column or member becomes an array; a missing
+ * value is NaN. NULL on failure. A binary file that is not gzipped is mapped, and must not be
+ * rewritten in place while the set exists. */
 KILN_API kiln_data *kiln_data_read(const char *path);
 /* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
 KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
+/* The same for a .npy or IDX file, whose one array gets this name in place of the file's. */
+KILN_API kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path);
 
 /* Adds a row-major array under a new name. kiln_data_add(data, name, dtype, values, size, ...) is
  * the usual spelling, with one size for each axis and none for a scalar. The values are copied. */
@@ -29,6 +32,9 @@ KILN_API kiln_status kiln_data_borrow_of(kiln_data *data, const char *name, kiln
 /* Adds a column of labels for kiln_codes; NULL is a missing one. The strings are copied. */
 KILN_API kiln_status kiln_data_add_text(kiln_data *data, const char *name,
                                         const char *const *labels, int64_t rows);
+
+/* An array's size along an axis, where a negative axis counts from the end; -1 on failure. */
+KILN_API int64_t kiln_data_size(const kiln_data *data, const char *name, int axis);
 
 /* The 0 appended to the sizes keeps their list from being empty, and is not counted. */
 #define KILN_DATA_ARRAY_(f, data, name, dtype, values, ...)                                        \

@@ -44,7 +44,7 @@ static void refuses_a_file_that_is_cut_short(void **state) {
     write_images("short", IMAGES - 1);
     const files_outcome *ran = files_run(VAE, "1 none.png short");
     assert_exits(ran, 1);
-    assert_contains(ran->err, "cannot read short");
+    assert_contains(ran->err, "short is cut short");
     assert_false(files_exist("none.png"));
 }
 

@@ -31,6 +31,9 @@ static void copies_or_borrows_any_rank(void **state) {
     assert_int_equal(kiln_data_shape(kiln_data_find(data, "scalar")).rank, 0);
     assert_string_equal(kiln_data_locate(kiln_data_find(data, "matrix"), 5).chars,
                         "data 'matrix'[1,2]");
+    assert_true(kiln_data_size(data, "matrix", 0) == 2 && kiln_data_size(data, "matrix", -1) == 3);
+    assert_int_equal(kiln_data_size(data, "matrix", 2), -1);
+    assert_error_contains("has the shape (2, 3), and so no axis 2");
     int64_t rows = 0;
     assert_ok(kiln_data_rows(data, &rows));
     assert_int_equal(rows, 2);
@@ -90,13 +93,20 @@ static void sorts_levels_by_value_or_by_bytes(void **state) {
 
 static void refuses_missing_and_ambiguous_labels(void **state) {
     (void)state;
-    kiln_data *data = files_read_data("t.csv", "g,id\na,7\nNA,007\n");
+    kiln_data *data =
+        files_read_data("t.csv", "g,id,n,card\na,7,1,1e+15\nNA,007,None,1.23457E+15\n");
     kiln_coding coding;
     assert_int_equal(kiln_data_codes(kiln_data_find(data, "g"), &coding), KILN_FAILED);
     assert_error_contains("t.csv line 3, column 'g': the label is missing");
     kiln_error_clear();
     assert_int_equal(kiln_data_codes(kiln_data_find(data, "id"), &coding), KILN_FAILED);
     assert_error_contains("'007' may or may not be the same level as '7'");
+    kiln_error_clear();
+    assert_int_equal(kiln_data_codes(kiln_data_find(data, "n"), &coding), KILN_FAILED);
+    assert_error_contains("line 3, column 'n': the label is missing (None)");
+    kiln_error_clear();
+    assert_int_equal(kiln_data_codes(kiln_data_find(data, "card"), &coding), KILN_FAILED);
+    assert_error_contains("'1.23457E+15' is an id that has lost its last digits");
     kiln_data_destroy(data);
 }
 

@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const double reals[] = {1.5, -2, 3, 4, 5, 6};
@@ -80,9 +79,8 @@ static void a_malformed_npy_is_refused_with_the_cause(void **state) {
     (void)state;
     assert_refused(npy("'<f8'", "False", "(7,)", 48), "cut short: its shape (7) needs 56 bytes");
     assert_refused(npy("'<f8'", "False", "(5,)", 48), "more than one array");
-    assert_refused(npy("'<f8'", "True", "(2, 3)", 48), "ascontiguousarray");
     assert_refused(npy("'<f8'", "0", "(6,)", 48), "no fortran_order");
-    assert_refused(npy("'>f8'", "False", "(6,)", 48), "big-endian type '>f8'");
+    assert_refused(npy("'<c8'", "False", "(6,)", 48), "type '<c8'");
     assert_refused(npy("'|O'", "False", "(6,)", 48), "type '|O'; convert it");
     assert_refused(npy("[('a', '<f8')]", "False", "(6,)", 48), "records");
     assert_refused(npy("'<f8'", "False", "(-6,)", 48), "not a list of sizes");
@@ -96,10 +94,8 @@ static void a_malformed_npy_is_refused_with_the_cause(void **state) {
     write_file("x.npy", "\x93NUMPY\4", 8, 4, "{}", 0, 0);
     assert_refused(kiln_data_read("x.npy"), "version 4");
     assert_int_equal(rename("x.npy", "x.bin"), 0);
-    assert_refused(kiln_data_read("x.bin"), "NAME.npy");
+    assert_refused(kiln_data_read("x.bin"), "version 4");
     assert_refused(files_read_data("table.npy", "x,y\n1,2\n3,4\n"), "not a .npy file");
-    assert_int_equal(mkfifo("pipe.npy", 0600), 0);
-    assert_refused(kiln_data_read("pipe.npy"), "not a regular file");
 }
 
 #define ENTRY(name, type, shape, span)                                                             \
@@ -110,14 +106,14 @@ static void safetensors_gives_each_of_its_arrays(void **state) {
     (void)state;
     const char *header = "{'__metadata__':{'by':'hand'},"                        /**/
         ENTRY("b", "I32", "2,2", "16,32") "," ENTRY("a", "F64", "2", "0,16") "," /**/
-        ENTRY("half", "BF16", "2", "32,36") "," ENTRY("flag", "BOOL", "", "36,37") "}";
+        ENTRY("tiny", "F8_E4M3", "4", "32,36") "," ENTRY("flag", "BOOL", "", "36,37") "}";
     for (size_t skew = 0; skew < 2; skew++) {
         kiln_data *data = safetensors(header, skew, 37);
         assert_array(data, "b", KILN_I32, "(2, 2)", reals + 2, 16);
         assert_array(data, "flag", KILN_U8, "()", (const char *)reals + 36, 1);
         assert_int_equal((uintptr_t)files_numbers(data, "a") % sizeof(double), 0);
         assert_close(files_numbers(data, "a")[1], -2, 0, 0);
-        assert_refused(kiln_data_find(data, "half"), "'half' has the type BF16");
+        assert_refused(kiln_data_find(data, "tiny"), "'tiny' has the type F8_E4M3");
         kiln_data_destroy(data);
     }
 }

@@ -46,6 +46,26 @@ static void reads_one_table_in_many_dialects(void **state) {
         "g\ty\na b\t15e-1\nc\t-2.0\n",
         "g;y\na b;+1.5\nc;-2\n",
         "g;y;size, cm\na b;1,5;1\nc;-2;2\n",
+        "A title\ng,y\na b,1.5\nc,-2\n",
+        "Radon, by county, 2024\ng,y\na b,1.5\nc,-2\n",
+        "Radon, 2024\ng,y\na b,1.5\nc,-2\n",
+        "Radon, by county\n\ng,y\na b,1.5\nc,-2\n",
+        "Radon, by county\ng;y\na b;1,5\nc;-2\n",
+        "Title,\n,\ng,y\na b,1.5\nc,-2\n",
+        "Title,Radon\nYear,2024\n\ng,y,z\na b,1.5,1\nc,-2,2\n",
+        "Title,,,\ng,y,2023,2024\na b,1.5,1,2\nc,-2,3,4\n",
+        "# one, two\n# three\ng,y\na b,1.5\nc,-2\n",
+        "# g,y\na b,1.5\nc,-2\n",
+        "g,y,\na b,1.5,a note\nc,-2,\n",
+        "g,y\na b,1.5,\nc,-2,\n",
+        "g,y,\na b,1.5\nc,-2\n",
+        "G,Y\r\r\na b,1.5\r\r\nc,-2\r\r\n",
+        "g,y\n\302\240a b\240,1.5\302\240\n\"\",\"\"\nc,-2\n",
+        "g,y\na b,\"1,5\"\nc,-2\n",
+        "g|y\na b|1.5\nc|-2\n",
+        "\"g\",\"y\"\n\"1\",\"a b\",1.5\n\"2\",\"c\",-2\n",
+        "g\ty\n1\ta b\t1.5\n2\tc\t-2\n",
+        "g,y,note\na b,1.5,\"5\" disk\nc,-2,\"a \\\"b\\\"\"\n",
         "sep=|\ng|y\na b|1.5\nc|-2\n",
         ",g,y,,note,note\n0,a b,1.5,,5\" disk,\n1,c,-2,,\"two\nlines\",1e999\n",
     };
@@ -80,6 +100,46 @@ static void a_blank_line_in_one_column_is_missing(void **state) {
     kiln_data_destroy(data);
 }
 
+static void reads_tables_of_one_column(void **state) {
+    (void)state;
+    const char *tables[] = {"y\n1,5\n2\n", "y\n1,5\n2,0\n", "A title\n\ny\n1.5\n2\n",
+                            "y\r\r\n1.5\r\r\n2\r\r\n", "y,\n1.5,\n2,\n"};
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        kiln_data *data = files_read_data("t.csv", tables[i]);
+        const double *y = files_numbers(data, "y");
+        assert_int_equal(kiln_data_shape(kiln_data_find(data, "y")).sizes[0], 2);
+        assert_true(y[0] == 1.5 && y[1] == 2);
+        kiln_data_destroy(data);
+    }
+}
+
+static void reads_the_usual_words(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data(
+        "t.csv", "gap,flag,g\nN/A,Yes,None\n#N/A,no,Na\nnull,T,-\nNone,f,Nan\n.,WAHR,?\n\\N,0,x\n");
+    for (int row = 0; row < 6; row++) {
+        assert_true(isnan(files_numbers(data, "gap")[row]));
+        assert_true(files_numbers(data, "flag")[row] == 1 - row % 2);
+    }
+    assert_label(data, "g", 0, "None");
+    assert_label(data, "g", 1, "Na");
+    assert_label(data, "flag", 2, "T");
+    kiln_data_destroy(data);
+}
+
+static void an_exact_name_comes_before_another_case(void **state) {
+    (void)state;
+    kiln_data *data = files_read_data("t.csv", "X,x,Age,AGE,H\326HE,county\n1,2,3,4,5,6\n");
+    assert_true(files_numbers(data, "X")[0] == 1 && files_numbers(data, "x")[0] == 2);
+    assert_true(kiln_data_has(data, "höhe") && files_numbers(data, "höhe")[0] == 5);
+    assert_null(kiln_data_find(data, "age"));
+    assert_error_contains("t.csv line 1 has both 'Age' and 'AGE'");
+    kiln_error_clear();
+    assert_null(kiln_data_find(data, "Countey"));
+    assert_error_contains("did you mean 'county'?");
+    kiln_data_destroy(data);
+}
+
 static void unquotes_labels_and_counts_their_lines(void **state) {
     (void)state;
     kiln_data *data = files_read_data("t.csv", "g,y\r\n\"a,\"\"b\"\"\",1\r\n\r\n\"c\nd\",2\r\ne,3");
@@ -105,23 +165,40 @@ static void refuses_bad_tables(void **state) {
     const refusal cases[] = {
         {"", "t.csv is empty"},
         {"x,y\n\n", "a header but no rows"},
-        {"x,y\n1,2\n3\n", "t.csv line 3 has 1 cell, but the header on line 1 has 2"},
+        {"x,y\n1,2\n3\n", "t.csv line 3 has 1 cell, but the header on line 1 calls for 2"},
         {"x,y\n1,2,5\n", "line 2 has 3 cells"},
-        {"A title\nx,y\n1,2\n", "nothing above the header"},
+        {"x,y\n1,2\n3", "the file may be cut short"},
+        {"x,y\n1,2,5\n2,3,5\n", "line 2 has 3 cells"},
+        {"x,y,z\n1,2,\n1,2,5,\n", "line 3 has 4 cells"},
+        {"x,y\n\"a,1\n\"b\",2\n", "line 2, column 1: a quote is closed only on a later line"},
+        {"x,y\n1,2\n\nx,y\n3,4\n", "line 4, column 'y': 'y' is not a number, but the header"},
+        {"x,y\n1,2\n\nx,y,z\n3,4,5\n", "line 4 has 3 cells"},
+        {"1,2\n3,4\n", "if line 1 is data, put a line of names above it"},
+        {"x y\n1 2\n", "spaces do not split cells"},
+        {"x,y\n1,12%\n", "without its percent signs"},
+        {"x,y\n1,$5\n", "without its currency signs"},
+        {"x,y\n1,#DIV/0!\n", "a spreadsheet's error"},
+        {"x,y\n1,2024-05-01\n", "a date"},
+        {"x;y\n1;1.234,5\n", "no thousands separator"},
+        {"x,y\n0.5,\"1,5\"\n", "this file has decimal points"},
+        {"x;y\n1;35.000\n2;980\n", "line 2, column 'y': '35.000' is ambiguous"},
+        {"x,y\n1,0.4\n2,T\n", "line 3, column 'y': 'T' is ambiguous"},
         {"x,y\n1,2\n3,\"4\n5,6\n", "line 3, column 2: a quote is never closed"},
-        {"x,y\n\"1\"2,3\n", "line 2, column 1: text follows the closing quote"},
-        {"x,y\n1,2\n\n3,n/a\n", "t.csv line 4, column 'y': 'n/a' is not a number"},
-        {"x,y\n1,\"1,234\"\n", "'1,234' is not a number"},
+        {"x,y\n3,\"1\"2\n", "line 2, column 'y': text follows the closing quote"},
+        {"x,y\n1,2\n\n3,low\n", "t.csv line 4, column 'y': 'low' is not a number"},
+        {"x,y\n1,\"1,234\"\n", "'1,234' is ambiguous"},
         {"x,y\n1,1e999\n", "'1e999' is not a number"},
         {"x;y\n1;1,234\n", "line 2, column 'y': '1,234' is ambiguous"},
         {"x;y\n0,5;1.234\n", "'1.234' is ambiguous"},
         {"x;y\n1;0,5\n2;0.5\n", "line 3, column 'y': '0.5' has another decimal mark"},
         {"x;y,z\n1;2,5\n", "both commas and semicolons"},
         {"y,y\n1,2\n", "t.csv has 'y' twice"},
-        {"x,Y\n1,2\n", "t.csv has no column 'y'; did you mean 'Y'?"},
+        {"Y,Y\n1,2\n", "t.csv has 'y' twice"},
         {"a,b\n1,2\n", "no column 'y'; it has 'a', 'b'"},
-        {"\xff\xfey", "UTF-16"},
-        {"\x1f\x8b", "compressed"},
+        {"\xff\xfey", "ends within a character of UTF-16"},
+        {"\x1f\x8b", "gzip data ends too early"},
+        {"PK\x03\x04", "a workbook or a zip archive"},
+        {"<!DOCTYPE html>\n", "a web page"},
     };
     assert_refused("t.csv", cases, COUNT(cases));
     assert_null(kiln_data_read("absent.csv"));
@@ -137,7 +214,8 @@ static void reads_stan_json(void **state) {
     kiln_data *data = files_read_data(
         "t.json", "{\"N\": 2, \"w\": [[1, 2, 3], [4, 5, 6.5e0]], \"none\": [[], []],\n"
                   " \"odd\": [\"-Inf\", Infinity, NaN, null, true], \"unused\": [[1], {}],\n"
-                  " \"id\": [9007199254740993, 1.50], \"g\": [\"caf\\u00e9\", \"b\"], \"z\":-1}\n");
+                  " \"id\": [123456789012345678901234567891, 1.50], \"g\": [\"caf\\u00e9\", "
+                  "\"b\"], \"z\":-1}\n");
     const double *w = files_numbers(data, "w"), *odd = files_numbers(data, "odd");
     assert_true(files_numbers(data, "N")[0] == 2 && w[2] == 3 && w[5] == 6.5);
     assert_true(files_numbers(data, "z")[0] == -1);
@@ -148,13 +226,13 @@ static void reads_stan_json(void **state) {
     kiln_shape empty = kiln_data_shape(kiln_data_find(data, "none"));
     assert_true(wide.rank == 2 && wide.sizes[0] == 2 && wide.sizes[1] == 3);
     assert_true(empty.rank == 2 && empty.sizes[0] == 2 && empty.sizes[1] == 0);
-    assert_label(data, "id", 0, "9007199254740993");
+    assert_label(data, "id", 0, "123456789012345678901234567891");
     assert_label(data, "id", 1, "1.50");
     assert_label(data, "g", 0, "caf\xc3\xa9");
     kiln_data_destroy(data);
 }
 
-static void reads_json_longer_than_a_chunk(void **state) {
+static void reads_json_longer_than_a_window(void **state) {
     (void)state;
     enum { LENGTH = 150000 };
     kiln_text text = {0};
@@ -171,7 +249,7 @@ static void refuses_bad_json(void **state) {
     (void)state;
     const refusal cases[] = {
         {"", "expected one object"},
-        {"[1, 2]", "expected one object"},
+        {"[{\"y\": 1}]", "save a list of rows as CSV"},
         {"{\"y\": [1, 2", "the file ends too early"},
         {"{\"y\": [1,\n  2 3]}", "t.json line 2, column 5"},
         {"{y: 1}", "a name in double quotes"},
@@ -181,7 +259,17 @@ static void refuses_bad_json(void **state) {
         {"{\"y\": [1, [2]]}", "is ragged"},
         {"{\"y\": {\"a\": 1}}", "holds an object"},
         {"{\"y\": [[[[[[[[[1]]]]]]]]]}", "more than 8 axes"},
-        {"{\"y\": [123456789012345678901234567890]}", "beyond 64 bits"},
+        {"{\"y\": [1, 2,]}", "column 13 is not valid JSON data: a value is missing"},
+        {"{\"y\": 1,}", "a member is missing"},
+        {"{\"y\": [1,05]}", "expected a number"},
+        {"{\"y\": [\"1,5\"]}", "'1,5' is not a number"},
+        {"{\"y\": 1 // one\n}", "JSON has no comments"},
+        {"{'y': 1}", "only double quotes"},
+        {"{\"y\": \"C:\\data\"}", "write a backslash as two"},
+        {"{\"y\": [[], [1]]}", "is ragged"},
+        {"{\"y\": [[1], 2]}", "is ragged"},
+        {"{\"y\": [[], [[]]]}", "is ragged"},
+        {"{\"Y\": 1}", "did you mean 'Y'?"},
         {"{\"y\": [[1, 2], [\"x\", 4]]}", "t.json, 'y'[1,0]: 'x' is not a number"},
     };
     assert_refused("t.json", cases, COUNT(cases));
@@ -243,11 +331,14 @@ int main(void) {
         cmocka_unit_test(reads_one_table_in_many_dialects),
         cmocka_unit_test(reads_missing_infinite_and_true_cells),
         cmocka_unit_test(a_blank_line_in_one_column_is_missing),
+        cmocka_unit_test(reads_tables_of_one_column),
+        cmocka_unit_test(reads_the_usual_words),
+        cmocka_unit_test(an_exact_name_comes_before_another_case),
         cmocka_unit_test(unquotes_labels_and_counts_their_lines),
         cmocka_unit_test(an_unclear_mark_follows_the_file),
         cmocka_unit_test(refuses_bad_tables),
         cmocka_unit_test(reads_stan_json),
-        cmocka_unit_test(reads_json_longer_than_a_chunk),
+        cmocka_unit_test(reads_json_longer_than_a_window),
         cmocka_unit_test(refuses_bad_json),
         cmocka_unit_test(joins_files),
         cmocka_unit_test(damaged_files_are_read_or_refused),

@@ -1,4 +1,5 @@
 /* The formats that Kiln writes, and the replacing of files in a folder. */
+#include "io/data.h"
 #include "io/folder.h"
 #include "io/writers.h"
 #include "tests/support/files.h"
@@ -26,6 +27,33 @@ static void writes_stan_csv(void **state) {
     assert_contains(text, "\"a,\"\"b\"\"\",w.1.1,w.2.1,w.1.2,w.2.2,w.1.3,w.2.3\n");
     assert_string_equal(strchr(text, '\n') + 1, rows);
     assert_close(kiln_stan_csv_bytes(blocks, 2), (double)strlen(rows), 0.5, 0);
+}
+
+static void text_is_no_formula_and_reads_back(void **state) {
+    (void)state;
+    const char *labels[] = {"=1+1", "+a",    "-a",     "@SUM(A1)", "\t=a",      "\r=a", " =a",
+                            "'=a",  "''=a",  "'tis",   "'",        "a ",        "'a ",  "a;=b",
+                            "a\nb", "\"a\"", "=\"a\"", "# a",      "a\302\240", "voilà"};
+    enum { COUNT = sizeof labels / sizeof *labels, FORMULAS = 9 };
+    FILE *stream = fopen("labels.csv", "w");
+    assert_non_null(stream);
+    long starts[COUNT];
+    fputs("label,row\n", stream);
+    for (int i = 0; i < COUNT; i++) {
+        starts[i] = ftell(stream);
+        kiln_csv_write_cell(stream, labels[i], "");
+        fprintf(stream, ",%d\n", i);
+    }
+    fclose(stream);
+    for (int i = 0; i < FORMULAS; i++)
+        assert_memory_equal(files_read("labels.csv") + starts[i], "\"'", 2);
+    kiln_data *data = kiln_data_read("labels.csv");
+    kiln_coding coding;
+    assert_true(files_numbers(data, "row")[COUNT - 1] == COUNT - 1);
+    assert_ok(kiln_data_codes(kiln_data_find(data, "label"), &coding));
+    for (int i = 0; i < COUNT; i++)
+        assert_string_equal(coding.labels[((const int32_t *)coding.codes.values)[i]], labels[i]);
+    kiln_data_destroy(data);
 }
 
 static void writes_safetensors(void **state) {
@@ -118,6 +146,7 @@ static void finds_obstacles_beforehand(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_stan_csv),
+        cmocka_unit_test(text_is_no_formula_and_reads_back),
         cmocka_unit_test(writes_safetensors),
         cmocka_unit_test(writes_json_arrays),
         cmocka_unit_test(replaces_only_its_own_files),

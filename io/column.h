@@ -1,0 +1,70 @@
+/* Cells that came as text, kept in little more room than their values, yet with their spellings.
+ * A column holds doubles and notes (io/plain.h) until a cell is not a number. From then on it
+ * holds a dictionary, and each cell's number in that. */
+#ifndef KILN_IO_COLUMN_H
+#define KILN_IO_COLUMN_H
+
+#include "io/dictionary.h"
+#include "io/plain.h"
+
+enum { KILN_POINT, KILN_COMMA, KILN_MARKS };
+
+typedef struct kiln_column {
+    int64_t count, capacity;
+    double *values;
+    uint8_t *notes;
+    size_t noted, note_capacity;
+    char mark; /* a decimal mark that is known to be one, or KILN_NO_MARK */
+    bool is_text;
+    int32_t *entries;
+    kiln_dictionary words;
+    int64_t expected; /* a guess at the final count, or 0 */
+
+    /* Positions here count from 1, and 0 is none. */
+    int64_t first_mark[KILN_MARKS], first_answer;
+    bool clear[KILN_MARKS]; /* some cell's mark cannot be separating thousands */
+    int64_t refused;        /* the cell that keeps the column from being numbers */
+    kiln_excerpt refused_text;
+    const char *reason; /* static */
+} kiln_column;
+
+#define KILN_COLUMN_START ((kiln_column){.mark = KILN_NO_MARK})
+void kiln_column_free(kiln_column *column);
+
+/* Makes room for one more cell, and for so many bytes of notes. */
+kiln_status kiln_column_grow(kiln_column *column, size_t note_bytes);
+/* Takes any cell that is not escaped. */
+kiln_status kiln_column_add(kiln_column *column, kiln_cell cell);
+
+/* The same, faster, for a number that was scanned with the column's mark, if it is not text. */
+static inline kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain) {
+    if ((column->count == column->capacity ||
+         column->noted + KILN_NOTE_BYTES > column->note_capacity) &&
+        kiln_column_grow(column, KILN_NOTE_BYTES) != KILN_OK)
+        return KILN_FAILED;
+    uint8_t *notes = column->notes;
+    column->values[column->count++] = plain->value;
+    column->noted = (size_t)(kiln_plain_note(plain, notes + column->noted) - notes);
+    return KILN_OK;
+}
+
+/* These two are for a column that is not text. The first gives each cell's number in `known`. */
+kiln_status kiln_column_spell_out(const kiln_column *column, kiln_dictionary *known,
+                                  int32_t *entries);
+kiln_excerpt kiln_column_excerpt(const kiln_column *column, int64_t position);
+
+/* ---- marks.c: what only all the cells of a file can tell ---- */
+
+typedef enum kiln_custom {
+    KILN_ONLY_POINTS,
+    KILN_USUALLY_POINTS,
+    KILN_EITHER_MARK,
+    KILN_USUALLY_COMMAS
+} kiln_custom;
+
+/* Notes the mark of a number that is about to be added. */
+void kiln_column_heed_mark(kiln_column *column, kiln_cell cell, int kind);
+/* Call once all cells are in. Sets each column's final mark, and refuses those in doubt. */
+void kiln_columns_settle(kiln_column *columns, int64_t count, kiln_custom custom);
+
+#endif

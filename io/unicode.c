@@ -1,0 +1,82 @@
+/* UTF-8, Windows-1252 and letter case, alike in every locale. */
+#include "io/unicode.h"
+
+#include <string.h>
+
+/* Bytes 0x80 to 0x9f. The others are their own code points, as are the five unassigned ones. */
+static const uint16_t windows_1252[32] = {
+    0x20ac, 0x81,   0x201a, 0x192,  0x201e, 0x2026, 0x2020, 0x2021, 0x2c6,  0x2030, 0x160,
+    0x2039, 0x152,  0x8d,   0x17d,  0x8f,   0x90,   0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
+    0x2013, 0x2014, 0x2dc,  0x2122, 0x161,  0x203a, 0x153,  0x9d,   0x17e,  0x178};
+
+static bool is_character(uint32_t c) { return c < 0xd800 || (c > 0xdfff && c <= 0x10ffff); }
+static int bytes_of(uint32_t c) { return 1 + (c >= 0x80) + (c >= 0x800) + (c >= 0x10000); }
+
+char *kiln_utf8_put(char *out, uint32_t character) {
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    if (!is_character(character)) character = KILN_REPLACEMENT_CHARACTER;
+    int more = bytes_of(character) - 1;
+    *out++ = (char)(leads[more] | character >> 6 * more);
+    while (more-- > 0) *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return out;
+}
+
+uint32_t kiln_utf16_pair(uint32_t high, uint32_t low) {
+    if (high >> 10 != 0xd800 >> 10 || low >> 10 != 0xdc00 >> 10) return 0;
+    return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+}
+
+/* Steps past one character. Where there is none, steps past one byte and returns its negative. */
+static int32_t next_character(const char **at, const char *end) {
+    const uint8_t *bytes = (const uint8_t *)(*at)++;
+    if (bytes[0] < 0x80) return bytes[0];
+    int count = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || end - (const char *)bytes < count) return -bytes[0];
+    uint32_t character = bytes[0] & (0x7f >> count);
+    for (int i = 1; i < count; i++) {
+        if ((bytes[i] & 0xc0) != 0x80) return -bytes[0];
+        character = character << 6 | (bytes[i] & 0x3f);
+    }
+    if (!is_character(character) || bytes_of(character) != count) return -bytes[0];
+    *at += count - 1;
+    return (int32_t)character;
+}
+
+bool kiln_utf8_is_valid(const char *chars, size_t length) {
+    for (const char *end = chars + length; chars < end;)
+        if (next_character(&chars, end) < 0) return false;
+    return true;
+}
+
+char *kiln_utf8_repair(char *out, const char *chars, size_t length) {
+    if (kiln_utf8_is_valid(chars, length)) return mempcpy(out, chars, length);
+    for (size_t i = 0; i < length; i++) {
+        uint8_t byte = (uint8_t)chars[i];
+        out = kiln_utf8_put(out, byte >= 0x80 && byte < 0xa0 ? windows_1252[byte - 0x80] : byte);
+    }
+    return out;
+}
+
+static int32_t lower_case(int32_t c) {
+    /* Capitals lie `step` apart from `first` to `last`, and `offset` before their small letters. */
+    static const struct {
+        int32_t first, last, step, offset;
+    } capitals[] = {{'A', 'Z', 1, 32},    {0xc0, 0xd6, 1, 32},   {0xd8, 0xde, 1, 32},
+                    {0x100, 0x136, 2, 1}, {0x139, 0x147, 2, 1},  {0x14a, 0x176, 2, 1},
+                    {0x179, 0x17d, 2, 1}, {0x391, 0x3ab, 1, 32}, {0x400, 0x40f, 1, 80},
+                    {0x410, 0x42f, 1, 32}};
+    for (size_t i = 0; i < sizeof capitals / sizeof *capitals && c >= capitals[i].first; i++) {
+        if (c <= capitals[i].last && (c - capitals[i].first) % capitals[i].step == 0)
+            return c + capitals[i].offset;
+    }
+    return c;
+}
+
+bool kiln_utf8_same_letters(const char *a, const char *b) {
+    const char *a_end = a + strlen(a), *b_end = b + strlen(b);
+    while (a < a_end && b < b_end) {
+        if (lower_case(next_character(&a, a_end)) != lower_case(next_character(&b, b_end)))
+            return false;
+    }
+    return a == a_end && b == b_end;
+}

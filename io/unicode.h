@@ -1,0 +1,22 @@
+/* UTF-8, and the little that Kiln knows of other encodings and of letter case. */
+#ifndef KILN_IO_UNICODE_H
+#define KILN_IO_UNICODE_H
+
+#include <kiln/base.h>
+
+enum { KILN_REPLACEMENT_CHARACTER = 0xfffd };
+
+/* Writes at most 4 bytes, and returns their end. What is no character is replaced. */
+char *kiln_utf8_put(char *out, uint32_t character);
+/* The character of a UTF-16 surrogate pair, or 0 if the units are not one. */
+uint32_t kiln_utf16_pair(uint32_t high, uint32_t low);
+
+bool kiln_utf8_is_valid(const char *chars, size_t length);
+/* Copies text that is valid UTF-8, and converts any other from Windows-1252. `out` has room for
+ * 3 bytes for each one in the second case. Returns the end. */
+char *kiln_utf8_repair(char *out, const char *chars, size_t length);
+
+/* Whether two strings differ only in the case of Latin, Greek or Cyrillic letters. */
+bool kiln_utf8_same_letters(const char *a, const char *b);
+
+#endif
