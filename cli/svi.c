@@ -12,6 +12,8 @@
 
 typedef struct settings {
     const char *guide;
+    const char *objective;
+    int64_t importance_samples;
     int64_t steps; /* -1 to run until converged */
     int64_t max_steps, particles, check_draws;
     double rate, checkpoint_every;
@@ -34,6 +36,10 @@ static const kiln_flag flags[] = {
      KILN_FLAG_POSITIVE, OWN(rate), .lent = true},
     {"--particles", "N", "draws averaged in each step",
      KILN_FLAG_COUNT, OWN(particles), .lent = true, .least = 1, .most = INT32_MAX},
+    {"--objective", "elbo|sampled-elbo|importance-weighted", "what to maximise (default: elbo)",
+     KILN_FLAG_CHOICE, OWN(objective), .lent = true},
+    {"--importance-samples", "K", "draws in each importance-weighted bound (default: 8)",
+     KILN_FLAG_COUNT, OWN(importance_samples), .lent = true, .least = 2, .most = 1024},
     {"--init", "FILE", "starting values by name, as JSON", KILN_FLAG_TEXT, KILN_COMMON(point)},
     {"--resume", NULL, "go on from the checkpoint in --out", KILN_FLAG_SWITCH, OWN(resume)},
     {"--checkpoint-every", "SECONDS", "how often to save the fit in --out (default: 60)",
@@ -67,11 +73,12 @@ kiln_svi_options kiln_svi_command_options(const kiln_invocation *call) {
     if (call->program->guide && own->guide) {
         kiln_print_warning(call, "--guide is ignored, because this program has a guide of its own");
     }
-    return KILN_SVI_OPTIONS_(KILN_COMMON_OPTIONS(call), .guide = call->program->guide,
-                             .seed = call->arguments->seed,
-                             .auto_guide = call->program->guide ? NULL : own->guide,
-                             .rate = own->rate, .particles = (int)own->particles, .tf32 = own->tf32,
-                             .init = call->point, .max_steps = own->max_steps);
+    return KILN_SVI_OPTIONS_(
+        KILN_COMMON_OPTIONS(call), .guide = call->program->guide, .seed = call->arguments->seed,
+        .auto_guide = call->program->guide ? NULL : own->guide, .rate = own->rate,
+        .particles = (int)own->particles, .tf32 = own->tf32, .init = call->point,
+        .max_steps = own->max_steps, .objective = own->objective,
+        .importance_samples = (int)own->importance_samples);
 }
 
 typedef struct fitting {

@@ -5,8 +5,8 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor given = arguments[0];
     /* One logarithm for each row, unless all rows share a table of them. */
     if (!kiln_is_logits(arguments, 0) && kiln_rank(given) > 1)
-        return kiln_log(kiln_element_at(given, value));
-    return kiln_element_at(kiln_log_probs_in(arguments, 0), value);
+        return kiln_log(kiln_pick(given, value));
+    return kiln_pick(kiln_log_probs_in(arguments, 0), value);
 }
 
 static kiln_tensor icdf(const kiln_tensor *arguments, kiln_tensor probability) {

@@ -7,26 +7,26 @@
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor predictor = arguments[0], cutpoints = arguments[1];
     int64_t count = kiln_size(cutpoints, -1);
-    kiln_tensor above = kiln_sub(predictor, kiln_element_at(cutpoints, value));
-    kiln_tensor below = kiln_sub(kiln_element_at(cutpoints, kiln_sub(value, 1)), predictor);
+    kiln_tensor above = kiln_sub(predictor, kiln_pick(cutpoints, value));
+    kiln_tensor below = kiln_sub(kiln_pick(cutpoints, kiln_sub(value, 1)), predictor);
     kiln_tensor lowest = kiln_le(value, 0), highest = kiln_ge(value, count);
     kiln_tensor tails = kiln_add(kiln_where(highest, 0.0, kiln_softplus(above)),
                                  kiln_where(lowest, 0.0, kiln_softplus(below)));
     kiln_tensor gaps = kiln_where(kiln_eq(kiln_arange(count), 0), 1.0,
                                   kiln_sub(cutpoints, kiln_shifted(cutpoints)));
     kiln_tensor log_width =
-        kiln_element_at(kiln_log_of_weights(kiln_neg(kiln_expm1(kiln_neg(gaps)))), value);
+        kiln_pick(kiln_log_of_weights(kiln_neg(kiln_expm1(kiln_neg(gaps)))), value);
     return kiln_sub(kiln_where(kiln_or(lowest, highest), 0.0, log_width), tails);
 }
 
 static kiln_tensor log_cdf(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor predictor = kiln_add(arguments[0], kiln_poison(value));
-    return kiln_neg(kiln_softplus(kiln_sub(predictor, kiln_element_at(arguments[1], value))));
+    return kiln_neg(kiln_softplus(kiln_sub(predictor, kiln_pick(arguments[1], value))));
 }
 
 static kiln_tensor log_survival(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor predictor = kiln_add(arguments[0], kiln_poison(value));
-    return kiln_neg(kiln_softplus(kiln_sub(kiln_element_at(arguments[1], value), predictor)));
+    return kiln_neg(kiln_softplus(kiln_sub(kiln_pick(arguments[1], value), predictor)));
 }
 
 static kiln_tensor icdf(const kiln_tensor *arguments, kiln_tensor probability) {

@@ -54,16 +54,6 @@ kiln_tensor kiln_slope_only(kiln_tensor t) {
 
 /* ---- Categories ---- */
 
-/* One vector for all is a table to look up; a vector for each row has to be read anyway. */
-kiln_tensor kiln_element_at(kiln_tensor vectors, kiln_tensor place) {
-    int64_t size = kiln_size(vectors, -1);
-    place = kiln_minimum(kiln_maximum(kiln_where(kiln_isnan(place), 0.0, place), 0), size - 1);
-    if (kiln_rank(vectors) == 1)
-        return kiln_take(vectors, kiln_cast(kiln_floor(place), KILN_INT), 0);
-    kiln_tensor chosen = kiln_eq(kiln_unsqueeze(kiln_floor(place), -1), kiln_arange(size));
-    return kiln_sum(kiln_where(chosen, vectors, 0.0), -1);
-}
-
 kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share) {
     kiln_tensor places = kiln_cast(kiln_arange(kiln_size(weights, -1)), KILN_REAL);
     kiln_tensor goal = kiln_unsqueeze(kiln_mul(share, kiln_sum(weights, -1)), -1);

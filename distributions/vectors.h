@@ -23,8 +23,6 @@ kiln_tensor kiln_log_of_weights(kiln_tensor weights);
 /* Zero, with the gradient of t. */
 kiln_tensor kiln_slope_only(kiln_tensor t);
 
-/* The element of each vector at `place`, a real; one that is no place gives any element. */
-kiln_tensor kiln_element_at(kiln_tensor vectors, kiln_tensor place);
 /* The first place at which the running sum of the weights reaches that share of their total. */
 kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share);
 /* Those of the places 0, 1, ... under the probabilities. */

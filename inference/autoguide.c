@@ -5,6 +5,7 @@
  * triangular. Every scale is the softplus of its variable. */
 #include "inference/autoguide.h"
 
+#include "inference/enumerate.h"
 #include "inference/latents.h"
 
 #include <inttypes.h>
@@ -251,8 +252,8 @@ kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *option
     if (guide->dimension) draw_full_rank(guide);
 
     kiln_handler handler = {.before = supply, .context = guide};
-    plan->model = kiln_tracer_run(plan->tracer,
-                                  (kiln_run_spec){.model = options->model, .handler = &handler});
+    plan->model = kiln_run_enumerating(
+        plan->tracer, (kiln_run_spec){.model = options->model, .handler = &handler});
     for (int i = 0; i < guide->count; i++)
         if (!kiln_given(latents[i].log_density))
             kiln_fail("site '%s' is missing from a second run of the model, which must be alike",

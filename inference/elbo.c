@@ -2,7 +2,9 @@
 #include "inference/elbo.h"
 
 #include "inference/autoguide.h"
+#include "inference/enumerate.h"
 #include "inference/latents.h"
+#include "inference/objectives/estimators.h"
 #include "io/data.h"
 
 #include <string.h>
@@ -12,6 +14,8 @@
 static void check_guide_site(const kiln_site *site, const kiln_trace *model) {
     const char *family = site->distribution.density->family->name;
     const kiln_site *twin = kiln_trace_find(model, site->name);
+    bool discrete = kiln_constraint_is_discrete(site->support),
+         is_point = kiln_is_data(site->value);
     if (site->observed)
         kiln_fail("the guide observes site '%s', but only a model may", site->name);
     else if (!twin || twin->kind != KILN_SITE_SAMPLE)
@@ -24,12 +28,9 @@ static void check_guide_site(const kiln_site *site, const kiln_trace *model) {
         kiln_fail("the guide's site '%s' (%s%s) has no normalised density; choose a proper "
                   "distribution on the latent's support",
                   site->name, family, site->constraint.type ? ", with .constraint" : "");
-    else if (!site->distribution.density->reparameterized)
-        kiln_fail("the guide's site '%s' is %s, whose draws have no pathwise gradient; sum the "
-                  "latent out with kiln_logsumexp and kiln_factor",
-                  site->name, family);
-    else if (kiln_constraint_is_discrete(twin->support))
-        kiln_fail("site '%s' is discrete in the model, but continuous in the guide", site->name);
+    else if (kiln_constraint_is_discrete(twin->support) != discrete && !is_point)
+        kiln_fail("site '%s' is %s in the model, but %s in the guide", site->name,
+                  discrete ? "continuous" : "discrete", discrete ? "discrete" : "continuous");
 }
 
 static void require_value(kiln_site *site, void *context) {
@@ -40,13 +41,15 @@ static void require_value(kiln_site *site, void *context) {
 }
 
 static kiln_status trace_pair(kiln_plan *plan, const kiln_svi_options *options) {
-    plan->guide = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = options->guide});
+    kiln_handler settler = {.after = kiln_settle_guide_draw};
+    plan->guide = kiln_tracer_run(plan->tracer,
+                                  (kiln_run_spec){.model = options->guide, .handler = &settler});
     if (!plan->guide) {
         kiln_error_prepend("in the guide: ");
         return KILN_FAILED;
     }
     kiln_handler handler = {.before = require_value};
-    plan->model = kiln_tracer_run(
+    plan->model = kiln_run_enumerating(
         plan->tracer,
         (kiln_run_spec){.model = options->model, .replay = plan->guide, .handler = &handler});
     for (int i = 0; plan->model && i < plan->guide->count; i++)
@@ -82,6 +85,54 @@ static void check_init_names(const kiln_plan *plan, const kiln_data *init) {
     }
 }
 
+/* ---- The loss ---- */
+
+static kiln_tensor log_ratio(const kiln_plan *plan) {
+    kiln_tensor log_guide = plan->guide ? kiln_trace_log_joint(plan->guide)
+                                        : kiln_autoguide_log_density(plan->automatic);
+    return kiln_sub(log_guide, kiln_trace_log_joint(plan->model));
+}
+
+static kiln_tensor mean_of_particles(kiln_tensor loss, int particles) {
+    if (particles <= 1) return loss;
+    return kiln_mul(kiln_total(kiln_particles(loss, particles)), 1.0 / particles);
+}
+
+/* An automatic guide's draws all have pathwise gradients, and sticking the landing does more for
+ * their variance than an analytic KL would. */
+static kiln_tensor training_loss(kiln_plan *plan, const kiln_svi_options *options, int particles) {
+    if (options->importance_samples)
+        return kiln_importance_loss(plan, options->importance_samples, particles);
+    if (!plan->guide) return mean_of_particles(log_ratio(plan), particles);
+    kiln_costs costs = kiln_costs_of(plan);
+    if (strcmp(options->objective, KILN_SAMPLED_ELBO) != 0) {
+        kiln_use_analytic_kl(&costs, plan);
+        kiln_enumerate_guide(&costs);
+    }
+    kiln_tensor surrogate = kiln_score_surrogate(&costs, plan, particles);
+    return mean_of_particles(kiln_add(kiln_costs_total(&costs), surrogate), particles);
+}
+
+kiln_status kiln_objective_settle(kiln_svi_options *options) {
+    enum { USUAL_SAMPLES = 8, MOST_SAMPLES = 1024 };
+    static const char *const names[] = {"elbo", KILN_SAMPLED_ELBO, "importance-weighted"};
+    int samples = options->importance_samples, at = samples ? 2 : 0;
+    if (options->objective)
+        for (at = 0; at < 3 && strcmp(options->objective, names[at]) != 0;) at++;
+    if (at == 3)
+        return kiln_fail("there is no objective '%s'; choose %s, %s or %s", options->objective,
+                         names[0], names[1], names[2]);
+    options->objective = names[at]; /* the caller's string need not last */
+    if (at != 2 && samples)
+        return kiln_fail("only the importance-weighted objective takes importance samples, not %s",
+                         names[at]);
+    if (samples < 0 || samples == 1 || samples > MOST_SAMPLES)
+        return kiln_fail("the number of importance samples is %d, but must be from 2 to %d",
+                         samples, MOST_SAMPLES);
+    if (at == 2 && !samples) options->importance_samples = USUAL_SAMPLES;
+    return KILN_OK;
+}
+
 kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_svi_options *options, kiln_elbo_spec spec) {
     if (kiln_plan_begin(plan, options, spec.subsample, false) != KILN_OK) return (kiln_tensor){0};
     kiln_status traced = options->guide ? trace_pair(plan, options)
@@ -91,10 +142,7 @@ kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_svi_options *options, kil
         add_declared_parameter(plan, each, options->init);
     check_init_names(plan, options->init);
 
-    kiln_tensor log_guide = plan->guide ? kiln_trace_log_joint(plan->guide)
-                                        : kiln_autoguide_log_density(plan->automatic);
-    kiln_tensor loss = kiln_sub(log_guide, kiln_trace_log_joint(plan->model));
-    if (spec.particles > 1)
-        loss = kiln_mul(kiln_total(kiln_particles(loss, spec.particles)), 1.0 / spec.particles);
+    kiln_tensor loss = spec.subsample ? training_loss(plan, options, spec.particles)
+                                      : mean_of_particles(log_ratio(plan), spec.particles);
     return kiln_failed() ? (kiln_tensor){0} : loss;
 }

@@ -117,6 +117,8 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "particles", "", "%d", options->particles);
     put(metadata, "optimizer", "", "%s", options->rate > 0 ? "adam" : "scheduled-adam");
     put(metadata, "rate", "", "%s", kiln_number_exact(options->rate).chars);
+    put(metadata, "objective", "", "%s", options->objective);
+    put(metadata, "importance_samples", "", "%d", options->importance_samples);
     put(metadata, "guide", "", "%s", fit->facts.guide);
     put(metadata, "auto_guide", "", "%s", options->auto_guide);
     kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);

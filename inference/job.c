@@ -170,6 +170,25 @@ static kiln_status write_parameter(const launch *start, kiln_plan *plan,
     return kiln_program_write(plan->program, parameter->variable, value->elements);
 }
 
+/* The parent's parameters, and those of its memories that the job has too, such as baselines. */
+static kiln_values *inheritance(kiln_job *job) {
+    kiln_values *values = kiln_job_variables(job->parent);
+    const kiln_plan *own = &job->first, *parent = &job->parent->first;
+    for (int i = 0; values && i < own->memory_count; i++)
+        for (int j = 0; j < parent->memory_count; j++) {
+            kiln_shape shape = kiln_job_shape(job, own->memories[i].variable);
+            if (strcmp(own->memories[i].name, parent->memories[j].name) != 0 ||
+                !kiln_shape_equal(shape, kiln_job_shape(job->parent, parent->memories[j].variable)))
+                continue;
+            double *elements = kiln_values_add(values, own->memories[i].name, shape);
+            if (elements)
+                kiln_job_read_variable(job->parent, parent->parameter_count + j, elements);
+        }
+    if (!kiln_failed()) return values;
+    kiln_values_destroy(values);
+    return NULL;
+}
+
 static kiln_status start_task(kiln_worker *worker, void *context) {
     const launch *start = context;
     kiln_job *job = start->job;
@@ -187,7 +206,11 @@ static kiln_status start_task(kiln_worker *worker, void *context) {
     if (!plan->program) return KILN_FAILED;
     for (int i = 0; i < plan->parameter_count; i++)
         if (write_parameter(start, plan, plan->parameters[i]) != KILN_OK) return KILN_FAILED;
-    return KILN_OK;
+    for (int i = 0; start->inherited && i < plan->memory_count && !kiln_failed(); i++) {
+        const kiln_value *value = kiln_values_find(start->inherited, plan->memories[i].name);
+        if (value) kiln_program_write(plan->program, plan->memories[i].variable, value->elements);
+    }
+    return kiln_status_now();
 }
 
 kiln_status kiln_job_start(kiln_job *job) {
@@ -198,7 +221,7 @@ kiln_status kiln_job_start(kiln_job *job) {
     job->team = job->parent ? job->parent->team : kiln_team_create(&job->placement);
     if (!job->team) return KILN_FAILED;
 
-    kiln_values *inherited = job->parent ? kiln_job_variables(job->parent) : NULL;
+    kiln_values *inherited = job->parent ? inheritance(job) : NULL;
     if (job->parent && !inherited) return KILN_FAILED;
     status = kiln_team_run(job->team, start_task, &(launch){job, inherited});
     kiln_values_destroy(inherited);

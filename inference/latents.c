@@ -1,6 +1,7 @@
 /* Finding a model's latents and their starting points. */
 #include "inference/latents.h"
 
+#include "inference/enumerate.h"
 #include "inference/results.h"
 #include "io/data.h"
 
@@ -62,12 +63,12 @@ kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_t
 static void start_latent(kiln_site *site, void *init) {
     if (!kiln_site_is_latent(site)) return;
     if (kiln_given(site->value)) {
-        site->init = (kiln_tensor){0}; /* one of the model's own handlers has settled it */
+        site->init = (kiln_tensor){0}; /* it is enumerated, or the model's own handler settled it */
         return;
     }
     if (kiln_constraint_is_discrete(site->support)) {
-        kiln_fail("site '%s' is a discrete latent, which has no pathwise gradient; observe it, or "
-                  "sum it out with kiln_logsumexp and kiln_factor",
+        kiln_fail("site '%s' is a discrete latent with no last value, so it cannot be summed out; "
+                  "give it a finite support, or sample it in a handwritten guide",
                   site->name);
         return;
     }
@@ -84,5 +85,5 @@ static void start_latent(kiln_site *site, void *init) {
 
 kiln_trace *kiln_latents_survey(kiln_tracer *tracer, kiln_model model, const kiln_data *init) {
     kiln_handler handler = {.before = start_latent, .context = (void *)init};
-    return kiln_tracer_run(tracer, (kiln_run_spec){.model = model, .handler = &handler});
+    return kiln_run_enumerating(tracer, (kiln_run_spec){.model = model, .handler = &handler});
 }

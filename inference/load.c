@@ -1,6 +1,7 @@
 /* Creating a fit from a checkpoint. */
 #include "inference/checkpoint.h"
 
+#include "inference/elbo.h"
 #include "io/cells.h"
 #include "io/number.h"
 
@@ -49,6 +50,21 @@ static kiln_status open_checkpoint(checkpoint *saved) {
     return KILN_OK;
 }
 
+/* The objective decides which variables there are, and what the losses so far mean. */
+static kiln_status fill_in_objective(const checkpoint *saved, kiln_svi_options *options) {
+    const char *objective = kiln_metadata_get(saved->file.metadata, "objective");
+    uint64_t samples = 0;
+    if (objective && read_whole(saved, "importance_samples", INT32_MAX, &samples) != KILN_OK)
+        return KILN_FAILED;
+    if (!objective) objective = KILN_SAMPLED_ELBO;
+    if (options->objective && strcmp(options->objective, objective) != 0)
+        return kiln_fail("cannot resume from %s: the objective is \"%.40s\" there, but \"%s\" here",
+                         saved->path, objective, options->objective);
+    options->objective = objective;
+    if (!options->importance_samples) options->importance_samples = (int)samples;
+    return KILN_OK;
+}
+
 /* An option that is left out takes the checkpoint's value. */
 static kiln_status fill_in_options(const checkpoint *saved, kiln_svi_options *options) {
     uint64_t seed = 0, precision = 0, particles = 0;
@@ -65,6 +81,7 @@ static kiln_status fill_in_options(const checkpoint *saved, kiln_svi_options *op
                          "; leave the seed out",
                          saved->path, seed, options->seed);
     options->seed = seed;
+    if (fill_in_objective(saved, options) != KILN_OK) return KILN_FAILED;
     if (!options->precision) options->precision = (int)precision;
     if (!options->particles) options->particles = (int)particles;
     if (options->rate == 0) options->rate = rate;

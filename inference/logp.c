@@ -1,6 +1,7 @@
 /* A model's log joint density and its gradient, at a point given by name. */
 #include "inference/job.h"
 
+#include "inference/enumerate.h"
 #include "io/data.h"
 
 #include <kiln/query.h>
@@ -12,10 +13,10 @@ static kiln_tensor variable_for(const kiln_site *site, const kiln_data *at) {
 }
 
 static void supply(kiln_site *site, void *at) {
-    if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
+    if (!kiln_site_is_latent(site) || (kiln_given(site->value) && !site->enumerated)) return;
     if (kiln_data_has(at, site->name))
         site->value = variable_for(site, at);
-    else
+    else if (!site->enumerated)
         kiln_fail("the point has no value for the latent site '%s'", site->name);
 }
 
@@ -23,7 +24,7 @@ static kiln_status build_logp(kiln_plan *plan, const kiln_job *job) {
     const kiln_data *at = job->request;
     if (kiln_plan_begin(plan, job->options, false, false) != KILN_OK) return KILN_FAILED;
     kiln_handler handler = {.before = supply, .context = (void *)at};
-    plan->model = kiln_tracer_run(
+    plan->model = kiln_run_enumerating(
         plan->tracer, (kiln_run_spec){.model = job->options->model, .handler = &handler});
     if (!plan->model) return KILN_FAILED;
     plan->loss = kiln_trace_log_joint(plan->model);

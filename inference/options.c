@@ -1,6 +1,7 @@
 /* Checking a public call and its keyword arguments. */
 #include "inference/job.h"
 
+#include "inference/elbo.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -61,6 +62,7 @@ kiln_status kiln_options_settle(kiln_svi_options *options) {
     if (!(options->checkpoint_seconds >= 0))
         return kiln_fail("checkpoint_seconds is %s, but must be positive",
                          kiln_number_exact(options->checkpoint_seconds).chars);
+    if (kiln_objective_settle(options) != KILN_OK) return KILN_FAILED;
     if (kiln_device_check(options->device) != KILN_OK) return KILN_FAILED;
     return settle_guide(options);
 }

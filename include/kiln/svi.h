@@ -41,6 +41,10 @@ typedef struct kiln_svi_options {
      * warning and does not stop the run. The end of a run is not saved: call kiln_svi_save. */
     const char *checkpoint;
     double checkpoint_seconds; /* between those saves; default 60, or more if saving is slow */
+    /* "elbo" (default), in which a handwritten guide's terms are averaged exactly where they can
+     * be; "sampled-elbo", in which none is; or "importance-weighted". */
+    const char *objective;
+    int importance_samples; /* of that last one, which they imply; default 8 */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

@@ -104,10 +104,11 @@ static void make_choice(variable *v) {
                               v->mixed_by);
         else
             kiln_error_append("its elements form one event");
-        kiln_error_append(", and %" PRId64 " elements of %" PRId64 " values each have more than %d "
-                          "joint values. Put them in a plate and use one for each row; write a "
-                          "Markov chain with kiln_hmm; or sample the site in a handwritten guide",
-                          elements, given->count, KILN_MOST_JOINT_VALUES);
+        kiln_error_append(
+            ", and %" PRId64 " elements of %" PRId64 " values each have more than %d "
+            "joint values. Put them in a plate and use one for each row; write a "
+            "Markov chain with kiln_discrete_hmm; or sample the site in a handwritten guide",
+            elements, given->count, KILN_MOST_JOINT_VALUES);
         return;
     }
     v->choices = (int64_t)choices;

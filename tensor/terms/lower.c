@@ -7,7 +7,8 @@
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
-/* A row's own vector is indexed by comparing, within the row's pass, up to this length. */
+/* A row's own vector is indexed by comparing, within the row's pass, if the row has one index or
+ * the vector has up to this length. */
 enum { LONGEST_COMPARED = 64 };
 
 typedef struct place {
@@ -145,7 +146,8 @@ static kiln_term *lower_then_gather(kiln_lowering *lowering, const place *p) {
     kiln_indices at = kiln_indices_of(gather);
     kiln_axes targets = kiln_indices_targets(&at);
     if (targets.count != 1 || kiln_axes_has(gather->axes, targets.ids[0]) ||
-        terms->axes[targets.ids[0]].size > LONGEST_COMPARED ||
+        (terms->axes[targets.ids[0]].size > LONGEST_COMPARED &&
+         !kiln_axes_within(gather->axes, x->axes)) ||
         !has_plate(terms, kiln_axes_minus(x->axes, targets)))
         return gather;
     kiln_term *index = at.at[kiln_axes_find(at.axes, targets.ids[0])];

@@ -239,7 +239,7 @@ static void a_guide_must_match_its_model(void **state) {
                                             {"short", "'a'", "(2)", "(3)"},
                                             {"c", "'c'", "which the model does not", ""},
                                             {"y", "'y'", "which the model observes", ""},
-                                            {"discrete", "'b'", "no pathwise gradient", ""},
+                                            {"discrete", "'b'", "discrete in the guide", ""},
                                             {"flat", "'b'", "no normalised density", ""},
                                             {"reserved", "'adam.rate'", "another name", ""}};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
@@ -334,7 +334,7 @@ static void empty_model(void *context) { (void)context; }
 
 static void discrete_model(void *context) {
     (void)context;
-    kiln_sample("coin", kiln_bernoulli(0.5));
+    kiln_sample("count", kiln_poisson(2));
 }
 
 #define assert_refused(fragment, ...)                                                              \
@@ -347,7 +347,7 @@ static void bad_options_name_their_cause(void **state) {
     (void)state;
     assert_refused("no model", .seed = 1);
     assert_refused("nothing to fit", .model = empty_model);
-    assert_refused("'coin' is a discrete latent", .model = discrete_model);
+    assert_refused("'count' is a discrete latent", .model = discrete_model);
     assert_refused("32 or 64", .model = a_and_b, .precision = 16);
     assert_refused("workers is -2", .model = a_and_b, .workers = -2);
     assert_refused("particles is -2", .model = a_and_b, .particles = -2);
