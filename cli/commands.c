@@ -10,6 +10,7 @@
 /* clang-format off */
 #define COMMANDS(each)                                                                             \
     each(svi)                                                                                      \
+    each(nuts)                                                                                     \
     each(predict)                                                                                  \
     each(logp)                                                                                     \
     each(describe)

@@ -5,6 +5,7 @@
 #include "io/number.h"
 
 #include <inttypes.h>
+#include <kiln/chains.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,10 +40,9 @@ static void draw_bar(const kiln_progress *progress, char bar[BAR_CELLS + 1]) {
     bar[BAR_CELLS] = '\0';
 }
 
-bool kiln_meter_report(const kiln_progress *progress, void *context) {
-    kiln_meter *meter = context;
-    if (meter->silent) return true;
-    if (!meter->columns && progress->seconds - meter->shown < PLAIN_LINE_SECONDS) return true;
+void kiln_meter_show(kiln_meter *meter, const kiln_progress *progress, const char *news) {
+    if (meter->silent) return;
+    if (!meter->columns && progress->seconds - meter->shown < PLAIN_LINE_SECONDS) return;
     meter->shown = progress->seconds;
     double speed = (double)(progress->step - meter->first_step) / fmax(progress->seconds, 1e-6);
     char bar[BAR_CELLS + 1], left[48] = "", line[192];
@@ -51,13 +51,19 @@ bool kiln_meter_report(const kiln_progress *progress, void *context) {
         snprintf(left, sizeof left, "  %.0f s left",
                  (double)(progress->last_step - progress->step) / speed);
     }
-    snprintf(line, sizeof line, "[%s] step %" PRId64 "  loss %s  %.0f steps/s%s", bar,
-             progress->step, kiln_number_rounded(progress->loss, 7).chars, speed, left);
+    snprintf(line, sizeof line, "[%s] step %" PRId64 "  %s  %.0f steps/s%s", bar, progress->step,
+             news, speed, left);
     if (meter->columns) {
         fprintf(stderr, "\r%.*s\x1b[K", meter->columns - 1, line);
     } else {
         fprintf(stderr, "%s\n", strstr(line, "step"));
     }
+}
+
+bool kiln_meter_report(const kiln_progress *progress, void *meter) {
+    char news[48];
+    snprintf(news, sizeof news, "loss %s", kiln_number_rounded(progress->loss, 7).chars);
+    kiln_meter_show(meter, progress, news);
     return true;
 }
 
@@ -109,11 +115,14 @@ static kiln_status print_row(const kiln_drawn_site *site, int64_t element, int w
     if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
     kiln_excerpt name = element_name(site, element);
     int digits = digits_for(&summary);
-    printf("%s%*s %11s %11s %11s %11s %11s\n", name.chars, width - characters_in(name.chars), "",
+    printf("%s%*s %11s %11s %11s %11s %11s", name.chars, width - characters_in(name.chars), "",
            kiln_number_rounded(summary.mean, digits).chars,
            kiln_number_rounded(summary.sd, 3).chars, kiln_number_rounded(summary.q05, digits).chars,
            kiln_number_rounded(summary.q50, digits).chars,
            kiln_number_rounded(summary.q95, digits).chars);
+    const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
+    if (found) printf(" %8.0f %6s", found->ess_bulk, kiln_number_rounded(found->r_hat, 4).chars);
+    putchar('\n');
     return KILN_OK;
 }
 
@@ -127,7 +136,8 @@ kiln_status kiln_print_summary(const kiln_draws *draws) {
             width = needed > width ? needed : width;
         }
     }
-    printf("%-*s %11s %11s %11s %11s %11s\n", width, "name", "mean", "sd", "q05", "q50", "q95");
+    printf("%-*s %11s %11s %11s %11s %11s%s\n", width, "name", "mean", "sd", "q05", "q50", "q95",
+           kiln_draws_sampler(draws) ? " ess_bulk  r_hat" : "");
     for (int i = 0; i < sites; i++) {
         const kiln_drawn_site *site = kiln_draws_at(draws, i);
         int64_t shown = shown_elements(site, limit);

@@ -14,7 +14,9 @@ typedef struct kiln_meter {
 
 kiln_meter kiln_meter_start(void);
 bool kiln_meter_report(const kiln_progress *progress, void *meter); /* a progress callback */
-void kiln_meter_finish(const kiln_meter *meter);                    /* wipes the bar */
+/* The same with other news in place of the loss. */
+void kiln_meter_show(kiln_meter *meter, const kiln_progress *progress, const char *news);
+void kiln_meter_finish(const kiln_meter *meter); /* wipes the bar */
 
 /* A table on standard output, of about a screen at most. */
 kiln_status kiln_print_summary(const kiln_draws *draws);

@@ -72,7 +72,8 @@ static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
 
 /* ---- Room for the draws ---- */
 
-static kiln_status label_axes(kiln_drawn *drawn, const kiln_site *site, const kiln_tracer *tracer) {
+kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
+                                  const kiln_tracer *tracer) {
     for (int axis = 0; axis < site->rank; axis++) {
         const kiln_plate *plate = site->axes[axis];
         if (!plate || !kiln_tracer_coded(tracer, plate->name)) continue;
@@ -95,7 +96,8 @@ static kiln_status make_room(kiln_draws *draws, const kiln_plan *plan, const req
         const kiln_site *site = plan->outputs[i].site;
         int64_t count = is_huge(site, asked) ? kept : asked->count;
         kiln_drawn *drawn = kiln_draws_add(draws, site->name, kiln_site_shape(site), count);
-        if (drawn && label_axes(drawn, site, plan->tracer) == KILN_OK && count < asked->count)
+        if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK &&
+            count < asked->count)
             kiln_warn(&draws->warnings,
                       "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
                       " draws are kept and summarised",

@@ -15,6 +15,10 @@ kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, i
 /* How many draws of the model one step of a forward program makes. */
 int64_t kiln_chunk_of(const kiln_trace *model);
 
+/* Names the positions of each axis whose plate bears a coded column's name. */
+kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
+                                  const kiln_tracer *tracer);
+
 /* A seed for randomness that is apart from training's, and from that of any other purpose. */
 uint64_t kiln_seed_for(uint64_t seed, const char *purpose);
 

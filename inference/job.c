@@ -64,7 +64,7 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
         kiln_placement_resolve(options->device, workers, &work, &job->placement) != KILN_OK)
         return KILN_FAILED;
     job->placement.alone = alone;
-    if (job->rearrange && job->rearrange(job, &work) != KILN_OK) return KILN_FAILED;
+    if (job->rearrange && job->rearrange(job) != KILN_OK) return KILN_FAILED;
     if (job->copies && kiln_process_count() == 1) return KILN_OK;
     bool several = options->workers > 1 || kiln_process_count() > 1;
     return alone && several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)

@@ -20,7 +20,7 @@ struct kiln_job {
     /* A started job whose workers this one uses, and whose parameters it starts with; or NULL. */
     kiln_job *parent;
     /* Optional: may change the placement and the plate once they are chosen, and set `copies`. */
-    kiln_status (*rearrange)(kiln_job *job, const kiln_work *work);
+    kiln_status (*rearrange)(kiln_job *job);
 
     kiln_placement placement;
     kiln_team *team;

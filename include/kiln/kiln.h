@@ -14,6 +14,7 @@
 #include <kiln/main.h>
 #include <kiln/model.h>
 #include <kiln/multivariate.h>
+#include <kiln/nuts.h>
 #include <kiln/output.h>
 #include <kiln/query.h>
 #include <kiln/results.h>

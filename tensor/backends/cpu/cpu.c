@@ -2,11 +2,11 @@
  * shares the large ones with its crew if it has one. */
 #include "tensor/backends/compiled.h"
 #include "tensor/backends/crew.h"
+#include "tensor/blas.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <cblas.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -106,9 +106,6 @@ static void run_pass(const cpu *c, int l, const kiln_pass *pass, int64_t step) {
     for (int i = 0; i < pass->accumulator_count; i++) finish_sum(c, pass->accumulators[i]);
 }
 
-/* Workers are the parallelism; OpenBLAS's own threads would fight them and reorder the sums. */
-static void keep_blas_serial(void) { openblas_set_num_threads(1); }
-
 static kiln_status run_launches(kiln_program *program, int first, int last) {
     cpu *c = program->state;
     for (int l = first; l < last; l++) {
@@ -118,8 +115,7 @@ static kiln_status run_launches(kiln_program *program, int first, int last) {
             continue;
         }
         if (pass->kind == KILN_PASS_PRODUCT) {
-            static pthread_once_t once = PTHREAD_ONCE_INIT;
-            pthread_once(&once, keep_blas_serial);
+            kiln_blas_keep_serial();
             if (kiln_compiled_multiply(&c->compiled, pass, program->step, multiply, c) != KILN_OK)
                 return KILN_FAILED;
             continue;

@@ -1,0 +1,174 @@
+/* The nuts command. */
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/signals.h"
+#include "inference/job.h"
+#include "io/number.h"
+
+#include <inttypes.h>
+#include <kiln/nuts.h>
+#include <stdio.h>
+
+typedef struct settings {
+    const char *metric, *fit;
+    int64_t chains, threads, max_depth;
+    int64_t warmup; /* -1 for the default */
+    double target_accept;
+} settings;
+
+#define OWN(field) .offset = offsetof(settings, field)
+
+/* clang-format off */
+static const kiln_flag flags[] = {
+    KILN_OUT_FLAG,
+    {"--chains", "N", "how many chains (default: 4)",
+     KILN_FLAG_COUNT, OWN(chains), .least = 1, .most = 1024},
+    {"--warmup", "N", "transitions that tune each chain (default: 1000)",
+     KILN_FLAG_COUNT, OWN(warmup)},
+    KILN_DRAWS_FLAG("draws from each chain (default: 1000)"),
+    {"--target-accept", "P", "higher gives fewer divergences (default: 0.8)",
+     KILN_FLAG_PROBABILITY, OWN(target_accept)},
+    {"--max-depth", "N", "at most 2^N leapfrogs a draw (default: 10)",
+     KILN_FLAG_COUNT, OWN(max_depth), .least = 1, .most = 20},
+    {"--metric", "auto|diagonal|dense|low-rank", "the mass matrix (default: auto)",
+     KILN_FLAG_CHOICE, OWN(metric)},
+    {"--threads", "N", "run N chains at once, in place of --workers",
+     KILN_FLAG_COUNT, OWN(threads), .least = 1, .most = 1024},
+    {"--init", "FILE", "starting values by name, as JSON", KILN_FLAG_TEXT, KILN_COMMON(point)},
+    {"--fit", "DIR", "start from the fit that svi wrote there", KILN_FLAG_TEXT, OWN(fit)},
+    {0},
+};
+/* clang-format on */
+
+static kiln_status check(const kiln_arguments *arguments) {
+    const settings *own = arguments->settings;
+    if (own->fit && arguments->point) return kiln_fail("--fit and --init cannot both be given");
+    if (own->threads > 1 && arguments->workers)
+        return kiln_fail("--threads and --workers cannot both be given");
+    return KILN_OK;
+}
+
+typedef struct sampling {
+    const kiln_invocation *call;
+    kiln_nuts *sampler;
+    kiln_meter meter;
+    int warnings; /* how many of the sampler's have been printed */
+} sampling;
+
+static void print_new_warnings(sampling *work) {
+    if (kiln_nuts_warning(work->sampler, work->warnings) && !work->meter.silent)
+        kiln_meter_finish(&work->meter);
+    while (kiln_print_warning(work->call, kiln_nuts_warning(work->sampler, work->warnings)))
+        work->warnings++;
+}
+
+static bool watch(const kiln_nuts_progress *progress, void *context) {
+    sampling *work = context;
+    print_new_warnings(work);
+    char news[96];
+    snprintf(news, sizeof news, "%" PRId64 " draws  %" PRId64 " divergent", progress->draws,
+             progress->divergences);
+    kiln_meter_show(&work->meter,
+                    &(kiln_progress){.step = progress->transitions,
+                                     .last_step = progress->total,
+                                     .seconds = progress->seconds},
+                    news);
+    return !(work->call->arguments->out && kiln_signal_caught());
+}
+
+static kiln_svi *load_fit(const kiln_invocation *call, const char *folder) {
+    kiln_text path = {0};
+    kiln_text_add(&path, "%s/fit.safetensors", folder);
+    kiln_svi *fit = path.failed ? NULL
+                                : kiln_svi_load(path.chars, KILN_COMMON_OPTIONS(call),
+                                                .guide = call->program->guide);
+    kiln_text_free(&path);
+    if (!fit) kiln_error_prepend("--fit needs the folder of an svi fit: ");
+    return fit;
+}
+
+static kiln_nuts *create(sampling *work) {
+    const kiln_invocation *call = work->call;
+    const settings *own = call->arguments->settings;
+    kiln_svi *fit = own->fit ? load_fit(call, own->fit) : NULL;
+    if (own->fit && !fit) return NULL;
+    kiln_nuts *sampler = kiln_nuts_create(
+        KILN_COMMON_OPTIONS(call), .threads = (int)own->threads, .seed = call->arguments->seed,
+        .chains = (int)own->chains,
+        .warmup = own->warmup < 0 ? 0
+                  : own->warmup   ? own->warmup
+                                  : KILN_ZERO,
+        .draws = call->arguments->draws, .target_accept = own->target_accept,
+        .max_depth = (int)own->max_depth, .metric = own->metric, .init = call->point, .fit = fit,
+        .stream = call->arguments->out, .progress = watch, .progress_context = work);
+    kiln_svi_destroy(fit);
+    return sampler;
+}
+
+static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
+
+static void announce(const kiln_nuts_facts *facts) {
+    int count = facts->sharded_plate ? facts->workers * facts->processes : facts->threads;
+    fprintf(stderr,
+            "Sampling %d chain%s on %s, with %d %s%s, in float%d, with a %s metric of %" PRId64
+            " dimension%s\n",
+            facts->chains, plural(facts->chains), facts->device, count,
+            facts->sharded_plate ? "worker" : "thread", plural(count), facts->precision,
+            facts->metric, facts->dimension, plural(facts->dimension));
+}
+
+static kiln_status run_chains(sampling *work) {
+    const kiln_invocation *call = work->call;
+    const kiln_nuts_facts *facts = kiln_nuts_facts_of(work->sampler);
+    const kiln_nuts_progress *progress = facts->progress;
+    print_new_warnings(work);
+    if (kiln_reports_progress(call)) announce(facts);
+    kiln_status status = kiln_nuts_run(work->sampler);
+    if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
+    if (kiln_reports_progress(call) && status != KILN_FAILED)
+        fprintf(stderr, "Took %" PRId64 " transitions and %" PRId64 " leapfrogs in %s s\n",
+                progress->transitions, progress->leapfrogs,
+                kiln_number_rounded(progress->seconds, 3).chars);
+    if (status != KILN_CANCELLED) return status;
+    /* A process that ended before the first had written its files would make mpirun kill that one.
+     */
+    kiln_error_clear();
+    if (kiln_processes_agree(KILN_OK, 0, "interruptions") != KILN_OK) return KILN_FAILED;
+    if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
+    return kiln_fail("interrupted after %" PRId64 " draws, which are in %s/draws-*.csv",
+                     progress->draws, call->arguments->out);
+}
+
+/* With files to keep whole, a signal waits for the end of a round. */
+static kiln_status run_until_signal(sampling *work) {
+    if (!work->call->arguments->out) return run_chains(work);
+    kiln_signals signals = kiln_signals_catch();
+    kiln_status status = run_chains(work);
+    kiln_signals_release(&signals);
+    if (status != KILN_FAILED && kiln_signal_caught()) raise(kiln_signal_caught());
+    return status;
+}
+
+static kiln_status run_nuts(const kiln_invocation *call) {
+    sampling work = {.call = call, .meter = kiln_meter_start()};
+    work.meter.silent = !kiln_reports_progress(call);
+    work.sampler = create(&work);
+    if (!work.sampler) return KILN_FAILED;
+    kiln_status status = run_until_signal(&work);
+    kiln_draws *draws = status == KILN_FAILED ? NULL : kiln_nuts_draws(work.sampler);
+    kiln_nuts_destroy(work.sampler);
+    if (kiln_deliver(call, (kiln_output_options){.draws = draws}, call->arguments->out) != KILN_OK)
+        status = KILN_FAILED;
+    kiln_draws_destroy(draws);
+    return status;
+}
+
+const kiln_command kiln_nuts_command = {
+    .name = "nuts",
+    .help = "sample the exact posterior with the No-U-Turn sampler",
+    .flags = flags,
+    .settings_size = sizeof(settings),
+    .defaults = &(const settings){.warmup = -1},
+    .check = check,
+    .run = run_nuts,
+};

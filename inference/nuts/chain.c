@@ -1,0 +1,136 @@
+/* Starting a chain and warming it up. The warm-up estimates the metric at the end of each of a
+ * series of growing windows, and tunes the step size throughout and for a while after them. */
+#include "inference/nuts/chain.h"
+
+#include "inference/forward.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { FIRST_WINDOW = 10, FIRST_DEPTH = 5, MOST_DOUBLINGS = 100 };
+static const double start_radius = 2;
+static const double settling_share = 0.12; /* of the warm-up, after the last window */
+
+kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
+                              kiln_metric_kind kind) {
+    kiln_chain *chain = malloc(sizeof *chain);
+    if (!chain) return kiln_fail_memory(), NULL;
+    *chain = (kiln_chain){.settings = settings, .space = space};
+    chain->point = kiln_doubles(kiln_point_size(space));
+    chain->tree = kiln_tree_create(space, &chain->metric, &chain->dice, settings.max_depth);
+    if (chain->point && chain->tree && kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
+        kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK)
+        return chain;
+    kiln_chain_destroy(chain);
+    return NULL;
+}
+
+void kiln_chain_destroy(kiln_chain *chain) {
+    if (!chain) return;
+    kiln_points_free(&chain->points);
+    kiln_metric_free(&chain->metric);
+    kiln_tree_destroy(chain->tree);
+    free(chain->point);
+    free(chain);
+}
+
+/* ---- The step size ---- */
+
+/* Doubles or halves the step until one leapfrog's acceptance crosses the target. */
+static void search_step(kiln_chain *chain) {
+    double wanted = log(chain->settings.target_accept);
+    bool grows = kiln_tree_probe(chain->tree, chain->point, chain->step) > wanted;
+    for (int i = 0; i < MOST_DOUBLINGS; i++) {
+        double next = grows ? 2 * chain->step : chain->step / 2;
+        bool accepted = kiln_tree_probe(chain->tree, chain->point, next) > wanted;
+        if (accepted || !grows) chain->step = next;
+        if (accepted != grows) break;
+    }
+    chain->averaging = (kiln_averaging){.centre = log(chain->step), .mean = log(chain->step)};
+}
+
+/* With the constants of Hoffman and Gelman (2014). They centre on ten times the first step, which
+ * in windows as short as ours would waste most of the transitions. */
+static void tune_step(kiln_chain *chain, double accept) {
+    const double shrinkage = 0.05, delay = 10, forgetting = 0.75;
+    kiln_averaging *a = &chain->averaging;
+    double count = (double)++a->count;
+    a->shortfall += (chain->settings.target_accept - accept - a->shortfall) / (count + delay);
+    double log_step = a->centre - sqrt(count) / shrinkage * a->shortfall;
+    a->mean += pow(count, -forgetting) * (log_step - a->mean);
+    chain->step = exp(log_step);
+}
+
+/* ---- Windows ---- */
+
+/* Each is half as long as all before it, and the last takes what is too little for another. */
+static void open_window(kiln_chain *chain) {
+    int64_t now = chain->transitions, warmup = chain->settings.warmup;
+    int64_t last = warmup - (int64_t)fmax(settling_share * (double)warmup, FIRST_WINDOW);
+    int64_t length = now / 2 > FIRST_WINDOW ? now / 2 : FIRST_WINDOW;
+    chain->window_end = now + 2 * length > last ? last : now + length;
+    if (chain->window_end > now)
+        kiln_points_restart(&chain->points, chain->space, chain->window_end - now);
+}
+
+/* Under a poor metric a full trajectory is very long, and a short one teaches as much. */
+static int depth_limit(const kiln_chain *chain) {
+    int limit = FIRST_DEPTH + chain->windows / 2, most = chain->settings.max_depth;
+    return 5 * chain->transitions < chain->settings.warmup && limit < most ? limit : most;
+}
+
+static kiln_status learn(kiln_chain *chain, const kiln_transition *made) {
+    tune_step(chain, made->accept);
+    if (chain->transitions <= chain->window_end && made->moved)
+        kiln_points_add(&chain->points, chain->space, chain->point);
+    if (chain->transitions == chain->window_end || chain->transitions == chain->settings.warmup)
+        chain->step = exp(chain->averaging.mean);
+    if (chain->transitions != chain->window_end) return KILN_OK;
+    if (kiln_metric_estimate(&chain->metric, chain->space, &chain->points) != KILN_OK)
+        return KILN_FAILED;
+    chain->windows++;
+    search_step(chain);
+    open_window(chain);
+    return KILN_OK;
+}
+
+kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
+    *made = kiln_tree_transition(chain->tree, chain->point, chain->step, depth_limit(chain));
+    if (chain->transitions++ < chain->settings.warmup && learn(chain, made) != KILN_OK)
+        return KILN_FAILED;
+    return chain->space->failed ? KILN_FAILED : KILN_OK;
+}
+
+/* ---- Starting ---- */
+
+static bool try_start(kiln_chain *chain, const double *start, double radius) {
+    kiln_space *space = chain->space;
+    double *point = chain->point;
+    kiln_dice_uniforms(&chain->dice, space, point);
+    for (int64_t i = 0; i < space->size; i++) {
+        double given = start ? start[space->places[i]] : NAN;
+        point[i] = isnan(given) ? radius * (2 * point[i] - 1) : given;
+    }
+    kiln_space_evaluate(space, point);
+    kiln_space_align(space, point);
+    double faults = 0;
+    for (int64_t i = space->size; i < kiln_point_size(space); i++) faults += !isfinite(point[i]);
+    kiln_space_sum(space, &faults, 1);
+    return faults == 0;
+}
+
+bool kiln_chain_begin(kiln_chain *chain, int number, const double *start) {
+    chain->dice = (kiln_dice){.key = kiln_seed_for(chain->settings.seed, "nuts"), .chain = number};
+    chain->transitions = chain->windows = 0;
+    chain->step = 1;
+    /* Coefficients of large, unscaled columns overflow the model unless they start near zero. */
+    double radius = start_radius;
+    for (int attempt = 1; !try_start(chain, start, radius); attempt++) {
+        if (attempt == KILN_START_ATTEMPTS) return false;
+        radius = attempt + 1 == KILN_START_ATTEMPTS ? 0 : attempt > 20 ? 0.8 * radius : radius;
+    }
+    kiln_metric_guess(&chain->metric, chain->space, chain->point);
+    search_step(chain);
+    open_window(chain);
+    return true;
+}

@@ -1,0 +1,43 @@
+/* A chain on one worker: where it starts, how it warms up, and its transitions. */
+#ifndef KILN_INFERENCE_NUTS_CHAIN_H
+#define KILN_INFERENCE_NUTS_CHAIN_H
+
+#include "inference/chains/chains.h"
+#include "inference/nuts/tree.h"
+
+enum { KILN_START_ATTEMPTS = 100 };
+
+/* Nesterov's dual averaging, of the log of the step size. */
+typedef struct kiln_averaging {
+    double centre, shortfall, mean;
+    int64_t count;
+} kiln_averaging;
+
+/* One of these serves a worker's chains in turn. */
+typedef struct kiln_chain {
+    kiln_chain_settings settings;
+    kiln_space *space;
+    kiln_metric metric;
+    kiln_points points;
+    kiln_dice dice;
+    kiln_tree *tree;
+    double *point;
+    double step;
+    kiln_averaging averaging;
+    int64_t transitions;
+    int64_t window_end; /* the transition after which the metric is next estimated */
+    int windows;        /* that have ended */
+} kiln_chain;
+
+/* It borrows the space. NULL on failure. */
+kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
+                              kiln_metric_kind kind);
+void kiln_chain_destroy(kiln_chain *chain);
+
+/* Begins that chain. `start` is NULL or has all the coordinates, with NaN for those left to chance.
+ * False if the density or its gradient was not finite at any attempt; the last has those at 0. */
+bool kiln_chain_begin(kiln_chain *chain, int number, const double *start);
+/* Takes a transition, and learns from it if it is of the warm-up. */
+kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made);
+
+#endif

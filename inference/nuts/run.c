@@ -1,0 +1,195 @@
+/* Running the chains, in short rounds. Between two rounds the calling thread writes the new draws
+ * and reports. Where a round ends changes no draw. */
+#include "inference/nuts/sampler.h"
+
+#include "parallel/waiting.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const double round_seconds = 0.1;
+
+static int64_t chain_length(const kiln_nuts *sampler) {
+    return sampler->settings.warmup + sampler->settings.length;
+}
+
+static int64_t draws_of(const kiln_nuts *sampler, int chain) {
+    int64_t draws = sampler->chains[chain].transitions - sampler->settings.warmup;
+    return draws > 0 ? draws : 0;
+}
+
+/* ---- A worker's round ---- */
+
+/* False if none is left, or it cannot begin. */
+static bool begin_chain(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner) {
+    int number = runner->space.worker ? runner->begun++ : atomic_fetch_add(&sampler->next_chain, 1);
+    if (number >= sampler->settings.count) return false;
+    if (kiln_chain_begin(runner->chain, number, kiln_nuts_start_of(sampler, number)))
+        runner->number = number;
+    else if (kiln_runner_leads(runner, worker))
+        sampler->chains[number].unstartable = true;
+    return runner->number != KILN_NO_CHAIN;
+}
+
+static bool is_late(const kiln_nuts *sampler, kiln_space *space) {
+    double late = kiln_space_once(space, kiln_clock_seconds() > sampler->deadline);
+    kiln_space_sum(space, &late, 1);
+    return late != 0;
+}
+
+/* Until the chain or the round ends. The counts are posted last, as they share cache lines. */
+static kiln_status advance(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner) {
+    kiln_chain *chain = runner->chain;
+    int64_t divergences = 0;
+    do {
+        kiln_transition made;
+        if (kiln_chain_advance(chain, &made) != KILN_OK) return KILN_FAILED;
+        if (chain->transitions <= sampler->settings.warmup) continue;
+        if (kiln_nuts_record(sampler, worker, runner, &made) != KILN_OK) return KILN_FAILED;
+        divergences += made.divergent;
+    } while (chain->transitions < chain_length(sampler) && !is_late(sampler, &runner->space));
+    if (kiln_runner_leads(runner, worker)) {
+        sampler->chains[runner->number].transitions = chain->transitions;
+        sampler->chains[runner->number].divergences += divergences;
+    }
+    if (chain->transitions == chain_length(sampler)) runner->number = KILN_NO_CHAIN;
+    return KILN_OK;
+}
+
+static kiln_status round_task(kiln_worker *worker, void *context) {
+    kiln_nuts *sampler = context;
+    kiln_runner *runner = sampler->runners[worker->index];
+    if (!runner) return KILN_OK;
+    while (runner->number != KILN_NO_CHAIN || begin_chain(sampler, worker, runner)) {
+        if (advance(sampler, worker, runner) != KILN_OK) return KILN_FAILED;
+        if (is_late(sampler, &runner->space)) break;
+    }
+    return runner->space.failed ? KILN_FAILED : KILN_OK;
+}
+
+/* ---- Between rounds ---- */
+
+/* The draws are still in memory, so a file that cannot be written does not stop the run. */
+static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t end) {
+    if (!sampler->stream || kiln_process_rank() != 0) return KILN_OK;
+    if (!sampler->streaming)
+        sampler->streaming = kiln_output_begin_chains(sampler->stream, sampler->draws) == KILN_OK;
+    if (sampler->streaming &&
+        kiln_chain_append(sampler->stream, sampler->draws, chain, first, end) == KILN_OK)
+        return KILN_OK;
+    free(sampler->stream);
+    sampler->stream = NULL;
+    kiln_status status = kiln_warn(
+        &sampler->warnings, "%s; the chains go on, but an interruption would lose their new draws",
+        kiln_error());
+    if (status == KILN_OK) kiln_error_clear();
+    return status;
+}
+
+static kiln_status publish(kiln_nuts *sampler) {
+    kiln_nuts_progress *progress = &sampler->progress;
+    *progress = (kiln_nuts_progress){.total = progress->total, .seconds = progress->seconds};
+    for (int i = 0; i < sampler->facts.threads; i++)
+        progress->leapfrogs += sampler->runners[i]->space.evaluations;
+    for (int c = 0; c < sampler->settings.count; c++) {
+        kiln_chain_record *chain = &sampler->chains[c];
+        if (chain->unstartable) return kiln_nuts_refuse_start(sampler, c);
+        int64_t first = chain->published, end = chain->published = draws_of(sampler, c);
+        if (first < end && (kiln_nuts_assemble(sampler, c, first, end) != KILN_OK ||
+                            stream(sampler, c, first, end) != KILN_OK))
+            return KILN_FAILED;
+        progress->transitions += chain->transitions;
+        progress->draws += end;
+        progress->divergences += chain->divergences;
+    }
+    return KILN_OK;
+}
+
+static bool is_finished(const kiln_nuts *sampler) {
+    return sampler->progress.transitions == sampler->progress.total;
+}
+
+/* Any process may cancel. */
+static kiln_status report(kiln_nuts *sampler) {
+    const kiln_nuts_options *o = &sampler->options;
+    double cancels = o->progress && !o->progress(&sampler->progress, o->progress_context);
+    kiln_error_clear(); /* of calls that the callback made */
+    if (kiln_team_sum_processes(sampler->density.team, &cancels, 1) != KILN_OK) return KILN_FAILED;
+    if (cancels == 0 || is_finished(sampler)) return KILN_OK;
+    kiln_fail("cancelled after %" PRId64 " of %" PRId64 " transitions",
+              sampler->progress.transitions, sampler->progress.total);
+    return KILN_CANCELLED;
+}
+
+static kiln_status run_round(kiln_nuts *sampler) {
+    double began = kiln_clock_seconds();
+    sampler->deadline = began + round_seconds;
+    if (kiln_team_run(sampler->density.team, round_task, sampler) != KILN_OK ||
+        publish(sampler) != KILN_OK)
+        return KILN_FAILED;
+    sampler->progress.seconds += kiln_clock_seconds() - began;
+    return report(sampler);
+}
+
+/* ---- Results ---- */
+
+/* Lists the finished chains, or failing those the ones with draws, and finds their common length.
+ */
+static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length) {
+    int64_t thinning = 1, least = 0;
+    for (int i = 0; i < sampler->draws->site_count; i++)
+        if (kiln_chains_thinning(sampler->draws, &sampler->draws->sites[i].site) > 1)
+            thinning = kiln_chains_thinning(sampler->draws, &sampler->draws->sites[i].site);
+    *length = sampler->settings.length;
+    for (int c = 0; c < sampler->settings.count; c++)
+        if (sampler->chains[c].published == *length) least = *length;
+    int count = 0;
+    for (int c = 0; c < sampler->settings.count; c++) {
+        int64_t whole = sampler->chains[c].published / thinning * thinning;
+        if (whole == 0 || whole < least) continue;
+        chosen[count++] = c;
+        if (whole < *length) *length = whole;
+    }
+    return count;
+}
+
+static kiln_status review(kiln_nuts *sampler) {
+    int *chosen = calloc((size_t)sampler->settings.count, sizeof *chosen);
+    if (!chosen) return kiln_fail_memory();
+    int64_t length = 0;
+    int count = choose_chains(sampler, chosen, &length);
+    kiln_draws_destroy(sampler->reviewed);
+    sampler->reviewed = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
+    free(chosen);
+    if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
+    kiln_status status = sampler->reviewed ? kiln_chains_review(sampler->reviewed) : KILN_FAILED;
+    if (status != KILN_FAILED) return status;
+    kiln_draws_destroy(sampler->reviewed);
+    sampler->reviewed = NULL;
+    return KILN_FAILED;
+}
+
+static kiln_status begin_call(const kiln_nuts *sampler) {
+    /* The reason why kiln_nuts_create gave NULL is the more useful message. */
+    return sampler ? kiln_begin_call() : kiln_fail("there is no sampler: it is NULL");
+}
+
+kiln_status kiln_nuts_run(kiln_nuts *sampler) {
+    if (begin_call(sampler) != KILN_OK) return KILN_FAILED;
+    if (sampler->broken) return kiln_fail("an earlier run of this sampler failed; create another");
+    kiln_status status = KILN_OK;
+    while (status == KILN_OK && !is_finished(sampler)) status = run_round(sampler);
+    sampler->broken = status == KILN_FAILED;
+    if (status == KILN_OK) status = review(sampler);
+    if (status == KILN_NOT_CONVERGED)
+        kiln_fail("the chains have not converged, so their draws cannot be trusted");
+    return status;
+}
+
+kiln_draws *kiln_nuts_draws(kiln_nuts *sampler) {
+    if (begin_call(sampler) != KILN_OK) return NULL;
+    if (!sampler->reviewed) review(sampler);
+    kiln_draws *draws = sampler->reviewed;
+    sampler->reviewed = NULL;
+    return draws;
+}

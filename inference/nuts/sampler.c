@@ -1,0 +1,117 @@
+/* Creating and destroying a sampler. */
+#include "inference/nuts/sampler.h"
+
+#include "inference/forward.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static kiln_status gather_facts(kiln_nuts *sampler) {
+    static const char *const devices[] = {
+        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
+    const kiln_job *job = &sampler->density;
+    const kiln_chain_settings *settings = &sampler->settings;
+    int latents = job->first.memory_count, workers = job->placement.workers;
+    sampler->offsets = calloc((size_t)latents + 1, sizeof *sampler->offsets);
+    if (!sampler->offsets) return kiln_fail_memory();
+    for (int i = 0; i <= latents; i++) sampler->offsets[i] = kiln_nuts_offset(job, i);
+    bool sharded = job->plate != KILN_NO_PLATE && workers * kiln_job_processes(job) > 1;
+    sampler->facts = (kiln_nuts_facts){
+        .device = devices[job->placement.backend],
+        .sharded_plate = sharded ? kiln_graph_plate_name(job->first.graph, job->plate) : NULL,
+        .precision = job->placement.backend == KILN_REFERENCE ? 64 : sampler->common.precision,
+        .workers = sharded ? workers : 1,
+        .processes = kiln_job_processes(job),
+        .threads = job->copies ? workers : 1,
+        .chains = settings->count,
+        .dimension = sampler->offsets[latents],
+        .progress = &sampler->progress};
+    sampler->progress.total = settings->count * (settings->warmup + settings->length);
+    return kiln_nuts_choose_metric(sampler);
+}
+
+static bool has_latent(const kiln_trace *model) {
+    for (int i = 0; i < model->count; i++)
+        if (kiln_site_is_latent(model->sites[i])) return true;
+    return false;
+}
+
+/* What can fail in one process alone, after the programs exist. */
+static kiln_status prepare(kiln_nuts *sampler) {
+    const char *stream = sampler->options.stream;
+    if (!has_latent(sampler->density.first.model))
+        return kiln_fail("there is nothing to sample: the model has no latent site");
+    sampler->chains = calloc((size_t)sampler->settings.count, sizeof *sampler->chains);
+    sampler->runners = calloc((size_t)sampler->density.placement.workers, sizeof(kiln_runner *));
+    sampler->stream = stream ? strdup(stream) : NULL;
+    if (!sampler->chains || !sampler->runners || (stream && !sampler->stream))
+        return kiln_fail_memory();
+    if (gather_facts(sampler) != KILN_OK) return KILN_FAILED;
+    return kiln_nuts_find_starts(sampler);
+}
+
+static kiln_status agree(const kiln_nuts *sampler, kiln_status status) {
+    const kiln_chain_settings *s = &sampler->settings;
+    double numbers[] = {s->count,          s->max_depth,     (double)s->length,
+                        (double)s->warmup, s->target_accept, sampler->metric};
+    return kiln_processes_agree(status, kiln_hash_bytes(0, numbers, sizeof numbers),
+                                "settings of the sampler");
+}
+
+static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options) {
+    if (kiln_nuts_settle(sampler, options) != KILN_OK ||
+        kiln_nuts_take_parameters(sampler) != KILN_OK)
+        return KILN_FAILED;
+    sampler->density =
+        (kiln_job){.options = &sampler->common,
+                   .build = kiln_nuts_build_density,
+                   .request = sampler->fitted ? sampler->fitted : sampler->options.init,
+                   .warnings = &sampler->warnings};
+    sampler->record = sampler->density;
+    sampler->record.build = kiln_nuts_build_record;
+    sampler->record.parent = &sampler->density;
+    sampler->density.rearrange = kiln_nuts_arrange;
+    if (kiln_job_start(&sampler->density) != KILN_OK ||
+        agree(sampler, prepare(sampler)) != KILN_OK ||
+        kiln_job_start(&sampler->record) != KILN_OK ||
+        agree(sampler, kiln_nuts_make_room(sampler)) != KILN_OK)
+        return KILN_FAILED;
+    /* The caller's strings and fit need not last. */
+    sampler->options.device = sampler->options.stream = sampler->common.device = NULL;
+    sampler->options.fit = NULL;
+    return kiln_team_run(sampler->density.team, kiln_runner_open, sampler);
+}
+
+kiln_nuts *kiln_nuts_create_with(const kiln_nuts_options *options) {
+    if (kiln_begin_call() != KILN_OK) return NULL;
+    kiln_nuts *sampler = calloc(1, sizeof *sampler);
+    if (!sampler) kiln_fail_memory();
+    if (sampler && start(sampler, options) == KILN_OK) return sampler;
+    kiln_nuts_destroy(sampler);
+    return NULL;
+}
+
+void kiln_nuts_destroy(kiln_nuts *sampler) {
+    if (!sampler) return;
+    if (sampler->record.team) kiln_team_run(sampler->record.team, kiln_runner_close, sampler);
+    kiln_job_finish(&sampler->record);
+    kiln_job_finish(&sampler->density);
+    kiln_draws_destroy(sampler->draws);
+    kiln_draws_destroy(sampler->reviewed);
+    kiln_data_destroy(sampler->fitted);
+    kiln_warnings_free(&sampler->warnings);
+    free(sampler->runners);
+    free(sampler->chains);
+    free(sampler->offsets);
+    free(sampler->starts);
+    free(sampler->stream);
+    free(sampler);
+}
+
+const char *kiln_nuts_warning(const kiln_nuts *sampler, int index) {
+    return sampler ? kiln_warnings_at(&sampler->warnings, index) : NULL;
+}
+
+const kiln_nuts_facts *kiln_nuts_facts_of(const kiln_nuts *sampler) {
+    return sampler ? &sampler->facts : NULL;
+}

@@ -1,0 +1,102 @@
+/* A sampler, as the files of this folder share it. */
+#ifndef KILN_INFERENCE_NUTS_SAMPLER_H
+#define KILN_INFERENCE_NUTS_SAMPLER_H
+
+#include "inference/nuts/chain.h"
+#include "inference/nuts/model.h"
+
+#include <kiln/data.h>
+#include <kiln/nuts.h>
+#include <stdatomic.h>
+
+enum { KILN_NO_CHAIN = -1 };
+
+/* Turns one worker's positions into draws of the sites. */
+typedef struct kiln_recorder {
+    kiln_port *port; /* NULL if this worker has no part in that */
+    int64_t *places; /* of the inputs, in the whole position */
+    int64_t size;    /* of the inputs */
+    double *position, *inputs, *outputs;
+    bool gathers; /* some worker needs coordinates that another holds */
+} kiln_recorder;
+
+/* All that one worker has. */
+typedef struct kiln_runner {
+    kiln_space space;
+    kiln_recorder recorder;
+    kiln_chain *chain;
+    int number; /* of the chain that it is running, or KILN_NO_CHAIN */
+    int begun;  /* how many it has begun */
+} kiln_runner;
+
+/* Whether it keeps its chain's records for this process. */
+static inline bool kiln_runner_leads(const kiln_runner *runner, const kiln_worker *worker) {
+    return !runner->space.worker || worker->index == 0;
+}
+
+typedef struct kiln_chain_record {
+    int64_t transitions, divergences;
+    int64_t published; /* the draws that all processes have, and that are in the stream */
+    bool unstartable;
+} kiln_chain_record;
+
+struct kiln_nuts {
+    kiln_nuts_options options; /* settled */
+    kiln_svi_options common;   /* as jobs take them */
+    kiln_chain_settings settings;
+    kiln_metric_kind metric;
+    kiln_warnings warnings;
+    kiln_nuts_facts facts;
+    kiln_nuts_progress progress;
+
+    int64_t *offsets;  /* of each latent in the whole position */
+    kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
+    double *starts;    /* whole positions: one for all chains, or one for each */
+    int start_count;
+    kiln_job density, record;
+    kiln_runner **runners; /* by worker; each is allocated by its own thread */
+
+    kiln_chain_record *chains;
+    atomic_int next_chain;
+    double deadline;      /* of this round */
+    kiln_draws *draws;    /* with room for all */
+    kiln_draws *reviewed; /* a finished run's result, until it is handed over */
+    char *stream;         /* NULL once it has failed */
+    bool streaming, broken;
+};
+
+/* ---- settings.c ---- */
+
+/* Fills in `options`, `common` and `settings`. */
+kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *options);
+kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
+/* The `rearrange` of its density. */
+kiln_status kiln_nuts_arrange(kiln_job *density);
+
+/* ---- starts.c ---- */
+
+/* Before the density is planned, and after. */
+kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler);
+kiln_status kiln_nuts_find_starts(kiln_nuts *sampler);
+const double *kiln_nuts_start_of(const kiln_nuts *sampler, int chain);
+/* Records why that chain could not begin, and returns KILN_FAILED. */
+kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain);
+
+/* ---- runner.c ---- */
+
+/* Tasks for the team, whose context is the sampler. */
+kiln_status kiln_runner_open(kiln_worker *worker, void *context);
+kiln_status kiln_runner_close(kiln_worker *worker, void *context);
+
+/* ---- record.c ---- */
+
+kiln_status kiln_nuts_make_room(kiln_nuts *sampler);
+kiln_status kiln_recorder_open(kiln_nuts *sampler, kiln_worker *worker, kiln_runner *runner);
+void kiln_recorder_close(kiln_recorder *recorder);
+/* Stores this worker's part of the chain's latest draw. */
+kiln_status kiln_nuts_record(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner,
+                             const kiln_transition *made);
+/* Between rounds: gives every process the draws from `first` to before `end`. */
+kiln_status kiln_nuts_assemble(kiln_nuts *sampler, int chain, int64_t first, int64_t end);
+
+#endif

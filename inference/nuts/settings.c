@@ -1,0 +1,158 @@
+/* A sampler's options, and what it chooses where they are silent. */
+#include "inference/nuts/sampler.h"
+
+#include "io/number.h"
+#include "parallel/machine.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { CHAINS = 4, WARMUP = 1000, DRAWS = 1000, DEPTH = 10, MOST_CHAINS = 1024 };
+static const int64_t most_transitions = 1000000000; /* random numbers count them in 32 bits */
+
+/* The default warm-up's last window has points enough for a dense metric of 200 dimensions. A
+ * low-rank one keeps 128 whole points in 128 MB at 65,536. */
+enum { AUTO_DENSE = 200, AUTO_LOW_RANK = 1 << 16, MOST_DENSE = 2000 };
+static const char *const metrics[] = {
+    [KILN_DIAGONAL] = "diagonal", [KILN_LOW_RANK] = "low-rank", [KILN_DENSE] = "dense", "auto"};
+
+/* ---- Options ---- */
+
+static void check_range(const char *what, int64_t value, int64_t least, int64_t most) {
+    if (value < least || value > most)
+        kiln_fail("%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, value, least,
+                  most);
+}
+
+static kiln_status settle_metric(kiln_nuts_options *o) {
+    for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
+        if (strcmp(o->metric ? o->metric : "auto", metrics[i]) != 0) continue;
+        o->metric = metrics[i]; /* the caller's string need not last */
+        return KILN_OK;
+    }
+    return kiln_fail("there is no metric '%.80s'; choose auto, diagonal, dense or low-rank",
+                     o->metric);
+}
+
+static kiln_status check(const kiln_nuts_options *o, const kiln_chain_settings *s) {
+    check_range("the number of chains", s->count, 1, MOST_CHAINS);
+    check_range("the length of the warm-up", s->warmup, 0, most_transitions);
+    if (!kiln_failed())
+        check_range("the number of draws", s->length, 1, most_transitions / s->count);
+    check_range("the maximum tree depth", s->max_depth, 1, KILN_MOST_DEPTH);
+    check_range("the number of threads", o->threads, 0, KILN_MAX_WORKERS);
+    if (!(s->target_accept > 0 && s->target_accept < 1))
+        kiln_fail("the target acceptance is %s, but must be between 0 and 1",
+                  kiln_number_exact(s->target_accept).chars);
+    if (o->threads > 1 && o->workers)
+        kiln_fail("both workers and threads were given; workers share the rows of one chain and "
+                  "threads run whole chains, so leave one out");
+    if (o->threads > 1 && kiln_process_count() > 1)
+        kiln_fail("processes share the rows of one chain at a time, so chains cannot run on "
+                  "threads; leave the threads out");
+    if (o->fit && o->init) kiln_fail("both a fit and starting values were given; leave one out");
+    return kiln_status_now();
+}
+
+kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *options) {
+    kiln_nuts_options *o = &sampler->options;
+    if (kiln_options_copy(o, sizeof *o, options) != KILN_OK) return KILN_FAILED;
+    sampler->common = (kiln_svi_options){.model = o->model,
+                                         .context = o->context,
+                                         .data = o->data,
+                                         .device = o->device,
+                                         .workers = o->workers,
+                                         .precision = o->precision ? o->precision : 64,
+                                         .seed = o->seed};
+    sampler->settings =
+        (kiln_chain_settings){.count = o->chains ? o->chains : CHAINS,
+                              .max_depth = o->max_depth ? o->max_depth : DEPTH,
+                              .length = o->draws ? o->draws : DRAWS,
+                              .warmup = o->warmup == KILN_ZERO ? 0
+                                        : o->warmup            ? o->warmup
+                                                               : WARMUP,
+                              .target_accept = o->target_accept != 0 ? o->target_accept : 0.8,
+                              .seed = o->seed};
+    if (kiln_options_settle(&sampler->common) != KILN_OK || settle_metric(o) != KILN_OK)
+        return KILN_FAILED;
+    return check(o, &sampler->settings);
+}
+
+kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler) {
+    int64_t dimension = sampler->facts.dimension;
+    sampler->metric = dimension <= AUTO_DENSE      ? KILN_DENSE
+                      : dimension <= AUTO_LOW_RANK ? KILN_LOW_RANK
+                                                   : KILN_DIAGONAL;
+    for (kiln_metric_kind kind = KILN_DIAGONAL; kind <= KILN_DENSE; kind++)
+        if (sampler->options.metric == metrics[kind]) sampler->metric = kind;
+    sampler->facts.metric = metrics[sampler->metric];
+    int64_t most = sampler->metric == KILN_DENSE ? MOST_DENSE : INT32_MAX;
+    if (sampler->metric == KILN_DIAGONAL || dimension <= most) return KILN_OK;
+    return kiln_fail("a %s metric takes at most %" PRId64 " dimensions, but the model has %" PRId64
+                     "; choose the metric auto",
+                     sampler->facts.metric, most, dimension);
+}
+
+/* ---- Where the chains run ---- */
+
+/* In the operations of kiln_step_cost: the host's work on a coordinate in a leapfrog; a GPU's
+ * launch, copies and wait, which are about 25 microseconds; and how many a GPU does in the time of
+ * one. */
+static const double per_coordinate = 30, gpu_latency = 1e5, gpu_speed = 200;
+
+typedef struct arrangement {
+    kiln_placement placement;
+    int threads; /* 1 if the chains run one after another */
+    double cost; /* of a leapfrog in every chain */
+} arrangement;
+
+/* Sharding reads one copy of the data, so it wins a near tie. */
+static arrangement best_on_cpu(const kiln_job *job, const kiln_work *work, int chains) {
+    arrangement best = {.threads = 1};
+    kiln_placement_resolve(job->placement.backend == KILN_REFERENCE ? "reference" : "cpu", 0, work,
+                           &best.placement);
+    int threads = (int)fmin(chains, kiln_usable_cores());
+    int sharers = (int)fmax(best.placement.workers, best.placement.threads);
+    best.cost = chains * kiln_step_cost(work, sharers, 1);
+    double apart = ceil((double)chains / threads) * kiln_step_cost(work, 1, 1);
+    if (job->plate == KILN_NO_PLATE || 1.1 * apart < best.cost) {
+        best.threads = threads;
+        best.cost = apart;
+    }
+    return best;
+}
+
+static void run_apart(kiln_job *job, int threads) {
+    job->plate = KILN_NO_PLATE;
+    job->copies = job->placement.alone = true;
+    job->placement.workers = threads;
+    job->placement.threads /= threads;
+}
+
+kiln_status kiln_nuts_arrange(kiln_job *job) {
+    const kiln_nuts *sampler = (kiln_nuts *)((char *)job - offsetof(kiln_nuts, density));
+    const kiln_nuts_options *o = &sampler->options;
+    int chains = sampler->settings.count;
+    bool on_gpu = job->placement.backend == KILN_CUDA;
+    bool may_leave_gpu = !o->device || !*o->device || strcmp(o->device, "auto") == 0;
+    if (kiln_process_count() > 1) return KILN_OK;
+    if (o->workers && job->plate == KILN_NO_PLATE && !on_gpu)
+        run_apart(job, (int)fmin(o->workers, chains));
+    if (o->workers) return KILN_OK;
+
+    kiln_work work = {0};
+    kiln_program_spec spec = kiln_job_spec(job, 1);
+    if (kiln_program_work(&spec, job->plate, &work) != KILN_OK) return KILN_FAILED;
+    double vectors = per_coordinate * (double)kiln_nuts_offset(job, job->first.memory_count);
+    double gpu_cost = chains * (gpu_latency + vectors + (work.split + work.replicated) / gpu_speed);
+    *(job->plate == KILN_NO_PLATE ? &work.replicated : &work.split) += vectors;
+    arrangement best = best_on_cpu(job, &work, chains);
+    if (on_gpu && !(may_leave_gpu && best.cost < gpu_cost))
+        best = (arrangement){.placement = job->placement, .threads = 1};
+    best.placement.alone = job->placement.alone;
+    job->placement = best.placement;
+    int threads = o->threads ? (int)fmin(o->threads, chains) : best.threads;
+    if (threads > 1 || o->threads) run_apart(job, threads);
+    return kiln_status_now();
+}

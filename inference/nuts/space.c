@@ -1,0 +1,49 @@
+/* Evaluating, summing and drawing in a worker's part of the space. */
+#include "inference/nuts/space.h"
+
+#include "tensor/kernels/scalar.h"
+
+#include <math.h>
+
+void kiln_space_evaluate(kiln_space *space, double *point) {
+    space->evaluations++;
+    if (space->failed || kiln_port_call(space->port, 0, point, point + space->size) != KILN_OK) {
+        space->failed = true;
+        point[space->size] = NAN;
+    }
+}
+
+void kiln_space_align(kiln_space *space, double *point) {
+    if (!space->worker || space->failed) return;
+    int64_t bytes = space->shared * (int64_t)sizeof *point;
+    space->failed = kiln_worker_broadcast(space->worker, point, bytes, 0) != KILN_OK ||
+                    kiln_worker_broadcast(space->worker, point + space->size,
+                                          bytes + (int64_t)sizeof *point, 0) != KILN_OK;
+}
+
+void kiln_space_sum(kiln_space *space, double *parts, int64_t count) {
+    if (!space->worker) return;
+    space->failed = space->failed || kiln_worker_sum(space->worker, parts, count) != KILN_OK;
+    for (int64_t i = 0; space->failed && i < count; i++) parts[i] = NAN;
+}
+
+static void next_turn(kiln_dice *dice) {
+    dice->turn++;
+    dice->throws = 0;
+}
+
+void kiln_dice_normals(kiln_dice *dice, const kiln_space *space, double *vector) {
+    next_turn(dice);
+    for (int64_t i = 0; i < space->size; i++)
+        vector[i] = k_normal_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+}
+
+void kiln_dice_uniforms(kiln_dice *dice, const kiln_space *space, double *vector) {
+    next_turn(dice);
+    for (int64_t i = 0; i < space->size; i++)
+        vector[i] = k_uniform_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+}
+
+double kiln_dice_uniform(kiln_dice *dice) {
+    return k_uniform_f64(dice->throws++, dice->chain, dice->turn, (i64)~dice->key);
+}

@@ -1,0 +1,63 @@
+/* The unconstrained space that a chain moves in, as one worker sees it. Its vectors hold the
+ * coordinates that all workers have, and then those of this worker's rows. Workers that share a
+ * chain make the same calls, and base every decision on sums, in which all get the same bits. */
+#ifndef KILN_INFERENCE_NUTS_SPACE_H
+#define KILN_INFERENCE_NUTS_SPACE_H
+
+#include "parallel/team.h"
+#include "tensor/port.h"
+
+typedef struct kiln_space {
+    int64_t size;        /* of this worker's vectors */
+    int64_t shared;      /* how many of their coordinates all workers have */
+    int64_t counted;     /* the first that this worker adds to sums: only one counts those shared */
+    int64_t dimension;   /* over all workers */
+    int64_t *places;     /* of each coordinate among all of them */
+    kiln_port *port;     /* from a position to the log density and its gradient */
+    kiln_worker *worker; /* NULL if it has the chain to itself */
+    int64_t evaluations;
+    bool failed; /* a device or worker has; from then on sums and densities are NaN */
+} kiln_space;
+
+/* A point is one array: the position, the log density there, and its gradient. */
+static inline int64_t kiln_point_size(const kiln_space *space) { return 2 * space->size + 1; }
+static inline double kiln_log_density(const kiln_space *space, const double *point) {
+    return point[space->size];
+}
+static inline const double *kiln_gradient(const kiln_space *space, const double *point) {
+    return point + space->size + 1;
+}
+
+/* Fills in a point from its position. */
+void kiln_space_evaluate(kiln_space *space, double *point);
+/* Gives all workers the first one's copy of what they share, which rounding could set apart. */
+void kiln_space_align(kiln_space *space, double *point);
+/* Adds up the workers' parts, in place. */
+void kiln_space_sum(kiln_space *space, double *parts, int64_t count);
+/* A worker's part of a sum that is to be the first worker's value. */
+static inline double kiln_space_once(const kiln_space *space, double value) {
+    return space->worker && space->worker->rank ? 0 : value;
+}
+
+/* This worker's part of a dot product. */
+static inline double kiln_space_dot(const kiln_space *space, const double *a, const double *b) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = space->counted; i < space->size; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+/* ---- Randomness, addressed so that the workers do not change it ---- */
+
+typedef struct kiln_dice {
+    uint64_t key;
+    int chain;
+    int64_t turn;   /* counts the vectors drawn */
+    int64_t throws; /* and the numbers drawn since the latest */
+} kiln_dice;
+
+void kiln_dice_normals(kiln_dice *dice, const kiln_space *space, double *vector);
+void kiln_dice_uniforms(kiln_dice *dice, const kiln_space *space, double *vector);
+double kiln_dice_uniform(kiln_dice *dice);
+
+#endif

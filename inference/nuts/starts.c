@@ -1,0 +1,77 @@
+/* Where chains start: at given values, or at draws from a fit. */
+#include "inference/nuts/sampler.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler) {
+    if (!sampler->options.fit) return KILN_OK;
+    kiln_values *values = kiln_svi_parameters(sampler->options.fit);
+    sampler->fitted = values ? kiln_data_create() : NULL;
+    kiln_status status = sampler->fitted ? KILN_OK : KILN_FAILED;
+    for (int i = 0; status == KILN_OK && i < kiln_values_count(values); i++) {
+        const kiln_value *value = kiln_values_at(values, i);
+        status = kiln_data_add_of(sampler->fitted, value->name, KILN_F64, value->elements,
+                                  value->rank, value->sizes);
+    }
+    kiln_values_destroy(values);
+    return status;
+}
+
+static kiln_status start_at_draw(const kiln_nuts *sampler, const kiln_draws *draws, int chain) {
+    const kiln_plan *plan = &sampler->density.first;
+    kiln_data *init = kiln_data_create();
+    kiln_status status = init ? KILN_OK : KILN_FAILED;
+    for (int i = 0; status == KILN_OK && i < plan->memory_count; i++) {
+        const char *name = plan->memories[i].name;
+        const kiln_drawn_site *site = kiln_draws_find(draws, name);
+        status =
+            site ? kiln_data_borrow_of(init, name, KILN_F64,
+                                       site->draws + chain % site->draw_count * site->element_count,
+                                       site->rank, site->sizes)
+                 : kiln_fail("it has no site '%s', so it is of another model", name);
+    }
+    if (status == KILN_OK)
+        status = kiln_nuts_find_start(&sampler->density, init,
+                                      sampler->starts + chain * sampler->facts.dimension);
+    kiln_data_destroy(init);
+    kiln_error_prepend("cannot start from the fit: ");
+    return status;
+}
+
+kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
+    kiln_svi *fit = sampler->options.fit;
+    sampler->start_count = fit ? sampler->settings.count : 1;
+    sampler->starts = kiln_doubles(sampler->start_count * sampler->facts.dimension);
+    if (!sampler->starts) return KILN_FAILED;
+    if (!fit)
+        return kiln_nuts_find_start(&sampler->density, sampler->options.init, sampler->starts);
+    kiln_draws *draws = kiln_svi_draws(fit, sampler->start_count);
+    for (int chain = 0; !kiln_failed() && chain < sampler->start_count; chain++)
+        start_at_draw(sampler, draws, chain);
+    kiln_draws_destroy(draws);
+    return kiln_status_now();
+}
+
+const double *kiln_nuts_start_of(const kiln_nuts *sampler, int chain) {
+    return sampler->starts + chain % sampler->start_count * sampler->facts.dimension;
+}
+
+kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain) {
+    const double *start = kiln_nuts_start_of(sampler, chain);
+    double *position = kiln_doubles(sampler->facts.dimension);
+    if (!position) return KILN_FAILED;
+    bool by_chance = false;
+    for (int64_t i = 0; i < sampler->facts.dimension; i++) {
+        by_chance |= isnan(start[i]) != 0;
+        position[i] = isnan(start[i]) ? 0 : start[i];
+    }
+    kiln_nuts_explain(&sampler->density, position);
+    free(position);
+    if (by_chance)
+        kiln_error_prepend("chain %d cannot start at any of %d random points; at the last, ",
+                           chain + 1, KILN_START_ATTEMPTS);
+    else
+        kiln_error_prepend("chain %d cannot start at the given values: ", chain + 1);
+    return KILN_FAILED;
+}
