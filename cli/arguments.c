@@ -84,6 +84,13 @@ static kiln_status set_value(const kiln_flag *f, const char *text, kiln_argument
             return KILN_OK;
         return kiln_fail("%s needs a number between 0 and 1, not '%s'", f->name, text);
     }
+    case KILN_FLAG_AMOUNT: {
+        double *value = field;
+        if (!kiln_number_read(text, strlen(text), '.', value) || *value < 0 || !isfinite(*value))
+            return kiln_fail("%s needs a number that is 0 or more, not '%s'", f->name, text);
+        if (*value == 0) *value = KILN_ZERO;
+        return KILN_OK;
+    }
     case KILN_FLAG_FILES: {
         const char **next = arguments->data;
         while (*next) next++;

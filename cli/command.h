@@ -17,6 +17,7 @@ typedef enum kiln_flag_kind {
     KILN_FLAG_SEED,        /* uint64_t */
     KILN_FLAG_POSITIVE,    /* double */
     KILN_FLAG_PROBABILITY, /* double between 0 and 1, exclusive */
+    KILN_FLAG_AMOUNT,      /* double, 0 or more, where 0 is stored as KILN_ZERO */
 } kiln_flag_kind;
 
 typedef struct kiln_flag {

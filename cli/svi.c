@@ -3,7 +3,9 @@
 
 #include "cli/display.h"
 #include "cli/signals.h"
+#include "inference/autoguide.h"
 #include "inference/job.h"
+#include "inference/optimizer.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -11,43 +13,67 @@
 #include <stdio.h>
 
 typedef struct settings {
-    const char *guide;
-    const char *objective;
-    int64_t importance_samples;
-    int64_t steps; /* -1 to run until converged */
-    int64_t max_steps, particles, check_draws;
-    double rate, checkpoint_every;
-    bool resume, tf32;
+    kiln_svi_options options; /* those that flags set as they are */
+    int64_t steps;            /* -1 to run until converged */
+    int64_t particles, rank, importance_samples, check_draws;
+    bool resume;
 } settings;
 
 #define OWN(field) .offset = offsetof(settings, field)
+#define OPTION(field) OWN(options.field)
 
 /* clang-format off */
 static const kiln_flag flags[] = {
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 4000)"),
-    {"--guide", "auto|normal|full-rank", "the automatic guide (default: auto)",
-     KILN_FLAG_CHOICE, OWN(guide), .lent = true},
+    {"--guide", "GUIDE", "auto (default), normal, full-rank, low-rank, flow, laplace or map; "
+     "or a list, as in normal,beta=full-rank", KILN_FLAG_TEXT, OPTION(auto_guide), .lent = true},
+    {"--rank", "N", "of a low-rank guide (default: up to 16)",
+     KILN_FLAG_COUNT, OWN(rank), .lent = true, .least = 1, .most = 512},
     {"--steps", "N", "take exactly N steps in all (default: until converged)",
      KILN_FLAG_COUNT, OWN(steps)},
     {"--max-steps", "N", "give up converging after N steps (default: 200000)",
-     KILN_FLAG_COUNT, OWN(max_steps), .least = 1},
+     KILN_FLAG_COUNT, OPTION(max_steps), .least = 1},
     {"--rate", "R", "plain Adam at this rate (default: one that decays)",
-     KILN_FLAG_POSITIVE, OWN(rate), .lent = true},
+     KILN_FLAG_POSITIVE, OPTION(rate), .lent = true},
+    {"--optimizer", "NAME", "adam, adamw, clipped-adam, sgd, rmsprop or adagrad",
+     KILN_FLAG_TEXT, OPTION(optimizer), .lent = true},
+    {"--rates", "LIST", "rates of parameters by name, as in 'w=0.1,encoder.*=0.001'",
+     KILN_FLAG_TEXT, OPTION(rates), .lent = true},
+    {"--momentum", "M", "decay of the mean gradient (default: 0.9; rmsprop 0)",
+     KILN_FLAG_AMOUNT, OPTION(momentum), .lent = true},
+    {"--square-decay", "D", "decay of its mean square (default: 0.999; rmsprop 0.99)",
+     KILN_FLAG_AMOUNT, OPTION(square_decay), .lent = true},
+    {"--weight-decay", "W", "pull parameters towards 0 (default: 0; adamw 0.01)",
+     KILN_FLAG_AMOUNT, OPTION(weight_decay), .lent = true},
+    {"--clip", "C", "limit each gradient element (default: none; clipped-adam 10)",
+     KILN_FLAG_AMOUNT, OPTION(clip), .lent = true},
+    {"--schedule", "NAME", "constant (default), plateau, linear, cosine or exponential",
+     KILN_FLAG_TEXT, OPTION(schedule), .lent = true},
+    {"--warmup-steps", "N", "steps over which the rate first rises",
+     KILN_FLAG_COUNT, OPTION(warmup_steps), .lent = true},
+    {"--decay-steps", "N", "steps over which it then falls (default: the rest of --steps)",
+     KILN_FLAG_COUNT, OPTION(decay_steps), .lent = true, .least = 1},
+    {"--final-rate", "R", "the rate after those (default: a hundredth of --rate)",
+     KILN_FLAG_AMOUNT, OPTION(final_rate), .lent = true},
     {"--particles", "N", "draws averaged in each step",
      KILN_FLAG_COUNT, OWN(particles), .lent = true, .least = 1, .most = INT32_MAX},
     {"--objective", "elbo|sampled-elbo|importance-weighted", "what to maximise (default: elbo)",
-     KILN_FLAG_CHOICE, OWN(objective), .lent = true},
+     KILN_FLAG_CHOICE, OPTION(objective), .lent = true},
     {"--importance-samples", "K", "draws in each importance-weighted bound (default: 8)",
      KILN_FLAG_COUNT, OWN(importance_samples), .lent = true, .least = 2, .most = 1024},
     {"--init", "FILE", "starting values by name, as JSON", KILN_FLAG_TEXT, KILN_COMMON(point)},
+    {"--warm-start", "DIR", "start from the parameters of the fit in DIR",
+     KILN_FLAG_TEXT, OPTION(warm_start)},
+    {"--plain-start", NULL, "skip the search for a good start",
+     KILN_FLAG_SWITCH, OPTION(plain_start)},
     {"--resume", NULL, "go on from the checkpoint in --out", KILN_FLAG_SWITCH, OWN(resume)},
     {"--checkpoint-every", "SECONDS", "how often to save the fit in --out (default: 60)",
-     KILN_FLAG_POSITIVE, OWN(checkpoint_every)},
+     KILN_FLAG_POSITIVE, OPTION(checkpoint_seconds)},
     {"--check-draws", "N", "draws for Pareto k (default: up to 4000, as the fit's cost allows)",
      KILN_FLAG_COUNT, OWN(check_draws), .least = 25, .most = INT32_MAX},
     {"--tf32", NULL, "let matrix products on a GPU round to TF32",
-     KILN_FLAG_SWITCH, OWN(tf32), .lent = true},
+     KILN_FLAG_SWITCH, OPTION(tf32), .lent = true},
     {0},
 };
 /* clang-format on */
@@ -56,29 +82,54 @@ static const settings *settings_of(const kiln_invocation *call) {
     return call->arguments->settings;
 }
 
+static kiln_svi_options options_of(const settings *own) {
+    kiln_svi_options options = own->options;
+    options.size = sizeof options;
+    options.particles = (int)own->particles;
+    options.rank = (int)own->rank;
+ options.importance_samples = (int)own->importance_samples;
+    if (kiln_schedule_is_timed(options.schedule) && !options.decay_steps && !own->resume &&
+        own->steps > options.warmup_steps) {
+        options.decay_steps = own->steps - options.warmup_steps;
+    }
+    return options;
+}
+
 static kiln_status check(const kiln_arguments *arguments) {
     const settings *own = arguments->settings;
-    if (own->steps >= 0 && own->max_steps) {
+    kiln_svi_options options = options_of(own);
+    if (own->steps >= 0 && options.max_steps) {
         return kiln_fail("--steps and --max-steps cannot both be given");
     }
-    if (!arguments->out && (own->resume || own->checkpoint_every)) {
+    if (!arguments->out && (own->resume || options.checkpoint_seconds)) {
         return kiln_fail("%s needs the checkpoint's folder: --out DIR",
                          own->resume ? "--resume" : "--checkpoint-every");
     }
-    return KILN_OK;
+    if (own->resume && options.warm_start) {
+        return kiln_fail("--resume goes on with a fit and --warm-start begins one; give only one");
+    }
+    /* A resumed fit takes the rest of its optimizer's options from the checkpoint. */
+    if (!own->resume && kiln_optimizer_settle(&options) != KILN_OK) return KILN_FAILED;
+    return kiln_autoguide_check(options.auto_guide);
 }
 
 kiln_svi_options kiln_svi_command_options(const kiln_invocation *call) {
-    const settings *own = settings_of(call);
-    if (call->program->guide && own->guide) {
+    kiln_svi_options options = options_of(settings_of(call));
+    const kiln_svi_options common = {KILN_COMMON_OPTIONS(call)};
+    options.model = common.model;
+    options.context = common.context;
+    options.data = common.data;
+    options.device = common.device;
+    options.workers = common.workers;
+    options.precision = common.precision;
+    options.seed = call->arguments->seed;
+    options.init = call->point;
+    options.guide = call->program->guide;
+    if (options.guide && options.auto_guide) {
         kiln_print_warning(call, "--guide is ignored, because this program has a guide of its own");
+        options.auto_guide = NULL;
     }
-    return KILN_SVI_OPTIONS_(
-        KILN_COMMON_OPTIONS(call), .guide = call->program->guide, .seed = call->arguments->seed,
-        .auto_guide = call->program->guide ? NULL : own->guide, .rate = own->rate,
-        .particles = (int)own->particles, .tf32 = own->tf32, .init = call->point,
-        .max_steps = own->max_steps, .objective = own->objective,
-        .importance_samples = (int)own->importance_samples);
+    return options;
 }
 
 typedef struct fitting {
@@ -189,7 +240,6 @@ static kiln_status fit_and_deliver(const kiln_invocation *call, const char *chec
     options.progress = watch;
     options.progress_context = &work;
     options.checkpoint = checkpoint;
-    options.checkpoint_seconds = settings_of(call)->checkpoint_every;
     work.fit = settings_of(call)->resume ? kiln_svi_load_with(checkpoint, &options)
                                          : kiln_svi_create_with(&options);
     if (!work.fit) return KILN_FAILED;

@@ -1,9 +1,14 @@
-/* Automatic guides: a normal distribution over the unconstrained latents. The guide is a handler
- * that supplies each latent's value while the model runs, so a support's bounds may be latent. */
+/* Automatic guides, over the unconstrained latents. The guide is a handler that supplies each
+ * latent's value while the model runs, so a support's bounds may be latent. */
 #ifndef KILN_INFERENCE_AUTOGUIDE_H
 #define KILN_INFERENCE_AUTOGUIDE_H
 
 #include "inference/plan.h"
+
+typedef struct kiln_autoguide kiln_autoguide;
+
+/* Refuses an `auto_guide` option that is misspelled, whatever the model. */
+kiln_status kiln_autoguide_check(const char *choice);
 
 /* Traces the model under a new guide; sets plan->model and plan->automatic, and adds the guide's
  * parameters. The guide's family depends on the model alone, not on workers or subsampling.
@@ -15,13 +20,19 @@
 kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *options, bool whitened);
 
 /* At the values that the model was given: a KILN_WIDE scalar. */
-kiln_tensor kiln_autoguide_log_density(const struct kiln_autoguide *guide);
-bool kiln_autoguide_is_full_rank(const struct kiln_autoguide *guide);
-/* Where the named latent starts in the full-rank part, or -1 if it is not there. */
-int64_t kiln_autoguide_offset(const struct kiln_autoguide *guide, const char *name);
+kiln_tensor kiln_autoguide_log_density(const kiln_autoguide *guide);
+/* A zero that, added to that, puts the score term back into a whitened gradient. */
+kiln_tensor kiln_autoguide_score(const kiln_autoguide *guide);
+/* t with the sign of all the guide's noise reversed. */
+kiln_tensor kiln_autoguide_mirror(const kiln_autoguide *guide, kiln_tensor t);
+
+/* That of its richest family, or "mixed" if sites were named. It outlives the guide. */
+const char *kiln_autoguide_name(const kiln_autoguide *guide);
+/* Whether a latent is drawn as a single point, so that the guide has no density. */
+bool kiln_autoguide_has_points(const kiln_autoguide *guide);
 
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
-void kiln_autoguide_steer(const struct kiln_autoguide *guide, kiln_tensor rate);
+void kiln_autoguide_steer(const kiln_autoguide *guide, kiln_tensor rate);
 
 /* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run. */
 bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]);

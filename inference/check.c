@@ -1,4 +1,5 @@
 /* Judging a fitted guide by its importance ratios (Yao, Vehtari, Simpson and Gelman, 2018). */
+#include "inference/autoguide.h"
 #include "inference/elbo.h"
 #include "inference/forward.h"
 #include "inference/pareto.h"
@@ -194,7 +195,8 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
 
 static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
     census size = take_census(fit->job.first.model);
-    if (size.latents == 0 || strcmp(fit->facts.guide, "map") == 0) return KILN_OK;
+    bool points = fit->job.first.automatic && kiln_autoguide_has_points(fit->job.first.automatic);
+    if (size.latents == 0 || points) return KILN_OK;
     if (count == 0) count = affordable_draws(fit, size);
     /* A minibatch's noise would swamp the ratios, so there is no cheaper estimate. */
     if (count == 0)

@@ -7,6 +7,7 @@
 #include "io/safetensors.h"
 
 #define KILN_CHECKPOINT_FORMAT "kiln-fit"
+#define KILN_DEFAULT_OPTIMIZER "scheduled-adam"
 enum { KILN_CHECKPOINT_VERSION = 1 };
 
 /* ---- identity.c: what makes two fits the same, in words that outlast a version ---- */

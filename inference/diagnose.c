@@ -102,7 +102,7 @@ static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
 }
 
 kiln_status kiln_svi_diagnose(kiln_svi *fit) {
-    kiln_values *variables = kiln_job_variables(&fit->job);
+    kiln_values *variables = kiln_job_iterates(&fit->job);
     kiln_point point = {0};
     kiln_text why = {0};
     if (variables && kiln_svi_bind(fit, variables, &point) == KILN_OK) {

@@ -2,7 +2,8 @@
  * descriptions. The words are part of the format: to change one refuses every older checkpoint. */
 #include "inference/checkpoint.h"
 
-#include "inference/autoguide.h"
+#include "inference/guides/block.h"
+#include "inference/settings.h"
 #include "io/cells.h"
 #include "io/number.h"
 
@@ -74,6 +75,26 @@ static void put_sites(json_object *metadata, const char *kind, const kiln_trace 
     }
 }
 
+/* A latent without a family is normal, or full-rank if it has an offset. */
+static void put_families(json_object *metadata, const kiln_autoguide *guide) {
+    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
+         own++) {
+        const char *name = own->surveyed->name;
+        if (own->family->prefix) put(metadata, "joint/", name, "%" PRId64, own->offset);
+        if (own->family != &kiln_guide_normal && own->family != &kiln_guide_full_rank)
+            put(metadata, "family/", name, "%s", own->family->name);
+    }
+}
+
+static void put_settings(json_object *metadata, const kiln_svi_options *options) {
+    for (int i = 0; kiln_setting_name(i); i++) {
+        kiln_text text = {0};
+        kiln_setting_spell(i, options, &text);
+        if (text.length > 0) put(metadata, kiln_setting_name(i), "", "%s", text.chars);
+        kiln_text_free(&text);
+    }
+}
+
 static void put_model(json_object *metadata, const kiln_plan *plan) {
     for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
         const kiln_plate *plate = &each->plate;
@@ -93,11 +114,7 @@ static void put_model(json_object *metadata, const kiln_plan *plan) {
         put(metadata, "declared/", each->name, "%s", kiln_text_string(&text));
         kiln_text_free(&text);
     }
-    for (int i = 0; plan->automatic && i < plan->model->count; i++) {
-        const char *name = plan->model->sites[i]->name;
-        int64_t offset = kiln_autoguide_offset(plan->automatic, name);
-        if (offset >= 0) put(metadata, "joint/", name, "%" PRId64, offset);
-    }
+    if (plan->automatic) put_families(metadata, plan->automatic);
     uint64_t hashes[] = {kiln_trace_hash(plan->model),
                          plan->guide ? kiln_trace_hash(plan->guide) : 0};
     put(metadata, "formulas", "", "%016" PRIx64, kiln_hash_bytes(0, hashes, sizeof hashes));
@@ -114,9 +131,9 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "step", "", "%" PRId64, fit->steps);
     put(metadata, "seed", "", "%" PRIu64, options->seed);
     put(metadata, "precision", "", "%d", options->precision);
-    put(metadata, "particles", "", "%d", options->particles);
-    put(metadata, "optimizer", "", "%s", options->rate > 0 ? "adam" : "scheduled-adam");
-    put(metadata, "rate", "", "%s", kiln_number_exact(options->rate).chars);
+    put(metadata, "optimizer", "", "%s",
+        options->rate > 0 ? options->optimizer : KILN_DEFAULT_OPTIMIZER);
+    put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);
     put(metadata, "importance_samples", "", "%d", options->importance_samples);
     put(metadata, "guide", "", "%s", fit->facts.guide);
@@ -142,7 +159,8 @@ static const struct {
     {"guide", "guide", "the guide"},
     {"guide_site/", "guide", "the guide's site"},
     {"declared/", "model or guide", "parameter"},
-    {"joint/", "guide", "the full-rank offset of"},
+    {"family/", "guide", "the family of"},
+    {"joint/", "guide", "the joint offset of"},
     {"optimizer", "optimizer (a rate selects adam)", "the optimizer"},
 };
 

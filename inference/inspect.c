@@ -46,8 +46,7 @@ kiln_values *kiln_svi_parameters(kiln_svi *fit) {
 /* ---- The gradient ---- */
 
 static kiln_status build_gradient(kiln_plan *plan, const kiln_job *job) {
-    kiln_elbo_spec spec = {.subsample = true, .particles = job->options->particles};
-    plan->loss = kiln_elbo_loss(plan, job->options, spec);
+    plan->loss = kiln_svi_step_loss(plan, job->options, false);
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         if (parameter->trained)
@@ -60,6 +59,7 @@ static kiln_status build_gradient(kiln_plan *plan, const kiln_job *job) {
 kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_job job = child_of(fit, &fit->options, build_gradient);
+    job.inherits = KILN_INHERIT_ITERATES;
     int64_t taken = 0;
     double own_loss = NAN;
     bool ran = kiln_job_start(&job) == KILN_OK && kiln_job_set_step(&job, fit->steps) == KILN_OK &&
@@ -109,8 +109,35 @@ kiln_status kiln_svi_elbo(kiln_svi *fit, int64_t count, double *elbo, double *st
     return kiln_status_now();
 }
 
+/* ---- Draws ---- */
+
+/* The first size % batch strata are one row longer, and each step visits one row of each. */
+static void warn_of_unvisited_rows(const kiln_svi *fit, kiln_warnings *warnings) {
+    const kiln_plan *plan = &fit->job.first;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
+        const kiln_plate *plate = &each->plate;
+        int64_t needed = plate->batch < plate->size ? (plate->size - 1) / plate->batch + 1 : 0;
+        if (fit->steps >= needed) continue;
+        bool own = false;
+        for (int i = 0; i < plan->parameter_count; i++)
+            own |= plan->parameters[i]->parameter.batch_plate == plate->id;
+        kiln_warn(warnings,
+                  "no minibatch has visited %" PRId64 " of the %" PRId64
+                  " rows of plate '%s', so %s;"
+                  " visiting all takes %" PRId64 " steps",
+                  plate->size - fit->steps * plate->batch, plate->size, plate->name,
+                  own ? "their latents and parameters are still as they started"
+                      : "the fit has not learned from them",
+                  needed);
+    }
+}
+
 kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
-    return kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS,
-                              KILN_DRAW_BUDGET);
+    kiln_draws *draws =
+        kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
+    if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
+    if (!kiln_failed()) return draws;
+    kiln_draws_destroy(draws);
+    return NULL;
 }

@@ -1,6 +1,8 @@
 /* Starting, running, reading and ending a job on its workers. */
 #include "inference/job.h"
 
+#include "inference/settings.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,11 +101,11 @@ static const char agreed[] = "models, data shapes or settings";
 static uint64_t hash_of(const kiln_job *job, const kiln_plan *plan) {
     const kiln_svi_options *options = job->options;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
-    uint64_t parts[] = {kiln_plan_hash(plan), options->seed,      options->precision,
-                        options->tf32,        options->max_steps, job->plate};
+    uint64_t parts[] = {
+        kiln_plan_hash(plan), options->seed, options->precision,   options->tf32,
+        options->max_steps,   job->plate,    options->plain_start, kiln_settings_hash(options)};
     kiln_graph_enter(outer);
-    return kiln_hash_bytes(kiln_hash_bytes(0, parts, sizeof parts), &options->rate,
-                           sizeof options->rate);
+    return kiln_hash_bytes(0, parts, sizeof parts);
 }
 
 typedef struct verdict {
@@ -150,6 +152,8 @@ static kiln_status write_start(const kiln_job *job, kiln_plan *plan, const kiln_
     kiln_graph_enter(outer);
     if (status == KILN_OK)
         status = kiln_program_write(plan->program, trained->parameter.variable, values);
+    if (status == KILN_OK && kiln_given(trained->average))
+        status = kiln_program_write(plan->program, trained->average, values);
     free(values);
     return status;
 }
@@ -172,7 +176,7 @@ static kiln_status write_parameter(const launch *start, kiln_plan *plan,
 
 /* The parent's parameters, and those of its memories that the job has too, such as baselines. */
 static kiln_values *inheritance(kiln_job *job) {
-    kiln_values *values = kiln_job_variables(job->parent);
+    kiln_values *values = job->inherits == KILN_INHERIT_ITERATES ? kiln_job_iterates(job->parent) : kiln_job_variables(job->parent);
     const kiln_plan *own = &job->first, *parent = &job->parent->first;
     for (int i = 0; values && i < own->memory_count; i++)
         for (int j = 0; j < parent->memory_count; j++) {
@@ -221,8 +225,9 @@ kiln_status kiln_job_start(kiln_job *job) {
     job->team = job->parent ? job->parent->team : kiln_team_create(&job->placement);
     if (!job->team) return KILN_FAILED;
 
-    kiln_values *inherited = job->parent ? inheritance(job) : NULL;
-    if (job->parent && !inherited) return KILN_FAILED;
+    bool inherits = job->parent && job->inherits != KILN_INHERIT_NOTHING;
+    kiln_values *inherited = inherits ? inheritance(job) : NULL;
+    if (inherits && !inherited) return KILN_FAILED;
     status = kiln_team_run(job->team, start_task, &(launch){job, inherited});
     kiln_values_destroy(inherited);
     if (status != KILN_OK) return KILN_FAILED;
@@ -304,9 +309,30 @@ static kiln_status write_task(kiln_worker *worker, void *context) {
                               set->values);
 }
 
+/* No program has a place for a parameter that its steps neither read nor train. */
+static kiln_status keep_on_host(kiln_job *job, kiln_trained *trained, const double *values) {
+    kiln_graph *outer = kiln_graph_enter(job->first.graph);
+    size_t bytes = kiln_shape_count(kiln_shape_of(trained->parameter.variable)) * sizeof *values;
+    if (!trained->written) trained->written = kiln_graph_alloc(bytes + 1);
+    kiln_graph_enter(outer);
+    if (trained->written) memcpy(trained->written, values, bytes);
+    return kiln_status_now();
+}
+
 kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values) {
+    const kiln_plan *plan = &job->first;
+    if (index < plan->parameter_count &&
+        !kiln_program_holds(plan->program, kiln_plan_variable(plan, index).variable))
+        return keep_on_host(job, plan->parameters[index], values);
     order set = {.job = job, .number = index, .values = (double *)values};
     return kiln_team_run(job->team, write_task, &set);
+}
+
+kiln_status kiln_job_write_parameter(kiln_job *job, const kiln_trained *trained,
+                                     const double *values) {
+    int iterate = kiln_plan_iterate(&job->first, trained);
+    if (kiln_job_write_variable(job, trained->index, values) != KILN_OK) return KILN_FAILED;
+    return iterate == trained->index ? KILN_OK : kiln_job_write_variable(job, iterate, values);
 }
 
 /* ---- Reading ---- */
@@ -316,9 +342,15 @@ static kiln_tensor wanted(const order *read, const kiln_plan *plan) {
                           : plan->output_tensors[read->number];
 }
 
-/* A parameter that no step reads or trains is not in the program, and is still as it started. */
+/* A parameter that no step reads or trains is not in the program, and is as it started or was
+ * written. */
 static kiln_status read_start(const order *read, const kiln_plan *plan) {
     const kiln_trained *trained = plan->parameters[read->number];
+    if (trained->written) {
+        kiln_shape shape = kiln_job_shape(read->job, trained->parameter.variable);
+        memcpy(read->values, trained->written, kiln_shape_count(shape) * sizeof *read->values);
+        return KILN_OK;
+    }
     kiln_tensor start = kiln_given(trained->start) ? trained->start : trained->parameter.variable;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     kiln_status status =
@@ -355,11 +387,15 @@ kiln_status kiln_job_read_variable(kiln_job *job, int index, double *values) {
     return assemble((order){.job = job, .number = index, .values = values, .variable = true});
 }
 
-static kiln_values *read_all(kiln_job *job, bool variables) {
+typedef enum collection { OUTPUTS, RESULTS, ITERATES } collection;
+
+static kiln_values *read_all(kiln_job *job, collection of) {
+    bool variables = of != OUTPUTS;
     const kiln_plan *plan = &job->first;
     kiln_values *all = kiln_values_create();
     for (int i = 0; all && i < (variables ? plan->parameter_count : plan->output_count); i++) {
         order read = {.job = job, .number = i, .variable = variables};
+        if (of == ITERATES) read.number = kiln_plan_iterate(plan, plan->parameters[i]);
         const char *name = variables ? plan->parameters[i]->parameter.name : plan->outputs[i].name;
         read.values = kiln_values_add(all, name, kiln_job_shape(job, wanted(&read, plan)));
         if (read.values && assemble(read) == KILN_OK) continue;
@@ -369,5 +405,6 @@ static kiln_values *read_all(kiln_job *job, bool variables) {
     return all;
 }
 
-kiln_values *kiln_job_outputs(kiln_job *job) { return read_all(job, false); }
-kiln_values *kiln_job_variables(kiln_job *job) { return read_all(job, true); }
+kiln_values *kiln_job_outputs(kiln_job *job) { return read_all(job, OUTPUTS); }
+kiln_values *kiln_job_variables(kiln_job *job) { return read_all(job, RESULTS); }
+kiln_values *kiln_job_iterates(kiln_job *job) { return read_all(job, ITERATES); }

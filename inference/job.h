@@ -19,6 +19,11 @@ struct kiln_job {
     kiln_warnings *warnings;
     /* A started job whose workers this one uses, and whose parameters it starts with; or NULL. */
     kiln_job *parent;
+    enum {
+        KILN_INHERIT_RESULTS,  /* the parent's parameters, averaged if it averages them */
+        KILN_INHERIT_ITERATES, /* those from which its next step goes on */
+        KILN_INHERIT_NOTHING
+    } inherits;
     /* Optional: may change the placement and the plate once they are chosen, and set `copies`. */
     kiln_status (*rearrange)(kiln_job *job);
 
@@ -60,11 +65,16 @@ kiln_status kiln_job_set_dial(kiln_job *job, double value);
 /* `index` is as for kiln_plan_variable, and every process passes the whole tensor. */
 kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values);
 
+/* Sets a parameter's iterate and its average alike. */
+kiln_status kiln_job_write_parameter(kiln_job *job, const kiln_trained *trained,
+                                     const double *values);
+
 /* These assemble the whole tensor, in every process. */
 kiln_status kiln_job_read_output(kiln_job *job, int index, double *values);
 kiln_status kiln_job_read_variable(kiln_job *job, int index, double *values);
 kiln_values *kiln_job_outputs(kiln_job *job);
 kiln_values *kiln_job_variables(kiln_job *job); /* the unconstrained parameters */
+kiln_values *kiln_job_iterates(kiln_job *job);  /* the same, never averaged */
 
 /* Shapes of the first plan's tensors, whichever graph is current. */
 kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t);

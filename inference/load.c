@@ -2,8 +2,10 @@
 #include "inference/checkpoint.h"
 
 #include "inference/elbo.h"
+#include "inference/drift.h"
+#include "inference/optimizer.h"
+#include "inference/settings.h"
 #include "io/cells.h"
-#include "io/number.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -65,17 +67,33 @@ static kiln_status fill_in_objective(const checkpoint *saved, kiln_svi_options *
     return KILN_OK;
 }
 
+static kiln_status adopt_settings(const checkpoint *saved, kiln_svi_options *options) {
+    json_object *metadata = saved->file.metadata;
+    const char *optimizer = kiln_metadata_get(metadata, "optimizer");
+    if (!options->optimizer && optimizer && strcmp(optimizer, KILN_DEFAULT_OPTIMIZER) != 0)
+        options->optimizer = optimizer;
+    const kiln_svi_options given = *options;
+    for (int i = 0; kiln_setting_name(i); i++) {
+        const char *text = kiln_metadata_get(metadata, kiln_setting_name(i));
+        if (text && !kiln_setting_adopt(i, options, text))
+            return kiln_fail("%s is damaged: it has no valid %s", saved->path,
+                             kiln_setting_name(i));
+    }
+    const char *schedule = kiln_metadata_get(metadata, "schedule");
+    if (given.schedule && schedule && strcmp(given.schedule, schedule) != 0) {
+        options->decay_steps = given.decay_steps;
+        options->final_rate = given.final_rate;
+    }
+    return KILN_OK;
+}
+
 /* An option that is left out takes the checkpoint's value. */
 static kiln_status fill_in_options(const checkpoint *saved, kiln_svi_options *options) {
-    uint64_t seed = 0, precision = 0, particles = 0;
+    uint64_t seed = 0, precision = 0;
     if (read_whole(saved, "seed", UINT64_MAX, &seed) != KILN_OK ||
         read_whole(saved, "precision", INT32_MAX, &precision) != KILN_OK ||
-        read_whole(saved, "particles", INT32_MAX, &particles) != KILN_OK)
+        adopt_settings(saved, options) != KILN_OK)
         return KILN_FAILED;
-    const char *text = kiln_metadata_get(saved->file.metadata, "rate");
-    double rate = 0;
-    if (!text || !kiln_number_read(text, strlen(text), '.', &rate))
-        return kiln_fail("%s is damaged: it has no valid rate", saved->path);
     if (options->seed && options->seed != seed)
         return kiln_fail("cannot resume from %s: its seed is %" PRIu64 ", not %" PRIu64
                          "; leave the seed out",
@@ -83,8 +101,7 @@ static kiln_status fill_in_options(const checkpoint *saved, kiln_svi_options *op
     options->seed = seed;
     if (fill_in_objective(saved, options) != KILN_OK) return KILN_FAILED;
     if (!options->precision) options->precision = (int)precision;
-    if (!options->particles) options->particles = (int)particles;
-    if (options->rate == 0) options->rate = rate;
+    options->warm_start = NULL;
     if (!options->auto_guide && !options->guide)
         options->auto_guide = kiln_metadata_get(saved->file.metadata, "auto_guide");
     return KILN_OK;
@@ -122,10 +139,23 @@ static double *reals_of(const kiln_stored *array) {
     return reals;
 }
 
-/* NULL, with an error, unless the checkpoint has the job's variable in its shape. */
+static bool begins(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* NULL, with an error, unless the checkpoint has the job's variable in its shape. The first
+ * checkpoints had no averages: their parameters are the iterates, and they lack the other memories
+ * that came with those, which is no error. */
 static const kiln_stored *find_variable(const checkpoint *saved, const kiln_job *job, int index) {
+    const char *own = kiln_plan_variable(&job->first, index).name;
+    bool early =
+        index >= job->first.parameter_count && !find(saved, "optimizer/", KILN_AVERAGE_FROM);
+    if (early && (begins(own, KILN_UNIT) || begins(own, KILN_AVERAGE_FROM))) return NULL;
     kiln_text name = {0};
-    kiln_checkpoint_name(job, index, &name);
+    if (early && begins(own, KILN_ITERATE))
+        kiln_text_add(&name, "param/%s", own + strlen(KILN_ITERATE));
+    else
+        kiln_checkpoint_name(job, index, &name);
     const kiln_stored *array = kiln_safetensors_find(&saved->file, kiln_text_string(&name));
     kiln_shape shape = kiln_job_shape(job, kiln_plan_variable(&job->first, index).variable);
     if (!holds_reals(array, shape))
@@ -217,8 +247,9 @@ static kiln_status heed_changes(const checkpoint *saved, kiln_svi *fit, json_obj
                   "%s has this model's sites, but came from other formulas or another version of "
                   "Kiln; the fit goes on from its parameters",
                   saved->path);
-    if (frozen || formulas || differ(saved, own, "rate") || differ(saved, own, "particles"))
-        kiln_schedule_reopen(&fit->schedule, fit->options.rate, fit->steps);
+    bool changed = frozen || formulas;
+    for (int i = 0; kiln_setting_name(i); i++) changed |= differ(saved, own, kiln_setting_name(i));
+    if (changed) kiln_schedule_reopen(&fit->schedule, fit->steps);
     return kiln_status_now();
 }
 
@@ -237,6 +268,10 @@ static kiln_status restore_host_state(const checkpoint *saved, kiln_svi *fit) {
     }
     if (!kiln_schedule_restore(&fit->schedule, numbers, (int64_t)step))
         return kiln_fail("%s is damaged: it has no valid schedule", saved->path);
+    const kiln_stored *marks = find(saved, "schedule/", "marks");
+    int64_t count = fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0;
+    if (holds_reals(marks, (kiln_shape){1, {count}}))
+        for (int64_t i = 0; i < count; i++) fit->marks[i] = real_at(marks, i);
     fit->losses = reals_of(losses);
     fit->steps = fit->capacity = (int64_t)step;
     return kiln_status_now();
@@ -251,7 +286,7 @@ static kiln_status restore_workers(const checkpoint *saved, kiln_svi *fit) {
         if (values) kiln_job_write_variable(job, i, values);
         free(values);
     }
-    return kiln_failed() ? KILN_FAILED : kiln_job_set_dial(job, fit->schedule.rate);
+    return kiln_failed() ? KILN_FAILED : kiln_svi_set_dials(fit);
 }
 
 static kiln_status restore(const checkpoint *saved, kiln_svi *fit) {
@@ -276,7 +311,7 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
     given.size = sizeof given;
     kiln_svi *fit = NULL;
     if (kiln_processes_agree(kiln_status_now(), saved.checksum, "checkpoints") == KILN_OK)
-        fit = kiln_svi_create_with(&given);
+        fit = kiln_svi_create_unstarted(&given);
     if (fit && restore(&saved, fit) != KILN_OK) {
         kiln_svi_destroy(fit);
         fit = NULL;

@@ -2,13 +2,15 @@
 #include "inference/job.h"
 
 #include "inference/elbo.h"
+#include "inference/autoguide.h"
+#include "inference/optimizer.h"
 #include "io/number.h"
 
 #include <inttypes.h>
-#include <math.h>
+
 #include <string.h>
 
-enum { MOST_PARTICLES = 1 << 20 };
+enum { MOST_PARTICLES = 1 << 20, MOST_RANK = 512 };
 
 kiln_status kiln_begin_call(void) {
     if (kiln_inside_worker() || kiln_graph_current())
@@ -29,18 +31,14 @@ kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs) {
 }
 
 static kiln_status settle_guide(kiln_svi_options *options) {
-    static const char *const names[] = {"auto", "normal", "full-rank"};
-    const char *asked = options->auto_guide ? options->auto_guide : names[0];
-    if (options->guide && strcmp(asked, names[0]) != 0)
+    if (!options->auto_guide) options->auto_guide = "auto";
+    if (options->guide && strcmp(options->auto_guide, "auto") != 0)
         return kiln_fail("both a handwritten guide and the automatic guide '%s' were given; "
                          "leave one out",
-                         asked);
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        if (strcmp(asked, names[i]) != 0) continue;
-        options->auto_guide = names[i]; /* the caller's string need not last */
-        return KILN_OK;
-    }
-    return kiln_fail("there is no automatic guide '%s'; choose auto, normal or full-rank", asked);
+                         options->auto_guide);
+    if (options->rank < 0 || options->rank > MOST_RANK)
+        return kiln_fail("the rank is %d, but must be from 1 to %d", options->rank, MOST_RANK);
+    return kiln_autoguide_check(options->auto_guide);
 }
 
 kiln_status kiln_options_settle(kiln_svi_options *options) {
@@ -54,9 +52,7 @@ kiln_status kiln_options_settle(kiln_svi_options *options) {
     if (options->particles < 0 || options->particles > MOST_PARTICLES)
         return kiln_fail("the number of particles is %d, but must be from 1 to %d",
                          options->particles, MOST_PARTICLES);
-    if (!(options->rate >= 0) || isinf(options->rate))
-        return kiln_fail("the rate is %s, but must be positive and finite",
-                         kiln_number_exact(options->rate).chars);
+    if (kiln_optimizer_settle(options) != KILN_OK) return KILN_FAILED;
     if (options->max_steps < KILN_ZERO)
         return kiln_fail("max_steps is %" PRId64 ", but must be positive", options->max_steps);
     if (!(options->checkpoint_seconds >= 0))

@@ -3,6 +3,7 @@
 
 #include "io/data.h"
 
+#include <math.h>
 #include <string.h>
 
 kiln_status kiln_plan_begin(kiln_plan *plan, const kiln_svi_options *options, bool subsample,
@@ -10,6 +11,7 @@ kiln_status kiln_plan_begin(kiln_plan *plan, const kiln_svi_options *options, bo
     plan->tracer = kiln_tracer_create((kiln_tracer_spec){.data = options->data,
                                                          .context = options->context,
                                                          .subsample = subsample,
+                                                         .least_batch = plan->least_batch,
                                                          .predict = predict,
                                                          .training = subsample});
     return plan->tracer ? KILN_OK : KILN_FAILED;
@@ -28,17 +30,25 @@ kiln_trained *kiln_plan_add_parameter(kiln_plan *plan, const kiln_parameter *par
     kiln_trained *trained = kiln_graph_alloc(sizeof *trained);
     if (!list || !trained) return NULL;
     trained->parameter = *parameter;
+    trained->index = plan->parameter_count;
     plan->parameters = list;
     list[plan->parameter_count++] = trained;
     return trained;
 }
 
-kiln_tensor kiln_plan_add_memory(kiln_plan *plan, const char *name, kiln_tensor initial) {
+void kiln_plan_remember(kiln_plan *plan, const char *name, kiln_tensor variable) {
+    if (plan->tracer && kiln_tracer_parameter(plan->tracer, name))
+        kiln_fail("parameter '%s' needs another name: the optimizer uses that one", name);
     kiln_named_variable *list = with_room(plan->memories, plan->memory_count, sizeof *list);
-    if (!list) return (kiln_tensor){0};
+    if (!list) return;
     plan->memories = list;
-    list[plan->memory_count] = (kiln_named_variable){name, kiln_variable(name, initial)};
-    return list[plan->memory_count++].variable;
+    list[plan->memory_count++] = (kiln_named_variable){name, variable};
+}
+
+kiln_tensor kiln_plan_add_memory(kiln_plan *plan, const char *name, kiln_tensor initial) {
+    kiln_tensor variable = kiln_variable(name, initial);
+    kiln_plan_remember(plan, name, variable);
+    return variable;
 }
 
 int kiln_plan_variable_count(const kiln_plan *plan) {
@@ -47,8 +57,34 @@ int kiln_plan_variable_count(const kiln_plan *plan) {
 
 kiln_named_variable kiln_plan_variable(const kiln_plan *plan, int index) {
     if (index >= plan->parameter_count) return plan->memories[index - plan->parameter_count];
-    const kiln_parameter *parameter = &plan->parameters[index]->parameter;
-    return (kiln_named_variable){parameter->name, parameter->variable};
+    const kiln_trained *own = plan->parameters[index];
+    return (kiln_named_variable){own->parameter.name,
+                                 kiln_given(own->average) ? own->average : own->parameter.variable};
+}
+
+int kiln_plan_iterate(const kiln_plan *plan, const kiln_trained *trained) {
+    for (int i = 0; i < plan->memory_count; i++)
+        if (kiln_same(plan->memories[i].variable, trained->parameter.variable))
+            return plan->parameter_count + i;
+    return trained->index;
+}
+
+int kiln_plan_find_memory(const kiln_plan *plan, const char *kind, const char *name) {
+    size_t length = strlen(kind);
+    for (int i = 0; i < plan->memory_count; i++) {
+        const char *own = plan->memories[i].name;
+        if (strncmp(own, kind, length) == 0 && strcmp(own + length, name) == 0)
+            return plan->parameter_count + i;
+    }
+    return -1;
+}
+
+double kiln_plan_epoch(const kiln_plan *plan) {
+    double epoch = 1;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next)
+        if (each->plate.batch < each->plate.size)
+            epoch = fmax(epoch, (double)each->plate.size / (double)each->plate.batch);
+    return epoch;
 }
 
 void kiln_plan_add_output(kiln_plan *plan, kiln_output output, kiln_tensor tensor) {

@@ -12,16 +12,21 @@
 typedef enum kiln_role {
     KILN_DECLARED, /* by the model or a handwritten guide */
     KILN_GUIDE_LOCATION,
-    KILN_GUIDE_SPREAD
+    KILN_GUIDE_SPREAD,
+    KILN_GUIDE_POINT /* a location without a spread, and so without a whitened frame */
 } kiln_role;
 
 /* A parameter, and its part in a step. */
 typedef struct kiln_trained {
     kiln_parameter parameter;
     kiln_role role;
-    kiln_tensor move;  /* what the optimizer would subtract from the leaf */
-    kiln_tensor moved; /* the leaf after the step */
-    kiln_tensor start; /* if given, replaces the variable's initial value */
+    int index;           /* in the plan */
+    kiln_tensor move;    /* what the optimizer would subtract from the leaf */
+    kiln_tensor moved;   /* the leaf after the step */
+    kiln_tensor guard;   /* a sum of squares, whose overflow would freeze a finite element */
+    kiln_tensor start;   /* if given, replaces the variable's initial value */
+    kiln_tensor average; /* if given, a variable that stands for this one outside the steps */
+    double *written;     /* what the host last gave it, if the program does not hold it */
 } kiln_trained;
 
 typedef struct kiln_output {
@@ -36,6 +41,9 @@ typedef struct kiln_named_variable {
 
 typedef struct kiln_plan {
     kiln_graph *graph;
+    /* Set before tracing: every latent is to be a point, and minibatches at least this long. */
+    bool probing;
+    int64_t least_batch;
     kiln_tracer *tracer;
     kiln_trace *model, *guide;        /* `guide` is that of a handwritten one */
     struct kiln_autoguide *automatic; /* or NULL */
@@ -49,6 +57,7 @@ typedef struct kiln_plan {
     int output_count;
     kiln_update *updates;
     int update_count;
+    bool trains;                       /* some update is an optimizer's */
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */
     kiln_tensor dial; /* a scalar variable that the host sets, such as the rate; or {0} */
 
@@ -63,14 +72,24 @@ kiln_trained *kiln_plan_add_parameter(kiln_plan *plan, const kiln_parameter *par
 /* A variable in which the optimizer remembers something from step to step, and which checkpoints
  * therefore hold under this name. The name is borrowed. */
 kiln_tensor kiln_plan_add_memory(kiln_plan *plan, const char *name, kiln_tensor initial);
+/* The same for a variable that exists. */
+void kiln_plan_remember(kiln_plan *plan, const char *name, kiln_tensor variable);
 void kiln_plan_add_output(kiln_plan *plan, kiln_output output, kiln_tensor tensor);
 /* `variable` has the shape of `like`'s variable and `value` that of its leaf. */
 void kiln_plan_add_update(kiln_plan *plan, const kiln_parameter *like, kiln_tensor variable,
                           kiln_tensor value);
 
-/* The parameters' variables, in their order, and then the optimizer's. */
+/* The parameters' variables or averages, in their order, and then the optimizer's. */
 int kiln_plan_variable_count(const kiln_plan *plan);
 kiln_named_variable kiln_plan_variable(const kiln_plan *plan, int index);
+
+/* The index of the variable from which a parameter's steps go on. */
+int kiln_plan_iterate(const kiln_plan *plan, const kiln_trained *trained);
+/* The index of the memory whose name is `kind` followed by `name`, or -1. */
+int kiln_plan_find_memory(const kiln_plan *plan, const char *kind, const char *name);
+
+/* The most steps that the minibatches of a plate take to cover it; 1 without any. */
+double kiln_plan_epoch(const kiln_plan *plan);
 
 /* Covers all that the program computes. Needs the graph to be current. */
 uint64_t kiln_plan_hash(const kiln_plan *plan);

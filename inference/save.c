@@ -1,6 +1,7 @@
 /* Gathering a fit's state from its workers, and writing it as a checkpoint. */
 #include "inference/checkpoint.h"
 
+#include "inference/drift.h"
 #include "inference/elbo.h"
 #include "io/data.h"
 #include "io/folder.h"
@@ -116,6 +117,9 @@ static void add_schedule(contents *all, const kiln_schedule *schedule) {
 /* The labels come last, since bytes would leave numbers after them out of alignment. */
 static void add_host_state(const kiln_svi *fit, contents *all) {
     add_schedule(all, &fit->schedule);
+    if (fit->schedule.pace.averages)
+        add_copy(all, "schedule/", "marks", (kiln_shape){1, {kiln_drift_mark_count(&fit->job)}},
+                 fit->marks);
     add_copy(all, "losses", "", (kiln_shape){1, {fit->steps}}, fit->losses);
     for (int i = 0; i < kiln_values_count(fit->frozen); i++) {
         const kiln_value *value = kiln_values_at(fit->frozen, i);
@@ -160,7 +164,8 @@ kiln_status kiln_svi_save(kiln_svi *fit, const char *path) {
 
 kiln_status kiln_svi_save_in_passing(kiln_svi *fit) {
     bool gathered = false;
-    if (save(fit, fit->checkpoint, &gathered) == KILN_OK || !gathered) return kiln_status_now();
+    if (save(fit, fit->options.checkpoint, &gathered) == KILN_OK || !gathered)
+        return kiln_status_now();
     char cause[KILN_ERROR_BYTES];
     snprintf(cause, sizeof cause, "%s", kiln_error());
     kiln_error_clear();

@@ -1,7 +1,7 @@
 /* Finding plateaus in the losses. */
 #include "inference/schedule.h"
 
-#include "inference/adam.h"
+#include "inference/optimizer.h"
 #include "inference/results.h"
 
 #include <float.h>
@@ -10,47 +10,79 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.025 at the last rate. */
-enum { DROPS = 4, DROP_FACTOR = 3 };
+/* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.04 at the last rate. An
+ * average of n steps has an error of about 1 / sqrt(n), or less near an exact fit. */
+enum { DROPS = 3, DROP_FACTOR = 3, LEAST_AVERAGED_WINDOW = 1000 };
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
+enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
 /* A gain of this many nats is a shift of 0.045 deviations. */
 static const double negligible_gain = 1e-3;
 
+kiln_pace kiln_pace_of(const kiln_plan *plan, const kiln_svi_options *options) {
+    bool plain = options->rate > 0;
+    double epoch = kiln_plan_epoch(plan), patience = fmin(sqrt(epoch), MOST_NOISE_PATIENCE);
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_trained *trained = plan->parameters[i];
+        const kiln_parameter *parameter = &trained->parameter;
+        if (!plain && trained->role == KILN_DECLARED)
+            patience = fmax(patience, 1 / KILN_DECLARED_SHARE);
+        if (parameter->batch_plate == KILN_NO_PLATE) continue;
+        /* Then a stage visits every row at least 50 times. */
+        const kiln_plate *plate = parameter->axes[parameter->batch_axis];
+        patience = fmax(patience, (double)plate->size / (double)plate->batch / 8);
+    }
+    return (kiln_pace){.first_rate = plain ? options->rate : KILN_FIRST_RATE,
+                       .drops = kiln_optimizer_drops(options),
+                       .averages = !plain,
+                       .patience = patience,
+                       .epoch = (int64_t)epoch,
+                       .earliest = options->warmup_steps + options->decay_steps};
+}
+
 /* An error decays over about 1 / rate steps. A long stage has long windows, to see slow gains. */
 static int64_t window(const kiln_schedule *schedule, int64_t step) {
-    double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW) * schedule->patience;
-    return llround(fmax(least, (step - schedule->stage_start) / 4.0));
+    double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW);
+    return llround(fmax(least * schedule->pace.patience, (step - schedule->stage_start) / 4.0));
+}
+
+static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+/* Over whole epochs the noise of the minibatches cancels. */
+static void begin_average(kiln_schedule *schedule, int64_t step) {
+    const kiln_pace *pace = &schedule->pace;
+    int64_t half =
+        llround(fmax(LEAST_AVERAGED_WINDOW * pace->patience, (step - schedule->stage_start) / 2.0));
+    int64_t unit = pace->epoch <= MOST_ROUNDING * half ? pace->epoch : 1;
+    int64_t from = rounded_up(step, unit);
+    schedule->average_from = (double)from;
+    schedule->next_review = from + 2 * rounded_up(half, unit);
+}
+
+static bool is_averaged_stage(const kiln_schedule *schedule) {
+    return schedule->pace.averages && schedule->drops_left == 0;
 }
 
 static void begin_stage(kiln_schedule *schedule, int64_t step) {
     schedule->stage_start = step;
-    schedule->next_review = step + 2 * window(schedule, step);
+    int64_t settled = step > schedule->pace.earliest ? step : schedule->pace.earliest;
+    schedule->next_review = settled + 2 * window(schedule, step);
+    if (is_averaged_stage(schedule)) begin_average(schedule, step);
 }
 
-kiln_schedule kiln_schedule_make(double constant_rate, double patience) {
-    kiln_schedule schedule = {.rate = constant_rate ? constant_rate : KILN_FIRST_RATE,
-                              .drops_left = constant_rate ? 0 : DROPS,
-                              .patience = patience,
-                              .best = INFINITY};
+kiln_schedule kiln_schedule_make(kiln_pace pace) {
+    kiln_schedule schedule = {.pace = pace,
+                              .rate = pace.first_rate,
+                              .drops_left = pace.drops ? DROPS : 0,
+                              .best = INFINITY,
+                              .average_from = INFINITY};
     begin_stage(&schedule, 0);
     return schedule;
 }
 
-double kiln_schedule_patience(const kiln_plan *plan, double constant_rate) {
-    double patience = 1;
-    for (int i = 0; !constant_rate && i < plan->parameter_count; i++)
-        if (plan->parameters[i]->role == KILN_DECLARED) patience = 1 / KILN_DECLARED_SHARE;
-    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
-        if (each->plate.batch == each->plate.size) continue;
-        double epoch = (double)each->plate.size / each->plate.batch;
-        patience = fmax(patience, fmin(sqrt(epoch), MOST_NOISE_PATIENCE));
-        /* Then a stage visits every row at least 50 times. */
-        for (int i = 0; i < plan->parameter_count; i++)
-            if (plan->parameters[i]->parameter.batch_plate == each->plate.id)
-                patience = fmax(patience, epoch / 8);
-    }
-    return patience;
+int64_t kiln_schedule_midpoint(const kiln_schedule *schedule) {
+    if (schedule->converged || isinf(schedule->average_from)) return -1;
+    return ((int64_t)schedule->average_from + schedule->next_review) / 2;
 }
 
 static double median(const double *values, int64_t count, double *scratch) {
@@ -73,15 +105,19 @@ static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t c
     return gain < M_SQRT2 * error + negligible_gain;
 }
 
-kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps) {
+kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps,
+                                 bool steady) {
     while (!schedule->converged && schedule->next_review <= steps) {
-        int64_t step = schedule->next_review, count = window(schedule, step);
+        int64_t step = schedule->next_review, midpoint = kiln_schedule_midpoint(schedule);
+        int64_t count = midpoint >= 0 ? step - midpoint : window(schedule, step);
         if (2 * count > step) count = step / 2; /* a checkpoint may come from other windows */
         double *scratch = kiln_doubles(count);
         if (!scratch) return KILN_FAILED;
         bool plateau = is_plateau(schedule, losses + step - 2 * count, count, scratch);
         free(scratch);
-        if (!plateau) {
+        if (is_averaged_stage(schedule) && !(plateau && steady && midpoint >= 0)) {
+            begin_average(schedule, step);
+        } else if (!plateau) {
             schedule->next_review += count;
         } else if (schedule->drops_left > 0) {
             schedule->drops_left--;
@@ -96,17 +132,18 @@ kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, 
 
 /* ---- Checkpoints ---- */
 
-void kiln_schedule_reopen(kiln_schedule *schedule, double constant_rate, int64_t step) {
-    if (constant_rate) schedule->rate = constant_rate;
+void kiln_schedule_reopen(kiln_schedule *schedule, int64_t step) {
+    if (!schedule->pace.averages) *schedule = kiln_schedule_make(schedule->pace);
     schedule->converged = false;
     schedule->best = INFINITY;
     schedule->setback = 0;
     begin_stage(schedule, step);
 }
 
-enum { RATE, DROPS_LEFT, STAGE_START, NEXT_REVIEW, CONVERGED, BEST, SETBACK };
+enum { RATE, DROPS_LEFT, STAGE_START, NEXT_REVIEW, CONVERGED, BEST, SETBACK, AVERAGE_FROM };
 const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS] = {
-    "rate", "drops_left", "stage_start", "next_review", "converged", "best", "setback"};
+    "rate",      "drops_left", "stage_start", "next_review",
+    "converged", "best",       "setback",     "average_from"};
 
 void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]) {
     numbers[RATE] = schedule->rate;
@@ -116,6 +153,7 @@ void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHE
     numbers[CONVERGED] = schedule->converged;
     numbers[BEST] = schedule->best;
     numbers[SETBACK] = schedule->setback;
+    numbers[AVERAGE_FROM] = schedule->average_from;
 }
 
 static bool is_within(double value, double low, double high) {
@@ -124,18 +162,22 @@ static bool is_within(double value, double low, double high) {
 
 bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
                            int64_t steps) {
-    if (!is_within(numbers[RATE], DBL_TRUE_MIN, DBL_MAX) ||
+    /* The first checkpoints had no averages. */
+    double from = isnan(numbers[AVERAGE_FROM]) ? INFINITY : numbers[AVERAGE_FROM];
+    if ((from != INFINITY && !is_within(from, 0, numbers[NEXT_REVIEW] - 2)) ||
+        !is_within(numbers[RATE], DBL_TRUE_MIN, DBL_MAX) ||
         !is_within(numbers[DROPS_LEFT], 0, INT32_MAX) ||
         !is_within(numbers[STAGE_START], 0, steps) || !is_within(numbers[NEXT_REVIEW], 2, 0x1p53) ||
         !is_within(numbers[CONVERGED], 0, 1))
         return false;
     *schedule = (kiln_schedule){.rate = numbers[RATE],
                                 .drops_left = (int)numbers[DROPS_LEFT],
-                                .patience = schedule->patience,
+                                .pace = schedule->pace,
                                 .stage_start = (int64_t)numbers[STAGE_START],
                                 .next_review = (int64_t)numbers[NEXT_REVIEW],
                                 .converged = numbers[CONVERGED] > 0,
                                 .best = numbers[BEST],
-                                .setback = numbers[SETBACK]};
+                                .setback = numbers[SETBACK],
+                                .average_from = from};
     return true;
 }

@@ -1,10 +1,11 @@
 /* Creating a fit and taking its steps. */
 #include "inference/svi.h"
 
-#include "inference/adam.h"
 #include "inference/autoguide.h"
 #include "inference/checkpoint.h"
+#include "inference/drift.h"
 #include "inference/elbo.h"
+#include "inference/optimizer.h"
 #include "io/number.h"
 #include "ppl/state.h"
 
@@ -46,15 +47,23 @@ static void update_state(kiln_plan *plan, int particles) {
     }
 }
 
+/* Minibatches multiply the noise of a gradient by sqrt(size / batch). For a guide's spreads that
+ * part is odd in the draw, so a second, mirrored draw on the same rows cancels it. */
+kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options, bool whitened) {
+    kiln_tensor loss = kiln_elbo_loss(
+        plan, options,
+        (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
+    if (kiln_failed() || options->rate > 0 || !plan->automatic || kiln_plan_epoch(plan) == 1)
+        return loss;
+    return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->automatic, loss)));
+}
+
 kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
     const kiln_svi_options *options = job->options;
-    bool plain = options->rate > 0;
-    plan->loss = kiln_elbo_loss(
-        plan, options,
-        (kiln_elbo_spec){.subsample = true, .whitened = !plain, .particles = options->particles});
+    plan->loss = kiln_svi_step_loss(plan, options, options->rate == 0);
     if (kiln_failed()) return KILN_FAILED;
-    kiln_adam_minimise(plan, plain ? options->rate : KILN_FIRST_RATE, plain);
-    if (plan->update_count == 0)
+    kiln_optimizer_minimise(plan, options);
+    if (!plan->trains)
         kiln_fail("there is nothing to fit: %s",
                   options->guide ? "neither the guide nor the model has a kiln_param"
                                  : "the model has no latent site and no kiln_param");
@@ -69,12 +78,9 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
     kiln_program_facts planned = {0};
     if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
-    const char *guide = "handwritten";
-    if (plan->automatic)
-        guide = kiln_autoguide_is_full_rank(plan->automatic) ? "full-rank" : "normal";
     *facts = (kiln_svi_facts){
         .device = devices[job->placement.backend],
-        .guide = guide,
+        .guide = plan->automatic ? kiln_autoguide_name(plan->automatic) : "handwritten",
         .sharded_plate =
             job->plate == KILN_NO_PLATE ? NULL : kiln_graph_plate_name(plan->graph, job->plate),
         .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options->precision,
@@ -91,37 +97,49 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     return KILN_OK;
 }
 
-/* The frozen values are found now, so that a save in a hurry has nothing to compile. */
-static kiln_status prepare_saves(kiln_svi *fit) {
-    if (!fit->options.checkpoint) return KILN_OK;
-    fit->options.checkpoint = fit->checkpoint = strdup(fit->options.checkpoint);
-    kiln_status status = fit->checkpoint ? kiln_svi_find_frozen(fit) : kiln_fail_memory();
-    plan_next_save(fit, 0);
-    return status;
+/* The caller's strings need not last. Those that are only names have been settled to our own. */
+static kiln_status keep_strings(kiln_svi *fit) {
+    const char **strings[KILN_KEPT_STRINGS] = {&fit->options.auto_guide, &fit->options.rates,
+                                               &fit->options.checkpoint};
+    for (int i = 0; i < KILN_KEPT_STRINGS; i++) {
+        if (!*strings[i]) continue;
+        *strings[i] = fit->strings[i] = strdup(*strings[i]);
+        if (!fit->strings[i]) return kiln_fail_memory();
+    }
+    return KILN_OK;
 }
 
-static kiln_status start(kiln_svi *fit, const kiln_svi_options *options) {
+static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK ||
-        kiln_options_settle(&fit->options) != KILN_OK)
+        kiln_options_settle(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
         return KILN_FAILED;
     fit->job =
         (kiln_job){.options = &fit->options, .build = kiln_svi_build, .warnings = &fit->warnings};
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
-    fit->options.device = NULL; /* the caller's string need not last */
-    double rate = fit->options.rate;
-    fit->schedule = kiln_schedule_make(rate, kiln_schedule_patience(&fit->job.first, rate));
+    fit->options.device = NULL;
+    fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
     fit->chunk = 1;
-    if (prepare_saves(fit) != KILN_OK) return KILN_FAILED;
+    fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
+    /* The frozen values are found now, so that a save in a hurry has nothing to compile. */
+    if (!fit->marks || (fit->options.checkpoint && kiln_svi_find_frozen(fit) != KILN_OK))
+        return KILN_FAILED;
+    plan_next_save(fit, 0);
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
 }
 
-kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
+kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options) {
     if (kiln_begin_call() != KILN_OK) return NULL;
     kiln_svi *fit = calloc(1, sizeof *fit);
     if (!fit) kiln_fail_memory();
-    if (fit && start(fit, options) == KILN_OK) return fit;
+    if (fit && set_up(fit, options) == KILN_OK) return fit;
     kiln_svi_destroy(fit);
     return NULL;
+}
+
+kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
+    kiln_svi *fit = kiln_svi_create_unstarted(options);
+    /*START*/
+    return fit;
 }
 
 void kiln_svi_destroy(kiln_svi *fit) {
@@ -129,7 +147,8 @@ void kiln_svi_destroy(kiln_svi *fit) {
     kiln_job_finish(&fit->job);
     kiln_warnings_free(&fit->warnings);
     kiln_values_destroy(fit->frozen);
-    free(fit->checkpoint);
+    for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
+    free(fit->marks);
     free(fit->losses);
     free(fit);
 }
@@ -186,13 +205,33 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     return taken < count ? kiln_svi_diagnose(fit) : KILN_OK;
 }
 
-static kiln_status follow_schedule(kiln_svi *fit) {
-    double rate = fit->schedule.rate;
-    if (kiln_schedule_review(&fit->schedule, fit->losses, fit->steps) != KILN_OK)
-        return KILN_FAILED;
-    if (fit->schedule.rate == rate) return KILN_OK;
-    fit->broken = kiln_job_set_dial(&fit->job, fit->schedule.rate) != KILN_OK;
+kiln_status kiln_svi_set_dials(kiln_svi *fit) {
+    int from = kiln_plan_find_memory(&fit->job.first, KILN_AVERAGE_FROM, "");
+    fit->broken = kiln_job_set_dial(&fit->job, fit->schedule.rate) != KILN_OK ||
+                  (from >= 0 && kiln_job_write_variable(&fit->job, from,
+                                                        &fit->schedule.average_from) != KILN_OK);
     return kiln_status_now();
+}
+
+static kiln_status follow_schedule(kiln_svi *fit) {
+    const kiln_schedule before = fit->schedule;
+    int64_t midpoint = kiln_schedule_midpoint(&before);
+    bool steady = false;
+    if (fit->steps == midpoint) kiln_drift_mark(&fit->job, fit->marks);
+    if (midpoint >= 0 && fit->steps == before.next_review)
+        kiln_drift_judge(&fit->job, fit->marks, &steady);
+    if (kiln_failed() ||
+        kiln_schedule_review(&fit->schedule, fit->losses, fit->steps, steady) != KILN_OK)
+        return KILN_FAILED;
+    bool same =
+        fit->schedule.rate == before.rate && fit->schedule.average_from == before.average_from;
+    return same ? KILN_OK : kiln_svi_set_dials(fit);
+}
+
+/* The next step at which the schedule needs a look. */
+static int64_t next_stop(const kiln_svi *fit) {
+    int64_t midpoint = kiln_schedule_midpoint(&fit->schedule);
+    return fit->steps < midpoint ? midpoint : fit->schedule.next_review;
 }
 
 /* Returns whether the callback wants to go on. */
@@ -234,7 +273,7 @@ static kiln_status pace(run *going, int64_t count, double started) {
     double decided[DECISIONS] = {[CANCEL] = !report(going, time)};
     if (!shared || kiln_process_rank() == 0) {
         decided[CHUNK] = fmax(1, fmin(fitting, fmin(CHUNK_GROWTH * fit->chunk, MOST_CHUNK)));
-        decided[SAVE] = fit->checkpoint && time >= fit->next_save;
+        decided[SAVE] = fit->options.checkpoint && time >= fit->next_save;
     }
     if (shared && kiln_team_sum_processes(fit->job.team, decided, DECISIONS) != KILN_OK)
         return KILN_FAILED;
@@ -245,13 +284,14 @@ static kiln_status pace(run *going, int64_t count, double started) {
 
 static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
     run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
-    bool scheduled = until_converged || fit->options.rate == 0;
-    bool paced = fit->options.progress || fit->checkpoint || kiln_job_processes(&fit->job) > 1;
+    bool scheduled = until_converged || fit->schedule.pace.drops;
+    bool paced =
+        fit->options.progress || fit->options.checkpoint || kiln_job_processes(&fit->job) > 1;
     kiln_status status = scheduled ? follow_schedule(fit) : KILN_OK;
     while (status == KILN_OK && !is_over(&going)) {
         int64_t count = smaller(last_step - fit->steps, paced ? fit->chunk : MOST_CHUNK);
         if (scheduled && !fit->schedule.converged)
-            count = smaller(count, fit->schedule.next_review - fit->steps);
+            count = smaller(count, next_stop(fit) - fit->steps);
         double started = now();
         status = take_steps(fit, count);
         if (status == KILN_OK && scheduled) status = follow_schedule(fit);
@@ -280,7 +320,8 @@ static kiln_status warn_of_setback(kiln_svi *fit) {
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     int64_t max_steps = fit->options.max_steps;
-    if (!max_steps) max_steps = fit->schedule.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS;
+    if (!max_steps) max_steps = fit->schedule.pace.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS;
+    if (!fit->options.max_steps) max_steps += fit->schedule.pace.earliest;
     kiln_status status = advance(fit, max_steps, true);
     if (status != KILN_OK) return status;
     if (fit->schedule.converged) return warn_of_setback(fit);

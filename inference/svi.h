@@ -5,21 +5,31 @@
 #include "inference/job.h"
 #include "inference/schedule.h"
 
+enum { KILN_KEPT_STRINGS = 3 };
+
 struct kiln_svi {
     kiln_svi_options options; /* settled */
     kiln_warnings warnings;
     kiln_job job;
     kiln_svi_facts facts;
     kiln_schedule schedule;
+    double *marks; /* of the average at its midpoint; see drift.h */
     double *losses;
     int64_t steps, capacity;
     int64_t chunk;       /* how many steps to take between two looks at the clock */
     bool broken;         /* a device or a worker failed in a run, so the state is unknown */
     kiln_values *frozen; /* once a checkpoint has needed them */
-    char *checkpoint;    /* the path for periodic saves, or NULL */
-    double next_save;    /* by the clock */
+    char *strings[KILN_KEPT_STRINGS]; /* copies that the options point to */
+    double next_save;                 /* by the clock */
 };
 
+/* A fit whose parameters are at their initial values, for a checkpoint to replace. */
+kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options);
+/* Gives the workers the schedule's rate, and the step from which they average. */
+kiln_status kiln_svi_set_dials(kiln_svi *fit);
+
+/* Traces into the plan, and returns what a step minimises. */
+kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options, bool whitened);
 /* The `build` of a job that trains. */
 kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job);
 /* Of a planned job. The strings last as long as it does. `schedule` may be NULL. */

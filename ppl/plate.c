@@ -74,6 +74,8 @@ static kiln_declared_plate *declare(kiln_tracer *tracer, const open_plates *open
     if (!declared) return NULL;
     declared->wanted_batch = options.batch ? options.batch : size;
     int64_t batch = tracer->spec.subsample ? declared->wanted_batch : size;
+    if (batch < tracer->spec.least_batch)
+        batch = size < tracer->spec.least_batch ? size : tracer->spec.least_batch;
     declared->plate = (kiln_plate){.name = kiln_graph_string(name),
                                    .size = size,
                                    .batch = batch,

@@ -71,6 +71,7 @@ typedef struct kiln_tracer_spec {
     bool subsample; /* honour the plates' .batch; one graph cannot hold both kinds of run */
     bool predict;   /* kiln_observe draws its value, and a column only it reads may be absent */
     bool training;  /* the trace is for a fit's step: layers drop out and use batch statistics */
+    int64_t least_batch; /* with `subsample`: shorter minibatches are lengthened to this */
 } kiln_tracer_spec;
 
 typedef struct kiln_tracer {

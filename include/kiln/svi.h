@@ -26,8 +26,26 @@ typedef struct kiln_svi_options {
     int workers;                  /* in this process; default: one a GPU, or the useful cores */
     int precision;                /* 32 (default) or 64 */
     uint64_t seed;
-    const char *auto_guide; /* "auto" (default), "normal" or "full-rank" */
-    double rate;            /* plain Adam at this constant rate; default: a rate that decays */
+    /* "auto" (default), "normal", "full-rank", "low-rank", "flow", "laplace" or "map"; or a list
+     * that names sites too, as in "normal,beta=full-rank,tau=map". Strings are copied. */
+    const char *auto_guide;
+    int rank; /* of a low-rank guide; default: the square root of its size, up to 16 */
+    /* Any of the options from here to `final_rate` replaces the default optimizer, and the start
+     * that goes with it, by a published one. KILN_ZERO asks for a 0 that is not the default. */
+    double rate; /* default 0.01, or 0.0001 for sgd and 0.1 for adagrad */
+    const char
+        *optimizer;    /* "adam" (default), "adamw", "clipped-adam", "sgd", "rmsprop", "adagrad" */
+    const char *rates; /* of parameters by name or pattern: "w=0.1,encoder.*=0.001" */
+    double momentum;   /* the decay of the mean gradient; default 0.9, or 0 for rmsprop */
+    double square_decay;  /* that of the mean square; default 0.999, or 0.99 for rmsprop */
+    double weight_decay;  /* default 0, or 0.01 for adamw */
+    double clip;          /* of each element of a gradient; default none, or 10 for clipped-adam */
+    const char *schedule; /* "constant" (default), "plateau", "linear", "cosine", "exponential" */
+    int64_t warmup_steps; /* over which the rate first rises in a line */
+    int64_t decay_steps;  /* over which the last three schedules then fall... */
+    double final_rate;    /* ...to this; default: a hundredth of the rate */
+    bool plain_start;     /* the default skips its preliminary optimisation */
+    const char *warm_start; /* the checkpoint of an earlier fit, whose parameters start this one */
     int particles;          /* draws averaged in each step; default 1 */
     bool tf32;              /* matrix products on a GPU may round their operands to TF32 */
     /* Starting values by name, constrained, of an automatic guide's latents and of parameters.
@@ -63,7 +81,7 @@ KILN_API kiln_status kiln_svi_converge(kiln_svi *fit);
 KILN_API kiln_status kiln_svi_save(kiln_svi *fit, const char *path);
 /* Creates a fit that goes on from a checkpoint of the same model, guide and data; NULL on failure.
  * The usual spelling is kiln_svi_load(path, .model = model, .data = data, ...). A seed, precision,
- * auto_guide, rate or number of particles that is zero is the checkpoint's. */
+ * number of particles, or option of the guide or optimizer that is zero is the checkpoint's. */
 KILN_API kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options);
 
 KILN_API int64_t kiln_svi_steps(const kiln_svi *fit);
@@ -87,7 +105,7 @@ KILN_API const char *kiln_svi_warning(const kiln_svi *fit, int index);
 /* What a fit chose, and what one of its steps costs. */
 typedef struct kiln_svi_facts {
     const char *device;        /* "cpu", "cuda" or "reference" */
-    const char *guide;         /* "normal", "full-rank" or "handwritten" */
+    const char *guide;         /* its richest family, "mixed" or "handwritten" */
     const char *sharded_plate; /* NULL if no plate can be split */
     int precision;
     int workers;            /* in this process */

@@ -117,7 +117,7 @@ static void wrong_usage_exits_with_2(void **state) {
         {"svi --seed 18446744073709551616", "--seed needs a whole number"},
         {"svi --rate 0", "a positive number"},
         {"svi --precision 16", "32|64"},
-        {"svi --guide norm", "auto|normal|full-rank"},
+        {"svi --guide norm", "no automatic guide 'norm'"},
         {"svi --device tpu", "tpu"},
         {"svi --quiet=1", "takes no value"},
         {"svi --steps 1 --max-steps 2", "cannot both"},

@@ -2,6 +2,7 @@
  * None of this depends on a backend, so most of it runs on the one that compiles nothing. */
 #include "tests/inference/fitting.h"
 
+#include "inference/optimizer.h"
 #include "inference/schedule.h"
 
 #include <pthread.h>
@@ -91,12 +92,15 @@ static void the_rate_drops_only_on_plateaus(void **state) {
     for (int i = 0; i < STEPS; i++)
         losses[i] = 0.01 * fmax(0, SLOPE_END - i) + gsl_ran_gaussian(random, 1) + 1e6 * !(i % 97);
     gsl_rng_free(random);
-    kiln_schedule schedule = kiln_schedule_make(0, 1);
-    assert_ok(kiln_schedule_review(&schedule, losses, SLOPE_END));
+    kiln_schedule schedule = kiln_schedule_make(
+        (kiln_pace){KILN_FIRST_RATE, .drops = true, .averages = true, .patience = 1, .epoch = 1});
+    assert_ok(kiln_schedule_review(&schedule, losses, SLOPE_END, true));
     assert_true(schedule.rate == KILN_FIRST_RATE && !schedule.converged);
-    assert_ok(kiln_schedule_review(&schedule, losses, STEPS));
+    assert_ok(kiln_schedule_review(&schedule, losses, STEPS / 2, false));
+    assert_true(!schedule.converged && schedule.average_from > SLOPE_END);
+    assert_ok(kiln_schedule_review(&schedule, losses, STEPS, true));
     assert_true(schedule.converged);
-    assert_close(schedule.rate, KILN_FIRST_RATE / 81, 0, 1e-12);
+    assert_close(schedule.rate, KILN_FIRST_RATE / 27, 0, 1e-12);
 }
 
 static void worsening_model(void *context) {
@@ -353,7 +357,7 @@ static void bad_options_name_their_cause(void **state) {
     assert_refused("particles is -2", .model = a_and_b, .particles = -2);
     assert_refused("rate is nan", .model = a_and_b, .rate = NAN);
     assert_refused("tpu", .model = a_and_b, .device = "tpu");
-    assert_refused("no automatic guide 'flow'", .model = a_and_b, .auto_guide = "flow");
+    assert_refused("no automatic guide 'flaw'", .model = a_and_b, .auto_guide = "flaw");
     assert_refused("leave one out", .model = a_and_b, .guide = a_and_b, .auto_guide = "normal");
     assert_int_equal(kiln_svi_run(NULL, 1), KILN_FAILED);
 
