@@ -1,5 +1,5 @@
 /* Plates: their declaration, the allocation of dims, and minibatches of data. */
-#include "ppl/run.h"
+#include "ppl/scan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -51,7 +51,7 @@ static kiln_status check_again(const kiln_declared_plate *first, int64_t size,
         return kiln_fail("plate '%s' has a batch of %" PRId64 " here but had %" PRId64
                          " before; give it the same .batch everywhere, in model and guide",
                          plate->name, options.batch, first->wanted_batch);
-    if (options.dim && options.dim != plate->dim)
+    if (options.dim && plate->dim && options.dim != plate->dim)
         return kiln_fail("plate '%s' has dim %d here but had %d before; give it the same .dim "
                          "everywhere, in model and guide",
                          plate->name, options.dim, plate->dim);
@@ -61,15 +61,18 @@ static kiln_status check_again(const kiln_declared_plate *first, int64_t size,
     return KILN_OK;
 }
 
-static kiln_declared_plate *declare(kiln_tracer *tracer, const open_plates *open, const char *name,
-                                    int64_t size, kiln_plate_options options) {
-    int dim = options.dim;
+static kiln_status give_dim(kiln_plate *plate, const open_plates *open, int dim) {
     if (dim == 0)
         for (dim = -1; open_at_dim(open, dim);) dim--;
-    if (dim < -KILN_MAX_RANK) {
-        kiln_fail("plate '%s' is nested too deeply: at most %d can be open", name, KILN_MAX_RANK);
-        return NULL;
-    }
+    if (dim < -KILN_MAX_RANK)
+        return kiln_fail("plate '%s' is nested too deeply: at most %d can be open", plate->name,
+                         KILN_MAX_RANK);
+    plate->dim = dim;
+    return KILN_OK;
+}
+
+static kiln_declared_plate *declare(kiln_tracer *tracer, const char *name, int64_t size,
+                                    kiln_plate_options options) {
     kiln_declared_plate *declared = kiln_graph_alloc(sizeof *declared);
     if (!declared) return NULL;
     declared->wanted_batch = options.batch ? options.batch : size;
@@ -79,7 +82,6 @@ static kiln_declared_plate *declare(kiln_tracer *tracer, const open_plates *open
     declared->plate = (kiln_plate){.name = kiln_graph_string(name),
                                    .size = size,
                                    .batch = batch,
-                                   .dim = dim,
                                    .id = kiln_graph_plate(name, size, batch)};
     if (kiln_failed()) return NULL;
 
@@ -121,6 +123,30 @@ static kiln_status wish_to_shard(const kiln_tracer *tracer, kiln_plate *plate, k
     return KILN_OK;
 }
 
+static kiln_status check_closed(const kiln_run *run, const char *name) {
+    open_plates open = plates_of(run);
+    if (open_named(&open, name))
+        return kiln_fail("plate '%s' is already open; a plate cannot be nested in itself", name);
+    for (const kiln_model_scan *scan = run->scan; scan; scan = scan->outer)
+        if (strcmp(scan->plate->name, name) == 0)
+            return kiln_fail("scan '%s' is already open; give the inner block another name", name);
+    return KILN_OK;
+}
+
+const kiln_plate *kiln_declare_steps(kiln_run *run, const char *name, int64_t length) {
+    name = kiln_scoped_plate_name(run, run->top, name);
+    if (length < 0) kiln_fail("scan '%s' has the negative length %" PRId64, name, length);
+    if (kiln_failed() || check_closed(run, name) != KILN_OK) return NULL;
+    kiln_declared_plate *declared = kiln_tracer_plate(run->tracer, name);
+    if (!declared) declared = declare(run->tracer, name, length, (kiln_plate_options){0});
+    if (!declared || check_again(declared, length, (kiln_plate_options){0}) != KILN_OK) return NULL;
+    if (declared->wanted_batch < length)
+        kiln_fail("scan '%s' has the name of a plate with a .batch, but steps cannot be subsampled",
+                  name);
+    declared->plate.shard = KILN_NEVER;
+    return kiln_failed() ? NULL : &declared->plate;
+}
+
 int kiln_plate_enter(const char *name, int64_t size, const kiln_plate_options *options) {
     kiln_run *run = kiln_run_naming("KILN_PLATE", name);
     kiln_plate_options given;
@@ -130,14 +156,12 @@ int kiln_plate_enter(const char *name, int64_t size, const kiln_plate_options *o
     if (given.batch > size) given.batch = size;
 
     open_plates open = plates_of(run);
-    if (open_named(&open, name)) {
-        kiln_fail("plate '%s' is already open; a plate cannot be nested in itself", name);
-        return 0;
-    }
+    if (check_closed(run, name) != KILN_OK) return 0;
     kiln_declared_plate *declared = kiln_tracer_plate(run->tracer, name);
     if (declared && check_again(declared, size, given) != KILN_OK) return 0;
-    if (!declared) declared = declare(run->tracer, &open, name, size, given);
+    if (!declared) declared = declare(run->tracer, name, size, given);
     if (!declared) return 0;
+    if (!declared->plate.dim && give_dim(&declared->plate, &open, given.dim) != KILN_OK) return 0;
     declared->explicit_dim |= given.dim != 0;
     if (wish_to_shard(run->tracer, &declared->plate, given.shard) != KILN_OK) return 0;
     if (check_nesting(run->tracer, &open, declared) != KILN_OK) return 0;
@@ -157,6 +181,10 @@ static const kiln_plate *require_open(const kiln_run *run, const char *call, con
 kiln_tensor kiln_plate_index(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_plate_index", name);
     if (!run) return (kiln_tensor){0};
+    for (const kiln_frame *frame = run->top; frame; frame = frame->outer)
+        if (frame->scan &&
+            strcmp(frame->scan->plate->name, kiln_scoped_plate_name(run, frame, name)) == 0)
+            return kiln_scan_step(frame->scan->scan);
     const kiln_plate *plate = require_open(run, "kiln_plate_index", name);
     return plate ? kiln_plate_rows(plate->id) : (kiln_tensor){0};
 }

@@ -1,5 +1,5 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
-#include "ppl/run.h"
+#include "ppl/scan.h"
 
 #include <string.h>
 
@@ -116,9 +116,13 @@ static void visit(kiln_run *run, const kiln_frame *frame, kiln_site *site) {
         kiln_site_settle(run, site);
         return;
     }
-    if (frame->handler.before) call_before(&frame->handler, site);
+    bool all_steps = frame->sees_all_steps && run->scan && site->kind != KILN_SITE_PARAM;
+    if (frame->handler.before && all_steps)
+        kiln_call_with_all_steps(run, &frame->handler, site);
+    else if (frame->handler.before)
+        call_before(&frame->handler, site);
     if (!kiln_failed()) visit(run, frame->outer, site);
-    if (kiln_failed() || !frame->handler.after) return;
+    if (kiln_failed() || !frame->handler.after || all_steps) return;
 
     const kiln_site scored = *site;
     frame->handler.after(site, frame->handler.context);
@@ -133,8 +137,10 @@ static kiln_tensor send_from(kiln_run *run, const kiln_frame *frame, kiln_site *
     run->sending++;
     visit(run, frame, site);
     run->sending--;
+    if (!kiln_failed()) kiln_scan_note_site(run, site);
     if (kiln_failed()) return (kiln_tensor){0};
-    return kiln_given(site->intervention) ? site->intervention : site->value;
+    return kiln_given(site->intervention) ? kiln_at_step(run, site->intervention, site->rank)
+                                          : site->value;
 }
 
 kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site) { return send_from(run, run->top, site); }
@@ -152,6 +158,8 @@ static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {
     if (spec.handler) kiln_handler_enter(spec.handler, sizeof *spec.handler);
     if (spec.replay) kiln_replay_enter(spec.replay);
     if (kiln_failed()) return;
+    for (kiln_frame *frame = run->top; frame->outer; frame = frame->outer)
+        frame->sees_all_steps = true;
     spec.model(spec.context ? spec.context : run->tracer->spec.context);
     const int outermost = 1;
     kiln_leave(&outermost);

@@ -9,8 +9,10 @@ typedef struct kiln_frame {
     struct kiln_frame *outer;
     int depth;
     kiln_handler handler;
-    void (*leave)(void *context);     /* optional */
-    const kiln_declared_plate *plate; /* if the block is a plate */
+    void (*leave)(void *context);       /* optional */
+    const kiln_declared_plate *plate;   /* if the block is a plate */
+    const struct kiln_model_scan *scan; /* if it is a scan */
+    bool sees_all_steps;                /* of a site in a scan; see ppl/scan.h */
 } kiln_frame;
 
 typedef struct kiln_hidden_draw {
@@ -26,6 +28,7 @@ typedef struct kiln_run {
     int sending; /* sites on their way through the stack; a hook may send more */
     kiln_hidden_draw *hidden_draws;
     struct kiln_latent_weight *latent_weights; /* of layers with priors */
+    struct kiln_model_scan *scan, *ended_scan; /* the innermost that is open; the latest to end */
     bool error_placed; /* the error that is held already says where it arose */
 } kiln_run;
 

@@ -1,6 +1,6 @@
 /* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
 #include "io/data.h"
-#include "ppl/run.h"
+#include "ppl/scan.h"
 
 #include <string.h>
 
@@ -59,6 +59,7 @@ uint64_t kiln_run_count_draw(kiln_run *run, const char *name) {
 static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
     const kiln_density *density = site->distribution.density;
     kiln_noise_address at = kiln_site_address(site, kiln_site_shape(site));
+    at.step = kiln_run_step(run);
     if (site->hidden && !site->own_seed) {
         uint64_t count = kiln_run_count_draw(run, site->name);
         at.stream = kiln_hash_bytes(at.stream, &count, sizeof count);
@@ -140,7 +141,7 @@ void kiln_site_unobserve(const kiln_run *run, kiln_site *site, bool keep_shape) 
 /* Prediction keeps only the observation's shape, if it has one. */
 static void forget_observation(const kiln_run *run, kiln_site *site) {
     bool absent = kiln_absent_in(run->tracer, site->value) != NULL;
-    if (absent && site->plate_count == 0 && site->distribution.density &&
+    if (absent && site->plate_count == 0 && !run->scan && site->distribution.density &&
         kiln_valid(site->distribution.anchor) && site->distribution.density->shape.rank == 0)
         absent = false; /* one draw for each row of the table */
     kiln_site_unobserve(run, site, !absent);

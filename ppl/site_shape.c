@@ -1,5 +1,5 @@
 /* The shape of a site: how its distribution, value and plates must fit together. */
-#include "ppl/run.h"
+#include "ppl/scan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -153,8 +153,20 @@ static bool resolve_support(const kiln_run *run, kiln_site *site, const kiln_den
     return check_within(run, site, "its .init", site->init, full);
 }
 
+/* Within a scan, what is given for all the steps stands for this one. */
+static void take_steps(const kiln_run *run, kiln_site *site, const kiln_density *density) {
+    int rank = density->shape.rank - density->event_rank;
+    if (plate_depth(site) > rank) rank = plate_depth(site);
+    if (!kiln_given(site->value))
+        site->init = kiln_at_step(run, site->init, rank + density->event_rank);
+    site->value = kiln_at_step(run, site->value, rank + density->event_rank);
+    site->mask = kiln_at_step(run, site->mask, rank);
+    site->scale = kiln_at_step(run, site->scale, rank);
+}
+
 static bool resolve_sample(const kiln_run *run, kiln_site *site) {
     const kiln_density *density = kiln_density_of(site->distribution);
+    if (density) take_steps(run, site, density);
     kiln_shape value = kiln_given(site->value) ? kiln_shape_of(site->value) : (kiln_shape){0};
     if (!density || kiln_failed()) {
         kiln_error_prepend("site '%s': ", site->name);

@@ -107,6 +107,7 @@ typedef struct kiln_noise_address {
     int plates[KILN_MAX_RANK]; /* each axis's plate or KILN_NO_PLATE; a batch keeps its rows' ids */
     bool own_seed;             /* use `seed`, not the program's */
     uint64_t seed;
+    kiln_tensor step; /* within scans, a scalar that counts their steps; else {0} */
 } kiln_noise_address;
 
 /* `parameter` broadcasts to the shape; the kinds that have none ignore it. */

@@ -11,6 +11,7 @@
 #include <kiln/family.h>
 #include <kiln/handlers.h>
 #include <kiln/layers.h>
+#include <kiln/linear_algebra.h>
 #include <kiln/main.h>
 #include <kiln/model.h>
 #include <kiln/multivariate.h>
@@ -18,6 +19,7 @@
 #include <kiln/output.h>
 #include <kiln/query.h>
 #include <kiln/results.h>
+#include <kiln/scan.h>
 #include <kiln/svi.h>
 #include <kiln/tensor.h>
 #include <kiln/trace.h>

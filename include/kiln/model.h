@@ -90,7 +90,8 @@ typedef struct kiln_subsample_options {
 /* kiln_subsample(t, axis, .plate = ): the minibatch's rows of a full-size tensor. */
 KILN_API kiln_tensor kiln_subsample_with(kiln_tensor t, int axis,
                                          const kiln_subsample_options *options);
-/* The rows that an open plate covers in this step, as a vector of indices. */
+/* The rows that an open plate covers in this step, as a vector of indices. For an open scan,
+ * its step, as a scalar. */
 KILN_API kiln_tensor kiln_plate_index(const char *name);
 
 /* clang-format off */

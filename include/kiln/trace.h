@@ -9,7 +9,7 @@ typedef struct kiln_plate {
     const char *name;
     int64_t size;
     int64_t batch; /* the length of its axis; `size` unless this run subsamples it */
-    int dim;       /* that axis among the batch axes, from -1 leftwards */
+    int dim;       /* that axis among the batch axes, from -1 leftwards; 0 for a scan's steps */
     kiln_sharding shard;
     int id; /* the graph's number for it */
 } kiln_plate;
@@ -55,7 +55,7 @@ typedef struct kiln_site {
     kiln_tensor total;             /* the sum of that */
 
     kiln_tensor intervention; /* what the model gets in place of the value; see KILN_DO */
-    bool enumerated; /* a discrete latent that inference sums out */
+    bool enumerated;          /* a discrete latent that inference sums out */
 } kiln_site;
 
 /* The sites of one run, ordered by name. */

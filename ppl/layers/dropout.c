@@ -2,6 +2,7 @@
 #include "ppl/layers/layer.h"
 
 #include "io/number.h"
+#include "ppl/scan.h"
 
 static kiln_tensor noise_for(kiln_layer layer, kiln_tensor x) {
     const char *name = kiln_layer_part(layer, "dropout");
@@ -10,6 +11,7 @@ static kiln_tensor noise_for(kiln_layer layer, kiln_tensor x) {
     const uint64_t use[] = {kiln_run_count_draw(layer.run, name),
                             layer.run->trace->replayed != NULL};
     at.stream = kiln_hash_bytes(at.stream, use, sizeof use);
+    at.step = kiln_run_step(layer.run);
     return kiln_noise(KILN_NOISE_UNIFORM, &at, kiln_scalar(0));
 }
 

@@ -57,7 +57,7 @@ typedef struct address {
 } address;
 
 static const char *clamped(kiln_emitter *e, const char *position, int axis) {
-    return KILN_FORMAT(e, "k_clamp((ix)(%s), %s)", position, kiln_extent(e, axis));
+    return KILN_FORMAT(e, "k_clamp((ix)(%s), (ix)%s)", position, kiln_extent(e, axis));
 }
 
 /* `indexed` is the gather, scatter or put that gives the indices, or NULL. */

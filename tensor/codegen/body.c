@@ -1,5 +1,5 @@
 /* Writing out a nest: its loops, declarations and statements. */
-#include "tensor/codegen/emitter.h"
+#include "tensor/codegen/locals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -117,7 +117,7 @@ static kiln_value iota_value(kiln_emitter *e, const kiln_term *term) {
                         true};
 }
 
-static kiln_value leaf_value(kiln_emitter *e, const kiln_term *term) {
+kiln_value kiln_leaf_value(kiln_emitter *e, const kiln_term *term) {
     kiln_argument given = {.name = "seed", .value = e->plan->target.seed_key};
     switch (term->op) {
     case KILN_OP_CONSTANT: return (kiln_value){kiln_literal(e, term->value, term->type), false};
@@ -141,6 +141,7 @@ static bool is_open(const kiln_emitter *e, const kiln_scope *scope) {
 }
 
 kiln_value kiln_operand(kiln_emitter *e, const kiln_term *term) {
+    if (e->locals) return kiln_ordered_operand(e, term);
     const kiln_statement *s = e->nest.value_of[term->id];
     if (s && s->is_vector && s->vector_axis != e->vector_axis)
         return (kiln_value){KILN_FORMAT(e, "%s[s%d]", kiln_variable_text(e, s), e->pass->row),
@@ -148,11 +149,11 @@ kiln_value kiln_operand(kiln_emitter *e, const kiln_term *term) {
     if (s) return (kiln_value){kiln_variable_text(e, s), s->is_vector};
     if (e->pass->segments && term == e->pass->segments->key)
         return (kiln_value){KILN_FORMAT(e, "((%s)key)", kiln_c_type(term->type, false)), false};
-    if (term->op == KILN_OP_CONSTANT) return leaf_value(e, term);
+    if (term->op == KILN_OP_CONSTANT) return kiln_leaf_value(e, term);
     struct kiln_loaded *known =
         &e->loaded[2 * term->id + kiln_axes_has(term->axes, e->vector_axis)];
     if (known->scope && is_open(e, known->scope)) return known->value;
-    kiln_value x = leaf_value(e, term);
+    kiln_value x = kiln_leaf_value(e, term);
     *known = (struct kiln_loaded){e->scope, {KILN_FORMAT(e, "x%d", e->temporaries++), x.is_vector}};
     KILN_LINE(e, "const %s %s = %s;", kiln_c_type(term->type, x.is_vector), known->value.text,
               x.text);
@@ -180,7 +181,7 @@ static void emit_compute(kiln_emitter *e, const kiln_statement *s) {
     if (term->op == KILN_OP_GATHER) {
         text = kiln_load(e, e->plan->buffer_of[term->in[0]->id], term, s->is_vector).text;
     } else if (!term->arity) {
-        text = leaf_value(e, term).text;
+        text = kiln_leaf_value(e, term).text;
     } else {
         kiln_value x[KILN_MAX_OPERANDS];
         kiln_type types[KILN_MAX_OPERANDS];

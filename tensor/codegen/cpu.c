@@ -136,7 +136,9 @@ static void emit_chunks(kiln_emitter *e) {
     kiln_line(e, "}");
 }
 
-static void emit_pass(kiln_emitter *e) {
+static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
+    if (pass->kind == KILN_PASS_ORDERED) return kiln_emit_ordered(e, pass);
+    kiln_begin_pass(e, pass);
     kiln_emit_scope(e, e->nest.preamble);
     if (e->pass->row == KILN_NO_AXIS) return;
     begin_totals(e);
@@ -168,8 +170,7 @@ void kiln_emit_cpu(kiln_plan *plan, kiln_text *source) {
     for (int l = 0; l < plan->launch_count; l++) {
         if (!kiln_launch_is_generated(&plan->launches[l])) continue;
         kiln_begin_launch(&e, &plan->launches[l]);
-        kiln_begin_pass(&e, plan->launches[l].passes[0]);
-        emit_pass(&e);
+        emit_pass(&e, plan->launches[l].passes[0]);
         kiln_write_module_test(l, source);
         kiln_text_add(source, "\nvoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n", l);
         kiln_write_lines(e.declarations, e.declaration_count, source);

@@ -237,6 +237,8 @@ static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
         emit_product(e, pass);
     } else if (pass->kind == KILN_PASS_KEYED) {
         emit_keyed(e, pass);
+    } else if (pass->kind == KILN_PASS_ORDERED) {
+        kiln_emit_ordered(e, pass);
     } else {
         kiln_begin_pass(e, pass);
         emit_loop(e);

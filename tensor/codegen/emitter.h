@@ -33,6 +33,7 @@ typedef struct kiln_emitter {
         kiln_value value;
     } * loaded; /* by term id, twice: as a scalar and as a vector */
     int temporaries;
+    struct kiln_locals *locals; /* in an ordered pass, which has no nest */
 } kiln_emitter;
 
 #define KILN_FORMAT(e, ...) kiln_arena_format(&(e)->terms->arena, __VA_ARGS__)
@@ -83,6 +84,7 @@ const char *kiln_guard(kiln_emitter *e, kiln_axes axes);
 /* ---- body.c ---- */
 
 kiln_value kiln_operand(kiln_emitter *e, const kiln_term *term);
+kiln_value kiln_leaf_value(kiln_emitter *e, const kiln_term *term); /* or a stored term's */
 const char *kiln_variable_text(kiln_emitter *e, const kiln_statement *s);
 void kiln_declare(kiln_emitter *e, const kiln_statement *s);
 void kiln_open_loop(kiln_emitter *e, int axis);
@@ -90,5 +92,9 @@ void kiln_close_loop(kiln_emitter *e, int axis);
 void kiln_emit_scope(kiln_emitter *e, const kiln_scope *scope);
 const char *kiln_combine(kiln_emitter *e, kiln_op op, kiln_type type, kiln_value a, kiln_value b);
 const char *kiln_fold_vector(kiln_emitter *e, kiln_op op, kiln_type type, const char *vector);
+
+/* ---- ordered.c ---- */
+
+void kiln_emit_ordered(kiln_emitter *e, const kiln_pass *pass);
 
 #endif

@@ -78,7 +78,8 @@ static uint64_t hash_node(const kiln_node *node) {
     hash = kiln_hash_bytes(hash, node->shape.sizes, (size_t)node->shape.rank * sizeof(int64_t));
     hash = kiln_hash_bytes(hash, node->map, sizeof node->map);
     hash = kiln_hash_bytes(hash, &node->value, sizeof node->value);
-    if (node->op == KILN_OP_LABEL || node->op == KILN_OP_SIZE || node->op == KILN_OP_LOCAL_ROW)
+    if (node->op == KILN_OP_LABEL || node->op == KILN_OP_SIZE || node->op == KILN_OP_LOCAL_ROW ||
+        node->op == KILN_OP_TIME || node->op == KILN_OP_STACK)
         hash = kiln_hash_string(hash, current->plates[node->plate].name);
     if (node->name) hash = kiln_hash_string(hash, node->name);
     for (int i = 0; i < node->arity; i++) hash = kiln_hash_word(hash, node->in[i]->hash);
@@ -106,14 +107,14 @@ static void derive(kiln_node *node) {
     bool changes = node->op == KILN_OP_VARIABLE || node->op == KILN_OP_STEP ||
                    node->op == KILN_OP_GRAD || node->op == KILN_OP_CHOICE ||
                    kiln_op_is_draw(node->op);
-    node->is_data = !changes;
-    node->is_constant = !changes && node->op != KILN_OP_ARRAY;
+    node->is_steady = !changes;
+    node->is_constant = !changes && node->op != KILN_OP_ARRAY && !node->open.count;
     node->depth = node->initial ? node->initial->depth : 0;
     node->particle_depth = 0;
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) node->labels[axis] = KILN_NO_PLATE;
     for (int i = 0; i < node->arity; i++) {
         const kiln_node *in = node->in[i];
-        node->is_data &= in->is_data;
+        node->is_steady &= in->is_steady;
         node->is_constant &= in->is_constant;
         if (in->depth >= node->depth) node->depth = in->depth + 1;
         if (in->particle_depth > node->particle_depth) node->particle_depth = in->particle_depth;
@@ -123,6 +124,7 @@ static void derive(kiln_node *node) {
                 node->labels[own] = in->labels[axis];
         }
     }
+    node->is_data = node->is_steady && !node->open.count;
     if (node->op == KILN_OP_LABEL) node->labels[node->axis] = node->plate;
     if (node->op == KILN_OP_PARTICLES)
         node->labels[0] = KILN_PARTICLE_LABEL - node->particle_depth++;
@@ -135,10 +137,11 @@ kiln_tensor kiln_intern(kiln_node node) {
     node.hash = hash_node(&node);
     const kiln_node *twin = kiln_table_find(&current->interned, node.hash, same_node, &node);
     if (twin) return kiln_handle(twin);
+    if (!kiln_node_find_open(&node)) return KILN_INVALID;
     derive(&node);
     if (node.depth > MAX_DEPTH) {
-        kiln_fail("the model chains more than %d operations; write the loop as operations on "
-                  "whole tensors",
+        kiln_fail("the model chains more than %d operations; write the loop with KILN_SCAN, or "
+                  "as operations on whole tensors",
                   MAX_DEPTH);
         return KILN_INVALID;
     }

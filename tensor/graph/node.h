@@ -11,6 +11,13 @@ enum { KILN_PARTICLE_LABEL = -2 };
 /* A choice's hidden axis has this, less the id of its node. */
 enum { KILN_CHOICE_LABEL = -65536 };
 
+enum { KILN_MAX_SCANS = 4 };
+
+/* The plates of some scans. */
+typedef struct kiln_scans {
+    int count, plates[KILN_MAX_SCANS];
+} kiln_scans;
+
 typedef struct kiln_node {
     kiln_op op;
     kiln_kind kind;
@@ -19,7 +26,7 @@ typedef struct kiln_node {
     const struct kiln_node *in[KILN_MAX_OPERANDS];
     double value;           /* a constant; the size that an index was checked against */
     int axis;               /* of a reduction, take or label */
-    int plate;              /* of a label, size or minibatch row */
+    int plate;              /* of a label, size, minibatch row or scan */
     bool mean;              /* a sum that is divided by its count */
     bool all;               /* a sum over every axis */
     int map[KILN_MAX_RANK]; /* a view: the operand's axis behind each of its own, or -1 */
@@ -32,6 +39,8 @@ typedef struct kiln_node {
     uint64_t hash;
     int depth, particle_depth;
     bool is_data, is_constant; /* the second: no array either */
+    bool is_steady;            /* data, but for the steps of the scans in which it is open */
+    kiln_scans open;
     double low, high;
     int labels[KILN_MAX_RANK];
 } kiln_node;
@@ -39,6 +48,7 @@ typedef struct kiln_node {
 typedef struct kiln_graph_plate_entry {
     const char *name;
     int64_t size, batch;
+    bool is_scanned;
 } kiln_graph_plate_entry;
 
 struct kiln_graph {
@@ -49,6 +59,7 @@ struct kiln_graph {
     kiln_table interned;
     kiln_graph_plate_entry *plates;
     int plate_count;
+    int scan_depth; /* how many are being built */
 };
 
 /* NULL after any error, and with a new one for a stale or unset handle. */
@@ -61,6 +72,7 @@ kiln_tensor kiln_intern(kiln_node node);
 /* For an axis of one operand, the axis of `node` that runs along it, or -1. */
 int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
 void kiln_node_find_bounds(kiln_node *node);
+bool kiln_node_find_open(kiln_node *node);         /* false, with an error, if there are too many */
 bool kiln_array_is_finite(const kiln_node *array); /* reads every element */
 
 /* Counts a negative axis from the end; -1, with an error that names `call`, if out of range. */

@@ -27,7 +27,7 @@ int kiln_graph_plate(const char *name, int64_t size, int64_t batch) {
         kiln_arena_grow(&graph->arena, graph->plates, (size_t)graph->plate_count, sizeof *plates);
     if (!plates) return KILN_NO_PLATE;
     graph->plates = plates;
-    plates[graph->plate_count] = (kiln_graph_plate_entry){kept, size, batch};
+    plates[graph->plate_count] = (kiln_graph_plate_entry){kept, size, batch, false};
     return graph->plate_count++;
 }
 
@@ -145,7 +145,8 @@ kiln_tensor kiln_plate_visits(int plate) {
 
 /* Each element's row-major position in the tensor that the draw would be without minibatches. */
 static kiln_tensor element_index(const kiln_noise_address *at) {
-    kiln_tensor index = kiln_integer(0);
+    bool scanned = kiln_valid(at->step);
+    kiln_tensor index = scanned ? at->step : kiln_integer(0);
     for (int axis = 0; axis < at->shape.rank; axis++) {
         int64_t size = at->shape.sizes[axis];
         kiln_tensor along = kiln_arange(size);
@@ -156,7 +157,8 @@ static kiln_tensor element_index(const kiln_noise_address *at) {
             if (size == known->size) along = kiln_label(along, 0, at->plates[axis]);
             if (size == known->batch) size = known->size;
         }
-        index = axis ? kiln_add(kiln_mul(kiln_unsqueeze(index, -1), size), along) : along;
+        index =
+            axis || scanned ? kiln_add(kiln_mul(kiln_unsqueeze(index, -1), size), along) : along;
     }
     return index;
 }

@@ -97,6 +97,12 @@ static int carried_axis(const kiln_node *node, int operand, int axis) {
         if (operand == 0 && axis == node->axis) return -1;
         return axis + node->shape.rank - in->shape.rank + (operand == 0);
     case KILN_OP_SEGMENT_SUM: return operand == 0 && axis != node->axis ? axis : -1;
+    case KILN_OP_RECUR: return operand < 2 ? axis : -1;
+    case KILN_OP_HISTORY:
+    case KILN_OP_STACK: return operand == 0 ? axis + 1 : -1;
+    case KILN_OP_SOLVE:
+        if (operand == 0 && axis >= in->shape.rank - 2) return -1;
+        return axis + node->shape.rank - in->shape.rank;
     case KILN_OP_GRAD: return operand == 1 ? axis : -1;
     default: return axis + node->shape.rank - in->shape.rank;
     }

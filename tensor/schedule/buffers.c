@@ -67,6 +67,14 @@ typedef struct demands {
     bool dense, multiplied;
 } demands;
 
+/* A scan over many rows takes them side by side, so each step's are kept together. */
+static void keep_steps_apart(const kiln_plan *plan, const kiln_term *term, int time, demands *of) {
+    int rows = kiln_axes_longest(plan->terms, kiln_axes_without(term->axes, time));
+    if (rows != KILN_NO_AXIS && plan->terms->axes[rows].nominal >= KILN_WIDE_AXIS &&
+        !of[term->id].leading.count && !of[term->id].multiplied && term->op != KILN_OP_VARIABLE)
+        of[term->id].leading = kiln_axes_of(time);
+}
+
 static void note_demands(kiln_plan *plan, const kiln_pass *pass, const kiln_term *term,
                          demands *of) {
     kiln_product product;
@@ -83,6 +91,10 @@ static void note_demands(kiln_plan *plan, const kiln_pass *pass, const kiln_term
         for (int i = 0; i < 3; i++)
             of[parts[i]->id] =
                 (demands){.leading = kiln_axes_minus(parts[i]->axes, width), .in_key_order = true};
+    } else if (term->op == KILN_OP_HISTORY) {
+        keep_steps_apart(plan, term, term->in[0]->axis, of);
+        for (int i = 0; i < pass->reads.count; i++)
+            keep_steps_apart(plan, pass->reads.items[i], term->in[0]->axis, of);
     } else if (term->op == KILN_OP_ALL_REDUCE) {
         of[term->in[0]->id].dense = true;
     } else if (kiln_term_as_product(plan->terms, term, &product)) {

@@ -312,6 +312,7 @@ void kiln_map_pass(kiln_plan *plan, kiln_pass *pass) {
     pass->generated = pass->kind == KILN_PASS_LOOP || pass->kind == KILN_PASS_KEYED;
     if (pass->kind == KILN_PASS_PRODUCT) map_product(plan, pass);
     if (pass->kind == KILN_PASS_KEYED) map_keyed(plan, pass);
+    if (pass->kind == KILN_PASS_ORDERED) kiln_map_ordered(plan, pass);
     if (pass->kind != KILN_PASS_LOOP) return;
     for (int i = 0; i < pass->roots.count; i++) {
         kiln_term *term = pass->roots.items[i];

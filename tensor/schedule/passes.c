@@ -4,6 +4,7 @@
  * axis, doing only what a longer one waits for, and then down again with all that is left; so each
  * axis's work gathers in as few passes as it can. */
 #include "tensor/schedule/plan.h"
+#include "tensor/terms/ordered.h"
 
 #include <stdlib.h>
 
@@ -41,6 +42,7 @@ typedef struct former {
 static kiln_pass_kind kind_of(const kiln_terms *terms, const kiln_term *term) {
     if (term->op == KILN_OP_ALL_REDUCE) return KILN_PASS_EXCHANGE;
     if (term->op == KILN_OP_SCATTER_KEYS) return KILN_PASS_KEYED;
+    if (term->op == KILN_OP_HISTORY || kiln_op_is_triangular(term->op)) return KILN_PASS_ORDERED;
     return kiln_term_as_product(terms, term, NULL) ? KILN_PASS_PRODUCT : KILN_PASS_LOOP;
 }
 
@@ -74,6 +76,10 @@ static bool fuses(const former *f, const kiln_term *term, int row) {
 static int whole_operands(const kiln_terms *terms, const kiln_term *term,
                           kiln_term *const **first) {
     kiln_pass_kind kind = kind_of(terms, term);
+    if (term->op == KILN_OP_HISTORY) {
+        *first = term->in[0]->parts->captured.items;
+        return term->in[0]->parts->captured.count;
+    }
     *first = kind == KILN_PASS_PRODUCT ? term->in[0]->in : term->in;
     if (kind == KILN_PASS_LOOP) return term->op == KILN_OP_GATHER;
     return kind == KILN_PASS_PRODUCT ? 2 : term->arity;
@@ -199,6 +205,9 @@ static bool fill(former *f, kiln_pass *pass) {
     if (!first) return false;
     pass->row = first->row;
     if (pass->kind != KILN_PASS_LOOP) take(f, first, pass);
+    for (int i = 0; first->term->op == KILN_OP_HISTORY && i < f->root_count; i++)
+        if (f->roots[i].term->in[0] == first->term->in[0] && belongs(f, &f->roots[i], pass))
+            take(f, &f->roots[i], pass);
     for (int i = 0; pass->kind == KILN_PASS_LOOP && i < f->root_count; i++)
         if (f->roots[i].row == pass->row && is_ready(f, &f->roots[i], pass))
             take(f, &f->roots[i], pass);
@@ -236,7 +245,7 @@ static void add_to_body(former *f, kiln_pass *pass, kiln_term *term) {
 
 static bool add_pass(former *f, bool once, bool puts) {
     static const kiln_pass_kind kinds[] = {KILN_PASS_EXCHANGE, KILN_PASS_PRODUCT, KILN_PASS_KEYED,
-                                           KILN_PASS_LOOP};
+                                           KILN_PASS_ORDERED, KILN_PASS_LOOP};
     kiln_pass *pass = KILN_NEW(&f->terms->arena, kiln_pass, 1);
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
         *pass = (kiln_pass){.kind = kinds[i], .once = once, .puts = puts, .row = KILN_NO_AXIS};

@@ -79,12 +79,25 @@ static void describe_loop(const kiln_plan *plan, const kiln_pass *pass, kiln_tex
                   plural(pass->accumulator_count), stores, plural(stores));
 }
 
+static void describe_ordered(const kiln_plan *plan, const kiln_pass *pass, kiln_text *text) {
+    const kiln_term *term = kiln_ordered_term(pass);
+    bool scans = term->op == KILN_OP_SCAN;
+    kiln_text_add(text, "%s%s over %s", scans && term->value ? "backward " : "",
+                  kiln_ops[term->op].name,
+                  kiln_axis_name(plan->terms, scans ? term->axis : term->dims.axes[0]));
+    if (pass->units.count)
+        kiln_text_add(text, " for each of %s", kiln_axes_format(plan->terms, pass->units));
+    if (pass->cooperative) kiln_text_add(text, ", shared by a block");
+}
+
 static void describe_reason(const kiln_plan *plan, const kiln_term *need, kiln_text *text) {
     kiln_terms *terms = plan->terms;
     if (need->op == KILN_OP_ALL_REDUCE)
         kiln_text_add(text, "; needs the all-reduce");
     else if (kiln_term_as_product(terms, need, NULL))
         kiln_text_add(text, "; needs a matrix product");
+    else if (need->op == KILN_OP_HISTORY)
+        kiln_text_add(text, "; needs a scan");
     else if (need->over.count)
         kiln_text_add(text, "; needs a sum over %s",
                       kiln_axes_format(terms, kiln_axes_minus(need->over, need->axes)));
@@ -101,6 +114,8 @@ static void describe_pass(const kiln_plan *plan, const kiln_pass *pass, kiln_tex
         describe_loop(plan, pass, text);
     } else if (pass->kind == KILN_PASS_EXCHANGE) {
         kiln_text_add(text, "all-reduce of %" PRId64 " bytes", exchange_bytes(pass));
+    } else if (pass->kind == KILN_PASS_ORDERED) {
+        describe_ordered(plan, pass, text);
     } else if (pass->kind == KILN_PASS_FINISH) {
         kiln_text_add(text, "finish %d sum%s", pass->roots.count, plural(pass->roots.count));
     } else if (kiln_term_as_product(terms, pass->roots.items[0], &p)) {

@@ -60,8 +60,9 @@ typedef enum kiln_pass_kind {
     KILN_PASS_LOOP,
     KILN_PASS_PRODUCT,
     KILN_PASS_EXCHANGE,
-    KILN_PASS_KEYED, /* a GPU's scatter by keys that change at each step */
-    KILN_PASS_FINISH /* adds up a GPU's partial sums */
+    KILN_PASS_ORDERED, /* a scan, a Cholesky factor or a triangular solve */
+    KILN_PASS_KEYED,   /* a GPU's scatter by keys that change at each step */
+    KILN_PASS_FINISH   /* adds up a GPU's partial sums */
 } kiln_pass_kind;
 
 typedef struct kiln_pass {
@@ -89,6 +90,9 @@ typedef struct kiln_pass {
     int blocks; /* on a GPU at most, as the runtime lowers it to what is resident; on a CPU, threads
                  */
     int stage_count;
+
+    kiln_axes units;  /* of an ordered pass: the axes along which its work is independent */
+    bool cooperative; /* a GPU's block shares each unit */
 
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
 } kiln_pass;
@@ -141,15 +145,16 @@ void kiln_plan_describe(const kiln_plan *plan, kiln_text *text);
 
 /* ---- The stages, in order ---- */
 
-void kiln_choose_scatters(kiln_plan *plan);           /* scatters.c; before partitioning */
-void kiln_unmask_products(kiln_plan *plan);           /* rewrites.c; before partitioning */
-void kiln_hoist_statics(kiln_plan *plan);             /* rewrites.c */
-void kiln_lower_scatters(kiln_plan *plan);            /* scatters.c */
-void kiln_form_passes(kiln_plan *plan);               /* passes.c */
-void kiln_lay_out_buffers(kiln_plan *plan);           /* buffers.c */
-void kiln_map_pass(kiln_plan *plan, kiln_pass *pass); /* mapping.c */
-void kiln_form_launches(kiln_plan *plan);             /* launches.c */
-void kiln_place_buffers(kiln_plan *plan);             /* buffers.c */
+void kiln_choose_scatters(kiln_plan *plan);              /* scatters.c; before partitioning */
+void kiln_unmask_products(kiln_plan *plan);              /* rewrites.c; before partitioning */
+void kiln_hoist_statics(kiln_plan *plan);                /* rewrites.c */
+void kiln_lower_scatters(kiln_plan *plan);               /* scatters.c */
+void kiln_form_passes(kiln_plan *plan);                  /* passes.c */
+void kiln_lay_out_buffers(kiln_plan *plan);              /* buffers.c */
+void kiln_map_pass(kiln_plan *plan, kiln_pass *pass);    /* mapping.c */
+void kiln_map_ordered(kiln_plan *plan, kiln_pass *pass); /* ordered.c */
+void kiln_form_launches(kiln_plan *plan);                /* launches.c */
+void kiln_place_buffers(kiln_plan *plan);                /* buffers.c */
 
 /* ---- Shared between the stages ---- */
 
@@ -159,9 +164,9 @@ kiln_segments *kiln_segments_of(const kiln_plan *plan, const kiln_term *scatter)
 kiln_buffer *kiln_add_buffer(kiln_plan *plan, kiln_type type, int64_t count, bool once);
 /* A rough count of the operations behind one element, back to what is loaded; at most `cap`. */
 int kiln_term_weight(const kiln_term *term, const bool *stored, int cap);
-bool kiln_term_is_loaded(const kiln_term *term); /* an array, variable or table */
 /* Whether the root adds up over the rows of its pass. */
 bool kiln_accumulates(const kiln_pass *pass, const kiln_term *term);
+const kiln_term *kiln_ordered_term(const kiln_pass *pass); /* its scan, factor or solve */
 /* A product pass's operands, in the order that makes the result's rows contiguous. */
 kiln_product kiln_oriented_product(const kiln_plan *plan, const kiln_pass *pass);
 /* The leading dimension of a matrix, which is `transposed` if its rows are not contiguous. */

@@ -34,10 +34,6 @@ static kiln_term *unmask_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
 
 void kiln_unmask_products(kiln_plan *plan) { kiln_step_rewrite(plan->graph, unmask_rule, NULL); }
 
-bool kiln_term_is_loaded(const kiln_term *term) {
-    return term->op == KILN_OP_ARRAY || term->op == KILN_OP_VARIABLE || term->op == KILN_OP_TABLE;
-}
-
 int kiln_term_weight(const kiln_term *term, const bool *stored, int cap) {
     if (!term->arity || (stored && stored[term->id])) return 0;
     if (!kiln_op_is_elementwise(term->op)) return cap;
@@ -48,7 +44,7 @@ int kiln_term_weight(const kiln_term *term, const bool *stored, int cap) {
 }
 
 static bool is_worth_hoisting(const kiln_terms *terms, const kiln_term *x) {
-    if (!x->is_static || !x->arity || x->op == KILN_OP_COPY) return false;
+    if (!x->is_static || !x->arity || x->op == KILN_OP_COPY || x->open.count) return false;
     /* An outer product of data would outgrow the data. */
     for (int i = 0; i < x->arity && kiln_op_is_elementwise(x->op); i++)
         if (kiln_axes_equal(x->in[i]->axes, x->axes))

@@ -13,6 +13,11 @@ enum { FEW_TARGETS = 8, FEW_PAIRS = 8192 };
 /* Short segments waste a CPU's lanes, which is worse than adding to a table that stays in cache. */
 enum { SHORTEST_CPU_SEGMENT = 8, CACHED_GROUPS = 32768 };
 
+/* One within a scan is that scan's to add up. */
+static bool is_own_scatter(const kiln_term *term) {
+    return term->op == KILN_OP_SCATTER && !term->open.count;
+}
+
 /* ---- Without a scatter at all ---- */
 
 static kiln_term *slice_gradient(kiln_terms *terms, kiln_term *x, kiln_indices at) {
@@ -70,7 +75,7 @@ static kiln_term *column_of(kiln_terms *terms, const kiln_indices *at, int *targ
         return NULL;
     kiln_term_list parts = kiln_terms_reachable(terms, &key, 1);
     for (int i = 0; i < parts.count; i++)
-        if (parts.items[i]->over.count) return NULL;
+        if (parts.items[i]->over.count || parts.items[i]->open.count) return NULL;
     return key;
 }
 
@@ -141,8 +146,7 @@ static void sort_axis(kiln_plan *plan, int axis) {
     kiln_term *best = NULL;
     int best_target = KILN_NO_AXIS, target;
     for (int k = 0; k < list.count; k++) {
-        if (list.items[k]->op != KILN_OP_SCATTER || !kiln_axes_has(list.items[k]->over, axis))
-            continue;
+        if (!is_own_scatter(list.items[k]) || !kiln_axes_has(list.items[k]->over, axis)) continue;
         kiln_indices at = kiln_indices_of(list.items[k]);
         kiln_term *key = column_of(terms, &at, &target);
         if (!key || key->axes.ids[0] != axis || key->op == KILN_OP_IOTA) continue;
@@ -191,7 +195,7 @@ static permutation permutation_for(permuting *p, kiln_term *key, int target) {
 
 static kiln_term *permute_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     permuting *p = context;
-    if (old->op != KILN_OP_SCATTER || kiln_segments_of(p->plan, old)) return NULL;
+    if (!is_own_scatter(old) || kiln_segments_of(p->plan, old)) return NULL;
     kiln_indices at = new_indices(old, in), from = {0};
     int target;
     kiln_term *key = column_of(terms, &at, &target);
@@ -245,7 +249,7 @@ static kiln_term *lower_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
     if (old->op == KILN_OP_ALL_REDUCE &&
         (!in[0]->over.count || !kiln_axes_equal(in[0]->axes, old->axes)))
         in[0] = kiln_term_spread(terms, KILN_OP_COPY, in[0], old->axes, -2 - old->id);
-    if (old->op != KILN_OP_SCATTER || kiln_segments_of(plan, old)) return NULL;
+    if (!is_own_scatter(old) || kiln_segments_of(plan, old)) return NULL;
     if (plan->target.gpu) return by_keys(terms, old, in);
     kiln_term wide = *old; /* one entry may take millions of additions */
     for (int i = 0; i < wide.arity; i++) wide.in[i] = in[i];

@@ -3,7 +3,7 @@
  * Each adjoint carries a guard, the condition under which the term affects the result at all. The
  * guard is applied last, where the adjoint is summed, so that 0 * NaN from a branch that was not
  * taken, or a row that was masked, never forms. */
-#include "tensor/terms/term.h"
+#include "tensor/terms/ordered.h"
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
@@ -109,6 +109,12 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
         g = unguarded(terms,
                       kiln_term_gather(terms, guarded(terms, g), kiln_indices_of(y), y->origin));
         axes = y->over;
+    } else if (kiln_op_is_triangular(y->op)) {
+        g = unguarded(terms,
+                      kiln_triangular_derivative(terms, y, guarded(terms, g), operand, &axes));
+    } else if (y->op == KILN_OP_HISTORY) {
+        gradients->of[x->id] = g; /* only a mark: the scan reads its histories' own */
+        return;
     } else if (chosen) {
         g.guard = F(AND, g.guard, chosen);
         axes = y->axes;
@@ -121,18 +127,113 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
     contribute(terms, gradients, x, g, axes);
 }
 
-kiln_gradients *kiln_differentiate(kiln_terms *terms, kiln_term *scalar) {
+static kiln_gradients *new_gradients(kiln_terms *terms, int count) {
     kiln_gradients *gradients = KILN_NEW(&terms->arena, kiln_gradients, 1);
-    gradients->count = scalar->id + 1;
-    gradients->of = KILN_NEW(&terms->arena, adjoint, gradients->count);
-    gradients->data_of = KILN_NEW(&terms->arena, completeness, gradients->count);
-    if (scalar->is_active)
-        gradients->of[scalar->id] = unguarded(terms, kiln_term_constant(terms, 1, scalar->type));
-    for (int id = scalar->id; id >= 0; id--) {
+    gradients->count = count;
+    gradients->of = KILN_NEW(&terms->arena, adjoint, count);
+    gradients->data_of = KILN_NEW(&terms->arena, completeness, count);
+    return gradients;
+}
+
+static void through_scan(kiln_terms *terms, kiln_gradients *gradients, kiln_term *scan);
+
+/* Passes on the adjoints of the terms from `lowest` up, but for the holds that have this tag. */
+static void sweep(kiln_terms *terms, kiln_gradients *gradients, int lowest, int tag) {
+    for (int id = gradients->count - 1; id >= lowest; id--) {
         kiln_term *y = terms->all[id];
-        for (int i = 0; gradients->of[id].value && i < y->arity; i++)
+        if (!gradients->of[id].value || (y->op == KILN_OP_HOLD && y->value == tag)) continue;
+        if (y->op == KILN_OP_SCAN) through_scan(terms, gradients, y);
+        for (int i = 0; y->op != KILN_OP_SCAN && i < y->arity; i++)
             if (y->in[i]->is_active) propagate(terms, gradients, y, i);
     }
+}
+
+/* ---- Scans ---- */
+
+/* A scan's body for all its steps at once, as a function of the carries that it found. */
+typedef struct unrolled {
+    kiln_term *scan, **found, **nexts;
+    int count, tag;
+} unrolled;
+
+static unrolled unroll(kiln_terms *terms, kiln_term *scan) {
+    int count = scan->parts->count;
+    unrolled body = {scan, KILN_NEW(&terms->arena, kiln_term *, count),
+                     KILN_NEW(&terms->arena, kiln_term *, count), count, scan->id + 1};
+    kiln_replacement *held = KILN_NEW(&terms->arena, kiln_replacement, count);
+    for (int k = 0; k < count; k++) {
+        kiln_term *before = kiln_term_history(terms, scan, k, false);
+        body.found[k] = kiln_term_spread(terms, KILN_OP_HOLD, before, before->axes, body.tag);
+        body.nexts[k] = scan->parts->carries[k].next;
+        held[k] = (kiln_replacement){scan->parts->carries[k].carry, body.found[k]};
+    }
+    kiln_terms_replace(terms, body.nexts, count, scan->axis, held, count);
+    return body;
+}
+
+/* The adjoints of what the body reads, given those of its next values. All that it reads but its
+ * carries is older than the scan. */
+static kiln_gradients *through_body(kiln_terms *terms, const unrolled *body, kiln_term **seeds) {
+    kiln_gradients *inner = new_gradients(terms, terms->count);
+    for (int k = 0; k < body->count; k++)
+        if (body->nexts[k]->is_active)
+            contribute(terms, inner, body->nexts[k],
+                       guarded_anew(terms, inner, body->nexts[k], seeds[k]), body->found[k]->axes);
+    sweep(terms, inner, body->scan->id + 1, body->tag);
+    return inner;
+}
+
+static kiln_term *of_history(kiln_terms *terms, const kiln_gradients *gradients, kiln_term *scan,
+                             int carry, bool after) {
+    return kiln_gradient_of(terms, gradients, kiln_term_history(terms, scan, carry, after));
+}
+
+/* A scan in the other direction carries the adjoints, and is linear in them. The gradients of all
+ * else then follow from its histories, for all steps at once. */
+static void through_scan(kiln_terms *terms, kiln_gradients *gradients, kiln_term *scan) {
+    int64_t length = terms->axes[scan->axis].size;
+    if (!length) return;
+    unrolled body = unroll(terms, scan);
+    kiln_carry *carries = KILN_NEW(&terms->arena, kiln_carry, body.count);
+    kiln_term **seeds = KILN_NEW(&terms->arena, kiln_term *, body.count);
+    for (int k = 0; k < body.count; k++) {
+        const kiln_term *like = scan->parts->carries[k].carry;
+        carries[k].carry =
+            kiln_term_carry(terms, like->node, body.tag, scan->axis, like->axes, like->type);
+        carries[k].initial = kiln_term_constant(terms, 0, like->type);
+        seeds[k] = F(ADD, carries[k].carry, of_history(terms, gradients, scan, k, true));
+    }
+    kiln_gradients *inner = through_body(terms, &body, seeds);
+    for (int k = 0; k < body.count; k++)
+        carries[k].next = F(ADD, kiln_gradient_of(terms, inner, body.found[k]),
+                            of_history(terms, gradients, scan, k, false));
+    kiln_term *back = kiln_term_scan(terms, carries, body.count, scan->value == 0);
+
+    kiln_indices first = {0};
+    kiln_indices_set(terms, &first, scan->axis,
+                     kiln_term_constant(terms, scan->value ? (double)length - 1 : 0,
+                                        kiln_term_iota(terms, scan->axis)->type));
+    for (int k = 0; k < body.count; k++) {
+        seeds[k] = F(ADD, kiln_term_history(terms, back, k, false),
+                     of_history(terms, gradients, scan, k, true));
+        kiln_term *initial = scan->parts->carries[k].initial;
+        kiln_term *g =
+            kiln_term_gather(terms, kiln_term_history(terms, back, k, true), first, scan->origin);
+        if (initial->is_active)
+            contribute(terms, gradients, initial, guarded_anew(terms, gradients, initial, g),
+                       g->axes);
+    }
+    inner = through_body(terms, &body, seeds);
+    for (int id = 0; id < scan->id; id++)
+        if (inner->of[id].value)
+            contribute(terms, gradients, terms->all[id], inner->of[id], terms->all[id]->axes);
+}
+
+kiln_gradients *kiln_differentiate(kiln_terms *terms, kiln_term *scalar) {
+    kiln_gradients *gradients = new_gradients(terms, scalar->id + 1);
+    if (scalar->is_active)
+        gradients->of[scalar->id] = unguarded(terms, kiln_term_constant(terms, 1, scalar->type));
+    sweep(terms, gradients, 0, -1);
     return gradients;
 }
 

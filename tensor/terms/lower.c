@@ -34,9 +34,20 @@ static kiln_type type_of(const kiln_terms *terms, const kiln_node *node) {
     }
 }
 
+/* Within a scan, its plate's axis is the step, and so cannot also run along a dimension. */
+static bool is_taken_by_time(const kiln_terms *terms, const kiln_node *node, int dim, int label) {
+    bool within = node->open.count || (node->op == KILN_OP_STACK && dim > 0);
+    return within && label >= 0 && terms->graph->plates[label].is_scanned;
+}
+
+static int label_of(const kiln_lowering *lowering, const kiln_node *node, int dim) {
+    int label = lowering->labels.of[node->id][dim];
+    return is_taken_by_time(lowering->terms, node, dim, label) ? KILN_NO_PLATE : label;
+}
+
 static int choose(kiln_lowering *lowering, const kiln_node *node, int dim, kiln_axes taken) {
-    return kiln_axis_choose(lowering->terms, lowering->labels.of[node->id][dim],
-                            node->shape.sizes[dim], taken);
+    return kiln_axis_choose(lowering->terms, label_of(lowering, node, dim), node->shape.sizes[dim],
+                            taken);
 }
 
 kiln_dims kiln_own_dims(kiln_lowering *lowering, const kiln_node *node) {
@@ -94,7 +105,9 @@ static bool is_plain(const kiln_terms *terms, const place *p, int dim) {
     if (p->node->shape.sizes[dim] == 1) return true;
     for (int earlier = 0; earlier < dim; earlier++)
         if (p->at[earlier] == index) return false;
-    return index->op == KILN_OP_IOTA && terms->axes[index->axis].size == p->node->shape.sizes[dim];
+    return index->op == KILN_OP_IOTA &&
+           terms->axes[index->axis].size == p->node->shape.sizes[dim] &&
+           !is_taken_by_time(terms, p->node, dim, terms->axes[index->axis].label);
 }
 
 static bool has_plate(const kiln_terms *terms, kiln_axes axes) {
@@ -128,7 +141,7 @@ static kiln_dims source_dims(kiln_lowering *lowering, const place *p) {
     for (int dim = 0; dim < dims.rank; dim++) {
         if (is_plain(terms, p, dim)) continue;
         kiln_axes taken = kiln_axes_of_dims(terms, dims);
-        int label = node->is_data ? KILN_NO_PLATE : lowering->labels.of[node->id][dim];
+        int label = node->is_data ? KILN_NO_PLATE : label_of(lowering, node, dim);
         if (p->at[dim]->op == KILN_OP_LOCAL_ROW &&
             terms->axes[p->at[dim]->axis].size == node->shape.sizes[dim])
             label = terms->axes[p->at[dim]->axis].label;
@@ -193,6 +206,12 @@ static kiln_term *lower_point(kiln_lowering *lowering, const place *p) {
     else
         whole = leaf(terms, node, dims);
     return gather_from(terms, whole, dims, p);
+}
+
+static kiln_term *lower_ordered(kiln_lowering *lowering, const place *p) {
+    kiln_dims dims = source_dims(lowering, p);
+    kiln_term *whole = kiln_lower_ordered(lowering, p->node, &dims);
+    return gather_from(lowering->terms, whole, dims, p);
 }
 
 static kiln_term *lower_particles(kiln_lowering *lowering, const place *p) {
@@ -329,6 +348,12 @@ static kiln_term *lower_anew(kiln_lowering *lowering, const place *p) {
     case KILN_OP_VARIABLE:
     case KILN_OP_HOLD:
     case KILN_OP_GRAD: return lower_point(lowering, p);
+    case KILN_OP_TIME: return kiln_term_iota(terms, kiln_time_axis(terms, node->plate));
+    case KILN_OP_CARRY:
+    case KILN_OP_HISTORY:
+    case KILN_OP_STACK:
+    case KILN_OP_CHOLESKY:
+    case KILN_OP_SOLVE: return lower_ordered(lowering, p);
     case KILN_OP_VIEW:
     case KILN_OP_LABEL: return lower_operand(lowering, p, 0);
     case KILN_OP_RESHAPE: return lower_reshape(lowering, p);

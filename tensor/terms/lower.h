@@ -17,11 +17,19 @@ typedef struct kiln_lowering {
     kiln_labels labels;
     kiln_table lowered;
     struct kiln_sweep *sweeps;
-    int sweep_count;
+    struct kiln_closed_scan *closed;
+    int sweep_count, closed_count;
 } kiln_lowering;
 
 /* The node's own axes: those under which it is stored, if it is. */
 kiln_dims kiln_own_dims(kiln_lowering *lowering, const kiln_node *node);
 kiln_term *kiln_lower(kiln_lowering *lowering, const kiln_node *node, kiln_dims dims);
+
+/* ---- lower_ordered.c ---- */
+
+/* A scan's node or a triangular one, whole. It changes the *dims that it cannot keep. */
+kiln_term *kiln_lower_ordered(kiln_lowering *lowering, const kiln_node *node, kiln_dims *dims);
+int kiln_time_axis(kiln_terms *terms, int plate);
+_Noreturn void kiln_refuse_open(kiln_terms *terms, int plate);
 
 #endif

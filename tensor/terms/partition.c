@@ -1,6 +1,7 @@
 /* Partitioning a step among workers. A term with the sharded axis is split, any other is
  * replicated, and a reduction from one to the other is followed by an all-reduce. The step was
  * differentiated whole, so priors count once and a mean over the rows needs no special case. */
+#include "tensor/terms/ordered.h"
 #include "tensor/terms/step.h"
 
 /* Sums of at least this many float32 elements travel as they are; all others as float64. */
@@ -15,6 +16,10 @@ const kiln_term *kiln_step_crossing(kiln_step_graph *step, int axis) {
     kiln_term_list list = kiln_step_terms(step);
     for (int k = 0; k < list.count; k++) {
         const kiln_term *term = list.items[k];
+        if (kiln_axes_has(kiln_ordered_axes(&step->terms, term), axis)) return term;
+        /* Workers cannot add up their parts at each step of a scan. */
+        if (term->open.count && kiln_axes_has(kiln_axes_minus(term->over, term->axes), axis))
+            return term;
         if (term->op != KILN_OP_GATHER && term->op != KILN_OP_SCATTER) continue;
         kiln_indices at = kiln_indices_of(term);
         int i = kiln_axes_find(at.axes, axis);
@@ -38,7 +43,8 @@ const char *kiln_step_obstacle(kiln_step_graph *step, int plate) {
     for (int i = 0; i < own.count; i++) {
         const kiln_term *crossing = kiln_step_crossing(step, own.ids[i]);
         if (crossing)
-            return kiln_arena_format(&terms->arena, "%s reads across its rows", crossing->origin);
+            return kiln_arena_format(&terms->arena, "%s reads across its rows",
+                                     crossing->origin ? crossing->origin : "a sum within a scan");
     }
     kiln_term_list list = kiln_step_terms(step);
     for (int k = 0; k < list.count; k++)
@@ -131,8 +137,10 @@ kiln_work kiln_step_work(kiln_step_graph *step, int plate) {
         if (term->is_static) continue;
         kiln_axes domain = kiln_term_domain(terms, term);
         bool split = kiln_axes_common(domain, own).count > 0;
+        double depth =
+            kiln_op_is_triangular(term->op) ? (double)terms->axes[term->dims.axes[0]].size : 1;
         *(split ? &work.split : &work.replicated) +=
-            kiln_ops[term->op].cost * kiln_axes_volume(terms, domain);
+            kiln_ops[term->op].cost * depth * kiln_axes_volume(terms, domain);
         if (kiln_term_as_product(terms, term, NULL))
             work.multiplied += 2 * kiln_axes_volume(terms, domain);
         if (split && !kiln_axes_common(term->axes, own).count)

@@ -21,7 +21,7 @@ static kiln_term *widen_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
     if (old->type != KILN_TYPE_F32) return NULL;
     if (old->op == KILN_OP_CAST) return kiln_term_cast(terms, in[0], KILN_TYPE_F64);
     if (kiln_op_is_draw(old->op)) return kiln_term_plain(terms, old->op, KILN_TYPE_F64, in);
-    if (old->arity) return NULL;
+    if (old->arity || old->op == KILN_OP_CARRY) return NULL; /* its scan widens a carry */
     if (old->op != KILN_OP_ARRAY || fits_float32(old->node->source))
         return kiln_term_cast(terms, old, KILN_TYPE_F64);
     kiln_term exact = *old;

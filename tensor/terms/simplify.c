@@ -107,7 +107,7 @@ static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
         return F(NEG, F(SOFTPLUS, inner->in[0]));
     case KILN_OP_ISNAN:
         return kiln_type_is_real(x->type) ? NULL : kiln_term_constant(terms, 0, KILN_TYPE_BOOL);
-    case KILN_OP_DETACH: return x->is_active ? NULL : x;
+    case KILN_OP_DETACH: return x->is_active || x->open.count ? NULL : x;
     default: return NULL;
     }
 }

@@ -32,6 +32,7 @@ const kiln_slot *kiln_step_slot(const kiln_step_graph *step, const kiln_node *va
 static const kiln_node *node_of(kiln_step_graph *step, kiln_tensor t) {
     const kiln_node *node = kiln_node_in(step->terms.graph, t);
     if (!node) kiln_arena_escape(&step->terms.arena);
+    if (node->open.count) kiln_refuse_open(&step->terms, node->open.plates[0]);
     return node;
 }
 
@@ -123,6 +124,7 @@ static kiln_term *initial_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
     (void)in;
     if (old->op == KILN_OP_STEP) return kiln_term_constant(terms, 0, old->type);
     if (old->op != KILN_OP_VARIABLE) return NULL;
+    if (old->node->initial->open.count) kiln_refuse_open(terms, old->node->initial->open.plates[0]);
     kiln_term *initial = kiln_lower(lowering, old->node->initial, old->dims);
     /* A rewrite takes time and memory for the whole graph, and there may be many variables. */
     if (!initial->is_static) kiln_terms_rewrite(terms, &initial, 1, initial_rule, lowering);

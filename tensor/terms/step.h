@@ -38,7 +38,7 @@ const kiln_slot *kiln_step_slot(const kiln_step_graph *step, const kiln_node *va
 
 /* ---- partition.c ---- */
 
-/* A gather or scatter that pairs different positions of the axis, or NULL. */
+/* A term that pairs different positions of the axis, or NULL. */
 const kiln_term *kiln_step_crossing(kiln_step_graph *step, int axis);
 /* NULL if the plate can be split, else what prevents it. */
 const char *kiln_step_obstacle(kiln_step_graph *step, int plate);

@@ -87,7 +87,9 @@ static bool are_longest(const kiln_terms *terms, kiln_axes set, int a, int b) {
 
 bool kiln_term_as_product(const kiln_terms *terms, const kiln_term *term, kiln_product *product) {
     const kiln_term *x = term->in[0];
-    if (term->op != KILN_OP_SUM || x->op != KILN_OP_MUL || x->type != term->type) return false;
+    if (term->op != KILN_OP_SUM || x->op != KILN_OP_MUL || x->type != term->type ||
+        term->open.count)
+        return false;
     kiln_axes left = x->in[0]->axes, right = x->in[1]->axes;
     kiln_product p = {
         x->in[0], x->in[1], kiln_axes_longest(terms, kiln_axes_minus(term->axes, right)),

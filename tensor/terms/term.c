@@ -1,5 +1,5 @@
 /* Interning terms, and walking and rewriting graphs of them. */
-#include "tensor/terms/term.h"
+#include "tensor/terms/ordered.h"
 
 #include <string.h>
 
@@ -42,10 +42,13 @@ kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term) {
         !is_point && term.op != KILN_OP_STEP && term.op != KILN_OP_PUT && term.op != KILN_OP_NEXT;
     term.is_active = is_point;
     term.was_batched = false;
+    term.open = kiln_axes_of(term.op == KILN_OP_CARRY ? term.axis : KILN_NO_AXIS);
     for (int i = 0; i < term.arity; i++) {
         term.is_static &= term.in[i]->is_static;
         term.is_active |= term.in[i]->is_active;
+        term.open = kiln_axes_union(terms, term.open, term.in[i]->open);
     }
+    if (term.op == KILN_OP_SCAN) term.open = kiln_axes_without(term.open, term.axis);
     term.is_active &= kiln_type_is_real(term.type) && term.op != KILN_OP_DETACH;
     term.id = terms->count;
     kept = KILN_NEW(&terms->arena, kiln_term, 1);
@@ -87,6 +90,10 @@ kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_ax
 
 bool kiln_term_is(const kiln_term *term, double constant) {
     return term->op == KILN_OP_CONSTANT && term->value == constant;
+}
+
+bool kiln_term_is_loaded(const kiln_term *term) {
+    return term->op == KILN_OP_ARRAY || term->op == KILN_OP_VARIABLE || term->op == KILN_OP_TABLE;
 }
 
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term) {
@@ -135,6 +142,11 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_NEXT:
     case KILN_OP_COPY:
         return kiln_term_spread(terms, term->op, in[0], term->axes, (int)term->value);
+    case KILN_OP_CHOLESKY:
+    case KILN_OP_SOLVE:
+    case KILN_OP_RECUR:
+    case KILN_OP_SCAN:
+    case KILN_OP_HISTORY: return kiln_term_rebuild_ordered(terms, term, in);
     case KILN_OP_LOCAL_ROW:
     case KILN_OP_PUT:
     case KILN_OP_ALL_REDUCE: return with_operands(terms, term, in);

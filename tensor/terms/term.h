@@ -62,6 +62,8 @@ struct kiln_term {
     bool is_static;     /* the same at every step */
     bool is_active;     /* a gradient can flow into it */
     bool was_batched;
+    kiln_axes open; /* the times of the scans whose carries it follows from; see ordered.h */
+    const struct kiln_scan_parts *parts; /* of a scan */
 };
 
 struct kiln_terms {
@@ -118,6 +120,7 @@ kiln_term *kiln_term_size(kiln_terms *terms, int axis, kiln_type type);
 /* An identity op with exactly these axes. Copies with different tags are stored apart. */
 kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_axes axes, int tag);
 bool kiln_term_is(const kiln_term *term, double constant);
+bool kiln_term_is_loaded(const kiln_term *term); /* an array, variable or table */
 /* The axes that computing it loops over. */
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term);
 void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term);

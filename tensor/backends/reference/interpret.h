@@ -4,15 +4,27 @@
 
 #include "tensor/backends/transfer.h"
 
+/* A scan that is running. */
+typedef struct kiln_pin {
+    const struct kiln_pin *outer;
+    int axis;
+    int64_t step;
+} kiln_pin;
+
 typedef struct kiln_interpreter {
     kiln_terms *terms;
     double **values; /* by term id, each laid out by kiln_layout_dense */
     int64_t step, seed_key;
+    const kiln_pin *pins;
 } kiln_interpreter;
 
 /* Fills `result`, given the values of the operands. A sum of a product that has no value reads
- * the two factors; a put overwrites its rows of `result`; an all-reduce is this worker's part. */
+ * the two factors; a put overwrites its rows of `result`; an all-reduce is this worker's part.
+ * A scan computes the open terms, which need room for their values. */
 void kiln_interpret(const kiln_interpreter *interpreter, const kiln_term *term, double *result);
+void kiln_interpret_ordered(const kiln_interpreter *interpreter, const kiln_term *term,
+                            double *result);
+int64_t kiln_value_count(const kiln_terms *terms, const kiln_term *term); /* of that room */
 
 /* This worker's elements of a static term with no all-reduce in it, in the terms' arena. */
 double *kiln_interpret_static(kiln_terms *terms, kiln_term *term, int64_t seed_key);

@@ -18,7 +18,7 @@ typedef struct reference {
 } reference;
 
 static size_t count_of(const reference *r, const kiln_term *term) {
-    return (size_t)kiln_layout_dense(r->interpreter.terms, term->axes, KILN_TYPE_F64).count;
+    return (size_t)kiln_value_count(r->interpreter.terms, term);
 }
 
 /* Static terms first; then each level's all-reduces, side by side, before all else of that level.
@@ -35,7 +35,7 @@ static int by_rank(const void *left, const void *right, void *r) {
 
 static void note_use(reference *r, const kiln_term *user, const kiln_term *operand, int position) {
     bool kept = operand->is_static != user->is_static || user->op == KILN_OP_PUT ||
-                operand->op == KILN_OP_VARIABLE;
+                user->open.count || operand->open.count || operand->op == KILN_OP_VARIABLE;
     if (kept) position = r->list.count;
     if (position > r->last_use[operand->id]) r->last_use[operand->id] = position;
 }
@@ -47,7 +47,7 @@ static void prepare(void *context) {
     kiln_step_partition(graph);
     reference *r = KILN_NEW(&terms->arena, reference, 1);
     r->interpreter = (kiln_interpreter){terms, KILN_NEW(&terms->arena, double *, terms->count), 0,
-                                        kiln_seed_key(program->spec.seed)};
+                                        kiln_seed_key(program->spec.seed), NULL};
     r->list = kiln_step_terms(graph);
     r->levels = kiln_exchange_levels(terms, r->list);
     r->last_use = KILN_NEW(&terms->arena, int, terms->count);
@@ -116,6 +116,7 @@ static kiln_status evaluate(kiln_program *program, bool statics) {
             term->op == KILN_OP_PUT)
             continue;
         if (!storage(r, term)) return KILN_FAILED;
+        if (term->open.count) continue;
         kiln_interpret(&r->interpreter, term, r->interpreter.values[term->id]);
         for (int i = 0; i < term->arity; i++) {
             release(r, term->in[i], k);

@@ -1,0 +1,52 @@
+/* Walks a domain in row-major order, keeping the offset of each of several dense arrays. The axes
+ * of the scans that are running stay at their steps. */
+#ifndef KILN_TENSOR_BACKENDS_REFERENCE_WALKER_H
+#define KILN_TENSOR_BACKENDS_REFERENCE_WALKER_H
+
+#include "tensor/backends/reference/interpret.h"
+
+enum { KILN_MAX_TRACKS = KILN_MAX_AXES + 2 };
+
+typedef struct kiln_walker {
+    const kiln_interpreter *in;
+    int tracks;
+    int64_t left, sizes[KILN_MAX_AXES], at[KILN_MAX_AXES];
+    int64_t strides[KILN_MAX_TRACKS][KILN_MAX_AXES], offsets[KILN_MAX_TRACKS];
+    kiln_axes domain;
+} kiln_walker;
+
+static inline void kiln_walk(kiln_walker *w, const kiln_interpreter *in, kiln_axes domain) {
+    for (const kiln_pin *pin = in->pins; pin; pin = pin->outer)
+        domain = kiln_axes_without(domain, pin->axis);
+    w->in = in;
+    w->domain = domain;
+    w->tracks = 0;
+    w->left = 1;
+    for (int i = 0; i < domain.count; i++) {
+        w->at[i] = 0;
+        w->sizes[i] = in->terms->axes[domain.ids[i]].local;
+        w->left *= w->sizes[i];
+    }
+}
+
+static inline void kiln_track(kiln_walker *w, kiln_axes axes) {
+    kiln_layout layout = kiln_layout_dense(w->in->terms, axes, KILN_TYPE_F64);
+    for (int i = 0; i < w->domain.count; i++)
+        w->strides[w->tracks][i] = kiln_layout_stride(&layout, w->domain.ids[i]);
+    w->offsets[w->tracks] = 0;
+    for (const kiln_pin *pin = w->in->pins; pin; pin = pin->outer)
+        w->offsets[w->tracks] += pin->step * kiln_layout_stride(&layout, pin->axis);
+    w->tracks++;
+}
+
+static inline void kiln_advance(kiln_walker *w) {
+    w->left--;
+    for (int i = w->domain.count; i-- > 0;) {
+        int64_t by = ++w->at[i] < w->sizes[i] ? 1 : 1 - w->sizes[i];
+        for (int k = 0; k < w->tracks; k++) w->offsets[k] += by * w->strides[k][i];
+        if (by == 1) return;
+        w->at[i] = 0;
+    }
+}
+
+#endif
