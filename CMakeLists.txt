@@ -4,21 +4,27 @@ file(STRINGS include/kiln/base.h version REGEX "^#define KILN_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(kiln VERSION ${version} DESCRIPTION "Probabilistic programming in C" LANGUAGES C)
 
+# Within another project, as under FetchContent, only the library is built.
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" standalone)
+
 option(KILN_WITH_CUDA "Use CUDA if its headers are found" ON)
 option(KILN_WITH_NCCL "Use NCCL if its header is found" ON)
 option(KILN_WITH_MPI "Use Open MPI if its header is found" ON)
-option(KILN_BUILD_TESTS "Build the tests" ON)
-option(KILN_BUILD_EXAMPLES "Build the examples and benchmarks" ON)
+option(KILN_BUILD_TESTS "Build the tests" ${standalone})
+option(KILN_BUILD_EXAMPLES "Build the examples and benchmarks" ${standalone})
 option(KILN_WERROR "Treat warnings as errors" OFF)
 set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 
 # Release keeps assertions: they guard the compiler's invariants, and none is in a kernel.
 set(CMAKE_C_FLAGS_RELEASE "-O2")
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND standalone)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release) # for this folder alone
 endif()
 set(CMAKE_C_STANDARD 11)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ${standalone})
 add_compile_options(-Wall -Wextra $<$<BOOL:${KILN_WERROR}>:-Werror>)
 if(KILN_SANITIZE)
   add_compile_options(-fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -70,7 +76,7 @@ target_link_libraries(kiln PRIVATE ${libraries} INTERFACE m)
 target_link_options(kiln PRIVATE ${link_options})
 
 # What tests link: the same objects, with the internal symbols in reach.
-add_library(kiln_internal STATIC $<TARGET_OBJECTS:kiln_objects>)
+add_library(kiln_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:kiln_objects>)
 target_link_libraries(kiln_internal PUBLIC kiln_headers ${libraries})
 target_link_options(kiln_internal INTERFACE ${link_options})
 
@@ -104,3 +110,6 @@ if(KILN_BUILD_TESTS)
   include(cmake/Tests.cmake)
 endif()
 include(cmake/Install.cmake)
+if(standalone)
+  include(cmake/Package.cmake)
+endif()

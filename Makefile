@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all demo test configure clean
+.PHONY: all demo test package configure clean
 
 all: configure
 	@$(compile)
@@ -15,6 +15,10 @@ demo: configure
 
 test: all
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+package: configure
+	@$(compile) --target kiln
+	cd $(BUILD) && cpack
 
 configure:
 	@sh tools/install_packages.sh

@@ -1,10 +1,11 @@
-# Installs the shared library, the public headers, kiln.pc and the CMake package.
+# Installs the shared library, the public headers, the manual and examples, kiln.pc and the CMake package.
 include(CMakePackageConfigHelpers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/kiln")
 install(TARGETS kiln EXPORT kiln)
 install(DIRECTORY include/kiln TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
 install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake DESTINATION "${package_folder}")
 write_basic_package_version_file(kilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/kilnConfigVersion.cmake" DESTINATION "${package_folder}")
