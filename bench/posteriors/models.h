@@ -8,6 +8,7 @@
 void posterior_blr(void *context);
 void posterior_earnings(void *context);
 void posterior_eight_schools(void *context);
+void posterior_gp_poisson(void *context);
 void posterior_kidiq(void *context);
 void posterior_kilpisjarvi(void *context);
 void posterior_mesquite(void *context);
@@ -15,5 +16,9 @@ void posterior_nes(void *context);
 
 /* series.c */
 void posterior_ark(void *context);
+void posterior_arma(void *context);
+
+/* dynamics.c */
+void posterior_lotka_volterra(void *context);
 
 #endif

@@ -1,4 +1,4 @@
-/* The regressions: linear and hierarchical. */
+/* The regressions: linear, hierarchical and by a Gaussian process. */
 #include "bench/posteriors/models.h"
 
 /* Samples "beta" under a flat prior, and returns beta[0] + beta[1] * predictors[0] + ... */
@@ -77,5 +77,24 @@ void posterior_eight_schools(void *context) {
         kiln_tensor eta = kiln_sample("eta", kiln_normal(0, 1));
         kiln_tensor theta = kiln_deterministic("theta", kiln_add(mu, kiln_mul(tau, eta)));
         kiln_observe("y", kiln_normal(theta, kiln_input("sigma")), y);
+    }
+}
+
+void posterior_gp_poisson(void *context) {
+    (void)context;
+    kiln_tensor x = kiln_input("x");
+    int64_t count = kiln_size(x, 0);
+    kiln_tensor rho = kiln_sample("rho", kiln_gamma(25, 4));
+    kiln_tensor alpha = kiln_sample("alpha", kiln_half_normal(2));
+    kiln_tensor eta = kiln_sample("eta", kiln_iid(kiln_normal(0, 1), count));
+
+    kiln_tensor distance = kiln_div(kiln_sub(kiln_unsqueeze(x, -1), x), rho);
+    kiln_tensor correlation = kiln_exp(kiln_mul(-0.5, kiln_square(distance)));
+    kiln_tensor diagonal = kiln_eq(kiln_unsqueeze(kiln_arange(count), -1), kiln_arange(count));
+    kiln_tensor covariance =
+        kiln_add(kiln_mul(kiln_square(alpha), correlation), kiln_mul(1e-10, diagonal));
+    kiln_tensor f = kiln_deterministic("f", kiln_matmul(kiln_cholesky(covariance), eta));
+    KILN_PLATE("points", count) {
+        kiln_observe("k", kiln_poisson_log(f), kiln_input("k"));
     }
 }

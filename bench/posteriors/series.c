@@ -16,3 +16,18 @@ void posterior_ark(void *context) {
         kiln_observe("y", kiln_normal(mean, sigma), kiln_slice(y, order, length, 0));
     }
 }
+
+void posterior_arma(void *context) {
+    (void)context;
+    kiln_tensor y = kiln_input("y");
+    kiln_tensor mu = kiln_sample("mu", kiln_normal(0, 10));
+    kiln_tensor phi = kiln_sample("phi", kiln_normal(0, 2));
+    kiln_tensor theta = kiln_sample("theta", kiln_normal(0, 2));
+    kiln_tensor sigma = kiln_sample("sigma", kiln_half_cauchy(2.5));
+    kiln_tensor mean = kiln_add(mu, kiln_mul(phi, mu));
+    KILN_SCAN("time", kiln_size(y, 0), &mean) {
+        kiln_tensor now = kiln_at(y, kiln_plate_index("time"));
+        now = kiln_observe("y", kiln_normal(mean, sigma), now);
+        mean = kiln_add(mu, kiln_mul(phi, now), kiln_mul(theta, kiln_sub(now, mean)));
+    }
+}
