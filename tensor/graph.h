@@ -6,7 +6,7 @@
 #include "tensor/error.h"
 #include "tensor/text.h"
 
-#include <kiln/tensor.h>
+#include <kiln/functions.h>
 
 typedef struct kiln_graph kiln_graph;
 
@@ -97,7 +97,8 @@ typedef enum kiln_noise_kind {
     KILN_NOISE_UNIFORM,   /* strictly inside (0, 1) */
     KILN_NOISE_NORMAL,    /* standard */
     KILN_NOISE_LOG_GAMMA, /* the log of a Gamma(parameter, 1) draw, with a pathwise gradient */
-    KILN_NOISE_POISSON    /* of rate `parameter` */
+    KILN_NOISE_POISSON,   /* of rate `parameter` */
+    KILN_NOISE_VON_MISES  /* about 0, of concentration `parameter` */
 } kiln_noise_kind;
 
 /* With the step and the particle, this fixes every element of a draw. */
@@ -112,6 +113,8 @@ typedef struct kiln_noise_address {
 
 /* `parameter` broadcasts to the shape; the kinds that have none ignore it. */
 kiln_tensor kiln_noise(kiln_noise_kind kind, const kiln_noise_address *at, kiln_tensor parameter);
+/* The successes in `count` trials, each with a probability of at most 1/2. */
+kiln_tensor kiln_binomial_noise(const kiln_noise_address *at, kiln_tensor count, kiln_tensor probs);
 
 /* ---- Ops for the library's own use ---- */
 

@@ -34,6 +34,36 @@ typedef enum kiln_op {
     KILN_OP_MINIMUM,
     KILN_OP_MAXIMUM,
     KILN_OP_LOG_GAMMA_SLOPE,
+    KILN_OP_TAN,
+    KILN_OP_ASIN,
+    KILN_OP_ACOS,
+    KILN_OP_ATAN2,
+    KILN_OP_SINH,
+    KILN_OP_COSH,
+    KILN_OP_ASINH,
+    KILN_OP_ACOSH,
+    KILN_OP_ATANH,
+    KILN_OP_ERFC,
+    KILN_OP_ERFCX,
+    KILN_OP_ERFINV,
+    KILN_OP_NORMAL_LOG_CDF,
+    KILN_OP_NORMAL_ICDF,
+    KILN_OP_I0E,
+    KILN_OP_I1E,
+    KILN_OP_GAMMA_LOGIT, /* these five: see kernels/incomplete.h */
+    KILN_OP_GAMMA_QUANTILE,
+    KILN_OP_BETA_LOGIT,
+    KILN_OP_BETA_LOGIT_SLOPE,
+    KILN_OP_BETA_QUANTILE,
+    KILN_OP_STIRLING, /* these six: see kernels/saddle.h */
+    KILN_OP_STIRLING_SLOPE,
+    KILN_OP_LOG_RATIO,
+    KILN_OP_DEVIANCE,
+    KILN_OP_POISSON_DEVIANCE,
+    KILN_OP_DISPERSED_DEVIANCE,
+    KILN_OP_KEEP_POSITIVE, /* these two move a draw that rounded to an end of its support */
+    KILN_OP_KEEP_BELOW_ONE,
+    KILN_OP_SLOPED, /* in[0], whose derivative in in[1] is in[2] */
     KILN_OP_FLOOR_DIV,
     KILN_OP_MOD,
     KILN_OP_EQ,
@@ -50,11 +80,13 @@ typedef enum kiln_op {
     KILN_OP_COPY,      /* its operand, spread over all of its own axes */
     KILN_OP_NEXT,      /* such a copy that is a variable's value after the step */
     KILN_OP_LOCAL_ROW, /* a minibatch's row, which lies on the worker that holds its stratum */
-    /* Draws, from (element, particle, step, key) and at most one parameter. */
+    /* Draws, from (element, particle, step, key) and at most two parameters. */
     KILN_OP_UNIFORM,
     KILN_OP_NORMAL,
     KILN_OP_LOG_GAMMA,
     KILN_OP_POISSON,
+    KILN_OP_BINOMIAL,
+    KILN_OP_VON_MISES,
     KILN_OP_BITS,
     /* Leaves. */
     KILN_OP_CONSTANT,
@@ -98,7 +130,7 @@ typedef enum kiln_op {
     KILN_OP_COUNT
 } kiln_op;
 
-enum { KILN_DRAW_ADDRESS = 4, KILN_MAX_OPERANDS = KILN_DRAW_ADDRESS + 1 };
+enum { KILN_DRAW_ADDRESS = 4, KILN_MAX_OPERANDS = KILN_DRAW_ADDRESS + 2 };
 
 /* How an elementwise op's operands are converted, and what it returns. */
 typedef enum kiln_typing {
@@ -118,11 +150,13 @@ typedef struct kiln_op_row {
     kiln_typing typing;
     int cost; /* roughly, in additions */
     double (*value)(const double *x);
-    /* The gradient that `y`, whose own is `g`, passes to one operand; NULL for none. */
+    /* The gradient that `y`, whose own is `g`, passes to one operand. The function, or its
+     * result, is NULL for none. */
     kiln_term *(*derivative)(kiln_terms *terms, kiln_term *y, kiln_term *g, int operand);
     /* C, with $0, $1 ... for the operands; NULL means the function k_<name> in tensor/kernels. */
     const char *spelling;
-    bool vector; /* whether that function has a vector form */
+    bool vector;      /* whether that function has a vector form */
+    const char *file; /* where it is, if only the programs that use it are to compile it */
 } kiln_op_row;
 
 extern const kiln_op_row kiln_ops[KILN_OP_COUNT];

@@ -85,6 +85,15 @@ def sine_ratio(square: Any) -> Any:
     return mp.sinpi(mp.sqrt(square)) / mp.sqrt(square)
 
 
+def odd_tail(function: Function) -> Function:
+    return lambda square: (function(mp.sqrt(square)) / mp.sqrt(square) - 1) / square
+
+
+def scaled_erfc(q: Any) -> Any:
+    z = 3 * (1 + q) / (1 - q)
+    return (1 + 2 * z) * mp.exp(z * z) * mp.erfc(z)
+
+
 # fmt: off
 FITS = [
     Fit("EXP", "expm1(x) = x + x^2 p(x)", -0.35, 0.35,
@@ -113,6 +122,14 @@ FITS = [
         lambda x: (mp.digamma(x**-0.5) + mp.log(x) / 2 + x**0.5 / 2) / x, lambda x: x, {64: 13}),
     Fit("TRIGAMMA", "z trigamma(z) = 1 + 1 / (2 z) + x p(x), where x = 1 / z^2", 0, 1 / 64,
         lambda x: (mp.psi(1, x**-0.5) * x**-0.5 - 1 - x**0.5 / 2) / x, lambda x: x, {64: 6}),
+    Fit("SIN", "sin(a) = a + a x p(x), where x = a^2", 0, 2.5,
+        odd_tail(mp.sin), lambda x: x, {32: 4, 64: 7}),
+    Fit("ATAN", "atan(a) = a + a x p(x), where x = a^2", 0, 0.172,
+        odd_tail(mp.atan), lambda x: x, {32: 3, 64: 10}),
+    Fit("ERF", "erf(a) = a p(x), where x = a^2", 0, 1,
+        lambda x: mp.erf(mp.sqrt(x)) / mp.sqrt(x), lambda x: 1, {32: 6, 64: 11}),
+    Fit("ERFCX", "(1 + 2 z) exp(z^2) erfc(z) = p(x), where x = (z - 3) / (z + 3)", -1, 1,
+        scaled_erfc, lambda x: 1, {32: 10, 64: 23}),
 ]
 # fmt: on
 

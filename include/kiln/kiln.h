@@ -9,6 +9,7 @@
 #include <kiln/diagnostics.h>
 #include <kiln/distributions.h>
 #include <kiln/family.h>
+#include <kiln/functions.h>
 #include <kiln/handlers.h>
 #include <kiln/layers.h>
 #include <kiln/linear_algebra.h>

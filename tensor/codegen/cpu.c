@@ -166,6 +166,7 @@ void kiln_emit_cpu(kiln_plan *plan, kiln_text *source) {
     kiln_emitter e = {.plan = plan, .terms = plan->terms};
     plan->scratch = kiln_add_buffer(plan, KILN_TYPE_F64, 0, false);
     kiln_add_cpu_prelude(source, 8 * kiln_type_bytes(plan->terms->real), plan->target.lanes);
+    kiln_add_functions(&e, source);
     kiln_add_embedded(source, "cpu_loops.h");
     for (int l = 0; l < plan->launch_count; l++) {
         if (!kiln_launch_is_generated(&plan->launches[l])) continue;

@@ -286,6 +286,7 @@ static void emit_launch(kiln_emitter *e, int number, kiln_text *source) {
 void kiln_emit_cuda(kiln_plan *plan, kiln_text *source) {
     kiln_emitter e = {.plan = plan, .terms = plan->terms, .gpu = true};
     kiln_add_cuda_prelude(source);
+    kiln_add_functions(&e, source);
     kiln_add_embedded(source, "cuda_loops.h");
     if (plan->target.tf32) kiln_add_embedded(source, "cuda_product.h");
     for (int l = 0; l < plan->launch_count; l++)

@@ -59,6 +59,8 @@ const char *kiln_extent(kiln_emitter *e, int axis); /* this worker's; a literal 
 
 /* ---- expression.c ---- */
 
+/* Appends those files of tensor/kernels/ beyond the prelude that the program calls. */
+void kiln_add_functions(const kiln_emitter *e, kiln_text *source);
 const char *kiln_c_type(kiln_type type, bool vector);
 const char *kiln_literal(kiln_emitter *e, double value, kiln_type type);
 const char *kiln_as_vector(kiln_emitter *e, kiln_value x, kiln_type type);

@@ -1,8 +1,22 @@
 /* Spelling elementwise ops, on scalars or on a CPU's vectors. */
 #include "tensor/codegen/emitter.h"
+#include "tensor/toolchain/embedded.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+
+void kiln_add_functions(const kiln_emitter *e, kiln_text *source) {
+    const char *files[KILN_OP_COUNT] = {0};
+    for (int id = 0; id < e->terms->count; id++)
+        files[e->terms->all[id]->op] = kiln_ops[e->terms->all[id]->op].file;
+    for (int op = 0; op < KILN_OP_COUNT; op++) {
+        bool wanted = files[op];
+        for (int earlier = 0; wanted && earlier < op; earlier++)
+            wanted = !files[earlier] || strcmp(files[earlier], files[op]) != 0;
+        if (wanted) kiln_add_embedded(source, files[op]);
+    }
+}
 
 const char *kiln_c_type(kiln_type type, bool vector) {
     static const char *const names[][2] = {
@@ -85,7 +99,8 @@ static bool has_vector_form(const kiln_emitter *e, kiln_op op, kiln_type type,
 const char *kiln_spell(kiln_emitter *e, kiln_op op, kiln_type type, const kiln_type *types,
                        const kiln_value *x) {
     if (op == KILN_OP_CAST) return kiln_convert(e, x[0], types[0], type);
-    const char *texts[KILN_MAX_OPERANDS] = {"", "", "", "", ""}, *scalar = kiln_c_type(type, false);
+    const char *texts[KILN_MAX_OPERANDS] = {"", "", "", "", "", ""},
+               *scalar = kiln_c_type(type, false);
     bool vector = false;
     int arity = kiln_ops[op].arity;
     for (int i = 0; i < arity; i++) vector |= x[i].is_vector;

@@ -73,9 +73,20 @@ static range of_op(const kiln_node *node) {
     case KILN_OP_SOFTPLUS:
     case KILN_OP_TANH:
     case KILN_OP_ERF:
+    case KILN_OP_SINH:
+    case KILN_OP_ASINH:
+    case KILN_OP_NORMAL_LOG_CDF:
+    case KILN_OP_KEEP_POSITIVE:
+    case KILN_OP_KEEP_BELOW_ONE:
     case KILN_OP_FLOOR: return increasing(node->op, a, -INFINITY);
     case KILN_OP_SIN:
     case KILN_OP_COS: return (range){-1, 1};
+    case KILN_OP_ERFC: return (range){0, 2};
+    case KILN_OP_COSH: return (range){1, INFINITY};
+    case KILN_OP_ACOS: return (range){0, M_PI};
+    case KILN_OP_ASIN:
+    case KILN_OP_ATAN2:
+    case KILN_OP_VON_MISES: return (range){-M_PI, M_PI};
     case KILN_OP_ADD: return (range){a.low + b.low, a.high + b.high};
     case KILN_OP_SUB: return (range){a.low - b.high, a.high - b.low};
     case KILN_OP_MUL: return product(a, b);
@@ -89,9 +100,12 @@ static range of_op(const kiln_node *node) {
     case KILN_OP_CAST:
     case KILN_OP_LOCAL_ROW: return node->value > 0 ? (range){0, node->value - 1} : a;
     case KILN_OP_UNIFORM: return (range){0, 1};
+    case KILN_OP_ERFCX:
+    case KILN_OP_BINOMIAL:
     case KILN_OP_POISSON: return (range){0, INFINITY};
     case KILN_OP_BITS: return (range){0, 0x1p52};
     case KILN_OP_SUM: return of_sum(node, a);
+    case KILN_OP_SLOPED:
     case KILN_OP_DETACH:
     case KILN_OP_HOLD:
     case KILN_OP_MAX:

@@ -163,16 +163,27 @@ static kiln_tensor element_index(const kiln_noise_address *at) {
     return index;
 }
 
+static kiln_tensor noise(kiln_op op, const kiln_noise_address *at, const kiln_tensor *parameters) {
+    kiln_tensor operands[KILN_MAX_OPERANDS] = {0};
+    for (int i = KILN_DRAW_ADDRESS; i < kiln_ops[op].arity; i++)
+        operands[i] = kiln_expand(kiln_cast(*parameters++, KILN_REAL), at->shape);
+    operands[0] = element_index(at);
+    operands[1] = kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
+    operands[3] = draw_key(at->stream, at->own_seed, at->seed);
+    operands[2] = kiln_step();
+    return draw(op, at->shape, operands);
+}
+
 kiln_tensor kiln_noise(kiln_noise_kind kind, const kiln_noise_address *at, kiln_tensor parameter) {
     static const kiln_op ops[] = {[KILN_NOISE_UNIFORM] = KILN_OP_UNIFORM,
                                   [KILN_NOISE_NORMAL] = KILN_OP_NORMAL,
                                   [KILN_NOISE_LOG_GAMMA] = KILN_OP_LOG_GAMMA,
-                                  [KILN_NOISE_POISSON] = KILN_OP_POISSON};
-    if (kiln_ops[ops[kind]].arity > KILN_DRAW_ADDRESS)
-        parameter = kiln_expand(kiln_cast(parameter, KILN_REAL), at->shape);
-    kiln_tensor index = element_index(at);
-    kiln_tensor particle = kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
-    kiln_tensor key = draw_key(at->stream, at->own_seed, at->seed);
-    return draw(ops[kind], at->shape,
-                (kiln_tensor[]){index, particle, kiln_step(), key, parameter});
+                                  [KILN_NOISE_POISSON] = KILN_OP_POISSON,
+                                  [KILN_NOISE_VON_MISES] = KILN_OP_VON_MISES};
+    return noise(ops[kind], at, (kiln_tensor[2]){parameter});
+}
+
+kiln_tensor kiln_binomial_noise(const kiln_noise_address *at, kiln_tensor count,
+                                kiln_tensor probs) {
+    return noise(KILN_OP_BINOMIAL, at, (kiln_tensor[]){count, probs});
 }

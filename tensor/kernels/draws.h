@@ -16,7 +16,6 @@ K_INLINE i64 k_bits(i64 index, i32 particle, i64 step, i64 key) {
  * another: the ones that lie at the top of a float32's fraction. */
 #define K_FINE_BITS 0x007ffff8u
 #define K_TWO_TO_MINUS_32 2.3283064365386963e-10
-#define K_BELOW_ONE_F32 0.99999994f
 
 K_INLINE f64 k_unit_f64(u32 coarse, u32 fine) {
     return ((f64)coarse + (f64)((fine & K_FINE_BITS) | 4u) / 8388608) * K_TWO_TO_MINUS_32;

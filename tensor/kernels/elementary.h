@@ -13,9 +13,6 @@ K_FROM_LIBM(sqrt, sqrt)
 K_FROM_LIBM(exp, exp)
 K_FROM_LIBM(expm1, expm1)
 K_FROM_LIBM(tanh, tanh)
-K_FROM_LIBM(sin, sin)
-K_FROM_LIBM(cos, cos)
-K_FROM_LIBM(erf, erf)
 K_FROM_LIBM(floor, floor)
 /* clang-format on */
 
@@ -29,6 +26,24 @@ K_INLINE f32 k_minimum_f32(f32 a, f32 b) { return a < b || a != a ? a : b; }
 K_INLINE f64 k_minimum_f64(f64 a, f64 b) { return a < b || a != a ? a : b; }
 K_INLINE f32 k_maximum_f32(f32 a, f32 b) { return a > b || a != a ? a : b; }
 K_INLINE f64 k_maximum_f64(f64 a, f64 b) { return a > b || a != a ? a : b; }
+
+K_INLINE f32 k_choose_f32(int condition, f32 yes, f32 no) { return condition ? yes : no; }
+K_INLINE f64 k_choose_f64(int condition, f64 yes, f64 no) { return condition ? yes : no; }
+
+/* These undo the rounding of a draw to an end of its support. */
+#define K_LARGEST_F32 3.40282347e38f
+#define K_LARGEST_F64 1.7976931348623157e308
+#define K_BELOW_ONE_F32 0.99999994f
+#define K_BELOW_ONE_F64 0.9999999999999999
+
+K_INLINE f32 k_keep_positive_f32(f32 x) {
+    return k_minimum_f32(k_maximum_f32(x, 1.17549435e-38f), K_LARGEST_F32);
+}
+K_INLINE f64 k_keep_positive_f64(f64 x) {
+    return k_minimum_f64(k_maximum_f64(x, 2.2250738585072014e-308), K_LARGEST_F64);
+}
+K_INLINE f32 k_keep_below_one_f32(f32 x) { return k_minimum_f32(x, K_BELOW_ONE_F32); }
+K_INLINE f64 k_keep_below_one_f64(f64 x) { return k_minimum_f64(x, K_BELOW_ONE_F64); }
 
 /* One instruction each on a GPU, which is accurate only for a reciprocal whose argument and result
  * are normal (1 ulp), and for a logarithm outside [1/2, 2] (3 ulp). */

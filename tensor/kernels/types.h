@@ -8,12 +8,14 @@ typedef unsigned u32;
 typedef float f32;
 typedef double f64;
 
-/* K_INLINE is for hot paths, K_FUNCTION for long functions, K_RARE for unusual arguments. */
+/* K_INLINE is for hot paths, K_FUNCTION for long functions, K_APART for those so long that a
+ * copy at each call would slow the compiler, and K_RARE for unusual arguments. */
 #ifdef __CUDACC__
 typedef long long i64;
 typedef unsigned long long u64;
 #define K_INLINE static __device__ __forceinline__
 #define K_FUNCTION static __device__ inline
+#define K_APART static __device__ __noinline__
 #define K_RARE static __device__ __noinline__
 #define K_LIBM(name) name
 #define K_INF __int_as_float(0x7f800000)
@@ -26,6 +28,7 @@ typedef __INT64_TYPE__ i64;
 typedef __UINT64_TYPE__ u64;
 #define K_INLINE static inline __attribute__((always_inline, unused))
 #define K_FUNCTION static inline __attribute__((unused))
+#define K_APART static __attribute__((noinline, unused))
 #define K_RARE static __attribute__((noinline, cold, unused))
 #define K_LIBM(name) __builtin_##name
 #define K_INF __builtin_inff()

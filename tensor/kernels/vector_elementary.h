@@ -12,6 +12,14 @@ K_INLINE vreal k_maximum_v(vreal a, vreal b) {
     return k_select_v(k_is_nan_v(a), a, k_larger_v(a, b));
 }
 
+K_INLINE vreal k_keep_positive_v(vreal x) {
+    vreal largest = k_splat_v(K_BY_PRECISION(K_LARGEST_F32, K_LARGEST_F64));
+    return k_smaller_v(largest, k_larger_v(k_splat_v(K_LEAST_NORMAL), x));
+}
+K_INLINE vreal k_keep_below_one_v(vreal x) {
+    return k_smaller_v(k_splat_v(K_BY_PRECISION(K_BELOW_ONE_F32, K_BELOW_ONE_F64)), x);
+}
+
 K_INLINE k_real k_sum_lanes_v(vreal x) {
     if (K_LANES > 8) x += K_EXCHANGE(x, 8);
     if (K_LANES > 4) x += K_EXCHANGE(x, 4);
@@ -82,15 +90,18 @@ K_INLINE vreal k_tanh_v(vreal x) {
 /* In float64 a division pays: as a series in s = f / (1 + f / 2), log1p(f) has a third of the
  * terms.
  */
-K_INLINE vreal k_log_of_split_v(k_split split) {
-    vreal f = split.mantissa - 1;
+K_INLINE vreal k_log_of_parts_v(vreal exponent, vreal f) {
 #if K_REAL_BITS == 32
     vreal log_mantissa = f + f * (f * K_LOG_F32(f));
 #else
     vreal s = f / (1 + 0.5 * f), square = s * s;
     vreal log_mantissa = f + s * (square * K_ATANH_F64(square) - 0.5 * f);
 #endif
-    return split.exponent * (k_real)K_LN2 + log_mantissa;
+    return exponent * (k_real)K_LN2 + log_mantissa;
+}
+
+K_INLINE vreal k_log_of_split_v(k_split split) {
+    return k_log_of_parts_v(split.exponent, split.mantissa - 1);
 }
 
 K_INLINE vreal k_log_v(vreal x) { return k_log_of_split_v(k_split_v(x)); }

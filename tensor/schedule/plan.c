@@ -8,6 +8,7 @@
 void kiln_plan_build(kiln_plan *plan, kiln_step_graph *graph, kiln_target target,
                      kiln_text *source) {
     *plan = (kiln_plan){.graph = graph, .terms = &graph->terms, .target = target};
+    kiln_drop_slopes(plan);
     kiln_choose_scatters(plan);
     kiln_unmask_products(plan);
     kiln_step_partition(graph);

@@ -155,6 +155,16 @@ void kiln_map_pass(kiln_plan *plan, kiln_pass *pass);    /* mapping.c */
 void kiln_map_ordered(kiln_plan *plan, kiln_pass *pass); /* ordered.c */
 void kiln_form_launches(kiln_plan *plan);                /* launches.c */
 void kiln_place_buffers(kiln_plan *plan);                /* buffers.c */
+void kiln_choose_scatters(kiln_plan *plan); /* scatters.c; before partitioning */
+void kiln_drop_slopes(kiln_plan *plan);
+void kiln_unmask_products(kiln_plan *plan);           /* rewrites.c; before partitioning */
+void kiln_hoist_statics(kiln_plan *plan);             /* rewrites.c */
+void kiln_lower_scatters(kiln_plan *plan);            /* scatters.c */
+void kiln_form_passes(kiln_plan *plan);               /* passes.c */
+void kiln_lay_out_buffers(kiln_plan *plan);           /* buffers.c */
+void kiln_map_pass(kiln_plan *plan, kiln_pass *pass); /* mapping.c */
+void kiln_form_launches(kiln_plan *plan);             /* launches.c */
+void kiln_place_buffers(kiln_plan *plan);             /* buffers.c */
 
 /* ---- Shared between the stages ---- */
 

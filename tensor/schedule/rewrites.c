@@ -1,11 +1,18 @@
-/* Two rewrites that prepare a graph for scheduling: they uncover masked matrix products, and set
- * apart the work on data alone. */
+/* Rewrites that prepare a graph for scheduling: they drop what only gradients needed, uncover
+ * masked matrix products, and set apart the work on data alone. */
 #include "tensor/schedule/plan.h"
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
 /* A column derived by less than this is cheaper to compute again than to load. */
 enum { WORTH_STORING = 8, SMALL = 4096 };
+
+static kiln_term *slope_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)terms, (void)context;
+    return old->op == KILN_OP_SLOPED && kiln_axes_equal(in[0]->axes, old->axes) ? in[0] : NULL;
+}
+
+void kiln_drop_slopes(kiln_plan *plan) { kiln_step_rewrite(plan->graph, slope_rule, NULL); }
 
 /* A masked element of the factor must not carry a NaN or an infinity into the product. */
 static kiln_term *masked_factor(kiln_terms *terms, kiln_term *x, kiln_term *mask) {

@@ -120,6 +120,7 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
         axes = y->axes;
     } else if (kiln_ops[y->op].derivative) {
         g.value = kiln_ops[y->op].derivative(terms, y, g.value, operand);
+        if (!g.value) return;
         axes = y->axes;
     } else {
         return;

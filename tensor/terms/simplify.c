@@ -90,7 +90,16 @@ static kiln_term *simplify_div(kiln_terms *terms, kiln_term *a, kiln_term *b) {
     return leaves ? F(MUL, a, F(RECIPROCAL, b)) : NULL;
 }
 
+/* A draw that was kept from rounding to 0 or 1 still has its exact logarithms. */
+static kiln_term *unrounded(kiln_term *x) {
+    kiln_term *inner = x;
+    while (is(inner, KILN_OP_KEEP_POSITIVE) || is(inner, KILN_OP_KEEP_BELOW_ONE))
+        inner = inner->in[0];
+    return is(inner, KILN_OP_EXP) || is(inner, KILN_OP_SIGMOID) ? inner : x;
+}
+
 static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
+    if (op == KILN_OP_LOG) x = unrounded(x);
     kiln_term *inner = x->in[0];
     switch (op) {
     case KILN_OP_NEG:
@@ -103,8 +112,8 @@ static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
         return is(x, KILN_OP_SIGMOID) ? F(NEG, F(SOFTPLUS, F(NEG, inner))) : NULL;
     case KILN_OP_LOG1P:
         if (is(x, KILN_OP_EXP)) return F(SOFTPLUS, inner);
-        if (!is(x, KILN_OP_NEG) || !is(inner, KILN_OP_SIGMOID)) return NULL;
-        return F(NEG, F(SOFTPLUS, inner->in[0]));
+        if (!is(x, KILN_OP_NEG) || !is(unrounded(inner), KILN_OP_SIGMOID)) return NULL;
+        return F(NEG, F(SOFTPLUS, unrounded(inner)->in[0]));
     case KILN_OP_ISNAN:
         return kiln_type_is_real(x->type) ? NULL : kiln_term_constant(terms, 0, KILN_TYPE_BOOL);
     case KILN_OP_DETACH: return x->is_active || x->open.count ? NULL : x;
@@ -170,6 +179,7 @@ static kiln_term *simplify(kiln_terms *terms, kiln_op op, kiln_term *const *in) 
     case KILN_OP_EQ: return simplify_eq(terms, in[0], in[1]);
     case KILN_OP_AND:
     case KILN_OP_OR: return simplify_logic(terms, op, in[0], in[1]);
+    case KILN_OP_SLOPED: return in[1]->is_active ? NULL : in[0];
     case KILN_OP_WHERE: return simplify_where(terms, in);
     default: return kiln_ops[op].arity == 1 ? simplify_unary(terms, op, in[0]) : NULL;
     }

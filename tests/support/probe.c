@@ -26,7 +26,9 @@ static const struct {
     {"tanh", "x", BOTH}, {"floor", "x", BOTH}, {"lgamma", "x", BOTH}, {"digamma", "x", BOTH},
     {"minimum", "x, y", BOTH}, {"maximum", "x, y", BOTH},
     {"uniform", ADDRESS, BOTH}, {"normal", ADDRESS, BOTH},
-    {"sin", "x", SCALAR}, {"cos", "x", SCALAR}, {"erf", "x", SCALAR}, {"trigamma", "x", SCALAR},
+    {"sin", "x", BOTH}, {"cos", "x", BOTH}, {"tan", "x", BOTH}, {"asin", "x", BOTH},
+    {"acos", "x", BOTH}, {"sinh", "x", BOTH}, {"cosh", "x", BOTH}, {"asinh", "x", BOTH},
+    {"acosh", "x", BOTH}, {"atanh", "x", BOTH}, {"erf", "x", BOTH}, {"trigamma", "x", SCALAR},
     {"pow", "x, y", SCALAR}, {"log_gamma_slope", "x, y", SCALAR},
     {"log_gamma", ADDRESS ", y", SCALAR}, {"poisson", ADDRESS ", y", SCALAR},
     {"sum_lanes", "x", VECTOR}, {"max_lanes", "x", VECTOR}, {"select", "x < y, x, y", VECTOR},
@@ -53,9 +55,15 @@ static void add_cases(kiln_text *text, const kiln_probe_target *target, const ch
     kiln_text_add(text, "}\n");
 }
 
+static void add_optional_files(kiln_text *text) {
+    kiln_add_embedded(text, "circular.h");
+    kiln_add_embedded(text, "error.h");
+}
+
 static void add_scalar_probe(kiln_text *text, const kiln_probe_target *target) {
     const char *real = target->bits == 32 ? "f32" : "f64";
     kiln_add_cuda_prelude(text); /* which is also the scalar part of the CPU's */
+    add_optional_files(text);
     if (target->cuda)
         kiln_text_add(text, "extern \"C\" __global__ " SIGNATURE " {\n"
                             "for (int i = threadIdx.x; i < count; i += blockDim.x) {\n");
@@ -69,6 +77,7 @@ static void add_scalar_probe(kiln_text *text, const kiln_probe_target *target) {
 static void add_vector_probe(kiln_text *text, const kiln_probe_target *target) {
     if (target->portable) kiln_text_add(text, "#define K_PORTABLE\n");
     kiln_add_cpu_prelude(text, target->bits, 8 * target->vector_bytes / target->bits);
+    add_optional_files(text);
     kiln_text_add(text, SIGNATURE " {\nfor (int i = 0; i < count; i += K_LANES) {\n"
                                   "vreal x, y, zero = {0}, r = zero;\nvi32 index;\n"
                                   "for (int lane = 0; lane < K_LANES; lane++) {\n"

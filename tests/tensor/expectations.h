@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_EXPECTATIONS = 256 };
+enum { MOST_EXPECTATIONS = 384 };
 
 static struct {
     kiln_tensor tensors[MOST_EXPECTATIONS];

@@ -1,6 +1,7 @@
 /* Every op of the table: its reference value against a known one, its gradient against finite
  * differences, and both on each compiled backend against the reference. */
 #include "tensor/backends/compiled.h"
+#include "tensor/special.h"
 #include "tensor/toolchain/cuda_compiler.h"
 #include "tests/tensor/expectations.h"
 
@@ -9,7 +10,7 @@
 
 /* ---- Ops on reals, which kiln_elementwise can build from their row alone ---- */
 
-typedef enum slope { DIFFERENCES = 1, STOPPED, UNKNOWN } slope;
+typedef enum slope { DIFFERENCES = 1, WITHIN_UNIT, FROM_ONE, STOPPED, UNKNOWN } slope;
 
 /* The value, from mpmath, is at the operands 0.75, 1.5 and 2.5. */
 static const struct {
@@ -44,6 +45,29 @@ static const struct {
     [KILN_OP_MINIMUM] = {DIFFERENCES, 0.75},
     [KILN_OP_MAXIMUM] = {DIFFERENCES, 1.5},
     [KILN_OP_LOG_GAMMA_SLOPE] = {UNKNOWN, 0.5895843515356092},
+    [KILN_OP_TAN] = {DIFFERENCES, 0.9315964599440725},
+    [KILN_OP_ASIN] = {WITHIN_UNIT, 0.848062078981481},
+    [KILN_OP_ACOS] = {WITHIN_UNIT, 0.7227342478134156},
+    [KILN_OP_ATAN2] = {DIFFERENCES, 0.4636476090008061},
+    [KILN_OP_SINH] = {DIFFERENCES, 0.82231673193583},
+    [KILN_OP_COSH] = {DIFFERENCES, 1.294683284676845},
+    [KILN_OP_ASINH] = {DIFFERENCES, 0.6931471805599453},
+    [KILN_OP_ACOSH] = {FROM_ONE, NAN},
+    [KILN_OP_ATANH] = {WITHIN_UNIT, 0.9729550745276567},
+    [KILN_OP_ERFC] = {DIFFERENCES, 0.2888443663464849},
+    [KILN_OP_ERFCX] = {DIFFERENCES, 0.5069376502931448},
+    [KILN_OP_ERFINV] = {WITHIN_UNIT, 0.8134198475976185},
+    [KILN_OP_NORMAL_LOG_CDF] = {DIFFERENCES, -0.2569942668383652},
+    [KILN_OP_NORMAL_ICDF] = {WITHIN_UNIT, 0.6744897501960817},
+    [KILN_OP_I0E] = {DIFFERENCES, 0.5411652192034953},
+    [KILN_OP_I1E] = {DIFFERENCES, 0.189887793304855},
+    [KILN_OP_GAMMA_LOGIT] = {DIFFERENCES, 5.099909846861937},
+    [KILN_OP_GAMMA_QUANTILE] = {DIFFERENCES, 0.2707589406052142},
+    [KILN_OP_BETA_LOGIT] = {DIFFERENCES, 4.204901530401098},
+    [KILN_OP_BETA_LOGIT_SLOPE] = {UNKNOWN, -1.635548181271128},
+    [KILN_OP_BETA_QUANTILE] = {DIFFERENCES, 1.249550042817668},
+    [KILN_OP_KEEP_POSITIVE] = {DIFFERENCES, 0.75},
+    [KILN_OP_KEEP_BELOW_ONE] = {WITHIN_UNIT, 0.75},
     [KILN_OP_EQ] = {DIFFERENCES, 0},
     [KILN_OP_LT] = {DIFFERENCES, 1},
     [KILN_OP_LE] = {DIFFERENCES, 1},
@@ -190,22 +214,63 @@ static kiln_tensor parameter(kiln_shape shape) { return varying(scattered(shape,
 
 static void add_elementwise_gradients(void) {
     kiln_tensor in[] = {varying(kiln_vector(0.25, 0.75, 1.375, 2.5, 3.125)),
-                        varying(kiln_vector(1.5, 0.5, 2.25, 0.125, -0.625)), kiln_scalar(2.5)};
+                        varying(kiln_vector(1.5, 0.5, 2.25, 0.125, 0.625)), kiln_scalar(2.5)};
     for (kiln_op op = 0; op < KILN_OP_COUNT; op++) {
         if (!rows[op].slope) continue;
-        kiln_tensor y = kiln_elementwise(op, in);
+        kiln_tensor first = rows[op].slope == WITHIN_UNIT ? kiln_mul(0.25, in[0])
+                            : rows[op].slope == FROM_ONE  ? kiln_add(1, in[0])
+                                                          : in[0];
+        kiln_tensor y = KILN_ELEMENTWISE(op, first, in[1], in[2]);
         double g = rows[op].slope == STOPPED ? 0 : NAN;
-        if (rows[op].slope == DIFFERENCES)
+        if (rows[op].slope < STOPPED)
             add_gradients(kiln_ops[op].name, y, kiln_ops[op].arity > 1 ? 2 : 1, in);
         else
             expect_values(kiln_ops[op].name, kiln_grad(weighted(y), in[0]), 5,
                           (double[]){g, g, g, g, g});
     }
     kiln_tensor a = in[0], b = in[1];
-    GRADIENTS(kiln_abs(b), b);
+    GRADIENTS(kiln_abs(kiln_sub(b, 1)), b);
+    GRADIENTS(kiln_beta_logit(a, b, kiln_sub(a, b)), a, b);
+    GRADIENTS(kiln_beta_logit_quantile(a, b, kiln_sub(a, b)), a, b);
     GRADIENTS(kiln_where(kiln_lt(a, b), kiln_square(a), kiln_mul(a, b)), a, b);
     GRADIENTS(kiln_logaddexp(a, b), a, b);
     GRADIENTS(kiln_exp(kiln_cast(a, KILN_WIDE)), a);
+}
+
+/* These ops have operands that must agree, or are right only in part of their range. */
+static const kiln_op saddle_ops[] = {
+    KILN_OP_STIRLING,         KILN_OP_STIRLING_SLOPE,     KILN_OP_LOG_RATIO, KILN_OP_DEVIANCE,
+    KILN_OP_POISSON_DEVIANCE, KILN_OP_DISPERSED_DEVIANCE, KILN_OP_SLOPED};
+
+static void expect_formula(const char *label, kiln_tensor t, kiln_tensor formula) {
+    expect_values(label, t, count_of(t), evaluated(formula));
+}
+
+static kiln_tensor deviance_formula(kiln_tensor count, kiln_tensor mean) {
+    return kiln_sub(kiln_sub(mean, count), kiln_mul(count, kiln_log(kiln_div(mean, count))));
+}
+
+static void add_saddle_parts(void) {
+    kiln_tensor a = varying(kiln_vector(0.25, 1.125, 2.5, 130, 150));
+    kiln_tensor m = varying(kiln_vector(2, 1.25, 0.5, 140, 30)), excess = kiln_sub(m, a);
+    kiln_tensor log_ratio = kiln_log_ratio(kiln_div(m, a), kiln_div(excess, a));
+    expect_formula("stirling", kiln_stirling(a),
+                   kiln_add(kiln_sub(kiln_lgamma(a), kiln_mul(a, kiln_log(a))), a));
+    expect_formula("its slope", kiln_stirling_slope(a), kiln_sub(kiln_digamma(a), kiln_log(a)));
+    expect_formula("log_ratio", log_ratio, kiln_log(kiln_div(m, a)));
+    expect_formula("deviance", kiln_deviance(a, excess, log_ratio), deviance_formula(a, m));
+    kiln_tensor large = kiln_ge(a, KILN_LARGE_COUNT),
+                share = kiln_div(kiln_add(a, 3), kiln_add(m, 3));
+    expect_formula("of a Poisson", kiln_poisson_deviance(a, kiln_log(m)),
+                   kiln_mul(large, deviance_formula(a, m)));
+    kiln_tensor both = kiln_add(deviance_formula(a, kiln_mul(share, m)),
+                                deviance_formula(kiln_scalar(3), kiln_mul(share, 3)));
+    expect_formula("dispersed", kiln_dispersed_deviance(a, kiln_log(m), kiln_scalar(3)),
+                   kiln_mul(large, both));
+    GRADIENTS(kiln_stirling(a), a);
+    GRADIENTS(kiln_stirling_slope(a), a);
+    GRADIENTS(log_ratio, a, m);
+    GRADIENTS(kiln_mul(0.01, kiln_deviance(a, excess, log_ratio)), a, m);
 }
 
 static void add_gradients_across_axes(void) {
@@ -253,6 +318,9 @@ static void add_draws(void) {
     VALUE_AND_GRADIENTS(kiln_particles(kiln_tanh(z), 3), scale);
     expect_as_reference("uniform", noise(KILN_NOISE_UNIFORM, a));
     expect_as_reference("poisson", noise(KILN_NOISE_POISSON, a));
+    expect_as_reference("von_mises", noise(KILN_NOISE_VON_MISES, a));
+    kiln_noise_address at = {.shape = SHAPE(5), .plates = {KILN_NO_PLATE}};
+    expect_as_reference("binomial", kiln_binomial_noise(&at, kiln_floor(a), kiln_scalar(0.25)));
     kiln_tensor y = noise(KILN_NOISE_LOG_GAMMA, a);
     expect_as_reference("log_gamma", y);
     expect_as_reference("log_gamma's gradient", kiln_grad(kiln_total(y), a));
@@ -262,6 +330,7 @@ static void add_all_gradients(bool with_differences) {
     open_graph();
     differencing = with_differences;
     add_elementwise_gradients();
+    add_saddle_parts();
     add_gradients_across_axes();
     add_gradients_of_group_effects();
     add_draws();
@@ -322,6 +391,8 @@ static void every_op_has_a_case(void **state) {
     for (kiln_op op = 0; op < KILN_OP_COUNT; op++) {
         assert_non_null(kiln_ops[op].name);
         bool needs_row = kiln_ops[op].typing == KILN_TYPING_REAL;
+        for (size_t i = 0; i < sizeof saddle_ops / sizeof *saddle_ops; i++)
+            needs_row &= op != saddle_ops[i];
         if (!s.met[op] || (needs_row && !rows[op].slope))
             fail_msg("the op %s has no case", kiln_ops[op].name);
     }

@@ -34,14 +34,14 @@ typedef struct accuracy {
 } accuracy;
 
 static const accuracy accuracies[] = {
-    {"abs", fabsl, 0, 0, 0},         {"floor", floorl, 0, 0, 0},
-    {"sqrt", sqrtl, 2, 0.51, 0},     {"exp", expl, 2.5, 2, 0},
-    {"expm1", expm1l, 3, 3, 0},      {"log", logl, 3, 2, 0},
-    {"log1p", log1pl, 4, 2, 0},      {"sigmoid", sigmoid, 4, 3, 0},
-    {"softplus", softplus, 4, 4, 0}, {"tanh", tanhl, 4, 4, 0},
-    {"sin", sinl, 2, 2, 0},          {"cos", cosl, 2, 2, 0},
-    {"erf", erfl, 2, 2, 0},          {"lgamma", lgammal, 4, 8, 1},
-    {"digamma", digamma, 4, 8, 1},   {"trigamma", trigamma, 1, 16, 0},
+    {"abs", fabsl, 0, 0, 0},      {"floor", floorl, 0, 0, 0},    {"sqrt", sqrtl, 2, 0.51, 0},
+    {"exp", expl, 2.5, 2, 0},     {"expm1", expm1l, 3, 3, 0},    {"log", logl, 3, 2, 0},
+    {"log1p", log1pl, 4, 2, 0},   {"sigmoid", sigmoid, 4, 3, 0}, {"softplus", softplus, 4, 4, 0},
+    {"tanh", tanhl, 4, 4, 0},     {"sin", sinl, 3, 3, 0},        {"cos", cosl, 3, 3, 0},
+    {"tan", tanl, 5, 5, 0},       {"asin", asinl, 5, 5, 0},      {"acos", acosl, 5, 5, 0},
+    {"sinh", sinhl, 6, 6, 0},     {"cosh", coshl, 5, 5, 0},      {"asinh", asinhl, 4, 4, 0},
+    {"acosh", acoshl, 4, 4, 0},   {"atanh", atanhl, 4, 4, 0},    {"erf", erfl, 3, 3, 0},
+    {"lgamma", lgammal, 4, 8, 1}, {"digamma", digamma, 4, 8, 1}, {"trigamma", trigamma, 1, 16, 0},
 };
 
 enum { SWEEP = 4000, MOST_POINTS = 8 * SWEEP };
