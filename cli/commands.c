@@ -12,6 +12,8 @@
     each(svi)                                                                                      \
     each(nuts)                                                                                     \
     each(predict)                                                                                  \
+    each(loglik)                                                                                   \
+    each(loo)                                                                                      \
     each(logp)                                                                                     \
     each(describe)
 /* clang-format on */

@@ -1,26 +1,78 @@
 /* The predict command. */
-#include "cli/command.h"
+#include "cli/predict.h"
 
-#include <kiln/query.h>
+#include "tensor/error.h"
 
+#include <sys/stat.h>
+
+typedef struct settings {
+    const char *fit;
+    bool keep_latents, keep_observed;
+} settings;
+
+#define OWN(field) .offset = offsetof(settings, field)
+
+/* clang-format off */
 static const kiln_flag flags[] = {
+    {"--fit", "DIR", "the posterior: the --out of svi or nuts", KILN_FLAG_TEXT, OWN(fit),
+     .lent = true},
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 1000)"),
+    {"--keep-latents", NULL, "on the training data, do not redraw the latents of rows",
+     KILN_FLAG_SWITCH, OWN(keep_latents)},
+    {"--keep-observed", NULL, "draw only the outcomes that are missing, to impute or forecast",
+     KILN_FLAG_SWITCH, OWN(keep_observed)},
     {0},
 };
+/* clang-format on */
+
+kiln_status kiln_require_fit(const kiln_arguments *arguments) {
+    const settings *own = arguments->settings;
+    return own->fit ? KILN_OK
+                    : kiln_fail("%s needs a posterior: --fit DIR", arguments->command->name);
+}
+
+kiln_status kiln_spare_fit(const kiln_arguments *arguments) {
+    const settings *own = arguments->settings;
+    struct stat fit, out;
+    if (own->fit && arguments->out && stat(own->fit, &fit) == 0 &&
+        stat(arguments->out, &out) == 0 && fit.st_dev == out.st_dev && fit.st_ino == out.st_ino) {
+        return kiln_fail(
+            "--out is the folder of --fit, whose draws it would replace; name another");
+    }
+    return KILN_OK;
+}
+
+static kiln_status check(const kiln_arguments *arguments) {
+    const settings *own = arguments->settings;
+    if (!own->fit && (own->keep_latents || own->keep_observed)) {
+        return kiln_fail("--keep-%s needs a posterior: --fit DIR",
+                         own->keep_latents ? "latents" : "observed");
+    }
+    return kiln_spare_fit(arguments);
+}
+
+kiln_predict_options kiln_predict_command_options(const kiln_invocation *call) {
+    const settings *own = call->arguments->settings;
+    return KILN_PREDICT_OPTIONS_(
+        KILN_COMMON_OPTIONS(call), .seed = call->arguments->seed, .draws = call->arguments->draws,
+        .fit = own->fit, .keep_latents = own->keep_latents, .keep_observed = own->keep_observed);
+}
 
 static kiln_status run(const kiln_invocation *call) {
-    const kiln_arguments *arguments = call->arguments;
-    kiln_draws *draws =
-        kiln_predict(KILN_COMMON_OPTIONS(call), .seed = arguments->seed, .draws = arguments->draws);
-    kiln_status status = kiln_deliver(call, (kiln_output_options){.draws = draws}, arguments->out);
+    kiln_predict_options options = kiln_predict_command_options(call);
+    kiln_draws *draws = kiln_predict_with(&options);
+    kiln_status status =
+        kiln_deliver(call, (kiln_output_options){.draws = draws}, call->arguments->out);
     kiln_draws_destroy(draws);
     return status;
 }
 
 const kiln_command kiln_predict_command = {
     .name = "predict",
-    .help = "draw every site, observed ones too, from the prior",
+    .help = "draw every site, observed ones too, from the prior or a fit",
     .flags = flags,
+    .settings_size = sizeof(settings),
+    .check = check,
     .run = run,
 };

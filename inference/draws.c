@@ -1,5 +1,6 @@
 /* Stored draws: their sites, the names of their elements, and their summaries. */
 #include "inference/chains/chains.h"
+#include "inference/training.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
@@ -55,10 +56,12 @@ void kiln_draws_destroy(kiln_draws *draws) {
         kiln_drawn *drawn = &draws->sites[i];
         free((void *)drawn->site.name);
         free(drawn->draws);
+        free(drawn->moments);
         free(drawn->diagnostics);
         for (int axis = 0; axis < drawn->site.rank; axis++) free(drawn->labels[axis]);
     }
     free(draws->sites);
+    kiln_training_destroy(draws->training);
     kiln_chains_destroy(draws->chains);
     kiln_warnings_free(&draws->warnings);
     free(draws);
@@ -146,5 +149,10 @@ kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,
     *summary =
         any_nan ? (kiln_summary){NAN, NAN, NAN, NAN, NAN} : summarise(column, site->draw_count);
     free(column);
+    const double *moments = ((const kiln_drawn *)site)->moments;
+    if (moments && !any_nan) {
+        summary->mean = moments[2 * element];
+        summary->sd = moments[2 * element + 1];
+    }
     return KILN_OK;
 }

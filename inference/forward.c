@@ -3,21 +3,21 @@
 #include "inference/forward.h"
 
 #include "inference/elbo.h"
+#include "inference/posterior.h"
 #include "inference/svi.h"
-#include "io/data.h"
 
 #include <inttypes.h>
-#include <kiln/query.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PARTICLES = 250, CHUNK_ELEMENTS = 1 << 20, HUGE_SHARE = 16, PRIOR_DRAWS = 1000 };
+enum { MOST_PARTICLES = 250, CHUNK_ELEMENTS = 1 << 20, HUGE_SHARE = 16 };
 static const int64_t most_draws = INT32_MAX;
 
 typedef struct request {
     int64_t count, budget;
     bool skip_huge;
+    const kiln_posterior *posterior; /* to replay, or NULL */
 } request;
 
 uint64_t kiln_seed_for(uint64_t seed, const char *purpose) {
@@ -32,7 +32,7 @@ kiln_tensor kiln_stop_clock(kiln_plan *plan, kiln_tensor t) {
 
 /* ---- The program ---- */
 
-static bool is_drawn(const kiln_site *site) {
+bool kiln_site_is_drawn(const kiln_site *site) {
     return site->kind == KILN_SITE_DETERMINISTIC ||
            (site->kind == KILN_SITE_SAMPLE && !site->observed);
 }
@@ -41,8 +41,22 @@ static int64_t element_count(const kiln_site *site) {
     return kiln_shape_count(kiln_site_shape(site));
 }
 
-static bool is_huge(const kiln_site *site, const request *asked) {
-    return element_count(site) > asked->budget / HUGE_SHARE / asked->count;
+/* A large site is spared if it and all smaller ones fit in half the budget: prediction needs the
+ * draws of a thousand groups, whatever is recorded for each of their millions of rows. */
+static bool is_huge(const kiln_trace *model, int64_t elements, const request *asked) {
+    int64_t with_smaller = elements;
+    for (int i = 0; i < model->count; i++)
+        if (kiln_site_is_drawn(model->sites[i]) && element_count(model->sites[i]) <= elements)
+            with_smaller += element_count(model->sites[i]);
+    return elements > asked->budget / HUGE_SHARE / asked->count &&
+           with_smaller > asked->budget / 2 / asked->count;
+}
+
+kiln_shape kiln_output_shape(const kiln_job *job, int output) {
+    kiln_shape chunk = kiln_job_shape(job, job->first.output_tensors[output]);
+    kiln_shape shape = {.rank = chunk.rank - 1};
+    memcpy(shape.sizes, chunk.sizes + 1, (size_t)shape.rank * sizeof *shape.sizes);
+    return shape;
 }
 
 /* Observed sites count too, as a measure of the values that may lie behind a drawn one. */
@@ -55,6 +69,7 @@ int64_t kiln_chunk_of(const kiln_trace *model) {
 
 static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
     const request *asked = job->request;
+    if (asked->posterior) return kiln_replay_build(plan, job, asked->posterior);
     if (job->parent)
         plan->labelled = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
     else if (kiln_plan_begin(plan, job->options, false, true) == KILN_OK)
@@ -63,7 +78,9 @@ static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
     int64_t chunk = kiln_chunk_of(plan->model);
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
-        if (!is_drawn(site) || (asked->skip_huge && is_huge(site, asked))) continue;
+        if (!kiln_site_is_drawn(site) ||
+            (asked->skip_huge && is_huge(plan->model, element_count(site), asked)))
+            continue;
         kiln_plan_add_output(plan, (kiln_output){site->name, site},
                              kiln_particles(kiln_stop_clock(plan, site->value), chunk));
     }
@@ -74,73 +91,117 @@ static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
 
 kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
                                   const kiln_tracer *tracer) {
-    for (int axis = 0; axis < site->rank; axis++) {
+    for (int axis = 0; axis < drawn->site.rank; axis++) {
         const kiln_plate *plate = site->axes[axis];
         if (!plate || !kiln_tracer_coded(tracer, plate->name)) continue;
-        const kiln_data_array *column = kiln_data_find(tracer->spec.data, plate->name);
-        kiln_coding coding;
-        if (!column || kiln_data_codes(column, &coding) != KILN_OK) return KILN_FAILED;
-        if (coding.levels == site->sizes[axis]) kiln_drawn_label(drawn, axis, coding.labels);
+        int64_t levels = 0;
+        const char *const *labels = NULL;
+        if (kiln_tracer_labels(tracer, plate->name, &levels, &labels) != KILN_OK)
+            return KILN_FAILED;
+        if (levels == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, labels);
     }
     return kiln_status_now();
 }
 
-static kiln_status make_room(kiln_draws *draws, const kiln_plan *plan, const request *asked) {
+/* Means are what a prediction is for, so there the draws that are not kept are made all the same.
+ */
+static void keep_fewer(kiln_draws *draws, kiln_drawn *drawn, const request *asked) {
+    const kiln_drawn_site *site = &drawn->site;
+    if (asked->posterior) drawn->moments = kiln_doubles(2 * site->element_count);
+    kiln_warn(&draws->warnings,
+              "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
+              " draws are kept%s",
+              site->name, site->element_count, site->draw_count, asked->count,
+              asked->posterior ? "; its quantiles come from those, its means and sds from all"
+                               : " and summarised");
+}
+
+static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const request *asked) {
+    const kiln_plan *plan = &job->first;
     int64_t huge_elements = 0, kept = asked->count;
-    for (int i = 0; i < plan->output_count; i++)
-        if (is_huge(plan->outputs[i].site, asked))
-            huge_elements += element_count(plan->outputs[i].site);
+    for (int i = 0; i < plan->output_count; i++) {
+        int64_t elements = kiln_shape_count(kiln_output_shape(job, i));
+        if (is_huge(plan->model, elements, asked)) huge_elements += elements;
+    }
     if (huge_elements > 0) kept = fmin(kept, fmax(2, (double)asked->budget / huge_elements));
 
     for (int i = 0; i < plan->output_count && !kiln_failed(); i++) {
         const kiln_site *site = plan->outputs[i].site;
-        int64_t count = is_huge(site, asked) ? kept : asked->count;
-        kiln_drawn *drawn = kiln_draws_add(draws, site->name, kiln_site_shape(site), count);
+        kiln_shape shape = kiln_output_shape(job, i);
+        int64_t count = is_huge(plan->model, kiln_shape_count(shape), asked) ? kept : asked->count;
+        kiln_drawn *drawn = kiln_draws_add(draws, site->name, shape, count);
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK &&
             count < asked->count)
-            kiln_warn(&draws->warnings,
-                      "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
-                      " draws are kept and summarised",
-                      site->name, element_count(site), count, asked->count);
+            keep_fewer(draws, drawn, asked);
     }
     return kiln_status_now();
 }
 
 /* ---- Filling it ---- */
 
+/* Sums are taken about the first draw, so that a large mean does not cancel the variance. */
+static double origin_of(const kiln_drawn *drawn, int64_t element) {
+    return isfinite(drawn->draws[element]) ? drawn->draws[element] : 0;
+}
+
+static void add_moments(kiln_drawn *drawn, const double *values, int64_t count) {
+    for (int64_t draw = 0; draw < count; draw++)
+        for (int64_t i = 0; i < drawn->site.element_count; i++) {
+            double off = *values++ - origin_of(drawn, i);
+            drawn->moments[2 * i] += off;
+            drawn->moments[2 * i + 1] += off * off;
+        }
+}
+
+static void finish_moments(kiln_drawn *drawn, double count) {
+    for (int64_t i = 0; drawn->moments && i < drawn->site.element_count; i++) {
+        double *pair = drawn->moments + 2 * i, mean = pair[0] / count;
+        double variance = (pair[1] - count * mean * mean) / (count - 1);
+        pair[0] = origin_of(drawn, i) + mean;
+        pair[1] = variance < 0 ? 0 : sqrt(variance);
+    }
+}
+
+/* `scratch` has room for a chunk of any output. */
 static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t first,
-                         int64_t chunk) {
+                         double *scratch) {
+    const request *asked = job->request;
     kiln_drawn *drawn = (kiln_drawn *)kiln_draws_find(draws, job->first.outputs[output].name);
-    int64_t elements = element_count(job->first.outputs[output].site);
+    int64_t elements = kiln_shape_count(kiln_output_shape(job, output));
     if (!drawn || drawn->site.element_count != elements)
         return kiln_fail("site '%s' differs between two runs of the model, which must be alike",
                          job->first.outputs[output].name);
-    int64_t room = drawn->site.draw_count - first;
-    if (room <= 0) return KILN_OK;
-    double *place = drawn->draws + first * elements;
-    if (room >= chunk) return kiln_job_read_output(job, output, place);
-
-    double *whole = kiln_doubles(chunk * elements);
-    if (whole && kiln_job_read_output(job, output, whole) == KILN_OK)
-        memcpy(place, whole, room * elements * sizeof *whole);
-    free(whole);
-    return kiln_status_now();
+    int64_t chunk = kiln_chunk_of(job->first.model), room = drawn->site.draw_count - first;
+    if (room <= 0 && !drawn->moments) return KILN_OK;
+    double *values = room >= chunk ? drawn->draws + first * elements : scratch;
+    if (kiln_job_read_output(job, output, values) != KILN_OK) return KILN_FAILED;
+    if (room > 0 && room < chunk)
+        memcpy(drawn->draws + first * elements, values, room * elements * sizeof *values);
+    if (drawn->moments) add_moments(drawn, values, fmin(chunk, asked->count - first));
+    return KILN_OK;
 }
 
 /* Fills in at least the draws from `first` to before `end`. */
 static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, int64_t first,
                         int64_t end) {
     if (job->first.output_count == 0) return KILN_OK;
-    int64_t chunk = kiln_chunk_of(job->first.model), taken = 0;
-    if (kiln_job_set_dial(job, kiln_svi_steps(fit)) != KILN_OK ||
+    const kiln_posterior *posterior = ((const request *)job->request)->posterior;
+    int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 0;
+    for (int i = 0; i < job->first.output_count; i++)
+        largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
+    if ((posterior ? kiln_replay_start(job, posterior)
+                   : kiln_job_set_dial(job, kiln_svi_steps(fit))) != KILN_OK ||
         kiln_job_set_step(job, first / chunk) != KILN_OK)
         return KILN_FAILED;
-    for (int64_t at = first - first % chunk; at < end; at += chunk) {
-        if (kiln_job_run(job, 1, NULL, &taken) != KILN_OK) return KILN_FAILED;
-        for (int i = 0; i < job->first.output_count; i++)
-            if (store(job, i, draws, at, chunk) != KILN_OK) return KILN_FAILED;
+    double *scratch = kiln_doubles(chunk * largest);
+    for (int64_t at = first - first % chunk; scratch && at < end && !kiln_failed(); at += chunk) {
+        if (!posterior || kiln_replay_feed(job, posterior, at, end) == KILN_OK)
+            kiln_job_run(job, 1, NULL, &taken);
+        for (int i = 0; i < job->first.output_count && !kiln_failed(); i++)
+            store(job, i, draws, at, scratch);
     }
-    return KILN_OK;
+    free(scratch);
+    return kiln_status_now();
 }
 
 static void warn_of_nans(kiln_draws *draws) {
@@ -160,13 +221,15 @@ static void warn_of_nans(kiln_draws *draws) {
 static kiln_status draw_all(kiln_job job, kiln_svi *fit, request asked, kiln_draws *draws) {
     job.request = &asked;
     kiln_job rest = job;
-    if (kiln_job_start(&job) == KILN_OK && make_room(draws, &job.first, &asked) == KILN_OK)
-        fill(&job, fit, draws, 0, kiln_draws_count(draws));
+    if (kiln_job_start(&job) == KILN_OK && make_room(draws, &job, &asked) == KILN_OK)
+        fill(&job, fit, draws, 0, asked.posterior ? asked.count : kiln_draws_count(draws));
     kiln_job_finish(&job);
+    for (int i = 0; i < draws->site_count && !kiln_failed(); i++)
+        finish_moments(&draws->sites[i], (double)asked.count);
     bool unfinished = false;
     for (int i = 0; i < draws->site_count; i++)
         unfinished |= draws->sites[i].site.draw_count > kiln_draws_count(draws);
-    if (kiln_failed() || !unfinished) return kiln_status_now();
+    if (kiln_failed() || !unfinished || asked.posterior) return kiln_status_now();
 
     asked.skip_huge = true;
     if (kiln_job_start(&rest) == KILN_OK)
@@ -175,39 +238,39 @@ static kiln_status draw_all(kiln_job job, kiln_svi *fit, request asked, kiln_dra
     return kiln_status_now();
 }
 
-kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, int64_t count,
-                               int64_t budget) {
-    if (count < 1 || count > most_draws) {
-        kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64, count,
+/* `earlier` warnings become the result's first. */
+static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, request asked,
+                              kiln_warnings *earlier) {
+    if (asked.count < 1 || asked.count > most_draws) {
+        kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64, asked.count,
                   most_draws);
         return NULL;
     }
     kiln_draws *draws = kiln_draws_create();
     if (!draws) return NULL;
+    draws->warnings = *earlier;
+    *earlier = (kiln_warnings){0};
+    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
     kiln_svi_options own = *options;
-    own.seed = kiln_seed_for(options->seed, "draws");
+    own.seed = kiln_seed_for(options->seed, asked.posterior ? "predictions" : "draws");
     kiln_job job = {.options = &own,
                     .build = build_draws,
                     .warnings = fit ? &fit->warnings : &draws->warnings,
                     .parent = fit ? &fit->job : NULL};
-    if (draw_all(job, fit, (request){count, budget, false}, draws) == KILN_OK) warn_of_nans(draws);
+    if (draw_all(job, fit, asked, draws) == KILN_OK) warn_of_nans(draws);
+    if (fit && !kiln_failed()) draws->training = kiln_training_record(options, fit, NULL);
     if (!kiln_failed()) return draws;
     kiln_draws_destroy(draws);
     return NULL;
 }
 
-kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
-    kiln_predict_options given;
-    if (kiln_begin_call() != KILN_OK || kiln_options_copy(&given, sizeof given, options) != KILN_OK)
-        return NULL;
-    kiln_svi_options settled = {.model = given.model,
-                                .context = given.context,
-                                .data = given.data,
-                                .device = given.device,
-                                .workers = given.workers,
-                                .precision = given.precision,
-                                .seed = given.seed};
-    if (kiln_options_settle(&settled) != KILN_OK) return NULL;
-    return kiln_forward_draws(&settled, NULL, given.draws ? given.draws : PRIOR_DRAWS,
-                              KILN_DRAW_BUDGET);
+kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, int64_t count,
+                               int64_t budget) {
+    return make_draws(options, fit, (request){.count = count, .budget = budget},
+                      &(kiln_warnings){0});
+}
+
+kiln_draws *kiln_replayed_draws(kiln_posterior *posterior, int64_t count, int64_t budget) {
+    request asked = {.count = count, .budget = budget, .posterior = posterior};
+    return make_draws(&posterior->options, NULL, asked, &posterior->warnings);
 }

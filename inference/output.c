@@ -1,6 +1,6 @@
 /* The files of a folder of results. */
 #include "inference/chains/chains.h"
-#include "inference/job.h"
+#include "inference/training.h"
 #include "io/folder.h"
 #include "io/number.h"
 #include "io/writers.h"
@@ -13,13 +13,19 @@
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, FILE_COUNT };
+enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, FILE_COUNT };
 
 static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[SUMMARY] = (kiln_folder_file){.name = "summary.csv"};
     files[DRAWS_CSV] = (kiln_folder_file){.name = "draws-1.csv"};
     files[DRAWS_SAFETENSORS] = (kiln_folder_file){.name = "draws.safetensors"};
     files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
+    files[TRAINING] = (kiln_folder_file){.name = KILN_TRAINING_FILE};
+}
+
+static void keep_training(kiln_folder_file files[FILE_COUNT], const kiln_draws *draws) {
+    files[TRAINING].write = draws->training ? kiln_training_write : NULL;
+    files[TRAINING].context = draws->training;
 }
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
@@ -121,6 +127,7 @@ kiln_status kiln_output_check(const char *folder) {
 kiln_status kiln_output_begin_chains(const char *folder, const kiln_draws *draws) {
     kiln_folder_file files[FILE_COUNT];
     name_files(files);
+    keep_training(files, draws);
     return kiln_chains_replace(folder, files, FILE_COUNT, draws, 0);
 }
 
@@ -147,6 +154,7 @@ kiln_status kiln_output_write_with(const char *folder, const kiln_output_options
         file->context = &list;
         files[SUMMARY].write = write_summary;
         files[SUMMARY].context = given.draws;
+        keep_training(files, given.draws);
     }
     files[LOSS].write = given.fit ? write_losses : NULL;
     files[LOSS].context = given.fit;

@@ -37,12 +37,15 @@ typedef struct kiln_drawn {
     double *draws;
     char **labels[KILN_MAX_RANK];         /* of each axis's positions, or NULL */
     struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
+    /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
+    double *moments;
 } kiln_drawn;
 
 struct kiln_draws {
     kiln_drawn *sites;
     int site_count;
-    struct kiln_chains *chains; /* NULL for independent draws */
+    struct kiln_training *training; /* NULL unless these are the draws of a fit */
+    struct kiln_chains *chains;     /* NULL for independent draws */
     kiln_warnings warnings;
 };
 

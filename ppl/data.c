@@ -1,5 +1,5 @@
 /* The data calls of a model. They borrow the data set's arrays, and do no work for each row. */
-#include "io/data.h"
+#include "ppl/columns.h"
 #include "ppl/run.h"
 
 #include <inttypes.h>
@@ -28,6 +28,22 @@ kiln_tensor kiln_origin_pass(kiln_tracer *tracer, kiln_tensor t, kiln_tensor vie
     return note_origin(tracer, kiln_origin_of(tracer, t), view);
 }
 
+static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
+                             kiln_tensor t) {
+    kiln_column_read *read = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *read);
+    if (!read) return (kiln_tensor){0};
+    *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, t};
+    tracer->reads = read;
+    return t;
+}
+
+const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
+                                             kiln_column_use use) {
+    const kiln_fitted_column *column = tracer->fitted;
+    while (column && (column->use != use || strcmp(column->name, name) != 0)) column = column->next;
+    return column;
+}
+
 /* ---- Columns that prediction does without ---- */
 
 /* A leaf, not a constant, so that nothing folds it away and its uses can be found. */
@@ -45,25 +61,36 @@ static kiln_tensor marker_named(const char *prefix, const char *name, bool integ
     return marker;
 }
 
-static bool may_be_absent(const kiln_tracer *tracer, const char *name) {
-    return tracer->spec.predict && !kiln_data_has(tracer->spec.data, name);
+/* The shape that a fit remembers, else a row for each of the table's, or no axis without a table.
+ */
+static kiln_shape stand_in_shape(const kiln_tracer *tracer, const char *name, kiln_column_use use) {
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, use);
+    if (fitted) return fitted->stand_in;
+    kiln_shape shape = {.rank = 1};
+    if (kiln_data_rows(tracer->spec.data, &shape.sizes[0]) == KILN_OK) return shape;
+    kiln_error_clear(); /* nothing was held before, and having no table is no mistake */
+    return (kiln_shape){0};
 }
 
-/* The stand-in has a row for each of the table's, or no axis if there is no table. */
-static kiln_tensor absent_column(kiln_tracer *tracer, const char *name, bool integer) {
-    kiln_absent_column *column = kiln_graph_alloc(sizeof *column);
-    if (!column) return (kiln_tensor){0};
+/* Follows a failure to read a column. It may be the outcome, left out or blank, so prediction goes
+ * on with a stand-in, and keeps the error until something turns out to need the column. */
+static kiln_tensor do_without(kiln_tracer *tracer, const char *name, kiln_column_use use) {
+    kiln_absent_column *column = tracer->spec.predict ? kiln_graph_alloc(sizeof *column) : NULL;
+    if (!column || !(column->reason = kiln_graph_string(kiln_error()))) return (kiln_tensor){0};
+    kiln_error_clear();
+    bool integer = use != KILN_AS_NUMBERS;
     column->name = kiln_graph_string(name);
     column->marker = marker_named(integer ? "absent index" : "absent", name, integer);
     if (kiln_failed()) return (kiln_tensor){0};
     column->next = tracer->absent;
     tracer->absent = column;
+    return note_read(tracer, name, use,
+                     kiln_expand(column->marker, stand_in_shape(tracer, name, use)));
+}
 
-    kiln_shape shape = {.rank = 1};
-    if (kiln_data_rows(tracer->spec.data, &shape.sizes[0]) == KILN_OK)
-        return kiln_expand(column->marker, shape);
-    kiln_error_clear(); /* nothing was held before, and having no table is no mistake */
-    return column->marker;
+void kiln_fail_absent(const kiln_tracer *tracer, const char *name) {
+    for (const kiln_absent_column *column = tracer->absent; column; column = column->next)
+        if (strcmp(column->name, name) == 0) kiln_fail("%s", column->reason);
 }
 
 const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t) {
@@ -81,11 +108,13 @@ const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t) {
 kiln_tensor kiln_input(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_input", name);
     if (!run) return (kiln_tensor){0};
-    if (may_be_absent(run->tracer, name)) return absent_column(run->tracer, name, false);
     const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
+    if (!array) return do_without(run->tracer, name, KILN_AS_NUMBERS);
     kiln_source source;
-    if (!array || kiln_data_numbers(array, &source) != KILN_OK) return (kiln_tensor){0};
-    return note_origin(run->tracer, array, kiln_array(name, source, kiln_data_shape(array)));
+    if (kiln_data_numbers(array, &source) != KILN_OK) return (kiln_tensor){0};
+    kiln_tensor t =
+        note_origin(run->tracer, array, kiln_array(name, source, kiln_data_shape(array)));
+    return note_read(run->tracer, name, KILN_AS_NUMBERS, t);
 }
 
 /* Finds one column of a matrix. `rows` is -1 until the first has set it. */
@@ -133,11 +162,13 @@ kiln_tensor kiln_columns_of(int count, const char *const *names) {
     }
     for (int i = 0; i < count; i++) {
         if (!kiln_run_naming("kiln_columns", names[i])) return (kiln_tensor){0};
-        if (!may_be_absent(run->tracer, names[i])) continue;
-        kiln_tensor column = kiln_unsqueeze(absent_column(run->tracer, names[i], false), -1);
-        return kiln_add(column, kiln_full(0.0, count));
+        if (kiln_data_find(run->tracer->spec.data, names[i])) continue;
+        kiln_tensor column = do_without(run->tracer, names[i], KILN_AS_NUMBERS);
+        return kiln_add(kiln_unsqueeze(column, -1), kiln_full(0.0, count));
     }
-    return join_columns(run->tracer->spec.data, count, names);
+    kiln_tensor matrix = join_columns(run->tracer->spec.data, count, names);
+    for (int i = 0; i < count; i++) note_read(run->tracer, names[i], KILN_AS_NUMBERS, matrix);
+    return matrix;
 }
 
 kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options) {
@@ -148,53 +179,79 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
         kiln_fail("kiln_index: '%s' has the negative .size %" PRId64, name, given.size);
         return (kiln_tensor){0};
     }
-    if (may_be_absent(run->tracer, name)) return absent_column(run->tracer, name, true);
     const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
     kiln_source source;
-    if (!array || kiln_data_indices(array, given.base, &given.size, &source) != KILN_OK)
-        return (kiln_tensor){0};
+    if (!array || kiln_data_indices(array, given.base, &given.size, &source) != KILN_OK) {
+        bool blank = !array || kiln_data_first_missing(array) >= 0;
+        return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
+    }
     kiln_text label = {0};
     kiln_text_add(&label, "%s (index from %" PRId64 " of %" PRId64 ")", name, given.base,
                   given.size);
     kiln_tensor index =
         kiln_index_array(kiln_text_string(&label), source, kiln_data_shape(array), given.size);
     kiln_text_free(&label);
-    return note_origin(run->tracer, array, index);
+    return note_read(run->tracer, name, KILN_AS_INDEX, note_origin(run->tracer, array, index));
 }
 
-/* NULL on failure. */
-static const kiln_data_array *find_coding(kiln_tracer *tracer, const char *name,
-                                          kiln_coding *coding) {
-    const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
-    if (!array || kiln_data_codes(array, coding) != KILN_OK) return NULL;
-    if (kiln_tracer_coded(tracer, name)) return array;
+static void note_coded(kiln_tracer *tracer, const char *name) {
+    if (kiln_tracer_coded(tracer, name)) return;
     kiln_coded_column *column = kiln_graph_alloc(sizeof *column);
     const char *copy = kiln_graph_string(name);
-    if (!column || !copy) return NULL;
+    if (!column || !copy) return;
     *column = (kiln_coded_column){.next = tracer->coded, .name = copy};
     tracer->coded = column;
-    return array;
+}
+
+static kiln_tensor code_array(const char *name, const char *what, kiln_source codes,
+                              kiln_shape shape, int64_t levels) {
+    kiln_text label = {0};
+    kiln_text_add(&label, "%s (%s)", name, what);
+    kiln_tensor t = kiln_index_array(kiln_text_string(&label), codes, shape, levels);
+    kiln_text_free(&label);
+    return t;
 }
 
 kiln_tensor kiln_codes(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_codes", name);
     if (!run) return (kiln_tensor){0};
-    if (may_be_absent(run->tracer, name)) return absent_column(run->tracer, name, true);
+    const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
     kiln_coding coding;
-    const kiln_data_array *array = find_coding(run->tracer, name, &coding);
-    if (!array) return (kiln_tensor){0};
-    kiln_text label = {0};
-    kiln_text_add(&label, "%s (codes)", name);
-    kiln_tensor codes = kiln_index_array(kiln_text_string(&label), coding.codes,
-                                         kiln_data_shape(array), coding.levels);
-    kiln_text_free(&label);
-    return note_origin(run->tracer, array, codes);
+    if (!array || kiln_data_codes(array, &coding) != KILN_OK)
+        return do_without(run->tracer, name, KILN_AS_CODES);
+    note_coded(run->tracer, name);
+    kiln_tensor codes =
+        code_array(name, "codes", coding.codes, kiln_data_shape(array), coding.levels);
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_CODES);
+    if (fitted && fitted->recoding) {
+        kiln_source table = {.values = fitted->recoding, .dtype = KILN_I32};
+        kiln_shape shape = {1, {coding.levels}};
+        codes =
+            kiln_take(code_array(name, "the fit's codes", table, shape, fitted->levels), codes, 0);
+    }
+    return note_read(run->tracer, name, KILN_AS_CODES, note_origin(run->tracer, array, codes));
+}
+
+kiln_status kiln_tracer_labels(const kiln_tracer *tracer, const char *name, int64_t *levels,
+                               const char *const **labels) {
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
+    kiln_coding coding = {0};
+    if (!fitted) {
+        const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
+        if (!array || kiln_data_codes(array, &coding) != KILN_OK) return KILN_FAILED;
+    }
+    *levels = fitted ? fitted->levels : coding.levels;
+    *labels = fitted ? fitted->labels : coding.labels;
+    return KILN_OK;
 }
 
 int64_t kiln_levels(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_levels", name);
-    kiln_coding coding;
-    return run && find_coding(run->tracer, name, &coding) ? coding.levels : 0;
+    int64_t levels = 0;
+    const char *const *labels = NULL;
+    if (run && kiln_tracer_labels(run->tracer, name, &levels, &labels) == KILN_OK)
+        note_coded(run->tracer, name);
+    return levels;
 }
 
 int64_t kiln_rows(void) {

@@ -1,5 +1,5 @@
 /* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
-#include "io/data.h"
+#include "ppl/columns.h"
 #include "ppl/scan.h"
 
 #include <string.h>
@@ -80,7 +80,7 @@ static void check_columns(kiln_tracer *tracer, const kiln_density *density) {
     for (const kiln_density_input *in = kiln_density_inputs(density); in; in = in->next) {
         const char *column = kiln_absent_in(tracer, in->tensor);
         if (!column) continue;
-        kiln_data_find(tracer->spec.data, column);
+        kiln_fail_absent(tracer, column);
         kiln_error_append("; prediction can only do without an outcome, and this is in the %s",
                           in->owner->family->arguments[in->index].name);
         return;
@@ -148,6 +148,21 @@ static void forget_observation(const kiln_run *run, kiln_site *site) {
     site->predicted = true;
 }
 
+/* Only the missing elements keep their draws; an event of several, if any of it is missing. */
+static kiln_tensor keep_observed(kiln_tracer *tracer, kiln_site *site, kiln_tensor observed) {
+    const char *column = kiln_absent_in(tracer, observed);
+    if (column) {
+        kiln_fail_absent(tracer, column);
+        kiln_error_prepend("the observed values of site '%s' cannot be kept: ", site->name);
+    }
+    if (kiln_failed()) return (kiln_tensor){0};
+    observed = kiln_expand(observed, kiln_site_shape(site));
+    kiln_tensor missing = kiln_isnan(observed);
+    for (int axis = site->rank - site->distribution.density->core_rank; axis < site->rank; axis++)
+        missing = kiln_unsqueeze(kiln_gt(kiln_sum(missing, axis), 0), axis);
+    return site->value = kiln_site_label(site, kiln_where(missing, site->value, observed));
+}
+
 kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, kiln_tensor value,
                               const kiln_observe_options *options) {
     kiln_run *run = kiln_run_for_site("kiln_observe", name);
@@ -164,7 +179,9 @@ kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, 
     site->observed = true;
     site->skip_missing = given.missing == KILN_SKIP;
     if (run->tracer->spec.predict) forget_observation(run, site);
-    return kiln_run_send(run, site);
+    kiln_tensor result = kiln_run_send(run, site);
+    bool keeps = run->tracer->keeps_observed && site->predicted && kiln_same(result, site->value);
+    return keeps ? keep_observed(run->tracer, site, value) : result;
 }
 
 void(kiln_factor)(const char *name, kiln_tensor log_density) {

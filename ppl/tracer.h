@@ -51,6 +51,7 @@ typedef struct kiln_absent_column {
     struct kiln_absent_column *next;
     const char *name;
     kiln_tensor marker;
+    const char *reason; /* the error that reading it gave */
 } kiln_absent_column;
 
 /* A tensor that shows a data array as it is, or a minibatch of it: errors can name its lines. */
@@ -84,6 +85,10 @@ typedef struct kiln_tracer {
     kiln_absent_column *absent;
     kiln_origin *origins;
     kiln_coded_column *coded;
+    struct kiln_column_read *reads; /* see ppl/columns.h */
+    /* Prediction from a fit sets these before the run. */
+    const struct kiln_fitted_column *fitted;
+    bool keeps_observed; /* kiln_observe draws only the elements that are missing */
 } kiln_tracer;
 
 /* In the current graph; NULL on failure. */

@@ -1,9 +1,10 @@
-/* Questions to a model that need no fit: draws from its prior, and its log density at a point.
- * Neither subsamples. Pointers in the options are borrowed for the call, and the fields that
- * kiln_svi_options also has mean the same. */
+/* Questions to a model: predictions, how well it predicts, and its log density at a point. None
+ * subsamples. Pointers in the options are borrowed for the call, and the fields that
+ * kiln_svi_options also has mean the same. docs/prediction.md has the rules for new data. */
 #ifndef KILN_QUERY_H
 #define KILN_QUERY_H
 
+#include <kiln/keywords.h>
 #include <kiln/results.h>
 
 typedef struct kiln_data kiln_data;
@@ -17,12 +18,26 @@ typedef struct kiln_predict_options {
     int workers;
     int precision; /* 32 (default) or 64 */
     uint64_t seed;
-    int64_t draws; /* default 1,000 */
+    int64_t draws; /* default: 1,000 for kiln_predict, else all of the posterior's */
+    /* The posterior: a folder that --out or kiln_output_write filled, or a fit's draws. */
+    const char *fit;
+    const kiln_draws *posterior;
+    bool keep_latents;  /* on the training data, those of rows keep their fitted values */
+    bool keep_observed; /* only the observations that are missing are drawn */
 } kiln_predict_options;
 
-/* Draws every site, observed ones too, from the prior; NULL on failure. The usual spelling is
- * kiln_predict(.model = model, .data = data, ...). */
+/* Draws every site, observed ones too, from the posterior, or from the prior if none is given; NULL
+ * on failure. The usual spelling is kiln_predict(.model = model, .data = data, .fit = "fit"). */
 KILN_API kiln_draws *kiln_predict_with(const kiln_predict_options *options);
+
+/* For each observed site, the log probability of each observation at each of the posterior's draws;
+ * NULL on failure. The usual spelling is kiln_log_likelihood(.model = model, ...). */
+KILN_API kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options);
+
+/* PSIS-LOO on the training data; NULL on failure. The usual spelling is kiln_loo(.model = model,
+ * ...). The result has the scalars "elpd_loo", "se", "p_loo", "observations" and "draws", and for
+ * each observed site the arrays "elpd_loo/SITE", "p_loo/SITE" and "pareto_k/SITE". */
+KILN_API kiln_values *kiln_loo_with(const kiln_predict_options *options);
 
 typedef struct kiln_logp_options {
     size_t size; /* of this struct; the macro sets it */
@@ -41,15 +56,19 @@ KILN_API kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *
 
 /* C++ cannot take the address of a compound literal, so the options pass through these. */
 static inline kiln_draws *kiln_predict_(kiln_predict_options o) { return kiln_predict_with(&o); }
+static inline kiln_draws *kiln_log_likelihood_(kiln_predict_options o) {
+    return kiln_log_likelihood_with(&o);
+}
+static inline kiln_values *kiln_loo_(kiln_predict_options o) { return kiln_loo_with(&o); }
 static inline kiln_values *kiln_logp_(double *log_prob, kiln_logp_options o) {
     return kiln_logp_with(log_prob, &o);
 }
 
-#define kiln_predict(...)                                                                          \
-    kiln_predict_(                                                                                 \
-        __extension__(kiln_predict_options){.size = sizeof(kiln_predict_options), __VA_ARGS__})
+#define KILN_PREDICT_OPTIONS_(...) KILN_OPTIONS_(kiln_predict_options, size, __VA_ARGS__)
+#define kiln_predict(...) kiln_predict_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
+#define kiln_log_likelihood(...) kiln_log_likelihood_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
+#define kiln_loo(...) kiln_loo_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
 #define kiln_logp(log_prob, ...)                                                                   \
-    kiln_logp_(log_prob,                                                                           \
-               __extension__(kiln_logp_options){.size = sizeof(kiln_logp_options), __VA_ARGS__})
+    kiln_logp_(log_prob, KILN_OPTIONS_(kiln_logp_options, size, __VA_ARGS__))
 
 #endif

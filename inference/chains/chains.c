@@ -1,6 +1,8 @@
 /* Storing draws by chain. */
 #include "inference/chains/chains.h"
 
+#include "inference/training.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,6 +76,7 @@ kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int c
     settings.count = count;
     settings.length = length;
     kiln_draws *copy = kiln_chains_create(settings);
+    if (copy) copy->training = kiln_training_share(draws->training);
     for (int i = 0; copy && i < KILN_SAMPLER_COLUMNS; i++)
         copy_rows(draws, &draws->chains->sampler->sites[i], &copy->chains->sampler->sites[i],
                   chains, count);

@@ -2,15 +2,13 @@
 #include "inference/nuts/model.h"
 
 #include "inference/enumerate.h"
+#include "inference/forward.h"
 #include "inference/latents.h"
 #include "io/data.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* What kiln_step reads, so that a schedule in the model is at its end. */
-enum { LATE_STEP = 1 << 30 };
 
 typedef struct latent {
     struct latent *next;
@@ -95,7 +93,7 @@ static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln
 }
 
 static kiln_tensor at_late_step(kiln_tensor t) {
-    kiln_tensor step = kiln_step(), late = kiln_cast(kiln_scalar(LATE_STEP), KILN_INT);
+    kiln_tensor step = kiln_step(), late = kiln_cast(kiln_scalar(KILN_LATE_STEP), KILN_INT);
     return kiln_rewrite(t, 1, &step, &late);
 }
 

@@ -2,6 +2,7 @@
 #include "inference/nuts/sampler.h"
 
 #include "inference/forward.h"
+#include "inference/training.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,9 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options) {
         kiln_job_start(&sampler->record) != KILN_OK ||
         agree(sampler, kiln_nuts_make_room(sampler)) != KILN_OK)
         return KILN_FAILED;
+    sampler->draws->training =
+        kiln_training_record(&sampler->common, NULL, sampler->density.request);
+    if (agree(sampler, kiln_status_now()) != KILN_OK) return KILN_FAILED;
     /* The caller's strings and fit need not last. */
     sampler->options.device = sampler->options.stream = sampler->common.device = NULL;
     sampler->options.fit = NULL;

@@ -131,6 +131,7 @@ double(kiln_item)(kiln_tensor t) {
     const kiln_node *node = kiln_node_of(t);
     if (!node) return NAN;
     if (node->op == KILN_OP_CONSTANT) return node->value;
+    ((kiln_node *)node)->was_item = true;
     double value = NAN, *into = &value;
     if (!node->is_data)
         kiln_fail("kiln_item: the value depends on a sample, a parameter or the step, so it is "

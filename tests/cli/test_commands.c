@@ -123,6 +123,10 @@ static void wrong_usage_exits_with_2(void **state) {
         {"svi --steps 1 --max-steps 2", "cannot both"},
         {"predict --steps 1", "--steps does not apply to predict"},
         {"logp", "--at FILE"},
+        {"loo", "loo needs a posterior: --fit DIR"},
+        {"loglik --fit a --keep-latents", "--keep-latents does not apply to loglik"},
+        {"predict --keep-observed", "--keep-observed needs a posterior"},
+        {"predict --fit . --out ./", "whose draws it would replace"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const files_outcome *ran = run("mean", cases[i][0]);
@@ -146,7 +150,7 @@ static void svi_fits_and_writes(void **state) {
     assert_close(files_summary("fit/summary.csv", "m", "sd"), sd, 0, 0.15);
     assert_contains(files_read("fit/summary.csv"), "name,mean,sd,q05,q50,q95\nm,");
     assert_contains(files_read("fit/loss.csv"), "step,loss\n1,");
-    assert_int_equal(files_count("fit"), 4);
+    assert_int_equal(files_count("fit"), 5);
 
     kiln_data *draws = kiln_data_read("fit/draws-1.csv");
     const double *m = files_numbers(draws, "m");
@@ -254,6 +258,31 @@ static void predict_draws_every_site(void **state) {
     assert_close(files_summary("prior/summary.csv", "y[4]", "sd"), sqrt(2), 0, tolerance);
 }
 
+static void a_fit_predicts_and_is_scored(void **state) {
+    (void)state;
+    assert_exits(
+        run("groups", "svi --data y.csv --device reference --steps 200 --draws 400 --out first"),
+        0);
+    files_write("new.csv", "g\nb\nc\n");
+    const files_outcome *ran = run(
+        "groups", "predict --fit first --data new.csv --device reference --draws 400 --out second");
+    assert_exits(ran, 0);
+    assert_contains(ran->err, "warning: 'g' has 1 unseen level ('c')");
+    assert_close(files_summary("second/summary.csv", "level[b]", "mean"),
+                 files_summary("first/summary.csv", "level[b]", "mean"), 1e-12, 0);
+    assert_close(files_summary("second/summary.csv", "y[1]", "sd"), sqrt(2), 0, 4 / sqrt(2 * 400));
+
+    ran = run("groups", "loo --fit first --data y.csv --device reference --out first");
+    assert_exits(ran, 0);
+    assert_contains(ran->out, "elpd_loo ");
+    assert_contains(files_read("first/loo.csv"), "name,elpd_loo,p_loo,pareto_k\ny[0],-");
+    assert_int_equal(count_of(files_read("first/loo.csv"), "\n"), 1 + 5);
+    assert_exits(run("groups", "loglik --fit first --data y.csv --device reference --out third"),
+                 0);
+    assert_true(files_summary("third/summary.csv", "y[4]", "mean") >
+                files_summary("first/loo.csv", "y[4]", "elpd_loo"));
+}
+
 static void large_results_stay_readable(void **state) {
     (void)state;
     const files_outcome *ran = run("wide", "predict --device cpu --draws 2000 --out large");
@@ -338,7 +367,7 @@ static void only_the_first_process_speaks(void **state) {
     assert_int_equal(result.status, 0);
     assert_int_equal(count_of(result.output, "with 2 workers"), 1);
     assert_int_equal(count_of(result.output, "q95"), 1);
-    assert_int_equal(files_count("mpi"), 4);
+    assert_int_equal(files_count("mpi"), 5);
 
     files_write("rank0.csv", "y\n1\n");
     launch_self(2, "svi --data {} --device reference", NULL, &result);
@@ -358,6 +387,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(not_converging_exits_with_3),
         cmocka_unit_test(failure_exits_with_1_and_keeps_old_results),
         cmocka_unit_test(predict_draws_every_site),
+        cmocka_unit_test(a_fit_predicts_and_is_scored),
         cmocka_unit_test(large_results_stay_readable),
         cmocka_unit_test(logp_prints_json),
         cmocka_unit_test(describe_prints_a_table_or_a_graph),

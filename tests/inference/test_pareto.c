@@ -1,10 +1,10 @@
 /* Pareto k and LOO against ArviZ, and what the check of a guide makes of good and bad ones. */
 #include "tests/inference/arviz_values.h"
-#include "tests/support/devices.h"
-#include "tests/support/files.h"
+#include "tests/inference/predicting.h"
 
-#include <kiln/kiln.h>
-#include <math.h>
+#include "inference/posterior.h"
+
+#include <sys/stat.h>
 
 static double logistic(int i, int stream) {
     double u = fmod((i + 1) * (sqrt(5) - 1) / 2 + stream * sqrt(2), 1);
@@ -26,6 +26,82 @@ static void k_matches_arviz(void **state) {
     ratios[3] = NAN;
     assert_int_equal(kiln_pareto_k(ratios, 100, &k), KILN_FAILED);
     assert_error_contains("log ratio 3 is nan");
+}
+
+static void normal_rows(void *context) {
+    kiln_tensor mean = kiln_sample("mean", kiln_normal(0, 1));
+    kiln_tensor sd = kiln_sample("sd", kiln_half_normal(1));
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_observe("y", kiln_normal(mean, sd), kiln_input("y"),
+                     .missing = context ? 0 : KILN_SKIP);
+    }
+}
+
+/* The script's draws as two chains, and its observations with a missing one after them. */
+static kiln_data *write_chains(void) {
+    mkdir("chains", 0700);
+    for (int chain = 0; chain < 2; chain++) {
+        FILE *file = fopen(chain ? "chains/draws-2.csv" : "chains/draws-1.csv", "w");
+        assert_non_null(file);
+        fputs("mean,sd\n", file);
+        for (int i = 500 * chain; i < 500 * (chain + 1); i++)
+            fprintf(file, "%.17g,%.17g\n", 0.3 * logistic(i, 1), exp(0.1 * logistic(i, 2)));
+        fclose(file);
+    }
+    double y[7] = {[6] = NAN};
+    memcpy(y, arviz_y, sizeof arviz_y);
+    kiln_data *data = kiln_data_create();
+    assert_ok(kiln_data_add(data, "y", KILN_F64, y, 7));
+    return data;
+}
+
+static double at(const kiln_values *values, const char *name, int element) {
+    return kiln_values_find(values, name)->elements[element];
+}
+
+static void loo_matches_arviz(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    kiln_data *data = write_chains();
+    kiln_predict_options options =
+        KILN_PREDICT_OPTIONS_(.model = normal_rows, .data = data, .fit = "chains", .device = device,
+                              .precision = 64, .workers = 3);
+    for (int64_t budget = 200; budget <= 20000; budget *= 100) { /* several passes, then one */
+        kiln_values *loo = kiln_loo_within(&options, budget);
+        if (!loo) fail_msg("%s", kiln_error());
+        for (int i = 0; i < 6; i++) {
+            assert_close(at(loo, "elpd_loo/y", i), arviz_elpd[i], 1e-9, 0);
+            assert_close(at(loo, "pareto_k/y", i), arviz_k[i], 1e-9, 0);
+        }
+        assert_close(at(loo, "elpd_loo", 0), arviz_total.elpd_loo, 1e-9, 0);
+        assert_close(at(loo, "se", 0), arviz_total.se, 1e-9, 0);
+        assert_close(at(loo, "p_loo", 0), arviz_total.p_loo, 1e-9, 0);
+        assert_close(at(loo, "observations", 0), 6, 0, 0);
+        assert_contains(kiln_values_warning(loo, 1),
+                        "above 0.67 for 6 of 6 observations, and 5.93 for y[5]");
+        kiln_values_destroy(loo);
+    }
+    kiln_draws *table = succeeded(kiln_log_likelihood_with(&options));
+    double sd = exp(0.1 * logistic(777, 2)), z = (arviz_y[2] - 0.3 * logistic(777, 1)) / sd;
+    assert_close(kiln_draws_find(table, "y")->draws[777 * 7 + 2],
+                 -z * z / 2 - log(sd * sqrt(2 * M_PI)), 1e-12, 0);
+    kiln_draws_destroy(table);
+    kiln_data_destroy(data);
+}
+
+static void loo_refuses_what_it_cannot_score(void **state) {
+    (void)state;
+    kiln_data *data = write_chains();
+    assert_null(kiln_loo(.model = normal_rows, .data = data, .fit = "chains", .context = data,
+                         .device = "reference"));
+    assert_error_contains("missing");
+    assert_null(kiln_loo(.model = normal_rows, .data = data, .fit = "chains", .draws = 2000));
+    assert_error_contains("2000 are asked for and chains holds 1000");
+    assert_null(kiln_loo(.model = normal_rows, .data = data));
+    assert_error_contains("there is no posterior");
+    train(normal_rows, NULL, "y\n1\n2\n", 0);
+    assert_null(kiln_loo(.model = normal_rows, .data = data, .fit = "fit"));
+    assert_error_contains("LOO needs the training data, but 'y' has changed");
+    kiln_data_destroy(data);
 }
 
 /* The posterior of each z is N(0, 1), and the guide's is N(loc, scale). */
@@ -101,8 +177,10 @@ static void ratios_cover_all_rows_on_any_workers(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(k_matches_arviz),
+        KILN_TEST_ON_EACH_DEVICE(loo_matches_arviz),
+        cmocka_unit_test(loo_refuses_what_it_cannot_score),
         cmocka_unit_test(warns_of_bad_guides_alone),
         KILN_TEST_ON_EACH_DEVICE(ratios_cover_all_rows_on_any_workers),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

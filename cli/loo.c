@@ -1,0 +1,99 @@
+/* The loo command. */
+#include "cli/predict.h"
+
+#include "inference/pareto.h"
+#include "inference/results.h"
+#include "io/folder.h"
+#include "io/number.h"
+#include "io/writers.h"
+
+#include <math.h>
+#include <string.h>
+
+static const kiln_flag flags[] = {
+    {"--out", "DIR", "write loo.csv, with a row for each observation, to this folder",
+     KILN_FLAG_TEXT, KILN_COMMON(out)},
+    KILN_DRAWS_FLAG("how many draws (default: all of the fit's)"),
+    {0},
+};
+
+/* The site whose k these are, or NULL for another array. */
+static const char *site_of(const kiln_value *array) {
+    static const char prefix[] = "pareto_k/";
+    return strncmp(array->name, prefix, strlen(prefix)) == 0 ? array->name + strlen(prefix) : NULL;
+}
+
+static double scalar(const kiln_values *loo, const char *name) {
+    return kiln_values_find(loo, name)->elements[0];
+}
+
+static const kiln_value *of_site(const kiln_values *loo, const char *kind, const char *site) {
+    kiln_text name = {0};
+    kiln_text_add(&name, "%s/%s", kind, site);
+    const kiln_value *array = kiln_values_find(loo, kiln_text_string(&name));
+    kiln_text_free(&name);
+    return array;
+}
+
+static void write_site(FILE *stream, const kiln_values *loo, const char *site,
+                       const kiln_value *k) {
+    const kiln_value *elpd = of_site(loo, "elpd_loo", site), *p = of_site(loo, "p_loo", site);
+    for (int64_t i = 0; elpd && p && i < k->element_count && !ferror(stream); i++) {
+        if (isnan(k->elements[i])) continue;
+        kiln_text position = {0};
+        kiln_text_add(&position, "%s", site);
+        kiln_text_add_position(&position, kiln_value_shape(k), i);
+        kiln_csv_write_cell(stream, kiln_text_string(&position), "");
+        kiln_text_free(&position);
+        fprintf(stream, ",%s,%s,%s\n", kiln_number_exact(elpd->elements[i]).chars,
+                kiln_number_exact(p->elements[i]).chars, kiln_number_exact(k->elements[i]).chars);
+    }
+}
+
+static kiln_status write_rows(FILE *stream, const void *loo) {
+    fputs("name,elpd_loo,p_loo,pareto_k\n", stream);
+    for (int i = 0; i < kiln_values_count(loo); i++) {
+        const kiln_value *array = kiln_values_at(loo, i);
+        if (site_of(array)) write_site(stream, loo, site_of(array), array);
+    }
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
+}
+
+static void print_table(const kiln_values *loo) {
+    double limit = kiln_pareto_limit((int64_t)scalar(loo, "draws")), worst = -INFINITY, above = 0;
+    for (int i = 0; i < kiln_values_count(loo); i++) {
+        const kiln_value *k = kiln_values_at(loo, i);
+        for (int64_t at = 0; site_of(k) && at < k->element_count; at++) {
+            above += k->elements[at] > limit;
+            worst = fmax(worst, k->elements[at]);
+        }
+    }
+    static const char *const names[] = {"elpd_loo", "se", "p_loo", "observations", "draws"};
+    for (int i = 0; i < 5; i++)
+        printf("%-14s%14.*f\n", names[i], i < 3 ? 2 : 0, scalar(loo, names[i]));
+    printf("%-14s%14.2f\nk above %-6.2g%14.0f\n", "largest k", worst, limit, above);
+}
+
+static kiln_status run(const kiln_invocation *call) {
+    kiln_predict_options options = kiln_predict_command_options(call);
+    kiln_values *loo = kiln_loo_with(&options);
+    if (!loo) return KILN_FAILED;
+    for (int i = 0; kiln_print_warning(call, kiln_values_warning(loo, i));) i++;
+    kiln_status status = KILN_OK;
+    if (call->speaks && call->arguments->out) {
+        kiln_folder_file file = {"loo.csv", write_rows, loo};
+        status = kiln_folder_replace(call->arguments->out, &file, 1);
+    }
+    if (call->speaks) print_table(loo);
+    kiln_values_destroy(loo);
+    return status;
+}
+
+const kiln_command kiln_loo_command = {
+    .name = "loo",
+    .help = "estimate how well a fit predicts each observation if that is left out",
+    .flags = flags,
+    .lender = &kiln_predict_command,
+    .check = kiln_require_fit,
+    .run = run,
+};

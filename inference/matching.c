@@ -1,0 +1,226 @@
+/* Setting the data at hand beside the training data: what has changed, which levels are the same,
+ * and whether the model would compute a statistic of new rows. */
+#include "inference/posterior.h"
+
+#include "io/cells.h"
+#include "io/number.h"
+#include "tensor/graph/statistics.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Levels ---- */
+
+typedef struct level {
+    const char *label;
+    double value;
+    bool is_number;
+    int32_t code;
+} level;
+
+static level level_of(const char *label, int32_t code) {
+    level made = {.label = label, .code = code};
+    made.is_number = kiln_number_read(label, strlen(label), '.', &made.value);
+    return made;
+}
+
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(((const level *)a)->label, ((const level *)b)->label);
+}
+
+static int by_value(const void *left, const void *right) {
+    const level *a = left, *b = right;
+    if (a->value != b->value) return a->value < b->value ? -1 : 1;
+    return kiln_number_compare(a->label, b->label);
+}
+
+/* Numbers are matched by value, as they were told apart in training: 7.0 is the level 7. */
+static kiln_status recode(kiln_fitted_column *column, const kiln_coding *own) {
+    level *known = calloc((size_t)column->seen + 1, sizeof *known);
+    if (!known) return kiln_fail_memory();
+    bool numeric = true, same = own->levels == column->seen;
+    for (int32_t i = 0; i < column->seen; i++) {
+        known[i] = level_of(column->labels[i], i);
+        numeric &= known[i].is_number;
+    }
+    int (*order)(const void *, const void *) = numeric ? by_value : by_bytes;
+    qsort(known, (size_t)column->seen, sizeof *known, order);
+    for (int32_t i = 0; i < own->levels; i++) {
+        level wanted = level_of(own->labels[i], (int32_t)column->levels);
+        const level *found =
+            numeric && !wanted.is_number
+                ? NULL
+                : bsearch(&wanted, known, (size_t)column->seen, sizeof *known, order);
+        if (!found) column->labels[column->levels++] = own->labels[i];
+        column->recoding[i] = found ? found->code : wanted.code;
+        same &= column->recoding[i] == i;
+    }
+    free(known);
+    column->changed |= !same;
+    if (same) {
+        free(column->recoding);
+        column->recoding = NULL;
+    }
+    return KILN_OK;
+}
+
+static kiln_status match_levels(const kiln_training *training, const kiln_data_array *array,
+                                kiln_fitted_column *column) {
+    const kiln_kept_levels *kept = training->levels;
+    while (kept && strcmp(kept->column, column->name) != 0) kept = kept->next;
+    if (!kept) return kiln_fail("the fit has no levels of '%s'", column->name);
+    const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
+    for (const char *at = first; at < end; at += strlen(at) + 1) column->seen++;
+    kiln_coding own = {0};
+    if (array && kiln_data_codes(array, &own) != KILN_OK) return KILN_FAILED;
+    column->labels = (const char **)calloc((size_t)(column->seen + own.levels) + 1, sizeof(char *));
+    column->recoding = array ? calloc((size_t)own.levels + 1, sizeof *column->recoding) : NULL;
+    if (!column->labels || (array && !column->recoding)) return kiln_fail_memory();
+    for (const char *at = first; at < end; at += strlen(at) + 1)
+        column->labels[column->levels++] = at;
+    return array ? recode(column, &own) : KILN_OK;
+}
+
+static kiln_status warn_of_unseen(kiln_warnings *warnings, const kiln_fitted_column *column) {
+    enum { NAMED = 3 };
+    int64_t unseen = column->levels - column->seen;
+    if (unseen == 0) return KILN_OK;
+    kiln_text some = {0};
+    for (int64_t i = 0; i < unseen && i < NAMED; i++)
+        kiln_text_add(&some, "%s'%s'", i ? ", " : "",
+                      kiln_string_excerpt(column->labels[column->seen + i]).chars);
+    kiln_warn(warnings,
+              "'%s' has %" PRId64
+              " unseen level%s (%s%s), whose effects are drawn from their prior",
+              column->name, unseen, unseen == 1 ? "" : "s", kiln_text_string(&some),
+              unseen > NAMED ? ", ..." : "");
+    kiln_text_free(&some);
+    return kiln_status_now();
+}
+
+/* ---- Columns ---- */
+
+/* An axis of unknown length gets 1, which broadcasts. */
+static kiln_shape stand_in_for(const kiln_posterior *posterior, kiln_shape trained) {
+    bool had_rows = (double)trained.sizes[0] == kiln_training_fact(posterior->training, "rows");
+    if (trained.rank > 0) trained.sizes[0] = had_rows && posterior->rows ? posterior->rows : 1;
+    return trained;
+}
+
+static kiln_status match_column(kiln_posterior *posterior, const kiln_value *entry,
+                                kiln_column_use use) {
+    kiln_fitted_column *column = calloc(1, sizeof *column);
+    if (!column) return kiln_fail_memory();
+    *column = (kiln_fitted_column){.next = posterior->columns,
+                                   .name = kiln_training_name(entry, kiln_column_kinds[use]),
+                                   .use = use,
+                                   .stand_in = stand_in_for(posterior, kiln_training_shape(entry))};
+    posterior->columns = column;
+    const kiln_data *data = posterior->options.data;
+    column->absent = !kiln_data_has(data, column->name);
+    const kiln_data_array *array = column->absent ? NULL : kiln_data_find(data, column->name);
+    double print = 0;
+    if (array && kiln_fingerprint(array, use, &print) != KILN_OK) array = NULL;
+    kiln_error_clear(); /* the model meets the fault again, if it needs the array */
+    column->changed = !column->absent && (!array || print != entry->elements[0]);
+    if (use == KILN_AS_CODES && match_levels(posterior->training, array, column) == KILN_OK)
+        warn_of_unseen(&posterior->warnings, column);
+    if (column->changed && !posterior->changed) posterior->changed = column->name;
+    return kiln_status_now();
+}
+
+kiln_status kiln_posterior_match(kiln_posterior *posterior) {
+    const kiln_values *arrays = posterior->training->arrays;
+    for (int i = 0; i < arrays->count; i++)
+        for (kiln_column_use use = 0; use <= KILN_AS_CODES; use++)
+            if (kiln_training_name(&arrays->items[i], kiln_column_kinds[use]) &&
+                match_column(posterior, &arrays->items[i], use) != KILN_OK)
+                return KILN_FAILED;
+    return KILN_OK;
+}
+
+/* ---- Statistics of the rows ---- */
+
+/* Tensors, each with the name of the column or site that it belongs to. */
+typedef struct named_list {
+    kiln_tensor *tensors;
+    const char **names;
+    int count, capacity;
+} named_list;
+
+static void append(named_list *list, const char *name, kiln_tensor t) {
+    if (list->count == list->capacity) {
+        named_list old = *list;
+        list->capacity = 2 * list->capacity + 16;
+        list->tensors = kiln_graph_alloc((size_t)list->capacity * sizeof t);
+        list->names = (const char **)kiln_graph_alloc((size_t)list->capacity * sizeof name);
+        if (!list->tensors || !list->names) return (void)(*list = old);
+        for (int i = 0; i < old.count; i++) {
+            list->tensors[i] = old.tensors[i];
+            list->names[i] = old.names[i];
+        }
+    }
+    list->tensors[list->count] = t;
+    list->names[list->count++] = name;
+}
+
+static bool is_plate_of_outcome(const kiln_trace *model, int64_t size) {
+    for (int i = 0; i < model->count; i++) {
+        const kiln_site *site = model->sites[i];
+        bool outcome = site->predicted || site->observed || site->kind == KILN_SITE_FACTOR;
+        if (outcome && site->rank > 0 && site->sizes[0] == size) return true;
+    }
+    return false;
+}
+
+static named_list new_rows(const kiln_posterior *posterior, const kiln_trace *model) {
+    named_list rows = {0};
+    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next) {
+        const kiln_fitted_column *fitted = kiln_tracer_fitted(model->tracer, read->name, read->use);
+        kiln_shape shape = kiln_shape_of(read->tensor);
+        if (!fitted || shape.rank == 0) continue;
+        bool has_rows =
+            shape.sizes[0] == posterior->rows || is_plate_of_outcome(model, shape.sizes[0]);
+        if (fitted->absent || (fitted->changed && has_rows))
+            append(&rows, read->name, read->tensor);
+    }
+    return rows;
+}
+
+static void append_arguments(named_list *list, const kiln_site *site) {
+    const kiln_density *density = site->distribution.density;
+    for (const kiln_density_input *in = kiln_density_inputs(density); in; in = in->next)
+        append(list, site->name, in->tensor);
+}
+
+kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
+                                            const kiln_trace *model) {
+    named_list rows = new_rows(posterior, model), all = {0}, of_rows = {0};
+    for (int i = 0; rows.count > 0 && i < model->count; i++) {
+        const kiln_site *site = model->sequence[i];
+        bool has_rows = kiln_site_has_rows(model, site);
+        bool scored = posterior->question == KILN_ASK_LIKELIHOOD && has_rows;
+        if (site->kind == KILN_SITE_SAMPLE) append_arguments(&all, site);
+        if (site->kind == KILN_SITE_SAMPLE && has_rows) append_arguments(&of_rows, site);
+        if (site->kind != KILN_SITE_FACTOR || scored) append(&all, site->name, site->value);
+    }
+    if (rows.count == 0 || kiln_failed()) return kiln_status_now();
+    kiln_statistic found = {.of_data = true};
+    if (kiln_find_statistic(rows.tensors, rows.count, all.tensors, all.count, &found))
+        return kiln_fail(
+            "%s uses a statistic of the rows of '%s' that is not frozen, so on new data "
+            "it would differ from the fit's; wrap it in kiln_frozen(name, ...), or use "
+            "kiln_standardize, and fit again",
+            found.user < 0 ? "kiln_item" : kiln_graph_format("site '%s'", all.names[found.user]),
+            rows.names[found.source]);
+    /* One that involves latents cannot be frozen, and may be meant: shares of a total, say. */
+    found.of_data = false;
+    if (kiln_find_statistic(rows.tensors, rows.count, of_rows.tensors, of_rows.count, &found) &&
+        found.user >= 0)
+        kiln_tracer_warn(model->tracer,
+                         "site '%s' uses a sum over the rows of '%s', so each row's prediction "
+                         "depends on which others are predicted with it",
+                         of_rows.names[found.user], rows.names[found.source]);
+    return kiln_status_now();
+}

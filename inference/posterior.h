@@ -1,0 +1,72 @@
+/* A posterior as prediction sees it: draws of the latents from any method, the record of their
+ * training, and how the data at hand differs from that. */
+#ifndef KILN_INFERENCE_POSTERIOR_H
+#define KILN_INFERENCE_POSTERIOR_H
+
+#include "inference/training.h"
+
+#include <kiln/query.h>
+
+typedef enum kiln_question {
+    KILN_ASK_SITES,     /* draws of every site, observed ones too */
+    KILN_ASK_LIKELIHOOD /* each observation's log probability */
+} kiln_question;
+
+typedef struct kiln_posterior {
+    kiln_question question;
+    kiln_svi_options options; /* settled */
+    const char *name;         /* for messages */
+    const kiln_draws *draws;
+    kiln_draws *read; /* the same, if they came from a folder */
+    const kiln_training *training;
+    kiln_fitted_column *columns;
+    const char *changed; /* the first array that is not as it was in training, or NULL */
+    bool keep_latents, keep_observed;
+    int64_t rows;
+    kiln_warnings warnings;
+} kiln_posterior;
+
+/* ---- posterior.c ---- */
+
+/* Begins a public call. With neither .fit nor .posterior only `options` is set, and the draws are
+ * NULL; that is an error for a likelihood. `count` gets .draws. Close the result either way. */
+kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
+                                kiln_question question, int64_t *count);
+void kiln_posterior_close(kiln_posterior *posterior);
+/* How many joint draws there are of the latents that are not redrawn. */
+int64_t kiln_posterior_count(const kiln_posterior *posterior);
+
+/* ---- stored_draws.c ---- */
+
+/* Fails unless the folder has a file of draws. */
+kiln_status kiln_folder_has_draws(const char *folder);
+/* Adds the draws of the record's latents from a folder of results, leaving out those it lacks. */
+kiln_status kiln_read_latents(const char *folder, const kiln_training *training, kiln_draws *draws);
+
+/* ---- matching.c ---- */
+
+/* Sets `columns` and `changed`, and warns of unseen levels. */
+kiln_status kiln_posterior_match(kiln_posterior *posterior);
+/* Fails if the traced model uses a statistic of new rows. */
+kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
+                                            const kiln_trace *model);
+
+/* ---- replay.c ---- */
+
+/* Traces the model with its latents taken from the posterior, and adds an output with a chunk of
+ * draws for each site that answers the question. */
+kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
+                              const kiln_posterior *posterior);
+/* Gives a started job the fit's parameters. */
+kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior);
+/* Loads the posterior's draws for the step that makes the chunk from `first` on, of `count` in all.
+ * They are spread evenly over those that there are. */
+kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
+                             int64_t count);
+
+/* ---- loo.c ---- */
+
+/* kiln_loo, holding about `budget` numbers at a time. */
+kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget);
+
+#endif

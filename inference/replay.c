@@ -1,0 +1,302 @@
+/* Running a model on stored draws of its latents. Each latent is traced as a placeholder, which
+ * then becomes one particle's row of a variable that the host refills before every step. */
+#include "inference/posterior.h"
+
+#include "inference/enumerate.h"
+#include "inference/forward.h"
+#include "tensor/graph/node.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char variable_prefix[] = "auto.posterior.";
+
+typedef struct replay {
+    const kiln_posterior *posterior;
+    kiln_tracer *tracer;
+    int count;
+    const char **names; /* of the latents that have placeholders */
+    kiln_tensor *placeholders;
+    const kiln_site *partly_new; /* the site on its way through the handlers, if it is one */
+} replay;
+
+/* ---- Fitting a latent's shape to the new data ---- */
+
+static bool is_levels(const kiln_posterior *posterior, int64_t trained, int64_t size) {
+    for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
+        if (each->use == KILN_AS_CODES && each->seen == trained && each->levels == size)
+            return true;
+    return false;
+}
+
+static bool has_index(const kiln_posterior *posterior) {
+    for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
+        if (each->use == KILN_AS_INDEX) return true;
+    return false;
+}
+
+/* Outside the plate of the observations, only its length shows that an axis is the table's. */
+static bool follows_table(const replay *run, const kiln_site *site, kiln_shape trained) {
+    const kiln_posterior *posterior = run->posterior;
+    double rows = kiln_training_fact(posterior->training, "rows");
+    for (int axis = 0; axis < trained.rank && posterior->rows > 0; axis++) {
+        int64_t before = trained.sizes[axis], now = site->sizes[axis];
+        if ((double)before != rows || now != posterior->rows || is_levels(posterior, before, now))
+            continue;
+        if (before != now) return true;
+        if (posterior->changed && now > 1)
+            kiln_tracer_warn(
+                run->tracer,
+                "site '%s' is as long as the table, but keeps its fitted values; if it "
+                "belongs to the rows, sample it in the plate of the observations",
+                site->name);
+    }
+    return false;
+}
+
+static bool are_independent(const kiln_site *site, int axis) {
+    int joint = kiln_constraint_event_rank(site->support),
+        core = site->distribution.density->core_rank;
+    return axis < site->rank - (joint > core ? joint : core);
+}
+
+static kiln_status check_axis(const replay *run, const kiln_site *site, kiln_shape trained,
+                              int axis) {
+    int64_t before = trained.sizes[axis], now = site->sizes[axis];
+    bool levels = is_levels(run->posterior, before, now);
+    if (!levels && !has_index(run->posterior))
+        return kiln_fail(
+            "site '%s' has shape %s, but had %s in the fit; only the number of rows, of "
+            "levels, or of the groups of a kiln_index may change",
+            site->name, kiln_shape_format(kiln_site_shape(site)).chars,
+            kiln_shape_format(trained).chars);
+    if (!are_independent(site, axis))
+        return kiln_fail(
+            "site '%s' has shape %s, but had %s in the fit, and its elements are not "
+            "independent, so it has no prior for an unseen level; leave those rows out",
+            site->name, kiln_shape_format(kiln_site_shape(site)).chars,
+            kiln_shape_format(trained).chars);
+    if (now > before && !kiln_site_can_draw(site))
+        return kiln_fail("site '%s' has no proper prior to draw an unseen level's effect from; "
+                         "give it one, or leave those rows out",
+                         site->name);
+    if (!levels)
+        kiln_tracer_warn(
+            run->tracer,
+            "site '%s' has %" PRId64 " groups, and had %" PRId64 " in the fit: they are "
+            "matched by position, and %" PRId64 " unseen ones are drawn from the prior",
+            site->name, now, before, now > before ? now - before : 0);
+    return KILN_OK;
+}
+
+/* The fitted elements, and `drawn` wherever the site reaches beyond them. */
+static kiln_tensor resize(const kiln_site *site, kiln_tensor fitted, kiln_tensor drawn) {
+    kiln_tensor known = {0};
+    for (int axis = 0; axis < site->rank; axis++) {
+        int64_t before = kiln_size(fitted, axis), now = site->sizes[axis];
+        if (now < before) fitted = kiln_slice(fitted, 0, now, axis);
+        if (now <= before) continue;
+        kiln_tensor at = kiln_arange(now), within = kiln_lt(at, before);
+        fitted = kiln_take(fitted, kiln_minimum(at, before - 1), axis);
+        for (int later = axis + 1; later < site->rank; later++) within = kiln_unsqueeze(within, -1);
+        known = kiln_given(known) ? kiln_and(known, within) : within;
+    }
+    return kiln_given(known) ? kiln_where(known, fitted, drawn) : fitted;
+}
+
+/* ---- The handler ---- */
+
+static void redraw(const replay *run, const kiln_site *site, kiln_shape trained) {
+    if (!kiln_site_can_draw(site))
+        kiln_fail(
+            "site '%s' belongs to the rows, but has no proper prior to redraw it from; give it "
+            "one, or on the training data keep its fitted values with --keep-latents",
+            site->name);
+    else if (!run->posterior->changed && kiln_shape_equal(trained, kiln_site_shape(site)))
+        kiln_tracer_warn(run->tracer,
+                         "site '%s' belongs to the rows, so it is redrawn from its prior; on this, "
+                         "the training data, --keep-latents would keep its fitted values",
+                         site->name);
+}
+
+static kiln_tensor add_placeholder(replay *run, const kiln_site *site, kiln_shape trained) {
+    if (!kiln_draws_find(run->posterior->draws, site->name)) {
+        kiln_fail("%s has no draws of the latent site '%s'", run->posterior->name, site->name);
+        return (kiln_tensor){0};
+    }
+    kiln_tensor placeholder = kiln_variable(kiln_graph_format("auto.%s.fitted", site->name),
+                                            kiln_expand(kiln_scalar(0), trained));
+    for (int i = 0; i < run->count; i++)
+        if (kiln_same(run->placeholders[i], placeholder)) return placeholder;
+    run->names[run->count] = site->name;
+    return run->placeholders[run->count++] = placeholder;
+}
+
+/* A likelihood sums out the discrete latents of rows, but the others must not learn from new data.
+ */
+static void settle_enumerated(replay *run, kiln_site *site) {
+    const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
+    if (entry && entry->elements[0] == 0 && kiln_draws_find(run->posterior->draws, site->name) &&
+        kiln_shape_equal(kiln_training_shape(entry), kiln_site_shape(site)))
+        site->value = add_placeholder(run, site, kiln_site_shape(site));
+}
+
+static void supply(kiln_site *site, void *context) {
+    replay *run = context;
+    if (site->enumerated) settle_enumerated(run, site);
+    if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
+    const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
+    kiln_shape trained = entry ? kiln_training_shape(entry) : (kiln_shape){0};
+    if (!entry || trained.rank != site->rank) {
+        kiln_fail("%s is of another model: it has no latent site '%s' of shape %s",
+                  run->posterior->name, site->name, kiln_shape_format(kiln_site_shape(site)).chars);
+        return;
+    }
+    bool of_rows = entry->elements[0] != 0 || follows_table(run, site, trained), grows = false;
+    if (of_rows && !run->posterior->keep_latents) return redraw(run, site, trained);
+    for (int axis = 0; axis < site->rank; axis++) {
+        if (site->sizes[axis] == trained.sizes[axis]) continue;
+        if (check_axis(run, site, trained, axis) != KILN_OK) return;
+        grows |= site->sizes[axis] > trained.sizes[axis];
+    }
+    kiln_tensor fitted = add_placeholder(run, site, trained);
+    if (grows)
+        run->partly_new = site;
+    else
+        site->value = resize(site, fitted, (kiln_tensor){0});
+}
+
+/* By now the site has been drawn from its prior, given its parents' fitted values. */
+static void blend(kiln_site *site, void *context) {
+    replay *run = context;
+    if (run->partly_new != site) return;
+    run->partly_new = NULL;
+    site->value = resize(site, run->placeholders[run->count - 1], site->value);
+}
+
+/* ---- Tracing ---- */
+
+static void restore_frozen(const kiln_training *training, kiln_tracer *tracer) {
+    for (int i = 0; i < training->arrays->count; i++) {
+        const kiln_value *array = &training->arrays->items[i];
+        const char *name = kiln_training_name(array, "frozen");
+        if (name) kiln_tracer_restore(tracer, name, array->elements, kiln_value_shape(array));
+    }
+}
+
+static void add_fitted(kiln_plan *plan, const kiln_posterior *posterior) {
+    for (const kiln_frozen_value *each = plan->tracer->frozen; each; each = each->next)
+        if (!each->restored)
+            kiln_fail("%s is of another model: it has no frozen value '%s'", posterior->name,
+                      each->name);
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
+        const kiln_value *value = kiln_training_find(posterior->training, "param", each->name);
+        kiln_shape shape = kiln_shape_of(each->variable);
+        if (!value)
+            kiln_fail("%s is of another model: it has no parameter '%s'", posterior->name,
+                      each->name);
+        else if (!kiln_shape_equal(shape, kiln_value_shape(value)))
+            kiln_fail(
+                "parameter '%s' has shape %s, but had %s in the fit; a parameter has no prior "
+                "for new rows or unseen levels, so make it a latent",
+                each->name, kiln_shape_format(shape).chars,
+                kiln_shape_format(kiln_value_shape(value)).chars);
+        kiln_plan_add_parameter(plan, each);
+    }
+}
+
+static kiln_status trace(kiln_plan *plan, const kiln_job *job, replay *run) {
+    const kiln_posterior *posterior = run->posterior;
+    bool predicts = posterior->question == KILN_ASK_SITES;
+    if (kiln_plan_begin(plan, job->options, false, predicts) != KILN_OK) return KILN_FAILED;
+    run->tracer = plan->tracer;
+    run->tracer->fitted = posterior->columns;
+    run->tracer->keeps_observed = posterior->keep_observed;
+    size_t most = (size_t)posterior->training->arrays->count + 1;
+    run->names = (const char **)kiln_graph_alloc(most * sizeof *run->names);
+    run->placeholders = kiln_graph_alloc(most * sizeof *run->placeholders);
+    restore_frozen(posterior->training, run->tracer);
+    kiln_handler handler = {.before = supply, .after = blend, .context = run};
+    kiln_run_spec spec = {.model = job->options->model, .handler = &handler};
+    plan->model =
+        predicts ? kiln_tracer_run(run->tracer, spec) : kiln_run_enumerating(run->tracer, spec);
+    if (!plan->model) return KILN_FAILED;
+    add_fitted(plan, posterior);
+    return kiln_failed() ? KILN_FAILED : kiln_posterior_check_statistics(posterior, plan->model);
+}
+
+/* What the question asks of a site, or {0}. A factor among the rows is a likelihood by hand. */
+static kiln_tensor answer_for(kiln_question question, const kiln_trace *model,
+                              const kiln_site *site) {
+    if (question == KILN_ASK_SITES)
+        return kiln_site_is_drawn(site) ? site->value : (kiln_tensor){0};
+    bool observed = site->kind == KILN_SITE_SAMPLE && site->observed;
+    if (observed || (site->kind == KILN_SITE_FACTOR && kiln_site_has_rows(model, site)))
+        return kiln_pointwise_log_prob(model, site);
+    return (kiln_tensor){0};
+}
+
+static kiln_tensor add_variable(kiln_plan *plan, const char *name, kiln_tensor placeholder,
+                                int64_t chunk) {
+    kiln_tensor one = kiln_unsqueeze(placeholder, 0);
+    kiln_shape shape = kiln_shape_of(one);
+    shape.sizes[0] = chunk;
+    kiln_tensor variable = kiln_plan_add_memory(
+        plan, kiln_graph_format("%s%s", variable_prefix, name), kiln_expand(kiln_scalar(0), shape));
+    return kiln_take(variable, kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT}),
+                     0);
+}
+
+kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
+                              const kiln_posterior *posterior) {
+    replay run = {.posterior = posterior};
+    if (trace(plan, job, &run) != KILN_OK) return KILN_FAILED;
+    int64_t chunk = kiln_chunk_of(plan->model);
+    kiln_tensor *rows = kiln_graph_alloc(((size_t)run.count + 1) * sizeof *rows);
+    for (int i = 0; rows && i < run.count; i++)
+        rows[i] = add_variable(plan, run.names[i], run.placeholders[i], chunk);
+    for (int i = 0; i < plan->model->count && !kiln_failed(); i++) {
+        const kiln_site *site = plan->model->sites[i];
+        kiln_tensor t = answer_for(posterior->question, plan->model, site);
+        if (!kiln_given(t)) continue;
+        t = kiln_stop_clock(plan, kiln_rewrite(t, run.count, run.placeholders, rows));
+        kiln_plan_add_output(plan, (kiln_output){site->name, site}, kiln_particles(t, chunk));
+    }
+    if (plan->output_count == 0 && posterior->question == KILN_ASK_LIKELIHOOD)
+        kiln_fail("the model observes nothing, so it has no likelihood");
+    return kiln_status_now();
+}
+
+/* ---- Running ---- */
+
+kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior) {
+    for (int i = 0; i < job->first.parameter_count; i++) {
+        const char *name = kiln_plan_variable(&job->first, i).name;
+        const kiln_value *value = kiln_training_find(posterior->training, "param", name);
+        if (kiln_job_write_variable(job, i, value->elements) != KILN_OK) return KILN_FAILED;
+    }
+    return kiln_job_set_dial(job, kiln_training_fact(posterior->training, "step"));
+}
+
+kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
+                             int64_t count) {
+    const kiln_plan *plan = &job->first;
+    int64_t chunk = kiln_chunk_of(plan->model), held = kiln_posterior_count(posterior);
+    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    for (int i = plan->parameter_count; i < kiln_plan_variable_count(plan) && !kiln_failed(); i++) {
+        const char *name = kiln_plan_variable(plan, i).name + strlen(variable_prefix);
+        const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name);
+        int64_t elements = site->element_count, stride = thinned ? site->draw_count / held : 1;
+        double *values = kiln_doubles(chunk * elements);
+        for (int64_t at = first; values && at < first + chunk && at < count; at++) {
+            int64_t joint = count <= held ? at * held / count : at % held;
+            memcpy(values + (at - first) * elements, site->draws + joint * stride * elements,
+                   (size_t)elements * sizeof *values);
+        }
+        if (values) kiln_job_write_variable(job, i, values);
+        free(values);
+    }
+    return kiln_status_now();
+}

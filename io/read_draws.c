@@ -1,0 +1,148 @@
+/* Reading chosen sites from a file of draws, line by line. */
+#include "io/read_draws.h"
+
+#include "io/cells.h"
+#include "io/number.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct column {
+    const char *name;
+    kiln_draw_column *site; /* NULL if it is skipped */
+    int64_t element;
+} column;
+
+typedef struct reader {
+    const char *path;
+    FILE *stream;
+    char *line, *header;
+    size_t capacity;
+    int64_t line_number, width;
+    column *columns;
+    bool *present; /* for each site */
+} reader;
+
+static bool next_line(reader *in) {
+    while (getline(&in->line, &in->capacity, in->stream) >= 0) {
+        in->line_number++;
+        in->line[strcspn(in->line, "\r\n")] = '\0';
+        if (in->line[0] && in->line[0] != '#') return true;
+    }
+    if (ferror(in->stream)) kiln_fail("cannot read %s: %s", in->path, strerror(errno));
+    return false;
+}
+
+/* Cuts the header into its names, in place. */
+static void name_columns(reader *in) {
+    kiln_scanner scanner = {.at = in->header, .delimiter = ',', .lenient = true};
+    for (bool more = true; more && scanner.fault == KILN_SCAN_OK;) {
+        kiln_cell cell = {.chars = scanner.at};
+        more = kiln_scan_cell(&scanner, &cell);
+        char *name = in->header + (cell.chars - in->header);
+        name[kiln_cell_unescape(cell, name)] = '\0';
+        in->columns[in->width++].name = name;
+    }
+}
+
+/* The row-major position that ".2.1" stands for, or -1. */
+static int64_t element_of(const char *suffix, kiln_shape shape) {
+    int64_t position = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (suffix[0] != '.' || suffix[1] < '1' || suffix[1] > '9') return -1;
+        char *end = NULL;
+        long long index = strtoll(suffix + 1, &end, 10);
+        if (index > shape.sizes[axis]) return -1;
+        position = position * shape.sizes[axis] + index - 1;
+        suffix = end;
+    }
+    return *suffix ? -1 : position;
+}
+
+static kiln_status claim_columns(reader *in, kiln_draw_column *site, bool *present) {
+    int64_t elements = kiln_shape_count(site->shape), found = 0, sum = 0;
+    size_t length = strlen(site->name);
+    for (column *each = in->columns; each < in->columns + in->width; each++) {
+        if (each->site || strncmp(each->name, site->name, length) != 0) continue;
+        each->element = element_of(each->name + length, site->shape);
+        if (each->element < 0) continue;
+        each->site = site;
+        sum += each->element - found++; /* 0 if each position occurs once */
+    }
+    *present = found == elements && sum == 0;
+    if (*present || (found == 0 && site->draws == 0)) return KILN_OK;
+    return kiln_fail("%s does not have one column for each of the %" PRId64 " elements of '%s'",
+                     in->path, elements, site->name);
+}
+
+static kiln_status read_header(reader *in, kiln_draw_column *sites, int count) {
+    if (!next_line(in)) return KILN_OK; /* a model without sites has no columns */
+    size_t most = 1;
+    for (const char *at = in->line; *at; at++) most += *at == ',';
+    in->header = strdup(in->line);
+    in->columns = calloc(most, sizeof *in->columns);
+    in->present = calloc((size_t)count + 1, sizeof *in->present);
+    if (!in->header || !in->columns || !in->present) return kiln_fail_memory();
+    name_columns(in);
+    for (int i = 0; i < count; i++)
+        if (claim_columns(in, &sites[i], &in->present[i]) != KILN_OK) return KILN_FAILED;
+    return KILN_OK;
+}
+
+static kiln_status add_draw(kiln_draw_column *site) {
+    if (site->draws == site->capacity) {
+        size_t capacity = 2 * (size_t)site->capacity + 1;
+        double *values = realloc(
+            site->values, capacity * (size_t)kiln_shape_count(site->shape) * sizeof *values + 1);
+        if (!values) return kiln_fail_memory();
+        site->values = values;
+        site->capacity = (int64_t)capacity;
+    }
+    site->draws++;
+    return KILN_OK;
+}
+
+static kiln_status read_cells(const reader *in) {
+    const char *at = in->line;
+    for (const column *each = in->columns; each < in->columns + in->width; each++) {
+        size_t length = strcspn(at, ",");
+        if (!at[length] != (each == in->columns + in->width - 1))
+            return kiln_fail("%s line %" PRId64 " does not have the header's %" PRId64 " cells",
+                             in->path, in->line_number, in->width);
+        const kiln_draw_column *site = each->site;
+        if (site) {
+            double *value =
+                site->values + (site->draws - 1) * kiln_shape_count(site->shape) + each->element;
+            if (length == 3 && strncasecmp(at, "nan", 3) == 0)
+                *value = NAN;
+            else if (!kiln_number_read(at, length, '.', value))
+                return kiln_fail("%s line %" PRId64 ", column '%.100s': '%.*s' is not a number",
+                                 in->path, in->line_number, each->name,
+                                 length < 40 ? (int)length : 40, at);
+        }
+        at += length + 1;
+    }
+    return KILN_OK;
+}
+
+kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count) {
+    reader in = {.path = path, .stream = fopen(path, "re")};
+    if (!in.stream) return kiln_fail("cannot open %s: %s", path, strerror(errno));
+    kiln_status status = read_header(&in, sites, count);
+    while (status == KILN_OK && in.present && next_line(&in)) {
+        for (int i = 0; i < count && status == KILN_OK; i++)
+            if (in.present[i]) status = add_draw(&sites[i]);
+        if (status == KILN_OK) status = read_cells(&in);
+    }
+    fclose(in.stream);
+    free(in.line);
+    free(in.header);
+    free(in.columns);
+    free(in.present);
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
+}

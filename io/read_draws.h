@@ -1,0 +1,19 @@
+/* Reading draws in Stan's CSV format. */
+#ifndef KILN_IO_READ_DRAWS_H
+#define KILN_IO_READ_DRAWS_H
+
+#include "tensor/graph.h"
+
+/* The caller sets the name and the shape, since dots in a name make a header ambiguous. */
+typedef struct kiln_draw_column {
+    const char *name;
+    kiln_shape shape;
+    int64_t draws, capacity;
+    double *values; /* draw after draw, each row-major; the caller frees them */
+} kiln_draw_column;
+
+/* Appends the file's draws to each of the sites that it has. Other columns, and lines that begin
+ * with #, are skipped. A site of which it has only a part is an error. */
+kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count);
+
+#endif

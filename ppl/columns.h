@@ -1,0 +1,40 @@
+/* The data arrays that a model reads, and what prediction from a fit knows of them beforehand. */
+#ifndef KILN_PPL_COLUMNS_H
+#define KILN_PPL_COLUMNS_H
+
+#include "io/data.h"
+#include "ppl/tracer.h"
+
+typedef enum kiln_column_use { KILN_AS_NUMBERS, KILN_AS_INDEX, KILN_AS_CODES } kiln_column_use;
+
+/* One use of an array by a model. */
+typedef struct kiln_column_read {
+    struct kiln_column_read *next;
+    const char *name;
+    kiln_column_use use;
+    kiln_tensor tensor; /* what the model got: perhaps a matrix that holds it, or a stand-in */
+} kiln_column_read;
+
+/* An array that the model read in training, beside the data that it runs on now. */
+typedef struct kiln_fitted_column {
+    struct kiln_fitted_column *next;
+    const char *name;
+    kiln_column_use use;
+    bool absent, changed;
+    kiln_shape stand_in; /* its shape, should it be absent */
+    /* Of codes: the fit's levels, which keep their codes, and then those that it never saw. */
+    int64_t seen, levels;
+    const char **labels;
+    int32_t *recoding; /* for each of the present data's own levels; NULL if they are the same */
+} kiln_fitted_column;
+
+/* NULL, and no error, unless the tracer predicts from a fit that read the array that way. */
+const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
+                                             kiln_column_use use);
+/* The levels of a coded column as the model sees them. */
+kiln_status kiln_tracer_labels(const kiln_tracer *tracer, const char *name, int64_t *levels,
+                               const char *const **labels);
+/* Fails with the reason why prediction went on without the column. */
+void kiln_fail_absent(const kiln_tracer *tracer, const char *name);
+
+#endif
