@@ -14,6 +14,7 @@ static const char usage[] =
     "  scale=X  workers=N  precision=32|64  particles=N  tf32\n"
     "  rows=N  columns=N  groups=N  components=N  batch=N\n"
     "  skewed (one group holds half the rows)  crossed (a second grouping column)\n"
+    "  enumerated (Kiln sums out the mixture's assignments)\n"
     "  likelihood=bernoulli|poisson|negative_binomial|normal|student_t\n\n"
     "Options:\n"
     "  --device D    auto (default), cpu, cuda, cuda:0,2 or reference\n"

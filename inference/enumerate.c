@@ -37,15 +37,6 @@ int64_t kiln_site_value_count(const kiln_site *site) {
     return kiln_density_value_count(&density);
 }
 
-/* Any tensor will do that is the site's alone and is known to be a valid index. */
-static kiln_tensor number_for(const kiln_site *site, int64_t count) {
-    kiln_shape shape = kiln_site_shape(site);
-    shape.rank -= site->distribution.density->core_rank;
-    kiln_noise_address at = kiln_site_address(site, shape);
-    kiln_tensor spread = kiln_mul(kiln_noise(KILN_NOISE_UNIFORM, &at, kiln_scalar(0)), count);
-    return kiln_cast(kiln_minimum(kiln_floor(spread), count - 1), KILN_INT);
-}
-
 static void supply(kiln_site *site, void *context) {
     supplier *own = context;
     bool is_open = kiln_site_is_latent(site) && !kiln_given(site->value);
@@ -53,7 +44,10 @@ static void supply(kiln_site *site, void *context) {
     stand_in *made = count ? kiln_graph_alloc(sizeof *made) : NULL;
     if (made) {
         kiln_density density = elementwise(site);
-        *made = (stand_in){own->made, {site, number_for(site, count), count, {0}}};
+        kiln_shape outer = kiln_site_shape(site);
+        outer.rank -= density.core_rank;
+        *made = (stand_in){own->made,
+                           {site, kiln_stand_in(site, "number", outer, count), .count = count}};
         own->made = made;
         site->value =
             kiln_expand(kiln_density_value(&density, made->variable.number), kiln_site_shape(site));

@@ -15,6 +15,10 @@ kiln_tensor kiln_choice(const char *name, int64_t count);
 kiln_tensor kiln_choice_sum(kiln_tensor t, kiln_tensor choice);
 kiln_tensor kiln_choice_max(kiln_tensor t, kiln_tensor choice);
 kiln_tensor kiln_choice_logsumexp(kiln_tensor t, kiln_tensor choice);
+/* t where the choice has that value, which broadcasts to it and may be another choice. */
+kiln_tensor kiln_choice_at(kiln_tensor t, kiln_tensor choice, kiln_tensor value);
+/* The value, as a real, for which t is greatest. NaN counts as the greatest of all. */
+kiln_tensor kiln_best_choice(kiln_tensor t, kiln_tensor choice);
 
 /* ---- Dependence, element by element ---- */
 
@@ -24,6 +28,8 @@ typedef struct kiln_thread {
     int axis; /* -1 if it is mixed, or the source's axis has size 1 */
     kiln_tensor index;
     const char *mixed_by; /* the op that makes an element depend on several positions, or NULL */
+    bool at_step;         /* within a scan: in place of an axis, the position is that scan's step */
+    int scan;
 } kiln_thread;
 
 typedef struct kiln_reach {
@@ -49,5 +55,23 @@ kiln_tensor kiln_reach_collect(kiln_tensor t, const kiln_reach *reach, kiln_shap
 /* The other way: t has such a shape, and no mixed axis. The result lines up with the target, whose
  * rank is given. */
 kiln_tensor kiln_reach_spread(kiln_tensor t, const kiln_reach *reach, int rank);
+
+/* ---- Scans ---- */
+
+/* For a scan's history: the tensor within the body. `depth` gets the number of axes that it lacks,
+ * which is 0 for any other tensor. */
+kiln_tensor kiln_one_step(kiln_tensor t, int *depth);
+/* Whether the plate is a scan's, and the targets use a carry whose next value uses the source. */
+bool kiln_is_carried(kiln_tensor source, int plate, kiln_tensor_list targets);
+
+typedef struct kiln_lag {
+    int plate;
+    kiln_tensor source, twin;
+    kiln_tensor earlier_steps; /* 0, 0, 1, 2, ... */
+} kiln_lag;
+
+/* Rewrites the targets so that each such carry is its initial value at first, and later its next
+ * value as computed from the twin, taken at the earlier steps. */
+void kiln_lag_carries(kiln_lag lag, int count, kiln_tensor *targets);
 
 #endif

@@ -86,10 +86,11 @@ bool bench_settings_apply(bench_settings *settings, const char *setting) {
     const char *value = setting + strcspn(setting, "=:");
     bool known = false;
     if (*value != '=') {
-        bool *field = named(setting, "skewed")    ? &settings->skewed
-                      : named(setting, "crossed") ? &settings->crossed
-                      : named(setting, "tf32")    ? &settings->tf32
-                                                  : NULL;
+        bool *field = named(setting, "skewed")       ? &settings->skewed
+                      : named(setting, "crossed")    ? &settings->crossed
+                      : named(setting, "enumerated") ? &settings->enumerated
+                      : named(setting, "tf32")       ? &settings->tf32
+                                                     : NULL;
         if (field) known = *field = true;
     } else if (named(setting, "likelihood")) {
         known = apply_likelihood(settings, value + 1);
@@ -107,7 +108,7 @@ bool bench_settings_apply(bench_settings *settings, const char *setting) {
 
 static const char *stray_setting(const bench_settings *given, const bench_settings *own) {
     if (given->columns && !own->columns) return "columns";
-    if (given->components && !own->components) return "components";
+    if ((given->components || given->enumerated) && !own->components) return "components";
     if (given->batch && !own->batch) return "batch";
     if (given->likelihood && !own->likelihood) return "likelihood";
     if ((given->groups || given->skewed || given->crossed) && !own->groups) return "groups";
@@ -185,9 +186,11 @@ void bench_instance_destroy(bench_instance *instance) {
 kiln_svi_options bench_instance_options(bench_instance *instance) {
     const bench_workload *workload = instance->of.workload;
     bench_settings *s = &instance->of.settings;
+    /* The peers sample the KL term, so this does too. */
     return KILN_SVI_OPTIONS_(.model = workload->model, .guide = workload->guide, .context = s,
                              .data = instance->data, .device = s->device,
                              .workers = (int)s->workers, .precision = (int)s->precision,
                              .auto_guide = workload->guide ? NULL : "normal", .rate = 1e-3,
-                             .particles = (int)s->particles, .tf32 = s->tf32);
+                             .objective = "sampled-elbo", .particles = (int)s->particles,
+                             .tf32 = s->tf32);
 }

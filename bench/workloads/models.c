@@ -67,6 +67,12 @@ void bench_mixture(void *context) {
     kiln_tensor loc = kiln_sample("loc", kiln_iid(kiln_normal(0, 5), k, columns));
     kiln_tensor scale = kiln_sample("scale", kiln_iid(kiln_log_normal(0, 1), k, columns));
     KILN_PLATE("rows", kiln_rows()) {
+        if (settings->enumerated) {
+            kiln_tensor z = kiln_sample("z", kiln_categorical(weights));
+            kiln_distribution own = kiln_normal(kiln_take(loc, z, 0), kiln_take(scale, z, 0));
+            kiln_observe("x", kiln_to_event(own, 1), x);
+            break;
+        }
         kiln_distribution components = kiln_to_event(kiln_normal(loc, scale), 1);
         kiln_tensor parts = kiln_log_prob(components, kiln_unsqueeze(x, 1));
         kiln_factor("x", kiln_logsumexp(kiln_add(parts, kiln_log(weights)), -1));

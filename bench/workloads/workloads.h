@@ -18,8 +18,9 @@ typedef struct bench_settings {
     double scale; /* multiplies the rows, and the groups where they grow with the rows */
     int64_t rows, columns, groups, components, batch;
     bench_likelihood likelihood;
-    bool skewed;  /* one group holds half the rows */
-    bool crossed; /* a second grouping column */
+    bool skewed;     /* one group holds half the rows */
+    bool crossed;    /* a second grouping column */
+    bool enumerated; /* a mixture's assignments are sites, and not summed by hand */
     int64_t workers, precision, particles;
     bool tf32;
     const char *device;

@@ -9,9 +9,23 @@ static bool lacks_pathwise_gradient(const kiln_site *site) {
            !kiln_is_data(site->value);
 }
 
+bool kiln_site_is_scanned(const kiln_site *site) {
+    int depth = 0;
+    kiln_one_step(site->value, &depth);
+    return depth > 0;
+}
+
 void kiln_settle_guide_draw(kiln_site *site, void *unused) {
     (void)unused;
     if (!lacks_pathwise_gradient(site)) return;
+    if (kiln_site_is_scanned(site)) {
+        /* The scan has ended, and its later steps have used the draw as it is. */
+        if (!kiln_constraint_is_discrete(site->support))
+            kiln_fail("site '%s' is inside a scan, where a continuous draw needs a pathwise "
+                      "gradient, which %s lacks",
+                      site->name, site->distribution.density->family->name);
+        return;
+    }
     site->value = kiln_detach(site->value);
     int64_t count = site->event_rank ? 0 : kiln_site_value_count(site);
     if (!count) return;
@@ -57,8 +71,14 @@ kiln_tensor kiln_costs_total(const kiln_costs *costs) {
 
 kiln_reach *kiln_costs_reach(const kiln_costs *costs, const kiln_site *site) {
     kiln_reach *reach = kiln_graph_alloc(((size_t)costs->count + 1) * sizeof *reach);
-    if (reach)
-        kiln_find_reach(site->value, (kiln_tensor_list){0},
-                        (kiln_tensor_list){costs->count, costs->values}, reach);
+    if (!reach) return NULL;
+    /* Within a scan the rest of the guide uses one step's draw, and not the site's whole value. */
+    int depth = 0;
+    kiln_find_reach(kiln_one_step(site->value, &depth), (kiln_tensor_list){0},
+                    (kiln_tensor_list){costs->count, costs->values}, reach);
+    for (int i = 0; depth && i < costs->count; i++)
+        for (int axis = site->rank; axis-- > 0;)
+            reach[i].along[axis] = axis >= depth ? reach[i].along[axis - depth]
+                                                 : (kiln_thread){.axis = -1, .mixed_by = "a scan"};
     return kiln_failed() ? NULL : reach;
 }

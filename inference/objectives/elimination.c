@@ -5,9 +5,12 @@
  * depends on two of them. Along an axis where one does, the elements are listed jointly. To
  * eliminate a variable, its factors are summed into its own axes, added, and reduced over its
  * choice. That is possible once no other variable of those factors varies along an axis that is
- * summed away, so inner plates go first. Draws retrace the eliminations backwards. */
+ * summed away, so inner plates go first. Draws retrace the eliminations backwards.
+ *
+ * A Markov chain is two variables, its state and its state a step earlier, which go together. */
 #include "inference/objectives/elimination.h"
 
+#include "inference/objectives/chains.h"
 #include "tensor/choices.h"
 
 #include <inttypes.h>
@@ -31,19 +34,38 @@ typedef struct variable {
     kiln_tensor choice;
     kiln_tensor score, chosen; /* in its layout: the sum of its factors, and the drawn choice */
     link *neighbours;          /* the other variables of the score */
+    struct variable *earlier, *later; /* each the other half of a chain, or NULL */
 } variable;
 
 typedef struct problem {
     variable *variables, **order;
     int variable_count, eliminated;
     kiln_potential *potentials;
-    link **links; /* of each potential */
+    link **links;       /* of each potential */
+    kiln_tensor *parts; /* room for one of each */
     int count;
 } problem;
 
 kiln_tensor kiln_discrete_log_prob(const kiln_site *site, int64_t count, int64_t elements) {
     if (!kiln_given(site->mask)) return site->log_prob;
     return kiln_where(site->mask, site->log_prob, -(double)elements * log((double)count));
+}
+
+kiln_tensor kiln_stand_in(const kiln_site *site, const char *purpose, kiln_shape shape,
+                          int64_t count) {
+    kiln_noise_address at = kiln_site_address(site, shape);
+    at.stream = kiln_hash_string(at.stream, purpose);
+    kiln_tensor spread = kiln_mul(kiln_noise(KILN_NOISE_UNIFORM, &at, kiln_scalar(0)), count);
+    return kiln_cast(kiln_minimum(kiln_floor(spread), count - 1), KILN_INT);
+}
+
+kiln_tensor kiln_possible_sum(int count, const kiln_tensor *parts) {
+    kiln_tensor sum = kiln_scalar(0), impossible = kiln_integer(0);
+    for (int i = 0; i < count; i++) {
+        sum = kiln_add(sum, parts[i]);
+        impossible = kiln_or(impossible, kiln_eq(parts[i], -INFINITY));
+    }
+    return kiln_where(impossible, -INFINITY, sum);
 }
 
 static const link *link_to(const link *list, const variable *to) {
@@ -56,6 +78,13 @@ static void add_link(link **list, variable *to, kiln_reach reach) {
     if (!made) return;
     *made = (link){*list, to, reach};
     *list = made;
+}
+
+/* The link by which a potential joins the variable's elimination, or NULL. */
+static const link *own_link(const problem *p, int potential, const variable *v) {
+    if (p->potentials[potential].absorbed) return NULL;
+    const link *own = link_to(p->links[potential], v);
+    return own || !v->earlier ? own : link_to(p->links[potential], v->earlier);
 }
 
 static kiln_tensor label(const variable *v, kiln_tensor t) {
@@ -72,9 +101,15 @@ static kiln_tensor label(const variable *v, kiln_tensor t) {
 static void link_variable(problem *p, variable *v, kiln_tensor_list numbers,
                           kiln_tensor_list values, kiln_reach *reach) {
     v->layout = kiln_site_batch_shape(v->given->site);
-    kiln_find_reach(v->given->number, numbers, values, reach);
+    kiln_find_reach(numbers.items[v - p->variables], numbers, values, reach);
     for (int i = 0; i < p->count; i++) {
         if (!reach[i].used) continue;
+        if (v->later) {
+            kiln_thread *time = &reach[i].along[v->given->time_axis];
+            if (!time->mixed_by && !kiln_same_index(time->index, v->given->earlier_steps))
+                time->mixed_by = "reading its history at other steps";
+            time->index = (kiln_tensor){0};
+        }
         add_link(&p->links[i], v, reach[i]);
         for (int axis = 0; axis < v->layout.rank; axis++) {
             if (!reach[i].along[axis].mixed_by) continue;
@@ -97,6 +132,14 @@ static void make_choice(variable *v) {
     const kiln_discrete *given = v->given;
     int64_t elements = kiln_shape_count(joint_shape(v));
     double choices = pow((double)given->count, (double)elements);
+    if ((v->earlier || v->later) && v->mixed_by && v->mixed_at) {
+        kiln_fail(
+            "site '%s' cannot be summed out as a Markov chain: site '%s' couples its elements, "
+            "by %s. Let each step use only its own value and the last, as in "
+            "kiln_discrete_hmm, or sample the site in a handwritten guide",
+            given->site->name, v->mixed_at->name, v->mixed_by);
+        return;
+    }
     if (elements > 1 && choices > KILN_MOST_JOINT_VALUES) {
         kiln_fail("site '%s' cannot be summed out: ", given->site->name);
         if (v->mixed_by)
@@ -104,15 +147,18 @@ static void make_choice(variable *v) {
                               v->mixed_by);
         else
             kiln_error_append("its elements form one event");
-        kiln_error_append(
-            ", and %" PRId64 " elements of %" PRId64 " values each have more than %d "
-            "joint values. Put them in a plate and use one for each row; write a "
-            "Markov chain with kiln_discrete_hmm; or sample the site in a handwritten guide",
-            elements, given->count, KILN_MOST_JOINT_VALUES);
+        kiln_error_append(", and %" PRId64 " elements of %" PRId64 " values each have more than %d "
+                          "joint values. Put them in a plate and use one for each row; write a "
+                          "Markov chain with KILN_SCAN or kiln_discrete_hmm; or sample the site in "
+                          "a handwritten guide",
+                          elements, given->count, KILN_MOST_JOINT_VALUES);
         return;
     }
     v->choices = (int64_t)choices;
-    v->choice = kiln_choice(given->site->name, v->choices);
+    kiln_text name = {0};
+    kiln_text_add(&name, "%s%s", given->site->name, v->later ? ", a step earlier" : "");
+    v->choice = kiln_choice(kiln_text_string(&name), v->choices);
+    kiln_text_free(&name);
 }
 
 /* The elements' numbers for a choice: its digits, in the base of one element's count. */
@@ -130,31 +176,27 @@ static kiln_tensor numbers_of(const variable *v, kiln_tensor choice) {
 }
 
 /* A scale that depends on a variable must stay inside the sum over it. */
-static void fold_varying_scale(kiln_potential *potential, kiln_tensor_list numbers, bool *used) {
-    if (kiln_is_data(potential->scale)) return;
-    for (int i = 0; i < numbers.count; i++) used[i] = false;
-    kiln_find_uses(potential->scale, numbers.count, numbers.items, used);
-    for (int i = 0; i < numbers.count; i++) {
-        if (!used[i]) continue;
-        potential->value = kiln_mul(potential->scale, potential->value);
-        potential->scale = kiln_scalar(1);
-        return;
-    }
+static void fold_varying_scale(kiln_potential *potential, const kiln_discrete *variables,
+                               int count) {
+    bool used = false;
+    for (int i = 0; i < count && !kiln_is_data(potential->scale); i++)
+        kiln_find_uses(potential->scale, 1, &variables[i].number, &used);
+    if (!used) return;
+    potential->value = kiln_mul(potential->scale, potential->value);
+    potential->scale = kiln_scalar(1);
 }
 
 static void introduce_choices(problem *p) {
     int n = p->variable_count;
     kiln_tensor *from = kiln_graph_alloc((2 * (size_t)n + p->count) * sizeof *from);
     kiln_reach *reach = kiln_graph_alloc(p->count * sizeof *reach);
-    bool *used = kiln_graph_alloc(n * sizeof *used);
-    if (!from || !reach || !used) return;
+    if (!from || !reach) return;
     kiln_tensor *to = from + n, *values = to + n;
     kiln_tensor_list numbers = {n, from};
-    for (int i = 0; i < n; i++) from[i] = p->variables[i].given->number;
-    for (int i = 0; i < p->count; i++) {
-        fold_varying_scale(&p->potentials[i], numbers, used);
-        values[i] = p->potentials[i].value;
-    }
+    for (int i = 0; i < n; i++)
+        from[i] =
+            p->variables[i].later ? p->variables[i].given->earlier : p->variables[i].given->number;
+    for (int i = 0; i < p->count; i++) values[i] = p->potentials[i].value;
     for (int i = 0; i < n && !kiln_failed(); i++) {
         variable *v = &p->variables[i];
         link_variable(p, v, numbers, (kiln_tensor_list){p->count, values}, reach);
@@ -212,9 +254,12 @@ typedef struct survey {
     const kiln_site *blocked_at;
 } survey;
 
-static bool add_neighbour(survey *s, const link *own, const link *other) {
-    kiln_reach reach;
+static bool add_neighbour(survey *s, const variable *v, const link *own, const link *other) {
+    kiln_reach reach, itself;
     if (!relink(own, other, &reach)) return false;
+    if (other->to == v->earlier) return relink(own, own, &itself) && same_reach(&reach, &itself);
+    for (int axis = 0; v->earlier && axis < KILN_MAX_RANK; axis++)
+        if (reach.along[axis].axis == v->given->time_axis) return false;
     for (int i = 0; i < s->count; i++)
         if (s->neighbours[i].to == other->to) return same_reach(&s->neighbours[i].reach, &reach);
     s->values *= (double)other->to->choices;
@@ -225,12 +270,12 @@ static bool add_neighbour(survey *s, const link *own, const link *other) {
 
 static void survey_variable(const problem *p, const variable *v, survey *s) {
     s->count = 0;
-    s->values = (double)v->choices;
+    s->values = pow((double)v->choices, v->earlier ? 2 : 1);
     s->blocker = NULL;
     for (int i = 0; i < p->count; i++) {
-        const link *own = p->potentials[i].absorbed ? NULL : link_to(p->links[i], v);
+        const link *own = own_link(p, i, v);
         for (const link *other = p->links[i]; own && other; other = other->next) {
-            if (other == own || add_neighbour(s, own, other)) continue;
+            if (other == own || add_neighbour(s, v, own, other)) continue;
             s->blocker = other->to;
             s->blocked_at = p->potentials[i].site;
             return;
@@ -243,7 +288,7 @@ static variable *choose(const problem *p, survey *best) {
     variable *chosen = NULL, *blocked = NULL;
     survey s, obstacle = {0};
     for (variable *v = p->variables; v < p->variables + p->variable_count; v++) {
-        if (kiln_given(v->score)) continue;
+        if (kiln_given(v->score) || v->later) continue;
         survey_variable(p, v, &s);
         if (s.blocker) {
             blocked = v;
@@ -292,9 +337,10 @@ static void check_minibatches(const variable *v, const kiln_site *user) {
 static kiln_tensor outer_scale(const problem *p, const variable *v) {
     const kiln_potential *prior = p->potentials;
     while (prior->site != v->given->site) prior++;
-    kiln_shape both;
-    bool fits = kiln_shape_broadcast(kiln_shape_of(prior->scale), v->layout, &both) &&
-                kiln_shape_equal(both, v->layout);
+    kiln_shape sums = v->layout, both;
+    if (v->earlier) sums.sizes[v->given->time_axis] = 1;
+    bool fits = kiln_shape_broadcast(kiln_shape_of(prior->scale), sums, &both) &&
+                kiln_shape_equal(both, sums);
     return fits ? prior->scale : kiln_scalar(1);
 }
 
@@ -312,25 +358,29 @@ static kiln_tensor absorb(kiln_potential *potential, const link *own, kiln_tenso
     return kiln_reach_collect(value, &own->reach, own->to->layout);
 }
 
+static kiln_chain chain_of(const variable *v, kiln_tensor score) {
+    int axis = v->given->time_axis;
+    return (kiln_chain){
+        score, axis, v->given->site->axes[axis]->id, v->choice, v->earlier->choice, v->choices};
+}
+
 static void eliminate(problem *p, variable *v, const survey *s) {
-    kiln_tensor outer = outer_scale(p, v), sum = kiln_scalar(0), impossible = kiln_integer(0);
+    kiln_tensor outer = outer_scale(p, v);
+    int count = 0;
     for (int i = 0; i < p->count; i++) {
-        const link *own = p->potentials[i].absorbed ? NULL : link_to(p->links[i], v);
+        const link *own = own_link(p, i, v);
         if (!own) continue;
         check_minibatches(v, p->potentials[i].site);
-        kiln_tensor part = absorb(&p->potentials[i], own, outer);
-        sum = kiln_add(sum, part);
-        impossible = kiln_or(impossible, kiln_eq(part, -INFINITY));
+        p->parts[count++] = absorb(&p->potentials[i], own, outer);
     }
-    /* Where one factor rules a value out, the others and their gradients may be anything. */
-    v->score = label(v, kiln_where(impossible, -INFINITY, sum));
+    v->score = label(v, kiln_possible_sum(count, p->parts));
     for (int i = 0; i < s->count; i++)
         add_link(&v->neighbours, s->neighbours[i].to, s->neighbours[i].reach);
+    kiln_tensor sum = v->earlier ? kiln_chain_log_sum(chain_of(v, v->score))
+                                 : kiln_choice_logsumexp(v->score, v->choice);
     p->links[p->count] = v->neighbours;
     p->potentials[p->count++] =
-        (kiln_potential){.site = v->given->site,
-                         .value = kiln_choice_logsumexp(v->score, v->choice),
-                         .scale = outer};
+        (kiln_potential){.site = v->given->site, .value = sum, .scale = outer};
     p->order[p->eliminated++] = v;
 }
 
@@ -354,34 +404,54 @@ static kiln_tensor gumbel_noise(const variable *v) {
  * that the search for a fault's cause finds it. */
 static void draw(variable *v) {
     kiln_tensor score = kiln_detach(v->score);
-    for (const link *each = v->neighbours; each; each = each->next) {
-        kiln_tensor chosen = kiln_reach_spread(each->to->chosen, &each->reach, v->layout.rank);
-        score = kiln_choice_sum(kiln_where(kiln_eq(each->to->choice, chosen), score, 0.0),
-                                each->to->choice);
-    }
-    score = kiln_where(kiln_isnan(score), INFINITY, kiln_add(score, gumbel_noise(v)));
-    kiln_tensor wins = kiln_eq(score, kiln_choice_max(score, v->choice));
-    kiln_tensor chosen = kiln_choice_max(kiln_where(wins, v->choice, 0), v->choice);
+    for (const link *each = v->neighbours; each; each = each->next)
+        score = kiln_choice_at(score, each->to->choice,
+                               kiln_reach_spread(each->to->chosen, &each->reach, v->layout.rank));
+    kiln_tensor chosen = v->earlier ? kiln_chain_draw(chain_of(v, score), gumbel_noise(v->earlier))
+                                    : kiln_best_choice(kiln_add(score, gumbel_noise(v)), v->choice);
     v->chosen = label(v, kiln_cast(chosen, KILN_INT));
     v->given->drawn = numbers_of(v, v->chosen);
+    if (v->earlier)
+        v->earlier->chosen = kiln_take(v->chosen, v->given->earlier_steps, v->given->time_axis);
 }
 
-kiln_status kiln_eliminate(kiln_discrete *variables, int variable_count, kiln_potential *potentials,
-                           int count) {
-    problem p = {.variables = kiln_graph_alloc(variable_count * sizeof *p.variables),
-                 .order = kiln_graph_alloc(variable_count * sizeof *p.order),
-                 .variable_count = variable_count,
+static void solve(kiln_discrete *given, int given_count, kiln_potential *potentials, int count) {
+    size_t most = (size_t)count + given_count;
+    problem p = {.variables = kiln_graph_alloc(2 * (size_t)given_count * sizeof *p.variables),
+                 .order = kiln_graph_alloc(given_count * sizeof *p.order),
                  .potentials = potentials,
-                 .links = kiln_graph_alloc(((size_t)count + variable_count) * sizeof *p.links),
+                 .links = kiln_graph_alloc(most * sizeof *p.links),
+                 .parts = kiln_graph_alloc(most * sizeof *p.parts),
                  .count = count};
-    if (!p.variables || !p.order || !p.links) return KILN_FAILED;
-    for (int i = 0; i < variable_count; i++) p.variables[i].given = &variables[i];
+    if (!p.variables || !p.order || !p.links || !p.parts) return;
+    for (int i = 0; i < given_count; i++) {
+        variable *v = &p.variables[p.variable_count++];
+        v->given = &given[i];
+        if (!kiln_given(given[i].earlier)) continue;
+        v->earlier = &p.variables[p.variable_count++];
+        *v->earlier = (variable){.given = &given[i], .later = v};
+    }
     introduce_choices(&p);
-    while (p.eliminated < variable_count && !kiln_failed()) {
+    while (p.eliminated < given_count && !kiln_failed()) {
         survey s = {0};
         variable *next = choose(&p, &s);
         if (next) eliminate(&p, next, &s);
     }
     for (int i = p.eliminated; i-- > 0 && !kiln_failed();) draw(p.order[i]);
+}
+
+kiln_status kiln_eliminate(kiln_discrete *variables, int variable_count, kiln_potential *potentials,
+                           int count) {
+    kiln_discrete *merged = kiln_graph_alloc(variable_count * sizeof *merged);
+    if (!merged) return KILN_FAILED;
+    for (int i = 0; i < count; i++) fold_varying_scale(&potentials[i], variables, variable_count);
+    for (int i = 0; i < variable_count; i++)
+        potentials[count + i] = (kiln_potential){.absorbed = true};
+    int merged_count = kiln_find_chains(variables, variable_count, potentials, count, merged);
+    if (merged_count) solve(merged, merged_count, potentials, count);
+    for (int i = 0; i < variable_count && !kiln_failed(); i++) {
+        const kiln_discrete *home = &merged[variables[i].home];
+        variables[i].drawn = kiln_rewrite(variables[i].drawn, 1, &home->number, &home->drawn);
+    }
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }

@@ -14,6 +14,10 @@ typedef struct kiln_discrete {
     kiln_tensor number;
     int64_t count;     /* of those values */
     kiln_tensor drawn; /* a result: the numbers of a joint draw */
+    /* Filled in for a Markov chain: a second stand-in, which is read only at `earlier_steps`. */
+    kiln_tensor earlier, earlier_steps;
+    int time_axis;
+    int home; /* filled in too: its place once each chain's variables are merged */
 } kiln_discrete;
 
 /* The logarithm of a factor, with the batch axes of a site, of which some may have size 1. */
@@ -29,6 +33,14 @@ typedef struct kiln_potential {
  * the sites, if the sum is intractable. */
 kiln_status kiln_eliminate(kiln_discrete *variables, int variable_count, kiln_potential *potentials,
                            int count);
+
+/* Integers below `count`, distinct from every other site's and from those for another purpose. */
+kiln_tensor kiln_stand_in(const kiln_site *site, const char *purpose, kiln_shape shape,
+                          int64_t count);
+
+/* The sum of log weights. Where one rules a value out, the others and their gradients may be
+ * anything, and are ignored. */
+kiln_tensor kiln_possible_sum(int count, const kiln_tensor *parts);
 
 /* The site's log probability, but that of a uniform choice where it is masked: a sum over the
  * `count` values of each of its `elements` must add nothing there. */

@@ -18,6 +18,8 @@ typedef struct kiln_costs {
 
 /* ---- costs.c ---- */
 
+/* Whether a guide's draw was made inside a scan. */
+bool kiln_site_is_scanned(const kiln_site *site);
 /* An `after` hook for a handwritten guide. It stops any gradient at a draw that has no pathwise
  * one, and makes a draw from a finite set of numbers usable as an index. */
 void kiln_settle_guide_draw(kiln_site *site, void *unused);

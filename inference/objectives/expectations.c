@@ -9,6 +9,8 @@
 
 static bool depends_on(kiln_tensor t, kiln_tensor source) {
     bool used = false;
+    int depth = 0;
+    source = kiln_one_step(source, &depth);
     if (kiln_given(t)) kiln_find_uses(t, 1, &source, &used);
     return used;
 }
@@ -123,7 +125,7 @@ static kiln_tensor expectation(const listing *list, kiln_tensor cost) {
 }
 
 static bool is_listable(const kiln_site *site) {
-    return site->event_rank == 0 && kiln_site_value_count(site) > 0;
+    return site->event_rank == 0 && kiln_site_value_count(site) > 0 && !kiln_site_is_scanned(site);
 }
 
 /* A draw that follows from an enumerated site would need a score for each of that one's values. */

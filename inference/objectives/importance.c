@@ -84,7 +84,9 @@ static ratios by_rows(const kiln_plate *plate, const kiln_costs *costs, const bo
 static ratios as_a_whole(const kiln_plan *plan, const kiln_costs *costs) {
     ratios r = {.cost = kiln_costs_total(costs), .weights = kiln_scalar(1), .rest = kiln_scalar(0)};
     for (int i = 0; i < costs->count; i++) refuse_minibatches(costs->sites[i], NULL);
-    if (plan->automatic) r.cost = kiln_add(r.cost, kiln_autoguide_log_density(plan->automatic));
+    if (plan->automatic)
+        r.cost = kiln_add(r.cost, kiln_autoguide_log_density(plan->automatic),
+                          kiln_autoguide_score(plan->automatic));
     for (int i = 0; i < costs->sampled_count; i++) {
         kiln_tensor own = kiln_total(costs->sampled[i]->log_prob);
         r.score = i ? kiln_add(r.score, own) : own;

@@ -34,3 +34,12 @@ kiln_tensor kiln_choice_logsumexp(kiln_tensor t, kiln_tensor choice) {
     kiln_tensor shift = kiln_where(kiln_lt(kiln_abs(top), INFINITY), top, 0);
     return kiln_add(kiln_log(kiln_choice_sum(kiln_exp(kiln_sub(t, shift)), choice)), shift);
 }
+
+kiln_tensor kiln_choice_at(kiln_tensor t, kiln_tensor choice, kiln_tensor value) {
+    return kiln_choice_sum(kiln_where(kiln_eq(choice, value), t, 0.0), choice);
+}
+
+kiln_tensor kiln_best_choice(kiln_tensor t, kiln_tensor choice) {
+    t = kiln_where(kiln_isnan(t), INFINITY, t);
+    return kiln_choice_max(kiln_where(kiln_eq(t, kiln_choice_max(t, choice)), choice, 0), choice);
+}

@@ -31,6 +31,9 @@ static bool keeps_apart(const kiln_node *node, int operand, int axis) {
     case KILN_OP_PICK:
     case KILN_OP_LABEL:
     case KILN_OP_SEGMENT_SUM:
+    case KILN_OP_CARRY:
+    case KILN_OP_STACK:
+    case KILN_OP_HISTORY:
     case KILN_OP_CHOICE_SUM:
     case KILN_OP_CHOICE_MAX: return true;
     case KILN_OP_CHOLESKY:
@@ -42,9 +45,13 @@ static bool keeps_apart(const kiln_node *node, int operand, int axis) {
 static kiln_thread mixed(const char *by) { return (kiln_thread){.axis = -1, .mixed_by = by}; }
 
 static kiln_thread follow(const kiln_node *node, int operand, kiln_thread thread, const visit *at) {
+    if (thread.at_step && node->op == KILN_OP_STACK && node->plate == thread.scan)
+        return (kiln_thread){.axis = 0, .index = thread.index};
     if (thread.axis < 0) return thread;
     if (node->op == KILN_OP_TAKE && operand == 0 && thread.axis == node->axis) {
         const kiln_node *index = node->in[1];
+        if (index->op == KILN_OP_TIME)
+            return (kiln_thread){-1, thread.index, .at_step = true, .scan = index->plate};
         if (index->shape.rank != 1 || at[index->id].varies) return mixed(node->name);
         thread.index = kiln_valid(thread.index) ? kiln_take(thread.index, kiln_handle(index), 0)
                                                 : kiln_handle(index);
@@ -59,23 +66,52 @@ static kiln_thread follow(const kiln_node *node, int operand, kiln_thread thread
 
 static kiln_thread join(kiln_thread a, kiln_thread b) {
     if (a.mixed_by || b.mixed_by) return a.mixed_by ? a : b;
-    if (a.axis == b.axis && kiln_same_index(a.index, b.index)) return a;
+    if (a.axis == b.axis && a.at_step == b.at_step && a.scan == b.scan &&
+        kiln_same_index(a.index, b.index))
+        return a;
     return mixed("arithmetic on different elements");
 }
 
-static void propagate(const kiln_node *node, int rank, visit *at) {
+/* Returns whether that changed anything. */
+static bool merge(kiln_reach *into, const kiln_reach *more, int rank) {
+    bool changed = !into->used;
+    for (int axis = 0; axis < rank; axis++) {
+        kiln_thread *own = &into->along[axis];
+        bool was_mixed = own->mixed_by;
+        *own = into->used ? join(*own, more->along[axis]) : more->along[axis];
+        changed |= own->mixed_by && !was_mixed;
+    }
+    into->used = true;
+    return changed;
+}
+
+/* A carry comes before its next value, so returns whether the sweep must be repeated. */
+static bool feed_back(const kiln_node *item, int rank, visit *at) {
+    visit *carry = &at[item->in[0]->id];
+    const visit *next = &at[item->in[1]->id];
+    bool changed = next->varies && !carry->varies;
+    carry->varies |= next->varies;
+    if (!next->reach.used) return changed;
+    kiln_reach reach = next->reach;
+    for (int axis = 0; axis < rank; axis++)
+        if (reach.along[axis].at_step && reach.along[axis].scan == item->in[0]->plate)
+            reach.along[axis] = mixed("a scan's carry that remembers more than the last step");
+    return merge(&carry->reach, &reach, rank) || changed;
+}
+
+static bool propagate(const kiln_node *node, int rank, visit *at) {
+    if (node->op == KILN_OP_RECUR) return feed_back(node, rank, at);
     visit *own = &at[node->id];
     for (int i = 0; i < node->arity; i++) {
         const visit *in = &at[node->in[i]->id];
         own->varies |= in->varies;
         if (!in->reach.used) continue;
-        for (int axis = 0; axis < rank; axis++) {
-            kiln_thread thread = follow(node, i, in->reach.along[axis], at);
-            own->reach.along[axis] =
-                own->reach.used ? join(own->reach.along[axis], thread) : thread;
-        }
-        own->reach.used = true;
+        kiln_reach reach = {.used = true};
+        for (int axis = 0; axis < rank; axis++)
+            reach.along[axis] = follow(node, i, in->reach.along[axis], at);
+        merge(&own->reach, &reach, rank);
     }
+    return false;
 }
 
 void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
@@ -99,8 +135,12 @@ void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_li
     for (uint32_t id = count; id-- > 0;)
         for (int i = 0; at[id].needed && !at[id].is_input && i < graph->nodes[id]->arity; i++)
             at[graph->nodes[id]->in[i]->id].needed = true;
-    for (uint32_t id = 0; id < count; id++)
-        if (at[id].needed && !at[id].is_input) propagate(graph->nodes[id], start->shape.rank, at);
+    for (bool again = true; again;) {
+        again = false;
+        for (uint32_t id = 0; id < count; id++)
+            if (at[id].needed && !at[id].is_input)
+                again |= propagate(graph->nodes[id], start->shape.rank, at);
+    }
     for (int i = 0; i < targets.count; i++) reach[i] = at[targets.items[i].id].reach;
     free(at);
 }

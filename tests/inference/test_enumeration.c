@@ -96,6 +96,55 @@ MODEL(chain) {
     }
 }
 
+static kiln_tensor at_step(kiln_tensor series) {
+    return kiln_at(series, kiln_plate_index("steps"));
+}
+
+MODEL(hidden_markov) {
+    kiln_tensor moves = kiln_mul(kiln_unsqueeze(kiln_vector(1, -1, 0.5), 1), three_means());
+    kiln_tensor state = kiln_scalar(1);
+    KILN_SCAN("steps", 4, &state) {
+        state = kiln_sample("z", kiln_categorical_logits(kiln_at(moves, state)));
+        kiln_observe("y", kiln_normal(kiln_at(three_means(), state), 1),
+                     at_step(kiln_vector(1, -1, 0.2, 2)));
+    }
+}
+
+/* Two sequences, each with a kind, a chain that cannot leave state 1, and a continuous carry. */
+MODEL(sequences) {
+    kiln_tensor kind = {0}, state = kiln_full(0.0, 2), level = kiln_full(0.5, 2);
+    KILN_PLATE("two", 2) kind = toss("kind", t());
+    KILN_SCAN("steps", 4, &state, &level)
+        KILN_PLATE("two", 2) {
+            kiln_tensor y = at_step(kiln_reshape(kiln_vector(0, 1, 0.3, 0, 2, 1, 1, 1.5), 4, 2));
+            kiln_tensor before = state;
+            state = kiln_sample(
+                "z", kiln_bernoulli(kiln_where(state, 1.0, kiln_sigmoid(kiln_sub(t(), kind)))));
+            kiln_observe("y", kiln_normal(kiln_add(state, kiln_mul(before, level)), 1), y);
+            level = kiln_add(kiln_mul(t(), level), y);
+        }
+}
+
+MODEL(coupled_chains_with_outliers) {
+    kiln_tensor a = kiln_scalar(0), shift = t();
+    KILN_SCAN("short", 3, &a, &shift) {
+        kiln_tensor b = toss("b", kiln_sub(shift, a)), outlier = toss("outlier", kiln_neg(a));
+        a = toss("a", kiln_add(a, b, -1));
+        shift = kiln_mul(b, t(), 4);
+        kiln_tensor y = kiln_at(three_rows(), kiln_plate_index("short"));
+        kiln_observe("y", kiln_normal(kiln_sub(a, b), kiln_where(outlier, 3, 1)), y);
+    }
+}
+
+MODEL(steps_that_are_not_carried) {
+    kiln_tensor g = toss("g", t()), level = kiln_scalar(0);
+    KILN_SCAN("steps", 4, &level) {
+        level = kiln_add(kiln_mul(level, t()), g);
+        kiln_observe("y", kiln_normal(kiln_add(level, toss("z", level)), 1),
+                     at_step(kiln_vector(1, -1, 0.2, 2)));
+    }
+}
+
 MODEL(topics) {
     kiln_tensor mix = kiln_softmax(kiln_reshape(kiln_mul(t(), kiln_vector(1, 4, 2, -3)), 2, 2), -1);
     kiln_tensor words =
@@ -116,7 +165,11 @@ static const kiln_model models[] = {mixture,
                                     impossible_values,
                                     branches_by_mask_and_scale,
                                     chain,
-                                    topics};
+                                    topics,
+                                    hidden_markov,
+                                    sequences,
+                                    coupled_chains_with_outliers,
+                                    steps_that_are_not_carried};
 
 /* ---- The oracle ---- */
 
@@ -390,6 +443,56 @@ TEST(logp_sums_out_what_the_point_leaves_out) {
     kiln_data_destroy(data);
 }
 
+/* ---- Chains in a fit ---- */
+
+enum { SEQUENCES = 7, LENGTH = 9 };
+
+static void regimes(void *context) {
+    const variant *is = context;
+    kiln_tensor moves = kiln_sample("moves", kiln_iid(kiln_normal(0, 1), 2, 2));
+    kiln_tensor means = kiln_sample("means", kiln_iid(kiln_normal(kiln_vector(0, 2), 1), 2));
+    kiln_tensor y =
+        kiln_reshape(kiln_slice(kiln_input("y"), 0, SEQUENCES * LENGTH, 0), SEQUENCES, LENGTH);
+    KILN_PLATE("sequences", SEQUENCES, .batch = is->batch, .shard = KILN_ALWAYS) {
+        y = kiln_subsample(y, 0);
+        kiln_tensor state = kiln_full(0.0, kiln_size(y, 0));
+        if (is->by_hand) {
+            kiln_tensor logs = kiln_log_softmax(moves, -1), paths = kiln_at(logs, 0);
+            for (int step = 0; step < LENGTH; step++) {
+                if (step) paths = kiln_logsumexp(kiln_add(kiln_unsqueeze(paths, -1), logs), -2);
+                paths = kiln_add(
+                    paths, kiln_log_prob(kiln_normal(means, 1), kiln_slice(y, step, step + 1, 1)));
+            }
+            kiln_factor("y", kiln_logsumexp(paths, -1));
+            break;
+        }
+        KILN_SCAN("steps", LENGTH, &state) {
+            state = kiln_sample("z", kiln_categorical_logits(kiln_take(moves, state, 0)));
+            kiln_observe("y", kiln_normal(kiln_take(means, state, 0), 1),
+                         kiln_take(y, kiln_plate_index("steps"), 1));
+        }
+    }
+}
+
+static void a_chain_equals_the_forward_algorithm(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    kiln_data *data = count_data();
+    kiln_svi *expected = short_fit(regimes, &(variant){true, 5}, data, "reference", 1);
+    const variant scanned = {false, 5};
+    kiln_svi *alone = short_fit(regimes, &scanned, data, "reference", 1);
+    kiln_svi *fit = short_fit(regimes, &scanned, data, on->name, 3);
+    assert_same_losses(fit, expected, 1e-10);
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, 50)), *wanted = MUST(kiln_svi_draws(alone, 50));
+    assert_memory_equal(kiln_draws_find(draws, "z")->draws, kiln_draws_find(wanted, "z")->draws,
+                        sizeof(double[50][LENGTH][SEQUENCES]));
+    kiln_draws_destroy(draws);
+    kiln_draws_destroy(wanted);
+    kiln_svi_destroy(fit);
+    kiln_svi_destroy(alone);
+    kiln_svi_destroy(expected);
+    kiln_data_destroy(data);
+}
+
 /* ---- What cannot be summed ---- */
 
 MODEL(crossed) {
@@ -406,6 +509,11 @@ MODEL(counted) {
     kiln_tensor z = {0};
     KILN_PLATE("rows", 13) z = toss("z", kiln_scalar(0));
     kiln_observe("y", kiln_normal(kiln_sum(z, 0), 1), 0);
+}
+
+MODEL(running_count) {
+    kiln_tensor count = kiln_scalar(0);
+    KILN_SCAN("steps", 20, &count) count = kiln_add(count, toss("z", count));
 }
 
 MODEL(above_a_minibatch) {
@@ -434,6 +542,7 @@ TEST(what_is_intractable_is_refused_with_its_cause) {
     } cases[] = {
         {crossed, "sites 'column' and 'row' cannot be summed out: site 'y' ties"},
         {counted, "site 'z' cannot be summed out: site 'y' couples its elements, by a sum"},
+        {running_count, "by a scan's carry that remembers more than the last step"},
         {above_a_minibatch, "several rows of plate 'rows' depend on one of its elements"},
         {bounding_a_latent, "the support of the continuous latent 'x' depends on it"},
         {unbounded, "site 'n' is a discrete latent with no last value"},
@@ -454,6 +563,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(a_fit_equals_that_of_the_hand_marginalised_model),
         KILN_TEST_ON_COMPILED_DEVICES(a_group_may_span_workers),
         KILN_TEST_ON_COMPILED_DEVICES(the_rows_are_read_once),
+        KILN_TEST_ON_COMPILED_DEVICES(a_chain_equals_the_forward_algorithm),
         cmocka_unit_test(logp_sums_out_what_the_point_leaves_out),
         cmocka_unit_test(what_is_intractable_is_refused_with_its_cause),
     };

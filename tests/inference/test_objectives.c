@@ -201,6 +201,30 @@ static double coupled_loss(const double *p) {
     return 2 * (q * log(2 * q) + (1 - q) * log(2 - 2 * q)) - 2 * q - 2 * q * q;
 }
 
+/* Two steps of two sequences, each step of the guide depending on the one before. */
+static void two_chains(kiln_tensor bias, kiln_tensor pull, bool scored) {
+    kiln_tensor z = kiln_full(0.0, 2);
+    KILN_SCAN("steps", 2, &z)
+        KILN_PLATE("rows", 2) {
+            z = kiln_sample("z", kiln_bernoulli_logits(kiln_add(bias, kiln_mul(pull, z))));
+            if (scored) kiln_observe("y", kiln_normal(z, 1), 1);
+        }
+}
+
+MODEL(chains) { two_chains(kiln_scalar(-1), kiln_scalar(2), true); }
+MODEL(chains_guide) { two_chains(kiln_at(settings(), 0), kiln_at(settings(), 1), false); }
+
+static double chains_loss(const double *p) {
+    double loss = 0;
+    for (int a = 0; a < 2; a++)
+        for (int b = 0; b < 2; b++) {
+            double q = chance(a, p[0]) * chance(b, p[0] + p[1] * a);
+            loss += q * (log(q / chance(a, -1) / chance(b, 2 * a - 1)) - log_normal(1, a) -
+                         log_normal(1, b));
+        }
+    return 2 * loss;
+}
+
 TEST(exact_means_are_used_only_where_they_hold) {
     static estimates found;
     estimate(KILN_SVI_OPTIONS_(.model = reversed, .guide = reversed_guide, .particles = 100),
@@ -208,6 +232,8 @@ TEST(exact_means_are_used_only_where_they_hold) {
     assert_unbiased(&found, reversed_loss, start, COUNT(start));
     estimate(KILN_SVI_OPTIONS_(.model = coupled, .guide = coupled_guide, .particles = 100), &found);
     assert_unbiased(&found, coupled_loss, start, 1);
+    estimate(KILN_SVI_OPTIONS_(.model = chains, .guide = chains_guide, .particles = 100), &found);
+    assert_unbiased(&found, chains_loss, start, 2);
 }
 
 /* ---- The variance of a score ---- */
