@@ -8,6 +8,7 @@
 
 enum {
     FEWEST_LANED = 4,
+    SMALLEST_FOR_LAPACK = 32,
     CPU_SHARED_WORK = 200000,
     MOST_FOR_A_THREAD = 1024, /* elements; local memory is reserved for every resident thread */
     WORTH_A_BLOCK = 64,       /* elements in one array, while threads would be idle */
@@ -70,14 +71,26 @@ static void map_to_gpu(const kiln_plan *plan, kiln_pass *pass, size s) {
     pass->one_block = pass->blocks == 1;
 }
 
+/* Many right-hand sides go to one call. One alone takes less time than copying its matrix. */
+static void choose_lapack(const kiln_plan *plan, kiln_pass *pass, const kiln_term *term) {
+    if (plan->target.gpu || !kiln_op_is_triangular(term->op) ||
+        plan->terms->axes[term->dims.axes[0]].size < SMALLEST_FOR_LAPACK)
+        return;
+    kiln_axes matrices = kiln_axes_common(pass->units, term->in[0]->axes);
+    pass->by_lapack = term->op == KILN_OP_CHOLESKY || matrices.count < pass->units.count;
+    pass->units = matrices;
+}
+
 void kiln_map_ordered(kiln_plan *plan, kiln_pass *pass) {
     kiln_terms *terms = plan->terms;
     pass->generated = true;
     pass->units = units_of(terms, kiln_ordered_term(pass));
+    choose_lapack(plan, pass, kiln_ordered_term(pass));
     pass->row = kiln_axes_longest(terms, pass->units);
     size s = size_of(terms, pass);
     if (plan->target.gpu) return map_to_gpu(plan, pass, s);
-    if (pass->once || pass->row == KILN_NO_AXIS || terms->axes[pass->row].nominal < FEWEST_LANED)
+    if (pass->once || pass->by_lapack || pass->row == KILN_NO_AXIS ||
+        terms->axes[pass->row].nominal < FEWEST_LANED)
         return;
     pass->lanes = pass->rows_at_once = plan->target.lanes;
     if (s.work * kiln_axes_volume(terms, pass->units) >= CPU_SHARED_WORK)

@@ -93,6 +93,7 @@ typedef struct kiln_pass {
 
     kiln_axes units;  /* of an ordered pass: the axes along which its work is independent */
     bool cooperative; /* a GPU's block shares each unit */
+    bool by_lapack;   /* a CPU gives each unit's matrix to OpenBLAS */
 
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
 } kiln_pass;
@@ -155,7 +156,7 @@ void kiln_map_pass(kiln_plan *plan, kiln_pass *pass);    /* mapping.c */
 void kiln_map_ordered(kiln_plan *plan, kiln_pass *pass); /* ordered.c */
 void kiln_form_launches(kiln_plan *plan);                /* launches.c */
 void kiln_place_buffers(kiln_plan *plan);                /* buffers.c */
-void kiln_choose_scatters(kiln_plan *plan); /* scatters.c; before partitioning */
+void kiln_choose_scatters(kiln_plan *plan);              /* scatters.c; before partitioning */
 void kiln_drop_slopes(kiln_plan *plan);
 void kiln_unmask_products(kiln_plan *plan);           /* rewrites.c; before partitioning */
 void kiln_hoist_statics(kiln_plan *plan);             /* rewrites.c */

@@ -205,6 +205,7 @@ static void expect_matrices(void) {
 }
 
 static void expect_large_matrices(void) {
+    expect(kiln_isnan(kiln_at(kiln_at(kiln_cholesky(varying(kiln_neg(identity(40)))), 39), 39)), 1);
     expect_triangular(SHAPE(2, 40, 40), SHAPE(2, 40, 9), true);
     expect_triangular(SHAPE(70, 70), SHAPE(70), false);
 }
