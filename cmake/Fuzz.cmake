@@ -1,0 +1,16 @@
+# One libFuzzer program for each tests/fuzz/fuzz_*.c; tests/fuzz/run.sh builds and runs them.
+# Only the code that reads files reports its coverage, so that the compiler does not lead the search.
+file(GLOB readers CONFIGURE_DEPENDS io/*.c inference/*load*.c inference/*read*.c
+     inference/checkpoint*.c inference/identity.c inference/schedule.c)
+set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize=fuzzer-no-link"
+                            COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+
+add_library(kiln_fuzzing STATIC tests/fuzz/fuzzing.c)
+target_link_libraries(kiln_fuzzing PUBLIC kiln_internal)
+file(GLOB fuzz_targets CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
+foreach(source IN LISTS fuzz_targets)
+  cmake_path(GET source STEM name)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE kiln_fuzzing)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

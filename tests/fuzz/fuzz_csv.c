@@ -1,0 +1,7 @@
+/* Tables, in any dialect and encoding. */
+#include "tests/fuzz/fuzzing.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
+    fuzz_read_data(fuzz_write("input.csv", bytes, count));
+    return 0;
+}

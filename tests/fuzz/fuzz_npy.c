@@ -1,0 +1,7 @@
+/* NumPy's arrays. */
+#include "tests/fuzz/fuzzing.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
+    fuzz_read_data(fuzz_write("input.npy", bytes, count));
+    return 0;
+}

@@ -1,0 +1,121 @@
+/* Files for the fuzz targets, and the checks on what is read from them. */
+#include "tests/fuzz/fuzzing.h"
+
+#include "io/crc32.h"
+#include "io/mapping.h"
+#include "io/unicode.h"
+
+#include <fcntl.h>
+#include <kiln/kiln.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* ---- The file ---- */
+
+static char folder[] = "/tmp/kiln-fuzz-XXXXXX", link_path[PATH_MAX];
+
+static void remove_link(void) {
+    unlink(link_path);
+    rmdir(folder);
+}
+
+/* The name is a link to a file in memory, since a disk would set the pace. */
+const char *fuzz_write(const char *name, const void *bytes, size_t count) {
+    static int descriptor = -1;
+    if (descriptor < 0) {
+        char target[64];
+        descriptor = memfd_create(name, MFD_CLOEXEC);
+        FUZZ_REQUIRE(descriptor >= 0 && mkdtemp(folder));
+        snprintf(target, sizeof target, "/proc/self/fd/%d", descriptor);
+        snprintf(link_path, sizeof link_path, "%s/%s", folder, name);
+        FUZZ_REQUIRE(symlink(target, link_path) == 0 && atexit(remove_link) == 0);
+    }
+    FUZZ_REQUIRE(ftruncate(descriptor, (off_t)count) == 0);
+    FUZZ_REQUIRE(pwrite(descriptor, bytes, count, 0) == (ssize_t)count);
+    return link_path;
+}
+
+const char *fuzz_write_safetensors(const uint8_t *bytes, size_t count, bool sealed) {
+    const char *name = "input.safetensors";
+    uint64_t length = strnlen((const char *)bytes, count);
+    if (length == count || bytes[0] != '{') return fuzz_write(name, bytes, count);
+    size_t size = sizeof length + count - 1;
+    char *file = malloc(size);
+    FUZZ_REQUIRE(file);
+    char *body = mempcpy(mempcpy(file, &length, sizeof length), bytes, length);
+    memcpy(body, bytes + length + 1, count - length - 1);
+    uint32_t checksum = kiln_crc32(0, file, size - sizeof checksum);
+    if (sealed) memcpy(file + size - sizeof checksum, &checksum, sizeof checksum);
+    const char *path = fuzz_write(name, file, size);
+    free(file);
+    return path;
+}
+
+/* ---- Data ---- */
+
+static bool succeeded(kiln_status status) {
+    FUZZ_REQUIRE(status == KILN_OK ? !kiln_failed() : strstr(kiln_error(), "input") != NULL);
+    kiln_error_clear();
+    return status == KILN_OK;
+}
+
+static void check_codes(const kiln_data_array *array, int64_t count) {
+    kiln_coding coding;
+    if (!succeeded(kiln_data_codes(array, &coding))) return;
+    const int32_t *codes = coding.codes.values;
+    for (int64_t i = 0; i < count; i++) FUZZ_REQUIRE(codes[i] >= 0 && codes[i] < coding.levels);
+    for (int64_t i = 0; i < coding.levels; i++)
+        FUZZ_REQUIRE(kiln_utf8_is_valid(coding.labels[i], strlen(coding.labels[i])));
+}
+
+static void check_array(const kiln_data *data, const kiln_data_array *array) {
+    int64_t count = kiln_shape_count(kiln_data_shape(array)), size = 0;
+    succeeded(kiln_data_find(data, kiln_data_name(array)) ? KILN_OK : KILN_FAILED);
+    kiln_source source;
+    if (succeeded(kiln_data_numbers(array, &source))) {
+        kiln_crc32(0, source.values, (size_t)count * kiln_dtype_bytes(source.dtype));
+        FUZZ_REQUIRE(kiln_data_first_missing(array) < count);
+    }
+    succeeded(kiln_data_indices(array, 1, &size, &source));
+    check_codes(array, count);
+    FUZZ_REQUIRE(strstr(kiln_data_locate(array, count - 1).chars, "input"));
+}
+
+void fuzz_read_data(const char *path) {
+    enum { CHECKED_ARRAYS = 16 };
+    kiln_data *data = kiln_data_read(path);
+    if (!succeeded(data ? KILN_OK : KILN_FAILED)) return;
+    for (int64_t i = 0; i < kiln_data_count(data) && i < CHECKED_ARRAYS; i++)
+        check_array(data, kiln_data_at(data, i));
+    kiln_data_find(data, "Näme");
+    kiln_data_destroy(data);
+}
+
+/* ---- A model ---- */
+
+void fuzz_model(void *context) {
+    (void)context;
+    kiln_tensor x = kiln_standardize("x", kiln_input("x")), level = {0};
+    kiln_tensor scale = kiln_sample("scale", kiln_half_normal(1));
+    KILN_PLATE("g", kiln_levels("g")) {
+        level = kiln_sample("level", kiln_normal(0, 1));
+    }
+    KILN_PLATE("rows", kiln_rows(), .batch = 2) {
+        kiln_tensor z = kiln_sample("z", kiln_normal(0, scale));
+        kiln_tensor mean = kiln_take(level, kiln_subsample(kiln_codes("g"), 0), 0);
+        kiln_observe("y", kiln_normal(kiln_add(mean, z), 1), kiln_subsample(x, 0));
+    }
+}
+
+const kiln_data *fuzz_model_data(void) {
+    static kiln_data *data;
+    if (data) return data;
+    const double x[] = {0.5, -1, 2};
+    const char *g[] = {"a", "b", "a"};
+    data = kiln_data_create();
+    FUZZ_REQUIRE(kiln_data_add(data, "x", KILN_F64, x, 3) == KILN_OK);
+    FUZZ_REQUIRE(kiln_data_add_text(data, "g", g, 3) == KILN_OK);
+    return data;
+}
