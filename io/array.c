@@ -80,7 +80,7 @@ kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line) {
     return KILN_OK;
 }
 
-static int64_t line_of_row(const kiln_data_file *file, int64_t row) {
+int64_t kiln_file_line(const kiln_data_file *file, int64_t row) {
     const kiln_row_run *run = &file->runs[file->run_count - 1];
     while (run->row > row) run--;
     return line_in(run, row);
@@ -127,7 +127,7 @@ kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position)
     kiln_excerpt name = kiln_string_excerpt(array->name);
     bool exists = position >= 0 && position < kiln_shape_count(array->shape);
     if (exists && kiln_array_in_table(array)) {
-        int64_t line = line_of_row(array->file, position);
+        int64_t line = kiln_file_line(array->file, position);
         snprintf(place.chars, sizeof place.chars, "%.256s line %" PRId64 ", column '%s'",
                  array->file->path, line, name.chars);
         return place;

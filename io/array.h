@@ -86,6 +86,7 @@ void kiln_array_use_column(kiln_data_array *array, kiln_column *column);
 kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line);
+int64_t kiln_file_line(const kiln_data_file *file, int64_t row);
 
 /* One value, which need not be aligned, in its shortest exact form. */
 kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value);

@@ -90,12 +90,12 @@ kiln_excerpt kiln_column_excerpt(const kiln_column *column, int64_t position) {
 static void *resize(const kiln_column *column, void *block, size_t bytes) {
     block = realloc(block, bytes);
     if (!block) kiln_fail_memory();
-    if (block && column->expected > column->count) kiln_prefer_huge_pages(block, bytes);
+    if (block && column->expected > 2 * column->count) kiln_prefer_huge_pages(block, bytes);
     return block;
 }
 
-static kiln_status grow_cells(kiln_column *column) {
-    int64_t capacity = column->expected > column->count ? column->expected : 2 * column->count + 4;
+static kiln_status grow_cells(kiln_column *column, int64_t needed) {
+    int64_t capacity = column->expected >= needed ? column->expected : needed + column->count;
     void *block = column->is_text
                       ? resize(column, column->entries, (size_t)capacity * sizeof(int32_t))
                       : resize(column, column->values, (size_t)capacity * sizeof(double));
@@ -106,11 +106,13 @@ static kiln_status grow_cells(kiln_column *column) {
     return KILN_OK;
 }
 
-kiln_status kiln_column_grow(kiln_column *column, size_t note_bytes) {
-    if (column->count == column->capacity && grow_cells(column) != KILN_OK) return KILN_FAILED;
+kiln_status kiln_column_grow(kiln_column *column, int64_t cells, size_t note_bytes) {
+    if (column->count + cells > column->capacity &&
+        grow_cells(column, column->count + cells) != KILN_OK)
+        return KILN_FAILED;
     size_t needed = column->noted + note_bytes;
-    if (needed <= column->note_capacity) return KILN_OK;
-    size_t capacity = 2 * needed + 16;
+    if (column->is_text || needed <= column->note_capacity) return KILN_OK;
+    size_t capacity = needed + column->noted;
     if (column->expected > column->count)
         capacity += (size_t)(column->expected - column->count) * KILN_NOTE_BYTES;
     uint8_t *notes = resize(column, column->notes, capacity);
@@ -123,7 +125,7 @@ kiln_status kiln_column_grow(kiln_column *column, size_t note_bytes) {
 /* ---- Adding ---- */
 
 static kiln_status add_text(kiln_column *column, kiln_cell cell) {
-    if (column->count == column->capacity && grow_cells(column) != KILN_OK) return KILN_FAILED;
+    if (kiln_column_reserve(column, 1, 0) != KILN_OK) return KILN_FAILED;
     return kiln_dictionary_add(&column->words, &cell, 1, &column->entries[column->count++]);
 }
 
@@ -145,12 +147,19 @@ static kiln_status become_text(kiln_column *column, kiln_cell cause) {
 }
 
 static kiln_status add_verbatim(kiln_column *column, kiln_cell cell, double value) {
-    if (kiln_column_grow(column, cell.length + 2) != KILN_OK) return KILN_FAILED;
+    if (kiln_column_reserve(column, 1, cell.length + 2) != KILN_OK) return KILN_FAILED;
     uint8_t *note = column->notes + column->noted;
     note[0] = KILN_NOTE_DECIMALS;
     *(char *)mempcpy(note + 1, cell.chars, cell.length) = '\0';
     column->noted += cell.length + 2;
     column->values[column->count++] = value;
+    return KILN_OK;
+}
+
+kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain) {
+    if (kiln_column_reserve(column, 1, KILN_NOTE_BYTES) != KILN_OK) return KILN_FAILED;
+    column->values[column->count++] = plain->value;
+    column->noted = (size_t)(kiln_plain_note(plain, column->notes + column->noted) - column->notes);
     return KILN_OK;
 }
 

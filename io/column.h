@@ -31,22 +31,19 @@ typedef struct kiln_column {
 #define KILN_COLUMN_START ((kiln_column){.mark = KILN_NO_MARK})
 void kiln_column_free(kiln_column *column);
 
-/* Makes room for one more cell, and for so many bytes of notes. */
-kiln_status kiln_column_grow(kiln_column *column, size_t note_bytes);
+/* Makes room for so many more cells, and bytes of notes. */
+kiln_status kiln_column_grow(kiln_column *column, int64_t cells, size_t note_bytes);
+static inline kiln_status kiln_column_reserve(kiln_column *column, int64_t cells,
+                                              size_t note_bytes) {
+    bool roomy = column->count + cells <= column->capacity &&
+                 (!note_bytes || column->noted + note_bytes <= column->note_capacity);
+    return roomy ? KILN_OK : kiln_column_grow(column, cells, note_bytes);
+}
+
 /* Takes any cell that is not escaped. */
 kiln_status kiln_column_add(kiln_column *column, kiln_cell cell);
-
-/* The same, faster, for a number that was scanned with the column's mark, if it is not text. */
-static inline kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain) {
-    if ((column->count == column->capacity ||
-         column->noted + KILN_NOTE_BYTES > column->note_capacity) &&
-        kiln_column_grow(column, KILN_NOTE_BYTES) != KILN_OK)
-        return KILN_FAILED;
-    uint8_t *notes = column->notes;
-    column->values[column->count++] = plain->value;
-    column->noted = (size_t)(kiln_plain_note(plain, notes + column->noted) - notes);
-    return KILN_OK;
-}
+/* The same, faster, for a number whose mark is not in doubt, if the column is not text. */
+kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain);
 
 /* These two are for a column that is not text. The first gives each cell's number in `known`. */
 kiln_status kiln_column_spell_out(const kiln_column *column, kiln_dictionary *known,

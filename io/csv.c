@@ -1,12 +1,13 @@
 /* Reading a table in one pass, a window at a time. Only its structure can fail here: a cell that is
  * not a number is noted in its column, and becomes an error if a model asks that for numbers. */
-#include "io/array.h"
 #include "io/layout.h"
+#include "io/split.h"
+#include "io/tile.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LONGEST_LINE_MEBIBYTES = 64, LARGEST_SAMPLE_BYTES = 1 << 22 };
+enum { LONGEST_LINE_MEBIBYTES = 64, LARGEST_SAMPLE_BYTES = 1 << 22, THREADED_BYTES = 1 << 21 };
 
 typedef struct reader {
     kiln_data_file *file;
@@ -17,7 +18,7 @@ typedef struct reader {
     int64_t line;
     int64_t consumed; /* the bytes that have left the window */
     int64_t width;    /* a row's cells; any beyond the file's columns are empty */
-    kiln_data_array **arrays;
+    kiln_tile tile;
 } reader;
 
 /* ---- The window ---- */
@@ -39,16 +40,20 @@ static void hide_partial_line(reader *r) {
 
 static bool has_more(const reader *r) { return !r->window->ended; }
 
+static kiln_status fail_length(const reader *r) {
+    bool quote = r->scanner.fault;
+    int64_t line = r->line + (quote ? 0 : kiln_line_of(r->scanner.at, r->limit) - 1);
+    return kiln_fail("%s line %" PRId64 " %s %d MiB, which is the limit", r->file->path, line,
+                     quote ? "has a quote that is not closed within" : "is longer than",
+                     LONGEST_LINE_MEBIBYTES);
+}
+
 /* Keeps the text from the scanner on, and adds to it. */
 static kiln_status read_more(reader *r) {
     kiln_window *window = r->window;
     size_t dropped = (size_t)(r->scanner.at - window->chars);
     *r->limit = r->hidden;
-    if (window->length - dropped >= (size_t)LONGEST_LINE_MEBIBYTES << 20)
-        return kiln_fail(
-            "%s line %" PRId64 " %s %d MiB, which is the limit", r->file->path, r->line,
-            r->scanner.fault ? "has a quote that is not closed within" : "is longer than",
-            LONGEST_LINE_MEBIBYTES);
+    if (window->length - dropped >= (size_t)LONGEST_LINE_MEBIBYTES << 20) return fail_length(r);
     window->line = r->line;
     r->consumed += (int64_t)dropped;
     if (kiln_window_advance(window, dropped) != KILN_OK) return KILN_FAILED;
@@ -67,40 +72,16 @@ static kiln_status read_sample(reader *r) {
     }
 }
 
-/* ---- Cells ---- */
-
-#define QUOTE_ADVICE "; inside a quoted cell, write a quote as two"
-
-static kiln_status read_cell(reader *r, int64_t column, kiln_cell *cell, bool *more) {
-    kiln_scanner *scanner = &r->scanner;
-    for (;;) {
-        *more = kiln_scan_cell(scanner, cell);
-        if (!scanner->fault) break;
-        bool open = scanner->fault == KILN_SCAN_OPEN_QUOTE;
-        if (!open || !has_more(r))
-            return kiln_fail("%s line %" PRId64 ", column %" PRId64 ": %s" QUOTE_ADVICE,
-                             r->file->path, r->line, column + 1,
-                             open ? "a quote is never closed"
-                                  : "a quote is closed only on a later line, and text follows it");
-        if (read_more(r) != KILN_OK) return KILN_FAILED;
-    }
-    if (!cell->quoted) return KILN_OK;
-    r->line += kiln_line_of(cell->chars, cell->chars + cell->length) - 1;
-    if (cell->escaped) cell->length = kiln_cell_unescape(*cell, (char *)cell->chars);
-    cell->escaped = false;
-    return KILN_OK;
+static kiln_status fail_quote(const reader *r, int64_t line, int64_t column) {
+    return kiln_fail("%s line %" PRId64 ", column %" PRId64 ": %s" KILN_QUOTE_ADVICE, r->file->path,
+                     line, column + 1,
+                     r->scanner.fault == KILN_SCAN_OPEN_QUOTE
+                         ? "a quote is never closed"
+                         : "a quote is closed only on a later line, and text follows it");
 }
 
-static kiln_status store_cell(reader *r, int64_t column, kiln_cell cell) {
-    kiln_data_array *array = r->arrays[column];
-    if (cell.broken && !array->fault &&
-        kiln_array_set_fault(array,
-                             "%s line %" PRId64 ", column '%s': text follows the closing "
-                             "quote" QUOTE_ADVICE,
-                             r->file->path, r->line,
-                             kiln_string_excerpt(array->name).chars) != KILN_OK)
-        return KILN_FAILED;
-    return kiln_column_add(&r->file->columns[column], cell);
+static bool quote_may_close(const reader *r) {
+    return r->scanner.fault == KILN_SCAN_OPEN_QUOTE && has_more(r);
 }
 
 /* ---- The header ---- */
@@ -117,12 +98,14 @@ static kiln_status read_names(reader *r, kiln_data *data, bool row_names) {
     for (bool more = true; more;) {
         int64_t column = data->count - first;
         kiln_cell name;
-        if (read_cell(r, column, &name, &more) != KILN_OK) return KILN_FAILED;
+        const char *start = r->scanner.at;
+        more = kiln_scan_cell(&r->scanner, &name);
+        if (r->scanner.fault) return fail_quote(r, r->line, column);
+        r->line += kiln_line_of(start, r->scanner.at) - 1;
         if (column >= r->width) continue;
         if (!kiln_data_append(data, column ? name : without_comment_sign(name), r->file))
             return KILN_FAILED;
     }
-    r->line++;
     return KILN_OK;
 }
 
@@ -144,7 +127,7 @@ static kiln_status read_header(reader *r, kiln_data *data) {
     int64_t first = data->count;
     if (read_names(r, data, layout.row_names) != KILN_OK) return KILN_FAILED;
 
-    r->arrays = data->arrays + first;
+    r->tile = (kiln_tile){file, data->arrays + first, .delimiter = layout.delimiter};
     file->columns = malloc((size_t)(data->count - first + 1) * sizeof *file->columns);
     if (!file->columns) return kiln_fail_memory();
     file->column_count = data->count - first;
@@ -168,52 +151,54 @@ static kiln_status fail_width(const reader *r, int64_t line, int64_t cells, int6
                      advice);
 }
 
-/* Takes cells for as long as they are plain numbers, which is where the time goes. Returns the
- * position of the next cell, or -1 on failure; *more says whether the row has one. */
-static int64_t read_plain_cells(reader *r, int64_t position, bool *more) {
-    kiln_column *columns = r->file->columns, *column = columns + position;
-    const kiln_column *last = columns + r->file->column_count;
-    const char *at = r->scanner.at, delimiter = r->scanner.delimiter;
-    while (column < last && !column->is_text) {
-        kiln_plain plain;
-        const char *end = kiln_plain_scan(at, column->mark, &plain);
-        if (!end) break;
-        char next = *end;
-        if (next != delimiter && next != '\n' && next != '\r') break;
-        if (kiln_column_add_plain(column++, &plain) != KILN_OK) return -1;
-        at = end + 1;
-        if (next == delimiter) continue;
-        at = kiln_past_line_end(end);
-        *more = false;
-        break;
+/* Room in the tile for one more row; NULL on failure. */
+static uint32_t *next_starts(kiln_tile *tile) {
+    size_t stride = (size_t)tile->file->column_count + 1, used = (size_t)tile->rows * stride;
+    if (used + stride > tile->capacity) {
+        uint32_t *starts = realloc(tile->starts, (2 * used + stride) * sizeof *starts);
+        if (!starts) return kiln_fail_memory(), NULL;
+        tile->starts = starts;
+        tile->capacity = 2 * used + stride;
     }
-    r->scanner.at = at;
-    return column - columns;
+    return tile->starts + used;
 }
 
+/* Whether the cells past the columns are only what trailing delimiters make. */
+static bool has_empty_rest(const reader *r, const kiln_split *s) {
+    kiln_scanner rest = {r->window->chars + s->starts[s->most], r->scanner.delimiter,
+                         .lenient = true};
+    kiln_cell cell = {0};
+    while (kiln_scan_cell(&rest, &cell) && cell.length == 0) continue;
+    return cell.length == 0;
+}
+
+/* Leaves the scanner where it was, with its fault, if the row may end in a later window. */
 static kiln_status read_row(reader *r) {
-    int64_t cells = 0, line = r->line, columns = r->file->column_count;
-    bool overflows = false;
-    for (bool more = true; more; cells++) {
-        if (cells < columns && (cells = read_plain_cells(r, cells, &more)) < 0) return KILN_FAILED;
-        if (!more) break;
-        kiln_cell cell;
-        if (read_cell(r, cells, &cell, &more) != KILN_OK) return KILN_FAILED;
-        if (cells < columns && store_cell(r, cells, cell) != KILN_OK) return KILN_FAILED;
-        overflows |= cells >= columns && cell.length > 0;
+    const char *start = r->scanner.at;
+    int64_t columns = r->file->column_count, line = r->line;
+    kiln_split s = {.starts = next_starts(&r->tile), .most = columns};
+    if (!s.starts) return KILN_FAILED;
+    kiln_split_row(&r->scanner, r->window->chars, &s);
+    if (quote_may_close(r)) {
+        r->scanner.at = start;
+        return KILN_OK;
     }
-    if (overflows) return fail_width(r, line, cells, columns);
-    if (cells != r->width && cells != columns) return fail_width(r, line, cells, r->width);
-    r->line++;
+    if (r->scanner.fault) return fail_quote(r, line + s.lines, s.cells);
+    if (s.cells != columns && s.cells != r->width) return fail_width(r, line, s.cells, r->width);
+    if (s.cells != columns && !has_empty_rest(r, &s)) return fail_width(r, line, s.cells, columns);
+    r->line += s.lines + 1;
+    r->tile.rows++;
     return kiln_file_add_row(r->file, line);
 }
 
 /* In a table of one column, a blank line between rows is how an empty cell looks. */
 static kiln_status add_empty_rows(reader *r, int64_t count) {
     for (; count > 0 && r->width == 1; count--) {
-        if (kiln_column_add(r->file->columns, (kiln_cell){.chars = ""}) != KILN_OK ||
-            kiln_file_add_row(r->file, r->line - count) != KILN_OK)
-            return KILN_FAILED;
+        uint32_t *starts = next_starts(&r->tile);
+        if (!starts || kiln_file_add_row(r->file, r->line - count) != KILN_OK) return KILN_FAILED;
+        starts[0] = (uint32_t)(r->limit - r->window->chars);
+        starts[1] = starts[0] + 1;
+        r->tile.rows++;
     }
     return KILN_OK;
 }
@@ -232,11 +217,23 @@ static kiln_status foresee_rows(const reader *r) {
     return KILN_OK;
 }
 
+static kiln_status store_rows(reader *r) {
+    r->tile.chars = r->window->chars;
+    return kiln_tile_store(&r->tile);
+}
+
+static kiln_status next_window(reader *r) {
+    bool was_small = r->consumed < THREADED_BYTES;
+    if (store_rows(r) != KILN_OK || read_more(r) != KILN_OK) return KILN_FAILED;
+    if (was_small && r->consumed >= THREADED_BYTES) kiln_tile_use_threads(&r->tile);
+    return foresee_rows(r);
+}
+
 static kiln_status read_rows(reader *r) {
     for (int64_t blanks = 0;;) {
-        if (r->scanner.at == r->limit) {
-            if (!has_more(r)) return KILN_OK;
-            if (read_more(r) != KILN_OK || foresee_rows(r) != KILN_OK) return KILN_FAILED;
+        if (r->scanner.at == r->limit || r->scanner.fault) {
+            if (!has_more(r)) return store_rows(r);
+            if (next_window(r) != KILN_OK) return KILN_FAILED;
         } else if (kiln_scan_blank_line(&r->scanner)) {
             blanks++;
             r->line++;
@@ -256,12 +253,14 @@ static kiln_custom custom_of(const reader *r) {
 kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_window *window) {
     reader r = {.file = file, .window = window, .scanner.at = window->chars, .line = 1};
     hide_partial_line(&r);
-    if (read_header(&r, data) != KILN_OK || read_rows(&r) != KILN_OK) return KILN_FAILED;
+    kiln_status status = read_header(&r, data) == KILN_OK ? read_rows(&r) : KILN_FAILED;
+    kiln_tile_free(&r.tile);
+    if (status != KILN_OK) return KILN_FAILED;
     if (file->rows == 0) return kiln_fail("%s has a header but no rows", file->path);
     kiln_columns_settle(file->columns, file->column_count, custom_of(&r));
     for (int64_t i = 0; i < file->column_count; i++) {
-        r.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
-        kiln_array_use_column(r.arrays[i], &file->columns[i]);
+        r.tile.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
+        kiln_array_use_column(r.tile.arrays[i], &file->columns[i]);
     }
     return KILN_OK;
 }

@@ -30,7 +30,7 @@ static long double extended_power(int64_t n) {
 }
 
 /* These give digits * 10^exponent, where one operation on exact operands rounds it correctly. */
-static inline bool scale_extended(uint64_t digits, int64_t exponent, double *value) {
+static bool scale_extended(uint64_t digits, int64_t exponent, double *value) {
 #if LDBL_MANT_DIG == 64 && defined(__x86_64__)
     if (llabs(exponent) > EXTENDED_POWERS) return false;
     long double power = extended_power(llabs(exponent));
@@ -53,11 +53,21 @@ static bool scale_exactly(uint64_t digits, int64_t exponent, double *value) {
     return true;
 }
 
-/* Numbers of full precision lie either side of 2^53 at random, so that test does not come first. */
+/* 5^n, shifted up to fill 64 bits, has 2^127 divided by it as its reciprocal. */
+#define FIVE_TO(n)                                                                                 \
+    (((n)&1 ? UINT64_C(5) : 1) * ((n)&2 ? 25 : 1) * ((n)&4 ? 625 : 1) * ((n)&8 ? 390625 : 1) *     \
+     ((n)&16 ? UINT64_C(152587890625) : 1))
+#define SHIFT(n) __builtin_clzll(FIVE_TO(n))
+#define RECIPROCAL(n)                                                                              \
+    { (uint64_t)(((__uint128_t)1 << 127) / (FIVE_TO(n) << SHIFT(n))), SHIFT(n) - (n) }
+#define THREE(n) RECIPROCAL(n), RECIPROCAL((n) + 1), RECIPROCAL((n) + 2)
+
+const kiln_reciprocal kiln_reciprocals[KILN_RECIPROCALS] = {
+    THREE(1), THREE(4), THREE(7), THREE(10), THREE(13), THREE(16), THREE(19), THREE(22), THREE(25)};
+
 double kiln_number_scale(uint64_t digits, int exponent) {
     double value = 0;
-    if (scale_extended(digits, exponent, &value) || scale_exactly(digits, exponent, &value))
-        return value;
+    if (scale_exactly(digits, exponent, &value)) return value;
     char text[40];
     snprintf(text, sizeof text, "%" PRIu64 "e%d", digits, exponent);
     return strtod(text, NULL);

@@ -9,6 +9,14 @@
 enum { KILN_POWERS_OF_TEN = 23 }; /* 10^22 is the last that a double holds exactly */
 extern const double kiln_powers_of_ten[KILN_POWERS_OF_TEN];
 
+/* Of 10^1, 10^2 and so on: factor * 2^(exponent - 127), rounded down. */
+enum { KILN_RECIPROCALS = 27 };
+typedef struct kiln_reciprocal {
+    uint64_t factor;
+    int exponent;
+} kiln_reciprocal;
+extern const kiln_reciprocal kiln_reciprocals[KILN_RECIPROCALS];
+
 /* digits * 10^exponent, correctly rounded. */
 double kiln_number_scale(uint64_t digits, int exponent);
 

@@ -5,6 +5,7 @@
 
 #include "io/number.h"
 
+#include <float.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -24,6 +25,41 @@ typedef struct kiln_plain {
     uint64_t digits;
     int form, exponent; /* the first byte of its note, and the last */
 } kiln_plain;
+
+static inline void kiln_plain_start(kiln_plain *plain, uint64_t digits, int64_t count,
+                                    int64_t decimals, char mark) {
+    *plain = (kiln_plain){.digits = digits, .form = (int)decimals};
+    plain->form |= (count > DBL_DIG) * KILN_NOTE_LONG | (mark == ',') * KILN_NOTE_COMMA;
+}
+
+/* Divides by one product, after Eisel and Lemire. The true quotient lies less than 2 above the
+ * truncated one, so where both ends round alike, as 99% do, that is the answer. */
+static inline double kiln_plain_scale(uint64_t digits, int decimals) {
+    if (decimals < 1 || decimals > KILN_RECIPROCALS) return kiln_number_scale(digits, -decimals);
+    kiln_reciprocal reciprocal = kiln_reciprocals[decimals - 1];
+    int shift = __builtin_clzll(digits | 1);
+    int64_t quotient = (int64_t)((__uint128_t)(digits << shift) * reciprocal.factor >> 65);
+    if (quotient >= INT64_MAX - 2 || (double)quotient != (double)(quotient + 2))
+        return kiln_number_scale(digits, -decimals);
+    uint64_t bits = (uint64_t)(DBL_MAX_EXP - 1 + 65 - 127 + reciprocal.exponent - shift) << 52;
+    double power_of_two = 0;
+    memcpy(&power_of_two, &bits, sizeof bits);
+    return (double)quotient * power_of_two;
+}
+
+static inline __attribute__((always_inline)) void kiln_plain_finish(kiln_plain *plain,
+                                                                    bool negative) {
+    static const double signs[] = {1, -1}; /* as good as random, so it must not be a branch */
+    int decimals = plain->form & KILN_NOTE_DECIMALS;
+    double size = 0;
+    if (plain->form & (KILN_NOTE_LONG | KILN_NOTE_EXPONENT)) {
+        size = kiln_plain_scale(plain->digits, decimals - plain->exponent);
+    } else {
+        size = (double)(int64_t)plain->digits;
+        if (decimals) size /= kiln_powers_of_ten[decimals];
+    }
+    plain->value = size * signs[negative];
+}
 
 /* Appends a run of digits to *digits, which wraps if they are too many. Returns their end. */
 static inline const char *kiln_plain_digits(const char *at, uint64_t *digits) {
@@ -60,7 +96,7 @@ static inline const char *kiln_plain_exponent(const char *at, kiln_plain *plain)
  * bytes from where that number ends. */
 static inline __attribute__((always_inline)) const char *
 kiln_plain_scan(const char *start, char mark, kiln_plain *plain) {
-    enum { DOUBLE_DIGITS = 15, WORD_DIGITS = 19 };
+    enum { WORD_DIGITS = 19 };
     bool negative = *start == '-';
     const char *first = start + negative;
     uint64_t digits = 0;
@@ -77,18 +113,9 @@ kiln_plain_scan(const char *start, char mark, kiln_plain *plain) {
     for (; count > WORD_DIGITS; count -= *first++ == '0')
         if (*first != '0' && *first != mark) return NULL;
 
-    *plain = (kiln_plain){.digits = digits, .form = (int)decimals};
-    plain->form |= (count > DOUBLE_DIGITS) * KILN_NOTE_LONG | (mark == ',') * KILN_NOTE_COMMA;
+    kiln_plain_start(plain, digits, count, decimals, mark);
     at = kiln_plain_exponent(at, plain);
-    double size = 0;
-    if (!(plain->form & (KILN_NOTE_LONG | KILN_NOTE_EXPONENT))) {
-        size = (double)(int64_t)digits / kiln_powers_of_ten[decimals];
-    } else {
-        size = kiln_number_scale(digits, plain->exponent - (int)decimals);
-    }
-    /* The sign is as good as random, so it must not be a branch. */
-    static const double signs[] = {1, -1};
-    plain->value = size * signs[negative];
+    kiln_plain_finish(plain, negative);
     return at;
 }
 

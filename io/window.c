@@ -12,7 +12,7 @@
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 enum { FIRST_CAPACITY = 32 }; /* so that short inputs cross the window's edge */
 #else
-enum { FIRST_CAPACITY = 1 << 18 }; /* stays in a core's own cache */
+enum { FIRST_CAPACITY = 1 << 19 }; /* stays in a core's own cache */
 #endif
 enum { UTF16_BATCH = 4096, MOST_BYTES_A_UNIT = 3 };
 

@@ -4,8 +4,8 @@
 
 #include "io/stream.h"
 
-/* So many NULs follow the text, so that it can be read a word at a time. */
-enum { KILN_WINDOW_PADDING = 16 };
+/* So many NULs follow the text, so that it can be read in blocks. */
+enum { KILN_WINDOW_PADDING = 64 };
 
 /* Starts with only `stream` set. */
 typedef struct kiln_window {

@@ -1,6 +1,7 @@
 /* One cell's text: it reads back as it was written, a column gives back its spelling, and the fast
  * reading of a number agrees with the C library's. */
 #include "io/column.h"
+#include "io/plain_vector.h"
 #include "io/writers.h"
 #include "tests/fuzz/fuzzing.h"
 
@@ -35,10 +36,24 @@ static void check_column(char *text) {
     kiln_column_free(&column);
 }
 
+static void check_vector_reading(const char *text, char mark) {
+    char room[KILN_PLAIN_LOOKBACK + 2 * KILN_PLAIN_BYTES] = "";
+    memset(room, '.', KILN_PLAIN_LOOKBACK);
+    char *start = room + KILN_PLAIN_LOOKBACK;
+    char *end = mempcpy(start, text, strnlen(text, KILN_PLAIN_BYTES));
+    kiln_plain read, scanned;
+    if (strchr(text, '\n') || !kiln_plain_read(start, end, mark, &read)) return;
+    FUZZ_REQUIRE(kiln_plain_scan(start, mark, &scanned) == end);
+    FUZZ_REQUIRE(read.value == scanned.value && read.digits == scanned.digits);
+    FUZZ_REQUIRE(read.form == scanned.form);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     char *text = strndup((const char *)bytes, count);
     FUZZ_REQUIRE(text);
     check_writing(text);
+    check_vector_reading(text, '.');
+    check_vector_reading(text, KILN_NO_MARK);
     check_column(text);
     free(text);
     return 0;

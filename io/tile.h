@@ -1,0 +1,29 @@
+/* A window's rows, split into cells, and then stored a column at a time. Within a column the cells
+ * are alike and independent, so branches are foreseen and work overlaps, and threads can take
+ * whole columns without anything to merge. */
+#ifndef KILN_IO_TILE_H
+#define KILN_IO_TILE_H
+
+#include "io/array.h"
+
+typedef struct kiln_tile {
+    kiln_data_file *file; /* whose last rows these are */
+    kiln_data_array **arrays;
+    char delimiter;
+    const char *chars;
+    /* For each row, where in `chars` each column's cell starts, and then where one more would. */
+    uint32_t *starts;
+    int64_t rows;
+    size_t capacity;
+    struct kiln_tile_crew *crew; /* NULL while one thread does all */
+} kiln_tile;
+
+#define KILN_QUOTE_ADVICE "; inside a quoted cell, write a quote as two"
+
+/* For a large file. Without threads to be had, the tile goes on alone. */
+void kiln_tile_use_threads(kiln_tile *tile);
+/* Adds the rows to the file's columns, and empties the tile. */
+kiln_status kiln_tile_store(kiln_tile *tile);
+void kiln_tile_free(kiln_tile *tile);
+
+#endif
