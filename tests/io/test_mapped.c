@@ -1,11 +1,13 @@
-/* Data in .npy and .safetensors files, whole and malformed. */
+/* Data in .npy, .safetensors and IDX files, whole and malformed. */
 #include "io/crc32.h"
 #include "io/data.h"
 #include "tests/support/files.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <zlib.h>
 
 static const double reals[] = {1.5, -2, 3, 4, 5, 6};
 
@@ -137,6 +139,83 @@ static void malformed_safetensors_are_refused_with_the_cause(void **state) {
     assert_refused(files_read_data("t.safetensors", "x,y\n1,2\n3,4\n"), "not a safetensors file");
 }
 
+/* Gzips the file if its name says so. */
+static kiln_data *read_bytes(const char *path, const void *head, size_t head_bytes,
+                             const void *values, size_t value_bytes) {
+    remove(path);
+    gzFile file = gzopen(path, strstr(path, ".gz") ? "w" : "wT");
+    assert_non_null(file);
+    gzwrite(file, head, (unsigned)head_bytes);
+    gzwrite(file, values, (unsigned)value_bytes);
+    assert_int_equal(gzclose(file), Z_OK);
+    return kiln_data_read(path);
+}
+
+static kiln_data *npy_of(const char *type, const char *rest, const void *values, size_t bytes) {
+    char head[128] = "\x93NUMPY\1\0\x76";
+    snprintf(head + 10, sizeof head - 10, "{'descr': '%s', 'fortran_order': %s}", type, rest);
+    return read_bytes("x.npy.gz", head, sizeof head, values, bytes);
+}
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+#define VALUES(type, ...) (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__})
+#define assert_gives(reading, ...)                                                                 \
+    do {                                                                                           \
+        kiln_data *read_ = (reading);                                                              \
+        assert_array(read_, __VA_ARGS__);                                                          \
+        kiln_data_destroy(read_);                                                                  \
+    } while (0)
+
+static void other_types_and_orders_are_converted(void **state) {
+    (void)state;
+    const char *pair = "False, 'shape': (2,)";
+    assert_gives(npy_of("|i1", pair, BYTES("\xff\x7f")), "x", KILN_I32, "(2)",
+                 VALUES(int32_t, -1, 127));
+    assert_gives(npy_of(">u2", pair, BYTES("\xff\xfe\0\1")), "x", KILN_I32, "(2)",
+                 VALUES(int32_t, 65534, 1));
+    assert_gives(npy_of("<u4", pair, VALUES(uint32_t, UINT32_MAX, 2)), "x", KILN_I64, "(2)",
+                 VALUES(int64_t, UINT32_MAX, 2));
+    assert_gives(npy_of("<f2", "False, 'shape': (4,)", VALUES(uint16_t, 0xbe00, 1, 0x7bff, 0x7c00)),
+                 "x", KILN_F32, "(4)", VALUES(float, -1.5F, 0x1p-24F, 65504, INFINITY));
+    assert_gives(npy_of("<f8", "True, 'shape': (2, 1, 3)", reals, sizeof reals), "x", KILN_F64,
+                 "(2, 1, 3)", VALUES(double, 1.5, 3, 5, -2, 4, 6));
+    const char head[] =
+        "\x3b\0\0\0\0\0\0\0{\"a\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[0,4]}}    ";
+    assert_gives(read_bytes("any.gz", BYTES(head), VALUES(uint16_t, 0x3fc0, 0xc000)), "a", KILN_F32,
+                 "(2)", VALUES(float, 1.5F, -2));
+
+    kiln_data *data = npy_of("<u8", pair, VALUES(uint64_t, 1, UINT64_MAX));
+    assert_refused(kiln_data_find(data, "x"), "holds a number of 2^63 or more");
+    kiln_data_destroy(data);
+    data = npy_of("<U2", pair, VALUES(uint32_t, 0xe9, 0, 'a', 'b'));
+    kiln_coding coding;
+    assert_ok(kiln_data_codes(kiln_data_find(data, "x"), &coding));
+    assert_string_equal(coding.labels[0], "ab");
+    assert_string_equal(coding.labels[1], "é");
+    kiln_data_destroy(data);
+}
+
+static void idx_gives_an_array_named_as_its_file_or_as_asked(void **state) {
+    (void)state;
+    const char head[] = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2";
+    assert_gives(read_bytes("train-images-idx3-ubyte.gz", BYTES(head), BYTES("abcd")),
+                 "train-images", KILN_U8, "(2, 1, 2)", BYTES("abcd"));
+    assert_gives(read_bytes("y.idx", BYTES("\0\0\x0d\1\0\0\0\1"), BYTES("\xbf\xc0\0\0")), "y",
+                 KILN_F32, "(1)", VALUES(float, -1.5F));
+    assert_refused(read_bytes("short", BYTES(head), BYTES("abc")),
+                   "cut short: its shape (2, 1, 2) needs 4 bytes");
+    assert_refused(read_bytes("short", head, 9, BYTES("")), "cut short in its header");
+    assert_refused(read_bytes("deep", BYTES("\0\0\x08\x09"), BYTES("")), "more than 8 axes");
+
+    kiln_data *data = kiln_data_create();
+    assert_ok(kiln_data_read_as(data, "images", "train-images-idx3-ubyte.gz"));
+    assert_int_equal(kiln_data_size(data, "images", 2), 2);
+    files_write("t.csv", "y\n1\n");
+    assert_int_equal(kiln_data_read_as(data, "x", "t.csv"), KILN_FAILED);
+    assert_error_contains("only a .npy or IDX file takes a name");
+    kiln_data_destroy(data);
+}
+
 /* A change to the file shows through, so no copy was made. */
 static void values_stay_in_the_file(void **state) {
     (void)state;
@@ -164,6 +243,8 @@ int main(void) {
         cmocka_unit_test(a_malformed_npy_is_refused_with_the_cause),
         cmocka_unit_test(safetensors_gives_each_of_its_arrays),
         cmocka_unit_test(malformed_safetensors_are_refused_with_the_cause),
+        cmocka_unit_test(other_types_and_orders_are_converted),
+        cmocka_unit_test(idx_gives_an_array_named_as_its_file_or_as_asked),
         cmocka_unit_test(values_stay_in_the_file),
         cmocka_unit_test(the_checksum_is_the_standard_one)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
