@@ -29,7 +29,7 @@ static kiln_tensor log_mass(const kiln_tensor *arguments, kiln_tensor chosen, ki
     kiln_tensor given = arguments[0];
     kiln_tensor mass =
         kiln_is_logits(arguments, 0)
-            ? kiln_logsumexp(kiln_where(chosen, kiln_normalized_logits(given), -INFINITY), -1)
+            ? kiln_logsumexp(kiln_where(chosen, kiln_log_softmax(given, -1), -INFINITY), -1)
             : kiln_log(kiln_sum(kiln_where(chosen, given, 0.0), -1));
     return kiln_where(kiln_isnan(value), NAN, mass);
 }
@@ -85,7 +85,7 @@ static const kiln_constraint_type one_hot_vectors = {.name = "one-hot",
 static kiln_tensor log_prob_of_vector(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor given = arguments[0], hot = kiln_ne(value, 0);
     if (kiln_is_logits(arguments, 0))
-        return kiln_sum(kiln_where(hot, kiln_normalized_logits(given), 0.0), -1);
+        return kiln_sum(kiln_where(hot, kiln_log_softmax(given, -1), 0.0), -1);
     return kiln_log(kiln_sum(kiln_where(hot, given, 0.0), -1));
 }
 

@@ -14,7 +14,7 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
 
 /* From the logarithms of the gamma draws, all of which may underflow. */
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
-    return kiln_exp(kiln_normalized_logits(kiln_log_gamma_noise(at, 0, arguments[0])));
+    return kiln_positive_shares(kiln_log_gamma_noise(at, 0, arguments[0]));
 }
 
 static kiln_tensor mean(const kiln_tensor *arguments) {

@@ -22,11 +22,11 @@ static kiln_tensor log_last_share(kiln_tensor raw) {
 }
 
 static kiln_tensor forward(kiln_constraint self, kiln_tensor raw) {
-    if (is_mirrored(self)) return kiln_add(self.high, mirror(kiln_running_sum(kiln_exp(raw))));
+    if (is_mirrored(self)) return kiln_add(self.high, mirror(kiln_cumsum(kiln_exp(raw), -1)));
     if (!kiln_given(self.low))
-        return kiln_running_sum(kiln_where(is_first(self), raw, kiln_exp(raw)));
-    if (!kiln_given(self.high)) return kiln_add(self.low, kiln_running_sum(kiln_exp(raw)));
-    kiln_tensor shares = kiln_running_sum(kiln_exp(kiln_add(raw, log_last_share(raw))));
+        return kiln_cumsum(kiln_where(is_first(self), raw, kiln_exp(raw)), -1);
+    if (!kiln_given(self.high)) return kiln_add(self.low, kiln_cumsum(kiln_exp(raw), -1));
+    kiln_tensor shares = kiln_cumsum(kiln_exp(kiln_add(raw, log_last_share(raw))), -1);
     kiln_tensor value = kiln_add(self.low, kiln_mul(kiln_sub(self.high, self.low), shares));
     return kiln_minimum(value, self.high); /* which rounding may pass */
 }

@@ -60,7 +60,7 @@ static kiln_tensor contains(kiln_constraint self, kiln_tensor value) {
 }
 
 static kiln_tensor log_value(kiln_constraint self, kiln_tensor raw) {
-    return kiln_normalized_logits(onto_plane(self, raw));
+    return kiln_log_softmax(onto_plane(self, raw), -1);
 }
 
 static kiln_tensor forward(kiln_constraint self, kiln_tensor raw) {

@@ -20,13 +20,15 @@ int64_t kiln_event_size(const kiln_family *family, const kiln_tensor *arguments,
     return 1;
 }
 
-kiln_tensor kiln_row_sum(kiln_tensor t) { return kiln_unsqueeze(kiln_sum(t, -1), -1); }
-
-kiln_tensor kiln_running_sum(kiln_tensor t) {
-    kiln_tensor places = kiln_arange(kiln_size(t, -1));
-    kiln_tensor so_far = kiln_le(places, kiln_unsqueeze(places, -1));
-    return kiln_sum(kiln_where(so_far, kiln_unsqueeze(t, -2), 0.0), -1);
+kiln_tensor kiln_spread_to_vector(kiln_tensor t, int64_t size) {
+    if (!kiln_valid(t)) return t; /* which making the distribution reports */
+    kiln_shape shape = kiln_rank(t) > 0 ? kiln_shape_of(t) : (kiln_shape){1, {1}};
+    if (shape.sizes[shape.rank - 1] != 1) return t;
+    shape.sizes[shape.rank - 1] = size;
+    return kiln_expand(t, shape);
 }
+
+kiln_tensor kiln_row_sum(kiln_tensor t) { return kiln_unsqueeze(kiln_sum(t, -1), -1); }
 
 kiln_tensor kiln_shifted(kiln_tensor t) {
     kiln_shape first = kiln_shape_of(t);
@@ -36,16 +38,13 @@ kiln_tensor kiln_shifted(kiln_tensor t) {
     return kiln_concatenate(kiln_expand(kiln_scalar(0), first), kiln_slice(t, 0, size - 1, -1), -1);
 }
 
-/* Subtracting the largest first, and not within the normaliser, keeps the digits of results near
- * 0 however large the logits are. */
-kiln_tensor kiln_normalized_logits(kiln_tensor logits) {
-    kiln_tensor gaps = kiln_sub(logits, kiln_unsqueeze(kiln_max(kiln_detach(logits), -1), -1));
-    return kiln_sub(gaps, kiln_log(kiln_row_sum(kiln_exp(gaps))));
-}
-
 kiln_tensor kiln_log_of_weights(kiln_tensor weights) {
     kiln_tensor logs = kiln_log(weights);
     return kiln_where(kiln_eq(logs, -INFINITY), -INFINITY, logs);
+}
+
+kiln_tensor kiln_positive_shares(kiln_tensor logits) {
+    return kiln_keep_positive(kiln_exp(kiln_log_softmax(logits, -1)));
 }
 
 kiln_tensor kiln_slope_only(kiln_tensor t) {
@@ -58,7 +57,7 @@ kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share) {
     kiln_tensor places = kiln_cast(kiln_arange(kiln_size(weights, -1)), KILN_REAL);
     kiln_tensor goal = kiln_unsqueeze(kiln_mul(share, kiln_sum(weights, -1)), -1);
     kiln_tensor short_of =
-        kiln_sum(kiln_where(kiln_lt(kiln_running_sum(weights), goal), 1.0, 0.0), -1);
+        kiln_sum(kiln_where(kiln_lt(kiln_cumsum(weights, -1), goal), 1.0, 0.0), -1);
     /* The two sums may round apart, which must not carry the place past the last weight. */
     kiln_tensor last = kiln_max(kiln_where(kiln_gt(weights, 0), places, 0.0), -1);
     return kiln_where(kiln_isnan(kiln_sum(weights, -1)), NAN, kiln_minimum(short_of, last));
@@ -80,11 +79,11 @@ bool kiln_is_logits(const kiln_tensor *arguments, int index) {
 
 kiln_tensor kiln_probs_in(const kiln_tensor *arguments, int index) {
     kiln_tensor given = arguments[index];
-    return kiln_is_logits(arguments, index) ? kiln_exp(kiln_normalized_logits(given)) : given;
+    return kiln_is_logits(arguments, index) ? kiln_exp(kiln_log_softmax(given, -1)) : given;
 }
 
 kiln_tensor kiln_log_probs_in(const kiln_tensor *arguments, int index) {
     kiln_tensor given = arguments[index];
-    return kiln_is_logits(arguments, index) ? kiln_normalized_logits(given)
+    return kiln_is_logits(arguments, index) ? kiln_log_softmax(given, -1)
                                             : kiln_log_of_weights(given);
 }

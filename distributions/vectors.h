@@ -4,22 +4,25 @@
 #define KILN_DISTRIBUTIONS_VECTORS_H
 
 #include "distributions/common.h"
+#include "tensor/special.h"
 
+#include <kiln/functions.h>
+#include <kiln/linear_algebra.h>
 #include <kiln/multivariate.h>
 
 /* A set of vectors or matrices; `call` is blamed for a size below 1. */
 kiln_constraint kiln_sized_set(const char *call, const kiln_constraint_type *type, int64_t size);
 /* The size of the last axis of an argument that must be a vector or a matrix, and not empty. */
 int64_t kiln_event_size(const kiln_family *family, const kiln_tensor *arguments, int index);
+/* An argument that is one number, or has a last axis of size 1, as vectors of that size. */
+kiln_tensor kiln_spread_to_vector(kiln_tensor t, int64_t size);
 
 kiln_tensor kiln_row_sum(kiln_tensor t); /* keeps the axis, with size 1 */
-kiln_tensor kiln_running_sum(kiln_tensor t);
 kiln_tensor kiln_shifted(kiln_tensor t); /* 0, and then all but the last element */
-/* The logarithms of the probabilities that `logits` stand for. */
-kiln_tensor kiln_normalized_logits(kiln_tensor logits);
-/* Their logarithms, of which that of 0 passes on no gradient: a table's unused entries would give
- * 0 / 0. */
+/* Logarithms, of which that of 0 passes on no gradient: a table's unused entries would give 0/0. */
 kiln_tensor kiln_log_of_weights(kiln_tensor weights);
+/* A softmax that stays above 0, and whose logarithm is exact even where it would underflow. */
+kiln_tensor kiln_positive_shares(kiln_tensor logits);
 /* Zero, with the gradient of t. */
 kiln_tensor kiln_slope_only(kiln_tensor t);
 

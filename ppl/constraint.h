@@ -75,6 +75,8 @@ kiln_tensor kiln_all(kiln_tensor truths, int count); /* over the last `count` ax
 kiln_tensor kiln_on_diagonal(int64_t size);          /* a square matrix of truths */
 kiln_tensor kiln_below_diagonal(int64_t size);
 kiln_tensor kiln_diagonal_of(kiln_tensor matrix);
+kiln_tensor kiln_times_vector(kiln_tensor matrix, kiln_tensor vector);
+kiln_tensor kiln_solve_vector(kiln_tensor lower, kiln_tensor vector); /* x: lower x = vector */
 
 kiln_tensor kiln_is_whole(kiln_tensor t); /* for each element */
 /* For each element, whether a and b differ by at most the tolerance times `scale`. */

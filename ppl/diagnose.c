@@ -102,8 +102,14 @@ static bool blame_missing_value(const suspect *at, int64_t element, const double
                                 kiln_text *why) {
     if (!at->site->observed || !isnan(facts[VALUE])) return false;
     add_place(at, element, 0, why);
-    kiln_text_add(why, "the observed value is missing; leave such rows out with "
-                       ".missing = KILN_SKIP or KILN_MASK");
+    if (at->site->skip_missing)
+        kiln_text_add(why,
+                      "the observed value is missing, and %s cannot score the rest of its event "
+                      "without it; leave such rows out with KILN_MASK",
+                      at->site->distribution.density->family->name);
+    else
+        kiln_text_add(why, "the observed value is missing; leave such rows out with "
+                           ".missing = KILN_SKIP or KILN_MASK");
     return true;
 }
 
@@ -222,12 +228,12 @@ static bool blame_unit(const suspect *at, const argument_table *tables, const do
                        int64_t unit, int64_t core_count, kiln_text *why) {
     const kiln_site *site = at->site;
     int64_t first = unit * core_count, end = first + core_count;
-    for (int64_t i = first; i < end; i++) {
-        if (!site->skip_missing && blame_missing_value(at, i, facts + i * FACTS, why)) return true;
-        if (site->skip_missing && isnan(facts[i * FACTS + VALUE]) &&
-            !site->distribution.density->log_prob_of_part)
-            return false;
-    }
+    int64_t missing = 0;
+    for (int64_t i = first; i < end; i++) missing += isnan(facts[i * FACTS + VALUE]) != 0;
+    bool in_part = site->skip_missing && site->distribution.density->log_prob_of_part;
+    if (site->skip_missing && missing == core_count && !in_part) return false;
+    for (int64_t i = first; i < end && !in_part; i++)
+        if (blame_missing_value(at, i, facts + i * FACTS, why)) return true;
     for (; tables->input; tables++)
         if (blame_argument(at, tables, unit, core_count, why)) return true;
     for (int64_t i = first; i < end; i++) {

@@ -122,7 +122,7 @@ static void refuse_wrong_constants(const kiln_density *density) {
         if (known && !kiln_rule_holds(argument->rule, value, previous))
             broken = kiln_rule_text(argument->rule);
         else if (known && argument->test &&
-                 kiln_always_equals(argument->test(density->arguments), 0))
+                 kiln_same(argument->test(density->arguments), kiln_not(kiln_truth())))
             broken = argument->must_be;
         if (broken)
             kiln_fail("%s's %s is %s, but must be %s", density->family->name, argument->name,
@@ -260,8 +260,7 @@ static kiln_tensor checked_formula(const kiln_density *density, kiln_tensor valu
     sum = require(sum, lies_in(density, density->support, value), -INFINITY);
     sum = require(sum, lies_in(density, narrowed, value), -INFINITY);
     if (!skip_missing) return sum;
-    if (density->core_rank == 0) return kiln_where(kiln_isnan(value), 0.0, sum);
-    return kiln_where(kiln_all(kiln_not(kiln_isnan(value)), density->core_rank), sum, 0.0);
+    return kiln_where(kiln_all(kiln_isnan(value), density->core_rank), 0.0, sum);
 }
 
 kiln_tensor kiln_density_log_prob(const kiln_density *density, kiln_tensor value,

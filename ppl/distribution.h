@@ -37,7 +37,7 @@ typedef struct kiln_density_spec {
     int child_count, child_axes;
     const void *details; /* for the formulas; it holds no tensor, and lasts as long as the graph */
     /* The log density of the elements that are not missing, with the check of their support.
-     * Without it KILN_SKIP leaves out a whole core that lacks any. */
+     * Without it KILN_SKIP leaves out only a core that is missing altogether. */
     kiln_tensor (*log_prob_of_part)(const kiln_tensor *arguments, kiln_tensor value);
 } kiln_density_spec;
 

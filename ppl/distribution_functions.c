@@ -1,6 +1,7 @@
 /* Moments, distribution functions and quantiles of any distribution. */
 #include "ppl/distribution.h"
 
+#include <kiln/functions.h>
 #include <math.h>
 
 /* ---- Moments ---- */
@@ -46,12 +47,6 @@ bool kiln_density_has_icdf(const kiln_density *density) {
     return density->family->icdf != NULL;
 }
 
-/* log(1 - exp(x)), by the form that does not cancel on each side of x = -log 2. */
-static kiln_tensor log_complement(kiln_tensor x) {
-    return kiln_where(kiln_lt(x, -M_LN2), kiln_log1p(kiln_neg(kiln_exp(x))),
-                      kiln_log(kiln_neg(kiln_expm1(x))));
-}
-
 static kiln_tensor cdf_within(const kiln_density *density, kiln_tensor value) {
     const kiln_family *family = density->family;
     if (family->cdf) return family->cdf(density->arguments, value);
@@ -63,13 +58,13 @@ static kiln_tensor log_cdf_within(const kiln_density *density, kiln_tensor value
     const kiln_family *family = density->family;
     if (family->log_cdf) return family->log_cdf(density->arguments, value);
     if (family->cdf) return kiln_log(family->cdf(density->arguments, value));
-    return log_complement(family->log_survival(density->arguments, value));
+    return kiln_log1mexp(family->log_survival(density->arguments, value));
 }
 
 static kiln_tensor log_survival_within(const kiln_density *density, kiln_tensor value) {
     const kiln_family *family = density->family;
     if (family->log_survival) return family->log_survival(density->arguments, value);
-    if (family->log_cdf) return log_complement(family->log_cdf(density->arguments, value));
+    if (family->log_cdf) return kiln_log1mexp(family->log_cdf(density->arguments, value));
     return kiln_log1p(kiln_neg(family->cdf(density->arguments, value)));
 }
 

@@ -1,6 +1,7 @@
 /* The tensors inside a distribution: listing, comparing and replacing them. */
 #include "ppl/distribution.h"
 
+#include <kiln/linear_algebra.h>
 #include <string.h>
 
 /* How many more outer axes a child has than its parent. */
@@ -113,7 +114,8 @@ kiln_distribution kiln_density_standard(const kiln_density *density) {
             standard.arguments[i] = kiln_expand(kiln_scalar(0), event);
         else if (strcmp(argument->name, "scale") == 0)
             standard.arguments[i] = kiln_expand(kiln_scalar(1), event);
-        else if (!strcmp(argument->name, "scale_tril") || !strcmp(argument->name, "covariance"))
+        else if (i == argument_named(density, "scale_tril") ||
+                 i == argument_named(density, "covariance"))
             standard.arguments[i] = kiln_cast(kiln_on_diagonal(event.sizes[0]), KILN_REAL);
     }
     if (density->family->support_of)
@@ -129,13 +131,25 @@ static kiln_tensor elementwise(const kiln_density *density, const char *name, do
                               density->core_rank - density->family->arguments[i].event_rank);
 }
 
+/* The matrix that scales a vector, or {0}. */
+static kiln_tensor factor_of(const kiln_density *density) {
+    int factor = argument_named(density, "scale_tril"),
+        square = argument_named(density, "covariance");
+    if (factor >= 0) return density->arguments[factor];
+    return square >= 0 ? kiln_cholesky(density->arguments[square]) : (kiln_tensor){0};
+}
+
 kiln_tensor kiln_density_from_standard(const kiln_density *density, kiln_tensor standard) {
-    kiln_tensor scaled = kiln_mul(elementwise(density, "scale", 1), standard);
+    kiln_tensor factor = factor_of(density);
+    kiln_tensor scaled = kiln_given(factor) ? kiln_times_vector(factor, standard)
+                                            : kiln_mul(elementwise(density, "scale", 1), standard);
     return kiln_density_checked(density, kiln_add(elementwise(density, "loc", 0), scaled),
                                 density->core_rank);
 }
 
 kiln_tensor kiln_density_to_standard(const kiln_density *density, kiln_tensor value) {
+    kiln_tensor factor = factor_of(density);
     kiln_tensor centred = kiln_sub(value, elementwise(density, "loc", 0));
-    return kiln_div(centred, elementwise(density, "scale", 1));
+    return kiln_given(factor) ? kiln_solve_vector(factor, centred)
+                              : kiln_div(centred, elementwise(density, "scale", 1));
 }

@@ -1,7 +1,7 @@
-/* Tests of whether vectors and matrices lie in the sets that constraints and rules speak of. */
+/* Batched vectors and matrices, and whether they lie in the sets of constraints and rules. */
 #include "ppl/constraint.h"
 
-#include <math.h>
+#include <kiln/linear_algebra.h>
 
 kiln_tensor kiln_trailing_axes(kiln_tensor t, int count) {
     for (int i = 0; i < count && kiln_rank(t) > 0; i++) t = kiln_unsqueeze(t, -1);
@@ -26,6 +26,14 @@ kiln_tensor kiln_below_diagonal(int64_t size) {
 
 kiln_tensor kiln_diagonal_of(kiln_tensor matrix) {
     return kiln_sum(kiln_where(kiln_on_diagonal(kiln_size(matrix, -1)), matrix, 0.0), -1);
+}
+
+kiln_tensor kiln_times_vector(kiln_tensor matrix, kiln_tensor vector) {
+    return kiln_sum(kiln_mul(matrix, kiln_unsqueeze(vector, -2)), -1);
+}
+
+kiln_tensor kiln_solve_vector(kiln_tensor lower, kiln_tensor vector) {
+    return kiln_sum(kiln_solve_triangular(lower, kiln_unsqueeze(vector, -1)), -1);
 }
 
 kiln_tensor kiln_is_whole(kiln_tensor t) {
@@ -56,5 +64,6 @@ kiln_tensor kiln_is_lower_cholesky(kiln_tensor t) {
 kiln_tensor kiln_is_positive_definite(kiln_tensor t) {
     kiln_tensor root = kiln_sqrt(kiln_diagonal_of(t));
     kiln_tensor scale = kiln_mul(kiln_unsqueeze(root, -1), kiln_unsqueeze(root, -2));
-    return kiln_all(kiln_is_near(t, kiln_transpose(t, -1, -2), scale), 2);
+    return kiln_both(kiln_all(kiln_is_near(t, kiln_transpose(t, -1, -2), scale), 2),
+                     kiln_all(kiln_gt(kiln_diagonal_of(kiln_cholesky(t)), 0), 1));
 }

@@ -62,8 +62,7 @@ void bench_mixture(void *context) {
     const bench_settings *settings = context;
     kiln_tensor x = kiln_input("x");
     int64_t k = settings->components, columns = kiln_size(x, 1);
-    /* Dirichlet(1, ..., 1), up to a constant. */
-    kiln_tensor weights = kiln_sample("weights", kiln_flat(kiln_simplex(k)));
+    kiln_tensor weights = kiln_sample("weights", kiln_dirichlet(kiln_full(1.0, k)));
     kiln_tensor loc = kiln_sample("loc", kiln_iid(kiln_normal(0, 5), k, columns));
     kiln_tensor scale = kiln_sample("scale", kiln_iid(kiln_log_normal(0, 1), k, columns));
     KILN_PLATE("rows", kiln_rows()) {
