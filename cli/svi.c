@@ -87,7 +87,7 @@ static kiln_svi_options options_of(const settings *own) {
     options.size = sizeof options;
     options.particles = (int)own->particles;
     options.rank = (int)own->rank;
- options.importance_samples = (int)own->importance_samples;
+    options.importance_samples = (int)own->importance_samples;
     if (kiln_schedule_is_timed(options.schedule) && !options.decay_steps && !own->resume &&
         own->steps > options.warmup_steps) {
         options.decay_steps = own->steps - options.warmup_steps;
@@ -215,10 +215,12 @@ static void check_guide(const fitting *work) {
     if (!checked && call->speaks)
         fprintf(stderr, "warning: the guide is unchecked: %s\n", kiln_error());
     const kiln_value *k = kiln_values_find(checked, "pareto_k");
-    const kiln_value *ratios = kiln_values_find(checked, "log_ratios");
-    if (k && ratios && !kiln_values_warning(checked, 0) && kiln_reports_progress(call)) {
-        fprintf(stderr, "The guide passed its check: Pareto k is %.2f, from %" PRId64 " draws\n",
-                k->elements[0], ratios->element_count);
+    const kiln_value *moved = kiln_values_find(checked, "moved");
+    if (k && moved && !kiln_values_warning(checked, 0) && kiln_reports_progress(call)) {
+        fprintf(stderr,
+                "The guide passed its check: importance weights move %.0f%% of its mass, and "
+                "Pareto k is %.2f\n",
+                100 * moved->elements[0], k->elements[0]);
     }
     for (int i = 0; kiln_print_warning(call, kiln_values_warning(checked, i));) i++;
     kiln_values_destroy(checked);

@@ -114,6 +114,7 @@ typedef struct evidence {
     const kiln_draws *drawn;
     const double *weights;
     double k, effective; /* how many draws the weights are worth */
+    double moved;        /* the share of the guide's mass that they shift: a total variation */
 } evidence;
 
 static const char *advice_for(const kiln_svi *fit) {
@@ -148,10 +149,11 @@ static void warn_of_shift(const evidence *seen, const char *advice, kiln_warning
 }
 
 static void judge(const evidence *seen, const char *advice, kiln_warnings *warnings) {
-    /* k ignores scale, so that of nearly equal weights describes nothing but rounding. */
-    if (seen->effective > 0.9 * (double)seen->count) return;
     double limit = kiln_pareto_limit(seen->count);
-    if (seen->k <= limit)
+    /* k ignores scale. A normal guide to a slightly skewed posterior has nearly equal weights, a
+     * few outliers among which make k large; such fits move 0.05 to 0.1, and sds 30% short move
+     * 0.25. */
+    if (seen->k <= limit || seen->moved < 0.15)
         warn_of_shift(seen, advice, warnings);
     else if (seen->latents <= MANY_LATENTS)
         kiln_warn(warnings,
@@ -171,12 +173,14 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
     const double *ratios = seen.drawn->sites[0].draws;
     double *kept = kiln_values_add(result, "log_ratios", (kiln_shape){1, {seen.count}});
     double *k = kiln_values_add(result, "pareto_k", (kiln_shape){0});
-    if (!kept || !k) return KILN_FAILED;
+    double *moved = kiln_values_add(result, "moved", (kiln_shape){0});
+    if (!kept || !k || !moved) return KILN_FAILED;
     memcpy(kept, ratios, (size_t)seen.count * sizeof *kept);
     int64_t faults = 0;
     for (int64_t i = 0; i < seen.count; i++) faults += !isfinite(ratios[i]);
     if (faults > 0) {
         *k = INFINITY;
+        *moved = NAN;
         return kiln_warn(&result->warnings,
                          "the log density over all rows is not finite at %" PRId64 " of %" PRId64
                          " draws from the guide; it may reach outside the model's support, or a "
@@ -185,7 +189,11 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
     }
     double *weights = seen.drawn->sites[0].draws, squares = 0;
     if (kiln_pareto_weights(weights, seen.count, k) != KILN_OK) return KILN_FAILED;
-    for (int64_t i = 0; i < seen.count; i++) squares += weights[i] * weights[i];
+    for (int64_t i = 0; i < seen.count; i++) {
+        squares += weights[i] * weights[i];
+        *moved += fabs(weights[i] - 1 / (double)seen.count) / 2;
+    }
+    seen.moved = *moved;
     seen.weights = weights;
     seen.k = *k;
     seen.effective = 1 / squares;

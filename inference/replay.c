@@ -4,6 +4,7 @@
 
 #include "inference/enumerate.h"
 #include "inference/forward.h"
+#include "ppl/gaps.h"
 #include "tensor/graph/node.h"
 
 #include <inttypes.h>
@@ -19,7 +20,6 @@ typedef struct replay {
     int count;
     const char **names; /* of the latents that have placeholders */
     kiln_tensor *placeholders;
-    const kiln_site *partly_new; /* the site on its way through the handlers, if it is one */
 } replay;
 
 /* ---- Fitting a latent's shape to the new data ---- */
@@ -37,6 +37,28 @@ static bool has_index(const kiln_posterior *posterior) {
     return false;
 }
 
+/* A scan's own axis, or one outside plates that is as long and that the scan may index. */
+static bool is_time(const kiln_posterior *posterior, const kiln_site *site, kiln_shape trained,
+                    int axis) {
+    const kiln_values *arrays = posterior->training->arrays;
+    for (int i = 0; i < arrays->count; i++) {
+        const char *scan = kiln_training_name(&arrays->items[i], "scan");
+        if (scan &&
+            (site->axes[axis] ? strcmp(site->axes[axis]->name, scan) == 0
+                              : arrays->items[i].elements[0] == (double)trained.sizes[axis]))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_steps(const replay *run, const kiln_site *site, kiln_shape trained, int axis) {
+    if (run->posterior->changed && site->axes[axis] && site->sizes[axis] <= trained.sizes[axis])
+        kiln_tracer_warn(run->tracer,
+                         "site '%s' keeps its fitted value at every step, so this predicts the "
+                         "training series, though '%s' has changed",
+                         site->name, run->posterior->changed);
+}
+
 /* Outside the plate of the observations, only its length shows that an axis is the table's. */
 static bool follows_table(const replay *run, const kiln_site *site, kiln_shape trained) {
     const kiln_posterior *posterior = run->posterior;
@@ -45,6 +67,7 @@ static bool follows_table(const replay *run, const kiln_site *site, kiln_shape t
         int64_t before = trained.sizes[axis], now = site->sizes[axis];
         if ((double)before != rows || now != posterior->rows || is_levels(posterior, before, now))
             continue;
+        if (is_time(posterior, site, trained, axis)) continue;
         if (before != now) return true;
         if (posterior->changed && now > 1)
             kiln_tracer_warn(
@@ -65,45 +88,31 @@ static bool are_independent(const kiln_site *site, int axis) {
 static kiln_status check_axis(const replay *run, const kiln_site *site, kiln_shape trained,
                               int axis) {
     int64_t before = trained.sizes[axis], now = site->sizes[axis];
-    bool levels = is_levels(run->posterior, before, now);
-    if (!levels && !has_index(run->posterior))
+    bool expected =
+        is_levels(run->posterior, before, now) || is_time(run->posterior, site, trained, axis);
+    if (!expected && !has_index(run->posterior))
         return kiln_fail(
             "site '%s' has shape %s, but had %s in the fit; only the number of rows, of "
-            "levels, or of the groups of a kiln_index may change",
+            "levels, of a scan's steps, or of the groups of a kiln_index may change",
             site->name, kiln_shape_format(kiln_site_shape(site)).chars,
             kiln_shape_format(trained).chars);
     if (!are_independent(site, axis))
         return kiln_fail(
             "site '%s' has shape %s, but had %s in the fit, and its elements are not "
-            "independent, so it has no prior for an unseen level; leave those rows out",
+            "independent, so it has no prior for an unseen level or step; leave those rows out",
             site->name, kiln_shape_format(kiln_site_shape(site)).chars,
             kiln_shape_format(trained).chars);
     if (now > before && !kiln_site_can_draw(site))
         return kiln_fail("site '%s' has no proper prior to draw an unseen level's effect from; "
                          "give it one, or leave those rows out",
                          site->name);
-    if (!levels)
+    if (!expected)
         kiln_tracer_warn(
             run->tracer,
             "site '%s' has %" PRId64 " groups, and had %" PRId64 " in the fit: they are "
             "matched by position, and %" PRId64 " unseen ones are drawn from the prior",
             site->name, now, before, now > before ? now - before : 0);
     return KILN_OK;
-}
-
-/* The fitted elements, and `drawn` wherever the site reaches beyond them. */
-static kiln_tensor resize(const kiln_site *site, kiln_tensor fitted, kiln_tensor drawn) {
-    kiln_tensor known = {0};
-    for (int axis = 0; axis < site->rank; axis++) {
-        int64_t before = kiln_size(fitted, axis), now = site->sizes[axis];
-        if (now < before) fitted = kiln_slice(fitted, 0, now, axis);
-        if (now <= before) continue;
-        kiln_tensor at = kiln_arange(now), within = kiln_lt(at, before);
-        fitted = kiln_take(fitted, kiln_minimum(at, before - 1), axis);
-        for (int later = axis + 1; later < site->rank; later++) within = kiln_unsqueeze(within, -1);
-        known = kiln_given(known) ? kiln_and(known, within) : within;
-    }
-    return kiln_given(known) ? kiln_where(known, fitted, drawn) : fitted;
 }
 
 /* ---- The handler ---- */
@@ -154,26 +163,16 @@ static void supply(kiln_site *site, void *context) {
                   run->posterior->name, site->name, kiln_shape_format(kiln_site_shape(site)).chars);
         return;
     }
-    bool of_rows = entry->elements[0] != 0 || follows_table(run, site, trained), grows = false;
+    bool of_rows = entry->elements[0] != 0 || follows_table(run, site, trained);
     if (of_rows && !run->posterior->keep_latents) return redraw(run, site, trained);
-    for (int axis = 0; axis < site->rank; axis++) {
+    site->value = add_placeholder(run, site, trained);
+    for (int axis = 0; axis < site->rank && !kiln_failed(); axis++) {
+        if (is_time(run->posterior, site, trained, axis)) warn_of_steps(run, site, trained, axis);
         if (site->sizes[axis] == trained.sizes[axis]) continue;
         if (check_axis(run, site, trained, axis) != KILN_OK) return;
-        grows |= site->sizes[axis] > trained.sizes[axis];
+        site->value = kiln_resize_with_gaps(site->value, axis, site->sizes[axis]);
+        if (site->sizes[axis] > trained.sizes[axis]) run->tracer->incomplete = site;
     }
-    kiln_tensor fitted = add_placeholder(run, site, trained);
-    if (grows)
-        run->partly_new = site;
-    else
-        site->value = resize(site, fitted, (kiln_tensor){0});
-}
-
-/* By now the site has been drawn from its prior, given its parents' fitted values. */
-static void blend(kiln_site *site, void *context) {
-    replay *run = context;
-    if (run->partly_new != site) return;
-    run->partly_new = NULL;
-    site->value = resize(site, run->placeholders[run->count - 1], site->value);
 }
 
 /* ---- Tracing ---- */
@@ -218,7 +217,7 @@ static kiln_status trace(kiln_plan *plan, const kiln_job *job, replay *run) {
     run->names = (const char **)kiln_graph_alloc(most * sizeof *run->names);
     run->placeholders = kiln_graph_alloc(most * sizeof *run->placeholders);
     restore_frozen(posterior->training, run->tracer);
-    kiln_handler handler = {.before = supply, .after = blend, .context = run};
+    kiln_handler handler = {.before = supply, .context = run};
     kiln_run_spec spec = {.model = job->options->model, .handler = &handler};
     plan->model =
         predicts ? kiln_tracer_run(run->tracer, spec) : kiln_run_enumerating(run->tracer, spec);

@@ -172,11 +172,18 @@ static survey survey_of(const kiln_trace *model) {
     return known;
 }
 
-bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site) {
+static bool has_rows(const kiln_trace *model, const kiln_site *site, bool steps_count) {
     survey known = survey_of(model);
-    for (int axis = 0; axis < site->rank; axis++)
-        if (site->axes[axis] && is_of_rows(&known, site->axes[axis])) return true;
+    for (int axis = 0; axis < site->rank; axis++) {
+        const kiln_plate *plate = site->axes[axis];
+        if (!plate || !is_of_rows(&known, plate)) continue;
+        if (steps_count || !kiln_tracer_plate(model->tracer, plate->name)->is_scan) return true;
+    }
     return false;
+}
+
+bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site) {
+    return has_rows(model, site, true);
 }
 
 /* ---- Recording ---- */
@@ -198,9 +205,9 @@ static void add_entry(kiln_training *training, const char *kind, const char *nam
     for (int axis = 0; axis < shape.rank; axis++) entry[axis + 1] = (double)shape.sizes[axis];
 }
 
-static void add_fact(kiln_training *training, const char *name, double value) {
-    double *fact = add(training, "fit", name, (kiln_shape){0});
-    if (fact) *fact = value;
+static void add_scalar(kiln_training *training, const char *kind, const char *name, double value) {
+    double *scalar = add(training, kind, name, (kiln_shape){0});
+    if (scalar) *scalar = value;
 }
 
 static void add_column(kiln_training *training, const kiln_data *data, const char *name,
@@ -248,13 +255,15 @@ static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fi
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         if (kiln_site_is_latent(site))
-            add_entry(training, "latent", site->name, kiln_site_has_rows(model, site),
+            add_entry(training, "latent", site->name, has_rows(model, site, false),
                       kiln_site_shape(site));
     }
+    for (const kiln_declared_plate *each = model->tracer->plates; each; each = each->next)
+        if (each->is_scan) add_scalar(training, "scan", each->plate.name, (double)each->plate.size);
     add_parameters(training, job, fit);
-    add_fact(training, "rows", (double)kiln_rows_or_zero(data));
-    add_fact(training, "step", fit ? (double)kiln_svi_steps(fit) : KILN_LATE_STEP);
-    add_fact(training, "thinned", fit == NULL);
+    add_scalar(training, "fit", "rows", (double)kiln_rows_or_zero(data));
+    add_scalar(training, "fit", "step", fit ? (double)kiln_svi_steps(fit) : KILN_LATE_STEP);
+    add_scalar(training, "fit", "thinned", fit == NULL);
 }
 
 static kiln_status build_frozen(kiln_plan *plan, const kiln_job *job) {

@@ -22,6 +22,7 @@ typedef struct kiln_kept_levels {
  *     param, frozen            the values; a parameter's are unconstrained
  *     latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
+ *     scan                     its length
  *     fit                      the scalars `rows` (0 without one table), `step` and `thinned` */
 typedef struct kiln_training {
     kiln_values *arrays;
@@ -54,7 +55,7 @@ kiln_shape kiln_training_shape(const kiln_value *entry);
 /* Tells one array's contents from another's. Fails if the array cannot be used that way. */
 kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use, double *print);
 int64_t kiln_rows_or_zero(const kiln_data *data);
-/* Whether the site lies in a plate of the rows that the model observes. */
+/* Whether the site lies in a plate or scan of the rows that the model observes. */
 bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site);
 
 /* ---- training_file.c ---- */

@@ -72,7 +72,8 @@ static bool take_levels(kiln_training *training, const kiln_stored *array) {
 static bool is_count(double x) { return x >= 0 && x <= 0x1p53 && x == floor(x); }
 
 static bool is_valid(const kiln_value *array) {
-    if (kiln_training_name(array, "fit")) return array->rank == 0 && is_count(array->elements[0]);
+    if (kiln_training_name(array, "fit") || kiln_training_name(array, "scan"))
+        return array->rank == 0 && is_count(array->elements[0]);
     bool entry = kiln_training_name(array, "latent") != NULL;
     for (int use = 0; use <= KILN_AS_CODES; use++)
         entry |= kiln_training_name(array, kiln_column_kinds[use]) != NULL;

@@ -144,6 +144,7 @@ const kiln_plate *kiln_declare_steps(kiln_run *run, const char *name, int64_t le
         kiln_fail("scan '%s' has the name of a plate with a .batch, but steps cannot be subsampled",
                   name);
     declared->plate.shard = KILN_NEVER;
+    declared->is_scan = true;
     return kiln_failed() ? NULL : &declared->plate;
 }
 

@@ -1,5 +1,6 @@
 /* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
 #include "ppl/columns.h"
+#include "ppl/gaps.h"
 #include "ppl/scan.h"
 
 #include <string.h>
@@ -102,6 +103,8 @@ static void settle_sample(kiln_run *run, kiln_site *site) {
     check_columns(run->tracer, density);
     kiln_tensor given = site->value;
     kiln_tensor value = kiln_given(given) ? given : draw(run, site);
+    if (run->tracer->incomplete == site) value = kiln_fill_gaps(site, value, draw(run, site));
+    run->tracer->incomplete = NULL;
     site->value = kiln_site_label(site, kiln_expand(value, kiln_site_shape(site)));
     if (site->observed) kiln_origin_pass(run->tracer, given, site->value);
     score(site, kiln_density_log_prob(density, site->value, site->constraint, site->skip_missing));
@@ -148,19 +151,32 @@ static void forget_observation(const kiln_run *run, kiln_site *site) {
     site->predicted = true;
 }
 
-/* Only the missing elements keep their draws; an event of several, if any of it is missing. */
-static kiln_tensor keep_observed(kiln_tracer *tracer, kiln_site *site, kiln_tensor observed) {
-    const char *column = kiln_absent_in(tracer, observed);
-    if (column) {
-        kiln_fail_absent(tracer, column);
-        kiln_error_prepend("the observed values of site '%s' cannot be kept: ", site->name);
-    }
-    if (kiln_failed()) return (kiln_tensor){0};
-    observed = kiln_expand(observed, kiln_site_shape(site));
-    kiln_tensor missing = kiln_isnan(observed);
-    for (int axis = site->rank - site->distribution.density->core_rank; axis < site->rank; axis++)
-        missing = kiln_unsqueeze(kiln_gt(kiln_sum(missing, axis), 0), axis);
-    return site->value = kiln_site_label(site, kiln_where(missing, site->value, observed));
+/* A forecast runs for more steps than the series has. Returns the series at this step. */
+static kiln_tensor series_at_step(const kiln_run *run, const kiln_site *site, kiln_tensor series) {
+    kiln_site alone = *site;
+    alone.value = (kiln_tensor){0};
+    alone.observed = false;
+    if (!kiln_site_resolve(run, &alone) || kiln_rank(series) != run->scan->depth + alone.rank ||
+        kiln_open_in(series, 0, NULL) != KILN_NO_PLATE)
+        return series;
+    for (const kiln_model_scan *scan = run->scan; scan; scan = scan->outer)
+        series = kiln_resize_with_gaps(series, scan->depth - 1, scan->plate->size);
+    return kiln_at_step(run, series, alone.rank);
+}
+
+static kiln_tensor predict(kiln_run *run, kiln_site *site) {
+    if (run->scan && !kiln_absent_in(run->tracer, site->value))
+        site->value = series_at_step(run, site, site->value);
+    kiln_tensor observed = site->value;
+    forget_observation(run, site);
+    kiln_tensor result = kiln_run_send(run, site);
+    if (!run->tracer->keeps_observed || kiln_failed() || !kiln_same(result, site->value))
+        return result;
+    const char *column = kiln_absent_in(run->tracer, observed);
+    if (!column) return site->value = kiln_fill_gaps(site, observed, result);
+    kiln_fail_absent(run->tracer, column);
+    kiln_error_prepend("the observed values of site '%s' cannot be kept: ", site->name);
+    return (kiln_tensor){0};
 }
 
 kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, kiln_tensor value,
@@ -178,10 +194,7 @@ kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, 
     site->value = value;
     site->observed = true;
     site->skip_missing = given.missing == KILN_SKIP;
-    if (run->tracer->spec.predict) forget_observation(run, site);
-    kiln_tensor result = kiln_run_send(run, site);
-    bool keeps = run->tracer->keeps_observed && site->predicted && kiln_same(result, site->value);
-    return keeps ? keep_observed(run->tracer, site, value) : result;
+    return run->tracer->spec.predict ? predict(run, site) : kiln_run_send(run, site);
 }
 
 void(kiln_factor)(const char *name, kiln_tensor log_density) {

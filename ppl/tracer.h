@@ -14,6 +14,7 @@ typedef struct kiln_declared_plate {
     kiln_plate plate;
     int64_t wanted_batch; /* as the model asks, even in a run that does not subsample */
     bool explicit_dim;
+    bool is_scan; /* it stands for the steps of one */
 } kiln_declared_plate;
 
 typedef struct kiln_parameter {
@@ -88,7 +89,8 @@ typedef struct kiln_tracer {
     struct kiln_column_read *reads; /* see ppl/columns.h */
     /* Prediction from a fit sets these before the run. */
     const struct kiln_fitted_column *fitted;
-    bool keeps_observed; /* kiln_observe draws only the elements that are missing */
+    bool keeps_observed;         /* kiln_observe draws only the elements that are missing */
+    const kiln_site *incomplete; /* the site on its way, if its value has gaps (ppl/gaps.h) */
 } kiln_tracer;
 
 /* In the current graph; NULL on failure. */

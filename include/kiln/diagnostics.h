@@ -8,9 +8,10 @@
 KILN_API kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, double *k);
 
 /* Compares a fit's guide with the posterior at `count` draws, over all rows; NULL on failure. For 0
- * it takes up to 4,000, as many as cost little beside the steps so far. The result has the arrays
- * "pareto_k" and "log_ratios", unless there is nothing to compare or it would cost too much, and a
- * warning with advice unless the guide passed. The caller destroys it. */
+ * it takes up to 4,000, as many as cost little beside the steps so far. Unless there is nothing to
+ * compare or it would cost too much, the result has the arrays "log_ratios", "pareto_k" and
+ * "moved": the share of the guide's mass that importance weights shift. It has a warning with
+ * advice unless the guide passed. The caller destroys it. */
 KILN_API kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count);
 
 #endif

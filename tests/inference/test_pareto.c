@@ -155,6 +155,24 @@ static void warns_of_bad_guides_alone(void **state) {
     }
 }
 
+/* The posterior is Gamma(5, 21), whose logarithm has a heavier tail than any normal guide. */
+static void waiting_times(void *context) {
+    (void)context;
+    kiln_tensor rate = kiln_sample("rate", kiln_exponential(1));
+    kiln_observe("y", kiln_exponential(rate), kiln_vector(2, 4, 6, 8));
+}
+
+static void a_large_k_of_nearly_equal_weights_passes(void **state) {
+    (void)state;
+    kiln_svi *fit = kiln_svi_create(.model = waiting_times, .device = "reference");
+    assert_ok(kiln_svi_converge(fit));
+    kiln_values *result = kiln_svi_check(fit, 0);
+    assert_true(at(result, "pareto_k", 0) > 0.7 && at(result, "moved", 0) < 0.1);
+    assert_null(kiln_values_warning(result, 0));
+    kiln_values_destroy(result);
+    kiln_svi_destroy(fit);
+}
+
 /* With scale 1 a log ratio is N(-d/2, d), for d = size * loc^2, over all rows. */
 static void ratios_cover_all_rows_on_any_workers(void **state) {
     const char *device = kiln_test_device_of(state)->name;
@@ -179,6 +197,7 @@ int main(void) {
         cmocka_unit_test(k_matches_arviz),
         KILN_TEST_ON_EACH_DEVICE(loo_matches_arviz),
         cmocka_unit_test(loo_refuses_what_it_cannot_score),
+        cmocka_unit_test(a_large_k_of_nearly_equal_weights_passes),
         cmocka_unit_test(warns_of_bad_guides_alone),
         KILN_TEST_ON_EACH_DEVICE(ratios_cover_all_rows_on_any_workers),
     };

@@ -250,6 +250,58 @@ static void takes_weights_from_the_fit(void **state) {
     kiln_data_destroy(data);
 }
 
+/* ---- Scans ---- */
+
+static void series(void *context) {
+    (void)context;
+    int64_t length = (int64_t)kiln_item(kiln_input("T"));
+    kiln_tensor rho = kiln_sample("rho", kiln_normal(0, 1)), y = kiln_input("y"), shocks = {0};
+    kiln_tensor last = kiln_scalar(8), level = kiln_scalar(0), walk = kiln_scalar(0);
+    KILN_PLATE("time", length) {
+        shocks = kiln_sample("shock", kiln_normal(0, 3));
+    }
+    KILN_SCAN("time", length, &last, &level, &walk) {
+        kiln_tensor step = kiln_plate_index("time");
+        level = kiln_sample("level", kiln_normal(level, 2));
+        walk = kiln_deterministic("walk", kiln_add(walk, kiln_at(shocks, step)));
+        last = kiln_observe("y", kiln_normal(kiln_mul(rho, last), 1), y);
+        kiln_observe("z", kiln_normal(level, 1e-6), kiln_at(y, step));
+    }
+}
+
+static void series_guide(void *context) {
+    (void)context;
+    pin("rho", 0.5);
+    KILN_PLATE("time", 3) {
+        pin("shock", kiln_vector(1, 2, 3));
+        pin("level", kiln_vector(10, 20, 30));
+    }
+}
+
+static void a_scan_forecasts(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    train(series, series_guide, "{\"T\": 3, \"y\": [0, 0, 40]}", 0);
+    kiln_draws *draws = predicted("{\"T\": 5}", .model = series, .device = device);
+    assert_null(kiln_draws_warning(draws, 0));
+    assert_drawn(draws, "y", 1, 2, sqrt(1.25)); /* from the simulated y[0] */
+    assert_drawn(draws, "level", 2, 30, 0);
+    assert_drawn(draws, "z", 4, 30, 2 * sqrt(2));
+    assert_drawn(draws, "walk", 2, 6, 0);
+    assert_drawn(draws, "walk", 4, 6, 3 * sqrt(2));
+    kiln_draws_destroy(draws);
+
+    draws = predicted("{\"T\": 5, \"y\": [0, 0, 40]}", .model = series, .device = device,
+                      .keep_observed = true);
+    assert_drawn(draws, "y", 2, 40, 0);
+    assert_drawn(draws, "y", 4, 10, sqrt(1.25));
+    assert_drawn(draws, "z", 3, 30, 2);
+    kiln_draws_destroy(draws);
+    draws = predicted("{\"T\": 2, \"y\": [7, 7]}", .model = series);
+    assert_warns(draws, "this predicts the training series");
+    assert_drawn(draws, "z", 1, 20, 0);
+    kiln_draws_destroy(draws);
+}
+
 /* ---- Chains, and discrete latents ---- */
 
 static void mixture(void *context) {
@@ -375,6 +427,7 @@ int main(void) {
         cmocka_unit_test(refuses_statistics_that_are_not_frozen),
         cmocka_unit_test(draws_unseen_effects_or_says_why_not),
         cmocka_unit_test(takes_weights_from_the_fit),
+        KILN_TEST_ON_EACH_DEVICE(a_scan_forecasts),
         cmocka_unit_test(predicts_and_scores_from_chains),
         cmocka_unit_test(reads_the_chains_of_another_program),
         cmocka_unit_test(refuses_what_is_not_its_fit),
