@@ -2,10 +2,13 @@
  * of q and then those of p. */
 #include "distributions/divergences.h"
 
-#include "distributions/vectors.h"
+#include "distributions/matrices.h"
 #include "tensor/choices.h"
 
 #include <math.h>
+
+/* Two normal vectors cost the cube of their size, where sampling may cost only its square. */
+enum { LONGEST_VECTOR = 128 };
 
 typedef const kiln_tensor *arguments;
 
@@ -20,6 +23,23 @@ static kiln_tensor of_half_normals(arguments q, arguments p) { return of_scales(
 static kiln_tensor of_normals(arguments q, arguments p) {
     kiln_tensor shift = kiln_div(kiln_sub(q[0], p[0]), p[1]);
     return kiln_add(kiln_mul(0.5, kiln_square(shift)), of_scales(q[1], p[1]));
+}
+
+static kiln_tensor of_normal_vectors(arguments q, arguments p) {
+    kiln_tensor own = kiln_scale_tril_in(q, 1), other = kiln_scale_tril_in(p, 1);
+    kiln_tensor spread = kiln_sum(kiln_square(kiln_solve_triangular(other, own)), -1);
+    kiln_tensor shift = kiln_square(kiln_solve_vector(other, kiln_sub(q[0], p[0])));
+    return kiln_add(kiln_mul(0.5, kiln_sum(kiln_add(spread, shift, -1), -1)),
+                    kiln_sub(kiln_log_det_of_triangle(other), kiln_log_det_of_triangle(own)));
+}
+
+static kiln_tensor of_vector_and_normals(arguments q, arguments p) {
+    kiln_tensor own = kiln_scale_tril_in(q, 1);
+    kiln_tensor squares =
+        kiln_add(kiln_sum(kiln_square(own), -1), kiln_square(kiln_sub(q[0], p[0])));
+    kiln_tensor each =
+        kiln_add(kiln_div(squares, kiln_mul(2, kiln_square(p[1]))), kiln_log(p[1]), -0.5);
+    return kiln_sub(kiln_sum(each, -1), kiln_log_det_of_triangle(own));
 }
 
 static kiln_tensor of_gammas(arguments q, arguments p) {
@@ -74,6 +94,12 @@ static kiln_tensor of_poissons(arguments q, arguments p) {
 
 /* A family is known by its descriptor, since a user's own may bear the same name. */
 static kiln_distribution normal(void) { return kiln_normal(0, 1); }
+static kiln_distribution by_covariance(void) {
+    return kiln_multivariate_normal(0, kiln_full(1.0, 1, 1));
+}
+static kiln_distribution by_factor(void) {
+    return kiln_multivariate_normal_cholesky(0, kiln_full(1.0, 1, 1));
+}
 static kiln_distribution log_normal(void) { return kiln_log_normal(0, 1); }
 static kiln_distribution half_normal(void) { return kiln_half_normal(1); }
 static kiln_distribution any_gamma(void) { return kiln_gamma(1, 1); }
@@ -87,6 +113,12 @@ static const struct pair {
     kiln_tensor (*formula)(arguments q, arguments p);
 } pairs[] = {
     {normal, normal, of_normals},
+    {by_covariance, by_covariance, of_normal_vectors},
+    {by_covariance, by_factor, of_normal_vectors},
+    {by_covariance, normal, of_vector_and_normals},
+    {by_factor, by_covariance, of_normal_vectors},
+    {by_factor, by_factor, of_normal_vectors},
+    {by_factor, normal, of_vector_and_normals},
     {log_normal, log_normal, of_normals},
     {log_normal, any_gamma, of_log_normal_and_gamma},
     {log_normal, exponential, of_log_normal_and_exponential},
@@ -105,11 +137,14 @@ static bool is_like(const kiln_density *density, kiln_distribution example) {
 }
 
 static kiln_tensor from_table(const kiln_density *q, const kiln_density *p) {
-    for (const struct pair *each = pairs; each < pairs + sizeof pairs / sizeof *pairs; each++)
-        if (is_like(q, each->q()) && is_like(p, each->p()))
-            return kiln_density_checked(
-                p, kiln_density_checked(q, each->formula(q->arguments, p->arguments), 0), 0);
-    return (kiln_tensor){0};
+    const struct pair *each = pairs, *end = pairs + sizeof pairs / sizeof *pairs;
+    while (each < end && !(is_like(q, each->q()) && is_like(p, each->p()))) each++;
+    if (each == end ||
+        (each->formula == of_normal_vectors && q->shape.sizes[q->shape.rank - 1] > LONGEST_VECTOR))
+        return (kiln_tensor){0};
+    kiln_tensor sum = kiln_density_checked(q, each->formula(q->arguments, p->arguments), 0);
+    /* Independent normals have an axis more than a vector's divergence, and check themselves. */
+    return q->core_rank == p->core_rank ? kiln_density_checked(p, sum, 0) : sum;
 }
 
 /* Any pair for which q has finitely many values. Neither has event axes. */
@@ -125,7 +160,7 @@ static kiln_tensor by_summing(const kiln_density *q, const kiln_density *p) {
 
 kiln_tensor kiln_divergence(const kiln_density *q, const kiln_density *p) {
     kiln_shape outer;
-    if (q->event_rank != p->event_rank || q->core_rank != p->core_rank ||
+    if (q->event_rank != p->event_rank || q->core_rank < p->core_rank ||
         !kiln_shape_broadcast(q->shape, p->shape, &outer))
         return (kiln_tensor){0};
     kiln_density one_q = *q, one_p = *p;

@@ -201,7 +201,8 @@ kiln_trace *kiln_run_enumerating(kiln_tracer *tracer, kiln_run_spec run) {
 /* Whether each of the variable's rows bears only on the same row of every site that uses it. */
 static bool is_local(const enumeration *e, const kiln_discrete *variable, const kiln_site *site) {
     kiln_shape batch = kiln_site_batch_shape(site);
-    if (!kiln_shape_equal(kiln_site_batch_shape(variable->site), batch)) return false;
+    if (variable->time_axis >= 0 || !kiln_shape_equal(kiln_site_batch_shape(variable->site), batch))
+        return false;
     for (int i = 0; i < e->count; i++) {
         kiln_reach reach;
         kiln_find_reach(variable->number, (kiln_tensor_list){0},

@@ -63,7 +63,7 @@ kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
     plan->loss = kiln_svi_step_loss(plan, options, options->rate == 0);
     if (kiln_failed()) return KILN_FAILED;
     kiln_optimizer_minimise(plan, options);
-    if (!plan->trains)
+    if (!plan->trains && !plan->model->enumeration) /* whose posterior needs no training */
         kiln_fail("there is nothing to fit: %s",
                   options->guide ? "neither the guide nor the model has a kiln_param"
                                  : "the model has no latent site and no kiln_param");

@@ -56,6 +56,9 @@ kiln_tensor kiln_reach_collect(kiln_tensor t, const kiln_reach *reach, kiln_shap
  * rank is given. */
 kiln_tensor kiln_reach_spread(kiln_tensor t, const kiln_reach *reach, int rank);
 
+/* The tensor from which indexing, moving axes and converting took all the elements of t. */
+kiln_tensor kiln_source_of_elements(kiln_tensor t);
+
 /* ---- Scans ---- */
 
 /* For a scan's history: the tensor within the body. `depth` gets the number of axes that it lacks,

@@ -30,8 +30,8 @@ static bool can_join(const kiln_discrete *chain, const kiln_discrete *variable, 
 }
 
 /* Until the chain is complete, `earlier` only marks it as one. */
-static int join_chain(kiln_discrete *merged, int *count, const kiln_discrete *variable, int axis) {
-    int at = 0;
+static int join_chain(kiln_discrete *merged, int *count, const kiln_discrete *variable) {
+    int at = 0, axis = variable->time_axis;
     while (at < *count && (axis < 0 || !can_join(&merged[at], variable, axis))) at++;
     if (at < *count) {
         if ((double)merged[at].count * (double)variable->count > KILN_MOST_JOINT_VALUES)
@@ -43,7 +43,6 @@ static int join_chain(kiln_discrete *merged, int *count, const kiln_discrete *va
         return at;
     }
     merged[at] = *variable;
-    merged[at].time_axis = axis;
     if (axis >= 0) merged[at].earlier = variable->number;
     return (*count)++;
 }
@@ -63,8 +62,8 @@ int kiln_find_chains(kiln_discrete *variables, int variable_count, kiln_potentia
     if (!values || !places) return 0;
     for (int i = 0; i < count; i++) values[i] = potentials[i].value;
     for (int i = 0; i < variable_count; i++) {
-        int axis = carried_axis(&variables[i], (kiln_tensor_list){count, values});
-        variables[i].home = join_chain(merged, &merged_count, &variables[i], axis);
+        variables[i].time_axis = carried_axis(&variables[i], (kiln_tensor_list){count, values});
+        variables[i].home = join_chain(merged, &merged_count, &variables[i]);
         places[i] = merged[variables[i].home].count / variables[i].count;
     }
     for (int i = 0; i < merged_count; i++)
@@ -113,7 +112,8 @@ static filtered filter(kiln_chain chain) {
 }
 
 kiln_tensor kiln_chain_log_sum(kiln_chain chain) {
-    return kiln_unsqueeze(kiln_sum(filter(chain).gains, 0), chain.axis);
+    kiln_tensor gains = kiln_label(filter(chain).gains, 0, chain.plate);
+    return kiln_unsqueeze(kiln_sum(gains, 0), chain.axis);
 }
 
 kiln_tensor kiln_chain_draw(kiln_chain chain, kiln_tensor noise) {

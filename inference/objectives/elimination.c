@@ -140,6 +140,12 @@ static void make_choice(variable *v) {
             given->site->name, v->mixed_at->name, v->mixed_by);
         return;
     }
+    if (given->count > MOST_VALUES) {
+        kiln_fail("site '%s' cannot be summed out: it has %" PRId64 " values, and the limit is %d; "
+                  "narrow its support, or sample it in a handwritten guide",
+                  given->site->name, given->count, MOST_VALUES);
+        return;
+    }
     if (elements > 1 && choices > KILN_MOST_JOINT_VALUES) {
         kiln_fail("site '%s' cannot be summed out: ", given->site->name);
         if (v->mixed_by)
@@ -299,7 +305,7 @@ static variable *choose(const problem *p, survey *best) {
             if (!s.count) break;
         }
     }
-    if (chosen && best->count && best->values > MOST_VALUES)
+    if (chosen && best->count > 0 && best->values > MOST_VALUES)
         kiln_fail("site '%s' cannot be summed out: it is tied to '%s' and others, which makes more "
                   "than %d discrete sites or %d joint values. Let fewer meet in one site, or "
                   "sample some in a handwritten guide",

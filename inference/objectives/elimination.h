@@ -16,8 +16,8 @@ typedef struct kiln_discrete {
     kiln_tensor drawn; /* a result: the numbers of a joint draw */
     /* Filled in for a Markov chain: a second stand-in, which is read only at `earlier_steps`. */
     kiln_tensor earlier, earlier_steps;
-    int time_axis;
-    int home; /* filled in too: its place once each chain's variables are merged */
+    int time_axis; /* or -1 */
+    int home;      /* filled in too: its place once each chain's variables are merged */
 } kiln_discrete;
 
 /* The logarithm of a factor, with the batch axes of a site, of which some may have size 1. */

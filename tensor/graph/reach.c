@@ -21,6 +21,15 @@ bool kiln_same_index(kiln_tensor a, kiln_tensor b) {
     return bare(kiln_node_of(a)) == bare(kiln_node_of(b));
 }
 
+kiln_tensor kiln_source_of_elements(kiln_tensor t) {
+    const kiln_node *node = kiln_node_of(t);
+    while (node &&
+           (node->op == KILN_OP_TAKE || node->op == KILN_OP_VIEW || node->op == KILN_OP_RESHAPE ||
+            node->op == KILN_OP_LABEL || node->op == KILN_OP_STACK || node->op == KILN_OP_CAST))
+        node = node->in[0];
+    return node ? kiln_handle(node) : KILN_INVALID;
+}
+
 /* Labels follow some axes along which elements do meet, so an op must be known to keep them apart.
  */
 static bool keeps_apart(const kiln_node *node, int operand, int axis) {
@@ -44,19 +53,27 @@ static bool keeps_apart(const kiln_node *node, int operand, int axis) {
 
 static kiln_thread mixed(const char *by) { return (kiln_thread){.axis = -1, .mixed_by = by}; }
 
+/* The index must be a scan's step, or run along one axis. */
+static kiln_thread follow_take(const kiln_node *take, kiln_thread thread) {
+    const kiln_node *index = take->in[1];
+    if (index->op == KILN_OP_TIME)
+        return (kiln_thread){-1, thread.index, .at_step = true, .scan = index->plate};
+    int64_t count = kiln_shape_count(index->shape);
+    int along = 0;
+    while (along < index->shape.rank && index->shape.sizes[along] != count) along++;
+    if (along == index->shape.rank) return mixed(take->name);
+    kiln_tensor flat = kiln_reshape_of(kiln_handle(index), 1, &count);
+    return (kiln_thread){thread.axis + along, .index = kiln_valid(thread.index)
+                                                           ? kiln_take(thread.index, flat, 0)
+                                                           : flat};
+}
+
 static kiln_thread follow(const kiln_node *node, int operand, kiln_thread thread, const visit *at) {
     if (thread.at_step && node->op == KILN_OP_STACK && node->plate == thread.scan)
         return (kiln_thread){.axis = 0, .index = thread.index};
     if (thread.axis < 0) return thread;
-    if (node->op == KILN_OP_TAKE && operand == 0 && thread.axis == node->axis) {
-        const kiln_node *index = node->in[1];
-        if (index->op == KILN_OP_TIME)
-            return (kiln_thread){-1, thread.index, .at_step = true, .scan = index->plate};
-        if (index->shape.rank != 1 || at[index->id].varies) return mixed(node->name);
-        thread.index = kiln_valid(thread.index) ? kiln_take(thread.index, kiln_handle(index), 0)
-                                                : kiln_handle(index);
-        return thread;
-    }
+    if (node->op == KILN_OP_TAKE && operand == 0 && thread.axis == node->axis)
+        return at[node->in[1]->id].varies ? mixed(node->name) : follow_take(node, thread);
     bool apart = keeps_apart(node, operand, thread.axis);
     thread.axis = apart ? kiln_node_axis_from(node, operand, thread.axis) : -1;
     if (thread.axis >= 0) return thread;

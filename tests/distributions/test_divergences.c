@@ -36,6 +36,14 @@ TEST(formulas_match_sampling) {
     assert_divergence(kiln_exponential(0.4), kiln_exponential(2));
     assert_divergence(kiln_beta(2, 5), kiln_beta(3, 0.8));
     assert_divergence(kiln_dirichlet(kiln_vector(2, 5, 1)), kiln_dirichlet(kiln_vector(3, 0.8, 4)));
+    kiln_tensor lower = kiln_reshape(kiln_vector(1.5, 0, -0.7, 0.4), 2, 2),
+                loc = kiln_vector(1, -1);
+    kiln_distribution by_factor = kiln_multivariate_normal_cholesky(loc, lower);
+    kiln_distribution by_covariance =
+        kiln_multivariate_normal(0, kiln_reshape(kiln_vector(2, 0.5, 0.5, 1), 2, 2));
+    assert_divergence(by_factor, by_covariance);
+    assert_divergence(by_covariance, by_factor);
+    assert_divergence(by_factor, kiln_iid(kiln_normal(0.3, kiln_vector(2, 0.5)), 2));
     assert_divergence(kiln_poisson(3), kiln_poisson(6.5));
     assert_divergence(kiln_bernoulli(0.2), kiln_bernoulli_logits(1));
     assert_divergence(kiln_iid(kiln_bernoulli(0.2), 4), kiln_iid(kiln_poisson(2), 4));

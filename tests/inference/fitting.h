@@ -22,6 +22,11 @@
         made_;                                                                                     \
     })
 
+/* Whether to compile only some of a test's cases. KILN_TEST_ALL=1 compiles all. */
+static inline bool is_brief(const kiln_test_device *on) {
+    return on->device.backend == KILN_CPU && !getenv("KILN_TEST_ALL");
+}
+
 static inline const double *elements_of(const kiln_values *values, const char *name) {
     const kiln_value *value = kiln_values_find(values, name);
     assert_non_null(value);
