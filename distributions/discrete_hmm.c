@@ -56,7 +56,8 @@ static kiln_tensor first_belief(const chain *hmm, kiln_tensor series) {
     return kiln_expand(floored(hmm->initial), shape);
 }
 
-/* The belief is normalised at each step, so that its size and rounding do not grow with time. */
+/* Each step takes the largest logarithm out of the belief, so that its size and rounding do not
+ * grow with time. Any constant would do, so that one needs no gradient. */
 static kiln_tensor forward(const kiln_tensor *arguments, kiln_tensor value, bool skip_missing) {
     chain hmm = chain_of(arguments);
     kiln_tensor for_each_state = kiln_unsqueeze(value, -1 - hmm.observed_rank);
@@ -67,11 +68,12 @@ static kiln_tensor forward(const kiln_tensor *arguments, kiln_tensor value, bool
     kiln_scan *scan = kiln_scan_begin(hmm.steps);
     kiln_tensor belief = kiln_scan_carry(scan, first);
     kiln_tensor joint = kiln_add(moved(scan, belief, transition), at_step(scan, evidence, -2));
-    kiln_tensor likelihood = kiln_logsumexp(joint, -1);
-    kiln_scan_next(scan, belief, floored(kiln_sub(joint, kiln_unsqueeze(likelihood, -1))));
+    kiln_tensor top = kiln_max(kiln_detach(joint), -1);
+    kiln_scan_next(scan, belief, floored(kiln_sub(joint, kiln_unsqueeze(top, -1))));
     kiln_scan_end(scan);
 
-    kiln_tensor total = kiln_sum(kiln_scan_history(scan, likelihood), 0);
+    kiln_tensor total = kiln_add(kiln_sum(kiln_scan_history(scan, top), 0),
+                                 kiln_logsumexp(kiln_scan_final(scan, belief), -1));
     return kiln_where(kiln_lt(total, impossible / 2), -INFINITY, total);
 }
 

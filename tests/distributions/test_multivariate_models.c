@@ -29,9 +29,10 @@ static latents sample_latents(void) {
     return z;
 }
 
-/* The outcomes are made from x, so that each is in its support and differs between rows. */
+/* All but the last take one pass; the chain's two scans each need a pass before or after them. */
 enum { FUSED = 17, FAMILIES = FUSED + 1 };
 
+/* The outcomes are made from x, so that each is in its support and differs between rows. */
 static void observe(int family, const char *name, const latents *z, kiln_tensor x) {
     kiln_tensor each = kiln_unsqueeze(x, -1), eta = kiln_mul(each, z->vector);
     kiln_tensor y = kiln_sin(kiln_mul(each, kiln_vector(3, 5, 7))), shares = kiln_softmax(y, -1);
@@ -100,7 +101,7 @@ TEST(a_plate_takes_one_pass) {
             MUST(kiln_describe(.model = one_family, .context = &family, .data = data,
                                .device = device, .workers = 1));
         int passes = description->facts->plate_passes;
-        if (passes < 1 || passes > (family < FUSED ? 1 : 7)) {
+        if (passes < 1 || passes > (family < FUSED ? 1 : 5)) {
             print_error("family %d takes %d passes\n", family, passes);
             misses++;
         }
