@@ -15,7 +15,7 @@
 
 /* clang-format off */
 static const kiln_flag common_flags[] = {
-    {"--data", "FILE", "a CSV, JSON, .npy or .safetensors file; repeatable",
+    {"--data", "FILE", "a CSV, JSON, .npy, .safetensors or IDX file; repeatable",
      KILN_FLAG_FILES, KILN_COMMON(data)},
     {"--device", "DEVICE", "auto (default), cpu, cuda, cuda:0,2 or reference",
      KILN_FLAG_TEXT, KILN_COMMON(device)},

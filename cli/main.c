@@ -7,9 +7,23 @@
 #include <kiln/output.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
+
+/* NAME=FILE names the file's one array, unless the whole of it is the path of a file. */
+static kiln_status read_data(kiln_data *data, const char *argument) {
+    size_t length = strcspn(argument, "=/");
+    if (argument[length] != '=' || access(argument, F_OK) == 0)
+        return kiln_data_read_into(data, argument);
+    char *name = strndup(argument, length);
+    kiln_status status =
+        name ? kiln_data_read_as(data, name, argument + length + 1) : kiln_fail_memory();
+    free(name);
+    return status;
+}
 
 /* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */
 static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, kiln_data **point) {
@@ -17,7 +31,7 @@ static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, ki
     if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
-        if (kiln_data_read_into(*data, *file) != KILN_OK) return KILN_FAILED;
+        if (read_data(*data, *file) != KILN_OK) return KILN_FAILED;
     }
     return KILN_OK;
 }

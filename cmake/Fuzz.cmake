@@ -1,7 +1,9 @@
 # One libFuzzer program for each tests/fuzz/fuzz_*.c; tests/fuzz/run.sh builds and runs them.
 # Only the code that reads files reports its coverage, so that the compiler does not lead the search.
-file(GLOB readers CONFIGURE_DEPENDS io/*.c inference/*load*.c inference/*read*.c
-     inference/checkpoint*.c inference/identity.c inference/schedule.c)
+file(GLOB readers CONFIGURE_DEPENDS io/*.c)
+foreach(name load identity schedule settings training_file stored_draws matching)
+  list(APPEND readers inference/${name}.c)
+endforeach()
 set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize=fuzzer-no-link"
                             COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 

@@ -43,6 +43,9 @@ static kiln_status add(kiln_data *data, const kiln_data_file *file, kiln_cell na
     if (stored->element.kind == 'S' || stored->element.kind == 'U')
         return add_labels(array, stored);
     kiln_dtype dtype = kiln_element_holder(stored->element);
+    if (!dtype && !stored->type)
+        return kiln_array_set_fault(array, "%s has more than %d axes; reshape it",
+                                    kiln_data_locate(array, -1).chars, KILN_MAX_RANK);
     if (!dtype)
         return kiln_array_set_fault(
             array, "%s has the type %s; save it as floats of 16 to 64 bits, or as integers",

@@ -159,7 +159,9 @@ static kiln_status renumber(coder *c, const kiln_dictionary *known, kiln_coding 
 /* A column of text gives up its entries and its dictionary, which serve nothing else. */
 static kiln_status encode_text(coder *c, kiln_column *column, kiln_coding *coding) {
     c->entries = column->entries;
-    if (renumber(c, &column->words, coding) != KILN_OK) return KILN_FAILED;
+    if (kiln_column_find_repeats(column) != KILN_OK ||
+        renumber(c, &column->words, coding) != KILN_OK)
+        return KILN_FAILED;
     coding->codes = (kiln_source){.values = c->entries, .dtype = KILN_I32};
     column->entries = NULL;
     kiln_dictionary_free(&column->words);

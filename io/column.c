@@ -114,7 +114,7 @@ kiln_status kiln_column_grow(kiln_column *column, int64_t cells, size_t note_byt
     if (column->is_text || needed <= column->note_capacity) return KILN_OK;
     size_t capacity = needed + column->noted;
     if (column->expected > column->count)
-        capacity += (size_t)(column->expected - column->count) * KILN_NOTE_BYTES;
+        capacity += (size_t)(column->expected - column->count) * sizeof(double);
     uint8_t *notes = resize(column, column->notes, capacity);
     if (!notes) return KILN_FAILED;
     column->notes = notes;
@@ -127,6 +127,34 @@ kiln_status kiln_column_grow(kiln_column *column, int64_t cells, size_t note_byt
 static kiln_status add_text(kiln_column *column, kiln_cell cell) {
     if (kiln_column_reserve(column, 1, 0) != KILN_OK) return KILN_FAILED;
     return kiln_dictionary_add(&column->words, &cell, 1, &column->entries[column->count++]);
+}
+
+void kiln_column_review_words(kiln_column *column) {
+    enum { FEWEST_WORDS = 1 << 19 };
+    const double unique = 0.98;
+    if (column->words.count >= FEWEST_WORDS && column->words.count > unique * (double)column->count)
+        kiln_dictionary_stop_searching(&column->words);
+}
+
+kiln_status kiln_column_find_repeats(kiln_column *column) {
+    if (!column->words.has_repeats) return KILN_OK;
+    kiln_dictionary distinct = {0};
+    int32_t total = column->words.count, *numbers = malloc((size_t)total * sizeof *numbers);
+    if (!numbers) return kiln_fail_memory();
+    kiln_status status = KILN_OK;
+    for (int32_t first = 0; first < total && status == KILN_OK; first += KILN_DICTIONARY_BATCH) {
+        kiln_cell cells[KILN_DICTIONARY_BATCH];
+        int count = 0;
+        for (; count < KILN_DICTIONARY_BATCH && first + count < total; count++)
+            cells[count] = kiln_dictionary_entry(&column->words, first + count);
+        status = kiln_dictionary_add(&distinct, cells, count, numbers + first);
+    }
+    for (int64_t i = 0; status == KILN_OK && i < column->count; i++)
+        column->entries[i] = numbers[column->entries[i]];
+    free(numbers);
+    kiln_dictionary_free(status == KILN_OK ? &column->words : &distinct);
+    if (status == KILN_OK) column->words = distinct;
+    return status;
 }
 
 static kiln_status become_text(kiln_column *column, kiln_cell cause) {

@@ -14,7 +14,7 @@ typedef struct kiln_column {
     double *values;
     uint8_t *notes;
     size_t noted, note_capacity;
-    char mark; /* a decimal mark that is known to be one, or KILN_NO_MARK */
+    char mark; /* that of an earlier cell, or KILN_NO_MARK */
     bool is_text;
     int32_t *entries;
     kiln_dictionary words;
@@ -42,8 +42,18 @@ static inline kiln_status kiln_column_reserve(kiln_column *column, int64_t cells
 
 /* Takes any cell that is not escaped. */
 kiln_status kiln_column_add(kiln_column *column, kiln_cell cell);
-/* The same, faster, for a number whose mark is not in doubt, if the column is not text. */
+/* The same, faster, for a number that tells nothing new about marks, if the column is not text. */
 kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain);
+
+static inline bool kiln_column_mark_is_clear(const kiln_column *column) {
+    return column->mark == KILN_NO_MARK || column->clear[column->mark == ','];
+}
+
+/* Text whose cells nearly all differ, such as names or remarks, is seldom used, and its dictionary
+ * would take most of the time and memory. The first call may therefore stop looking for repeats,
+ * and the second makes up for that. */
+void kiln_column_review_words(kiln_column *column);
+kiln_status kiln_column_find_repeats(kiln_column *column);
 
 /* These two are for a column that is not text. The first gives each cell's number in `known`. */
 kiln_status kiln_column_spell_out(const kiln_column *column, kiln_dictionary *known,

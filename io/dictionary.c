@@ -43,15 +43,10 @@ static size_t home_of(uint64_t key, int bits) {
     return (size_t)(((key ^ key >> 32) * golden) >> (64 - bits));
 }
 
-static kiln_status grow_slots(kiln_dictionary *known) {
-    if (known->bits == LAST_BITS) return kiln_fail("a column cannot have more than 2^30 levels");
-    int bits = known->bits ? known->bits + 1 : FIRST_BITS;
+static kiln_status grow_slots(kiln_dictionary *known, int bits) {
     size_t count = (size_t)1 << bits;
-    size_t *starts = realloc(known->starts, (count / 2 + 1) * sizeof *starts);
-    if (starts) known->starts = starts;
-    slot *slots = starts ? calloc(count, sizeof *slots) : NULL;
+    slot *slots = calloc(count, sizeof *slots);
     if (!slots) return kiln_fail_memory(), KILN_FAILED;
-    starts[0] = 0;
     for (size_t i = 0; known->slots && i < count / 2; i++) {
         if (!known->slots[i].taken) continue;
         size_t at = home_of(known->slots[i].key, bits);
@@ -60,6 +55,17 @@ static kiln_status grow_slots(kiln_dictionary *known) {
     }
     free(known->slots);
     known->slots = slots;
+    return KILN_OK;
+}
+
+static kiln_status grow(kiln_dictionary *known) {
+    if (known->bits == LAST_BITS) return kiln_fail("a column cannot have more than 2^30 levels");
+    int bits = known->bits ? known->bits + 1 : FIRST_BITS;
+    size_t *starts = realloc(known->starts, (((size_t)1 << bits) / 2 + 1) * sizeof *starts);
+    if (!starts) return kiln_fail_memory(), KILN_FAILED;
+    known->starts = starts;
+    starts[0] = 0;
+    if (!known->has_repeats && grow_slots(known, bits) != KILN_OK) return KILN_FAILED;
     known->bits = bits;
     return KILN_OK;
 }
@@ -93,10 +99,20 @@ static int32_t number_of(kiln_dictionary *known, kiln_cell cell, uint64_t key) {
     return known->count - 1;
 }
 
+static kiln_status append(kiln_dictionary *known, const kiln_cell *cells, int count,
+                          int32_t *numbers) {
+    for (int i = 0; i < count; i++) {
+        numbers[i] = known->count;
+        if (keep_text(known, cells[i]) != KILN_OK) return KILN_FAILED;
+    }
+    return KILN_OK;
+}
+
 kiln_status kiln_dictionary_add(kiln_dictionary *known, const kiln_cell *cells, int count,
                                 int32_t *numbers) {
-    while (!known->slots || known->count + count > INT64_C(1) << (known->bits - 1))
-        if (grow_slots(known) != KILN_OK) return KILN_FAILED;
+    while (!known->bits || known->count + count > INT64_C(1) << (known->bits - 1))
+        if (grow(known) != KILN_OK) return KILN_FAILED;
+    if (known->has_repeats) return append(known, cells, count, numbers);
     uint64_t keys[KILN_DICTIONARY_BATCH];
     for (int i = 0; i < count; i++) {
         keys[i] = key_of(cells[i]);
@@ -110,6 +126,12 @@ kiln_status kiln_dictionary_add(kiln_dictionary *known, const kiln_cell *cells, 
 kiln_cell kiln_dictionary_entry(const kiln_dictionary *known, int32_t number) {
     return (kiln_cell){.chars = known->chars + known->starts[number],
                        .length = known->starts[number + 1] - known->starts[number]};
+}
+
+void kiln_dictionary_stop_searching(kiln_dictionary *known) {
+    free(known->slots);
+    known->slots = NULL;
+    known->has_repeats = true;
 }
 
 void kiln_dictionary_free(kiln_dictionary *known) {

@@ -12,6 +12,7 @@ typedef struct kiln_dictionary {
     char *chars;    /* the entries, one after another */
     size_t *starts; /* of each entry, and of the next to come */
     size_t char_capacity;
+    bool has_repeats; /* it has no slots, and each string becomes a new entry */
 } kiln_dictionary;
 
 enum { KILN_DICTIONARY_BATCH = 32 };
@@ -21,6 +22,7 @@ enum { KILN_DICTIONARY_BATCH = 32 };
 kiln_status kiln_dictionary_add(kiln_dictionary *known, const kiln_cell *cells, int count,
                                 int32_t *numbers);
 kiln_cell kiln_dictionary_entry(const kiln_dictionary *known, int32_t number);
+void kiln_dictionary_stop_searching(kiln_dictionary *known);
 void kiln_dictionary_free(kiln_dictionary *known);
 
 #endif

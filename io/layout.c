@@ -15,7 +15,8 @@ typedef struct row {
     kiln_cell first;
     double lead;                  /* the first cell's number, or NaN */
     int64_t cells, filled, reach; /* all, those with text, and those up to the last with text */
-    bool values;                  /* some cell is a number, or a word for a missing one */
+    bool values;                  /* some cell is a number, or a word that stands for one */
+    bool spaced;                  /* a space follows a delimiter, as in a sentence */
     bool broken, after_blank;
 } row;
 
@@ -36,7 +37,8 @@ static void describe_cell(kiln_cell cell, row *r) {
     if (cell.length == 0) return;
     r->filled++;
     r->reach = r->cells;
-    r->values |= number || kiln_cell_word(cell, &value) == KILN_WORD_MISSING;
+    kiln_word word = kiln_cell_word(cell, &value);
+    r->values |= number || (word != KILN_WORD_OTHER && word != KILN_WORD_ANSWER);
     r->broken |= cell.broken;
 }
 
@@ -52,6 +54,7 @@ static void take_sample(const char *text, char delimiter, sample *s) {
             kiln_cell cell;
             more = kiln_scan_cell(&scanner, &cell);
             describe_cell(cell, &r);
+            r.spaced |= more && *scanner.at == ' ';
         }
         if (!scanner.fault || s->count == 0) s->rows[s->count++] = r;
     }
@@ -115,10 +118,11 @@ static bool displaces(const sample *s, int i, int header, preamble above) {
         bool years = r->reach > 2 && r->filled == r->reach && isnan(r->lead);
         return starts_table(s, i) || (above.reach == 1 && (!r->values || years));
     }
-    bool set_off = r->after_blank && !s->rows[i + 1].after_blank;
-    return !above.table && starts_table(s, i) &&
-           (set_off || (old->values && i == header + 1 && r->cells > 1) ||
-            (fitting_rows(s, header) == 0 && r->cells > 1));
+    if (above.table || !starts_table(s, i) || r->reach < s->rows[i + 1].reach) return false;
+    if (r->after_blank && !s->rows[i + 1].after_blank) return true;
+    /* Without a blank line between them, the two rows might be names and units. */
+    bool prose = old->values || (old->spaced && !r->spaced);
+    return r->cells > 1 && (fitting_rows(s, header) == 0 || (prose && i == header + 1));
 }
 
 static int find_header(const sample *s) {

@@ -24,7 +24,7 @@ typedef struct kiln_element {
 /* An array as a file holds it, which is not always aligned. */
 typedef struct kiln_stored {
     const char *name;
-    const char *type; /* as a safetensors file spells it, if it was read */
+    const char *type; /* as a safetensors file spells it; NULL there for too many axes */
     kiln_dtype dtype; /* 0 unless the values are of that type, little-endian and row-major */
     kiln_shape shape;
     const void *values;

@@ -16,8 +16,7 @@ void kiln_column_heed_mark(kiln_column *column, kiln_cell cell, int kind) {
     const char *mark = column->clear[kind] ? NULL : memchr(cell.chars, ".,"[kind], cell.length);
     if (!mark) return;
     if (!column->first_mark[kind]) column->first_mark[kind] = column->count + 1;
-    if (might_group(cell, mark)) return;
-    column->clear[kind] = true;
+    column->clear[kind] = !might_group(cell, mark);
     column->mark = *mark;
 }
 

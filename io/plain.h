@@ -119,6 +119,13 @@ kiln_plain_scan(const char *start, char mark, kiln_plain *plain) {
     return at;
 }
 
+/* Whether it has a mark that cannot be separating thousands, as that of 1.234 could. */
+static inline bool kiln_plain_clears_mark(const kiln_plain *plain) {
+    bool might_group =
+        (plain->form & ~KILN_NOTE_COMMA) == 3 && plain->digits >= 1000 && plain->digits < 1000000;
+    return plain->form & KILN_NOTE_DECIMALS && !might_group;
+}
+
 /* Needs room for KILN_NOTE_BYTES, and returns the note's end. */
 static inline uint8_t *kiln_plain_note(const kiln_plain *plain, uint8_t *note) {
     uint16_t low = (uint16_t)plain->digits;

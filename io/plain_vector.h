@@ -5,8 +5,8 @@
 
 #include "io/plain.h"
 
-/* So many bytes before a cell's end must be readable. */
-enum { KILN_PLAIN_LOOKBACK = 33 };
+/* So many bytes before a cell's end must be readable, and 8 after it. */
+enum { KILN_PLAIN_LOOKBACK = 37 };
 
 #if defined(__SSE2__) && defined(__x86_64__)
 #include <emmintrin.h>
@@ -42,6 +42,9 @@ static inline __attribute__((always_inline)) bool
 kiln_plain_read(const char *start, const char *end, char mark, kiln_plain *plain) {
     bool negative = *start == '-';
     const char *first = start + negative;
+    const char *cell_end = end;
+    if (*first > '9') return false;
+    if (end[-4] == 'e') end -= sizeof "e+00" - 1;
     int64_t length = end - first;
     if (length < 1 || length >= KILN_NOTE_DECIMALS) return false;
     __m128i wanted = _mm_set1_epi8((char)(mark == KILN_NO_MARK ? '\n' : mark));
@@ -66,6 +69,7 @@ kiln_plain_read(const char *start, const char *end, char mark, kiln_plain *plain
         digits += high * UINT64_C(10000000000000000);
     }
     kiln_plain_start(plain, digits, count, decimals, mark);
+    if (end != cell_end && kiln_plain_exponent(end, plain) != cell_end) return false;
     kiln_plain_finish(plain, negative);
     return true;
 }

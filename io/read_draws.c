@@ -31,11 +31,29 @@ typedef struct reader {
 static bool next_line(reader *in) {
     while (getline(&in->line, &in->capacity, in->stream) >= 0) {
         in->line_number++;
-        in->line[strcspn(in->line, "\r\n")] = '\0';
-        if (in->line[0] && in->line[0] != '#') return true;
+        if (!strchr("#\r\n", in->line[0])) return true;
     }
     if (ferror(in->stream)) kiln_fail("cannot read %s: %s", in->path, strerror(errno));
     return false;
+}
+
+static bool toggles_quote(const char *text) {
+    bool odd = false;
+    for (; *text; text++) odd ^= *text == '"';
+    return odd;
+}
+
+/* A name in quotes may hold line breaks. NULL without memory. */
+static char *whole_header(reader *in) {
+    kiln_text header = {0};
+    kiln_text_add(&header, "%s", in->line);
+    for (bool open = toggles_quote(in->line);
+         open && getline(&in->line, &in->capacity, in->stream) >= 0; in->line_number++) {
+        kiln_text_add(&header, "%s", in->line);
+        open ^= toggles_quote(in->line);
+    }
+    if (header.failed) kiln_text_free(&header);
+    return header.chars;
 }
 
 /* Cuts the header into its names, in place. */
@@ -65,16 +83,22 @@ static int64_t element_of(const char *suffix, kiln_shape shape) {
 }
 
 static kiln_status claim_columns(reader *in, kiln_draw_column *site, bool *present) {
-    int64_t elements = kiln_shape_count(site->shape), found = 0, sum = 0;
+    int64_t elements = kiln_shape_count(site->shape), found = 0;
     size_t length = strlen(site->name);
+    bool *seen = calloc((size_t)in->width + 1, sizeof *seen), repeated = false;
+    if (!seen) return kiln_fail_memory();
     for (column *each = in->columns; each < in->columns + in->width; each++) {
         if (each->site || strncmp(each->name, site->name, length) != 0) continue;
         each->element = element_of(each->name + length, site->shape);
         if (each->element < 0) continue;
         each->site = site;
-        sum += each->element - found++; /* 0 if each position occurs once */
+        found++;
+        if (each->element >= in->width) continue; /* then some are lacking */
+        repeated |= seen[each->element];
+        seen[each->element] = true;
     }
-    *present = found == elements && sum == 0;
+    free(seen);
+    *present = found == elements && !repeated;
     if (*present || (found == 0 && site->draws == 0)) return KILN_OK;
     return kiln_fail("%s does not have one column for each of the %" PRId64 " elements of '%s'",
                      in->path, elements, site->name);
@@ -82,9 +106,9 @@ static kiln_status claim_columns(reader *in, kiln_draw_column *site, bool *prese
 
 static kiln_status read_header(reader *in, kiln_draw_column *sites, int count) {
     if (!next_line(in)) return KILN_OK; /* a model without sites has no columns */
+    in->header = whole_header(in);
     size_t most = 1;
-    for (const char *at = in->line; *at; at++) most += *at == ',';
-    in->header = strdup(in->line);
+    for (const char *at = in->header; at && *at; at++) most += *at == ',';
     in->columns = calloc(most, sizeof *in->columns);
     in->present = calloc((size_t)count + 1, sizeof *in->present);
     if (!in->header || !in->columns || !in->present) return kiln_fail_memory();
@@ -108,6 +132,7 @@ static kiln_status add_draw(kiln_draw_column *site) {
 }
 
 static kiln_status read_cells(const reader *in) {
+    in->line[strcspn(in->line, "\r\n")] = '\0';
     const char *at = in->line;
     for (const column *each = in->columns; each < in->columns + in->width; each++) {
         size_t length = strcspn(at, ",");

@@ -9,7 +9,8 @@
 enum { BLOCK_BYTES = 32 };
 
 /* A bit for each byte of a block: for the delimiters, and for quotes, line ends and NULs. */
-static void classify(const char *block, char delimiter, uint32_t *delimiters, uint32_t *stops) {
+static inline void classify(const char *block, char delimiter, uint32_t *delimiters,
+                            uint32_t *stops) {
     *delimiters = *stops = 0;
 #ifdef __SSE2__
     for (int at = 0; at < BLOCK_BYTES; at += sizeof(__m128i)) {
@@ -46,20 +47,31 @@ static inline const char *split_bare_cells(kiln_split *s, const char *chars, cha
     }
 }
 
+static inline const char *next_stop(const char *block) {
+    for (;; block += BLOCK_BYTES) {
+        uint32_t delimiters = 0, stops = 0;
+        classify(block, ',', &delimiters, &stops);
+        if (stops) return block + __builtin_ctz(stops);
+    }
+}
+
 static inline void split_row(kiln_scanner *scanner, const char *chars, kiln_split *s) {
     s->cell = scanner->at;
     s->starts[0] = (uint32_t)(s->cell - chars);
     for (;;) {
         const char *stop = split_bare_cells(s, chars, scanner->delimiter);
+        if (*stop == '"' && stop == s->cell) {
+            const char *closing = next_stop(stop + 1);
+            if (*closing == '"' && closing[1] == scanner->delimiter) {
+                count_cell(s, chars, closing + 2);
+                continue;
+            }
+            if (*closing == '"' && (closing[1] == '\n' || closing[1] == '\r')) stop = closing + 1;
+        }
         if (*stop != '"') {
             count_cell(s, chars, stop + 1);
             scanner->at = kiln_past_line_end(stop);
             return;
-        }
-        const char *closing = stop == s->cell ? stop + 1 + strcspn(stop + 1, "\"\r\n") : NULL;
-        if (closing && closing[0] == '"' && closing[1] == scanner->delimiter) {
-            count_cell(s, chars, closing + 2);
-            continue;
         }
         kiln_cell cell;
         scanner->at = s->cell;

@@ -11,6 +11,7 @@
 
 /* One thread reads and splits, which is about a fifth of the work, so more would gain little. */
 enum { MOST_THREADS = 8 };
+enum { MEMO_BITS = 4, MEMO_BYTES = 7 };
 
 /* ---- One column ---- */
 
@@ -18,21 +19,49 @@ static const uint32_t *start_of(const kiln_tile *tile, int64_t row, int64_t colu
     return tile->starts + row * (tile->file->column_count + 1) + column;
 }
 
-/* Takes cells for as long as they are plain numbers without exponents, which is where the time
- * goes. The column has room for them all. Returns the row of the first that is not. */
-static int64_t store_plain_cells(const kiln_tile *tile, int64_t row, int64_t position) {
+/* A short cell that is no plain number, such as NA or TRUE, and what the column made of it. */
+typedef struct memo {
+    uint64_t key; /* its bytes and its length; never 0 */
+    double value;
+    uint8_t note[MEMO_BYTES], note_length;
+} memo;
+
+/* Where the cell's memo is or would be; NULL if the cell is too long. */
+static inline memo *memo_for(memo *memos, const char *chars, size_t length, uint64_t *key) {
+    if (length >= sizeof *key) return NULL;
+    memcpy(key, chars, sizeof *key);
+    *key = (*key & ((UINT64_C(1) << 8 * length) - 1)) << 8 | (length + 1);
+    return &memos[*key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MEMO_BITS)];
+}
+
+/* Takes cells for as long as they are plain numbers or have a memo, which is
+ * where the time goes. The column has room for them all. Returns the row of the first other. */
+static int64_t store_usual_cells(const kiln_tile *tile, int64_t row, int64_t position,
+                                 memo *memos) {
     kiln_column *column = &tile->file->columns[position];
     const char *chars = tile->chars, mark = column->mark;
+    const bool clear = kiln_column_mark_is_clear(column);
     const uint32_t *start = start_of(tile, row, position);
     const int64_t stride = tile->file->column_count + 1;
     double *value = column->values + column->count, *end = value + (tile->rows - row);
     uint8_t *note = column->notes + column->noted;
-    for (; value < end; start += stride) {
-        kiln_plain plain;
+    for (; value < end && start[1] > KILN_PLAIN_LOOKBACK + 1; start += stride) {
         const char *first = chars + start[0], *after = chars + start[1] - 1;
-        if (start[1] <= KILN_PLAIN_LOOKBACK || !kiln_plain_read(first, after, mark, &plain)) break;
-        *value++ = plain.value;
-        note = kiln_plain_note(&plain, note);
+        kiln_plain plain;
+        const char *inner = first, *inner_end = after;
+        if (*first == '"' && after[-1] == '"') inner++, inner_end--;
+        if (kiln_plain_read(inner, inner_end, mark, &plain) &&
+            (clear || !kiln_plain_clears_mark(&plain))) {
+            *value++ = plain.value;
+            note = kiln_plain_note(&plain, note);
+            continue;
+        }
+        uint64_t key = 0;
+        const memo *known = memo_for(memos, first, (size_t)(after - first), &key);
+        if (!known || known->key != key) break;
+        *value++ = known->value;
+        memcpy(note, known->note, MEMO_BYTES);
+        note += known->note_length;
     }
     column->count = value - column->values;
     column->noted = (size_t)(note - column->notes);
@@ -46,21 +75,27 @@ static kiln_cell scan(const char *start, char delimiter) {
     return cell;
 }
 
-static bool needs_no_scan(char c) { return c > '"' && c < 0x7f; }
+/* Whether a cell may begin or end with it, and still be just its text. */
+static bool needs_no_scan(char c) { return c > '\'' && c < 0x7f; }
 
 static inline kiln_cell cell_at(const kiln_tile *tile, int64_t row, int64_t column) {
     const uint32_t *start = start_of(tile, row, column);
-    kiln_cell cell = {.chars = tile->chars + start[0], .length = start[1] - start[0] - 1};
-    bool bare = cell.length == 0 ||
-                (needs_no_scan(cell.chars[0]) && needs_no_scan(cell.chars[cell.length - 1]));
-    return bare ? cell : scan(cell.chars, tile->delimiter);
+    const char *first = tile->chars + start[0], *last = tile->chars + start[1] - 2;
+    if (start[1] == start[0] + 1) return (kiln_cell){.chars = first};
+    if (*first == '"' && last > first + 1 && memchr(first + 1, '"', (size_t)(last - first)) == last)
+        first++, last--;
+    if (!needs_no_scan(*first) || !needs_no_scan(*last))
+        return scan(tile->chars + start[0], tile->delimiter);
+    return (kiln_cell){.chars = first, .length = (size_t)(last + 1 - first)};
 }
 
-/* The other plain numbers, and those in quotes or among spaces, need no copy. */
+/* A plain number among spaces needs no copy. */
 static kiln_status add(kiln_column *column, kiln_cell cell) {
     kiln_plain plain;
     const char *end = column->is_text ? NULL : kiln_plain_scan(cell.chars, column->mark, &plain);
-    if (end && end == cell.chars + cell.length) return kiln_column_add_plain(column, &plain);
+    if (end && end == cell.chars + cell.length &&
+        (kiln_column_mark_is_clear(column) || !kiln_plain_clears_mark(&plain)))
+        return kiln_column_add_plain(column, &plain);
     return kiln_column_add(column, cell);
 }
 
@@ -84,8 +119,25 @@ static kiln_status store_cell(const kiln_tile *tile, int64_t row, int64_t positi
     return status;
 }
 
+/* Whatever else adding a cell does, it does only the first time. */
+static kiln_status store_and_remember(const kiln_tile *tile, int64_t row, int64_t position,
+                                      memo *memos) {
+    const kiln_column *column = &tile->file->columns[position];
+    size_t noted = column->noted;
+    if (store_cell(tile, row, position) != KILN_OK) return KILN_FAILED;
+    const uint32_t *start = start_of(tile, row, position);
+    uint64_t key = 0;
+    memo *known = memo_for(memos, tile->chars + start[0], start[1] - start[0] - 1, &key);
+    if (!known || column->is_text || column->noted - noted > MEMO_BYTES) return KILN_OK;
+    *known = (memo){key, column->values[column->count - 1],
+                    .note_length = (uint8_t)(column->noted - noted)};
+    memcpy(known->note, column->notes + noted, known->note_length);
+    return KILN_OK;
+}
+
 static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t position) {
     kiln_column *column = &tile->file->columns[position];
+    kiln_column_review_words(column);
     if (kiln_column_reserve(column, tile->rows - row, 0) != KILN_OK) return KILN_FAILED;
     while (row < tile->rows) {
         kiln_cell cells[KILN_DICTIONARY_BATCH];
@@ -107,13 +159,15 @@ static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t positi
 
 static kiln_status store_column(const kiln_tile *tile, int64_t position) {
     kiln_column *column = &tile->file->columns[position];
+    memo memos[1 << MEMO_BITS] = {0};
     for (int64_t row = 0; row < tile->rows; row++) {
         if (column->is_text) return store_text(tile, row, position);
         int64_t left = tile->rows - row;
-        if (kiln_column_reserve(column, left, (size_t)left * KILN_NOTE_BYTES) != KILN_OK)
+        if (kiln_column_reserve(column, left, (size_t)left * MEMO_BYTES) != KILN_OK)
             return KILN_FAILED;
-        row = store_plain_cells(tile, row, position);
-        if (row < tile->rows && store_cell(tile, row, position) != KILN_OK) return KILN_FAILED;
+        row = store_usual_cells(tile, row, position, memos);
+        if (row < tile->rows && store_and_remember(tile, row, position, memos) != KILN_OK)
+            return KILN_FAILED;
     }
     return KILN_OK;
 }

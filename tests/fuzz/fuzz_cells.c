@@ -45,7 +45,7 @@ static void check_vector_reading(const char *text, char mark) {
     if (strchr(text, '\n') || !kiln_plain_read(start, end, mark, &read)) return;
     FUZZ_REQUIRE(kiln_plain_scan(start, mark, &scanned) == end);
     FUZZ_REQUIRE(read.value == scanned.value && read.digits == scanned.digits);
-    FUZZ_REQUIRE(read.form == scanned.form);
+    FUZZ_REQUIRE(read.form == scanned.form && read.exponent == scanned.exponent);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {

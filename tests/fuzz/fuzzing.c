@@ -5,7 +5,7 @@
 #include "io/mapping.h"
 #include "io/unicode.h"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <kiln/kiln.h>
 #include <limits.h>
 #include <string.h>
@@ -14,31 +14,41 @@
 
 /* ---- The file ---- */
 
-static char folder[] = "/tmp/kiln-fuzz-XXXXXX", link_path[PATH_MAX];
+static void remove_folder(void) {
+    DIR *listing = opendir(fuzz_folder());
+    for (struct dirent *entry; listing && (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing) closedir(listing);
+    rmdir(fuzz_folder());
+}
 
-static void remove_link(void) {
-    unlink(link_path);
-    rmdir(folder);
+const char *fuzz_folder(void) {
+    static char folder[] = "/tmp/kiln-fuzz-XXXXXX";
+    static bool made;
+    if (!made) FUZZ_REQUIRE(mkdtemp(folder) && atexit(remove_folder) == 0);
+    made = true;
+    return folder;
 }
 
 /* The name is a link to a file in memory, since a disk would set the pace. */
 const char *fuzz_write(const char *name, const void *bytes, size_t count) {
+    static char link_path[PATH_MAX];
     static int descriptor = -1;
     if (descriptor < 0) {
         char target[64];
         descriptor = memfd_create(name, MFD_CLOEXEC);
-        FUZZ_REQUIRE(descriptor >= 0 && mkdtemp(folder));
+        FUZZ_REQUIRE(descriptor >= 0);
         snprintf(target, sizeof target, "/proc/self/fd/%d", descriptor);
-        snprintf(link_path, sizeof link_path, "%s/%s", folder, name);
-        FUZZ_REQUIRE(symlink(target, link_path) == 0 && atexit(remove_link) == 0);
+        snprintf(link_path, sizeof link_path, "%s/%s", fuzz_folder(), name);
+        FUZZ_REQUIRE(symlink(target, link_path) == 0);
     }
     FUZZ_REQUIRE(ftruncate(descriptor, (off_t)count) == 0);
     FUZZ_REQUIRE(pwrite(descriptor, bytes, count, 0) == (ssize_t)count);
     return link_path;
 }
 
-const char *fuzz_write_safetensors(const uint8_t *bytes, size_t count, bool sealed) {
-    const char *name = "input.safetensors";
+const char *fuzz_write_safetensors(const char *name, const uint8_t *bytes, size_t count,
+                                   bool sealed) {
     uint64_t length = strnlen((const char *)bytes, count);
     if (length == count || bytes[0] != '{') return fuzz_write(name, bytes, count);
     size_t size = sizeof length + count - 1;
@@ -51,6 +61,26 @@ const char *fuzz_write_safetensors(const uint8_t *bytes, size_t count, bool seal
     const char *path = fuzz_write(name, file, size);
     free(file);
     return path;
+}
+
+void fuzz_keep_seed(const char *written, const char *seed) {
+    char path[PATH_MAX];
+    kiln_mapping file = {0};
+    snprintf(path, sizeof path, "%s/%s", fuzz_folder(), written);
+    FUZZ_REQUIRE(kiln_mapping_open(path, &file) == KILN_OK && remove(path) == 0);
+    const char *corpus = getenv("KILN_FUZZ_CORPUS");
+    if (corpus) {
+        uint64_t length = 0;
+        memcpy(&length, file.bytes, sizeof length);
+        snprintf(path, sizeof path, "%s/%s", corpus, seed);
+        FILE *kept = fopen(path, "wb");
+        FUZZ_REQUIRE(kept);
+        fwrite(file.bytes + sizeof length, 1, length, kept);
+        fputc('\0', kept);
+        fwrite(file.bytes + sizeof length + length, 1, file.size - sizeof length - length, kept);
+        FUZZ_REQUIRE(fclose(kept) == 0);
+    }
+    kiln_mapping_close(&file);
 }
 
 /* ---- Data ---- */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 
 #define FUZZ_REQUIRE(condition)                                                                    \
@@ -19,7 +20,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 const char *fuzz_write(const char *name, const void *bytes, size_t count);
 /* The same, but if the bytes are a JSON header, a NUL and the arrays, they get their length before
  * them, and a checksum over their last four if `sealed`. Mutations would never get those right. */
-const char *fuzz_write_safetensors(const uint8_t *bytes, size_t count, bool sealed);
+const char *fuzz_write_safetensors(const char *name, const uint8_t *bytes, size_t count,
+                                   bool sealed);
+/* Moves a safetensors file into the corpus, in that form. Such seeds are written afresh by each
+ * run, so that they follow the format as it grows. */
+void fuzz_keep_seed(const char *written, const char *seed);
+/* Holds the file, and goes with all that it holds when the target ends. */
+const char *fuzz_folder(void);
 
 /* Reads the file, and each array as numbers, indices and codes. A refusal must name the file. */
 void fuzz_read_data(const char *path);

@@ -94,6 +94,40 @@ static void every_value_spelling_and_line_is_kept(void **state) {
     }
 }
 
+/* The reader stops looking for repeats in such a column, and must find them later. */
+static void labels_that_repeat_late_are_one_level(void **state) {
+    (void)state;
+    enum { DISTINCT = 700000, REPEATS = 1000 };
+    FILE *file = fopen("t.csv", "w");
+    assert_non_null(file);
+    fputs("id\n", file);
+    for (int row = 0; row < DISTINCT + REPEATS; row++) fprintf(file, "u%06d\n", row % DISTINCT);
+    assert_int_equal(fclose(file), 0);
+    kiln_data *data = kiln_data_read("t.csv");
+    kiln_coding coding = {0};
+    assert_ok(data ? kiln_data_codes(kiln_data_at(data, 0), &coding) : KILN_FAILED);
+    assert_int_equal(coding.levels, DISTINCT);
+    for (int row = 0; row < DISTINCT + REPEATS; row++)
+        assert_int_equal(((const int32_t *)coding.codes.values)[row], row % DISTINCT);
+    kiln_data_destroy(data);
+}
+
+/* One clear cell, however late, settles the marks of its column. */
+static void a_late_cell_settles_the_marks(void **state) {
+    (void)state;
+    kiln_text text = {0};
+    kiln_text_add(&text, "clear;unclear\n");
+    for (int row = 0; row < 1000; row++)
+        kiln_text_add(&text, "%d,250;\"1.%03d\"\n", row < 900, row);
+    kiln_data *data = files_read_data("t.csv", kiln_text_string(&text));
+    assert_true(files_numbers(data, "clear")[1] == 1.25);
+    kiln_source source;
+    assert_int_equal(kiln_data_numbers(kiln_data_find(data, "unclear"), &source), KILN_FAILED);
+    assert_error_contains("line 2, column 'unclear': '1.000' is ambiguous");
+    kiln_data_destroy(data);
+    kiln_text_free(&text);
+}
+
 /* The file is `start`, and then `piece` over and over. */
 static void write_repeated(const char *path, const char *start, const char *piece, long count) {
     kiln_text block = {0};
@@ -129,6 +163,8 @@ static void refuses_what_is_past_the_limits(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_value_spelling_and_line_is_kept),
+                                       cmocka_unit_test(labels_that_repeat_late_are_one_level),
+                                       cmocka_unit_test(a_late_cell_settles_the_marks),
                                        cmocka_unit_test(refuses_what_is_past_the_limits)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

@@ -106,9 +106,10 @@ static void a_malformed_npy_is_refused_with_the_cause(void **state) {
 
 static void safetensors_gives_each_of_its_arrays(void **state) {
     (void)state;
-    const char *header = "{'__metadata__':{'by':'hand'},"                        /**/
-        ENTRY("b", "I32", "2,2", "16,32") "," ENTRY("a", "F64", "2", "0,16") "," /**/
-        ENTRY("tiny", "F8_E4M3", "4", "32,36") "," ENTRY("flag", "BOOL", "", "36,37") "}";
+    const char *header = "{'__metadata__':{'by':'hand'},"                                 /**/
+        ENTRY("b", "I32", "2,2", "16,32") "," ENTRY("a", "F64", "2", "0,16") ","          /**/
+        ENTRY("tiny", "F8_E4M3", "4", "32,36") "," ENTRY("flag", "BOOL", "", "36,37") "," /**/
+        ENTRY("deep", "U8", "0,1,1,1,1,1,1,1,1", "37,37") "}";
     for (size_t skew = 0; skew < 2; skew++) {
         kiln_data *data = safetensors(header, skew, 37);
         assert_array(data, "b", KILN_I32, "(2, 2)", reals + 2, 16);
@@ -116,6 +117,8 @@ static void safetensors_gives_each_of_its_arrays(void **state) {
         assert_int_equal((uintptr_t)files_numbers(data, "a") % sizeof(double), 0);
         assert_close(files_numbers(data, "a")[1], -2, 0, 0);
         assert_refused(kiln_data_find(data, "tiny"), "'tiny' has the type F8_E4M3");
+        kiln_error_clear();
+        assert_refused(kiln_data_find(data, "deep"), "'deep' has more than 8 axes");
         kiln_data_destroy(data);
     }
 }

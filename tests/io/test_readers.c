@@ -51,6 +51,7 @@ static void reads_one_table_in_many_dialects(void **state) {
         "Radon, 2024\ng,y\na b,1.5\nc,-2\n",
         "Radon, by county\n\ng,y\na b,1.5\nc,-2\n",
         "Radon, by county\ng;y\na b;1,5\nc;-2\n",
+        "Radon, by county\ng,y\na b,1.5\nc,-2\n",
         "Title,\n,\ng,y\na b,1.5\nc,-2\n",
         "Title,Radon\nYear,2024\n\ng,y,z\na b,1.5,1\nc,-2,2\n",
         "Title,,,\ng,y,2023,2024\na b,1.5,1,2\nc,-2,3,4\n",
@@ -109,6 +110,16 @@ static void reads_tables_of_one_column(void **state) {
         const double *y = files_numbers(data, "y");
         assert_int_equal(kiln_data_shape(kiln_data_find(data, "y")).sizes[0], 2);
         assert_true(y[0] == 1.5 && y[1] == 2);
+        kiln_data_destroy(data);
+    }
+}
+
+static void a_first_row_without_numbers_is_not_the_header(void **state) {
+    (void)state;
+    const char *tables[] = {"g,y\n\na,\nb,1\n", "g,y\n\na,None\nb,1\n", "g,y,\na,-,note\nb,1,\n"};
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        kiln_data *data = files_read_data("t.csv", tables[i]);
+        assert_true(isnan(files_numbers(data, "y")[0]) && files_numbers(data, "y")[1] == 1);
         kiln_data_destroy(data);
     }
 }
@@ -332,6 +343,7 @@ int main(void) {
         cmocka_unit_test(reads_missing_infinite_and_true_cells),
         cmocka_unit_test(a_blank_line_in_one_column_is_missing),
         cmocka_unit_test(reads_tables_of_one_column),
+        cmocka_unit_test(a_first_row_without_numbers_is_not_the_header),
         cmocka_unit_test(reads_the_usual_words),
         cmocka_unit_test(an_exact_name_comes_before_another_case),
         cmocka_unit_test(unquotes_labels_and_counts_their_lines),

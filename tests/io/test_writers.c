@@ -1,12 +1,14 @@
 /* The formats that Kiln writes, and the replacing of files in a folder. */
 #include "io/data.h"
 #include "io/folder.h"
+#include "io/read_draws.h"
 #include "io/writers.h"
 #include "tests/support/files.h"
 
 #include <json.h>
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -54,6 +56,30 @@ static void text_is_no_formula_and_reads_back(void **state) {
     for (int i = 0; i < COUNT; i++)
         assert_string_equal(coding.labels[((const int32_t *)coding.codes.values)[i]], labels[i]);
     kiln_data_destroy(data);
+}
+
+static void draws_read_back_under_any_name(void **state) {
+    (void)state;
+    const kiln_block odd[] = {{"=a\n\n#\"b\" ", {.rank = 0}, 2, scalars},
+                              {"-w ", blocks[1].shape, 2, matrices}};
+    FILE *stream = fopen("draws.csv", "w");
+    assert_non_null(stream);
+    kiln_stan_csv_write(stream, odd, 2);
+    fclose(stream);
+    kiln_draw_column sites[] = {{.name = odd[0].name},
+                                {.name = odd[1].name, .shape = odd[1].shape}};
+    assert_ok(kiln_stan_csv_read("draws.csv", sites, 2));
+    assert_true(sites[0].draws == 2 && sites[1].draws == 2);
+    assert_memory_equal(sites[0].values, scalars, 2 * sizeof *scalars);
+    assert_memory_equal(sites[1].values, matrices, sizeof matrices);
+    free(sites[0].values);
+    free(sites[1].values);
+
+    files_write("draws.csv", "v.1,v.1,v.4,v.4\n1,2,3,4\n");
+    kiln_draw_column vector = {.name = "v", .shape = {1, {4}}};
+    assert_int_equal(kiln_stan_csv_read("draws.csv", &vector, 1), KILN_FAILED);
+    assert_error_contains("one column for each of the 4 elements");
+    kiln_error_clear();
 }
 
 static void writes_safetensors(void **state) {
@@ -147,6 +173,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_stan_csv),
         cmocka_unit_test(text_is_no_formula_and_reads_back),
+        cmocka_unit_test(draws_read_back_under_any_name),
         cmocka_unit_test(writes_safetensors),
         cmocka_unit_test(writes_json_arrays),
         cmocka_unit_test(replaces_only_its_own_files),
