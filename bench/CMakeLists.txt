@@ -13,6 +13,10 @@ if(KILN_BUILD_EXAMPLES)
   set_target_properties(bench_posterior PROPERTIES OUTPUT_NAME posterior)
   target_link_libraries(bench_posterior PRIVATE kiln_posteriors kiln)
 
+  add_executable(bench_predict predict.c)
+  set_target_properties(bench_predict PROPERTIES OUTPUT_NAME predict)
+  target_link_libraries(bench_predict PRIVATE kiln)
+
   add_executable(bench_steps steps.c)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)

@@ -2,7 +2,6 @@
 #include "inference/chains/chains.h"
 #include "inference/training.h"
 
-#include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
 #include <math.h>
@@ -115,21 +114,34 @@ size_t kiln_drawn_name(const kiln_drawn_site *site, int64_t element, char *name,
     return site->rank ? append(name, capacity, length, "]") : length;
 }
 
-/* Interpolating next to an infinite draw would give NaN. */
-static double quantile(const double *sorted, int64_t count, double fraction) {
-    double between = gsl_stats_quantile_from_sorted_data(sorted, 1, count, fraction);
-    return isnan(between) ? sorted[llround(fraction * (count - 1))] : between;
+/* By selection, which for a prediction's many rows is several times faster than sorting. */
+static double quantile(double *column, int64_t count, double fraction) {
+    double place = fraction * (double)(count - 1), share = place - floor(place);
+    double low = gsl_stats_select(column, 1, (size_t)count, (size_t)place), high = INFINITY;
+    int64_t up_to = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double above = column[i] > low ? column[i] : INFINITY;
+        up_to += column[i] <= low;
+        high = above < high ? above : high;
+    }
+    if (share == 0 || up_to > (int64_t)place + 1) return low;
+    double between = (1 - share) * low + share * high;
+    return isnan(between) ? (share < 0.5 ? low : high) : between; /* between the two infinities */
 }
 
+/* Sums are taken about a draw, so that a constant has exactly its own mean, and an sd of 0. */
 static kiln_summary summarise(double *column, int64_t count) {
-    gsl_sort(column, 1, count);
-    double least = column[0], most = column[count - 1];
-    double mean = isinf(least) || isinf(most) ? least + most : gsl_stats_mean(column, 1, count);
-    return (kiln_summary){.mean = mean,
-                          .sd = count > 1 ? gsl_stats_sd_m(column, 1, count, mean) : NAN,
-                          .q05 = quantile(column, count, 0.05),
-                          .q50 = quantile(column, count, 0.5),
-                          .q95 = quantile(column, count, 0.95)};
+    double origin = isfinite(column[0]) ? column[0] : 0, share = 1 / (double)count, off = 0;
+    for (int64_t i = 0; i < count; i++) off += (column[i] - origin) * share;
+    kiln_summary summary = {.mean = origin + off};
+    long double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares += (long double)(column[i] - summary.mean) * (column[i] - summary.mean);
+    summary.sd = count > 1 ? (double)sqrtl(squares / (long double)(count - 1)) : NAN;
+    summary.q50 = quantile(column, count, 0.5);
+    summary.q05 = quantile(column, count, 0.05);
+    summary.q95 = quantile(column, count, 0.95);
+    return summary;
 }
 
 kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,

@@ -13,7 +13,7 @@
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, FILE_COUNT };
+enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, LOO, FILE_COUNT };
 
 static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[SUMMARY] = (kiln_folder_file){.name = "summary.csv"};
@@ -21,6 +21,7 @@ static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[DRAWS_SAFETENSORS] = (kiln_folder_file){.name = "draws.safetensors"};
     files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
     files[TRAINING] = (kiln_folder_file){.name = KILN_TRAINING_FILE};
+    files[LOO] = (kiln_folder_file){.name = "loo.csv"}; /* of earlier draws, so only ever removed */
 }
 
 static void keep_training(kiln_folder_file files[FILE_COUNT], const kiln_draws *draws) {

@@ -222,6 +222,8 @@ kiln_number_text kiln_number_rounded(double value, int digits) {
 kiln_number_text kiln_number_exact(double value) {
     if (!isfinite(value) || value == 0) return kiln_number_rounded(value, DBL_DECIMAL_DIG);
     double size = fabs(value);
+    if (size < 1e15 && size == floor(size))
+        return spell(value < 0, (uint64_t)size, 0, DBL_DECIMAL_DIG);
     int leading = (int)floor(log10(size));
     for (int count = DBL_DIG; count <= DBL_DECIMAL_DIG; count++) {
         int exponent = leading - count + 1;
