@@ -46,6 +46,11 @@ static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *
     return kiln_keep_below_one(kiln_keep_positive(icdf(arguments, kiln_uniform_noise(at, 0))));
 }
 
+/* By its logit, which is finite for a sigmoid that rounds to 0 or 1. */
+static kiln_tensor is_uncertain(const kiln_tensor *arguments) {
+    return kiln_isfinite(logits_in(arguments));
+}
+
 #define RELAXED_BERNOULLI(...)                                                                     \
     {                                                                                              \
         .name = "RelaxedBernoulli", .arguments = {TEMPERATURE, {__VA_ARGS__}},                     \
@@ -53,7 +58,8 @@ static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *
         .draw = draw, .log_cdf = log_cdf, .log_survival = log_survival, .icdf = icdf               \
     }
 static const kiln_family by_probs =
-    RELAXED_BERNOULLI("probs", KILN_RULE_PROBABILITY, .self_checking = true);
+    RELAXED_BERNOULLI("probs", KILN_RULE_PROBABILITY, .self_checking = true, .test = is_uncertain,
+                      .must_be = "strictly between 0 and 1");
 static const kiln_family by_logits =
     RELAXED_BERNOULLI("logits", KILN_RULE_FINITE, .self_checking = true);
 

@@ -35,10 +35,26 @@ static double *evaluate(const suspect *at, kiln_tensor t, kiln_shape shape) {
     return NULL;
 }
 
-/* Copies the suspect's part of t, which broadcasts to `shape`. */
+/* Copies the suspect's part of t, which broadcasts to `shape`: the site's batch axes and any more.
+ * It is sliced out first, since a matrix for each of many rows might not fit in memory; only a
+ * minibatch's axis, which cannot be indexed, is evaluated whole. */
 static void extract(const suspect *at, kiln_tensor t, kiln_shape shape, int64_t count, double *to) {
-    double *all = kiln_given(t) ? evaluate(at, t, shape) : NULL;
-    if (all) memcpy(to, all + at->position * count, (size_t)count * sizeof *to);
+    if (!kiln_given(t)) return;
+    const kiln_site *site = at->site;
+    int64_t rest = at->position, start = 0, stride = count;
+    t = kiln_expand(t, shape);
+    for (int axis = site->rank - site->event_rank - 1; axis >= 0; axis--) {
+        int64_t size = site->sizes[axis], index = rest % size;
+        rest /= size;
+        if (site->axes[axis] && site->axes[axis]->batch < site->axes[axis]->size) {
+            start += index * stride;
+            stride *= size;
+        } else {
+            t = kiln_slice(t, index, index + 1, axis);
+        }
+    }
+    double *all = evaluate(at, t, kiln_shape_of(t));
+    if (all) memcpy(to, all + rest * stride + start, (size_t)count * sizeof *to);
     free(all);
 }
 
@@ -61,10 +77,11 @@ static int64_t first_fault(const suspect *at, kiln_tensor t, double *value) {
 
 static int64_t global_row(const suspect *at, const kiln_plate *plate, int64_t index) {
     if (!plate || plate->batch == plate->size) return index;
-    suspect one = {.point = at->point, .particles = 1, .position = index};
-    double row = (double)index;
-    extract(&one, kiln_plate_rows(plate->id), (kiln_shape){1, {plate->batch}}, 1, &row);
-    return (int64_t)row;
+    suspect one = {.point = at->point, .particles = 1};
+    double *rows = evaluate(&one, kiln_plate_rows(plate->id), (kiln_shape){1, {plate->batch}});
+    if (rows) index = (int64_t)rows[index];
+    free(rows);
+    return index;
 }
 
 static void add_index(const int64_t *index, int rank, kiln_text *why) {

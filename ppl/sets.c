@@ -44,8 +44,13 @@ kiln_tensor kiln_is_near(kiln_tensor a, kiln_tensor b, kiln_tensor scale) {
     return kiln_le(kiln_abs(kiln_sub(a, b)), kiln_mul(KILN_SET_TOLERANCE, scale));
 }
 
+/* The roundings of a longer sum in float32 could add up to the tolerance. */
+enum { LONGEST_NARROW_SUM = 1000 };
+
 kiln_tensor kiln_is_simplex(kiln_tensor t) {
-    return kiln_both(kiln_is_near(kiln_sum(t, -1), kiln_scalar(1), kiln_scalar(1)),
+    kiln_tensor sum =
+        kiln_sum(kiln_size(t, -1) > LONGEST_NARROW_SUM ? kiln_cast(t, KILN_WIDE) : t, -1);
+    return kiln_both(kiln_is_near(sum, kiln_scalar(1), kiln_scalar(1)),
                      kiln_all(kiln_at_most(kiln_scalar(0), t), 1));
 }
 

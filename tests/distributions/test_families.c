@@ -193,6 +193,13 @@ MODEL(bad_emission) {
     kiln_observe("y", kiln_discrete_hmm(HALVES, UNIT, kiln_normal(0, kiln_vector(1, -1)), 2),
                  HALVES);
 }
+MODEL(certain) { kiln_observe("y", kiln_relaxed_bernoulli(1, kiln_vector(0.5, 1)), 0.5); }
+/* Its argument, broadcast over the rows, would take 160 GB. */
+MODEL(wide_table) {
+    kiln_tensor last = kiln_eq(kiln_arange(100000), 99999);
+    KILN_PLATE("rows", 100000)
+        kiln_observe("y", kiln_categorical_logits(kiln_full(0, 200000)), kiln_where(last, -1, 0));
+}
 MODEL(one_based) { kiln_observe("y", kiln_categorical(HALVES), kiln_vector(1, 2)); }
 MODEL(wrong_total) { kiln_observe("y", kiln_multinomial(3, HALVES), kiln_vector(1, 1)); }
 MODEL(long_row) { kiln_observe("y", kiln_lkj_cholesky(2, 1), MATRIX(1, 0, 1, 1)); }
@@ -215,6 +222,8 @@ TEST(a_broken_rule_is_named_with_its_index_and_value) {
         {lopsided, "; the element across the diagonal is 0.5"},
         {not_a_factor, "scale_tril[0,1] is 0.5, but must be part of a finite lower triangular"},
         {bad_emission, "site 'y': Normal's scale[0,1] is -1"},
+        {certain, "at [1]: RelaxedBernoulli's probs is 1, but must be strictly between 0 and 1"},
+        {wide_table, "(row 99999 of plate 'rows'): the observed value is -1"},
         {one_based, "the observed value is 2, but under Categorical it must be a whole number "
                     "between 0 and 1"},
         {wrong_total, "counts that add up to total_count"},
