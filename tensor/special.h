@@ -39,6 +39,8 @@ kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor log_mean, kil
 /* ---- In float64, whatever the program's precision ---- */
 
 kiln_tensor kiln_wide(kiln_tensor t);
+/* The result in the program's precision, unless x is wide itself. */
+kiln_tensor kiln_as_wide_as(kiln_tensor x, kiln_tensor result);
 /* The logit of the distribution function of Gamma(a, 1), and of Beta(a, b), and their inverses. */
 kiln_tensor kiln_gamma_logit(kiln_tensor a, kiln_tensor log_x);
 kiln_tensor kiln_gamma_log_quantile(kiln_tensor a, kiln_tensor logit);

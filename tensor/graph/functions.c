@@ -84,34 +84,29 @@ kiln_tensor(kiln_lbeta)(kiln_tensor a, kiln_tensor b) {
     return kiln_sub(kiln_sub(rest, kiln_stirling(kiln_add(a, b))), entropy);
 }
 
-/* A result that was computed in float64, in the program's precision unless x is wide itself. */
-static kiln_tensor as_wide_as(kiln_tensor x, kiln_tensor result) {
-    return kiln_kind_of(x) == KILN_WIDE ? result : kiln_cast(result, KILN_REAL);
-}
-
 kiln_tensor(kiln_gammainc)(kiln_tensor a, kiln_tensor x) {
-    return as_wide_as(x, kiln_sigmoid(kiln_gamma_logit(a, kiln_wide_log(x))));
+    return kiln_as_wide_as(x, kiln_sigmoid(kiln_gamma_logit(a, kiln_wide_log(x))));
 }
 
 kiln_tensor(kiln_gammaincc)(kiln_tensor a, kiln_tensor x) {
-    return as_wide_as(x, kiln_sigmoid(kiln_neg(kiln_gamma_logit(a, kiln_wide_log(x)))));
+    return kiln_as_wide_as(x, kiln_sigmoid(kiln_neg(kiln_gamma_logit(a, kiln_wide_log(x)))));
 }
 
 kiln_tensor(kiln_gammaincinv)(kiln_tensor a, kiln_tensor p) {
-    return as_wide_as(p, kiln_exp(kiln_gamma_log_quantile(a, kiln_wide_logit(p))));
+    return kiln_as_wide_as(p, kiln_exp(kiln_gamma_log_quantile(a, kiln_wide_logit(p))));
 }
 
 kiln_tensor(kiln_betainc)(kiln_tensor a, kiln_tensor b, kiln_tensor x) {
-    return as_wide_as(x, kiln_sigmoid(kiln_beta_logit(a, b, kiln_wide_logit(x))));
+    return kiln_as_wide_as(x, kiln_sigmoid(kiln_beta_logit(a, b, kiln_wide_logit(x))));
 }
 
 kiln_tensor(kiln_betaincinv)(kiln_tensor a, kiln_tensor b, kiln_tensor p) {
-    return as_wide_as(p, kiln_sigmoid(kiln_beta_logit_quantile(a, b, kiln_wide_logit(p))));
+    return kiln_as_wide_as(p, kiln_sigmoid(kiln_beta_logit_quantile(a, b, kiln_wide_logit(p))));
 }
 
 static kiln_tensor log_bessel(int order, kiln_tensor x) {
     kiln_tensor finite = kiln_add(kiln_log(kiln_scaled_bessel(order, x)), kiln_abs(x));
-    return as_wide_as(x, kiln_where(kiln_eq(x, INFINITY), INFINITY, finite));
+    return kiln_as_wide_as(x, kiln_where(kiln_eq(x, INFINITY), INFINITY, finite));
 }
 
 kiln_tensor(kiln_log_bessel_i0)(kiln_tensor x) { return log_bessel(0, kiln_abs(x)); }

@@ -96,6 +96,10 @@ kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor log_mean, kil
 
 kiln_tensor kiln_wide(kiln_tensor t) { return kiln_cast(t, KILN_WIDE); }
 
+kiln_tensor kiln_as_wide_as(kiln_tensor x, kiln_tensor result) {
+    return kiln_kind_of(x) == KILN_WIDE ? result : kiln_cast(result, KILN_REAL);
+}
+
 kiln_tensor kiln_gamma_logit(kiln_tensor a, kiln_tensor log_x) {
     return OP(GAMMA_LOGIT, kiln_wide(a), log_x);
 }

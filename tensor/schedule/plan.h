@@ -146,6 +146,7 @@ void kiln_plan_describe(const kiln_plan *plan, kiln_text *text);
 
 /* ---- The stages, in order ---- */
 
+void kiln_drop_slopes(kiln_plan *plan);                  /* rewrites.c */
 void kiln_choose_scatters(kiln_plan *plan);              /* scatters.c; before partitioning */
 void kiln_unmask_products(kiln_plan *plan);              /* rewrites.c; before partitioning */
 void kiln_hoist_statics(kiln_plan *plan);                /* rewrites.c */
@@ -156,16 +157,6 @@ void kiln_map_pass(kiln_plan *plan, kiln_pass *pass);    /* mapping.c */
 void kiln_map_ordered(kiln_plan *plan, kiln_pass *pass); /* ordered.c */
 void kiln_form_launches(kiln_plan *plan);                /* launches.c */
 void kiln_place_buffers(kiln_plan *plan);                /* buffers.c */
-void kiln_choose_scatters(kiln_plan *plan);              /* scatters.c; before partitioning */
-void kiln_drop_slopes(kiln_plan *plan);
-void kiln_unmask_products(kiln_plan *plan);           /* rewrites.c; before partitioning */
-void kiln_hoist_statics(kiln_plan *plan);             /* rewrites.c */
-void kiln_lower_scatters(kiln_plan *plan);            /* scatters.c */
-void kiln_form_passes(kiln_plan *plan);               /* passes.c */
-void kiln_lay_out_buffers(kiln_plan *plan);           /* buffers.c */
-void kiln_map_pass(kiln_plan *plan, kiln_pass *pass); /* mapping.c */
-void kiln_form_launches(kiln_plan *plan);             /* launches.c */
-void kiln_place_buffers(kiln_plan *plan);             /* buffers.c */
 
 /* ---- Shared between the stages ---- */
 

@@ -1,71 +1,5 @@
-/* Log densities and their gradients against GSL, at the edges, and with invalid arguments. */
-#include "tests/distributions/families.h"
-
-#include <string.h>
-
-/* The derivative of GSL's log density in an argument, or for `argument_count` in the value. */
-static double slope(const family *of, int point, int input) {
-    double inputs[MOST_ARGUMENTS + 1];
-    memcpy(inputs, of->arguments[point], sizeof of->arguments[point]);
-    inputs[of->argument_count] = of->values[point];
-    double centre = inputs[input], step = 1e-4 * fmin(fabs(centre), 1), sum = 0;
-    const double offsets[] = {-2, -1, 1, 2}, weights[] = {1, -8, 8, -1};
-    for (int i = 0; i < 4; i++) {
-        inputs[input] = centre + offsets[i] * step;
-        sum += weights[i] * log(of->density(inputs[of->argument_count], inputs));
-    }
-    return sum / (12 * step);
-}
-
-static int differentiable_inputs(const family *of) { return of->argument_count + !of->discrete; }
-
-/* For each family: the log density, then its gradient in each input. */
-static int build(kiln_tensor *outputs) {
-    int count = 0;
-    for (const family *of = families; of < families + FAMILIES; of++) {
-        kiln_tensor inputs[MOST_ARGUMENTS + 1];
-        argument_variables(of, inputs);
-        inputs[of->argument_count] = variable_of(of->name, -1, POINTS, of->values);
-        kiln_tensor log_prob = kiln_log_prob(of->make(inputs), inputs[of->argument_count]);
-        outputs[count++] = log_prob;
-        for (int i = 0; i < differentiable_inputs(of); i++)
-            outputs[count++] = kiln_grad(kiln_total(log_prob), inputs[i]);
-    }
-    return count;
-}
-
-static void compare(const kiln_test_device *on, int precision, double value_tolerance,
-                    double slope_tolerance) {
-    open_graph();
-    kiln_tensor outputs[FAMILIES * (MOST_ARGUMENTS + 2)], *next = outputs;
-    kiln_program *program = run_once(on, precision, build(outputs), outputs);
-    for (const family *of = families; of < families + FAMILIES; of++) {
-        for (int input = -1; input < differentiable_inputs(of); input++) {
-            double got[POINTS], tolerance = input < 0 ? value_tolerance : slope_tolerance;
-            assert_ok(kiln_program_read(program, *next++, got));
-            for (int point = 0; point < POINTS; point++) {
-                double want = input < 0 ? log(of->density(of->values[point], of->arguments[point]))
-                                        : slope(of, point, input);
-                if (!(fabs(got[point] - want) <= tolerance * fmax(1, fabs(want))))
-                    fail_msg("%s, input %d, point %d: %.17g, not %.17g", of->name, input, point,
-                             got[point], want);
-            }
-        }
-    }
-    kiln_program_destroy(program);
-    close_graph();
-}
-
-TEST(match_gsl_in_float64) { compare(kiln_test_device_of(state), 64, 1e-11, 1e-7); }
-
-/* The inputs themselves are rounded, and a point 800 scales from 0 magnifies that. */
-TEST(match_gsl_in_float32) { compare(kiln_test_device_of(state), 32, 1e-4, 2e-4); }
-
-/* A number that the graph cannot see through. */
-static kiln_tensor opaque(double number) {
-    static int made;
-    return kiln_at(variable_of("opaque", made++, 1, &number), 0);
-}
+/* Log densities at the edges, in the cases that defeat float32, and with invalid arguments. */
+#include "tests/distributions/catalogue.h"
 
 TEST(edges_of_the_support) {
     const kiln_test_device *on = kiln_test_device_of(state);
@@ -102,6 +36,13 @@ TEST(edges_of_the_support) {
         {kiln_exponential(2), -1, -INFINITY},
         {kiln_uniform(0, 2), 2, -M_LN2},
         {kiln_uniform(0, 2), 2.5, -INFINITY},
+        {kiln_binomial(opaque(50), opaque(0)), 0, 0},
+        {kiln_binomial(opaque(50), opaque(1)), 50, 0},
+        {kiln_binomial(opaque(50), opaque(1)), 4, -INFINITY},
+        {kiln_geometric(opaque(1)), 0, 0},
+        {kiln_weibull(opaque(2), opaque(1)), 0, -M_LN2},
+        {kiln_kumaraswamy(opaque(2), opaque(1)), 1, M_LN2},
+        {kiln_zero_inflated_poisson(opaque(0), opaque(900)), 0, -900},
         {kiln_flat(kiln_positive()), 1e30, 0},
         {kiln_flat(kiln_positive()), -1, -INFINITY},
     };
@@ -119,31 +60,84 @@ TEST(edges_of_the_support) {
     close_graph();
 }
 
+/* From mpmath. Textbook formulas get few or none of these digits in float32. */
+TEST(large_counts_and_shapes_keep_their_digits) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    const struct {
+        kiln_distribution distribution;
+        double value, expected;
+    } cases[] = {
+        {kiln_poisson(opaque(1e7)), 1e7, -8.977986367017},
+        {kiln_poisson_log(opaque(log(1e7))), 1e7, -8.977986367017},
+        {kiln_negative_binomial2(opaque(50), opaque(0x1p30)), 40, -3.839719469692},
+        {kiln_negative_binomial2(kiln_exp(opaque(log(50))), opaque(0x1p30)), 40, -3.839719469692},
+        {kiln_negative_binomial2(opaque(10), opaque(1e5)), 200, -412.5355998301},
+        {kiln_negative_binomial2(kiln_exp(opaque(log(10))), opaque(1e5)), 200, -412.5355998301},
+        {kiln_gamma(opaque(1e7), opaque(1e7)), 1, 7.140109283941},
+        {kiln_gamma(opaque(3), opaque(1)), -1, -INFINITY},
+        {kiln_beta(opaque(1), opaque(5)), 0, 1.609437912434},
+    };
+    kiln_tensor outputs[COUNT(cases)];
+    for (int i = 0; i < COUNT(cases); i++) /* a C number, as a model's observation is data */
+        outputs[i] = kiln_log_prob(cases[i].distribution, cases[i].value);
+    kiln_program *program = run_once(on, 32, COUNT(cases), outputs);
+    for (int i = 0; i < COUNT(cases); i++) {
+        double got = NAN;
+        assert_ok(kiln_program_read(program, outputs[i], &got));
+        assert_close(got, cases[i].expected, 0, 5e-6);
+    }
+    kiln_program_destroy(program);
+    close_graph();
+}
+
 /* Returns how many combinations broke the argument's rule. */
-static int spoil_argument(const family *of, int spoilt) {
+static int spoil_argument(const entry *of, int spoilt) {
     const double candidates[] = {NAN, -INFINITY, -2.5, -1, -0.5, 0, 1.5, INFINITY};
-    const double values[] = {0, 1, of->values[0]};
+    const double values[] = {0, 1, 0.4, 3, 200};
     int broken = 0;
     for (int i = 0; i < COUNT(candidates); i++) {
-        kiln_tensor arguments[MOST_ARGUMENTS];
+        kiln_tensor arguments[LONGEST_SET];
         for (int k = 0; k < of->argument_count; k++)
-            arguments[k] = opaque(k == spoilt ? candidates[i] : of->arguments[0][k]);
+            arguments[k] = opaque(k == spoilt ? candidates[i] : of->sets[0][k]);
         kiln_distribution distribution = of->make(arguments);
         kiln_argument_rule rule = distribution.density->family->arguments[spoilt].rule;
-        if (kiln_rule_holds(rule, candidates[i], of->arguments[0][0])) continue;
+        double given = number_of(distribution.density->arguments[spoilt]);
+        if (kiln_rule_holds(rule, given, of->sets[0][0])) continue;
         for (int k = 0; k < COUNT(values); k++, broken++)
             if (isfinite(number_of(kiln_log_prob(distribution, values[k]))) ||
                 isfinite(number_of(kiln_log_prob(distribution, opaque(values[k])))))
-                fail_msg("%s is finite at %g with argument %d = %g", of->name, values[k], spoilt,
-                         candidates[i]);
+                print_error("%s is finite at %g with argument %d = %g\n", of->name, values[k],
+                            spoilt, candidates[i]),
+                    broken = -1000;
     }
     return broken;
 }
 
 TEST(invalid_arguments_never_give_a_finite_density) {
-    for (const family *of = families; of < families + FAMILIES; of++) {
+    int failures = 0;
+    for (const entry *of = catalogue; of < catalogue + ENTRIES; of++) {
         open_graph();
-        for (int i = 0; i < of->argument_count; i++) assert_true(spoil_argument(of, i) > 0);
+        for (int i = 0; i < of->argument_count; i++) failures += spoil_argument(of, i) <= 0;
+        close_graph();
+    }
+    assert_int_equal(failures, 0);
+}
+
+TEST(values_outside_the_support_give_minus_infinity) {
+    const double values[] = {-1e9, -200, -3, -1, -0.5, 0.5, 1.5, 200.5, 1e9};
+    for (const entry *of = catalogue; of < catalogue + ENTRIES; of++) {
+        open_graph();
+        kiln_tensor arguments[LONGEST_SET];
+        for (int k = 0; k < of->argument_count; k++) arguments[k] = opaque(of->sets[0][k]);
+        kiln_distribution distribution = of->make(arguments);
+        for (int i = 0; i < COUNT(values); i++) {
+            kiln_tensor x = opaque(values[i]);
+            double got = number_of(kiln_log_prob(distribution, x));
+            bool inside = number_of(kiln_constraint_contains(distribution.density->support, x));
+            if (inside ? isnan(got) : got != -INFINITY)
+                fail_msg("%s gives %g at %g", of->name, got, values[i]);
+        }
         close_graph();
     }
 }
@@ -164,8 +158,8 @@ TEST(events_are_summed) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        KILN_TEST_ON_EACH_DEVICE(match_gsl_in_float64),
-        KILN_TEST_ON_COMPILED_DEVICES(match_gsl_in_float32),
+        KILN_TEST_ON_EACH_DEVICE(large_counts_and_shapes_keep_their_digits),
+        cmocka_unit_test(values_outside_the_support_give_minus_infinity),
         KILN_TEST_ON_EACH_DEVICE(edges_of_the_support),
         cmocka_unit_test(invalid_arguments_never_give_a_finite_density),
         cmocka_unit_test(events_are_summed),

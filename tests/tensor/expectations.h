@@ -5,6 +5,7 @@
 
 #include "tests/support/devices.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -100,6 +101,7 @@ static inline void expect_as_reference(const char *label, kiln_tensor t) {
  * and must be NaN or infinite just where they should. */
 static inline bool matches(double got, double want, kiln_kind kind, bool narrow) {
     if (kind <= KILN_INT) return got == want;
+    if (narrow && want == DBL_MAX) return got == FLT_MAX; /* what keep_positive leaves of inf */
     if (narrow && isinf((float)want)) want = (float)want;
     if (!isfinite(want)) return isnan(want) ? isnan(got) : got == want;
     return fabs(got - want) <= (narrow ? 2e-5 : 1e-12) * fmax(1, fabs(want));

@@ -1,0 +1,98 @@
+/* The pieces of formulas that formulas.h declares. */
+#include "distributions/formulas.h"
+
+#include "tensor/scan.h"
+
+kiln_tensor kiln_z_score(const kiln_tensor *arguments, kiln_tensor value) {
+    return kiln_div(kiln_sub(value, arguments[0]), arguments[1]);
+}
+
+kiln_tensor kiln_from_z_score(const kiln_tensor *arguments, kiln_tensor z) {
+    return kiln_add(arguments[0], kiln_mul(arguments[1], z));
+}
+
+kiln_tensor kiln_folded(kiln_tensor z) { return kiln_where(kiln_lt(z, 0), kiln_neg(z), z); }
+
+kiln_tensor kiln_log1p_square(kiln_tensor z) {
+    kiln_tensor huge = kiln_gt(kiln_abs(z), 0x1p56);
+    return kiln_mul(kiln_where(huge, 2.0, 1.0),
+                    kiln_log1p(kiln_where(huge, kiln_abs(z), kiln_square(z))));
+}
+
+kiln_tensor kiln_log_quotient(kiln_tensor a, kiln_tensor b) {
+    kiln_tensor rough = kiln_sub(kiln_log(a), kiln_log(b));
+    kiln_tensor fine = kiln_detach(kiln_log_ratio(kiln_div(a, b), kiln_div(kiln_sub(a, b), b)));
+    kiln_tensor value = kiln_where(kiln_lt(kiln_abs(rough), 80), fine, kiln_detach(rough));
+    return kiln_with_slope(value, rough, kiln_scalar(1));
+}
+
+kiln_tensor kiln_log_smaller(kiln_tensor p, kiln_tensor rest) {
+    return kiln_where(kiln_lt(p, 0.5), kiln_log(p), kiln_log1p(kiln_neg(rest)));
+}
+
+kiln_tensor kiln_log_cdf_of_hazard(kiln_tensor log_hazard) {
+    return kiln_where(kiln_lt(log_hazard, -40), log_hazard,
+                      kiln_log1mexp(kiln_neg(kiln_exp(kiln_minimum(log_hazard, 7)))));
+}
+
+kiln_tensor kiln_with_edge(kiln_tensor inside, kiln_tensor log_gap, kiln_tensor shape,
+                           kiln_tensor level) {
+    kiln_tensor limit =
+        kiln_where(kiln_eq(shape, 1), level, kiln_detach(kiln_mul(kiln_sub(1, shape), INFINITY)));
+    return kiln_where(kiln_eq(log_gap, -INFINITY), limit, inside);
+}
+
+/* log1p(excess / a), given a form of it that is right to about a rounding of its terms. */
+static kiln_tensor refined_log(kiln_tensor a, kiln_tensor excess, kiln_tensor rough) {
+    kiln_tensor u = kiln_div(excess, a);
+    return kiln_where(kiln_lt(kiln_abs(u), 0.5), kiln_log1p(u), rough);
+}
+
+kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m) {
+    kiln_tensor excess = kiln_sub(m, a), rough = kiln_sub(log_m, kiln_log(a));
+    kiln_tensor value = kiln_detach(kiln_neg(kiln_deviance(a, excess, rough)));
+    return kiln_with_slope(kiln_with_slope(value, log_m, kiln_neg(excess)), a,
+                           refined_log(a, excess, rough));
+}
+
+kiln_tensor kiln_factorial_term(kiln_tensor count) {
+    return kiln_where(kiln_eq(count, 0), 0.0,
+                      kiln_add(kiln_stirling_from_one(count), kiln_log(count)));
+}
+
+kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_tensor log_p,
+                         kiln_tensor log_q) {
+    kiln_tensor log_total = kiln_log(kiln_add(a, b)), lack = kiln_neg(excess);
+    kiln_tensor rough_a = kiln_add(kiln_sub(log_total, kiln_log(a)), log_p);
+    kiln_tensor rough_b = kiln_add(kiln_sub(log_total, kiln_log(b)), log_q);
+    kiln_tensor deviance_b = kiln_deviance(b, lack, rough_b);
+    return (kiln_split){
+        .value = kiln_detach(kiln_neg(kiln_add(kiln_deviance(a, excess, rough_a), deviance_b))),
+        .slope_a = refined_log(a, excess, rough_a),
+        .slope_b = refined_log(b, lack, rough_b),
+        .deviance_b = deviance_b};
+}
+
+/* Builds the largest count that falls short of the probability, from its highest bit down. */
+kiln_tensor kiln_count_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
+    enum { BITS = 52 };
+    kiln_density single = *kiln_density_holding(arguments);
+    single.event_rank = 0;
+    for (int i = 0; i < single.argument_count; i++) single.arguments[i] = kiln_detach(arguments[i]);
+    kiln_shape shape = single.shape;
+    kiln_shape_broadcast(single.shape, kiln_shape_of(probability), &shape);
+    double powers[BITS];
+    for (int i = 0; i < BITS; i++) powers[i] = ldexp(1, BITS - 1 - i);
+    /* The slack lets a probability that is exactly a count's own give that count. */
+    kiln_tensor target = kiln_mul(kiln_wide_log(kiln_detach(probability)), 1 + 1e-12);
+    kiln_scan *scan = kiln_scan_begin(BITS);
+    kiln_tensor passed = kiln_scan_carry(scan, kiln_expand(kiln_scalar(0), shape));
+    kiln_tensor next =
+        kiln_add(passed, kiln_at(kiln_vector_of(BITS, powers), kiln_scan_step(scan)));
+    kiln_tensor reached =
+        kiln_log_cdf(kiln_distribution_keep(&single), kiln_sub(kiln_wide(next), 1));
+    kiln_scan_next(scan, passed, kiln_where(kiln_lt(reached, target), next, passed));
+    kiln_scan_end(scan);
+    kiln_tensor top = kiln_given(single.support.high) ? single.support.high : kiln_scalar(INFINITY);
+    return kiln_detach(kiln_where(kiln_eq(probability, 1), top, kiln_scan_final(scan, passed)));
+}
