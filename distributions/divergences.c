@@ -147,7 +147,7 @@ static kiln_tensor from_table(const kiln_density *q, const kiln_density *p) {
     return q->core_rank == p->core_rank ? kiln_density_checked(p, sum, 0) : sum;
 }
 
-/* Any pair for which q has finitely many values. Neither has event axes. */
+/* Any pair for which q has finitely many values. Their events are just their cores. */
 static kiln_tensor by_summing(const kiln_density *q, const kiln_density *p) {
     int64_t count = kiln_density_value_count(q);
     if (!count) return (kiln_tensor){0};
@@ -166,7 +166,7 @@ kiln_tensor kiln_divergence(const kiln_density *q, const kiln_density *p) {
     kiln_density one_q = *q, one_p = *p;
     one_q.event_rank = one_p.event_rank = q->core_rank;
     kiln_tensor each = from_table(q, p);
-    if (!kiln_given(each) && !q->core_rank) each = by_summing(&one_q, &one_p);
+    if (!kiln_given(each) && q->core_rank == p->core_rank) each = by_summing(&one_q, &one_p);
     if (!kiln_given(each)) return each;
     outer.rank -= q->core_rank;
     each = kiln_expand(each, outer);

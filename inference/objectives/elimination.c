@@ -15,6 +15,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* For one element of a variable and its neighbours. Each choice takes one of a loop's axes. */
 enum { MOST_VALUES = 1 << 20, MOST_CHOICES = 8 };
@@ -101,6 +102,8 @@ static kiln_tensor label(const variable *v, kiln_tensor t) {
 static void link_variable(problem *p, variable *v, kiln_tensor_list numbers,
                           kiln_tensor_list values, kiln_reach *reach) {
     v->layout = kiln_site_batch_shape(v->given->site);
+    for (int axis = 0; v->given->is_joint && axis < v->layout.rank; axis++)
+        v->layout.sizes[axis] = 1;
     kiln_find_reach(numbers.items[v - p->variables], numbers, values, reach);
     for (int i = 0; i < p->count; i++) {
         if (!reach[i].used) continue;
@@ -132,7 +135,7 @@ static void make_choice(variable *v) {
     const kiln_discrete *given = v->given;
     int64_t elements = kiln_shape_count(joint_shape(v));
     double choices = pow((double)given->count, (double)elements);
-    if ((v->earlier || v->later) && v->mixed_by && v->mixed_at) {
+    if ((v->earlier || v->later) && v->mixed_at) {
         kiln_fail(
             "site '%s' cannot be summed out as a Markov chain: site '%s' couples its elements, "
             "by %s. Let each step use only its own value and the last, as in "
@@ -148,7 +151,7 @@ static void make_choice(variable *v) {
     }
     if (elements > 1 && choices > KILN_MOST_JOINT_VALUES) {
         kiln_fail("site '%s' cannot be summed out: ", given->site->name);
-        if (v->mixed_by)
+        if (v->mixed_at)
             kiln_error_append("site '%s' couples its elements, by %s", v->mixed_at->name,
                               v->mixed_by);
         else
@@ -289,7 +292,25 @@ static void survey_variable(const problem *p, const variable *v, survey *s) {
     }
 }
 
-/* The cheapest of those that can go now, and the first among equals; NULL with an error. */
+/* How many values the variable would have if it were listed jointly; infinity if it cannot be. */
+static double joint_values(const variable *v) {
+    if (v->earlier || v->later || kiln_shape_count(v->layout) == 1) return INFINITY;
+    return pow((double)v->given->count, (double)kiln_shape_count(kiln_shape_of(v->given->number)));
+}
+
+/* Marks the smaller of two variables that block each other, for a new attempt. */
+static void untie(const variable *a, const variable *b, const kiln_site *at) {
+    const variable *smaller = joint_values(a) <= joint_values(b) ? a : b;
+    if (joint_values(smaller) <= KILN_MOST_JOINT_VALUES)
+        smaller->given->is_joint = true;
+    else
+        kiln_fail("sites '%s' and '%s' cannot be summed out: site '%s' ties an element of each to "
+                  "several of the other, as where two plates cross, so the cost would be "
+                  "exponential in their sizes. Sample one of them in a handwritten guide",
+                  a->given->site->name, b->given->site->name, at->name);
+}
+
+/* The cheapest of those that can go now, and the first among equals; NULL if there is none. */
 static variable *choose(const problem *p, survey *best) {
     variable *chosen = NULL, *blocked = NULL;
     survey s, obstacle = {0};
@@ -312,11 +333,7 @@ static variable *choose(const problem *p, survey *best) {
                   chosen->given->site->name, best->neighbours[0].to->given->site->name,
                   MOST_CHOICES, MOST_VALUES);
     if (!chosen && blocked && obstacle.blocker)
-        kiln_fail("sites '%s' and '%s' cannot be summed out: site '%s' ties an element of each to "
-                  "several of the other, as where two plates cross, so the cost would be "
-                  "exponential in their sizes. Sample one of them in a handwritten guide",
-                  obstacle.blocker->given->site->name, blocked->given->site->name,
-                  obstacle.blocked_at->name);
+        untie(obstacle.blocker, blocked, obstacle.blocked_at);
     return kiln_failed() ? NULL : chosen;
 }
 
@@ -421,7 +438,8 @@ static void draw(variable *v) {
         v->earlier->chosen = kiln_take(v->chosen, v->given->earlier_steps, v->given->time_axis);
 }
 
-static void solve(kiln_discrete *given, int given_count, kiln_potential *potentials, int count) {
+/* False if it must start again, since a variable is now to be listed jointly. */
+static bool solve(kiln_discrete *given, int given_count, kiln_potential *potentials, int count) {
     size_t most = (size_t)count + given_count;
     problem p = {.variables = kiln_graph_alloc(2 * (size_t)given_count * sizeof *p.variables),
                  .order = kiln_graph_alloc(given_count * sizeof *p.order),
@@ -429,7 +447,7 @@ static void solve(kiln_discrete *given, int given_count, kiln_potential *potenti
                  .links = kiln_graph_alloc(most * sizeof *p.links),
                  .parts = kiln_graph_alloc(most * sizeof *p.parts),
                  .count = count};
-    if (!p.variables || !p.order || !p.links || !p.parts) return;
+    if (!p.variables || !p.order || !p.links || !p.parts) return true;
     for (int i = 0; i < given_count; i++) {
         variable *v = &p.variables[p.variable_count++];
         v->given = &given[i];
@@ -441,20 +459,26 @@ static void solve(kiln_discrete *given, int given_count, kiln_potential *potenti
     while (p.eliminated < given_count && !kiln_failed()) {
         survey s = {0};
         variable *next = choose(&p, &s);
-        if (next) eliminate(&p, next, &s);
+        if (!next) return kiln_failed();
+        eliminate(&p, next, &s);
     }
     for (int i = p.eliminated; i-- > 0 && !kiln_failed();) draw(p.order[i]);
+    return true;
 }
 
 kiln_status kiln_eliminate(kiln_discrete *variables, int variable_count, kiln_potential *potentials,
                            int count) {
     kiln_discrete *merged = kiln_graph_alloc(variable_count * sizeof *merged);
-    if (!merged) return KILN_FAILED;
+    size_t bytes = ((size_t)count + variable_count) * sizeof *potentials;
+    kiln_potential *untouched = kiln_graph_alloc(bytes);
+    if (!merged || !untouched) return KILN_FAILED;
     for (int i = 0; i < count; i++) fold_varying_scale(&potentials[i], variables, variable_count);
     for (int i = 0; i < variable_count; i++)
         potentials[count + i] = (kiln_potential){.absorbed = true};
     int merged_count = kiln_find_chains(variables, variable_count, potentials, count, merged);
-    if (merged_count) solve(merged, merged_count, potentials, count);
+    memcpy(untouched, potentials, bytes);
+    while (merged_count && !solve(merged, merged_count, potentials, count))
+        memcpy(potentials, untouched, bytes);
     for (int i = 0; i < variable_count && !kiln_failed(); i++) {
         const kiln_discrete *home = &merged[variables[i].home];
         variables[i].drawn = kiln_rewrite(variables[i].drawn, 1, &home->number, &home->drawn);

@@ -17,6 +17,7 @@ typedef struct kiln_discrete {
     /* Filled in for a Markov chain: a second stand-in, which is read only at `earlier_steps`. */
     kiln_tensor earlier, earlier_steps;
     int time_axis; /* or -1 */
+    bool is_joint; /* filled in: all its elements are listed jointly, to untie it from another */
     int home;      /* filled in too: its place once each chain's variables are merged */
 } kiln_discrete;
 

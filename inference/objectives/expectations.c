@@ -101,7 +101,7 @@ static bool find_weights(listing *list, kiln_tensor cost) {
                         (kiln_tensor_list){1, &all}, &reach);
         site->weight = (kiln_tensor){0};
         if (!reach.used) continue;
-        for (int axis = 0; axis < KILN_MAX_RANK; axis++)
+        for (int axis = 0; axis < kiln_rank(site->log_prob); axis++)
             if (reach.along[axis].mixed_by) return false;
         values *= (double)site->count;
         if (++choices > MOST_CHOICES || (choices > 1 && values > KILN_MOST_JOINT_VALUES))
@@ -125,7 +125,8 @@ static kiln_tensor expectation(const listing *list, kiln_tensor cost) {
 }
 
 static bool is_listable(const kiln_site *site) {
-    return site->event_rank == 0 && kiln_site_value_count(site) > 0 && !kiln_site_is_scanned(site);
+    return site->event_rank == site->distribution.density->core_rank &&
+           kiln_site_value_count(site) > 0 && !kiln_site_is_scanned(site);
 }
 
 /* A draw that follows from an enumerated site would need a score for each of that one's values. */

@@ -2,13 +2,16 @@
 #include "tensor/choices.h"
 #include "tensor/graph/node.h"
 
+#include <assert.h>
+
 static bool closes(const kiln_node *node, int plate) {
     return (node->op == KILN_OP_STACK || node->op == KILN_OP_HISTORY) && node->plate == plate;
 }
 
 static const kiln_node *next_of(const kiln_node *history) {
     const kiln_node *item = history->in[1];
-    while (item->in[0] != history->in[0]) item = item->in[2];
+    while (item && item->in[0] != history->in[0]) item = item->in[2];
+    assert(item);
     return item->in[1];
 }
 

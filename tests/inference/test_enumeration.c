@@ -145,6 +145,17 @@ MODEL(steps_that_are_not_carried) {
     }
 }
 
+MODEL(small_crossed_plates) {
+    kiln_tensor row = {0}, column = {0};
+    KILN_PLATE("across", 4, .dim = -1) column = toss("column", t());
+    KILN_PLATE("down", 3, .dim = -2) row = toss("row", kiln_scalar(0));
+    KILN_PLATE("across", 4)
+        KILN_PLATE("down", 3) {
+            kiln_tensor y = kiln_sin(kiln_reshape(kiln_arange(12), 3, 4));
+            kiln_observe("y", kiln_normal(kiln_sub(kiln_mul(row, column), t()), 0.6), y);
+        }
+}
+
 MODEL(odd_shapes) {
     kiln_tensor kind = {0};
     KILN_PLATE("none", 0) kiln_observe("nothing", kiln_normal(toss("absent", t()), 1), 0);
@@ -182,7 +193,8 @@ static const kiln_model models[] = {impossible_values,
                                     hidden_markov,
                                     coupled_chains_with_outliers,
                                     steps_that_are_not_carried,
-                                    odd_shapes};
+                                    odd_shapes,
+                                    small_crossed_plates};
 
 /* ---- The oracle ---- */
 

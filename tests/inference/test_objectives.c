@@ -236,6 +236,28 @@ TEST(exact_means_are_used_only_where_they_hold) {
     assert_unbiased(&found, chains_loss, start, 2);
 }
 
+static kiln_tensor one_hot_toss(kiln_tensor logit) {
+    return kiln_sample("z", kiln_one_hot_categorical_logits(kiln_mul(logit, kiln_vector(0, 1))));
+}
+
+MODEL(one_hot) {
+    KILN_PLATE("rows", 3)
+        kiln_factor("gain", kiln_matmul(one_hot_toss(kiln_scalar(0)), kiln_vector(0, 2)));
+}
+
+MODEL(one_hot_guide) {
+    kiln_tensor p = settings();
+    KILN_PLATE("rows", 3) one_hot_toss(kiln_at(p, 0));
+}
+
+TEST(an_enumerated_guide_has_an_exact_gradient) {
+    static estimates found;
+    estimate(KILN_SVI_OPTIONS_(.model = one_hot, .guide = one_hot_guide), &found);
+    double q = sigmoid(start[0]);
+    for (int step = 0; step < STEPS; step++)
+        assert_close(found.gradient[0][step], 3 * q * (1 - q) * (start[0] - 2), 1e-9, 0);
+}
+
 /* ---- The variance of a score ---- */
 
 enum { MANY = 400 };
@@ -442,6 +464,7 @@ int main(void) {
         cmocka_unit_test(a_minibatch_scales_the_score_once),
         cmocka_unit_test(the_estimators_of_the_elbo_are_unbiased),
         cmocka_unit_test(exact_means_are_used_only_where_they_hold),
+        cmocka_unit_test(an_enumerated_guide_has_an_exact_gradient),
         cmocka_unit_test(each_row_is_charged_its_own_cost_less_a_baseline),
         cmocka_unit_test(the_importance_weighted_gradient_is_unbiased),
         cmocka_unit_test(an_automatic_guide_gets_a_tighter_bound),
