@@ -17,6 +17,8 @@ void posterior_nes(void *context);
 /* series.c */
 void posterior_ark(void *context);
 void posterior_arma(void *context);
+void posterior_hmm_drive(void *context);
+void posterior_hmm_example(void *context);
 
 /* dynamics.c */
 void posterior_lotka_volterra(void *context);

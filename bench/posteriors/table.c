@@ -10,9 +10,11 @@
 static const posterior table[] = {
     {"arK-arK", posterior_ark},
     {"arma-arma11", posterior_arma},
+    {"bball_drive_event_0-hmm_drive_0", posterior_hmm_drive},
     {"earnings-logearn_interaction", posterior_earnings},
     {"eight_schools-eight_schools_noncentered", posterior_eight_schools},
     {"gp_pois_regr-gp_pois_regr", posterior_gp_poisson},
+    {"hmm_example-hmm_example", posterior_hmm_example},
     {"hudson_lynx_hare-lotka_volterra", posterior_lotka_volterra},
     {"kidiq-kidscore_interaction", posterior_kidiq},
     {"kilpisjarvi_mod-kilpisjarvi", posterior_kilpisjarvi},
