@@ -32,6 +32,22 @@ static order usual_order(const kiln_terms *terms, kiln_axes axes, kiln_axes inde
     return append(o, kiln_axes_of(columns));
 }
 
+/* A scan takes many series side by side, so they are contiguous, and its steps lie apart. */
+static order series_order(const kiln_terms *terms, kiln_axes axes, order otherwise) {
+    kiln_axes steps = {0};
+    for (int i = 0; i < axes.count; i++) {
+        int label = terms->axes[axes.ids[i]].label;
+        if (label >= 0 && terms->graph->plates[label].is_scanned)
+            steps.ids[steps.count++] = axes.ids[i];
+    }
+    kiln_axes rest = kiln_axes_minus(axes, steps);
+    int series = kiln_axes_longest(terms, rest);
+    if (!steps.count || series == KILN_NO_AXIS || terms->axes[series].nominal < KILN_WIDE_AXIS)
+        return otherwise;
+    return append(append(append((order){0}, steps), kiln_axes_without(rest, series)),
+                  kiln_axes_of(series));
+}
+
 static void lay_out(const kiln_plan *plan, kiln_buffer *buffer, order o, bool padded) {
     kiln_layout *layout = &buffer->layout;
     bool varies = false;
@@ -67,14 +83,6 @@ typedef struct demands {
     bool dense, multiplied;
 } demands;
 
-/* A scan over many rows takes them side by side, so each step's are kept together. */
-static void keep_steps_apart(const kiln_plan *plan, const kiln_term *term, int time, demands *of) {
-    int rows = kiln_axes_longest(plan->terms, kiln_axes_without(term->axes, time));
-    if (rows != KILN_NO_AXIS && plan->terms->axes[rows].nominal >= KILN_WIDE_AXIS &&
-        !of[term->id].leading.count && !of[term->id].multiplied && term->op != KILN_OP_VARIABLE)
-        of[term->id].leading = kiln_axes_of(time);
-}
-
 static void note_demands(kiln_plan *plan, const kiln_pass *pass, const kiln_term *term,
                          demands *of) {
     kiln_product product;
@@ -91,10 +99,6 @@ static void note_demands(kiln_plan *plan, const kiln_pass *pass, const kiln_term
         for (int i = 0; i < 3; i++)
             of[parts[i]->id] =
                 (demands){.leading = kiln_axes_minus(parts[i]->axes, width), .in_key_order = true};
-    } else if (term->op == KILN_OP_HISTORY) {
-        keep_steps_apart(plan, term, term->in[0]->axis, of);
-        for (int i = 0; i < pass->reads.count; i++)
-            keep_steps_apart(plan, pass->reads.items[i], term->in[0]->axis, of);
     } else if (term->op == KILN_OP_ALL_REDUCE) {
         of[term->in[0]->id].dense = true;
     } else if (kiln_term_as_product(plan->terms, term, &product)) {
@@ -122,6 +126,7 @@ static kiln_buffer *buffer_for(kiln_plan *plan, const kiln_term *term, const dem
     order o = asked.in_key_order ? append(append((order){0}, asked.leading),
                                           kiln_axes_minus(term->axes, asked.leading))
                                  : usual_order(plan->terms, term->axes, asked.leading);
+    if (!asked.in_key_order && !asked.multiplied) o = series_order(plan->terms, term->axes, o);
     lay_out(plan, buffer, o, !asked.dense && !asked.in_key_order);
     return buffer;
 }
