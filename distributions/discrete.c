@@ -12,30 +12,13 @@ static kiln_tensor is_binary(kiln_constraint self, kiln_tensor value) {
     return kiln_or(kiln_eq(value, 0), kiln_eq(value, 1));
 }
 
-static double largest(kiln_tensor data) {
-    data = kiln_where(kiln_isnan(data), -INFINITY, data); /* a masked row's may be missing */
-    while (kiln_rank(data) > 0) data = kiln_max(data, -1);
-    return kiln_item(data);
-}
-
-/* The greatest element, or for a sign of -1 the least, that any minibatch or step can hold. */
-static double extreme(kiln_tensor t, int sign) {
-    double low = -INFINITY, high = INFINITY;
-    t = kiln_source_of_elements(t);
-    kiln_bounds(t, &low, &high);
-    if (low != high && kiln_is_data(t)) return sign * largest(kiln_mul(sign, t));
-    return sign > 0 ? high : low;
-}
-
 static int64_t count(kiln_constraint self) {
-    if (!kiln_given(self.low) || !kiln_given(self.high)) return 0;
-    kiln_tensor width = kiln_sub(self.high, self.low);
+    if (!kiln_given(self.low) || !kiln_given(self.high) || kiln_always_equals(self.high, INFINITY))
+        return 0;
     double least = 0, most = INFINITY;
-    kiln_bounds(width, &least, &most);
-    if (least != most)
-        most = kiln_is_data(width) ? fmax(largest(width), 0)
-                                   : fmin(most, extreme(self.high, 1) - extreme(self.low, -1));
-    return most >= 0 && most < INT32_MAX ? (int64_t)most + 1 : 0;
+    kiln_bounds_given_data(kiln_sub(self.high, self.low), &least, &most);
+    most = fmax(most, 0); /* there may be no rows */
+    return most < INT32_MAX ? (int64_t)most + 1 : 0;
 }
 
 static kiln_tensor value_numbered(kiln_constraint self, kiln_tensor k) {

@@ -42,6 +42,12 @@ static kiln_tensor of_vector_and_normals(arguments q, arguments p) {
     return kiln_sub(kiln_sum(each, -1), kiln_log_det_of_triangle(own));
 }
 
+static kiln_tensor of_laplaces(arguments q, arguments p) {
+    kiln_tensor gap = kiln_abs(kiln_sub(q[0], p[0]));
+    kiln_tensor distance = kiln_add(gap, kiln_mul(q[1], kiln_exp(kiln_neg(kiln_div(gap, q[1])))));
+    return kiln_add(kiln_div(distance, p[1]), kiln_log(p[1]), kiln_neg(kiln_log(q[1])), -1);
+}
+
 static kiln_tensor of_gammas(arguments q, arguments p) {
     return kiln_add(kiln_mul(kiln_sub(q[0], p[0]), kiln_digamma(q[0])),
                     kiln_sub(kiln_lgamma(p[0]), kiln_lgamma(q[0])),
@@ -102,6 +108,7 @@ static kiln_distribution by_factor(void) {
 }
 static kiln_distribution log_normal(void) { return kiln_log_normal(0, 1); }
 static kiln_distribution half_normal(void) { return kiln_half_normal(1); }
+static kiln_distribution laplace(void) { return kiln_laplace(0, 1); }
 static kiln_distribution any_gamma(void) { return kiln_gamma(1, 1); }
 static kiln_distribution exponential(void) { return kiln_exponential(1); }
 static kiln_distribution beta(void) { return kiln_beta(1, 1); }
@@ -123,6 +130,7 @@ static const struct pair {
     {log_normal, any_gamma, of_log_normal_and_gamma},
     {log_normal, exponential, of_log_normal_and_exponential},
     {half_normal, half_normal, of_half_normals},
+    {laplace, laplace, of_laplaces},
     {any_gamma, any_gamma, of_gammas},
     {any_gamma, exponential, of_gamma_and_exponential},
     {exponential, any_gamma, of_exponential_and_gamma},

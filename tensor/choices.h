@@ -20,6 +20,10 @@ kiln_tensor kiln_choice_at(kiln_tensor t, kiln_tensor choice, kiln_tensor value)
 /* The value, as a real, for which t is greatest. NaN counts as the greatest of all. */
 kiln_tensor kiln_best_choice(kiln_tensor t, kiln_tensor choice);
 
+/* As kiln_bounds, but it reads the data that t is computed from, to find how many values a choice
+ * needs. It covers every minibatch, and every step of a scan. */
+void kiln_bounds_given_data(kiln_tensor t, double *low, double *high);
+
 /* ---- Dependence, element by element ---- */
 
 /* How a tensor depends on one axis of a source. Unless it is mixed, the elements at position i of
@@ -55,9 +59,6 @@ kiln_tensor kiln_reach_collect(kiln_tensor t, const kiln_reach *reach, kiln_shap
 /* The other way: t has such a shape, and no mixed axis. The result lines up with the target, whose
  * rank is given. */
 kiln_tensor kiln_reach_spread(kiln_tensor t, const kiln_reach *reach, int rank);
-
-/* The tensor from which indexing, moving axes and converting took all the elements of t. */
-kiln_tensor kiln_source_of_elements(kiln_tensor t);
 
 /* ---- Scans ---- */
 

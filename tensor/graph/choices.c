@@ -5,6 +5,7 @@
 #include "tensor/graph/node.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 kiln_tensor kiln_choice(const char *name, int64_t count) {
     return kiln_intern((kiln_node){.op = KILN_OP_CHOICE,
@@ -42,4 +43,40 @@ kiln_tensor kiln_choice_at(kiln_tensor t, kiln_tensor choice, kiln_tensor value)
 kiln_tensor kiln_best_choice(kiln_tensor t, kiln_tensor choice) {
     t = kiln_where(kiln_isnan(t), INFINITY, t);
     return kiln_choice_max(kiln_where(kiln_eq(t, kiln_choice_max(t, choice)), choice, 0), choice);
+}
+
+/* ---- How many values ---- */
+
+static double largest(kiln_tensor data) {
+    data = kiln_where(kiln_isnan(data), -INFINITY, data); /* a masked row's may be missing */
+    while (kiln_rank(data) > 0) data = kiln_max(data, -1);
+    return kiln_item(data);
+}
+
+static bool is_bounded(const kiln_node *node) { return isfinite(node->high - node->low); }
+
+/* The node, or a copy in `copies` with narrower bounds. */
+static const kiln_node *narrowed(const kiln_node *node, kiln_node *copies) {
+    kiln_node *copy = &copies[node->id];
+    if (node->low == node->high || (is_bounded(node) && !node->is_data)) return node;
+    if (copy->hash == node->hash) return copy;
+    *copy = *node;
+    if (node->is_data) {
+        copy->low = -largest(kiln_neg(kiln_handle(node)));
+        copy->high = largest(kiln_handle(node));
+        return copy;
+    }
+    for (int i = 0; i < node->arity; i++) copy->in[i] = narrowed(node->in[i], copies);
+    kiln_node_find_bounds(copy);
+    return copy;
+}
+
+void kiln_bounds_given_data(kiln_tensor t, double *low, double *high) {
+    const kiln_node *node = kiln_node_of(t);
+    kiln_node *copies = node ? calloc(node->id + 1, sizeof *copies) : NULL;
+    if (node && !copies) kiln_fail_memory();
+    if (copies) node = narrowed(node, copies);
+    *low = node ? node->low : -INFINITY;
+    *high = node ? node->high : INFINITY;
+    free(copies);
 }

@@ -21,15 +21,6 @@ bool kiln_same_index(kiln_tensor a, kiln_tensor b) {
     return bare(kiln_node_of(a)) == bare(kiln_node_of(b));
 }
 
-kiln_tensor kiln_source_of_elements(kiln_tensor t) {
-    const kiln_node *node = kiln_node_of(t);
-    while (node &&
-           (node->op == KILN_OP_TAKE || node->op == KILN_OP_VIEW || node->op == KILN_OP_RESHAPE ||
-            node->op == KILN_OP_LABEL || node->op == KILN_OP_STACK || node->op == KILN_OP_CAST))
-        node = node->in[0];
-    return node ? kiln_handle(node) : KILN_INVALID;
-}
-
 /* Labels follow some axes along which elements do meet, so an op must be known to keep them apart.
  */
 static bool keeps_apart(const kiln_node *node, int operand, int axis) {

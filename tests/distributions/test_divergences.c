@@ -46,6 +46,8 @@ TEST(formulas_match_sampling) {
     assert_divergence(by_factor, kiln_iid(kiln_normal(0.3, kiln_vector(2, 0.5)), 2));
     assert_divergence(kiln_one_hot_categorical(kiln_vector(0.3, 0.1, 0.6)),
                       kiln_one_hot_categorical_logits(kiln_vector(1, 2, -1)));
+    assert_divergence(kiln_laplace(0.5, 2), kiln_laplace(-1, 0.7));
+    assert_divergence(kiln_binomial(6, 0.2), kiln_discrete_uniform(0, 9));
     assert_divergence(kiln_poisson(3), kiln_poisson(6.5));
     assert_divergence(kiln_bernoulli(0.2), kiln_bernoulli_logits(1));
     assert_divergence(kiln_iid(kiln_bernoulli(0.2), 4), kiln_iid(kiln_poisson(2), 4));

@@ -162,6 +162,38 @@ TEST(a_model_may_have_only_discrete_latents) {
     kiln_svi_destroy(fit);
 }
 
+/* A row's true count lies between its observed one and that plus a latent slack. */
+static void undercounted(void *batch) {
+    KILN_PLATE("rows", 4, .batch = *(const int *)batch) {
+        kiln_tensor seen = kiln_subsample(kiln_input("seen"), 0);
+        kiln_tensor slack =
+            kiln_sample("slack", kiln_binomial(kiln_subsample(kiln_input("most"), 0), 0.4));
+        kiln_tensor count =
+            kiln_sample("count", kiln_discrete_uniform(seen, kiln_add(seen, slack)));
+        kiln_observe("seen", kiln_binomial(count, 0.7), seen);
+    }
+}
+
+TEST(bounds_may_differ_by_row_and_follow_other_latents) {
+    static const double seen[] = {0, 5, 2, 1}, most[] = {3, 0, 1, 2};
+    kiln_data *data = with_column(with_column(NULL, "seen", seen, 4), "most", most, 4);
+    double expected = 0;
+    for (int row = 0; row < 4; row++) {
+        double sum = 0;
+        for (unsigned slack = 0; slack <= most[row]; slack++)
+            for (unsigned more = 0; more <= slack; more++)
+                sum += gsl_ran_binomial_pdf(slack, 0.4, most[row]) / (slack + 1) *
+                       gsl_ran_binomial_pdf(seen[row], 0.7, seen[row] + more);
+        expected -= log(sum);
+    }
+    for (int batch = 2; batch <= 4; batch += 2) {
+        kiln_svi *fit = short_fit(undercounted, &batch, data, "reference", 1);
+        assert_close((kiln_svi_losses(fit)[0] + kiln_svi_losses(fit)[1]) / 2, expected, 1e-10, 0);
+        kiln_svi_destroy(fit);
+    }
+    kiln_data_destroy(data);
+}
+
 /* ---- Chains in a fit ---- */
 
 enum { SEQUENCES = 7, LENGTH = 9 };
@@ -284,6 +316,7 @@ int main(void) {
         KILN_TEST_ON(a_chain_equals_the_forward_algorithm, cuda),
         cmocka_unit_test(logp_sums_out_what_the_point_leaves_out),
         cmocka_unit_test(a_model_may_have_only_discrete_latents),
+        cmocka_unit_test(bounds_may_differ_by_row_and_follow_other_latents),
         cmocka_unit_test(what_is_intractable_is_refused_with_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
