@@ -1,5 +1,6 @@
 /* The Cholesky factor, and solving with a triangular matrix. */
 #include "tensor/graph/node.h"
+#include "tensor/graph/small_matrices.h"
 
 #include <kiln/linear_algebra.h>
 
@@ -21,11 +22,14 @@ kiln_tensor kiln_cholesky(kiln_tensor a) {
     const kiln_node *in = square_matrix("kiln_cholesky", a);
     if (!in) return KILN_INVALID;
     if (in->shape.sizes[in->shape.rank - 1] < 2) return kiln_sqrt(a);
+    if (kiln_matrices_are_small(in->shape)) return kiln_small_cholesky(kiln_handle(in));
     return kiln_intern((kiln_node){
         .op = KILN_OP_CHOLESKY, .kind = in->kind, .shape = in->shape, .arity = 1, .in = {in}});
 }
 
 static kiln_tensor solve(const kiln_node *lower, kiln_tensor b, kiln_shape shape, bool transposed) {
+    if (kiln_matrices_are_small(lower->shape))
+        return kiln_expand(kiln_small_solve(kiln_handle(lower), b, transposed), shape);
     kiln_kind kind = kiln_kind_of(b) > lower->kind ? kiln_kind_of(b) : lower->kind;
     const kiln_node *right = kiln_node_of(kiln_cast(b, kind));
     if (!right) return KILN_INVALID;

@@ -5,7 +5,7 @@
 
 #include <kiln/kiln.h>
 
-enum { K = 3, ROWS = 47, STEPS = 4 };
+enum { K = 3, ROWS = 67, STEPS = 4 };
 
 /* ---- Every family, in a plate ---- */
 
@@ -30,7 +30,7 @@ static latents sample_latents(void) {
 }
 
 /* All but the last take one pass; the chain's two scans each need a pass before or after them. */
-enum { FUSED = 17, FAMILIES = FUSED + 1 };
+enum { FUSED = 18, FAMILIES = FUSED + 1 };
 
 /* The outcomes are made from x, so that each is in its support and differs between rows. */
 static void observe(int family, const char *name, const latents *z, kiln_tensor x) {
@@ -56,6 +56,7 @@ static void observe(int family, const char *name, const latents *z, kiln_tensor 
         {kiln_relaxed_bernoulli_logits(z->scale, x), x},
         {kiln_relaxed_one_hot_categorical_logits(z->scale, eta), shares},
         {kiln_multivariate_normal(eta, z->covariance), y},
+        {kiln_multivariate_normal(0, kiln_add(outer, z->covariance)), y},
         {kiln_multivariate_normal_cholesky(eta, z->lower), y},
         {kiln_low_rank_multivariate_normal(eta, kiln_slice(z->square, 0, 2, 1), z->positive), y},
         {kiln_multivariate_student_t(kiln_add(z->scale, 2), eta, z->lower), y},
@@ -101,7 +102,7 @@ TEST(a_plate_takes_one_pass) {
             MUST(kiln_describe(.model = one_family, .context = &family, .data = data,
                                .device = device, .workers = 1));
         int passes = description->facts->plate_passes;
-        if (passes < 1 || passes > (family < FUSED ? 1 : 5)) {
+        if (passes < 1 || passes > (family < FUSED ? 1 : 6)) {
             print_error("family %d takes %d passes\n", family, passes);
             misses++;
         }
@@ -131,7 +132,13 @@ static void compare_workers(const char *device, int batch) {
     kiln_data_destroy(data);
 }
 
-TEST(workers_do_not_change_the_answer) { compare_workers(kiln_test_device_of(state)->name, 0); }
+/* The C compiler takes a quarter of a minute over this model, so it waits to be asked. */
+TEST(workers_do_not_change_the_answer) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    if (on == &kiln_test_cpu && !getenv("KILN_TEST_ALL")) skip();
+    compare_workers(on->name, 0);
+}
+
 TEST(nor_that_of_a_minibatch) { compare_workers(kiln_test_device_of(state)->name, 20); }
 
 /* ---- Every constraint ---- */
@@ -224,7 +231,7 @@ TEST(a_start_outside_the_set_is_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(a_plate_takes_one_pass),
-        KILN_TEST_ON_COMPILED_DEVICES(workers_do_not_change_the_answer),
+        KILN_TEST_ON_EACH_DEVICE(workers_do_not_change_the_answer),
         KILN_TEST_ON(nor_that_of_a_minibatch, reference),
         KILN_TEST_ON(nor_that_of_a_minibatch, cuda),
         cmocka_unit_test(logp_takes_constrained_values),

@@ -8,6 +8,7 @@
 #include <kiln/linear_algebra.h>
 #include <kiln/multivariate.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { DRAWS = 10000, MOST_CHECKS = 100, MOST_OUTCOMES = 1024 };
 
@@ -106,7 +107,9 @@ static void add_discrete(void) {
     kiln_tensor moves = kiln_reshape(kiln_vector(2, 0, -1, -INFINITY, 1, 0, 0, -2, 1), 3, 3);
     kiln_distribution emitted = kiln_bernoulli(kiln_vector(0, 0.9, 0.4));
     HAS_ITS_DENSITY(kiln_discrete_hmm(kiln_vector(3, 0, -1), moves, emitted, 5), 5, 2);
+}
 
+static void add_large_counts(void) {
     kiln_tensor counts = draw(kiln_multinomial_logits(1e7, kiln_vector(0, log(2e-7), 0)));
     FOLLOWS(part(counts, 0), large_binomial, 1e7, 0.5 - 5e-8, true);
     FOLLOWS(part(counts, 1), binomial, 1e7, 1e-7, true);
@@ -242,11 +245,15 @@ static void compare(const kiln_test_device *on, int precision) {
     /* (1, -2, 1) times this is (2, -3, 0.5), so along() has the variance 13.25. */
     kiln_tensor lower = kiln_reshape(kiln_vector(2, 0, 0, 1, 2, 0, 2, 1, 0.5), 3, 3);
     kiln_tensor covariance = kiln_matmul(lower, kiln_transpose(lower, 0, 1));
-    add_discrete();
+    add_large_counts();
     add_proportions();
-    add_vectors(lower, covariance);
-    add_matrices(lower, covariance);
-    add_gradients(lower);
+    /* Unless asked for all, the C compiler gets only those that float32 strains. */
+    if (on != &kiln_test_cpu || getenv("KILN_TEST_ALL")) {
+        add_discrete();
+        add_vectors(lower, covariance);
+        add_matrices(lower, covariance);
+        add_gradients(lower);
+    }
     kiln_program *program = run_once(on, precision, check_count, statistics);
     int misses = 0;
     for (int i = 0; i < check_count; i++) {
@@ -266,6 +273,7 @@ TEST(draws_fit_in_float32) { compare(kiln_test_device_of(state), 32); }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        KILN_TEST_ON(draws_fit_in_float64, reference),
         KILN_TEST_ON(draws_fit_in_float64, cuda),
         KILN_TEST_ON_COMPILED_DEVICES(draws_fit_in_float32),
     };

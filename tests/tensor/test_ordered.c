@@ -202,6 +202,8 @@ static void expect_matrices(void) {
     expect_triangular(SHAPE(1, 1), SHAPE(1, 2), false);
     expect_triangular(SHAPE(21, 3, 3), SHAPE(3, 3), false);
     expect_triangular(SHAPE(4, 4), SHAPE(30, 4, 1), true);
+    expect_triangular(SHAPE(65, 3, 3), SHAPE(3, 2), false); /* enough to be written out */
+    expect_triangular(SHAPE(65, 2, 2), SHAPE(65, 2, 1), true);
 }
 
 static void expect_large_matrices(void) {
