@@ -3,7 +3,7 @@
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor scale = arguments[1];
-    return kiln_add(kiln_neg(kiln_log1p_square(kiln_z_score(arguments, value))),
+    return kiln_add(kiln_neg(kiln_log1p_square(kiln_z_score(arguments, value), kiln_scalar(1))),
                     kiln_neg(kiln_log(scale)), -KILN_LOG_PI);
 }
 

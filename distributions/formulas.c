@@ -13,10 +13,14 @@ kiln_tensor kiln_from_z_score(const kiln_tensor *arguments, kiln_tensor z) {
 
 kiln_tensor kiln_folded(kiln_tensor z) { return kiln_where(kiln_lt(z, 0), kiln_neg(z), z); }
 
-kiln_tensor kiln_log1p_square(kiln_tensor z) {
-    kiln_tensor huge = kiln_gt(kiln_abs(z), 0x1p56);
-    return kiln_mul(kiln_where(huge, 2.0, 1.0),
-                    kiln_log1p(kiln_where(huge, kiln_abs(z), kiln_square(z))));
+kiln_tensor kiln_log1p_square(kiln_tensor z, kiln_tensor unit) {
+    kiln_tensor w = kiln_div(z, unit), huge = kiln_gt(kiln_abs(w), 0x1p56);
+    kiln_tensor logarithm = kiln_log1p(kiln_where(huge, kiln_abs(z), kiln_square(w)));
+    kiln_tensor value =
+        kiln_where(huge, kiln_mul(2, kiln_sub(logarithm, kiln_log(unit))), logarithm);
+    kiln_tensor half_slope =
+        kiln_div(kiln_where(huge, 1.0, w), kiln_where(huge, w, kiln_add(1, kiln_square(w))));
+    return kiln_with_slope(kiln_detach(value), w, kiln_mul(2, half_slope));
 }
 
 kiln_tensor kiln_log_quotient(kiln_tensor a, kiln_tensor b) {
@@ -55,9 +59,18 @@ kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m) {
                            refined_log(a, excess, rough));
 }
 
+/* The compiler sums addends apart only where it sees a logarithm among them, so these two functions
+ * leave one in the open. */
 kiln_tensor kiln_factorial_term(kiln_tensor count) {
-    return kiln_where(kiln_eq(count, 0), 0.0,
-                      kiln_add(kiln_stirling_from_one(count), kiln_log(count)));
+    kiln_tensor none = kiln_eq(count, 0);
+    return kiln_add(kiln_where(none, 0.0, kiln_stirling_from_one(count)),
+                    kiln_where(none, 0.0, kiln_log(count)));
+}
+
+kiln_tensor kiln_factorial_by_size(kiln_tensor count) {
+    kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
+    return kiln_add(kiln_where(large, kiln_factorial_term(count), 0.0),
+                    kiln_where(large, 0.0, kiln_lgamma(kiln_add(count, 1))));
 }
 
 kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_tensor log_p,

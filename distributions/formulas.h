@@ -11,7 +11,8 @@ kiln_tensor kiln_from_z_score(const kiln_tensor *arguments, kiln_tensor z);
 /* |z|, with the derivatives of z itself at 0, for formulas that are smooth there. */
 kiln_tensor kiln_folded(kiln_tensor z);
 
-kiln_tensor kiln_log1p_square(kiln_tensor z); /* without overflow */
+/* log1p((z / unit)^2), without overflow. */
+kiln_tensor kiln_log1p_square(kiln_tensor z, kiln_tensor unit);
 kiln_tensor kiln_log_quotient(kiln_tensor a,
                               kiln_tensor b); /* accurate near 1, and without overflow */
 kiln_tensor kiln_log_smaller(kiln_tensor p, kiln_tensor rest); /* log p, given also 1 - p */
@@ -28,6 +29,8 @@ kiln_tensor kiln_with_edge(kiln_tensor inside, kiln_tensor log_gap, kiln_tensor 
 kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m);
 /* log(count!) - count log(count) + count */
 kiln_tensor kiln_factorial_term(kiln_tensor count);
+/* That from KILN_LARGE_COUNT, and log(count!) below it. */
+kiln_tensor kiln_factorial_by_size(kiln_tensor count);
 
 /* a log(t p / a) + b log(t q / b), where t = a + b and p + q = 1. */
 typedef struct kiln_split {

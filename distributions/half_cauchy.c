@@ -3,8 +3,8 @@
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor scale = arguments[0];
-    return kiln_add(kiln_neg(kiln_log1p_square(kiln_div(value, scale))), kiln_neg(kiln_log(scale)),
-                    M_LN2 - KILN_LOG_PI);
+    return kiln_add(kiln_neg(kiln_log1p_square(kiln_div(value, scale), kiln_scalar(1))),
+                    kiln_neg(kiln_log(scale)), M_LN2 - KILN_LOG_PI);
 }
 
 static kiln_tensor cdf(const kiln_tensor *arguments, kiln_tensor value) {

@@ -76,9 +76,11 @@ static kiln_tensor log_mass_of_log(kiln_tensor log_mean, kiln_tensor c, kiln_ten
     if (!all_small) {
         kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
         term = kiln_where(large, kiln_neg(kiln_dispersed_deviance(count, log_mean, c)), term);
-        of_count = kiln_where(large, kiln_factorial_term(count), of_count);
+        of_count = kiln_add(kiln_factorial_by_size(count), kiln_where(large, 0.0, count));
     }
-    term = kiln_with_slope(kiln_detach(term), log_mean, kiln_mul(c, u));
+    /* This is c u. As a product, the compiler would move c out of some sums and store both. */
+    kiln_tensor q = kiln_mul(c, inverse), slope = kiln_sub(kiln_mul(count, q), kiln_mul(m, q));
+    term = kiln_with_slope(kiln_detach(term), log_mean, slope);
     return kiln_sub(with_shape(term, kiln_sub(log_ratio, u), c, count), of_count);
 }
 

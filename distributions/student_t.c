@@ -7,7 +7,7 @@ static kiln_tensor standard_log_prob(kiln_tensor df, kiln_tensor z) {
     kiln_tensor normaliser =
         kiln_add(kiln_sub(kiln_stirling(power), kiln_stirling(half)),
                  kiln_mul(power, kiln_log1p(kiln_div(1, df))), -0.5 - KILN_LOG_SQRT_2PI);
-    return kiln_sub(normaliser, kiln_mul(power, kiln_log1p_square(kiln_div(z, kiln_sqrt(df)))));
+    return kiln_sub(normaliser, kiln_mul(power, kiln_log1p_square(z, kiln_sqrt(df))));
 }
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {

@@ -98,7 +98,29 @@ static kiln_term *unrounded(kiln_term *x) {
     return is(inner, KILN_OP_EXP) || is(inner, KILN_OP_SIGMOID) ? inner : x;
 }
 
+/* The addend of x that is 0, or NaN if a check has failed; NULL if there is none. */
+static kiln_term *check_in(const kiln_term *x) {
+    for (int i = 0; i < 2 && is(x, KILN_OP_ADD); i++) {
+        kiln_term *w = x->in[i];
+        if (is(w, KILN_OP_WHERE) && kiln_term_is(w->in[1], 0) && is(w->in[2], KILN_OP_CONSTANT) &&
+            isnan(w->in[2]->value))
+            return w;
+    }
+    return NULL;
+}
+
+/* Such a check moves outside a logarithm, which can then meet the draw behind it. */
+static kiln_term *past_check(kiln_terms *terms, kiln_op op, kiln_term *x) {
+    bool negated = is(x, KILN_OP_NEG);
+    kiln_term *sum = negated ? x->in[0] : x, *check = check_in(sum);
+    if (!check) return NULL;
+    kiln_term *rest = other_of(sum, KILN_OP_ADD, check);
+    return F(ADD, KILN_APPLY(terms, op, negated ? F(NEG, rest) : rest), check);
+}
+
 static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
+    kiln_term *moved = op == KILN_OP_LOG || op == KILN_OP_LOG1P ? past_check(terms, op, x) : NULL;
+    if (moved) return moved;
     if (op == KILN_OP_LOG) x = unrounded(x);
     kiln_term *inner = x->in[0];
     switch (op) {
