@@ -139,14 +139,13 @@ typedef struct phrase {
 /* Takes `--name value`, `--name=value` or a plain word from argv, and moves `at` past it. */
 static kiln_status read_phrase(int argc, char *const *argv, int *at, phrase *next) {
     const char *word = argv[(*at)++];
-    *next = (phrase){.word = strcmp(word, "-h") == 0 ? "--help" : word};
+    *next = (phrase){.word = strcmp(word, "-h") == 0 ? "--help" : word, .value = ""};
     if (word[0] != '-') return KILN_OK;
     size_t length = strcspn(word, "=");
     const kiln_flag *f = next->flag = find_anywhere(next->word);
     if (!f) return kiln_fail("unknown option '%.*s'", (int)length, word);
     const char *value = word[length] ? word + length + 1 : NULL;
     if (f->kind == KILN_FLAG_SWITCH) {
-        next->value = "";
         return value ? kiln_fail("%s takes no value", f->name) : KILN_OK;
     }
     if (!value && *at < argc && strncmp(argv[*at], "--", 2) != 0) value = argv[(*at)++];

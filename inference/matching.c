@@ -6,6 +6,7 @@
 #include "io/number.h"
 #include "tensor/graph/statistics.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ typedef struct level {
 } level;
 
 static level level_of(const char *label, int32_t code) {
+    assert(label);
     level made = {.label = label, .code = code};
     made.is_number = kiln_number_read(label, strlen(label), '.', &made.value);
     return made;
@@ -79,7 +81,13 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
     if (!column->labels || (array && !column->recoding)) return kiln_fail_memory();
     for (const char *at = first; at < end; at += strlen(at) + 1)
         column->labels[column->levels++] = at;
-    return array ? recode(column, &own) : KILN_OK;
+    if (array && recode(column, &own) != KILN_OK) return KILN_FAILED;
+    /* A placeholder such as "unknown" must not become a further class to predict. */
+    if (column->levels > column->seen && kiln_training_find(training, "outcome", column->name)) {
+        column->stranger = column->labels[column->seen];
+        column->levels = column->seen;
+    }
+    return KILN_OK;
 }
 
 static kiln_status warn_of_unseen(kiln_warnings *warnings, const kiln_fitted_column *column) {
@@ -138,6 +146,22 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior) {
                 match_column(posterior, &arrays->items[i], use) != KILN_OK)
                 return KILN_FAILED;
     return KILN_OK;
+}
+
+void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer) {
+    for (const kiln_fitted_column *column = posterior->columns; column; column = column->next) {
+        if (column->levels == column->seen || column->levels == posterior->rows) continue;
+        for (const kiln_column_read *read = tracer->reads; read; read = read->next) {
+            kiln_shape shape = kiln_shape_of(read->tensor);
+            if (read->use == KILN_AS_CODES || shape.rank == 0 || shape.sizes[0] != column->levels)
+                continue;
+            kiln_tracer_warn(
+                tracer,
+                "if '%s' has an element for each level of '%s', it must list the fit's "
+                "levels first, and then the unseen ones, each part in sorted order",
+                read->name, column->name);
+        }
+    }
 }
 
 /* ---- Statistics of the rows ---- */
@@ -205,19 +229,20 @@ kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
         if (site->kind == KILN_SITE_SAMPLE && has_rows) append_arguments(&of_rows, site);
         if (site->kind != KILN_SITE_FACTOR || scored) append(&all, site->name, site->value);
     }
-    if (rows.count == 0 || kiln_failed()) return kiln_status_now();
+    if (!rows.names || kiln_failed()) return kiln_status_now();
     kiln_statistic found = {.of_data = true};
     if (kiln_find_statistic(rows.tensors, rows.count, all.tensors, all.count, &found))
         return kiln_fail(
             "%s uses a statistic of the rows of '%s' that is not frozen, so on new data "
             "it would differ from the fit's; wrap it in kiln_frozen(name, ...), or use "
             "kiln_standardize, and fit again",
-            found.user < 0 ? "kiln_item" : kiln_graph_format("site '%s'", all.names[found.user]),
+            found.user < 0 || !all.names ? "kiln_item"
+                                         : kiln_graph_format("site '%s'", all.names[found.user]),
             rows.names[found.source]);
     /* One that involves latents cannot be frozen, and may be meant: shares of a total, say. */
     found.of_data = false;
     if (kiln_find_statistic(rows.tensors, rows.count, of_rows.tensors, of_rows.count, &found) &&
-        found.user >= 0)
+        found.user >= 0 && of_rows.names)
         kiln_tracer_warn(model->tracer,
                          "site '%s' uses a sum over the rows of '%s', so each row's prediction "
                          "depends on which others are predicted with it",

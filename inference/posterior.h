@@ -47,6 +47,8 @@ kiln_status kiln_read_latents(const char *folder, const kiln_training *training,
 
 /* Sets `columns` and `changed`, and warns of unseen levels. */
 kiln_status kiln_posterior_match(kiln_posterior *posterior);
+/* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
+void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
 /* Fails if the traced model uses a statistic of new rows. */
 kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
                                             const kiln_trace *model);

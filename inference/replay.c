@@ -223,6 +223,7 @@ static kiln_status trace(kiln_plan *plan, const kiln_job *job, replay *run) {
         predicts ? kiln_tracer_run(run->tracer, spec) : kiln_run_enumerating(run->tracer, spec);
     if (!plan->model) return KILN_FAILED;
     add_fitted(plan, posterior);
+    kiln_posterior_check_order(posterior, run->tracer);
     return kiln_failed() ? KILN_FAILED : kiln_posterior_check_statistics(posterior, plan->model);
 }
 

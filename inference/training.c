@@ -224,6 +224,18 @@ static void add_column(kiln_training *training, const kiln_data *data, const cha
         kiln_text_add(labels, "%s%c", coding.labels[level], '\0');
 }
 
+static void note_outcome(kiln_training *training, const kiln_trace *model,
+                         const kiln_column_read *read) {
+    if (read->use != KILN_AS_CODES || kiln_training_find(training, "outcome", read->name)) return;
+    bool used = false;
+    for (int i = 0; i < model->count; i++) {
+        const kiln_site *site = model->sites[i];
+        if (site->observed && kiln_kind_of(site->value) <= KILN_INT)
+            kiln_find_uses(site->value, 1, &read->tensor, &used);
+    }
+    if (used) add_scalar(training, "outcome", read->name, 1);
+}
+
 static void add_parameters(kiln_training *training, const kiln_job *job, kiln_svi *fit) {
     const kiln_parameter *each = job->first.tracer->parameters;
     kiln_values *trained = fit && each ? kiln_job_variables(&fit->job) : NULL;
@@ -248,8 +260,10 @@ static void add_parameters(kiln_training *training, const kiln_job *job, kiln_sv
 static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fit) {
     const kiln_trace *model = job->first.model;
     const kiln_data *data = job->options->data;
-    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next)
+    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next) {
         add_column(training, data, read->name, read->use);
+        note_outcome(training, model, read);
+    }
     for (const kiln_coded_column *coded = model->tracer->coded; coded; coded = coded->next)
         add_column(training, data, coded->name, KILN_AS_CODES);
     for (int i = 0; i < model->count; i++) {

@@ -22,6 +22,7 @@ typedef struct kiln_kept_levels {
  *     param, frozen            the values; a parameter's are unconstrained
  *     latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
+ *     outcome                  1, for codes that are observed
  *     scan                     its length
  *     fit                      the scalars `rows` (0 without one table), `step` and `thinned` */
 typedef struct kiln_training {
@@ -60,7 +61,7 @@ bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site);
 
 /* ---- training_file.c ---- */
 
-kiln_status kiln_training_write(FILE *stream, const void *training); /* for kiln_folder_file */
+kiln_status kiln_training_write(FILE *stream, const void *context); /* for kiln_folder_file */
 kiln_training *kiln_training_read(const char *path);
 
 #endif

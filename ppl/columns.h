@@ -25,7 +25,8 @@ typedef struct kiln_fitted_column {
     /* Of codes: the fit's levels, which keep their codes, and then those that it never saw. */
     int64_t seen, levels;
     const char **labels;
-    int32_t *recoding; /* for each of the present data's own levels; NULL if they are the same */
+    const char *stranger; /* an outcome's first unseen label, which gets no code; or NULL */
+    int32_t *recoding;    /* for each of the present data's own levels; NULL if they are the same */
 } kiln_fitted_column;
 
 /* NULL, and no error, unless the tracer predicts from a fit that read the array that way. */

@@ -217,12 +217,15 @@ kiln_tensor kiln_codes(const char *name) {
     if (!run) return (kiln_tensor){0};
     const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
     kiln_coding coding;
-    if (!array || kiln_data_codes(array, &coding) != KILN_OK)
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_CODES);
+    if (fitted && fitted->stranger)
+        kiln_fail("the outcome '%s' has the label '%.100s', which the fit never saw", name,
+                  fitted->stranger);
+    if (kiln_failed() || !array || kiln_data_codes(array, &coding) != KILN_OK)
         return do_without(run->tracer, name, KILN_AS_CODES);
     note_coded(run->tracer, name);
     kiln_tensor codes =
         code_array(name, "codes", coding.codes, kiln_data_shape(array), coding.levels);
-    const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_CODES);
     if (fitted && fitted->recoding) {
         kiln_source table = {.values = fitted->recoding, .dtype = KILN_I32};
         kiln_shape shape = {1, {coding.levels}};

@@ -110,6 +110,44 @@ static void matches_numbers_by_value(void **state) {
     kiln_draws_destroy(draws);
 }
 
+static void regions(void *context) {
+    (void)context;
+    kiln_tensor area = kiln_take(kiln_input("area"), kiln_codes("g"), 0);
+    kiln_observe("y", kiln_normal(kiln_mul(kiln_sample("b", kiln_normal(0, 1)), area), 1),
+                 kiln_input("y"));
+}
+
+static void says_how_to_order_arrays_of_levels(void **state) {
+    (void)state;
+    train(regions, NULL, "{\"g\": [2, 2, 3], \"y\": [0, 0, 0], \"area\": [20, 30]}", 0);
+    kiln_draws *draws =
+        predicted("{\"g\": [1, 3], \"area\": [20, 30, 10]}", .model = regions, .draws = 2);
+    assert_contains(kiln_draws_warning(draws, 1), "if 'area' has an element for each level of 'g'");
+    kiln_draws_destroy(draws);
+}
+
+static void classes(void *context) {
+    (void)context;
+    kiln_tensor logits = kiln_sample("logits", kiln_iid(kiln_normal(0, 1), kiln_levels("kind")));
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_observe("kind", kiln_categorical_logits(logits), kiln_codes("kind"));
+    }
+}
+
+static void an_outcome_keeps_its_classes(void **state) {
+    (void)state;
+    train(classes, NULL, "id,kind\n1,cat\n2,dog\n", 0);
+    const char *texts[] = {"id\n1\n", "id,kind\n1,\n", "id,kind\n1,dog\n", "id,kind\n1,unknown\n"};
+    for (int i = 0; i < 4; i++) {
+        kiln_draws *draws = predicted(texts[i], .model = classes);
+        assert_int_equal(kiln_draws_find(draws, "logits")->element_count, 2);
+        assert_null(kiln_draws_warning(draws, 0));
+        kiln_draws_destroy(draws);
+    }
+    assert_refused("the outcome 'kind' has the label 'unknown', which the fit never saw", texts[3],
+                   .model = classes, .keep_observed = true);
+}
+
 /* ---- Statistics ---- */
 
 static enum { FROZEN, BARE, ITEM, START, OF_LATENT, OF_OUTCOME, ALONG_ROW } centring;
@@ -424,6 +462,8 @@ int main(void) {
         cmocka_unit_test(redraws_rows_unless_asked_not_to),
         cmocka_unit_test(needs_every_column_but_the_outcome),
         cmocka_unit_test(matches_numbers_by_value),
+        cmocka_unit_test(an_outcome_keeps_its_classes),
+        cmocka_unit_test(says_how_to_order_arrays_of_levels),
         cmocka_unit_test(refuses_statistics_that_are_not_frozen),
         cmocka_unit_test(draws_unseen_effects_or_says_why_not),
         cmocka_unit_test(takes_weights_from_the_fit),
