@@ -91,3 +91,12 @@ if(NOT KILN_SANITIZE)
            "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "${CMAKE_C_COMPILER}")
   set_tests_properties(test_install PROPERTIES LABELS install TIMEOUT 600)
 endif()
+
+# The headers serve C++ too, with whichever of these compilers there is.
+foreach(compiler g++ clang++)
+  find_program(KILN_${compiler} ${compiler})
+  if(KILN_${compiler} AND NOT KILN_SANITIZE)
+    kiln_add_test(test_${compiler} cxx sh "${PROJECT_SOURCE_DIR}/tests/cxx/check.sh"
+                  "${PROJECT_BINARY_DIR}" "${KILN_${compiler}}")
+  endif()
+endforeach()

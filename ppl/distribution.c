@@ -67,6 +67,7 @@ static void take_children(kiln_density *density, const kiln_distribution *childr
         if (!child) return;
         kept[density->child_count++] = children[i];
         density->reparameterized &= child->reparameterized;
+        density->has_atoms |= child->has_atoms;
         widen(density, child->family->name, child->shape, child->event_rank + density->child_axes);
     }
 }

@@ -19,6 +19,7 @@ typedef struct kiln_density {
     kiln_constraint support;
     kiln_shape shape;
     int event_rank, core_rank;
+    bool has_atoms;       /* it is continuous, but some single values have a mass */
     bool reparameterized; /* the family is, and so are all children */
 } kiln_density;
 

@@ -1,8 +1,7 @@
 /* Distributions of a user's own family, whose descriptor is checked before it is trusted. */
 #include "ppl/run.h"
 
-static void check_argument(const kiln_family *family, int index) {
-    const kiln_argument *argument = &family->arguments[index];
+static void check_argument(const char *owner, const kiln_argument *argument, int index) {
     const char *problem = NULL;
     if ((unsigned)argument->rule > KILN_RULE_POSITIVE_DEFINITE)
         problem = "has a rule that is none of KILN_RULE_*";
@@ -14,21 +13,25 @@ static void check_argument(const kiln_family *family, int index) {
         problem = "has KILN_RULE_ABOVE_PREVIOUS, but no argument of its event rank before it";
     else if (argument->test && !argument->must_be)
         problem = "has a .test, and so needs .must_be";
-    if (problem) kiln_fail("%s's %s %s", family->name, argument->name, problem);
+    if (problem) kiln_fail("%s's %s %s", owner, argument->name, problem);
+}
+
+bool kiln_arguments_check(const char *owner, const kiln_argument *arguments, int count) {
+    int declared = 0;
+    while (declared < KILN_MAX_ARGUMENTS && arguments[declared].name) declared++;
+    if (count != declared)
+        kiln_fail("%s takes %d arguments, but was given %d", owner, declared, count);
+    for (int i = 0; i < declared && !kiln_failed(); i++) check_argument(owner, &arguments[i], i);
+    return !kiln_failed();
 }
 
 static bool check_family(const kiln_family *family, int count) {
-    int declared = 0;
-    while (declared < KILN_MAX_ARGUMENTS && family->arguments[declared].name) declared++;
     if (!family->name || !family->log_prob || !family->support == !family->support_of)
         kiln_fail("a family needs a .name, a .log_prob, and one of .support and .support_of");
     else if (family->event_rank < 0 || family->event_rank > 2)
         kiln_fail("%s's .event_rank is %d, but must be 0, 1 or 2", family->name,
                   family->event_rank);
-    else if (count != declared)
-        kiln_fail("%s takes %d arguments, but was given %d", family->name, declared, count);
-    for (int i = 0; i < declared && !kiln_failed(); i++) check_argument(family, i);
-    return !kiln_failed();
+    return !kiln_failed() && kiln_arguments_check(family->name, family->arguments, count);
 }
 
 kiln_distribution kiln_distribution_from(const kiln_family *family, size_t family_size, int count,

@@ -21,4 +21,7 @@ typedef struct kiln_target {
 int kiln_target_push(kiln_hook before, const kiln_target *state, size_t bytes);
 bool kiln_target_meets(kiln_target *target, const kiln_site *site);
 
+/* A string of the graph; `name` alone, with an error, if there is no memory. */
+const char *kiln_joined_name(const char *prefix, const char *divider, const char *name);
+
 #endif

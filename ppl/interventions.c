@@ -1,6 +1,7 @@
 /* The handlers that give a site a value, or take one away: condition, substitute, do, uncondition.
  */
 #include "ppl/handler.h"
+#include "ppl/scan.h"
 
 typedef struct assignment {
     kiln_target target;
@@ -38,7 +39,7 @@ static kiln_tensor fitted_value(const assignment *given, const kiln_site *site) 
                   given->target.handler);
         return (kiln_tensor){0};
     }
-    kiln_tensor value = given->value;
+    kiln_tensor value = kiln_at_step(given->target.run, given->value, site->rank);
     int missing_axes = site->rank - kiln_rank(value);
     for (int axis = missing_axes; axis >= 0 && axis < site->rank; axis++) {
         const kiln_plate *plate = site->axes[axis];

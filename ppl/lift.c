@@ -56,6 +56,21 @@ static kiln_distribution prior_for(kiln_distribution prior, kiln_shape shape, in
     return added > 0 ? kiln_iid_of(prior, added, shape.sizes + shape.rank - event_rank) : prior;
 }
 
+bool kiln_is_bounded(kiln_distribution prior) {
+    kiln_constraint support = prior.density->support;
+    return kiln_given(support.low) || kiln_given(support.high) ||
+           kiln_constraint_event_rank(support) > 0;
+}
+
+kiln_tensor kiln_sample_once(kiln_run *run, const char *name, kiln_distribution prior,
+                             kiln_constraint constraint, kiln_tensor init) {
+    struct kiln_model_scan *scan = run->scan;
+    run->scan = NULL;
+    kiln_tensor value = kiln_sample(name, prior, .constraint = constraint, .init = init);
+    run->scan = scan;
+    return value;
+}
+
 static kiln_tensor sample_instead(const lift *by, const kiln_site *site, kiln_tensor initial,
                                   kiln_param_options given) {
     kiln_shape shape = kiln_shape_of(initial);
@@ -64,11 +79,8 @@ static kiln_tensor sample_instead(const lift *by, const kiln_site *site, kiln_te
     kiln_error_prepend("site '%s': ", site->name);
     if (kiln_failed()) return (kiln_tensor){0};
     /* The initial value meets the parameter's constraint, but may not meet a bounded prior's. */
-    kiln_constraint support = prior.density->support;
-    bool bounded = kiln_given(support.low) || kiln_given(support.high) ||
-                   kiln_constraint_event_rank(support) > 0;
-    return kiln_sample(site->name, prior, .constraint = given.constraint,
-                       .init = bounded ? (kiln_tensor){0} : initial);
+    if (kiln_is_bounded(prior)) initial = (kiln_tensor){0};
+    return kiln_sample_once(by->target.run, site->name, prior, given.constraint, initial);
 }
 
 bool kiln_parameter_lift(kiln_run *run, const kiln_site *site, kiln_tensor initial,

@@ -6,6 +6,9 @@
 
 #include <kiln/family.h>
 
+/* Whether a user's descriptor declares `count` arguments, and soundly; if not, records an error. */
+bool kiln_arguments_check(const char *owner, const kiln_argument *arguments, int count);
+
 /* 0 for a rule about each element, 1 for one about vectors, 2 for matrices. */
 int kiln_rule_rank(kiln_argument_rule rule);
 /* "positive and finite": the words after "must be". */

@@ -66,6 +66,11 @@ kiln_site *kiln_run_site(kiln_run *run, kiln_site_kind kind, const char *name);
 kiln_tensor kiln_run_send(kiln_run *run, kiln_site *site);
 /* The same, for the handlers outside the one that has this context. */
 kiln_tensor kiln_run_send_beyond(kiln_run *run, const void *context, kiln_site *site);
+/* A latent that stands for a parameter: one for all the steps of the open scans. */
+kiln_tensor kiln_sample_once(kiln_run *run, const char *name, kiln_distribution prior,
+                             kiln_constraint constraint, kiln_tensor init);
+/* Whether some real values lie outside its support, as a parameter's initial value might. */
+bool kiln_is_bounded(kiln_distribution prior);
 /* If a KILN_LIFT claims the parameter's site, samples it instead, sets `value` and returns true. */
 bool kiln_parameter_lift(kiln_run *run, const kiln_site *site, kiln_tensor initial,
                          kiln_param_options given, kiln_tensor *value);

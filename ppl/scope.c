@@ -2,9 +2,9 @@
 #include "io/data.h"
 #include "ppl/handler.h"
 
-static const char *prefixed(const char *prefix, const char *name) {
+const char *kiln_joined_name(const char *prefix, const char *divider, const char *name) {
     kiln_text text = {0};
-    kiln_text_add(&text, "%s/%s", prefix, name);
+    kiln_text_add(&text, "%s%s%s", prefix, divider, name);
     if (text.failed) kiln_fail_memory();
     const char *kept = kiln_graph_string(kiln_text_string(&text));
     kiln_text_free(&text);
@@ -12,7 +12,7 @@ static const char *prefixed(const char *prefix, const char *name) {
 }
 
 static void prefix_site(kiln_site *site, void *context) {
-    site->name = prefixed(*(const char *const *)context, site->name);
+    site->name = kiln_joined_name(*(const char *const *)context, "/", site->name);
 }
 
 int kiln_scope_enter(const char *prefix) {
@@ -24,7 +24,7 @@ int kiln_scope_enter(const char *prefix) {
 
 const char *kiln_frame_rename(const kiln_frame *frame, const char *name) {
     if (frame->handler.before != prefix_site) return name;
-    return prefixed(*(const char *const *)frame->handler.context, name);
+    return kiln_joined_name(*(const char *const *)frame->handler.context, "/", name);
 }
 
 const char *kiln_scoped_name(const kiln_frame *within, const char *name) {

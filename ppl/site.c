@@ -102,6 +102,11 @@ static void settle_sample(kiln_run *run, kiln_site *site) {
     const kiln_density *density = site->distribution.density;
     check_columns(run->tracer, density);
     kiln_tensor given = site->value;
+    if (density->has_atoms && kiln_given(given) && kiln_site_is_latent(site))
+        kiln_tracer_warn(run->tracer,
+                         "site '%s' is a latent with point masses, which gradients cannot find; "
+                         "sample the continuous distribution inside its %s instead",
+                         site->name, density->family->name);
     kiln_tensor value = kiln_given(given) ? given : draw(run, site);
     if (run->tracer->incomplete == site) value = kiln_fill_gaps(site, value, draw(run, site));
     run->tracer->incomplete = NULL;

@@ -40,8 +40,7 @@ void posterior_lotka_volterra(void *context) {
     kiln_tensor times = kiln_input("ts");
     kiln_distribution rates =
         kiln_normal(kiln_vector(1, 0.05, 1, 0.05), kiln_vector(0.5, 0.05, 0.5, 0.05));
-    kiln_tensor theta =
-        kiln_sample("theta", kiln_to_event(rates, 1), .constraint = kiln_positive());
+    kiln_tensor theta = kiln_sample("theta", kiln_to_event(kiln_truncated(rates, 0, INFINITY), 1));
     kiln_tensor start = kiln_sample("z_init", kiln_iid(kiln_log_normal(log(10), 1), 2));
     kiln_tensor sigma = kiln_sample("sigma", kiln_iid(kiln_log_normal(-1, 1), 2));
     kiln_observe("y_init", kiln_to_event(kiln_log_normal(kiln_log(start), sigma), 1),

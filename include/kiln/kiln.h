@@ -4,6 +4,7 @@
 
 #include <kiln/base.h>
 #include <kiln/chains.h>
+#include <kiln/combinators.h>
 #include <kiln/constraints.h>
 #include <kiln/data.h>
 #include <kiln/diagnostics.h>
@@ -17,6 +18,7 @@
 #include <kiln/model.h>
 #include <kiln/multivariate.h>
 #include <kiln/nuts.h>
+#include <kiln/operators.h>
 #include <kiln/output.h>
 #include <kiln/query.h>
 #include <kiln/results.h>

@@ -4,6 +4,7 @@
 #ifndef KILN_SVI_H
 #define KILN_SVI_H
 
+#include <kiln/keywords.h>
 #include <kiln/results.h>
 
 typedef struct kiln_data kiln_data;
@@ -144,8 +145,7 @@ static inline kiln_description *kiln_describe_(kiln_svi_options o) {
     return kiln_describe_with(&o);
 }
 
-#define KILN_SVI_OPTIONS_(...)                                                                     \
-    (__extension__(kiln_svi_options){.size = sizeof(kiln_svi_options), __VA_ARGS__})
+#define KILN_SVI_OPTIONS_(...) KILN_OPTIONS_(kiln_svi_options, size, __VA_ARGS__)
 #define kiln_svi_create(...) kiln_svi_create_(KILN_SVI_OPTIONS_(__VA_ARGS__))
 #define kiln_svi_load(path, ...) kiln_svi_load_(path, KILN_SVI_OPTIONS_(__VA_ARGS__))
 #define kiln_describe(...) kiln_describe_(KILN_SVI_OPTIONS_(__VA_ARGS__))

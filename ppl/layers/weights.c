@@ -14,10 +14,10 @@ typedef struct kiln_latent_weight {
 
 /* ---- Stepping out of the plates ---- */
 
-/* A scale or a mask that was opened inside a plate is about that plate's rows. */
+/* A scale or a mask that was opened inside a plate or a scan is about its rows or steps. */
 static bool is_about_rows(const kiln_frame *frame) {
-    if (!frame->plate && !kiln_frame_weighs(frame)) return false;
-    while (frame && !frame->plate) frame = frame->outer;
+    if (!frame->plate && !frame->scan && !kiln_frame_weighs(frame)) return false;
+    while (frame && !frame->plate && !frame->scan) frame = frame->outer;
     return frame != NULL;
 }
 
@@ -89,12 +89,10 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
     while (latent->within && is_about_rows(latent->within)) latent->within = latent->within->outer;
 
     /* The layer's own start may lie outside a bounded support. */
-    kiln_constraint support = prior.density->support;
-    bool bounded = kiln_given(support.low) || kiln_given(support.high) ||
-                   kiln_constraint_event_rank(support) > 0;
-    if (bounded && !kiln_given(spec->init) && !spec->initializer) start = (kiln_tensor){0};
+    if (kiln_is_bounded(prior) && !kiln_given(spec->init) && !spec->initializer)
+        start = (kiln_tensor){0};
     kiln_frame *stack = leave_plates(run);
-    latent->value = kiln_sample(name, prior, .init = start);
+    latent->value = kiln_sample_once(run, name, prior, (kiln_constraint){0}, start);
     run->top = stack;
     latent->next = run->latent_weights;
     run->latent_weights = latent;

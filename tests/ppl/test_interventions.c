@@ -158,6 +158,30 @@ TEST(a_plate_named_after_a_column_is_not_scoped) {
     kiln_data_destroy(data);
 }
 
+MODEL(recurrent) {
+    kiln_tensor state = kiln_vector(1);
+    KILN_DO("push", kiln_vector(1, 2, 3))
+        KILN_SUBSTITUTE("pull", kiln_vector(4, 5, 6))
+            KILN_LIFT("rate", kiln_normal(0, 1)) KILN_SCAN("time", 3, &state) {
+                kiln_tensor push = kiln_sample("push", kiln_normal(0, 1));
+                kiln_deterministic("force", kiln_mul(push, kiln_sample("pull", kiln_normal(0, 1))));
+                state = kiln_mul(state, kiln_param("rate", 0.0));
+                KILN_MASK(kiln_gt(push, 1))
+                    state = kiln_linear("cell", state, 1, .prior = kiln_normal(0, 1));
+            }
+}
+
+TEST(in_a_scan_values_follow_the_steps_and_weights_do_not) {
+    kiln_trace *trace = traced(recurrent, NULL);
+    double force[3];
+    assert_ok(kiln_trace_values(trace, "force", force, 3));
+    for (int t = 0; t < 3; t++) assert_close(force[t], (t + 1) * (t + 4), 0, 0);
+    assert_shape(site_of(trace, "rate"), "()");
+    assert_shape(site_of(trace, "cell.weight"), "(1, 1)");
+    assert_false(kiln_given(site_of(trace, "cell.weight")->mask));
+    kiln_trace_destroy(trace);
+}
+
 MODEL(wide_value) {
     KILN_DO("a", kiln_vector(1, 2)) chain(NULL);
 }
@@ -205,6 +229,7 @@ int main(void) {
         cmocka_unit_test(lift_makes_parameters_latents),
         cmocka_unit_test(scope_keeps_two_uses_of_a_function_apart),
         cmocka_unit_test(a_plate_named_after_a_column_is_not_scoped),
+        cmocka_unit_test(in_a_scan_values_follow_the_steps_and_weights_do_not),
         cmocka_unit_test(mistakes_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
