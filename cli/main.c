@@ -16,7 +16,8 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
 /* NAME=FILE names the file's one array, unless the whole of it is the path of a file. */
 static kiln_status read_data(kiln_data *data, const char *argument) {
     size_t length = strcspn(argument, "=/");
-    if (argument[length] != '=' || access(argument, F_OK) == 0)
+    if (argument[length] != '=' || access(argument, F_OK) == 0 ||
+        access(argument + length + 1, F_OK) != 0)
         return kiln_data_read_into(data, argument);
     char *name = strndup(argument, length);
     kiln_status status =

@@ -72,7 +72,7 @@ static void drop(kiln_window *window, size_t count) {
 }
 
 static kiln_status make_room(kiln_window *window) {
-    if (2 * window->length < window->capacity) return KILN_OK;
+    if (window->chars && 2 * window->length < window->capacity) return KILN_OK;
     size_t capacity = window->capacity ? 2 * window->capacity : FIRST_CAPACITY;
     if (kiln_check_room(window->stream->path, (double)capacity) != KILN_OK) return KILN_FAILED;
     char *chars = realloc(window->chars, capacity + KILN_WINDOW_PADDING);
@@ -87,8 +87,9 @@ kiln_status kiln_window_advance(kiln_window *window, size_t dropped) {
     if (first) {
         window->line = 1;
         find_encoding(window);
+    } else {
+        drop(window, dropped);
     }
-    drop(window, dropped);
     size_t kept = window->length, marks = 0;
     if (make_room(window) != KILN_OK) return KILN_FAILED;
     if ((window->encoding == KILN_BYTES ? read_bytes : read_utf16)(window) != KILN_OK)

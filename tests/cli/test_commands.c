@@ -310,6 +310,17 @@ static void logp_prints_json(void **state) {
     assert_contains(ran->out, "{\"level\": [2, 13], \"w\": [[-1, -2, -3], [-4, -5, -6]]}");
 }
 
+static void a_file_of_one_array_takes_a_name(void **state) {
+    (void)state;
+    FILE *file = fopen("labels-idx1-ubyte", "wb");
+    assert_non_null(file);
+    fwrite("\0\0\x08\1\0\0\0\3\1\2\3", 1, 11, file);
+    assert_int_equal(fclose(file), 0);
+    assert_exits(run("one_mean", "describe --data y=labels-idx1-ubyte"), 0);
+    files_write("year=2.csv", "y\n1\n");
+    assert_exits(run("one_mean", "describe --data year=2.csv"), 0);
+}
+
 static void describe_prints_a_table_or_a_graph(void **state) {
     (void)state;
     const files_outcome *ran = run("groups", "describe --data y.csv --device cpu");
@@ -390,6 +401,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_fit_predicts_and_is_scored),
         cmocka_unit_test(large_results_stay_readable),
         cmocka_unit_test(logp_prints_json),
+        cmocka_unit_test(a_file_of_one_array_takes_a_name),
         cmocka_unit_test(describe_prints_a_table_or_a_graph),
         cmocka_unit_test(a_full_standard_output_is_a_failure),
         cmocka_unit_test(a_terminal_gets_a_bar),

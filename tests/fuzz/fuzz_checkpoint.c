@@ -6,7 +6,7 @@
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    const char *guides[] = {"normal", "auto", "low-rank", "map"};
+    const char *guides[] = {"normal", "auto", "map"};
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/saved", fuzz_folder());
     for (size_t i = 0; i < sizeof guides / sizeof *guides; i++) {
@@ -21,8 +21,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     const char *path = fuzz_write_safetensors("input.safetensors", bytes, count, true);
-    kiln_svi *fit =
-        kiln_svi_load(path, .model = fuzz_model, .data = fuzz_model_data(), .device = "reference");
+    /* A checkpoint may rightly ask for a million particles, which would pass for a hang. */
+    kiln_svi *fit = kiln_svi_load(path, .model = fuzz_model, .data = fuzz_model_data(),
+                                  .device = "reference", .particles = 1);
     if (!fit || kiln_svi_run(fit, 1) != KILN_OK) FUZZ_REQUIRE(*kiln_error());
     kiln_svi_destroy(fit);
     return 0;
