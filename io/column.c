@@ -113,8 +113,9 @@ kiln_status kiln_column_grow(kiln_column *column, int64_t cells, size_t note_byt
     size_t needed = column->noted + note_bytes;
     if (column->is_text || needed <= column->note_capacity) return KILN_OK;
     size_t capacity = needed + column->noted;
-    if (column->expected > column->count)
-        capacity += (size_t)(column->expected - column->count) * sizeof(double);
+    if (column->count > 0 && column->expected > column->count)
+        capacity += (size_t)((double)(column->expected - column->count) * (double)column->noted /
+                             (double)column->count);
     uint8_t *notes = resize(column, column->notes, capacity);
     if (!notes) return KILN_FAILED;
     column->notes = notes;
