@@ -147,9 +147,21 @@ static kiln_tensor add_placeholder(replay *run, const kiln_site *site, kiln_shap
  */
 static void settle_enumerated(replay *run, kiln_site *site) {
     const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
-    if (entry && entry->elements[0] == 0 && kiln_draws_find(run->posterior->draws, site->name) &&
-        kiln_shape_equal(kiln_training_shape(entry), kiln_site_shape(site)))
-        site->value = add_placeholder(run, site, kiln_site_shape(site));
+    kiln_shape shape = kiln_site_shape(site);
+    if (!entry || entry->elements[0] != 0) return;
+    if (!kiln_draws_find(run->posterior->draws, site->name) ||
+        !kiln_shape_equal(kiln_training_shape(entry), shape)) {
+        if (run->posterior->changed)
+            kiln_tracer_warn(
+                run->tracer,
+                "the discrete site '%s' is not as it was in the fit, so it is drawn given "
+                "the new outcomes, which flatters their likelihood",
+                site->name);
+        return;
+    }
+    site->value = add_placeholder(run, site, shape);
+    if (shape.rank > 0 && is_time(run->posterior, site, shape, 0))
+        warn_of_steps(run, site, shape, 0);
 }
 
 static void supply(kiln_site *site, void *context) {
