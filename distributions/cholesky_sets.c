@@ -127,7 +127,7 @@ static kiln_tensor is_correlation(kiln_constraint self, kiln_tensor value) {
 /* Below the diagonal, and 0 elsewhere. log cosh x is log1p(2 sinh^2(x/2)), which is exact near 0,
  * where a concentrated prior multiplies it by a large number. */
 static kiln_tensor log_sech(kiln_constraint self, kiln_tensor free) {
-    kiln_tensor size = kiln_abs(free), grown = kiln_expm1(kiln_minimum(size, 1.0));
+    kiln_tensor size = kiln_abs(free), grown = kiln_expm1(free);
     kiln_tensor near = kiln_log1p(kiln_div(kiln_square(grown), kiln_mul(2, kiln_add(grown, 1))));
     kiln_tensor far = kiln_add(size, kiln_softplus(kiln_mul(-2, size)), -M_LN2);
     kiln_tensor log_cosh = kiln_where(kiln_lt(size, 1), near, far);

@@ -10,7 +10,8 @@ enum { ROWS = 3, MOST_INPUTS = 4, MOST_CHECKS = 200, MOST_ELEMENTS = 64 };
 
 #define FAMILIES(X)                                                                                \
     X(categorical, x[0])                                                                           \
-    X(categorical_logits, x[0]) X(ordered_logistic, x[0], x[1]) X(one_hot_categorical, x[0]) X(    \
+    X(categorical_logits, x[0])                                                                    \
+    X(ordered_logistic, x[0], x[1]) X(one_hot_categorical, x[0]) X(                                \
         one_hot_categorical_logits, x[0]) X(multinomial, x[0], x[1])                               \
         X(multinomial_logits, x[0], x[1]) X(dirichlet_multinomial, x[0], x[1]) X(dirichlet, x[0])  \
             X(relaxed_bernoulli, x[0], x[1]) X(relaxed_bernoulli_logits, x[0], x[1])               \
@@ -260,6 +261,18 @@ TEST(missing_elements_are_summed_out) {
     close_graph();
 }
 
+TEST(a_chain_keeps_a_state_that_underflows) {
+    open_graph();
+    /* Neither state is ever left, and the second falls 1,800 behind before it wins. */
+    kiln_distribution emitted = kiln_to_event(kiln_normal(matrix(0, 0, 60, 0), 1), 1);
+    kiln_distribution chain =
+        kiln_discrete_hmm(kiln_vector(0, 0), kiln_log(matrix(1, 0, 0, 1)), emitted, 3);
+    kiln_tensor series = kiln_reshape(kiln_vector(0, 1, 60, 0, 60, 0), 3, 2);
+    assert_close(log_prob_of(chain, series), 6 * LOG_PHI_0 - 1800.5 - M_LN2, 0, 1e-14);
+    assert_close(number_of(kiln_total(kiln_distribution_variance(chain))), 6 + 3 * 900, 0, 1e-14);
+    close_graph();
+}
+
 TEST(distribution_functions_add_up_the_masses) {
     open_graph();
     kiln_tensor probs = kiln_vector(0.5, 0, 0.125, 0.375);
@@ -293,6 +306,7 @@ int main(void) {
         cmocka_unit_test(what_cannot_happen_leaves_gradients_finite),
         cmocka_unit_test(the_smallest_sizes_work),
         cmocka_unit_test(missing_elements_are_summed_out),
+        cmocka_unit_test(a_chain_keeps_a_state_that_underflows),
         cmocka_unit_test(distribution_functions_add_up_the_masses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

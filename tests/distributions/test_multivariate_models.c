@@ -187,7 +187,7 @@ TEST(logp_takes_constrained_values) {
 }
 
 TEST(each_guide_starts_where_it_is_told_and_resumes) {
-    const char *guides[] = {"auto", "normal", "full-rank"};
+    const char *guides[] = {"auto", "normal", "full-rank", "flow", "map"};
     kiln_data *point = a_point(3);
     char *folder = kiln_temp_dir_create(), path[4096];
     snprintf(path, sizeof path, "%s/fit.safetensors", folder);
@@ -228,6 +228,38 @@ TEST(a_start_outside_the_set_is_refused) {
     kiln_data_destroy(point);
 }
 
+/* ---- Handwritten guides, for a posterior that is Dirichlet(5, 2, 9) ---- */
+
+MODEL(counted) {
+    kiln_tensor shares = kiln_sample("shares", kiln_dirichlet(kiln_vector(1, 2, 3)));
+    kiln_observe("counts", kiln_multinomial(10, shares), kiln_vector(4, 0, 6));
+}
+
+MODEL(conjugate_guide) {
+    kiln_sample("shares", kiln_dirichlet(kiln_param("fitted", kiln_full(1, K),
+                                                    .constraint = kiln_positive())));
+}
+
+MODEL(point_guide) {
+    kiln_tensor point = kiln_param("fitted", kiln_full(1.0 / K, K), .constraint = kiln_simplex(K));
+    kiln_sample("shares", kiln_to_event(kiln_delta(point), 1));
+}
+
+static void assert_fitted(kiln_model guide, const double *expected, double relative) {
+    kiln_svi *fit = MUST(kiln_svi_create(.model = counted, .guide = guide, .device = "reference"));
+    assert_ok(kiln_svi_converge(fit));
+    kiln_values *parameters = MUST(kiln_svi_parameters(fit));
+    for (int i = 0; i < K; i++)
+        assert_close(elements_of(parameters, "fitted")[i], expected[i], 0, relative);
+    kiln_values_destroy(parameters);
+    kiln_svi_destroy(fit);
+}
+
+TEST(a_dirichlet_guide_finds_the_posterior_and_a_delta_its_mode) {
+    assert_fitted(conjugate_guide, (const double[]){5, 2, 9}, 0.05);
+    assert_fitted(point_guide, (const double[]){4.0 / 13, 1.0 / 13, 8.0 / 13}, 0.01);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(a_plate_takes_one_pass),
@@ -237,6 +269,7 @@ int main(void) {
         cmocka_unit_test(logp_takes_constrained_values),
         cmocka_unit_test(each_guide_starts_where_it_is_told_and_resumes),
         cmocka_unit_test(a_start_outside_the_set_is_refused),
+        cmocka_unit_test(a_dirichlet_guide_finds_the_posterior_and_a_delta_its_mode),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -166,6 +166,13 @@ static void add_vectors(kiln_tensor lower, kiln_tensor covariance) {
     FOLLOWS(part(x, 2), normal, 0, 8.0 / 3);
     FOLLOWS(part(draw(kiln_zero_sum_normal(1e6, 2)), 0), normal, 0, 0.5e12);
 
+    /* A chain that swaps its two states, and so is in the second at the third step. */
+    kiln_tensor swaps = kiln_log(kiln_reshape(kiln_vector(0, 1, 1, 0), 2, 2));
+    kiln_distribution emitted =
+        kiln_multivariate_normal(kiln_stack(kiln_neg(loc), loc, 0), covariance);
+    x = draw(kiln_discrete_hmm(kiln_vector(0, -INFINITY), swaps, emitted, 4));
+    FOLLOWS(along(kiln_take(x, 2, 1)), normal, 2, 13.25);
+
     /* The fourth of five uniforms; and the smaller of two unlike normals that are in order. */
     x = draw_within(kiln_iid(kiln_uniform(-1, 1), 5), kiln_positive_ordered(5));
     FOLLOWS(part(x, 3), gsl_cdf_beta_P, 4, 2);
