@@ -17,6 +17,15 @@ if(KILN_BUILD_EXAMPLES)
   set_target_properties(bench_predict PROPERTIES OUTPUT_NAME predict)
   target_link_libraries(bench_predict PRIVATE kiln)
 
+  add_executable(bench_accuracy accuracy.c)
+  set_target_properties(bench_accuracy PROPERTIES OUTPUT_NAME accuracy)
+  target_link_libraries(bench_accuracy PRIVATE kiln_posteriors kiln m)
+
+  add_executable(bench_recovery recovery.c simulated/cases.c)
+  set_target_properties(bench_recovery PROPERTIES OUTPUT_NAME recovery)
+  target_include_directories(bench_recovery PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(bench_recovery PRIVATE kiln kiln_dependency::gsl m)
+
   add_executable(bench_steps steps.c)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)

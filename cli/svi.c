@@ -170,9 +170,13 @@ static kiln_status take_steps(fitting *work) {
                 facts->device, workers, workers == 1 ? "" : "s", facts->precision);
         if (settings_of(call)->resume) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
     }
+    int precision = facts->precision;
     double start = kiln_wall_seconds();
     kiln_status status = steps < 0 ? kiln_svi_converge(fit) : kiln_svi_run(fit, steps - first);
     if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
+    if (kiln_reports_progress(call) && facts->precision != precision) {
+        fprintf(stderr, "Changed to float64, since float32 could not compute a step\n");
+    }
     if (kiln_reports_progress(call) && status != KILN_FAILED) {
         fprintf(stderr, "%s %" PRId64 " %ssteps in %s s\n",
                 steps < 0 && status == KILN_OK ? "Converged after" : "Took",

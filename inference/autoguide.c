@@ -102,6 +102,9 @@ static void supply(kiln_site *site, void *guide) {
                   site->name);
         return;
     }
+    for (const kiln_density_input *input = kiln_density_inputs(site->distribution.density); input;
+         input = input->next)
+        own->is_hierarchical |= !kiln_is_data(input->tensor);
     kiln_tensor unconstrained = kiln_site_label(site, unconstrained_value(own, site));
     site->value = kiln_constrain(site->support, unconstrained);
     kiln_tensor log_det = kiln_constrain_log_det(site->support, unconstrained);
@@ -117,9 +120,10 @@ static kiln_autoguide *guide_for(const kiln_trace *survey) {
     *guide = (kiln_autoguide){.latents = latents, .blocks = blocks};
     for (int i = 0; i < survey->count; i++) {
         const kiln_site *site = survey->sites[i];
-        if (kiln_site_is_latent(site) && kiln_given(site->init))
-            latents[guide->count++] = (kiln_guide_latent){
-                .surveyed = site, .count = kiln_shape_count(kiln_latent_shape(site))};
+        if (!kiln_site_is_latent(site) || !kiln_given(site->init)) continue;
+        kiln_shape shape = kiln_latent_shape(site);
+        latents[guide->count++] =
+            (kiln_guide_latent){.surveyed = site, .shape = shape, .count = kiln_shape_count(shape)};
     }
     return guide;
 }

@@ -17,6 +17,32 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit);
 /* Fails with the first difference of guide, optimizer, plates or sites. */
 kiln_status kiln_checkpoint_compare(json_object *saved, json_object *own);
 
+/* ---- saved.c ---- */
+
+typedef struct kiln_checkpoint {
+    const char *path; /* borrowed; set it, and zero the rest, before opening */
+    kiln_mapping mapping;
+    kiln_safetensors file;
+    uint32_t checksum;
+} kiln_checkpoint;
+
+/* Checks the format, its version and the checksum. Close it even after a failure. */
+kiln_status kiln_checkpoint_open(kiln_checkpoint *saved);
+void kiln_checkpoint_close(kiln_checkpoint *saved);
+
+/* The metadata and the array whose name is `kind` followed by `name`. NULL, and no error unless
+ * memory ran out, if there is none. */
+const char *kiln_checkpoint_text(const kiln_checkpoint *saved, const char *kind, const char *name);
+const kiln_stored *kiln_checkpoint_find(const kiln_checkpoint *saved, const char *kind,
+                                        const char *name);
+/* Fails unless the metadata has a whole number up to `most` under that key. */
+kiln_status kiln_checkpoint_whole(const kiln_checkpoint *saved, const char *key, uint64_t most,
+                                  uint64_t *value);
+
+bool kiln_stored_has_reals(const kiln_stored *array, kiln_shape shape); /* false for NULL */
+double kiln_stored_real(const kiln_stored *array, int64_t position);
+double *kiln_stored_reals(const kiln_stored *array); /* the caller frees them; NULL on failure */
+
 /* ---- save.c ---- */
 
 /* The name in a checkpoint of one of the job's variables. */

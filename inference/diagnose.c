@@ -76,21 +76,26 @@ static bool find_bad_state(const kiln_plan *plan, kiln_point point, kiln_text *w
     return false;
 }
 
-static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
+static bool find_fault(const kiln_svi *fit, kiln_point point, kiln_text *why) {
     const kiln_plan *plan = &fit->job.first;
     int particles = fit->options.particles;
-    if (find_bad_parameter(plan, point, why)) return;
+    if (find_bad_parameter(plan, point, why)) return true;
     if (plan->guide && !kiln_failed() && kiln_trace_diagnose(plan->guide, point, particles, why)) {
         kiln_text_add(why, " (in the guide)");
-        return;
+        return true;
     }
-    if (kiln_failed() || kiln_trace_diagnose(plan->model, point, particles, why)) return;
-    if (find_bad_state(plan, point, why)) return;
+    if (kiln_failed() || kiln_trace_diagnose(plan->model, point, particles, why)) return true;
+    if (find_bad_state(plan, point, why)) return true;
     if (find_bad_gradient(plan, point, INFINITY, why)) {
         kiln_text_add(why, ", though the loss is finite; start it elsewhere, or constrain it away "
                            "from that point");
-        return;
+        return true;
     }
+    return false;
+}
+
+static void explain_overflow(const kiln_svi *fit, kiln_point point, kiln_text *why) {
+    const kiln_plan *plan = &fit->job.first;
     /* Adam squares the gradient. */
     bool narrow = fit->facts.precision == 32;
     if (!find_bad_gradient(plan, point, sqrt(narrow ? FLT_MAX : DBL_MAX), why))
@@ -101,13 +106,17 @@ static void explain(const kiln_svi *fit, kiln_point point, kiln_text *why) {
                   fit->facts.precision, narrow ? ", or use precision 64" : ", or lower the rate");
 }
 
-kiln_status kiln_svi_diagnose(kiln_svi *fit) {
+kiln_fault kiln_svi_diagnose(kiln_svi *fit) {
+    kiln_fault fault = KILN_FAULT_OF_MODEL;
     kiln_values *variables = kiln_job_iterates(&fit->job);
     kiln_point point = {0};
     kiln_text why = {0};
     if (variables && kiln_svi_bind(fit, variables, &point) == KILN_OK) {
         kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);
-        explain(fit, point, &why);
+        if (!find_fault(fit, point, &why)) {
+            explain_overflow(fit, point, &why);
+            if (fit->facts.precision == 32 && !kiln_failed()) fault = KILN_FAULT_OF_FLOAT32;
+        }
         kiln_graph_enter(outer);
     }
     kiln_error_prepend("the loss or the update is not finite, and the search for why failed: ");
@@ -116,5 +125,5 @@ kiln_status kiln_svi_diagnose(kiln_svi *fit) {
     kiln_text_free(&why);
     free((void *)point.bindings);
     kiln_values_destroy(variables);
-    return KILN_FAILED;
+    return fault;
 }

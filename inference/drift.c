@@ -10,7 +10,9 @@
 enum { FEW = 200, MOST_WATCHED = 1 << 20 };
 
 /* Between the halves. The whole average's error is about half of the difference. */
-static const double most_shift = 0.2, most_stretch = 0.1;
+static const double most_shift = 0.15, most_stretch = 0.1;
+/* Minibatches pay for each further digit with many epochs. */
+static const double minibatch_leniency = 2;
 
 /* A flow's frame trades places with its networks, and a minibatch's rows each have few iterates. */
 static bool is_watched(const kiln_block *block) {
@@ -70,10 +72,11 @@ kiln_status kiln_drift_judge(kiln_job *job, const double *marks, bool *steady) {
     const kiln_autoguide *guide = job->first.automatic;
     double *now = kiln_doubles(kiln_drift_mark_count(job));
     *steady = now && kiln_drift_mark(job, now) == KILN_OK;
+    double tolerance = kiln_plan_epoch(&job->first) > 1 ? minibatch_leniency : 1;
     int64_t at = 0;
     for (int i = 0; *steady && guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;
-        *steady = drift_of(marks + at, now + at, guide->blocks[i].size) <= 1;
+        *steady = drift_of(marks + at, now + at, guide->blocks[i].size) <= tolerance;
         at += 2 * guide->blocks[i].size;
     }
     free(now);

@@ -133,6 +133,7 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "precision", "", "%d", options->precision);
     put(metadata, "optimizer", "", "%s",
         options->rate > 0 ? options->optimizer : KILN_DEFAULT_OPTIMIZER);
+    if (fit->may_widen) put(metadata, "may_widen", "", "1");
     put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);
     put(metadata, "importance_samples", "", "%d", options->importance_samples);

@@ -137,6 +137,10 @@ kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     kiln_draws *draws =
         kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
     if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
+    if (draws && fit->off_mode)
+        kiln_warn(&draws->warnings,
+                  "the laplace guide is not at a mode, since the density does not curve down in "
+                  "every direction; its spreads mean little, so choose full-rank");
     if (!kiln_failed()) return draws;
     kiln_draws_destroy(draws);
     return NULL;

@@ -12,7 +12,7 @@
 
 /* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.04 at the last rate. An
  * average of n steps has an error of about 1 / sqrt(n), or less near an exact fit. */
-enum { DROPS = 3, DROP_FACTOR = 3, LEAST_AVERAGED_WINDOW = 1000 };
+enum { DROPS = 3, DROP_FACTOR = 3, AVERAGED_WINDOW = 1000, LEAST_AVERAGED_PATIENCE = 2 };
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
 enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
@@ -51,8 +51,8 @@ static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 
 /* Over whole epochs the noise of the minibatches cancels. */
 static void begin_average(kiln_schedule *schedule, int64_t step) {
     const kiln_pace *pace = &schedule->pace;
-    int64_t half =
-        llround(fmax(LEAST_AVERAGED_WINDOW * pace->patience, (step - schedule->stage_start) / 2.0));
+    int64_t half = llround(fmax(AVERAGED_WINDOW * fmax(pace->patience, LEAST_AVERAGED_PATIENCE),
+                                (step - schedule->stage_start) / 2.0));
     int64_t unit = pace->epoch <= MOST_ROUNDING * half ? pace->epoch : 1;
     int64_t from = rounded_up(step, unit);
     schedule->average_from = (double)from;
@@ -102,7 +102,10 @@ static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t c
     double error = 1.253 * gsl_stats_median(scratch, 1, count) / 0.954 / sqrt(count);
     schedule->best = fmin(schedule->best, level + SURE_ERRORS * error);
     schedule->setback = level - SURE_ERRORS * error - schedule->best;
-    return gain < M_SQRT2 * error + negligible_gain;
+    /* A false alarm costs a whole new average, whose first half still has the last stage's jitter.
+     */
+    double leniency = is_averaged_stage(schedule) ? 2.5 : 1;
+    return gain < leniency * (M_SQRT2 * error + negligible_gain);
 }
 
 kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps,

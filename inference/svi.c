@@ -6,6 +6,7 @@
 #include "inference/drift.h"
 #include "inference/elbo.h"
 #include "inference/optimizer.h"
+#include "inference/start.h"
 #include "io/number.h"
 #include "ppl/state.h"
 
@@ -100,7 +101,7 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
 /* The caller's strings need not last. Those that are only names have been settled to our own. */
 static kiln_status keep_strings(kiln_svi *fit) {
     const char **strings[KILN_KEPT_STRINGS] = {&fit->options.auto_guide, &fit->options.rates,
-                                               &fit->options.checkpoint};
+                                               &fit->options.checkpoint, &fit->options.device};
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) {
         if (!*strings[i]) continue;
         *strings[i] = fit->strings[i] = strdup(*strings[i]);
@@ -110,13 +111,16 @@ static kiln_status keep_strings(kiln_svi *fit) {
 }
 
 static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
-    if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK ||
-        kiln_options_settle(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
+    if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
+        return KILN_FAILED;
+    bool open_precision = fit->options.precision == 0;
+    if (kiln_options_settle(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
         return KILN_FAILED;
     fit->job =
         (kiln_job){.options = &fit->options, .build = kiln_svi_build, .warnings = &fit->warnings};
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
-    fit->options.device = NULL;
+    fit->may_widen =
+        open_precision && fit->options.rate == 0 && fit->job.placement.backend != KILN_REFERENCE;
     fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
     fit->chunk = 1;
     fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
@@ -138,12 +142,19 @@ kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options) {
 
 kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
     kiln_svi *fit = kiln_svi_create_unstarted(options);
-    /*START*/
-    return fit;
+    if (!fit) return NULL;
+    const char *earlier = fit->options.warm_start;
+    fit->options.warm_start = NULL;
+    if ((earlier ? kiln_start_warm(fit, earlier) : kiln_start_search(fit)) == KILN_OK &&
+        kiln_laplace_refresh(fit) == KILN_OK)
+        return fit;
+    kiln_svi_destroy(fit);
+    return NULL;
 }
 
 void kiln_svi_destroy(kiln_svi *fit) {
     if (!fit) return;
+    kiln_laplace_finish(fit);
     kiln_job_finish(&fit->job);
     kiln_warnings_free(&fit->warnings);
     kiln_values_destroy(fit->frozen);
@@ -202,7 +213,10 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     fit->broken = kiln_job_run(&fit->job, count, fit->losses + fit->steps, &taken) != KILN_OK;
     if (fit->broken) return KILN_FAILED;
     fit->steps += taken;
-    return taken < count ? kiln_svi_diagnose(fit) : KILN_OK;
+    if (taken == count) return KILN_OK;
+    if (kiln_svi_diagnose(fit) != KILN_FAULT_OF_FLOAT32 || !fit->may_widen) return KILN_FAILED;
+    kiln_error_clear();
+    return kiln_svi_widen(fit);
 }
 
 kiln_status kiln_svi_set_dials(kiln_svi *fit) {
@@ -238,7 +252,8 @@ static int64_t next_stop(const kiln_svi *fit) {
 static bool report(run *going, double time) {
     const kiln_svi *fit = going->fit;
     bool due = !going->has_reported || time - going->reported > report_seconds / 2;
-    if (!fit->options.progress || !(due || is_over(going))) return true;
+    if (!fit->options.progress || fit->steps == going->reported_step || !(due || is_over(going)))
+        return true;
     double sum = 0;
     for (int64_t step = going->reported_step; step < fit->steps; step++) sum += fit->losses[step];
     kiln_progress progress = {.step = fit->steps,
@@ -297,6 +312,7 @@ static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converge
         if (status == KILN_OK && scheduled) status = follow_schedule(fit);
         if (status == KILN_OK && paced) status = pace(&going, count, started);
     }
+    if (status != KILN_FAILED && kiln_laplace_refresh(fit) != KILN_OK) return KILN_FAILED;
     if (status == KILN_CANCELLED) kiln_fail("cancelled after step %" PRId64, fit->steps);
     return status;
 }

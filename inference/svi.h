@@ -5,7 +5,7 @@
 #include "inference/job.h"
 #include "inference/schedule.h"
 
-enum { KILN_KEPT_STRINGS = 3 };
+enum { KILN_KEPT_STRINGS = 4 };
 
 struct kiln_svi {
     kiln_svi_options options; /* settled */
@@ -13,10 +13,13 @@ struct kiln_svi {
     kiln_job job;
     kiln_svi_facts facts;
     kiln_schedule schedule;
-    double *marks; /* of the average at its midpoint; see drift.h */
+    double *marks;                /* of the average at its midpoint; see drift.h */
+    struct kiln_surface *surface; /* of a Laplace guide, or NULL */
+    bool off_mode;                /* its curvature is not positive */
     double *losses;
     int64_t steps, capacity;
     int64_t chunk;       /* how many steps to take between two looks at the clock */
+    bool may_widen;      /* it is in float32 only by default */
     bool broken;         /* a device or a worker failed in a run, so the state is unknown */
     kiln_values *frozen; /* once a checkpoint has needed them */
     char *strings[KILN_KEPT_STRINGS]; /* copies that the options point to */
@@ -41,7 +44,11 @@ kiln_status kiln_svi_begin_call(const kiln_svi *fit);
 /* The fit's variables as a point for the reference interpreter; free `bindings` afterwards. */
 kiln_status kiln_svi_bind(const kiln_svi *fit, const kiln_values *variables, kiln_point *point);
 
-/* Records why the fit's next step is not finite, and returns KILN_FAILED. */
-kiln_status kiln_svi_diagnose(kiln_svi *fit);
+/* Records as an error why the fit's next step is not finite, and tells if float64 would cure it. */
+typedef enum kiln_fault { KILN_FAULT_OF_MODEL, KILN_FAULT_OF_FLOAT32 } kiln_fault;
+kiln_fault kiln_svi_diagnose(kiln_svi *fit);
+/* From widen.c: moves the fit, with all its state, to new float64 programs. Whatever pointed into
+ * its plans is then invalid. */
+kiln_status kiln_svi_widen(kiln_svi *fit);
 
 #endif

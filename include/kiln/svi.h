@@ -25,7 +25,7 @@ typedef struct kiln_svi_options {
     const kiln_data *data;        /* borrowed until the fit is destroyed */
     const char *device;           /* "auto" (default), "cpu", "cuda", "cuda:0,2" or "reference" */
     int workers;                  /* in this process; default: one a GPU, or the useful cores */
-    int precision;                /* 32 (default) or 64 */
+    int precision;                /* 32 or 64; default: 32, unless that proves too narrow */
     uint64_t seed;
     /* "auto" (default), "normal", "full-rank", "low-rank", "flow", "laplace" or "map"; or a list
      * that names sites too, as in "normal,beta=full-rank,tau=map". Strings are copied. */

@@ -48,7 +48,9 @@ struct kiln_block {
 typedef struct kiln_guide_latent {
     const kiln_site *surveyed;
     const kiln_guide_family *family;
-    int64_t count; /* unconstrained elements, over all rows */
+    kiln_shape shape;     /* unconstrained, over all rows */
+    int64_t count;        /* of that shape */
+    bool is_hierarchical; /* its prior depends on more than data */
     kiln_block *block;
     int64_t offset;          /* in the block */
     kiln_tensor log_density; /* its own share of the guide's, once it has been supplied */
@@ -64,6 +66,7 @@ struct kiln_autoguide {
 
 /* From choice.c: sets the guide's name and each latent's family. */
 void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const char *choice);
+const kiln_guide_family *kiln_guide_family_named(const char *name); /* or NULL */
 /* NULL if the guide has no latent of that name. */
 kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name);
 

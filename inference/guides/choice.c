@@ -11,15 +11,21 @@
 enum { AUTO_FULL_RANK = 200, AUTO_LOW_RANK = 30000, SMALL_PLATE = 128 };
 
 /* The richest first. */
-static const kiln_guide_family *const families[] = {&kiln_guide_flow, &kiln_guide_laplace,
-                                                    &kiln_guide_full_rank, /*LOWRANK*/
-                                                    &kiln_guide_normal, &kiln_guide_map};
+static const kiln_guide_family *const families[] = {&kiln_guide_flow,      &kiln_guide_laplace,
+                                                    &kiln_guide_full_rank, &kiln_guide_low_rank,
+                                                    &kiln_guide_normal,    &kiln_guide_map};
 enum { FAMILIES = sizeof families / sizeof *families };
+
+const kiln_guide_family *kiln_guide_family_named(const char *name) {
+    for (int i = 0; i < FAMILIES; i++)
+        if (strcmp(name, families[i]->name) == 0) return families[i];
+    return NULL;
+}
 
 /* NULL for "auto", which only the bare entry may be. */
 static const kiln_guide_family *family_of(const kiln_entry *entry) {
-    for (int i = 0; i < FAMILIES; i++)
-        if (strcmp(entry->value, families[i]->name) == 0) return families[i];
+    const kiln_guide_family *family = kiln_guide_family_named(entry->value);
+    if (family) return family;
     if (entry->name[0] || strcmp(entry->value, "auto") != 0)
         kiln_fail("there is no automatic guide '%s'%s; choose %snormal, full-rank, low-rank, flow, "
                   "laplace or map",
@@ -144,7 +150,7 @@ void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const c
     int64_t left_over = bare && bare->prefix ? join(guide, tracer, bare, bare->most) : 0;
     if (!bare) {
         join(guide, tracer, &kiln_guide_full_rank, AUTO_FULL_RANK);
-        /*LOWRANK2*/
+        join(guide, tracer, &kiln_guide_low_rank, AUTO_LOW_RANK);
     }
     check_sizes(guide, bare, left_over);
     for (kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count; own++)

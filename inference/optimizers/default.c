@@ -17,6 +17,9 @@ static const double boost_rate = 0.1, most_log_boost = 12;
  */
 static const double most_whitened_gradient = 1e4;
 
+/* A hastened step covers at most this share of the way to the minibatch's own optimum. */
+static const double most_newton_share = 0.01;
+
 static bool is_global(const kiln_plan *plan, const kiln_trained *trained) {
     return !kiln_has_rows(plan->tracer, trained->parameter.axes);
 }
@@ -49,11 +52,14 @@ static kiln_adam_decays decays_of(const kiln_plan *plan, const kiln_parameter *p
 /* Adam divides by the gradient's noise, which minibatches make sqrt(size / batch) times larger. At
  * a low rate a global location would then take that many times longer to forget an error, which no
  * average can remove, whereas it does remove the jitter of a high rate. */
-static kiln_tensor rate_of(const kiln_plan *plan, const kiln_trained *trained) {
+static kiln_tensor rate_of(const kiln_plan *plan, const kiln_trained *trained, kiln_tensor second) {
     double haste = sqrt(kiln_plan_epoch(plan));
     bool located = trained->role == KILN_GUIDE_LOCATION || trained->role == KILN_GUIDE_POINT;
     if (haste == 1 || !located || !is_global(plan, trained)) return plan->dial;
-    return kiln_minimum(kiln_mul(haste, plan->dial), KILN_FIRST_RATE);
+    kiln_tensor most = kiln_scalar(KILN_FIRST_RATE);
+    if (is_whitened(trained))
+        most = kiln_maximum(most, kiln_mul(most_newton_share, kiln_sqrt(second)));
+    return kiln_minimum(kiln_mul(haste, plan->dial), most);
 }
 
 /* A factor that grows while an element keeps moving one way, and is 1 once it only jitters. With
@@ -78,7 +84,7 @@ static void propose(kiln_plan *plan, kiln_trained *trained) {
     kiln_adam_step step =
         kiln_adam(plan, parameter, gradient_of(plan, trained), decays_of(plan, parameter));
     trained->guard = step.second;
-    trained->move = kiln_mul(rate_of(plan, trained), step.correction, step.ratio);
+    trained->move = kiln_mul(rate_of(plan, trained, step.second), step.correction, step.ratio);
     if (trained->role != KILN_GUIDE_SPREAD && is_global(plan, trained) && is_small(trained))
         trained->move =
             kiln_mul(trained->move, boost(plan, parameter, kiln_mul(step.correction, step.ratio)));

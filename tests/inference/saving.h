@@ -29,8 +29,9 @@ static inline void stateful_model(void *context) {
 static inline void save_after(const char *from, int steps, const char *to, const char *device,
                               int workers) {
     kiln_data *data = count_data();
-    kiln_svi_options options = KILN_SVI_OPTIONS_(.model = stateful_model, .data = data,
-                                                 .device = device, .workers = workers);
+    kiln_svi_options options =
+        KILN_SVI_OPTIONS_(.model = stateful_model, .data = data, .device = device,
+                          .workers = workers, .plain_start = true);
     if (!from) options.seed = 7, options.precision = 64;
     kiln_svi *fit =
         MUST(from ? kiln_svi_load_with(from, &options) : kiln_svi_create_with(&options));

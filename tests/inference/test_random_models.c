@@ -180,9 +180,10 @@ static void random_model(void *context) {
 /* ---- Comparing ---- */
 
 static kiln_svi *fit_of(design *d, int seed, const char *device, int workers) {
-    kiln_svi *fit = kiln_svi_create(.model = random_model, .context = d, .data = d->data,
-                                    .device = device, .workers = workers, .precision = 64,
-                                    .seed = seed, .rate = d->rate, .particles = d->particles);
+    kiln_svi *fit =
+        kiln_svi_create(.model = random_model, .context = d, .data = d->data, .device = device,
+                        .workers = workers, .precision = 64, .seed = seed, .rate = d->rate,
+                        .particles = d->particles, .plain_start = true);
     if (!fit || kiln_svi_run(fit, STEPS) != KILN_OK)
         fail_msg("model %d on %d workers: %s", seed, workers, kiln_error());
     assert_int_equal(kiln_svi_facts_of(fit)->workers, workers);

@@ -261,25 +261,25 @@ static void sized_model(void *context) {
     }
 }
 
-static void assert_joined(const char *guide, int wide, int plate, int joined) {
-    kiln_svi *fit =
-        MUST(create(.model = sized_model, .context = (int[]){wide, plate}, .auto_guide = guide));
+static void assert_joined(const char *guide, int wide, int plate, int joined, const char *name) {
+    kiln_svi *fit = MUST(create(.model = sized_model, .context = (int[]){wide, plate},
+                                .auto_guide = guide, .plain_start = true));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     const kiln_value *loc = kiln_values_find(found, "auto.loc");
     assert_int_equal(loc ? loc->element_count : 0, joined);
-    assert_string_equal(kiln_svi_facts_of(fit)->guide, joined ? "full-rank" : "normal");
+    assert_string_equal(kiln_svi_facts_of(fit)->guide, name);
     kiln_values_destroy(found);
     kiln_svi_destroy(fit);
 }
 
 static void the_automatic_guide_joins_what_it_can_afford(void **state) {
     (void)state;
-    assert_joined("auto", 2, 128, 130);
-    assert_joined("auto", 2, 129, 2);
-    assert_joined("auto", 100, 101, 100);
-    assert_joined("auto", 201, 1, 0);
-    assert_joined("full-rank", 201, 1, 202);
-    assert_joined("normal", 2, 1, 0);
+    assert_joined("auto", 2, 128, 130, "full-rank");
+    assert_joined("auto", 2, 129, 2, "full-rank");
+    assert_joined("auto", 100, 101, 100, "full-rank");
+    assert_joined("auto", 201, 1, 0, "low-rank");
+    assert_joined("full-rank", 201, 1, 202, "full-rank");
+    assert_joined("normal", 2, 1, 0, "normal");
 }
 
 static void masked_latents(void *context) {
@@ -319,7 +319,7 @@ static void assert_start_refused(kiln_data *init, const char *fragment) {
 static void starting_values_are_constrained_and_checked(void **state) {
     (void)state;
     kiln_data *init = with_number(with_number(NULL, "b", 7), "p", 3);
-    kiln_svi *fit = MUST(create(.model = started_model, .init = init));
+    kiln_svi *fit = MUST(create(.model = started_model, .init = init, .plain_start = true));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     assert_close(*elements_of(found, "p"), 3, 1e-12, 0);
     assert_close(elements_of(found, "auto.loc")[0], 2, 1e-12, 0);

@@ -1,0 +1,214 @@
+/* Compiling and evaluating a probe. */
+#include "inference/start/probe.h"
+
+#include "inference/elbo.h"
+#include "inference/forward.h"
+#include "inference/guides/block.h"
+#include "tensor/toolchain/cpu_compiler.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_COORDINATES = 1 << 18, LONGEST_BATCH = 1 << 15 };
+
+/* In operations, of which a core does a few in a nanosecond. */
+static const double longest_evaluation = 3e7, small_model = 5e7;
+static const double call_work = 1e4, coordinate_work = 100;
+
+/* ---- What it covers, and where it runs ---- */
+
+/* The part of a step that grows with the data. */
+static double row_work(const kiln_job *fit) {
+    kiln_program_spec spec = kiln_job_spec(fit, 1);
+    kiln_work work = {0};
+    kiln_program_work(&spec, fit->plate, &work);
+    return fmax(1, fit->plate == KILN_NO_PLATE ? work.replicated : work.split);
+}
+
+/* All the rows if that is affordable. Otherwise one fixed, long minibatch stands for them. */
+static int64_t affordable_batch(const kiln_plan *plan, double work) {
+    double shortest = INFINITY, largest = 0;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
+        if (each->plate.batch == each->plate.size) continue;
+        shortest = fmin(shortest, (double)each->plate.batch);
+        largest = fmax(largest, (double)each->plate.size);
+    }
+    double affordable = shortest * longest_evaluation / work;
+    return (int64_t)(largest <= affordable ? largest : fmin(affordable, LONGEST_BATCH));
+}
+
+static bool can_cover(const kiln_job *fit, int64_t least_batch) {
+    int64_t size = 0;
+    for (int i = 0; i < fit->first.parameter_count; i++) {
+        const kiln_trained *trained = fit->first.parameters[i];
+        if (trained->role == KILN_GUIDE_SPREAD) continue;
+        size += kiln_shape_count(kiln_job_shape(fit, trained->parameter.variable));
+        for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
+            const kiln_plate *plate = trained->parameter.axes[axis];
+            if (plate && plate->batch < plate->size && least_batch < plate->size) return false;
+        }
+    }
+    return size > 0 && size <= MOST_COORDINATES;
+}
+
+static kiln_status work_alone(kiln_job *job) {
+    job->plate = KILN_NO_PLATE;
+    job->placement.alone = true;
+    return KILN_OK;
+}
+
+static kiln_status build(kiln_plan *plan, const kiln_job *job) {
+    plan->probing = true;
+    plan->least_batch = ((const kiln_probe *)job->request)->least_batch;
+    plan->loss =
+        kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.subsample = true, .particles = 1});
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        if (parameter->trained)
+            kiln_plan_add_output(plan, (kiln_output){.name = parameter->name},
+                                 kiln_grad(plan->loss, parameter->variable));
+    }
+    return kiln_status_now();
+}
+
+/* A small model is probed by one CPU worker, in float64. That is faster than a round trip to other
+ * workers or a GPU, and a search would magnify the rounding by which those differ. */
+static kiln_status start_job(kiln_probe *probe, kiln_job *fit, bool small) {
+    kiln_svi_options *options = &probe->options;
+    *options = *fit->options;
+    options->objective = "elbo";
+    options->importance_samples = 0;
+    probe->job = (kiln_job){.options = options,
+                            .build = build,
+                            .request = probe,
+                            .warnings = &probe->warnings,
+                            .inherits = KILN_INHERIT_NOTHING};
+    bool interpreted = fit->placement.backend == KILN_REFERENCE;
+    if (small && (fit->placement.backend != KILN_CUDA || kiln_cpu_compiler_found())) {
+        options->device = interpreted ? "reference" : "cpu";
+        options->workers = 1;
+        probe->job.rearrange = work_alone;
+    } else {
+        probe->job.parent = fit;
+    }
+    if (small) options->precision = 64;
+    probe->rounding = options->precision == 64 || interpreted ? 1e-13 : 1e-6;
+    return kiln_job_start(&probe->job);
+}
+
+static kiln_status lay_out(kiln_probe *probe) {
+    const kiln_plan *plan = &probe->job.first;
+    probe->offsets = calloc((size_t)plan->parameter_count + 1, sizeof *probe->offsets);
+    if (!probe->offsets) return kiln_fail_memory();
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        if (parameter->trained)
+            probe->size += kiln_shape_count(kiln_job_shape(&probe->job, parameter->variable));
+        probe->offsets[i + 1] = probe->size;
+    }
+    kiln_program_spec spec = kiln_job_spec(&probe->job, 1);
+    kiln_work work = {0};
+    kiln_status status = kiln_program_work(&spec, KILN_NO_PLATE, &work);
+    probe->work = work.split + work.replicated + call_work + coordinate_work * (double)probe->size;
+    return status;
+}
+
+kiln_probe *kiln_probe_create(kiln_job *fit) {
+    double work = row_work(fit);
+    int64_t least_batch = affordable_batch(&fit->first, work);
+    if (kiln_failed() || !can_cover(fit, least_batch)) return NULL;
+    kiln_probe *probe = calloc(1, sizeof *probe);
+    if (!probe) return kiln_fail_memory(), NULL;
+    probe->least_batch = least_batch;
+    if (start_job(probe, fit, work * kiln_plan_epoch(&fit->first) <= small_model) == KILN_OK &&
+        lay_out(probe) == KILN_OK)
+        return probe;
+    kiln_probe_destroy(probe);
+    return NULL;
+}
+
+void kiln_probe_destroy(kiln_probe *probe) {
+    if (!probe) return;
+    kiln_job_finish(&probe->job);
+    kiln_warnings_free(&probe->warnings);
+    free(probe->offsets);
+    free(probe);
+}
+
+/* ---- Evaluating ---- */
+
+double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
+    kiln_job *job = &probe->job;
+    const kiln_plan *plan = &job->first;
+    probe->evaluations++;
+    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
+        if (plan->parameters[i]->parameter.trained)
+            kiln_job_write_variable(job, i, point + probe->offsets[i]);
+    double loss = INFINITY;
+    int64_t taken = 0;
+    if (kiln_failed() || kiln_job_set_step(job, 0) != KILN_OK ||
+        kiln_job_run(job, 1, &loss, &taken) != KILN_OK || taken == 0)
+        return INFINITY;
+    for (int i = 0, output = 0; gradient && i < plan->parameter_count; i++)
+        if (plan->parameters[i]->parameter.trained &&
+            kiln_job_read_output(job, output++, gradient + probe->offsets[i]) != KILN_OK)
+            return INFINITY;
+    for (int64_t i = 0; gradient && i < probe->size; i++)
+        if (!isfinite(gradient[i])) return INFINITY;
+    return loss;
+}
+
+kiln_status kiln_probe_origin(kiln_probe *probe, double *point) {
+    const kiln_plan *plan = &probe->job.first;
+    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
+        if (plan->parameters[i]->parameter.trained)
+            kiln_job_read_variable(&probe->job, i, point + probe->offsets[i]);
+    return kiln_status_now();
+}
+
+/* A model that cannot run forward merely offers no such start. */
+void kiln_probe_draw_prior(kiln_probe *probe, int64_t number, double *point) {
+    const kiln_plan *plan = &probe->job.first;
+    const kiln_autoguide *guide = plan->automatic;
+    if (kiln_failed()) return;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    const kiln_trace *prior =
+        kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = probe->options.model});
+    kiln_tensor *tensors = kiln_graph_alloc((guide->count + 1) * sizeof *tensors);
+    double **places = kiln_graph_alloc((guide->count + 1) * sizeof *places);
+    int count = 0;
+    for (int i = 0; prior && tensors && places && i < guide->count; i++) {
+        const kiln_site *site = kiln_trace_find(prior, guide->latents[i].surveyed->name);
+        if (!site) continue;
+        tensors[count] = kiln_unconstrain(site->support, site->value);
+        places[count] = point + probe->offsets[guide->latents[i].block->loc->index];
+        count += kiln_shape_count(kiln_shape_of(tensors[count])) == guide->latents[i].count;
+    }
+    uint64_t seed = kiln_seed_for(probe->options.seed, "start") + (uint64_t)number;
+    if (!kiln_failed()) kiln_evaluate(count, tensors, places, (kiln_point){.seed = seed});
+    kiln_graph_enter(outer);
+    kiln_error_clear();
+}
+
+/* ---- Coordinates ---- */
+
+int64_t kiln_probe_latent_offset(const kiln_probe *probe, const char *site) {
+    return probe->offsets[kiln_guide_find(probe->job.first.automatic, site)->block->loc->index];
+}
+
+int64_t kiln_probe_parameter_offset(const kiln_probe *probe, const char *parameter) {
+    int at = 0;
+    while (strcmp(probe->job.first.parameters[at]->parameter.name, parameter) != 0) at++;
+    return probe->offsets[at];
+}
+
+const char *kiln_probe_owner(const kiln_probe *probe, int64_t coordinate) {
+    const kiln_plan *plan = &probe->job.first;
+    int at = 0;
+    while (probe->offsets[at + 1] <= coordinate) at++;
+    for (int i = 0; i < plan->automatic->count; i++)
+        if (plan->automatic->latents[i].block->loc->index == at)
+            return plan->automatic->latents[i].surveyed->name;
+    return plan->parameters[at]->parameter.name;
+}

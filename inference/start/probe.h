@@ -1,0 +1,39 @@
+/* A probe: a program that gives the loss and its gradient at one unconstrained point, whose
+ * coordinates are all the latents and trained parameters of a fit. */
+#ifndef KILN_INFERENCE_START_PROBE_H
+#define KILN_INFERENCE_START_PROBE_H
+
+#include "inference/job.h"
+
+typedef struct kiln_probe {
+    kiln_svi_options options;
+    kiln_warnings warnings; /* which the fit has already given */
+    kiln_job job;
+    int64_t least_batch;
+    int64_t *offsets; /* of each of the job's parameters in a point, and then the size */
+    int64_t size;
+    double work;     /* operations in an evaluation, roughly */
+    double rounding; /* the relative error of a loss */
+    int64_t evaluations;
+} kiln_probe;
+
+/* NULL, with no error, if the fit has too many latents to hold several copies of on the host, or
+ * latents for rows that the probe cannot afford to cover. `fit` must outlive the probe. */
+kiln_probe *kiln_probe_create(kiln_job *fit);
+void kiln_probe_destroy(kiln_probe *probe);
+
+/* Infinity if the loss or the gradient is not finite, and on failure, whose error stays held. */
+double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient);
+
+/* The point at which the fit starts, before the first evaluation. */
+kiln_status kiln_probe_origin(kiln_probe *probe, double *point);
+/* Replaces the latents by their prior's draw of that number. What has none is left, or is NaN. */
+void kiln_probe_draw_prior(kiln_probe *probe, int64_t number, double *point);
+
+/* Where a latent or a declared parameter begins in a point. */
+int64_t kiln_probe_latent_offset(const kiln_probe *probe, const char *site);
+int64_t kiln_probe_parameter_offset(const kiln_probe *probe, const char *parameter);
+/* The latent or parameter that a coordinate belongs to. */
+const char *kiln_probe_owner(const kiln_probe *probe, int64_t coordinate);
+
+#endif
