@@ -46,10 +46,10 @@ kiln_tensor kiln_with_edge(kiln_tensor inside, kiln_tensor log_gap, kiln_tensor 
     return kiln_where(kiln_eq(log_gap, -INFINITY), limit, inside);
 }
 
-/* log1p(excess / a), given a form of it that is right to about a rounding of its terms. */
+/* log1p(excess / a). Near zero, where the rough one has few digits, the deviance holds it. */
 static kiln_tensor refined_log(kiln_tensor a, kiln_tensor excess, kiln_tensor rough) {
-    kiln_tensor u = kiln_div(excess, a);
-    return kiln_where(kiln_lt(kiln_abs(u), 0.5), kiln_log1p(u), rough);
+    kiln_tensor fine = kiln_div(kiln_sub(excess, kiln_deviance(a, excess, rough)), a);
+    return kiln_where(kiln_lt(kiln_abs(rough), 0.5), fine, rough);
 }
 
 kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m) {

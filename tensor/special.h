@@ -20,7 +20,7 @@ kiln_tensor kiln_keep_below_one(kiln_tensor x);
 
 /* ---- The parts of Stirling's formula ---- */
 
-enum { KILN_LARGE_COUNT = 128 };
+enum { KILN_LARGE_COUNT = 64 };
 
 /* lgamma(a) - a log a + a, for a > 0, and its derivative. Both are cheaper from 1. */
 kiln_tensor kiln_stirling(kiln_tensor a);

@@ -82,7 +82,8 @@ K_INLINE vreal k_cosh_v(vreal x) {
 
 K_INLINE vreal k_sinh_v(vreal x) {
     vreal m = k_expm1_v(0.5f * k_abs_v(x)), half = m * (1 + 0.5f * m); /* expm1(|x|) / 2 */
-    return k_with_sign_v(half + 0.5f / (1 + 0.5f / half), x);
+    vreal capped = k_smaller_v(k_splat_v(0x1p60f), half);
+    return k_with_sign_v(half + capped / (1 + 2 * capped), x);
 }
 
 /* From here both inverses are log(2 x), and the square would overflow. */

@@ -2,10 +2,10 @@
 #ifndef KILN_KERNELS_SADDLE_H
 #define KILN_KERNELS_SADDLE_H
 
-/* Below this count, the textbook formulas lose no more than 2e-5 of a log mass in float32. */
-#define K_LARGE_COUNT 128
+/* Below this count, the textbook formulas lose no more than 1e-5 of a log mass in float32. */
+#define K_LARGE_COUNT 64
 
-/* A logarithm whose error near 1 is small only in absolute terms. */
+/* For positive normal numbers. The logarithm's error near 1 is small only in absolute terms. */
 K_INLINE f32 k_rough_log_f32(f32 x) { return k_log_far_from_one(x); }
 K_INLINE f64 k_rough_log_f64(f64 x) { return k_log_f64(x); }
 K_INLINE f32 k_rough_reciprocal_f32(f32 x) { return k_quick_reciprocal(x); }
@@ -22,7 +22,7 @@ K_INLINE f64 k_log_ratio_f64(f64 ratio, f64 excess) {
 }
 
 #ifdef K_LANES
-K_INLINE vreal k_rough_log_v(vreal x) { return k_log_v(x); }
+K_INLINE vreal k_rough_log_v(vreal x) { return k_log_of_normal_v(x); }
 K_INLINE vreal k_rough_reciprocal_v(vreal x) { return 1 / x; }
 
 K_INLINE vreal k_log_ratio_v(vreal ratio, vreal excess) {

@@ -173,7 +173,7 @@ TEST(observed_values_match) {
     compare(on, on->device.backend == KILN_REFERENCE ? 64 : 32, true);
 }
 
-/* ---- Tails and quantiles ---- */
+/* ---- Second derivatives, tails and quantiles ---- */
 
 static int misses_of(const char *what, int which, const double *got, const double *want,
                      double tolerance) {
@@ -220,32 +220,48 @@ TEST(tails_match) {
     compare_tails(on, reference ? 64 : 32, reference ? 1e-9 : 1e-4);
 }
 
-/* The gradients of both tails, at the ordinary rows, against central differences. */
-TEST(tails_have_gradients) {
+/* The gradient of t in each real input, at the ordinary rows, against central differences. */
+static int misses_of_gradient(const char *what, int which, kiln_tensor t,
+                              const kiln_tensor *inputs) {
+    const table *of = &tables[which];
+    const double h = 1e-6;
+    int misses = 0;
+    for (int k = 0; k <= catalogue[which].argument_count; k++) {
+        if (!column(of, "d_", of->names[k])) continue;
+        double got[MOST_ROWS], want[MOST_ROWS], moved[MOST_ROWS], sides[2][MOST_ROWS];
+        evaluate(kiln_grad(kiln_total(t), inputs[k]), (kiln_point){0}, got);
+        for (int side = 0; side < 2; side++) {
+            for (int row = 0; row < of->rows; row++)
+                moved[row] = of->cells[k][row] + (side ? h : -h);
+            kiln_binding binding = {inputs[k], moved};
+            evaluate(t, (kiln_point){.bindings = &binding, .binding_count = 1}, sides[side]);
+        }
+        for (int row = 0; row < of->rows; row++)
+            want[row] = of->hard[row] ? NAN : (sides[1][row] - sides[0][row]) / (2 * h);
+        misses += misses_of(what, which, got, want, 1e-5);
+    }
+    return misses;
+}
+
+/* Many densities state their gradients, which must then have the right ones of their own. */
+TEST(all_is_differentiable) {
     int misses = 0;
     for (int i = 0; i < ENTRIES; i++) {
-        if (!has_tails(i)) continue;
-        const table *t = &tables[i];
-        int last = catalogue[i].argument_count;
+        if (!tables[i].rows) continue;
         open_graph();
-        kiln_tensor in[LONGEST_SET + 1], moved[LONGEST_SET + 1];
+        kiln_tensor in[LONGEST_SET + 1];
         kiln_distribution distribution = inputs_of(i, false, in);
-        for (int k = 0; k < 2 * (last + 1); k++) {
-            kiln_tensor (*tail)(kiln_distribution, kiln_tensor) =
-                k % 2 ? kiln_log_cdf : kiln_log_survival;
-            if (!column(t, "d_", t->names[k / 2])) continue;
-            double got[MOST_ROWS], want[MOST_ROWS], sides[2][MOST_ROWS], h = 1e-6;
-            evaluate(kiln_grad(kiln_total(tail(distribution, in[last])), in[k / 2]),
-                     (kiln_point){0}, got);
-            for (int side = 0; side < 2; side++) {
-                memcpy(moved, in, sizeof in);
-                moved[k / 2] = kiln_add(in[k / 2], side ? h : -h);
-                evaluate(tail(catalogue[i].make(moved), moved[last]), (kiln_point){0}, sides[side]);
-            }
-            for (int row = 0; row < t->rows; row++)
-                want[row] = t->hard[row] ? NAN : (sides[1][row] - sides[0][row]) / (2 * h);
-            misses += misses_of(t->names[k / 2], i, got, want, 1e-5);
+        kiln_tensor x = in[catalogue[i].argument_count];
+        results r = results_of(i, false);
+        for (int k = 1; k < r.count; k++)
+            misses += misses_of_gradient("second derivative", i, r.tensors[k], in);
+        if (kiln_density_has_cdf(distribution.density)) {
+            misses += misses_of_gradient("log_cdf's slope", i, kiln_log_cdf(distribution, x), in);
+            misses += misses_of_gradient("log_survival's slope", i,
+                                         kiln_log_survival(distribution, x), in);
         }
+        if (kiln_density_has_icdf(distribution.density) && !is_discrete(distribution))
+            misses += misses_of_gradient("quantile's slope", i, kiln_icdf(distribution, 0.3), in);
         close_graph();
     }
     assert_int_equal(misses, 0);
@@ -285,7 +301,7 @@ int main(int argc, char **argv) {
         KILN_TEST_ON_COMPILED_DEVICES(float32_matches),
         KILN_TEST_ON_EACH_DEVICE(observed_values_match),
         KILN_TEST_ON_EACH_DEVICE(tails_match),
-        cmocka_unit_test(tails_have_gradients),
+        cmocka_unit_test(all_is_differentiable),
         cmocka_unit_test(quantiles_invert_the_tables),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);

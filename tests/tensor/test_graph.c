@@ -1,5 +1,6 @@
 /* The graph's calls against values worked out by hand. Every backend, the reference too, shares
  * lowering and simplification, so comparing backends cannot find a fault in those. */
+#include "tensor/special.h"
 #include "tests/tensor/expectations.h"
 
 #define VECTOR(...) varying(kiln_vector(__VA_ARGS__))
@@ -170,6 +171,11 @@ static void add_unary_rules(void) {
     expect(kiln_square(kiln_sqrt(x)), 2, NAN);
     expect(kiln_log(kiln_sigmoid(far)), -1000, 0);
     expect(kiln_log1p(kiln_exp(far)), 0, 1000);
+    kiln_tensor kept = kiln_keep_below_one(kiln_keep_positive(kiln_sigmoid(far)));
+    kiln_tensor checked = kiln_add(kept, kiln_where(kiln_gt(far, 0), 0.0, NAN));
+    expect(kiln_log(kiln_keep_positive(kiln_exp(far))), -1000, 1000);
+    expect(kiln_log(kept), -1000, 0);
+    expect(kiln_log1p(kiln_neg(checked)), NAN, -1000);
     expect(kiln_log1p(kiln_neg(kiln_sigmoid(far))), 0, -1000);
     expect(kiln_isnan(kiln_arange(2)), 0, 0);
     expect(kiln_detach(kiln_vector(5, 6)), 5, 6);
