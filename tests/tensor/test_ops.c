@@ -1,9 +1,13 @@
 /* Every op of the table: its reference value against a known one, its gradient against finite
  * differences, and both on each compiled backend against the reference. */
 #include "tensor/backends/compiled.h"
+#include "tensor/choices.h"
+#include "tensor/scan.h"
 #include "tensor/special.h"
 #include "tensor/toolchain/cuda_compiler.h"
 #include "tests/tensor/expectations.h"
+
+#include <kiln/linear_algebra.h>
 
 #include <gsl/gsl_cdf.h>
 #include <gsl/gsl_randist.h>
@@ -305,6 +309,27 @@ static void add_gradients_of_group_effects(void) {
     VALUE_AND_GRADIENTS(kiln_mul(kiln_exp(kiln_at(b, ids)), kiln_plate_weights(batch_plate)), b);
 }
 
+static void add_ordered_gradients(void) {
+    kiln_tensor t = parameter(SHAPE(40)), b = parameter(SHAPE(2));
+    kiln_tensor a = varying(kiln_reshape(kiln_vector(4, 1, 1, 3), 2, 2));
+    GRADIENTS(kiln_solve_triangular(kiln_cholesky(a), b), a, b);
+    kiln_scan *scan = kiln_scan_begin(40);
+    kiln_tensor carry = kiln_scan_carry(scan, b), inside = kiln_sin(carry);
+    kiln_scan_next(scan, carry, kiln_add(inside, kiln_at(t, kiln_scan_step(scan))));
+    kiln_scan_end(scan);
+    GRADIENTS(kiln_add(kiln_scan_history(scan, inside), kiln_scan_final(scan, carry)), t, b);
+}
+
+static void add_gradients_through_choices(void) {
+    kiln_tensor t = parameter(SHAPE(5, 3)), choice = kiln_choice("z", 3);
+    GRADIENTS(kiln_choice_logsumexp(kiln_pick(t, choice), choice), t);
+    kiln_tensor effects = parameter(SHAPE(3)),
+                rows = kiln_sin(kiln_at(effects, group_ids(7, 3, 2)));
+    kiln_reach reach;
+    kiln_find_reach(effects, (kiln_tensor_list){0}, (kiln_tensor_list){1, &rows}, &reach);
+    GRADIENTS(kiln_reach_collect(rows, &reach, SHAPE(3)), effects);
+}
+
 static kiln_tensor noise(kiln_noise_kind kind, kiln_tensor parameter) {
     kiln_noise_address at = {.stream = kind, .shape = SHAPE(5), .plates = {KILN_NO_PLATE}};
     return kiln_noise(kind, &at, parameter);
@@ -333,6 +358,8 @@ static void add_all_gradients(bool with_differences) {
     add_saddle_parts();
     add_gradients_across_axes();
     add_gradients_of_group_effects();
+    add_ordered_gradients();
+    add_gradients_through_choices();
     add_draws();
 }
 
