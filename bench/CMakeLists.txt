@@ -8,7 +8,18 @@ file(GLOB posterior_sources CONFIGURE_DEPENDS posteriors/*.c)
 add_library(kiln_posteriors STATIC ${posterior_sources})
 target_include_directories(kiln_posteriors PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
+file(GLOB sampling_sources CONFIGURE_DEPENDS sampling/*.c)
+add_library(kiln_sampling STATIC ${sampling_sources})
+target_link_libraries(kiln_sampling PUBLIC kiln_posteriors kiln_dependency::gsl kiln_dependency::openblas m)
+
 if(KILN_BUILD_EXAMPLES)
+  foreach(name IN ITEMS calibrate leapfrogs sample)
+    add_executable(bench_${name} ${name}.c)
+    set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+    target_link_libraries(bench_${name} PRIVATE kiln_sampling kiln_workloads kiln)
+    target_link_options(bench_${name} PRIVATE ${link_options})
+  endforeach()
+
   add_executable(bench_posterior posterior.c)
   set_target_properties(bench_posterior PROPERTIES OUTPUT_NAME posterior)
   target_link_libraries(bench_posterior PRIVATE kiln_posteriors kiln)

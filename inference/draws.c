@@ -91,6 +91,19 @@ const char *kiln_draws_warning(const kiln_draws *draws, int index) {
     return draws ? kiln_warnings_at(&draws->warnings, index) : NULL;
 }
 
+void kiln_draws_warn_of_nans(kiln_draws *draws) {
+    for (int i = 0; i < draws->site_count; i++) {
+        const kiln_drawn_site *site = &draws->sites[i].site;
+        int64_t count = site->draw_count * site->element_count, nans = 0;
+        for (int64_t at = 0; at < count; at++) nans += isnan(site->draws[at]) != 0;
+        if (nans > 0)
+            kiln_warn(&draws->warnings,
+                      "%" PRId64 " of the %" PRId64 " numbers drawn for site '%s' are NaN; what it "
+                      "is made from is missing, out of range or overflows",
+                      nans, count, site->name);
+    }
+}
+
 static size_t append(char *name, size_t capacity, size_t length, const char *text) {
     if (length < capacity) snprintf(name + length, capacity - length, "%s", text);
     return length + strlen(text);

@@ -204,19 +204,6 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
     return kiln_status_now();
 }
 
-static void warn_of_nans(kiln_draws *draws) {
-    for (int i = 0; i < draws->site_count; i++) {
-        const kiln_drawn_site *site = &draws->sites[i].site;
-        int64_t count = site->draw_count * site->element_count, nans = 0;
-        for (int64_t at = 0; at < count; at++) nans += isnan(site->draws[at]) != 0;
-        if (nans > 0)
-            kiln_warn(&draws->warnings,
-                      "%" PRId64 " of the %" PRId64 " numbers drawn for site '%s' are NaN; what it "
-                      "is made from is missing, out of range or overflows",
-                      nans, count, site->name);
-    }
-}
-
 /* Huge sites stop early, and a second program that lacks them carries the others on. */
 static kiln_status draw_all(kiln_job job, kiln_svi *fit, request asked, kiln_draws *draws) {
     job.request = &asked;
@@ -257,7 +244,7 @@ static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, re
                     .build = build_draws,
                     .warnings = fit ? &fit->warnings : &draws->warnings,
                     .parent = fit ? &fit->job : NULL};
-    if (draw_all(job, fit, asked, draws) == KILN_OK) warn_of_nans(draws);
+    if (draw_all(job, fit, asked, draws) == KILN_OK) kiln_draws_warn_of_nans(draws);
     if (fit && !kiln_failed()) draws->training = kiln_training_record(options, fit, NULL);
     if (!kiln_failed()) return draws;
     kiln_draws_destroy(draws);

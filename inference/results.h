@@ -52,6 +52,7 @@ struct kiln_draws {
 kiln_draws *kiln_draws_create(void);
 /* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
+void kiln_draws_warn_of_nans(kiln_draws *draws);
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
 
 #endif

@@ -16,9 +16,8 @@ KILN_API const kiln_draws *kiln_draws_sampler(const kiln_draws *draws);
 
 /* One chain, after its warm-up. */
 typedef struct kiln_chain_facts {
-    double step_size;
-    double accept; /* the mean acceptance statistic */
-    double e_bfmi; /* below 0.3, momentum explores the energy too slowly */
+    double step_size, accept; /* the means of stepsize__ and accept_stat__ */
+    double e_bfmi;            /* below 0.3, momentum explores the energy too slowly */
     int64_t divergences;
     int64_t cut_short; /* transitions that reached the maximum tree depth */
     int64_t leapfrogs;

@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Chains that mix well need few lags, and up to here sums are cheaper than the transforms. */
-enum { DIRECT_LAGS = 32, LEAST_LENGTH = 4, IN_NEITHER_HALF = -1 };
+enum { DIRECT_LAGS = 32, IN_NEITHER_HALF = -1 };
 
 typedef struct ranked {
     double value;
@@ -220,7 +220,7 @@ static void add_errors(kiln_mixing *m, kiln_diagnostics *found) {
 
 kiln_diagnostics kiln_mixing_diagnose(kiln_mixing *m, const double *draws, int64_t stride) {
     kiln_diagnostics found = {NAN, NAN, NAN, NAN, NAN};
-    if (m->length < LEAST_LENGTH) return found;
+    if (m->length < KILN_LEAST_DIAGNOSED) return found;
     for (int64_t chain = 0, at = 0; at < m->total; chain++)
         for (int64_t draw = 0; draw < m->length; draw++, at++) {
             m->draws[at] = draws[at * stride];

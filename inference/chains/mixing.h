@@ -4,6 +4,8 @@
 
 #include <kiln/chains.h>
 
+enum { KILN_LEAST_DIAGNOSED = 4 }; /* draws in a chain */
+
 /* Working memory for quantities with that many chains and draws in each. NULL on failure. */
 typedef struct kiln_mixing kiln_mixing;
 kiln_mixing *kiln_mixing_create(int chains, int64_t length);

@@ -54,9 +54,9 @@ static kiln_chain_facts facts_of(const kiln_chains *chains, int chain) {
     const double *columns[KILN_SAMPLER_COLUMNS];
     for (int i = 0; i < KILN_SAMPLER_COLUMNS; i++)
         columns[i] = chains->sampler->sites[i].draws + chain * length;
-    kiln_chain_facts facts = {.step_size = columns[KILN_STEP_SIZE][0],
-                              .e_bfmi = kiln_e_bfmi(columns[KILN_ENERGY], length)};
+    kiln_chain_facts facts = {.e_bfmi = kiln_e_bfmi(columns[KILN_ENERGY], length)};
     for (int64_t i = 0; i < length; i++) {
+        facts.step_size += columns[KILN_STEP_SIZE][i] / (double)length;
         facts.accept += columns[KILN_ACCEPT_STAT][i] / (double)length;
         facts.divergences += columns[KILN_DIVERGENT][i] != 0;
         facts.cut_short += columns[KILN_TREE_DEPTH][i] >= chains->settings.max_depth;
@@ -179,6 +179,9 @@ kiln_status kiln_chains_review(kiln_draws *draws) {
     if (diagnose(&chains->sampler->sites[KILN_LP], chains->settings.count) != KILN_OK)
         return KILN_FAILED;
     for (int c = 0; c < chains->settings.count; c++) chains->facts[c] = facts_of(chains, c);
+    kiln_draws_warn_of_nans(draws);
+    if (chains->settings.length < KILN_LEAST_DIAGNOSED)
+        kiln_warn(&draws->warnings, "the chains are too short to diagnose; take more draws");
     bool stuck = warn_of_sampler(draws), apart = warn_of_elements(draws) > failed_r_hat;
     if (kiln_failed()) return KILN_FAILED;
     return stuck || apart ? KILN_NOT_CONVERGED : KILN_OK;

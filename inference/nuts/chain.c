@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 enum { FIRST_WINDOW = 10, FIRST_DEPTH = 5, MOST_DOUBLINGS = 100 };
+enum { CLIMBING_WINDOW = 3, CLIMBING_MEMORY = 5, CLIMBING_DEPTH = 6 };
 static const double start_radius = 2;
 static const double settling_share = 0.12; /* of the warm-up, after the last window */
 
@@ -19,7 +20,8 @@ kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
     chain->point = kiln_doubles(kiln_point_size(space));
     chain->tree = kiln_tree_create(space, &chain->metric, &chain->dice, settings.max_depth);
     if (chain->point && chain->tree && kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
-        kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK)
+        kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK &&
+        kiln_reach_init(&chain->reach, space) == KILN_OK)
         return chain;
     kiln_chain_destroy(chain);
     return NULL;
@@ -27,6 +29,7 @@ kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
 
 void kiln_chain_destroy(kiln_chain *chain) {
     if (!chain) return;
+    kiln_reach_free(&chain->reach);
     kiln_points_free(&chain->points);
     kiln_metric_free(&chain->metric);
     kiln_tree_destroy(chain->tree);
@@ -63,26 +66,43 @@ static void tune_step(kiln_chain *chain, double accept) {
 
 /* ---- Windows ---- */
 
-/* Each is half as long as all before it, and the last takes what is too little for another. */
+/* Each is half as long as all before it, and the last takes all that is left once that is too
+ * little for two more. */
 static void open_window(kiln_chain *chain) {
     int64_t now = chain->transitions, warmup = chain->settings.warmup;
     int64_t last = warmup - (int64_t)fmax(settling_share * (double)warmup, FIRST_WINDOW);
-    int64_t length = now / 2 > FIRST_WINDOW ? now / 2 : FIRST_WINDOW;
-    chain->window_end = now + 2 * length > last ? last : now + length;
-    if (chain->window_end > now)
-        kiln_points_restart(&chain->points, chain->space, chain->window_end - now);
+    int64_t half = (now - chain->origin) / 2, length = half > FIRST_WINDOW ? half : FIRST_WINDOW;
+    chain->window_end = now + 3 * length > last ? last : now + length;
+    if (chain->window_end <= now) return;
+    kiln_points_restart(&chain->points, chain->space, chain->window_end - now);
+    if (chain->window_end == last)
+        kiln_reach_restart(&chain->reach, chain->space, chain->point, last - now);
 }
 
 /* Under a poor metric a full trajectory is very long, and a short one teaches as much. */
 static int depth_limit(const kiln_chain *chain) {
     int limit = FIRST_DEPTH + chain->windows / 2, most = chain->settings.max_depth;
-    return 5 * chain->transitions < chain->settings.warmup && limit < most ? limit : most;
+    bool early = 5 * (chain->transitions - chain->origin) < chain->settings.warmup;
+    return early && limit < most ? limit : most;
 }
 
-static kiln_status learn(kiln_chain *chain, const kiln_transition *made) {
-    tune_step(chain, made->accept);
+/* Far from the bulk, whichever direction is quickest turns each trajectory at once, and the others
+ * creep. So a chain that is still climbing after its first windows ignores short U-turns. */
+static int least_depth(const kiln_chain *chain, double step, int most) {
+    bool climbing = chain->windows >= CLIMBING_WINDOW && chain->transitions < chain->window_end &&
+                    chain->transitions < chain->climbed + CLIMBING_MEMORY;
+    if (climbing) return most < CLIMBING_DEPTH ? most : CLIMBING_DEPTH;
+    return kiln_reach_depth(&chain->reach, step, most);
+}
+
+/* In the bulk, a transition changes the log density by about the root of the dimension. */
+static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double gain) {
+    if (gain > 10 + 4 * sqrt((double)chain->space->dimension)) chain->climbed = chain->transitions;
     if (chain->transitions <= chain->window_end && made->moved)
         kiln_points_add(&chain->points, chain->space, chain->point);
+    kiln_reach_learn(&chain->reach, chain->space, &chain->points, chain->point,
+                     made->step * (double)made->leapfrogs);
+    tune_step(chain, made->accept);
     if (chain->transitions == chain->window_end || chain->transitions == chain->settings.warmup)
         chain->step = exp(chain->averaging.mean);
     if (chain->transitions != chain->window_end) return KILN_OK;
@@ -94,9 +114,21 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made) {
     return KILN_OK;
 }
 
+/* Lengthened trajectories reach parts of a ridge that are too narrow for the tuned step, where the
+ * chain would stick. So their steps are shortened at random, to no less than a third. */
+static double next_step(kiln_chain *chain) {
+    if (chain->transitions < chain->settings.warmup || chain->reach.least_time == 0)
+        return chain->step;
+    return chain->step * pow(3, -kiln_dice_uniform(&chain->dice));
+}
+
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
-    *made = kiln_tree_transition(chain->tree, chain->point, chain->step, depth_limit(chain));
-    if (chain->transitions++ < chain->settings.warmup && learn(chain, made) != KILN_OK)
+    double step = next_step(chain);
+    int most = depth_limit(chain), least = least_depth(chain, step, most);
+    double before = kiln_log_density(chain->space, chain->point);
+    *made = kiln_tree_transition(chain->tree, chain->point, step, least, most);
+    if (chain->transitions++ < chain->settings.warmup &&
+        learn(chain, made, kiln_log_density(chain->space, chain->point) - before) != KILN_OK)
         return KILN_FAILED;
     return chain->space->failed ? KILN_FAILED : KILN_OK;
 }
@@ -108,7 +140,7 @@ static bool try_start(kiln_chain *chain, const double *start, double radius) {
     double *point = chain->point;
     kiln_dice_uniforms(&chain->dice, space, point);
     for (int64_t i = 0; i < space->size; i++) {
-        double given = start ? start[space->places[i]] : NAN;
+        double given = start[space->places[i]];
         point[i] = isnan(given) ? radius * (2 * point[i] - 1) : given;
     }
     kiln_space_evaluate(space, point);
@@ -119,9 +151,9 @@ static bool try_start(kiln_chain *chain, const double *start, double radius) {
     return faults == 0;
 }
 
-bool kiln_chain_begin(kiln_chain *chain, int number, const double *start) {
-    chain->dice = (kiln_dice){.key = kiln_seed_for(chain->settings.seed, "nuts"), .chain = number};
-    chain->transitions = chain->windows = 0;
+bool kiln_chain_restart(kiln_chain *chain, const double *start) {
+    chain->origin = chain->climbed = chain->transitions;
+    chain->windows = 0;
     chain->step = 1;
     /* Coefficients of large, unscaled columns overflow the model unless they start near zero. */
     double radius = start_radius;
@@ -130,7 +162,15 @@ bool kiln_chain_begin(kiln_chain *chain, int number, const double *start) {
         radius = attempt + 1 == KILN_START_ATTEMPTS ? 0 : attempt > 20 ? 0.8 * radius : radius;
     }
     kiln_metric_guess(&chain->metric, chain->space, chain->point);
+    kiln_reach_restart(&chain->reach, chain->space, chain->point, 0);
     search_step(chain);
     open_window(chain);
     return true;
+}
+
+bool kiln_chain_begin(kiln_chain *chain, int number, int64_t transitions, const double *start) {
+    const char *purpose = transitions ? "nuts, after scouting" : "nuts";
+    chain->dice = (kiln_dice){.key = kiln_seed_for(chain->settings.seed, purpose), .chain = number};
+    chain->transitions = transitions;
+    return kiln_chain_restart(chain, start);
 }

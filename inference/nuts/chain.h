@@ -3,7 +3,7 @@
 #define KILN_INFERENCE_NUTS_CHAIN_H
 
 #include "inference/chains/chains.h"
-#include "inference/nuts/tree.h"
+#include "inference/nuts/reach.h"
 
 enum { KILN_START_ATTEMPTS = 100 };
 
@@ -19,13 +19,16 @@ typedef struct kiln_chain {
     kiln_space *space;
     kiln_metric metric;
     kiln_points points;
+    kiln_reach reach;
     kiln_dice dice;
     kiln_tree *tree;
     double *point;
     double step;
     kiln_averaging averaging;
     int64_t transitions;
+    int64_t origin;     /* the transition after which it last started */
     int64_t window_end; /* the transition after which the metric is next estimated */
+    int64_t climbed;    /* the latest transition that raised the density by more than chance */
     int windows;        /* that have ended */
 } kiln_chain;
 
@@ -34,9 +37,12 @@ kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
                               kiln_metric_kind kind);
 void kiln_chain_destroy(kiln_chain *chain);
 
-/* Begins that chain. `start` is NULL or has all the coordinates, with NaN for those left to chance.
- * False if the density or its gradient was not finite at any attempt; the last has those at 0. */
-bool kiln_chain_begin(kiln_chain *chain, int number, const double *start);
+/* Begins that chain, as if after some transitions. `start` has all the coordinates, with NaN for
+ * those left to chance. False if the density or its gradient was not finite at any attempt; the
+ * last has those at 0. */
+bool kiln_chain_begin(kiln_chain *chain, int number, int64_t transitions, const double *start);
+/* The same, but its random numbers go on. */
+bool kiln_chain_restart(kiln_chain *chain, const double *start);
 /* Takes a transition, and learns from it if it is of the warm-up. */
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made);
 

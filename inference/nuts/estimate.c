@@ -8,22 +8,20 @@
  * Matrices are row-major, and each row of a set of vectors is one of them. */
 #include "inference/nuts/metric.h"
 
+#include "inference/nuts/matrices.h"
 #include "inference/results.h"
 #include "tensor/blas.h"
 
 #include <gsl/gsl_cblas.h>
-#include <gsl/gsl_eigen.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { POSITIONS, GRADIENTS };
-enum { LEAST_POINTS = 3, MOST_FINDERS = 2 * KILN_MOST_LOW_RANK };
+enum { LEAST_POINTS = 3, MOST_REFITS = 8, MOST_FINDERS = 2 * KILN_MOST_LOW_RANK };
 
 /* Where the log density is almost linear, the gradients alone would ask for any width. */
 static const double most_growth = 1e4;
-/* Relative to the largest eigenvalue, smaller ones are rounding. */
-static const double resolution = 1e-14;
 
 static void estimate_scales(kiln_metric *metric, const kiln_space *space,
                             const kiln_points *points) {
@@ -36,88 +34,35 @@ static void estimate_scales(kiln_metric *metric, const kiln_space *space,
     }
 }
 
-static void standardise(kiln_points *points, const kiln_space *space, const double *scales) {
-    for (int k = 0; k < points->kept; k++) {
-        double *x = points->samples[POSITIONS] + k * space->size;
-        double *g = points->samples[GRADIENTS] + k * space->size;
-        for (int64_t i = 0; i < space->size; i++) {
-            x[i] = (x[i] - points->means[POSITIONS][i]) / scales[i];
-            g[i] = (g[i] - points->means[GRADIENTS][i]) * scales[i];
+static void centre(kiln_points *points, int64_t size) {
+    for (int side = 0; side < 2; side++)
+        for (int64_t k = 0; k < points->kept; k++)
+            for (int64_t i = 0; i < size; i++)
+                points->samples[side][k * size + i] -= points->means[side][i];
+}
+
+static void rescale(kiln_points *points, int64_t size, const double *scales) {
+    for (int64_t k = 0; k < points->kept; k++)
+        for (int64_t i = 0; i < size; i++) {
+            points->samples[POSITIONS][k * size + i] /= scales[i];
+            points->samples[GRADIENTS][k * size + i] *= scales[i];
         }
-    }
-}
-
-/* ---- Small matrices, which all workers have alike ---- */
-
-/* c, of m by n, is a b. An operand that is `turned` is stored as its transpose. */
-static void multiply(int m, int n, int k, const double *a, bool a_turned, const double *b,
-                     bool b_turned, double *c) {
-    if (m && n)
-        cblas_dgemm(CblasRowMajor, a_turned ? CblasTrans : CblasNoTrans,
-                    b_turned ? CblasTrans : CblasNoTrans, m, n, k, 1, a, a_turned ? m : k, b,
-                    b_turned ? k : n, 0, c, n);
-}
-
-typedef struct eigensystem {
-    int size;
-    double *values;  /* the largest first */
-    double *vectors; /* as columns */
-    double *scratch; /* a matrix */
-} eigensystem;
-
-/* Overwrites the matrix. False if that is not finite or is zero, or with an error. */
-static bool decompose(eigensystem *e, double *matrix) {
-    size_t n = (size_t)e->size;
-    for (size_t i = 0; i < n * n; i++)
-        if (!(fabs(matrix[i]) < 1e150)) return false;
-    gsl_eigen_symmv_workspace *workspace = gsl_eigen_symmv_alloc(n);
-    if (!workspace) return kiln_fail_memory(), false;
-    gsl_matrix_view given = gsl_matrix_view_array(matrix, n, n);
-    gsl_matrix_view vectors = gsl_matrix_view_array(e->vectors, n, n);
-    gsl_vector_view values = gsl_vector_view_array(e->values, n);
-    gsl_eigen_symmv(&given.matrix, &values.vector, &vectors.matrix, workspace);
-    gsl_eigen_symmv_sort(&values.vector, &vectors.matrix, GSL_EIGEN_SORT_VAL_DESC);
-    gsl_eigen_symmv_free(workspace);
-    for (size_t i = 0; i < n; i++) e->values[i] = fmax(e->values[i], resolution * e->values[0]);
-    return e->values[0] > 0;
-}
-
-static void power(const eigensystem *e, double exponent, double *result) {
-    int n = e->size;
-    for (int j = 0; j < n; j++) {
-        double factor = pow(e->values[j], exponent);
-        for (int i = 0; i < n; i++) e->scratch[i * n + j] = factor * e->vectors[i * n + j];
-    }
-    multiply(n, n, n, e->scratch, false, e->vectors, true, result);
-}
-
-/* inner = outer inner outer. */
-static void sandwich(const eigensystem *e, const double *outer, double *inner) {
-    multiply(e->size, e->size, e->size, outer, false, inner, false, e->scratch);
-    multiply(e->size, e->size, e->size, e->scratch, false, outer, false, inner);
-}
-
-/* Decomposes the S that solves S g S = x, which is g^-1/2 (g^1/2 x g^1/2)^1/2 g^-1/2. */
-static bool solve(eigensystem *e, double *x, double *g, double *inverse_root) {
-    if (!decompose(e, g)) return false;
-    power(e, -0.5, inverse_root);
-    power(e, 0.5, g);
-    sandwich(e, g, x);
-    if (!decompose(e, x)) return false;
-    power(e, 0.5, x);
-    sandwich(e, inverse_root, x);
-    return decompose(e, x);
 }
 
 /* ---- The subspace ---- */
 
 typedef struct subspace {
     kiln_space *space;
-    int size;
+    kiln_points *points;
+    /* Points that chose a subspace would exaggerate what they saw there. So the first few find it,
+     * and the others measure it. None are needed to find the whole space. */
+    int finders;
+    int size, most;
     double *basis;
+    double *vectors;  /* scratch, as many as the finders */
     double *products; /* of points with the basis */
     double *matrices[3];
-    eigensystem eigen;
+    kiln_eigensystem eigen;
 } subspace;
 
 /* The dot product of each of m vectors with each of n. */
@@ -139,22 +84,62 @@ static void span_everything(subspace *s) {
 
 /* Position plus gradient is zero for a standard normal. So its principal components are the
  * directions that the scales leave too wide or too narrow, with no noise from all the others. */
-static void span_misfits(subspace *s, kiln_points *points, int finders, int most) {
-    int size = (int)s->space->size;
-    double *misfits = points->samples[POSITIONS];
+static void span_misfits(subspace *s) {
+    int size = (int)s->space->size, finders = s->finders;
+    double *misfits = s->vectors;
+    s->size = 0;
     for (int64_t i = 0; i < (int64_t)finders * size; i++)
-        misfits[i] += points->samples[GRADIENTS][i];
+        misfits[i] = s->points->samples[POSITIONS][i] + s->points->samples[GRADIENTS][i];
     dot_all(s->space, finders, misfits, finders, misfits, s->matrices[0]);
-    eigensystem *e = &s->eigen;
+    kiln_eigensystem *e = &s->eigen;
     e->size = finders;
-    if (!decompose(e, s->matrices[0])) return;
-    /* The second limit keeps the basis orthonormal to six digits, and the first keeps out rounding
-     * where the scales fit exactly. */
-    for (; s->size < most && e->values[s->size] > fmax(1e-6, 1e-10 * e->values[0]); s->size++)
+    if (!kiln_eigensystem_of(e, s->matrices[0])) return;
+    /* The limit keeps the basis orthonormal to six digits. */
+    for (; s->size < s->most && e->values[s->size] > 1e-10 * e->values[0]; s->size++)
         for (int k = 0; k < finders; k++)
             e->scratch[s->size * finders + k] =
                 e->vectors[k * finders + s->size] / sqrt(e->values[s->size]);
-    multiply(s->size, size, finders, e->scratch, false, misfits, false, s->basis);
+    kiln_matrix_multiply(s->size, size, finders, e->scratch, false, misfits, false, s->basis);
+}
+
+/* The sum over some measuring points of the squares of what lies outside the subspace. */
+static void sum_outside(subspace *s, int side, double *squares) {
+    int64_t size = s->space->size;
+    const double *samples = s->points->samples[side] + s->finders * size;
+    dot_all(s->space, s->finders, samples, s->size, s->basis, s->products);
+    kiln_matrix_multiply(s->finders, (int)size, s->size, s->products, false, s->basis, false,
+                         s->vectors);
+    memset(squares, 0, (size_t)size * sizeof *squares);
+    for (int64_t k = 0; k < s->finders; k++)
+        for (int64_t i = 0; i < size; i++) {
+            double outside = samples[k * size + i] - s->vectors[k * size + i];
+            squares[i] += outside * outside;
+        }
+}
+
+/* One narrow direction, as when an intercept trades off against all the groups' effects, shrinks
+ * the scales of all its coordinates, and then they are all too wide for a few directions to mend.
+ * This fits the scales again to what lies outside the subspace, if many would change twofold in
+ * variance, and returns whether it did. */
+static bool refit_scales(kiln_metric *metric, subspace *s) {
+    kiln_space *space = s->space;
+    double *factors = s->points->squares[POSITIONS], *steepness = s->points->squares[GRADIENTS];
+    sum_outside(s, POSITIONS, factors);
+    sum_outside(s, GRADIENTS, steepness);
+    double changed = 0;
+    for (int64_t i = 0; i < space->size; i++) {
+        double outside = 1; /* a coordinate that lies within the subspace is left alone */
+        for (int k = 0; k < s->size; k++)
+            outside -= s->basis[k * space->size + i] * s->basis[k * space->size + i];
+        double ratio = pow(factors[i] / steepness[i], outside);
+        factors[i] = ratio > 0 && isfinite(ratio) ? sqrt(sqrt(ratio)) : 1;
+        changed += i >= space->counted && (ratio > 4 || ratio < 0.25);
+    }
+    kiln_space_sum(space, &changed, 1);
+    if (!(2 * changed > s->most)) return false;
+    rescale(s->points, space->size, factors);
+    for (int64_t i = 0; i < space->size; i++) metric->scales[i] *= factors[i];
+    return true;
 }
 
 /* The small ridge makes the answer 1 in a direction that the points do not span. */
@@ -166,16 +151,16 @@ static void covariance_within(subspace *s, const double *samples, int count, dou
         for (int k = 0; k < count; k++) mean += s->products[k * n + j] / count;
         for (int k = 0; k < count; k++) s->products[k * n + j] -= mean;
     }
-    multiply(n, n, count, s->products, true, s->products, false, result);
+    kiln_matrix_multiply(n, n, count, s->products, true, s->products, false, result);
     double trace = 0;
     for (int j = 0; j < n; j++) trace += result[j * n + j];
-    for (int j = 0; j < n; j++) result[j * n + j] += 10 * resolution * trace;
+    for (int j = 0; j < n; j++) result[j * n + j] += 10 * KILN_EIGEN_RESOLUTION * trace;
 }
 
 /* A direction costs time in every leapfrog, so it is kept only if its variance is further from 1
  * than noise would put it, or twofold. */
 static void keep_directions(kiln_metric *metric, subspace *s, int count) {
-    eigensystem *e = &s->eigen;
+    kiln_eigensystem *e = &s->eigen;
     int n = s->size;
     double least = fmin(2 * sqrt((double)n / count), M_LN2);
     for (int j = 0; j < n; j++) {
@@ -183,50 +168,60 @@ static void keep_directions(kiln_metric *metric, subspace *s, int count) {
         for (int i = 0; i < n; i++) e->scratch[metric->rank * n + i] = e->vectors[i * n + j];
         metric->stretches[metric->rank++] = sqrt(e->values[j]) - 1;
     }
-    multiply(metric->rank, (int)s->space->size, n, e->scratch, false, s->basis, false,
-             metric->directions);
+    kiln_matrix_multiply(metric->rank, (int)s->space->size, n, e->scratch, false, s->basis, false,
+                         metric->directions);
 }
 
-/* Points that chose a subspace would exaggerate what they saw there, so others measure it. */
-static void estimate_directions(kiln_metric *metric, subspace *s, kiln_points *points, int finders,
-                                int most) {
-    int count = points->kept - finders;
-    if (finders)
-        span_misfits(s, points, finders, most);
+static void estimate_directions(kiln_metric *metric, subspace *s) {
+    if (s->finders)
+        span_misfits(s);
     else
         span_everything(s);
+    for (int i = 0; s->finders && s->size && i < MOST_REFITS && refit_scales(metric, s); i++)
+        span_misfits(s);
     if (!s->size) return;
+    int count = s->points->kept - s->finders;
     for (int side = 0; side < 2; side++)
-        covariance_within(s, points->samples[side] + finders * s->space->size, count,
+        covariance_within(s, s->points->samples[side] + s->finders * s->space->size, count,
                           s->matrices[side]);
     s->eigen.size = s->size;
-    if (solve(&s->eigen, s->matrices[POSITIONS], s->matrices[GRADIENTS], s->matrices[2]))
+    if (kiln_eigensystem_between(&s->eigen, s->matrices[POSITIONS], s->matrices[GRADIENTS],
+                                 s->matrices[2]))
         keep_directions(metric, s, count);
 }
 
-static int smaller(int a, int b) { return a < b ? a : b; }
+/* All in one block, which begins with the basis. */
+static kiln_status make_room(subspace *s) {
+    int64_t size = s->space->size, side = s->finders ? s->finders : s->most, square = side * side;
+    int64_t products = (int64_t)s->most * s->points->kept;
+    s->basis = kiln_doubles((s->most + s->finders) * size + products + 5 * square + side);
+    if (!s->basis) return KILN_FAILED;
+    s->vectors = s->basis + s->most * size;
+    s->products = s->vectors + s->finders * size;
+    double *next = s->products + products;
+    for (int i = 0; i < 3; i++, next += square) s->matrices[i] = next;
+    s->eigen =
+        (kiln_eigensystem){.vectors = next, .scratch = next + square, .values = next + 2 * square};
+    return KILN_OK;
+}
 
 kiln_status kiln_metric_estimate(kiln_metric *metric, kiln_space *space, kiln_points *points) {
-    kiln_blas_keep_serial();
     if (points->count < LEAST_POINTS) return KILN_OK;
     estimate_scales(metric, space, points);
     metric->rank = 0;
     if (points->kept < LEAST_POINTS || space->dimension < 2) return KILN_OK;
-    standardise(points, space, metric->scales);
+    centre(points, space->size);
+    rescale(points, space->size, metric->scales);
 
+    subspace s = {.space = space, .points = points, .most = (int)space->dimension};
     /* Until a window has enough points for a dense metric, it gets a low-rank one. */
-    bool dense = metric->kind == KILN_DENSE && 2 * points->kept >= 3 * space->dimension + 4;
-    int finders = dense ? 0 : smaller(points->kept / 2, MOST_FINDERS);
-    int most = dense ? (int)space->dimension : (int)fmin(finders / 2, (double)space->dimension);
-    int64_t side = dense ? most : finders, square = side * side;
-    subspace s = {.space = space};
-    s.basis = kiln_doubles(most * (space->size + points->kept) + 5 * square + side);
-    if (!s.basis) return KILN_FAILED;
-    s.products = s.basis + most * space->size;
-    double *next = s.products + (int64_t)most * points->kept;
-    for (int i = 0; i < 3; i++, next += square) s.matrices[i] = next;
-    s.eigen = (eigensystem){.vectors = next, .scratch = next + square, .values = next + 2 * square};
-    estimate_directions(metric, &s, points, finders, most);
+    if (metric->kind != KILN_DENSE || 2 * points->kept < 3 * s.most + 4) {
+        s.finders = points->kept < 2 * MOST_FINDERS ? points->kept / 2 : MOST_FINDERS;
+        if (s.most > s.finders / 2) s.most = s.finders / 2;
+    }
+    if (make_room(&s) != KILN_OK) return KILN_FAILED;
+    kiln_blas_keep_serial();
+    estimate_directions(metric, &s);
     free(s.basis);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }

@@ -30,6 +30,15 @@ void kiln_metric_guess(kiln_metric *metric, const kiln_space *space, const doubl
         metric->scales[i] = 1 / sqrt(fmax(fabs(gradient[i]), 1));
 }
 
+double kiln_metric_log_volume(const kiln_metric *metric, kiln_space *space) {
+    double sum = 0;
+    for (int64_t i = space->counted; i < space->size; i++) sum += log(metric->scales[i]);
+    for (int k = 0; k < metric->rank; k++)
+        sum += kiln_space_once(space, log1p(metric->stretches[k]));
+    kiln_space_sum(space, &sum, 1);
+    return sum;
+}
+
 /* Multiplies by the symmetric factor of A, in place. */
 static void stretch(const kiln_metric *metric, kiln_space *space, double *vector) {
     int64_t size = space->size;

@@ -30,6 +30,9 @@ void kiln_metric_free(kiln_metric *metric);
 /* A first guess, from the gradient at one point. */
 void kiln_metric_guess(kiln_metric *metric, const kiln_space *space, const double *point);
 
+/* The log of the determinant of A. */
+double kiln_metric_log_volume(const kiln_metric *metric, kiln_space *space);
+
 /* position += step A momentum. `scratch` is a vector. */
 void kiln_metric_move(const kiln_metric *metric, kiln_space *space, double step,
                       const double *momentum, double *position, double *scratch);

@@ -17,29 +17,30 @@ static double element_count(const kiln_site *site) {
     return (double)kiln_shape_count(kiln_site_shape(site));
 }
 
-static bool is_huge(const kiln_site *site, double draws) {
-    return element_count(site) * draws > (double)KILN_DRAW_BUDGET / HUGE_SHARE;
+static bool is_huge(const kiln_site *site, double draws, double budget) {
+    return element_count(site) * draws > budget / HUGE_SHARE;
 }
 
 /* The least that divides a chain's length and keeps the huge sites within the budget. */
-static int64_t thinning_for(const kiln_plan *plan, const kiln_chain_settings *settings) {
+static int64_t thinning_for(const kiln_plan *plan, const kiln_chain_settings *settings,
+                            double budget) {
     double draws = (double)settings->count * (double)settings->length, numbers = 0;
     for (int i = 0; i < plan->output_count; i++)
-        if (is_huge(plan->outputs[i].site, draws))
+        if (is_huge(plan->outputs[i].site, draws, budget))
             numbers += element_count(plan->outputs[i].site) * draws;
-    int64_t kept = (int64_t)((double)settings->length / fmax(numbers / KILN_DRAW_BUDGET, 1));
+    int64_t kept = (int64_t)((double)settings->length / fmax(numbers / budget, 1));
     while (kept > 1 && settings->length % kept) kept--;
     return kept > 1 ? settings->length / kept : settings->length;
 }
 
-kiln_status kiln_nuts_make_room(kiln_nuts *sampler) {
+kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
     const kiln_plan *plan = &sampler->record.first;
     int64_t all = sampler->settings.count * sampler->settings.length;
-    int64_t thinning = thinning_for(plan, &sampler->settings);
+    int64_t thinning = thinning_for(plan, &sampler->settings, budget);
     kiln_draws *draws = sampler->draws = kiln_chains_create(sampler->settings);
     for (int i = 0; i < plan->output_count && !kiln_failed(); i++) {
         const kiln_site *site = plan->outputs[i].site;
-        int64_t count = is_huge(site, (double)all) ? all / thinning : all;
+        int64_t count = is_huge(site, (double)all, budget) ? all / thinning : all;
         kiln_drawn *drawn = kiln_draws_add(draws, site->name, kiln_site_shape(site), count);
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK && count < all)
             kiln_warn(&draws->warnings,
@@ -127,7 +128,7 @@ static void store_transition(const kiln_draws *draws, int64_t row, const kiln_ch
     const double columns[KILN_SAMPLER_COLUMNS] = {[KILN_LP] =
                                                       kiln_log_density(chain->space, chain->point),
                                                   [KILN_ACCEPT_STAT] = made->accept,
-                                                  [KILN_STEP_SIZE] = chain->step,
+                                                  [KILN_STEP_SIZE] = made->step,
                                                   [KILN_TREE_DEPTH] = made->depth,
                                                   [KILN_LEAPFROGS] = (double)made->leapfrogs,
                                                   [KILN_DIVERGENT] = made->divergent,

@@ -9,8 +9,10 @@
 
 static const double round_seconds = 0.1;
 
+/* The transition at which a worker lets go of a chain. */
 static int64_t chain_length(const kiln_nuts *sampler) {
-    return sampler->settings.warmup + sampler->settings.length;
+    return sampler->scouts_out ? sampler->scouting
+                               : sampler->settings.warmup + sampler->settings.length;
 }
 
 static int64_t draws_of(const kiln_nuts *sampler, int chain) {
@@ -24,7 +26,8 @@ static int64_t draws_of(const kiln_nuts *sampler, int chain) {
 static bool begin_chain(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner) {
     int number = runner->space.worker ? runner->begun++ : atomic_fetch_add(&sampler->next_chain, 1);
     if (number >= sampler->settings.count) return false;
-    if (kiln_chain_begin(runner->chain, number, kiln_nuts_start_of(sampler, number)))
+    int64_t done = sampler->scouts_out ? 0 : sampler->scouting;
+    if (kiln_chain_begin(runner->chain, number, done, sampler->chains[number].start))
         runner->number = number;
     else if (kiln_runner_leads(runner, worker))
         sampler->chains[number].unstartable = true;
@@ -44,6 +47,7 @@ static kiln_status advance(kiln_nuts *sampler, const kiln_worker *worker, kiln_r
     do {
         kiln_transition made;
         if (kiln_chain_advance(chain, &made) != KILN_OK) return KILN_FAILED;
+        if (sampler->scouts_out) kiln_scout_on(sampler, worker, runner);
         if (chain->transitions <= sampler->settings.warmup) continue;
         if (kiln_nuts_record(sampler, worker, runner, &made) != KILN_OK) return KILN_FAILED;
         divergences += made.divergent;
@@ -121,12 +125,24 @@ static kiln_status report(kiln_nuts *sampler) {
     return KILN_CANCELLED;
 }
 
+static void end_scouting_if_done(kiln_nuts *sampler) {
+    if (!sampler->scouts_out ||
+        sampler->progress.transitions < sampler->settings.count * sampler->scouting)
+        return;
+    kiln_scouts_report(sampler);
+    sampler->scouts_out = false;
+    sampler->next_chain = 0;
+    for (int i = 0; i < sampler->density.placement.workers; i++)
+        if (sampler->runners[i]) sampler->runners[i]->begun = 0;
+}
+
 static kiln_status run_round(kiln_nuts *sampler) {
     double began = kiln_clock_seconds();
     sampler->deadline = began + round_seconds;
     if (kiln_team_run(sampler->density.team, round_task, sampler) != KILN_OK ||
         publish(sampler) != KILN_OK)
         return KILN_FAILED;
+    end_scouting_if_done(sampler);
     sampler->progress.seconds += kiln_clock_seconds() - began;
     return report(sampler);
 }

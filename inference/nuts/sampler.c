@@ -59,7 +59,7 @@ static kiln_status agree(const kiln_nuts *sampler, kiln_status status) {
                                 "settings of the sampler");
 }
 
-static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options) {
+static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, int64_t budget) {
     if (kiln_nuts_settle(sampler, options) != KILN_OK ||
         kiln_nuts_take_parameters(sampler) != KILN_OK)
         return KILN_FAILED;
@@ -75,7 +75,7 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options) {
     if (kiln_job_start(&sampler->density) != KILN_OK ||
         agree(sampler, prepare(sampler)) != KILN_OK ||
         kiln_job_start(&sampler->record) != KILN_OK ||
-        agree(sampler, kiln_nuts_make_room(sampler)) != KILN_OK)
+        agree(sampler, kiln_nuts_make_room(sampler, (double)budget)) != KILN_OK)
         return KILN_FAILED;
     sampler->draws->training =
         kiln_training_record(&sampler->common, NULL, sampler->density.request);
@@ -86,13 +86,17 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options) {
     return kiln_team_run(sampler->density.team, kiln_runner_open, sampler);
 }
 
-kiln_nuts *kiln_nuts_create_with(const kiln_nuts_options *options) {
+kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t budget) {
     if (kiln_begin_call() != KILN_OK) return NULL;
     kiln_nuts *sampler = calloc(1, sizeof *sampler);
     if (!sampler) kiln_fail_memory();
-    if (sampler && start(sampler, options) == KILN_OK) return sampler;
+    if (sampler && start(sampler, options, budget) == KILN_OK) return sampler;
     kiln_nuts_destroy(sampler);
     return NULL;
+}
+
+kiln_nuts *kiln_nuts_create_with(const kiln_nuts_options *options) {
+    return kiln_nuts_create_within(options, KILN_DRAW_BUDGET);
 }
 
 void kiln_nuts_destroy(kiln_nuts *sampler) {
@@ -108,6 +112,7 @@ void kiln_nuts_destroy(kiln_nuts *sampler) {
     free(sampler->chains);
     free(sampler->offsets);
     free(sampler->starts);
+    free(sampler->scouted);
     free(sampler->stream);
     free(sampler);
 }

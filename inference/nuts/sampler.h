@@ -25,8 +25,9 @@ typedef struct kiln_runner {
     kiln_space space;
     kiln_recorder recorder;
     kiln_chain *chain;
-    int number; /* of the chain that it is running, or KILN_NO_CHAIN */
-    int begun;  /* how many it has begun */
+    int number;        /* of the chain that it is running, or KILN_NO_CHAIN */
+    double best_score; /* of that chain's scouts */
+    int begun;         /* how many it has begun */
 } kiln_runner;
 
 /* Whether it keeps its chain's records for this process. */
@@ -36,7 +37,9 @@ static inline bool kiln_runner_leads(const kiln_runner *runner, const kiln_worke
 
 typedef struct kiln_chain_record {
     int64_t transitions, divergences;
-    int64_t published; /* the draws that all processes have, and that are in the stream */
+    int64_t published;   /* the draws that all processes have, and that are in the stream */
+    const double *start; /* a whole position */
+    double score;        /* of its best scout */
     bool unstartable;
 } kiln_chain_record;
 
@@ -52,7 +55,9 @@ struct kiln_nuts {
     int64_t *offsets;  /* of each latent in the whole position */
     kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
     double *starts;    /* whole positions: one for all chains, or one for each */
-    int start_count;
+    int64_t scouting;  /* how many of each chain's transitions are its scouts' */
+    double *scouted;   /* where each chain's best scout ended, as far as this process has it */
+    bool scouts_out;   /* the rounds run scouts, not yet chains */
     kiln_job density, record;
     kiln_runner **runners; /* by worker; each is allocated by its own thread */
 
@@ -64,6 +69,9 @@ struct kiln_nuts {
     char *stream;         /* NULL once it has failed */
     bool streaming, broken;
 };
+
+/* As kiln_nuts_create_with, but the draws of huge sites hold at most `budget` numbers. */
+kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t budget);
 
 /* ---- settings.c ---- */
 
@@ -78,9 +86,16 @@ kiln_status kiln_nuts_arrange(kiln_job *density);
 /* Before the density is planned, and after. */
 kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler);
 kiln_status kiln_nuts_find_starts(kiln_nuts *sampler);
-const double *kiln_nuts_start_of(const kiln_nuts *sampler, int chain);
 /* Records why that chain could not begin, and returns KILN_FAILED. */
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain);
+
+/* ---- scouts.c ---- */
+
+int64_t kiln_scouting_length(const kiln_nuts *sampler);
+/* After each transition of a scout: ends it, and starts the next, if that is due. */
+void kiln_scout_on(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
+/* Once all have ended, between rounds: gives each chain its start. */
+void kiln_scouts_report(kiln_nuts *sampler);
 
 /* ---- runner.c ---- */
 
@@ -90,7 +105,7 @@ kiln_status kiln_runner_close(kiln_worker *worker, void *context);
 
 /* ---- record.c ---- */
 
-kiln_status kiln_nuts_make_room(kiln_nuts *sampler);
+kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget);
 kiln_status kiln_recorder_open(kiln_nuts *sampler, kiln_worker *worker, kiln_runner *runner);
 void kiln_recorder_close(kiln_recorder *recorder);
 /* Stores this worker's part of the chain's latest draw. */

@@ -27,6 +27,13 @@ void kiln_space_sum(kiln_space *space, double *parts, int64_t count) {
     for (int64_t i = 0; space->failed && i < count; i++) parts[i] = NAN;
 }
 
+double kiln_space_dot(const kiln_space *space, const double *a, const double *b) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = space->counted; i < space->size; i++) sum += a[i] * b[i];
+    return sum;
+}
+
 static void next_turn(kiln_dice *dice) {
     dice->turn++;
     dice->throws = 0;

@@ -40,12 +40,7 @@ static inline double kiln_space_once(const kiln_space *space, double value) {
 }
 
 /* This worker's part of a dot product. */
-static inline double kiln_space_dot(const kiln_space *space, const double *a, const double *b) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = space->counted; i < space->size; i++) sum += a[i] * b[i];
-    return sum;
-}
+double kiln_space_dot(const kiln_space *space, const double *a, const double *b);
 
 /* ---- Randomness, addressed so that the workers do not change it ---- */
 

@@ -39,26 +39,32 @@ static kiln_status start_at_draw(const kiln_nuts *sampler, const kiln_draws *dra
     return status;
 }
 
-kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
-    kiln_svi *fit = sampler->options.fit;
-    sampler->start_count = fit ? sampler->settings.count : 1;
-    sampler->starts = kiln_doubles(sampler->start_count * sampler->facts.dimension);
-    if (!sampler->starts) return KILN_FAILED;
-    if (!fit)
-        return kiln_nuts_find_start(&sampler->density, sampler->options.init, sampler->starts);
-    kiln_draws *draws = kiln_svi_draws(fit, sampler->start_count);
-    for (int chain = 0; !kiln_failed() && chain < sampler->start_count; chain++)
+static kiln_status start_from_fit(const kiln_nuts *sampler) {
+    kiln_draws *draws = kiln_svi_draws(sampler->options.fit, sampler->settings.count);
+    for (int chain = 0; !kiln_failed() && chain < sampler->settings.count; chain++)
         start_at_draw(sampler, draws, chain);
     kiln_draws_destroy(draws);
     return kiln_status_now();
 }
 
-const double *kiln_nuts_start_of(const kiln_nuts *sampler, int chain) {
-    return sampler->starts + chain % sampler->start_count * sampler->facts.dimension;
+kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
+    int64_t dimension = sampler->facts.dimension, chains = sampler->settings.count;
+    bool fitted = sampler->options.fit != NULL;
+    sampler->starts = kiln_doubles((fitted ? chains : 1) * dimension);
+    if (!sampler->starts) return KILN_FAILED;
+    for (int c = 0; c < chains; c++)
+        sampler->chains[c].start = sampler->starts + (fitted ? c * dimension : 0);
+    if (fitted) return start_from_fit(sampler);
+    if (kiln_nuts_find_start(&sampler->density, sampler->options.init, sampler->starts) != KILN_OK)
+        return KILN_FAILED;
+    sampler->scouting = kiln_scouting_length(sampler);
+    sampler->scouts_out = sampler->scouting > 0;
+    if (sampler->scouts_out) sampler->scouted = kiln_doubles(chains * dimension);
+    return kiln_status_now();
 }
 
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain) {
-    const double *start = kiln_nuts_start_of(sampler, chain);
+    const double *start = sampler->chains[chain].start;
     double *position = kiln_doubles(sampler->facts.dimension);
     if (!position) return KILN_FAILED;
     bool by_chance = false;

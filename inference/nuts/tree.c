@@ -32,6 +32,7 @@ struct kiln_tree {
     span parts[KILN_MOST_DEPTH];
     double *candidate; /* that subtree's choice among its points */
     double candidate_energy, start_energy;
+    int min_depth;
 };
 
 static double *take(double **next, int64_t count) {
@@ -122,10 +123,11 @@ static void begin_span(span to, const double *momentum, int64_t size) {
     copy(to.last, momentum, size);
 }
 
-/* Extends `a` by `b`, and returns whether the result turns: whether one of its ends moves against
- * its sum. On a nearly normal posterior a whole period could slip through that test, so each half
- * is also tested together with the nearest leapfrog of the other. */
-static bool join(kiln_space *space, span a, span b) {
+/* Extends `a` by `b` to 2^depth points, and returns whether the result turns: whether one of its
+ * ends moves against its sum. On a nearly normal posterior a whole period could slip through that
+ * test, so each half is also tested together with the nearest leapfrog of the other. */
+static bool join(const kiln_tree *tree, span a, span b, int depth) {
+    kiln_space *space = tree->space;
     double d0 = 0, d1 = 0, d2 = 0, d3 = 0, d4 = 0, d5 = 0;
 #pragma omp simd reduction(+ : d0, d1, d2, d3, d4, d5)
     for (int64_t i = space->counted; i < space->size; i++) {
@@ -143,6 +145,7 @@ static bool join(kiln_space *space, span a, span b) {
         a.sum[i] += b.sum[i];
         a.last[i] = b.last[i];
     }
+    if (depth < tree->min_depth) return false;
     double dots[] = {d0, d1, d2, d3, d4, d5};
     kiln_space_sum(space, dots, 6);
     for (int i = 0; i < 6; i++)
@@ -191,20 +194,23 @@ static weight grow(kiln_tree *tree, const tip *at, double step, kiln_transition 
             continue;
         }
         /* Each trailing one of the leaf's number is a subtree that it completes. */
-        if (join(space, tree->parts[parts - 1], single(at->momentum))) return (weight){0};
-        for (int64_t rest = leaf / 2; rest % 2; rest /= 2, parts--)
-            if (join(space, tree->parts[parts - 2], tree->parts[parts - 1])) return (weight){0};
+        if (join(tree, tree->parts[parts - 1], single(at->momentum), 1)) return (weight){0};
+        for (int depth = 2; leaf >> (depth - 1) & 1; depth++, parts--)
+            if (join(tree, tree->parts[parts - 2], tree->parts[parts - 1], depth))
+                return (weight){0};
     }
     return total;
 }
 
-kiln_transition kiln_tree_transition(kiln_tree *tree, double *point, double step, int max_depth) {
+kiln_transition kiln_tree_transition(kiln_tree *tree, double *point, double step, int min_depth,
+                                     int max_depth) {
     kiln_space *space = tree->space;
+    tree->min_depth = min_depth;
     launch(tree, point);
     copy(tree->tips[1].point, tree->tips[0].point, kiln_point_size(space) + 2 * space->size);
     begin_span(tree->whole, tree->tips[0].momentum, space->size);
     weight total = {tree->start_energy, 1};
-    kiln_transition made = {.energy = tree->start_energy};
+    kiln_transition made = {.step = step, .energy = tree->start_energy};
     for (bool turned = false; !turned && made.depth < max_depth; made.depth++) {
         bool forwards = kiln_dice_uniform(tree->dice) < 0.5;
         weight added = grow(tree, &tree->tips[forwards], forwards ? step : -step, &made);
@@ -217,7 +223,7 @@ kiln_transition kiln_tree_transition(kiln_tree *tree, double *point, double step
             made.moved = true;
         }
         span whole = tree->whole, reversed = {whole.sum, whole.last, whole.first};
-        turned = join(space, forwards ? whole : reversed, tree->parts[0]);
+        turned = join(tree, forwards ? whole : reversed, tree->parts[0], made.depth + 1);
     }
     made.accept /= (double)made.leapfrogs;
     kiln_space_align(space, point);
