@@ -1,6 +1,6 @@
 /* Latent Dirichlet allocation, on a table with a row for each word of each document:
  *
- *     ./topics svi --data data/words.csv --out fit
+ *     ./topics svi --data data/words.csv --guide normal --out fit
  *
  * Each word's topic is summed out exactly. In the summary, chance[oven,0] is the probability of
  * "oven" in topic 0. The topics come in no particular order. */

@@ -68,7 +68,7 @@ static void start_latent(kiln_site *site, void *init) {
     }
     if (kiln_constraint_is_discrete(site->support)) {
         kiln_fail("site '%s' is a discrete latent with no last value, so it cannot be summed out; "
-                  "give it a finite support, or sample it in a handwritten guide",
+                  "bound it with kiln_truncated, or sample it in a handwritten guide",
                   site->name);
         return;
     }

@@ -66,7 +66,8 @@ static int topic_of(const char *word) {
 }
 
 static void the_topics_sort_the_words(void **state) {
-    run("topics", "svi --data data/words.csv --out fit --guide normal --steps 3000", state);
+    run("topics", "svi --data data/words.csv --out fit --guide normal --plain-start --steps 3000",
+        state);
     int baking = topic_of("oven"), sport = topic_of("goal"), space = topic_of("comet");
     assert_true(baking != sport && sport != space && space != baking);
     assert_int_equal(topic_of("flour"), baking);
@@ -76,7 +77,7 @@ static void the_topics_sort_the_words(void **state) {
 
 /* The standard deviation of 1,000 draws has a standard error of 2.2%. */
 static void an_unseen_id_adds_its_population_to_the_uncertainty(void **state) {
-    run("crossed_effects", "svi --data data/tastings.csv --out fit", state);
+    run("crossed_effects", "svi --data data/tastings.csv --out fit --plain-start", state);
     assert_recovers("typical", 6, 0.3);
     assert_recovers("taster_sd", 0.5, 0.1);
     assert_recovers("wine_sd", 0.8, 0.2);
