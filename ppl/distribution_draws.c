@@ -61,6 +61,8 @@ static bool is_exchangeable(const kiln_density *density) {
     return density->core_rank == 0;
 }
 
+static bool is_ordered(kiln_constraint set) { return set.type && set.type->ordered; }
+
 bool kiln_density_can_draw(const kiln_density *density, kiln_constraint narrowed) {
     if (!density->family->draw && !density->family->icdf) return false;
     for (int i = 0; i < density->child_count; i++)
@@ -69,7 +71,7 @@ bool kiln_density_can_draw(const kiln_density *density, kiln_constraint narrowed
     if (kiln_constraint_event_rank(narrowed) == 0 || narrowed.type == density->support.type)
         return true;
     /* Rejection cannot hit a set of lower dimension, such as a simplex among vectors. */
-    return narrowed.type->ordered &&
+    return is_ordered(narrowed) &&
            (narrowed.size <= LONGEST_ORDERED_BY_CHANCE || is_exchangeable(density));
 }
 
@@ -112,14 +114,14 @@ static kiln_tensor first_within(const kiln_density *density, const kiln_noise_ad
 
 kiln_tensor kiln_density_draw_within(const kiln_density *density, const kiln_noise_address *at,
                                      kiln_constraint narrowed) {
-    if (narrowed.type && narrowed.type->ordered && is_exchangeable(density)) {
+    if (is_ordered(narrowed) && is_exchangeable(density)) {
         kiln_constraint each = kiln_real();
         each.low = narrowed.low;
         each.high = narrowed.high;
         return sorted(kiln_density_draw_within(density, at, each));
     }
     kiln_tensor draw = kiln_density_draw(density, at);
-    bool inside = (kiln_constraint_event_rank(narrowed) > 0 && !narrowed.type->ordered) ||
+    bool inside = (kiln_constraint_event_rank(narrowed) > 0 && !is_ordered(narrowed)) ||
                   kiln_same(kiln_constraint_contains(narrowed, draw), kiln_truth());
     return inside ? draw : first_within(density, at, narrowed);
 }

@@ -112,7 +112,7 @@ static bool applies(const kiln_density *density, const char *call, kiln_tensor a
 
 static kiln_tensor evaluate(kiln_distribution distribution, function f, kiln_tensor value) {
     const kiln_density *density = kiln_density_of(distribution);
-    kiln_shape shape;
+    kiln_shape shape = {0};
     if (!density || !applies(density, f.call, value, &shape)) return (kiln_tensor){0};
     const kiln_family *family = density->family;
     if (!family->cdf && !family->log_cdf && !family->log_survival)
@@ -137,7 +137,7 @@ kiln_tensor(kiln_log_survival)(kiln_distribution distribution, kiln_tensor value
 
 kiln_tensor(kiln_icdf)(kiln_distribution distribution, kiln_tensor probability) {
     const kiln_density *density = kiln_density_of(distribution);
-    kiln_shape shape;
+    kiln_shape shape = {0};
     if (!density || !applies(density, "kiln_icdf", probability, &shape)) return (kiln_tensor){0};
     if (!density->family->icdf) return lacks(density, "kiln_icdf", "inverse distribution function");
     if (kiln_kind_of(probability) < KILN_REAL) probability = kiln_cast(probability, KILN_REAL);

@@ -156,11 +156,12 @@ static int64_t find_fault(kiln_argument_rule rule, kiln_argument_values given, k
                                 "logarithm or root of a negative number");
         return i;
     }
-    if (!finders[rule]) return -1;
+    fault_finder *finder = finders[rule];
+    if (!finder) return -1;
     int64_t size = given.shape.sizes[given.shape.rank - 1];
     int64_t stride = kiln_rule_rank(rule) == 2 ? size * size : size;
     for (int64_t start = 0; start < count; start += stride) {
-        int64_t found = finders[rule](given.values + start, size, note);
+        int64_t found = finder(given.values + start, size, note);
         if (found >= 0) return start + found;
     }
     return -1;
