@@ -1,7 +1,7 @@
 /* The binomial distribution, by probability or by logits. */
 #include "distributions/formulas.h"
 
-/* With fewer trials than this, the textbook formula is accurate in float32. */
+/* With at most this many trials, the textbook formula is accurate in float32. */
 enum { MANY_TRIALS = 32 };
 
 typedef struct chance {
@@ -25,7 +25,7 @@ static kiln_constraint support_of(const kiln_tensor *arguments) {
 static kiln_tensor log_mass(kiln_tensor trials, chance of, kiln_tensor value) {
     kiln_tensor hits = kiln_where(kiln_or(kiln_lt(value, 0), kiln_gt(value, trials)), 0.0, value);
     kiln_tensor misses = kiln_sub(trials, hits);
-    if (kiln_stays_below(trials, MANY_TRIALS))
+    if (kiln_always_within(trials, 0, MANY_TRIALS))
         return kiln_add(kiln_weighted_log(hits, of.log_p), kiln_weighted_log(misses, of.log_q),
                         kiln_lgamma(kiln_add(trials, 1)), kiln_neg(kiln_lgamma(kiln_add(hits, 1))),
                         kiln_neg(kiln_lgamma(kiln_add(misses, 1))));

@@ -65,19 +65,15 @@ static const double largest_log_mean = 60;
 
 /* For a log link. Small counts need one logarithm, of (c + count) / (c + m), which is accurate
  * however large c is; only large ones pay for their deviance. */
-static kiln_tensor log_mass_of_log(kiln_tensor log_mean, kiln_tensor c, kiln_tensor count,
-                                   bool all_small) {
+static kiln_tensor log_mass_of_log(kiln_tensor log_mean, kiln_tensor c, kiln_tensor count) {
     kiln_tensor m = kiln_exp(kiln_minimum(log_mean, largest_log_mean)), total = kiln_add(c, count);
     kiln_tensor inverse = kiln_div(1, kiln_add(c, m)), u = kiln_mul(kiln_sub(count, m), inverse);
     kiln_tensor log_ratio = kiln_sub(kiln_log_ratio(kiln_mul(total, inverse), u),
                                      kiln_maximum(kiln_sub(log_mean, largest_log_mean), 0));
     kiln_tensor term = kiln_add(kiln_mul(total, log_ratio), kiln_weighted_log(count, log_mean));
-    kiln_tensor of_count = kiln_add(kiln_lgamma(kiln_add(count, 1)), count);
-    if (!all_small) {
-        kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
-        term = kiln_where(large, kiln_neg(kiln_dispersed_deviance(count, log_mean, c)), term);
-        of_count = kiln_add(kiln_factorial_by_size(count), kiln_where(large, 0.0, count));
-    }
+    kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
+    term = kiln_where(large, kiln_neg(kiln_dispersed_deviance(count, log_mean, c)), term);
+    kiln_tensor of_count = kiln_add(kiln_factorial_by_size(count), kiln_where(large, 0.0, count));
     /* This is c u. As a product, the compiler would move c out of some sums and store both. */
     kiln_tensor q = kiln_mul(c, inverse), slope = kiln_sub(kiln_mul(count, q), kiln_mul(m, q));
     term = kiln_with_slope(kiln_detach(term), log_mean, slope);
@@ -87,8 +83,7 @@ static kiln_tensor log_mass_of_log(kiln_tensor log_mean, kiln_tensor c, kiln_ten
 static kiln_tensor log_prob_of_mean(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor m = arguments[0], c = arguments[1];
     kiln_tensor count = kiln_kept_within(value, 0, INFINITY);
-    if (kiln_is_exp(m))
-        return log_mass_of_log(kiln_log(m), c, count, kiln_stays_below(value, KILN_LARGE_COUNT));
+    if (kiln_is_exp(m)) return log_mass_of_log(kiln_log(m), c, count);
     kiln_tensor log_sum = kiln_log(kiln_add(c, m));
     kiln_tensor q = kiln_div(c, kiln_add(c, m)), excess = kiln_mul(q, kiln_sub(m, count));
     kiln_split split = kiln_split_of(count, c, excess, kiln_sub(kiln_log(m), log_sum),

@@ -4,8 +4,6 @@
 /* The textbook formula is the cheaper, so small counts keep it. */
 static kiln_tensor log_mass_of_log(kiln_tensor rate, kiln_tensor log_rate, kiln_tensor count) {
     kiln_tensor term = kiln_sub(kiln_weighted_log(count, log_rate), rate);
-    if (kiln_stays_below(count, KILN_LARGE_COUNT))
-        return kiln_sub(term, kiln_lgamma(kiln_add(count, 1)));
     kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
     term = kiln_detach(kiln_where(large, kiln_neg(kiln_poisson_deviance(count, log_rate)), term));
     return kiln_sub(kiln_with_slope(term, log_rate, kiln_sub(count, rate)),

@@ -10,8 +10,6 @@ kiln_tensor kiln_with_slope(kiln_tensor value, kiln_tensor x, kiln_tensor slope)
 
 /* Whether t is an exponential, so that kiln_log(t) is exact and costs nothing. */
 bool kiln_is_exp(kiln_tensor t);
-/* Whether all elements are known to be below the limit. It reads the data that t is taken from. */
-bool kiln_stays_below(kiln_tensor t, double limit);
 
 /* The nearest positive normal number, and the nearest number below 1. The logarithms of an
  * exponential or a sigmoid are still those of the exact value. */

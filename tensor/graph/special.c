@@ -21,39 +21,6 @@ bool kiln_is_exp(kiln_tensor t) {
     return node && node->op == KILN_OP_EXP;
 }
 
-#define ANY_REACHES(type)                                                                          \
-    for (int64_t i = start; i < end; i++) found |= ((const type *)source.values)[i] >= (type)limit
-
-static bool reaches(kiln_source source, int64_t count, double limit) {
-    enum { BLOCK = 4096 };
-    int found = 0;
-    for (int64_t start = 0; start < count && !found; start += BLOCK) {
-        int64_t end = count - start < BLOCK ? count : start + BLOCK;
-        switch (source.dtype) {
-        case KILN_F64: ANY_REACHES(double); break;
-        case KILN_F32: ANY_REACHES(float); break;
-        case KILN_I64: ANY_REACHES(int64_t); break;
-        case KILN_I32: ANY_REACHES(int32_t); break;
-        default: limit = fmin(limit, UINT8_MAX); ANY_REACHES(uint8_t);
-        }
-    }
-    return found;
-}
-
-bool kiln_stays_below(kiln_tensor t, double limit) {
-    const kiln_node *node = kiln_node_of(t);
-    if (!node || node->high < limit) return true;
-    while (only_moves(node) || node->op == KILN_OP_TAKE || node->op == KILN_OP_CAST)
-        node = node->in[0];
-    if (node->op != KILN_OP_ARRAY) return false;
-    int64_t count = kiln_shape_count(node->shape);
-    if (!count || !node->source.columns) return !reaches(node->source, count, limit);
-    int64_t columns = node->shape.sizes[node->shape.rank - 1];
-    for (int64_t i = 0; i < columns; i++)
-        if (reaches(node->source.columns[i], count / columns, limit)) return false;
-    return true;
-}
-
 kiln_tensor kiln_keep_positive(kiln_tensor x) { return OP(KEEP_POSITIVE, x); }
 kiln_tensor kiln_keep_below_one(kiln_tensor x) { return OP(KEEP_BELOW_ONE, x); }
 
