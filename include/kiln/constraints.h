@@ -38,9 +38,9 @@ KILN_API kiln_constraint kiln_counts(void); /* 0, 1, 2, ... */
 /* From `low` to `high`, both included; either may be infinite. */
 KILN_API kiln_constraint kiln_integer_interval(kiln_tensor low, kiln_tensor high);
 
-#define kiln_greater_than(low) kiln_greater_than(KILN_LIFT(low))
-#define kiln_less_than(high) kiln_less_than(KILN_LIFT(high))
-#define kiln_interval(low, high) kiln_interval(KILN_LIFT(low), KILN_LIFT(high))
-#define kiln_integer_interval(low, high) kiln_integer_interval(KILN_LIFT(low), KILN_LIFT(high))
+#define kiln_greater_than(low) kiln_greater_than(KILN_TENSOR(low))
+#define kiln_less_than(high) kiln_less_than(KILN_TENSOR(high))
+#define kiln_interval(low, high) kiln_interval(KILN_TENSOR(low), KILN_TENSOR(high))
+#define kiln_integer_interval(low, high) kiln_integer_interval(KILN_TENSOR(low), KILN_TENSOR(high))
 
 #endif

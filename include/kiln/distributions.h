@@ -121,10 +121,10 @@ KILN_API kiln_tensor kiln_icdf(kiln_distribution distribution, kiln_tensor proba
     kiln_zero_inflated_poisson(KILN_TENSOR(gate), KILN_TENSOR(rate))
 #define kiln_discrete_uniform(low, high) kiln_discrete_uniform(KILN_TENSOR(low), KILN_TENSOR(high))
 #define kiln_iid(distribution, ...) kiln_iid_of(distribution, KILN_LIST(int64_t, __VA_ARGS__))
-#define kiln_log_prob(distribution, value) kiln_log_prob(distribution, KILN_LIFT(value))
-#define kiln_cdf(distribution, value) kiln_cdf(distribution, KILN_LIFT(value))
-#define kiln_log_cdf(distribution, value) kiln_log_cdf(distribution, KILN_LIFT(value))
-#define kiln_log_survival(distribution, value) kiln_log_survival(distribution, KILN_LIFT(value))
-#define kiln_icdf(distribution, probability) kiln_icdf(distribution, KILN_LIFT(probability))
+#define kiln_log_prob(distribution, value) kiln_log_prob(distribution, KILN_TENSOR(value))
+#define kiln_cdf(distribution, value) kiln_cdf(distribution, KILN_TENSOR(value))
+#define kiln_log_cdf(distribution, value) kiln_log_cdf(distribution, KILN_TENSOR(value))
+#define kiln_log_survival(distribution, value) kiln_log_survival(distribution, KILN_TENSOR(value))
+#define kiln_icdf(distribution, probability) kiln_icdf(distribution, KILN_TENSOR(probability))
 
 #endif

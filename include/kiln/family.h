@@ -100,8 +100,8 @@ KILN_API const kiln_noise_address *kiln_noise_axes(const kiln_noise_address *at,
 #define KILN_TENSORS6_(a, ...) KILN_TENSOR(a), KILN_TENSORS5_(__VA_ARGS__)
 #define KILN_DISTRIBUTION_AS_(list, family, ...) __extension__({ \
     const kiln_tensor list[] = {KILN_NINTH_(__VA_ARGS__, kiln_too_many_arguments, \
-        kiln_too_many_arguments, KILN_TENSORS6_, KILN_TENSORS5_, KILN_TENSORS4_, KILN_TENSORS3_, KILN_TENSORS2_, \
-        KILN_TENSORS1_, 0)(__VA_ARGS__)}; \
+        kiln_too_many_arguments, KILN_TENSORS6_, KILN_TENSORS5_, KILN_TENSORS4_, KILN_TENSORS3_, \
+        KILN_TENSORS2_, KILN_TENSORS1_, 0)(__VA_ARGS__)}; \
     kiln_distribution_from(family, sizeof(kiln_family), sizeof(list) / sizeof *(list), list); })
 #define kiln_distribution_of(family, ...) \
     KILN_DISTRIBUTION_AS_(KILN_JOIN(kiln_arguments_, __COUNTER__), family, __VA_ARGS__)

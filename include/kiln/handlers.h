@@ -43,7 +43,7 @@ KILN_API int kiln_mask_enter(kiln_tensor mask);
 /* Draws use this seed in place of the run's. The innermost seed wins. */
 #define KILN_SEED(seed) KILN_SCOPE_(kiln_seed_enter(seed))
 /* The named sample is observed to have this value. */
-#define KILN_CONDITION(site, value) KILN_SCOPE_(kiln_condition_enter(site, KILN_LIFT(value)))
+#define KILN_CONDITION(site, value) KILN_SCOPE_(kiln_condition_enter(site, KILN_TENSOR(value)))
 /* Observed sites forget their values, and are latents. */
 #define KILN_UNCONDITION() KILN_SCOPE_(kiln_uncondition_enter())
 /* The named site has this value, broadcast. A latent is still scored, but neither drawn nor fitted.
@@ -52,8 +52,8 @@ KILN_API int kiln_mask_enter(kiln_tensor mask);
 /* An intervention: the rest of the model gets this value, broadcast, in place of the site's. As in
  * Pyro, the site itself is still drawn or observed, and scored. The innermost wins. */
 #define KILN_DO(site, value) KILN_SCOPE_(kiln_do_enter(site, KILN_TENSOR(value)))
-/* KILN_LIFT(parameter, prior): the named parameter, or for NULL every one, is a latent. */
-#define KILN_LIFT_PARAM_(parameter, prior) KILN_SCOPE_(kiln_lift_enter(parameter, prior))
+/* The named parameter, or for NULL every one, is a latent. */
+#define KILN_LIFT(parameter, prior) KILN_SCOPE_(kiln_lift_enter(parameter, prior))
 /* Sites, plates and frozen values are named "prefix/name". A plate that bears the name of a column
  * of the data keeps it. */
 #define KILN_SCOPE(prefix) KILN_SCOPE_(kiln_scope_enter(prefix))
@@ -67,9 +67,9 @@ union kiln_reparam_probe_ { int none; kiln_tensor centered; };
     kiln_reparam_options, (KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__))
 /* clang-format on */
 /* Log probabilities are multiplied by a non-negative number, or by one for each batch element. */
-#define KILN_SCALE(scale) KILN_SCOPE_(kiln_scale_enter(KILN_LIFT(scale)))
+#define KILN_SCALE(scale) KILN_SCOPE_(kiln_scale_enter(KILN_TENSOR(scale)))
 /* Batch elements where the mask is false add nothing to the log density or to any gradient. */
-#define KILN_MASK(mask) KILN_SCOPE_(kiln_mask_enter(KILN_LIFT(mask)))
+#define KILN_MASK(mask) KILN_SCOPE_(kiln_mask_enter(KILN_TENSOR(mask)))
 /* KILN_BLOCK(site, ...) hides those sites from the handlers outside it; KILN_BLOCK() hides all. */
 #define KILN_BLOCK(...)                                                                            \
     KILN_SCOPE_(__extension__({                                                                    \

@@ -142,7 +142,7 @@ KILN_API kiln_tensor kiln_gelu(kiln_tensor x); /* the exact one, by erf */
 #define kiln_weights(name, ...) KILN_CALL_(kiln_weights_with, kiln_weights_options, \
     (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_embedding(name, index, count, ...) KILN_CALL_(kiln_embedding_with, \
-    kiln_weights_options, (name, KILN_LIFT(index), count, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
+    kiln_weights_options, (name, KILN_TENSOR(index), count, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_linear(name, x, ...) KILN_CALL_(kiln_linear_with, kiln_linear_options, \
     (name, x, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define KILN_CONV_(name, dimensions, x, ...) KILN_CALL_(kiln_conv_with, kiln_conv_options, \
@@ -158,8 +158,8 @@ KILN_API kiln_tensor kiln_gelu(kiln_tensor x); /* the exact one, by erf */
     (name, x, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_attention(name, query, ...) KILN_CALL_(kiln_attention_with, kiln_attention_options, \
     (name, query, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_relu(x) kiln_relu(KILN_LIFT(x))
-#define kiln_gelu(x) kiln_gelu(KILN_LIFT(x))
+#define kiln_relu(x) kiln_relu(KILN_TENSOR(x))
+#define kiln_gelu(x) kiln_gelu(KILN_TENSOR(x))
 /* clang-format on */
 
 #endif

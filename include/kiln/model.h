@@ -99,21 +99,21 @@ typedef const char *kiln_name_;
 #define kiln_columns(...) kiln_columns_of(KILN_LIST(kiln_name_, __VA_ARGS__))
 #define kiln_index(...) \
     KILN_CALL_(kiln_index_with, kiln_index_options, (KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_frozen(name, t) kiln_frozen(name, KILN_LIFT(t))
+#define kiln_frozen(name, t) kiln_frozen(name, KILN_TENSOR(t))
 union kiln_sample_probe_ { int none; kiln_constraint constraint; kiln_tensor init; };
 #define KILN_SAMPLE_SET_(o, keyword) KILN_SET_NUMBER_(o, union kiln_sample_probe_, init, keyword)
 #define kiln_sample(name, ...) KILN_CALL_SETTING_(KILN_SAMPLE_SET_, kiln_sample_with, \
     kiln_sample_options, (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_observe(name, distribution, ...) KILN_CALL_(kiln_observe_with, kiln_observe_options, \
-    (name, distribution, KILN_LIFT(KILN_FIRST_(__VA_ARGS__)),), __VA_ARGS__)
+    (name, distribution, KILN_TENSOR(KILN_FIRST_(__VA_ARGS__)),), __VA_ARGS__)
 #define kiln_param(name, ...) KILN_CALL_(kiln_param_with, kiln_param_options, \
-    (name, KILN_LIFT(KILN_FIRST_(__VA_ARGS__)),), __VA_ARGS__)
-#define kiln_factor(name, log_density) kiln_factor(name, KILN_LIFT(log_density))
-#define kiln_deterministic(name, value) kiln_deterministic(name, KILN_LIFT(value))
+    (name, KILN_TENSOR(KILN_FIRST_(__VA_ARGS__)),), __VA_ARGS__)
+#define kiln_factor(name, log_density) kiln_factor(name, KILN_TENSOR(log_density))
+#define kiln_deterministic(name, value) kiln_deterministic(name, KILN_TENSOR(value))
 #define KILN_PLATE(name, ...) KILN_SCOPE_(KILN_CALL_(kiln_plate_enter, kiln_plate_options, \
     (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__))
 #define kiln_subsample(t, ...) KILN_CALL_(kiln_subsample_with, kiln_subsample_options, \
-    (KILN_LIFT(t), KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
+    (KILN_TENSOR(t), KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 /* clang-format on */
 
 #endif

@@ -27,7 +27,8 @@ KILN_API kiln_tensor kiln_history(kiln_tensor t);
 /* clang-format off */
 #define KILN_SCAN_OF_(name, length, ...) KILN_SCOPE_(__extension__({ \
     kiln_tensor *const kiln_carries_[] = {__VA_ARGS__}; \
-    kiln_scan_enter(name, length, sizeof kiln_carries_ / sizeof(kiln_tensor *) - 1, kiln_carries_); }))
+    kiln_scan_enter(name, length, sizeof kiln_carries_ / sizeof(kiln_tensor *) - 1, \
+                    kiln_carries_); }))
 /* KILN_SCAN(name, length, &carry, ...) { ... } */
 #define KILN_SCAN(name, ...) KILN_SCAN_OF_(name, __VA_ARGS__, NULL)
 /* clang-format on */

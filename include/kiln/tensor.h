@@ -109,19 +109,17 @@ KILN_API kiln_tensor kiln_reshape_of(kiln_tensor t, int rank, const int64_t *siz
 
 /* The macros below let a C number stand wherever a tensor does. KILN_TENSOR(x) does that for yours.
  */
-static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
-
 /* clang-format off */
 #ifdef __cplusplus
 #include <initializer_list>
 #include <type_traits>
-static inline kiln_tensor kiln_lift_(kiln_tensor t) { return kiln_lift_tensor_(t); }
-template <class T> static inline kiln_tensor kiln_lift_(T x) {
+inline kiln_tensor kiln_lift_(kiln_tensor t) { return t; }
+template <class T> inline kiln_tensor kiln_lift_(T x) {
     return std::is_floating_point<T>::value ? kiln_scalar(static_cast<double>(x))
                                             : kiln_integer(static_cast<int64_t>(x));
 }
 template <class T, size_t N> struct kiln_list_ { T items[N]; };
-template <class T, class... A> static inline kiln_list_<T, sizeof...(A)> kiln_list_of_(A... a) {
+template <class T, class... A> inline kiln_list_<T, sizeof...(A)> kiln_list_of_(A... a) {
     return {{static_cast<T>(a)...}};
 }
 template <class T> kiln_tensor &kiln_tensor::operator=(T number) {
@@ -135,29 +133,27 @@ template <class T> kiln_tensor kiln_tensor::operator[](T index) const {
 #define KILN_LIST(type, ...) \
     sizeof(kiln_list_of_<type>(__VA_ARGS__)) / sizeof(type), kiln_list_of_<type>(__VA_ARGS__).items
 #else
+static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
 /* A bare _Generic would name its operand twice, and so double the text at each level of nesting. */
-#define KILN_LIFT_AS_(x, v) __extension__({ \
+#define KILN_TENSOR_AS_(x, v) __extension__({ \
     __auto_type v = (x); /* NOLINT(bugprone-macro-parentheses): v is the name declared */ \
     _Generic(v, kiln_tensor: kiln_lift_tensor_, float: kiln_scalar, double: kiln_scalar, \
              long double: kiln_scalar, default: kiln_integer)(v); })
-#define KILN_TENSOR(x) KILN_LIFT_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))
+#define KILN_TENSOR(x) KILN_TENSOR_AS_(x, KILN_JOIN(kiln_lifted_, __COUNTER__))
 #define KILN_TENSORS_(...) ((const kiln_tensor[]){__VA_ARGS__})
 /* Expands to two arguments: how many items there are, and a pointer to them. */
 #define KILN_LIST(type, ...) \
     sizeof((const type[]){__VA_ARGS__}) / sizeof(type), (const type[]){__VA_ARGS__}
 #endif
 
-/* With two arguments this is the handler of <kiln/handlers.h>. */
-#define KILN_THIRD_(a, b, c, ...) c
-#define KILN_LIFT(...) KILN_THIRD_(__VA_ARGS__, KILN_LIFT_PARAM_, KILN_TENSOR, 0)(__VA_ARGS__)
-
-#define KILN_FOLD2_(f, a, b) f(KILN_LIFT(a), KILN_LIFT(b))
-#define KILN_FOLD3_(f, a, b, c) f(KILN_FOLD2_(f, a, b), KILN_LIFT(c))
-#define KILN_FOLD4_(f, a, b, c, d) f(KILN_FOLD3_(f, a, b, c), KILN_LIFT(d))
-#define KILN_FOLD5_(f, a, b, c, d, e) f(KILN_FOLD4_(f, a, b, c, d), KILN_LIFT(e))
-#define KILN_FOLD6_(f, a, b, c, d, e, g) f(KILN_FOLD5_(f, a, b, c, d, e), KILN_LIFT(g))
-#define KILN_FOLD7_(f, a, b, c, d, e, g, h) f(KILN_FOLD6_(f, a, b, c, d, e, g), KILN_LIFT(h))
-#define KILN_FOLD8_(f, a, b, c, d, e, g, h, i) f(KILN_FOLD7_(f, a, b, c, d, e, g, h), KILN_LIFT(i))
+#define KILN_FOLD2_(f, a, b) f(KILN_TENSOR(a), KILN_TENSOR(b))
+#define KILN_FOLD3_(f, a, b, c) f(KILN_FOLD2_(f, a, b), KILN_TENSOR(c))
+#define KILN_FOLD4_(f, a, b, c, d) f(KILN_FOLD3_(f, a, b, c), KILN_TENSOR(d))
+#define KILN_FOLD5_(f, a, b, c, d, e) f(KILN_FOLD4_(f, a, b, c, d), KILN_TENSOR(e))
+#define KILN_FOLD6_(f, a, b, c, d, e, g) f(KILN_FOLD5_(f, a, b, c, d, e), KILN_TENSOR(g))
+#define KILN_FOLD7_(f, a, b, c, d, e, g, h) f(KILN_FOLD6_(f, a, b, c, d, e, g), KILN_TENSOR(h))
+#define KILN_FOLD8_(f, a, b, c, d, e, g, h, i) \
+    f(KILN_FOLD7_(f, a, b, c, d, e, g, h), KILN_TENSOR(i))
 #define KILN_NINTH_(a, b, c, d, e, f, g, h, n, ...) n
 #define KILN_FOLD_(f, ...) KILN_NINTH_(__VA_ARGS__, KILN_FOLD8_, KILN_FOLD7_, KILN_FOLD6_, \
     KILN_FOLD5_, KILN_FOLD4_, KILN_FOLD3_, KILN_FOLD2_, kiln_needs_two_operands, 0)(f, __VA_ARGS__)
@@ -183,58 +179,59 @@ template <class T> kiln_tensor kiln_tensor::operator[](T index) const {
 /* clang-format on */
 
 #define kiln_vector(...) kiln_vector_of(KILN_LIST(double, __VA_ARGS__))
-#define kiln_full(value, ...) kiln_full_of(KILN_LIFT(value), KILN_LIST(int64_t, __VA_ARGS__))
-#define kiln_reshape(t, ...) kiln_reshape_of(KILN_LIFT(t), KILN_LIST(int64_t, __VA_ARGS__))
+#define kiln_full(value, ...) kiln_full_of(KILN_TENSOR(value), KILN_LIST(int64_t, __VA_ARGS__))
+#define kiln_reshape(t, ...) kiln_reshape_of(KILN_TENSOR(t), KILN_LIST(int64_t, __VA_ARGS__))
 #define kiln_add(...) KILN_FOLD_((kiln_add), __VA_ARGS__) /* two to eight operands */
 #define kiln_mul(...) KILN_FOLD_((kiln_mul), __VA_ARGS__) /* two to eight operands */
-#define kiln_sub(a, b) kiln_sub(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_div(a, b) kiln_div(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_pow(a, b) kiln_pow(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_minimum(a, b) kiln_minimum(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_maximum(a, b) kiln_maximum(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_logaddexp(a, b) kiln_logaddexp(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_eq(a, b) kiln_eq(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_ne(a, b) kiln_ne(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_lt(a, b) kiln_lt(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_le(a, b) kiln_le(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_gt(a, b) kiln_gt(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_ge(a, b) kiln_ge(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_and(a, b) kiln_and(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_or(a, b) kiln_or(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_matmul(a, b) kiln_matmul(KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_neg(x) kiln_neg(KILN_LIFT(x))
-#define kiln_abs(x) kiln_abs(KILN_LIFT(x))
-#define kiln_square(x) kiln_square(KILN_LIFT(x))
-#define kiln_sqrt(x) kiln_sqrt(KILN_LIFT(x))
-#define kiln_exp(x) kiln_exp(KILN_LIFT(x))
-#define kiln_expm1(x) kiln_expm1(KILN_LIFT(x))
-#define kiln_log(x) kiln_log(KILN_LIFT(x))
-#define kiln_log1p(x) kiln_log1p(KILN_LIFT(x))
-#define kiln_sigmoid(x) kiln_sigmoid(KILN_LIFT(x))
-#define kiln_softplus(x) kiln_softplus(KILN_LIFT(x))
-#define kiln_tanh(x) kiln_tanh(KILN_LIFT(x))
-#define kiln_sin(x) kiln_sin(KILN_LIFT(x))
-#define kiln_cos(x) kiln_cos(KILN_LIFT(x))
-#define kiln_erf(x) kiln_erf(KILN_LIFT(x))
-#define kiln_floor(x) kiln_floor(KILN_LIFT(x))
-#define kiln_lgamma(x) kiln_lgamma(KILN_LIFT(x))
-#define kiln_digamma(x) kiln_digamma(KILN_LIFT(x))
-#define kiln_detach(x) kiln_detach(KILN_LIFT(x))
-#define kiln_not(x) kiln_not(KILN_LIFT(x))
-#define kiln_isnan(x) kiln_isnan(KILN_LIFT(x))
-#define kiln_item(x) kiln_item(KILN_LIFT(x))
-#define kiln_rank(x) kiln_rank(KILN_LIFT(x))
-#define kiln_where(condition, a, b) kiln_where(KILN_LIFT(condition), KILN_LIFT(a), KILN_LIFT(b))
-#define kiln_sum(t, axis) kiln_sum(KILN_LIFT(t), axis)
-#define kiln_mean(t, axis) kiln_mean(KILN_LIFT(t), axis)
-#define kiln_max(t, axis) kiln_max(KILN_LIFT(t), axis)
-#define kiln_min(t, axis) kiln_min(KILN_LIFT(t), axis)
-#define kiln_logsumexp(t, axis) kiln_logsumexp(KILN_LIFT(t), axis)
-#define kiln_size(t, axis) kiln_size(KILN_LIFT(t), axis)
-#define kiln_unsqueeze(t, axis) kiln_unsqueeze(KILN_LIFT(t), axis)
-#define kiln_take(t, index, axis) kiln_take(KILN_LIFT(t), KILN_LIFT(index), axis)
-#define kiln_at(t, index) kiln_at(KILN_LIFT(t), KILN_LIFT(index))
-#define kiln_put(t, at, value) kiln_put(KILN_LIFT(t), KILN_LIFT(at), KILN_LIFT(value))
+#define kiln_sub(a, b) kiln_sub(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_div(a, b) kiln_div(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_pow(a, b) kiln_pow(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_minimum(a, b) kiln_minimum(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_maximum(a, b) kiln_maximum(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_logaddexp(a, b) kiln_logaddexp(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_eq(a, b) kiln_eq(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_ne(a, b) kiln_ne(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_lt(a, b) kiln_lt(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_le(a, b) kiln_le(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_gt(a, b) kiln_gt(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_ge(a, b) kiln_ge(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_and(a, b) kiln_and(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_or(a, b) kiln_or(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_matmul(a, b) kiln_matmul(KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_neg(x) kiln_neg(KILN_TENSOR(x))
+#define kiln_abs(x) kiln_abs(KILN_TENSOR(x))
+#define kiln_square(x) kiln_square(KILN_TENSOR(x))
+#define kiln_sqrt(x) kiln_sqrt(KILN_TENSOR(x))
+#define kiln_exp(x) kiln_exp(KILN_TENSOR(x))
+#define kiln_expm1(x) kiln_expm1(KILN_TENSOR(x))
+#define kiln_log(x) kiln_log(KILN_TENSOR(x))
+#define kiln_log1p(x) kiln_log1p(KILN_TENSOR(x))
+#define kiln_sigmoid(x) kiln_sigmoid(KILN_TENSOR(x))
+#define kiln_softplus(x) kiln_softplus(KILN_TENSOR(x))
+#define kiln_tanh(x) kiln_tanh(KILN_TENSOR(x))
+#define kiln_sin(x) kiln_sin(KILN_TENSOR(x))
+#define kiln_cos(x) kiln_cos(KILN_TENSOR(x))
+#define kiln_erf(x) kiln_erf(KILN_TENSOR(x))
+#define kiln_floor(x) kiln_floor(KILN_TENSOR(x))
+#define kiln_lgamma(x) kiln_lgamma(KILN_TENSOR(x))
+#define kiln_digamma(x) kiln_digamma(KILN_TENSOR(x))
+#define kiln_detach(x) kiln_detach(KILN_TENSOR(x))
+#define kiln_not(x) kiln_not(KILN_TENSOR(x))
+#define kiln_isnan(x) kiln_isnan(KILN_TENSOR(x))
+#define kiln_item(x) kiln_item(KILN_TENSOR(x))
+#define kiln_rank(x) kiln_rank(KILN_TENSOR(x))
+#define kiln_where(condition, a, b)                                                                \
+    kiln_where(KILN_TENSOR(condition), KILN_TENSOR(a), KILN_TENSOR(b))
+#define kiln_sum(t, axis) kiln_sum(KILN_TENSOR(t), axis)
+#define kiln_mean(t, axis) kiln_mean(KILN_TENSOR(t), axis)
+#define kiln_max(t, axis) kiln_max(KILN_TENSOR(t), axis)
+#define kiln_min(t, axis) kiln_min(KILN_TENSOR(t), axis)
+#define kiln_logsumexp(t, axis) kiln_logsumexp(KILN_TENSOR(t), axis)
+#define kiln_size(t, axis) kiln_size(KILN_TENSOR(t), axis)
+#define kiln_unsqueeze(t, axis) kiln_unsqueeze(KILN_TENSOR(t), axis)
+#define kiln_take(t, index, axis) kiln_take(KILN_TENSOR(t), KILN_TENSOR(index), axis)
+#define kiln_at(t, index) kiln_at(KILN_TENSOR(t), KILN_TENSOR(index))
+#define kiln_put(t, at, value) kiln_put(KILN_TENSOR(t), KILN_TENSOR(at), KILN_TENSOR(value))
 #define kiln_concatenate(...) KILN_ALONG_(kiln_concatenate_of, __VA_ARGS__)
 #define kiln_stack(...) KILN_ALONG_(kiln_stack_of, __VA_ARGS__)
 

@@ -30,6 +30,8 @@ static void arithmetic(void *) {
     CHECK(kiln_item(kiln_stack(v, 0, x, -1)[2][kiln_integer(2)]) == 2.5);
     CHECK(kiln_size(kiln_reshape(kiln_concatenate(v, kiln_full(x, 3), 0), 2, -1), 1) == 3);
     CHECK(kiln_item(kiln_cumsum(v, 0)[1]) == 3.5);
+    const kiln_tensor lower = kiln_cholesky(kiln_full(4.0, 1, 1));
+    CHECK(kiln_item(kiln_solve_triangular(lower, kiln_vector(3), .transposed = true)) == 1.5);
     CHECK(kiln_item(kiln_clamp(x, 0, 1)) == 1);
 }
 
@@ -88,6 +90,14 @@ static void every_block(void *) {
     kiln_factor("none", 0 * kiln_index("x", .size = 9, .base = 1));
 }
 
+static void network(void *) {
+    kiln_tensor x = kiln_embedding("words", kiln_reshape(kiln_arange(6), 2, 3), 6, 4, .init = 0.1);
+    x = kiln_add(x, kiln_mul(2, kiln_weights("places", kiln_sizes(3, 4)), x), 1);
+    x = kiln_layer_norm("layer", kiln_attention("attend", x, 2));
+    x = kiln_batch_norm("batch", kiln_conv1d("conv", kiln_dropout("drop", x, 0.5), 2, .kernel = 1));
+    kiln_factor("fit", kiln_relu(x));
+}
+
 static void line(void *) {
     kiln_tensor slope =
         kiln_sample("slope", kiln_normal(0, 1), .init = 0.5, .constraint = kiln_real());
@@ -116,14 +126,20 @@ static void infer(const kiln_data *data) {
     kiln_values_destroy(gradient);
     kiln_data_destroy(at);
 
-    kiln_svi *fit = kiln_svi_create(.seed = 1, .device = "reference", .data = data, .model = line);
+    kiln_svi *fit = kiln_svi_create(.plain_start = true, .seed = 1, .device = "reference",
+                                    .data = data, .model = line);
     CHECK(fit && kiln_svi_run(fit, 500) == KILN_OK);
     check_slope(kiln_svi_draws(fit, 200));
     kiln_svi_destroy(fit);
     kiln_nuts *sampler = kiln_nuts_create(.draws = 200, .warmup = 100, .chains = 1,
                                           .device = "reference", .data = data, .model = line);
     CHECK(sampler && kiln_nuts_run(sampler) != KILN_FAILED);
-    check_slope(kiln_nuts_draws(sampler));
+    kiln_draws *draws = kiln_nuts_draws(sampler);
+    kiln_values *loo =
+        kiln_loo(.posterior = draws, .device = "reference", .data = data, .model = line);
+    CHECK(kiln_values_find(loo, "elpd_loo") != nullptr);
+    kiln_values_destroy(loo);
+    check_slope(draws);
     kiln_nuts_destroy(sampler);
 
     kiln_draws *prior =
@@ -140,7 +156,7 @@ int main(int argc, char **argv) {
     kiln_data *data = kiln_data_create();
     CHECK(kiln_data_add(data, "x", KILN_F64, x.data(), x.size()) == KILN_OK);
     CHECK(kiln_data_borrow(data, "y", KILN_F64, y.data(), y.size()) == KILN_OK);
-    for (kiln_model model : {arithmetic, every_block}) {
+    for (kiln_model model : {arithmetic, every_block, network}) {
         kiln_trace *trace = kiln_trace_create(.data = data, .model = model);
         double total = 0;
         CHECK(trace && kiln_trace_total(trace, &total) == KILN_OK);

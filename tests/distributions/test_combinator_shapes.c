@@ -172,11 +172,40 @@ TEST(a_bad_value_is_traced_to_its_cause) {
     kiln_trace_destroy(trace);
 }
 
+MODEL(counts_in_time) {
+    kiln_tensor rate = kiln_full(0.5, 7);
+    KILN_SCAN("time", 4, &rate)
+        KILN_PLATE("rows", 7, .shard = KILN_ALWAYS) {
+            kiln_distribution quiet = kiln_hurdle(kiln_poisson(rate), 0.3);
+            kiln_distribution busy = kiln_truncated(kiln_poisson(9), rate, INFINITY);
+            rate = kiln_add(0.5, kiln_sample("n", kiln_mixture(halves(), quiet, busy)));
+        }
+}
+
+TEST(searched_draws_in_a_scan_are_the_same_on_any_workers) {
+    kiln_draws *draws[2];
+    for (int i = 0; i < 2; i++) {
+        draws[i] = kiln_predict(.model = counts_in_time, .device = "reference", .draws = 2,
+                                .workers = i ? 3 : 1);
+        require_no_error();
+    }
+    const double *one = kiln_draws_find(draws[0], "n")->draws;
+    const double *three = kiln_draws_find(draws[1], "n")->draws;
+    double sum = 0;
+    for (int i = 0; i < 2 * 4 * 7; i++) {
+        assert_close(three[i], one[i], 0, 0);
+        sum += one[i];
+    }
+    assert_true(sum > 56);
+    for (int i = 0; i < 2; i++) kiln_draws_destroy(draws[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_mixture_of_vectors_chooses_once_for_each),
         cmocka_unit_test(each_row_has_its_own_weights_and_bounds),
         cmocka_unit_test(transforms_of_vectors_count_their_jacobian_once),
+        cmocka_unit_test(searched_draws_in_a_scan_are_the_same_on_any_workers),
         cmocka_unit_test(what_has_no_meaning_is_refused),
         cmocka_unit_test(a_bad_value_is_traced_to_its_cause),
     };

@@ -87,8 +87,12 @@ MODEL(parameters) {
     KILN_SCOPE("net") kiln_linear("out", kiln_vector(1, 2), 1, .no_bias = true);
 }
 
-MODEL(all_lifted) { KILN_LIFT(NULL, kiln_normal(-0.1, 1)) parameters(NULL); }
-MODEL(one_lifted) { KILN_LIFT("net/out.weight", kiln_normal(0, 1)) parameters(NULL); }
+MODEL(all_lifted) {
+    KILN_LIFT(NULL, kiln_normal(-0.1, 1)) parameters(NULL);
+}
+MODEL(one_lifted) {
+    KILN_LIFT("net/out.weight", kiln_normal(0, 1)) parameters(NULL);
+}
 
 TEST(lift_makes_parameters_latents) {
     kiln_trace *trace = traced(all_lifted, NULL);
@@ -162,13 +166,15 @@ MODEL(recurrent) {
     kiln_tensor state = kiln_vector(1);
     KILN_DO("push", kiln_vector(1, 2, 3))
         KILN_SUBSTITUTE("pull", kiln_vector(4, 5, 6))
-            KILN_LIFT("rate", kiln_normal(0, 1)) KILN_SCAN("time", 3, &state) {
-                kiln_tensor push = kiln_sample("push", kiln_normal(0, 1));
-                kiln_deterministic("force", kiln_mul(push, kiln_sample("pull", kiln_normal(0, 1))));
-                state = kiln_mul(state, kiln_param("rate", 0.0));
-                KILN_MASK(kiln_gt(push, 1))
-                    state = kiln_linear("cell", state, 1, .prior = kiln_normal(0, 1));
-            }
+            KILN_LIFT("rate", kiln_normal(0, 1))
+                KILN_SCAN("time", 3, &state) {
+                    kiln_tensor push = kiln_sample("push", kiln_normal(0, 1));
+                    kiln_deterministic("force",
+                                       kiln_mul(push, kiln_sample("pull", kiln_normal(0, 1))));
+                    state = kiln_mul(state, kiln_param("rate", 0.0));
+                    KILN_MASK(kiln_gt(push, 1))
+                        state = kiln_linear("cell", state, 1, .prior = kiln_normal(0, 1));
+                }
 }
 
 TEST(in_a_scan_values_follow_the_steps_and_weights_do_not) {
@@ -191,8 +197,12 @@ MODEL(unset_value) {
 MODEL(done_factor) {
     KILN_DO("f", 1) kiln_factor("f", 0);
 }
-MODEL(wide_prior) { KILN_LIFT("shift", kiln_normal(kiln_vector(1, 2), 1)) chain(NULL); }
-MODEL(unset_prior) { KILN_LIFT("shift", (kiln_distribution){0}) chain(NULL); }
+MODEL(wide_prior) {
+    KILN_LIFT("shift", kiln_normal(kiln_vector(1, 2), 1)) chain(NULL);
+}
+MODEL(unset_prior) {
+    KILN_LIFT("shift", (kiln_distribution){0}) chain(NULL);
+}
 MODEL(reshaped) {
     KILN_LIFT("w", kiln_normal(0, 1)) {
         kiln_param("w", 0.0);

@@ -19,6 +19,11 @@ static kiln_distribution scaled_uniform(void) {
     return kiln_transformed(kiln_uniform(0, 2), kiln_affine_transform(3, 4));
 }
 
+static kiln_distribution correlated(void) {
+    return kiln_multivariate_normal(kiln_vector(0, 3),
+                                    kiln_reshape(kiln_vector(4, 2, 2, 10), 2, 2));
+}
+
 static void at_one_half(void *context) {
     const trial *tried = context;
     KILN_SCOPE("s")
@@ -35,6 +40,7 @@ TEST(the_site_becomes_a_function_of_a_freer_latent) {
                             {normals, 0.5, 1, standard - M_LN2},
                             {half_normal, 0, 2, standard + M_LN2},
                             {log_normals, 0, exp(5), standard},
+                            {correlated, 0, 5, standard},
                             {scaled_uniform, 0, 5, -M_LN2}};
     for (const trial *each = trials; each < trials + COUNT(trials); each++) {
         kiln_trace *trace = traced(at_one_half, (void *)each);
@@ -48,6 +54,22 @@ TEST(the_site_becomes_a_function_of_a_freer_latent) {
         assert_close(total_of(trace), 10 * (double)count * each->log_prob, 0, 1e-14);
         kiln_trace_destroy(trace);
     }
+}
+
+MODEL(walk) {
+    kiln_tensor z = kiln_scalar(0);
+    KILN_SUBSTITUTE("z_decentered", kiln_vector(1, 2, 3))
+        KILN_REPARAM("z")
+            KILN_SCAN("time", 3, &z) z = kiln_sample("z", kiln_normal(z, 2));
+}
+
+TEST(a_walk_in_a_scan_is_rebuilt_from_its_steps) {
+    kiln_trace *trace = traced(walk, NULL);
+    double z[3];
+    assert_ok(kiln_trace_values(trace, "z", z, 3));
+    for (int t = 0; t < 3; t++) assert_close(z[t], (t + 1) * (t + 2), 0, 0);
+    assert_close(total_of(trace), 3 * LOG_PHI_0 - 7, 1e-14, 0);
+    kiln_trace_destroy(trace);
 }
 
 MODEL(started) {
@@ -111,9 +133,10 @@ static void rewritten(void *batch) {
     kiln_tensor x = kiln_input("x");
     kiln_tensor centered = kiln_param("c", 0.5, .constraint = kiln_unit_interval());
     KILN_DO("m/dose", x)
-        KILN_SUBSTITUTE("m/gain", 0.5) KILN_LIFT("m/mu", kiln_normal(0, 1))
-    KILN_REPARAM("m/z", .centered = centered)
-        KILN_SCOPE("m") rows(batch);
+        KILN_SUBSTITUTE("m/gain", 0.5)
+            KILN_LIFT("m/mu", kiln_normal(0, 1))
+                KILN_REPARAM("m/z", .centered = centered)
+                    KILN_SCOPE("m") rows(batch);
     KILN_UNCONDITION()
         KILN_PLATE("m/rows", ROWS) kiln_observe("unseen", kiln_normal(0, 1), kiln_subsample(x, 0));
 }
@@ -140,6 +163,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_site_becomes_a_function_of_a_freer_latent),
         cmocka_unit_test(a_start_carries_over_and_an_observation_is_left_alone),
+        cmocka_unit_test(a_walk_in_a_scan_is_rebuilt_from_its_steps),
         cmocka_unit_test(mistakes_are_named),
         KILN_TEST_ON(workers_do_not_change_a_rewritten_fit, reference),
         KILN_TEST_ON(workers_do_not_change_a_rewritten_fit, cuda),

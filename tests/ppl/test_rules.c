@@ -103,7 +103,8 @@ MODEL(records) {
 }
 
 static void levels_are_sorted_and_infinities_are_numbers(void **state) {
-    kiln_svi *fit = MUST(kiln_svi_create(.model = records, .data = *state, .device = "reference"));
+    kiln_svi *fit = MUST(
+        kiln_svi_create(.model = records, .rate = 0.01, .data = *state, .device = "reference"));
     assert_ok(kiln_svi_run(fit, 2));
     kiln_svi_destroy(fit);
     kiln_draws *draws =
