@@ -187,7 +187,7 @@ TEST(logp_takes_constrained_values) {
 }
 
 TEST(each_guide_starts_where_it_is_told_and_resumes) {
-    const char *guides[] = {"auto", "normal", "full-rank", "flow", "map"};
+    const char *guides[] = {"auto", "normal", "full-rank", "low-rank", "flow", "map"};
     kiln_data *point = a_point(3);
     char *folder = kiln_temp_dir_create(), path[4096];
     snprintf(path, sizeof path, "%s/fit.safetensors", folder);
