@@ -59,7 +59,8 @@ set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
                             COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
 # The sampler's loops say which sums may be reordered into vectors.
 file(GLOB sampler_sources CONFIGURE_DEPENDS inference/nuts/*.c)
-set_source_files_properties(${sampler_sources} PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+set_source_files_properties(${sampler_sources} PROPERTIES
+                            COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 # GSL calls the first CBLAS in load order. Keeping OpenBLAS as a direct dependency, used or not,
 # puts it ahead of the slow one that GSL itself brings. RPATH, unlike RUNPATH, also serves

@@ -205,6 +205,14 @@ static void emit_accumulate(kiln_emitter *e, const kiln_statement *s) {
         (term->op == KILN_OP_SCATTER && !kiln_segments_of(e->plan, term)))
         return kiln_store_indexed(e, term, x);
     const char *guard = kiln_guard(e, kiln_axes_minus(term->over, term->axes));
+    /* Short vectors have no masked addition, and a select would lengthen the sum's chain. */
+    if (guard && !e->gpu && term->op != KILN_OP_MAX &&
+        e->pass->lanes * kiln_type_bytes(e->terms->real) < 64) {
+        const char *zero = KILN_FORMAT(e, "(%s){0}", kiln_c_type(type_of(s), true));
+        x = (kiln_value){kiln_select(e, guard, kiln_as_vector(e, x, type_of(s)), zero, type_of(s)),
+                         true};
+        guard = NULL;
+    }
     const char *next = kiln_combine(e, term->op, type_of(s), sum, x);
     if (guard && e->gpu)
         KILN_LINE(e, "if (%s) %s = %s;", guard, sum.text, next);
