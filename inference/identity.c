@@ -95,6 +95,22 @@ static void put_settings(json_object *metadata, const kiln_svi_options *options)
     }
 }
 
+/* A variable's hash covers its initial value, which a resumed fit need not be given again. */
+static uint64_t hash_formulas(const kiln_plan *plan, const kiln_trace *trace) {
+    int count = plan->parameter_count;
+    kiln_tensor *variables = kiln_graph_alloc((2 * count + 1) * sizeof *variables);
+    if (!trace || !variables) return 0;
+    for (int i = 0; i < count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        variables[i] = parameter->variable;
+        variables[count + i] =
+            kiln_variable(kiln_graph_format("auto:%s", parameter->name),
+                          kiln_expand(kiln_scalar(0), kiln_shape_of(variables[i])));
+    }
+    return kiln_tensor_hash(
+        kiln_rewrite(kiln_trace_log_joint(trace), count, variables, variables + count));
+}
+
 static void put_model(json_object *metadata, const kiln_plan *plan) {
     for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
         const kiln_plate *plate = &each->plate;
@@ -115,8 +131,7 @@ static void put_model(json_object *metadata, const kiln_plan *plan) {
         kiln_text_free(&text);
     }
     if (plan->automatic) put_families(metadata, plan->automatic);
-    uint64_t hashes[] = {kiln_trace_hash(plan->model),
-                         plan->guide ? kiln_trace_hash(plan->guide) : 0};
+    uint64_t hashes[] = {hash_formulas(plan, plan->model), hash_formulas(plan, plan->guide)};
     put(metadata, "formulas", "", "%016" PRIx64, kiln_hash_bytes(0, hashes, sizeof hashes));
 }
 

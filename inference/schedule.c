@@ -1,6 +1,7 @@
 /* Finding plateaus in the losses. */
 #include "inference/schedule.h"
 
+#include "inference/guides/block.h"
 #include "inference/optimizer.h"
 #include "inference/results.h"
 
@@ -22,6 +23,9 @@ static const double negligible_gain = 1e-3;
 kiln_pace kiln_pace_of(const kiln_plan *plan, const kiln_svi_options *options) {
     bool plain = options->rate > 0;
     double epoch = kiln_plan_epoch(plan), patience = fmin(sqrt(epoch), MOST_NOISE_PATIENCE);
+    for (int i = 0; !plain && plan->automatic && i < plan->automatic->block_count; i++)
+        if (plan->automatic->blocks[i].family->slow)
+            patience = fmax(patience, 1 / KILN_DECLARED_SHARE);
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_trained *trained = plan->parameters[i];
         const kiln_parameter *parameter = &trained->parameter;

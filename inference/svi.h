@@ -28,6 +28,8 @@ struct kiln_svi {
 
 /* A fit whose parameters are at their initial values, for a checkpoint to replace. */
 kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options);
+/* Sets the time of the next periodic save, after one that took so long. */
+void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);
 /* Gives the workers the schedule's rate, and the step from which they average. */
 kiln_status kiln_svi_set_dials(kiln_svi *fit);
 

@@ -80,19 +80,6 @@ kiln_tensor kiln_trace_log_joint(const kiln_trace *trace) {
     return sum;
 }
 
-uint64_t kiln_trace_hash(const kiln_trace *trace) {
-    kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
-    uint64_t hash = 0;
-    for (int i = 0; i < trace->count; i++) {
-        const kiln_site *site = trace->sites[i];
-        const uint64_t parts[] = {site->kind, site->observed, kiln_tensor_hash(site->value),
-                                  kiln_given(site->total) ? kiln_tensor_hash(site->total) : 0};
-        hash = kiln_hash_bytes(kiln_hash_string(hash, site->name), parts, sizeof parts);
-    }
-    kiln_graph_enter(outer);
-    return hash;
-}
-
 /* ---- The table ---- */
 
 enum { NAME, KIND, FAMILY, BATCH, EVENT, ALIGNED_COLUMNS };

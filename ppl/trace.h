@@ -23,8 +23,6 @@ struct kiln_trace {
 
 /* The sum of the sites' totals, in order of name, or else the marginal: a KILN_WIDE scalar. */
 kiln_tensor kiln_trace_log_joint(const kiln_trace *trace);
-/* Covers the sites' names, kinds, values and log densities, but not the values of the data. */
-uint64_t kiln_trace_hash(const kiln_trace *trace);
 /* One line for each site, under a header, each ending in a newline. */
 void kiln_trace_describe(const kiln_trace *trace, kiln_text *text);
 

@@ -13,6 +13,7 @@ typedef struct kiln_guide_family {
     int64_t most;       /* elements that it can join */
     bool triangular;    /* the block's `mixing` is the strictly lower part of a Cholesky factor */
     bool seeks_mode;    /* it is trained as a point */
+    bool slow; /* it learns at a fraction of the default's rate, like a declared parameter */
     void (*declare)(kiln_plan *plan, kiln_block *block);
     /* Sets the block's value and densities. `noise` is standard normal, in the value's shape. */
     void (*draw)(kiln_block *block, kiln_tensor noise);

@@ -13,7 +13,7 @@ enum { LAYERS = 2, LEAST_HIDDEN = 32 };
 /* A layer stretches by at most e to this power, so that one odd draw cannot overflow the model. */
 static const double most_stretch = 4;
 /* The networks' share of the default's rate, before that of their width. */
-static const double network_share = 0.5;
+static const double network_share = 1;
 
 /* The outputs' first axis is that of a and b. */
 typedef struct layer {
@@ -94,6 +94,7 @@ const kiln_guide_family kiln_guide_flow = {.name = "flow",
                                            .prefix = "auto.flow_",
                                            .most = 512,
                                            .triangular = true,
+                                           .slow = true,
                                            .declare = declare,
                                            .draw = draw,
                                            .steer = steer};

@@ -242,7 +242,9 @@ TEST(the_hash_sees_the_model_but_not_the_order_of_its_calls) {
     uint64_t hashes[3];
     for (int i = 0; i < 3; i++) {
         kiln_trace *trace = traced(either_order, &i);
-        hashes[i] = kiln_trace_hash(trace);
+        kiln_graph_enter(trace->tracer->graph);
+        hashes[i] = kiln_tensor_hash(kiln_trace_log_joint(trace));
+        kiln_graph_enter(NULL);
         kiln_trace_destroy(trace);
     }
     assert_true(hashes[0] == hashes[1] && hashes[0] != hashes[2]);
