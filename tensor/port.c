@@ -2,6 +2,7 @@
 #include "tensor/backends/backend.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static kiln_status find_places(kiln_window *window, const kiln_terms *terms) {
     int64_t count = window->share.count = kiln_share_count(terms, window->dims);
@@ -69,9 +70,15 @@ kiln_share kiln_port_output(const kiln_port *port, int index) {
     }                                                                                              \
     break
 
+/* A call to memcpy would cost more than it saves on a few numbers. */
+static bool is_one_block(const kiln_window *window) {
+    return window->share.count > 16 && !window->offsets && window->layout.type == KILN_TYPE_F64;
+}
+
 static void store(const kiln_window *window, const double *values) {
     const int64_t count = window->share.count, *offsets = window->offsets;
     void *memory = window->memory;
+    if (is_one_block(window)) return (void)memcpy(memory, values, (size_t)count * sizeof *values);
     switch (window->layout.type) {
     case KILN_TYPE_F32: EACH_ELEMENT(float, *stored = (float)values[i]);
     default: EACH_ELEMENT(double, *stored = values[i]);
@@ -81,6 +88,7 @@ static void store(const kiln_window *window, const double *values) {
 static void load(const kiln_window *window, double *values) {
     const int64_t count = window->share.count, *offsets = window->offsets;
     void *memory = window->memory;
+    if (is_one_block(window)) return (void)memcpy(values, memory, (size_t)count * sizeof *values);
     switch (window->layout.type) {
     case KILN_TYPE_F64: EACH_ELEMENT(double, values[i] = *stored);
     case KILN_TYPE_F32: EACH_ELEMENT(float, values[i] = *stored);
