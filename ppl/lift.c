@@ -77,7 +77,7 @@ static kiln_tensor sample_instead(const lift *by, const kiln_site *site, kiln_te
     int event_rank = site->plate_count ? given.event_rank : shape.rank;
     kiln_distribution prior = prior_for(by->prior, shape, event_rank);
     kiln_error_prepend("site '%s': ", site->name);
-    if (kiln_failed()) return (kiln_tensor){0};
+    if (!prior.density) return (kiln_tensor){0};
     /* The initial value meets the parameter's constraint, but may not meet a bounded prior's. */
     if (kiln_is_bounded(prior)) initial = (kiln_tensor){0};
     return kiln_sample_once(by->target.run, site->name, prior, given.constraint, initial);

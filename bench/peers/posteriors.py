@@ -115,7 +115,7 @@ def arma(y: np.ndarray, **_: Any) -> None:
     def step(mean: Array, value: Array) -> tuple[Array, Array]:
         return mu + phi * value + theta * (value - mean), mean
 
-    observe_normal(y, lax.scan(step, mu + phi * mu, y)[1], dist.HalfCauchy(2.5))
+    observe_normal(y, lax.scan(step, mu + phi * mu, jnp.asarray(y))[1], dist.HalfCauchy(2.5))
 
 
 def ordered_pair(name: str, low: float, high: float) -> Array:
@@ -165,7 +165,7 @@ def lotka_volterra(ts: np.ndarray, y_init: np.ndarray, y: np.ndarray, **_: Any) 
         z = z + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
         return z, z
 
-    widths = np.repeat(np.diff(ts, prepend=0) / RUNGE_KUTTA_STEPS, RUNGE_KUTTA_STEPS)
+    widths = jnp.repeat(np.diff(ts, prepend=0) / RUNGE_KUTTA_STEPS, RUNGE_KUTTA_STEPS)
     path = lax.scan(step, start, widths)[1][RUNGE_KUTTA_STEPS - 1 :: RUNGE_KUTTA_STEPS]
     numpyro.sample("y_init", dist.LogNormal(jnp.log(start), sigma).to_event(1), obs=y_init)
     with numpyro.plate("years", len(ts)):

@@ -145,7 +145,8 @@ TEST(formulas_agree_with_gsl) {
         kiln_distribution d = c->make(t);
         const double probabilities[] = {0.013, 0.37, 0.71, 0.993};
         for (int i = 0; i < COUNT(probabilities); i++) check_quantile(c, d, t, probabilities[i]);
-        for (double x = -1000; x <= 1000; x += 2000) {
+        for (int side = -1; side <= 1; side += 2) {
+            double x = 1000.0 * side;
             check(c, "cdf", x, number_of(kiln_cdf(d, x)), x > 0, 1e-9);
             if (!kiln_always_equals(kiln_constraint_contains(d.density->support, kiln_scalar(x)),
                                     1))
