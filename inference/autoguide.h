@@ -34,7 +34,8 @@ bool kiln_autoguide_has_points(const kiln_autoguide *guide);
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
 void kiln_autoguide_steer(const kiln_autoguide *guide, kiln_tensor rate);
 
-/* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run. */
+/* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run.
+ * A scan does not count. */
 bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]);
 
 #endif

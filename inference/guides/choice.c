@@ -9,6 +9,8 @@
 /* A full-rank step multiplies two square matrices, which at 200 is 16 million operations. A
  * low-rank one costs about as much at 30,000. */
 enum { AUTO_FULL_RANK = 200, AUTO_LOW_RANK = 30000, SMALL_PLATE = 128 };
+/* Independence suits the states of a series so badly that they are worth eight times the cost. */
+enum { AUTO_FULL_RANK_SERIES = 400 };
 
 /* The richest first. */
 static const kiln_guide_family *const families[] = {&kiln_guide_flow,      &kiln_guide_laplace,
@@ -46,11 +48,15 @@ kiln_status kiln_autoguide_check(const char *choice) {
     return kiln_status_now();
 }
 
+/* A scan's steps are never split or subsampled, however many they are. */
+static bool is_scan(const kiln_plate *plate) { return plate && plate->dim == 0; }
+
 bool kiln_has_rows(const kiln_tracer *tracer, const kiln_plate *const axes[KILN_MAX_RANK]) {
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
         const kiln_plate *plate = axes[axis];
-        if (plate && (plate->size > SMALL_PLATE || plate->shard == KILN_ALWAYS ||
-                      kiln_tracer_plate(tracer, plate->name)->wanted_batch < plate->size))
+        if (plate && !is_scan(plate) &&
+            (plate->size > SMALL_PLATE || plate->shard == KILN_ALWAYS ||
+             kiln_tracer_plate(tracer, plate->name)->wanted_batch < plate->size))
             return true;
     }
     return false;
@@ -130,6 +136,18 @@ static void check_sizes(const kiln_autoguide *guide, const kiln_guide_family *ba
     }
 }
 
+static int64_t most_full_rank(const kiln_autoguide *guide, const kiln_tracer *tracer) {
+    int64_t size = 0;
+    bool series = false;
+    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
+         own++) {
+        if (!is_open_global(tracer, own, true)) continue;
+        size += own->count;
+        series |= is_scan(own->surveyed->axes[0]);
+    }
+    return series && size <= AUTO_FULL_RANK_SERIES ? AUTO_FULL_RANK_SERIES : AUTO_FULL_RANK;
+}
+
 static const char *richest_name(const kiln_autoguide *guide) {
     for (int i = 0; i < FAMILIES; i++)
         for (int at = 0; at < guide->count; at++)
@@ -149,7 +167,7 @@ void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const c
     }
     int64_t left_over = bare && bare->prefix ? join(guide, tracer, bare, bare->most) : 0;
     if (!bare) {
-        join(guide, tracer, &kiln_guide_full_rank, AUTO_FULL_RANK);
+        join(guide, tracer, &kiln_guide_full_rank, most_full_rank(guide, tracer));
         join(guide, tracer, &kiln_guide_low_rank, AUTO_LOW_RANK);
     }
     check_sizes(guide, bare, left_over);

@@ -13,7 +13,7 @@ enum { LAYERS = 2, LEAST_HIDDEN = 32 };
 /* A layer stretches by at most e to this power, so that one odd draw cannot overflow the model. */
 static const double most_stretch = 4;
 /* The networks' share of the default's rate, before that of their width. */
-static const double network_share = 1;
+static const double network_share = 0.5;
 
 /* The outputs' first axis is that of a and b. */
 typedef struct layer {
@@ -60,9 +60,11 @@ static kiln_tensor pass(const kiln_block *block, int number, kiln_tensor x, kiln
     kiln_tensor degree = kiln_mod(kiln_arange(hidden_size(block)),
                                   kiln_integer(block->size > 1 ? block->size - 1 : 1));
     kiln_tensor reader = kiln_unsqueeze(place, 1);
-    kiln_tensor hidden =
-        kiln_tanh(kiln_add(masked_product(kiln_le(place, kiln_unsqueeze(degree, 1)), own->input, x),
-                           own->bias->parameter.value));
+    kiln_tensor sums =
+        kiln_add(masked_product(kiln_le(place, kiln_unsqueeze(degree, 1)), own->input, x),
+                 own->bias->parameter.value);
+    /* Centred, or the jitter of all the output weights would add up to one large shift. */
+    kiln_tensor hidden = kiln_sub(kiln_softplus(sums), kiln_softplus(own->bias->parameter.value));
     kiln_tensor both = kiln_add(masked_product(kiln_lt(degree, reader), own->output, hidden),
                                 masked_product(kiln_lt(place, reader), own->direct, x));
     kiln_tensor stretch =

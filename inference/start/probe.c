@@ -12,8 +12,9 @@
 
 enum { MOST_COORDINATES = 1 << 18, LONGEST_BATCH = 1 << 15 };
 
-/* In operations, of which a core does a few in a nanosecond. */
-static const double longest_evaluation = 3e7, small_model = 5e7;
+/* In a step's operations, of which a core does a few in a nanosecond. A probe needs about a third.
+ */
+static const double longest_evaluation = 1e8, small_model = 5e7;
 static const double call_work = 1e4, coordinate_work = 100;
 
 /* ---- What it covers, and where it runs ---- */

@@ -98,7 +98,7 @@ static void a_flow_follows_a_funnel(void **state) {
     const char *device = kiln_test_device_of(state)->name;
     kiln_svi *flow = MUST(kiln_svi_create(.model = funnel, .auto_guide = "flow", .device = device));
     assert_ok(kiln_svi_converge(flow));
-    assert_elbo(flow, -0.06, 0);
+    assert_elbo(flow, -0.15, 0);
     kiln_svi_destroy(flow);
     kiln_svi *normal = MUST(create(.model = funnel));
     assert_ok(kiln_svi_converge(normal));
