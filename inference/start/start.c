@@ -121,6 +121,22 @@ static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_fin
                   kiln_probe_owner(probe, found->rival));
 }
 
+/* A descent into a pole ends only where float64 does. */
+static void refuse_pole(const kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
+    const kiln_autoguide *guide = fit->job.first.automatic;
+    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
+         own++) {
+        int64_t first = kiln_probe_latent_offset(probe, own->surveyed->name);
+        for (int64_t i = first; own->family->seeks_mode && i < first + own->count; i++)
+            if (best->scaling.units[i] < 1e3 * DBL_EPSILON * fabs(best->point[i]))
+                kiln_fail("the density has no mode for a %s guide to find: it grows without bound "
+                          "while '%s' collapses, as in a centred hierarchy; give that site a "
+                          "spread, with --guide %s,%s=normal",
+                          own->family->name, own->surveyed->name, own->family->name,
+                          own->surveyed->name);
+    }
+}
+
 /* Returns whether the fit should change to float64, so that its small steps are not rounded away.
  */
 static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
@@ -154,7 +170,9 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     kiln_surface *surface = kiln_surface_create(&fit->job);
     kiln_findings found = {.best.loss = INFINITY};
     if (surface) kiln_search(surface, &found);
+    kiln_error_prepend("in the search for a start, which --plain-start skips: ");
     bool any = surface && isfinite(found.best.loss);
+    if (any) refuse_pole(fit, surface->probe, &found.best);
     *too_narrow = any && check_resolution(fit, surface->probe, &found.best);
     if (kiln_processes_agree(kiln_status_now(), any + *too_narrow, "starts") == KILN_OK && any &&
         !*too_narrow) {
@@ -163,7 +181,6 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     }
     kiln_candidate_free(&found.best);
     kiln_surface_destroy(surface);
-    kiln_error_prepend("in the search for a start, which --plain-start skips: ");
 }
 
 kiln_status kiln_start_search(kiln_svi *fit) {

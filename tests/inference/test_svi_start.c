@@ -71,6 +71,39 @@ static void a_centred_hierarchy_does_not_collapse(void **state) {
     kiln_data_destroy(data);
 }
 
+static void a_point_guide_is_told_that_there_is_no_mode(void **state) {
+    (void)state;
+    double y[GROUPS];
+    for (int i = 0; i < GROUPS; i++) y[i] = 5000 + i % 3;
+    kiln_data *data = with_column(NULL, "y", y, GROUPS),
+              *init = with_column(NULL, "level", y, GROUPS);
+    with_number(with_number(init, "mu", 5000), "tau", 1);
+    assert_null(create(.model = centred, .data = data, .init = init, .auto_guide = "map"));
+    assert_error_contains("with --guide map,level=normal");
+    kiln_data_destroy(init);
+    kiln_data_destroy(data);
+}
+
+static void many_counts(void *context) {
+    (void)context;
+    kiln_tensor rate = kiln_sample("rate", kiln_exponential(1));
+    KILN_PLATE("rows", 3000000) {
+        kiln_observe("y", kiln_poisson(rate), kiln_mod(kiln_plate_index("rows"), kiln_integer(5)));
+        kiln_tensor shift = kiln_mul(1e-9, kiln_plate_index("rows"));
+        kiln_factor("costly", kiln_mul(1e-12, kiln_exp(kiln_mul(shift, kiln_log(rate)))));
+    }
+}
+
+/* The rate's posterior is Gamma(6,000,001, 3,000,001), to which the factor makes no difference. */
+static void a_large_model_is_searched_by_all_workers(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    kiln_svi *fit = MUST(kiln_svi_create(.model = many_counts, .device = device, .workers = 3));
+    double sd = 1 / sqrt(6e6);
+    assert_close(element_of(fit, "auto.loc", 0), log(2), 0.1 * sd, 0);
+    assert_close(element_of(fit, "auto.scale", 0), sd, 0, 0.05);
+    kiln_svi_destroy(fit);
+}
+
 static void undefined_at_zero(void *context) {
     (void)context;
     kiln_tensor x = kiln_sample("x", kiln_normal(0, 10));
@@ -303,6 +336,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_normal_posterior_is_found_before_the_first_step),
         KILN_TEST_ON_COMPILED_DEVICES(a_centred_hierarchy_does_not_collapse),
+        cmocka_unit_test(a_point_guide_is_told_that_there_is_no_mode),
+        KILN_TEST_ON_COMPILED_DEVICES(a_large_model_is_searched_by_all_workers),
         cmocka_unit_test(a_start_that_is_not_finite_is_retried),
         cmocka_unit_test(the_mode_with_more_mass_wins_unless_one_is_given),
         cmocka_unit_test(a_mixtures_symmetry_is_broken),
