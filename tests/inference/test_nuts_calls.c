@@ -111,7 +111,7 @@ static void starts_where_it_is_told(void **state) {
 static void starts_from_a_fit(void **state) {
     (void)state;
     kiln_data *init = with_number(with_number(NULL, "m", 40), "shift", -37);
-    kiln_svi *fit = MUST(kiln_svi_create(.model = with_parameter, .data = five,
+    kiln_svi *fit = MUST(kiln_svi_create(.model = with_parameter, .plain_start = true, .data = five,
                                          .device = "reference", .init = init));
     kiln_nuts *sampler = MUST(FIRST_DRAWS(.fit = fit));
     assert_refused("both a fit and starting values", .model = with_parameter, .fit = fit,
