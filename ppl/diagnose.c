@@ -1,6 +1,7 @@
 /* The slow search for the site, element and rule behind a log density that is not finite. */
 #include "io/data.h"
 #include "io/number.h"
+#include "ppl/columns.h"
 #include "ppl/run.h"
 
 #include <inttypes.h>
@@ -172,6 +173,39 @@ static argument_table tabulate_argument(const suspect *at, const kiln_density_in
     return table;
 }
 
+/* The suspect's row along its last batch axis of that full length, or -1. */
+static int64_t row_among(const suspect *at, int64_t rows) {
+    const kiln_site *site = at->site;
+    int64_t rest = at->position;
+    for (int axis = site->rank - site->event_rank - 1; axis >= 0; rest /= site->sizes[axis--]) {
+        const kiln_plate *plate = site->axes[axis];
+        if ((plate ? plate->size : site->sizes[axis]) == rows)
+            return global_row(at, plate, rest % site->sizes[axis]);
+    }
+    return -1;
+}
+
+/* Names a column that the argument uses and that is blank in the suspect's row, if there is one. */
+static void add_blank_cell(const suspect *at, kiln_tensor argument, kiln_text *why) {
+    for (const kiln_column_read *read = at->tracer->reads; read; read = read->next) {
+        if (read->use != KILN_AS_NUMBERS || kiln_absent_in(at->tracer, read->tensor)) continue;
+        const kiln_data_array *array = kiln_data_find(at->tracer->spec.data, read->name);
+        kiln_source source;
+        if (!array || kiln_data_numbers(array, &source) != KILN_OK) return;
+        kiln_shape shape = kiln_data_shape(array);
+        int64_t row = shape.rank == 1 ? row_among(at, shape.sizes[0]) : -1;
+        if (row < 0 || !isnan(kiln_item(kiln_at(kiln_array(read->name, source, shape), row))))
+            continue;
+        kiln_tensor other = kiln_neg(read->tensor);
+        if (kiln_same(kiln_rewrite(argument, 1, &read->tensor, &other), argument)) continue;
+        kiln_text_add(why,
+                      ". It uses %s, which is missing; fill that in, or leave such rows out "
+                      "with KILN_MASK",
+                      kiln_data_locate(array, row).chars);
+        return;
+    }
+}
+
 /* `unit` counts the outer elements of the event, each of which has `core_count` elements. */
 static bool blame_argument(const suspect *at, const argument_table *table, int64_t unit,
                            int64_t core_count, kiln_text *why) {
@@ -185,6 +219,7 @@ static bool blame_argument(const suspect *at, const argument_table *table, int64
     if (blamed) {
         add_place(at, unit * core_count, at->site->distribution.density->core_rank, why);
         kiln_text_add(why, "%s", kiln_text_string(&cause));
+        if (isnan(given.values[0])) add_blank_cell(at, table->input->tensor, why);
     }
     kiln_text_free(&cause);
     return blamed;

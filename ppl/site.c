@@ -82,8 +82,9 @@ static void check_columns(kiln_tracer *tracer, const kiln_density *density) {
         const char *column = kiln_absent_in(tracer, in->tensor);
         if (!column) continue;
         kiln_fail_absent(tracer, column);
-        kiln_error_append("; prediction can only do without an outcome, and this is in the %s",
-                          in->owner->family->arguments[in->index].name);
+        kiln_error_append("; prediction can only do without an outcome, and this column "
+                          "is used in %s's argument '%s'",
+                          in->owner->family->name, in->owner->family->arguments[in->index].name);
         return;
     }
 }

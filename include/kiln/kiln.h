@@ -27,4 +27,6 @@
 #include <kiln/tensor.h>
 #include <kiln/trace.h>
 
+#include <math.h> /* for INFINITY, which bounds are written with */
+
 #endif

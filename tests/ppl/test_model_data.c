@@ -79,6 +79,30 @@ TEST(a_missing_observation_is_traced_to_its_line) {
     kiln_trace_destroy(trace);
 }
 
+MODEL(uses_a_gap) {
+    kiln_tensor mean = kiln_matmul(kiln_columns("x", "gappy"), kiln_vector(1, 2));
+    KILN_PLATE("homes", kiln_rows()) kiln_observe("y", kiln_normal(mean, 1), kiln_input("x"));
+}
+MODEL(only_reads_a_gap) {
+    kiln_deterministic("unused", kiln_input("gappy"));
+    kiln_tensor mean = kiln_sqrt(kiln_sub(1, kiln_input("x")));
+    KILN_PLATE("homes", kiln_rows()) kiln_observe("y", kiln_normal(mean, 1), kiln_input("x"));
+}
+
+TEST(a_missing_covariate_is_traced_to_its_cell) {
+    kiln_trace *trace = kiln_trace_create(.model = uses_a_gap, .data = *state);
+    double total = 0;
+    assert_int_equal(kiln_trace_total(trace, &total), KILN_FAILED);
+    assert_error_contains("homes.csv line 3, column 'gappy', which is missing");
+    kiln_trace_destroy(trace);
+
+    trace = kiln_trace_create(.model = only_reads_a_gap, .data = *state);
+    assert_int_equal(kiln_trace_total(trace, &total), KILN_FAILED);
+    assert_error_contains("(row 1 of plate 'homes'; ");
+    assert_null(strstr(kiln_error(), "gappy"));
+    kiln_trace_destroy(trace);
+}
+
 MODEL(standardizes) {
     kiln_standardize("x", kiln_input("x"));
     kiln_deterministic("z", kiln_sum(kiln_standardize("x", kiln_input("x")), 0));
@@ -163,7 +187,8 @@ TEST(mistakes_are_named) {
         const char *message;
     } mistakes[] = {
         {absent_covariate, "'age'"},
-        {absent_covariate, "prediction can only do without an outcome, and this is in the loc"},
+        {absent_covariate,
+         "without an outcome, and this column is used in Normal's argument 'loc'"},
         {improper, "site 'b': flat has no draws, so it cannot be predicted"},
         {no_columns, "kiln_columns needs at least one name"},
         {negative_size, "kiln_index: 'floor' has the negative .size -1"},
@@ -200,6 +225,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_show_the_data),
         cmocka_unit_test(a_missing_observation_is_traced_to_its_line),
+        cmocka_unit_test(a_missing_covariate_is_traced_to_its_cell),
         cmocka_unit_test(frozen_values_are_listed_and_can_be_restored),
         cmocka_unit_test(prediction_draws_outcomes_present_or_not),
         cmocka_unit_test(mistakes_are_named),
