@@ -14,7 +14,7 @@ enum { MOST_COORDINATES = 1 << 18, LONGEST_BATCH = 1 << 15 };
 
 /* In a step's operations, of which a core does a few in a nanosecond. A probe needs about a third.
  */
-static const double longest_evaluation = 1e8, small_model = 5e7;
+static const double longest_evaluation = 1e8, small_model = 5e7, tiny_model = 2e4;
 static const double call_work = 1e4, coordinate_work = 100;
 
 /* ---- What it covers, and where it runs ---- */
@@ -74,8 +74,9 @@ static kiln_status build(kiln_plan *plan, const kiln_job *job) {
 }
 
 /* A small model is probed by one CPU worker, in float64. That is faster than a round trip to other
- * workers or a GPU, and a search would magnify the rounding by which those differ. */
-static kiln_status start_job(kiln_probe *probe, kiln_job *fit, bool small) {
+ * workers or a GPU, and a search would magnify the rounding by which those differ. Even for a fit
+ * on the interpreter, thousands of evaluations are worth compiling unless the model is tiny. */
+static kiln_status start_job(kiln_probe *probe, kiln_job *fit, double work) {
     kiln_svi_options *options = &probe->options;
     *options = *fit->options;
     options->objective = "elbo";
@@ -85,8 +86,10 @@ static kiln_status start_job(kiln_probe *probe, kiln_job *fit, bool small) {
                             .request = probe,
                             .warnings = &probe->warnings,
                             .inherits = KILN_INHERIT_NOTHING};
-    bool interpreted = fit->placement.backend == KILN_REFERENCE;
-    if (small && (fit->placement.backend != KILN_CUDA || kiln_cpu_compiler_found())) {
+    kiln_backend_kind backend = fit->placement.backend;
+    bool small = work <= small_model || backend == KILN_REFERENCE;
+    bool interpreted = backend == KILN_REFERENCE && work <= tiny_model;
+    if (small && (backend != KILN_CUDA || kiln_cpu_compiler_found())) {
         options->device = interpreted ? "reference" : "cpu";
         options->workers = 1;
         probe->job.rearrange = work_alone;
@@ -94,7 +97,7 @@ static kiln_status start_job(kiln_probe *probe, kiln_job *fit, bool small) {
         probe->job.parent = fit;
     }
     if (small) options->precision = 64;
-    probe->rounding = options->precision == 64 || interpreted ? 1e-13 : 1e-6;
+    probe->rounding = options->precision == 64 ? 1e-13 : 1e-6;
     return kiln_job_start(&probe->job);
 }
 
@@ -122,7 +125,7 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
     kiln_probe *probe = calloc(1, sizeof *probe);
     if (!probe) return kiln_fail_memory(), NULL;
     probe->least_batch = least_batch;
-    if (start_job(probe, fit, work * kiln_plan_epoch(&fit->first) <= small_model) == KILN_OK &&
+    if (start_job(probe, fit, work * kiln_plan_epoch(&fit->first)) == KILN_OK &&
         lay_out(probe) == KILN_OK)
         return probe;
     kiln_probe_destroy(probe);

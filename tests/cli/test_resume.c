@@ -17,7 +17,7 @@
 enum { KILLS = 50, PATIENCE_MILLISECONDS = 120000 };
 #define ENDLESS "svi --quiet --steps 1e12 --checkpoint-every 0.0005 "
 
-static const count_variant variant = {true, 17};
+static const count_variant variant = {.per_row = true, .batch = 17};
 
 static int split(char *line, char *words[32]) {
     int count = 1;

@@ -79,6 +79,7 @@ enum { COUNT_ROWS = 131, COMPARED_STEPS = 50 };
 typedef struct count_variant {
     bool per_row;
     int batch;
+    bool searched; /* for a start, which is slow on the interpreter */
 } count_variant;
 
 static inline void count_model(void *context) {
@@ -113,9 +114,10 @@ static inline kiln_data *count_data(void) {
 /* A float64 fit of the counts, after COMPARED_STEPS steps. */
 static inline kiln_svi *count_fit(const kiln_data *data, const count_variant *variant,
                                   const char *device, int workers) {
-    kiln_svi *fit = MUST(kiln_svi_create(.model = count_model, .context = (void *)variant,
-                                         .data = data, .device = device, .workers = workers,
-                                         .precision = 64, .seed = 7, .plain_start = true));
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = count_model, .context = (void *)variant, .data = data,
+                             .device = device, .workers = workers, .precision = 64, .seed = 7,
+                             .plain_start = !variant->searched));
     assert_ok(kiln_svi_run(fit, COMPARED_STEPS));
     return fit;
 }

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const count_variant variant = {true, 17};
+static const count_variant variant = {.per_row = true, .batch = 17, .searched = true};
 
 /* Covers the bits of the losses, parameters and draws. */
 static uint64_t fingerprint(kiln_svi *fit) {
@@ -151,7 +151,8 @@ static void standardized_model(void *batch) {
     }
 }
 
-/* The other processes' rows lie in pages that cannot be read. */
+/* The other processes' rows lie in pages that cannot be read. A search would read them all, since
+ * each process makes its own when the model is this small. */
 static void touch_only_own_rows(const char *device, int batch) {
     int64_t page = sysconf(_SC_PAGESIZE), own = page / sizeof(float);
     int64_t bytes = page * kiln_process_count(), rows = own * kiln_process_count();
@@ -164,8 +165,9 @@ static void touch_only_own_rows(const char *device, int batch) {
     assert_ok(kiln_data_borrow(data, "y", KILN_F32, column, rows));
     char path[4096];
     snprintf(path, sizeof path, "%s.fit", getenv("KILN_TEST_OUTCOME"));
-    kiln_svi *fit = MUST(kiln_svi_create(.model = standardized_model, .context = &batch,
-                                         .data = data, .device = device, .workers = 1));
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = standardized_model, .context = &batch, .data = data,
+                             .device = device, .workers = 1, .plain_start = true));
     assert_ok(kiln_svi_run(fit, 3));
     assert_ok(kiln_svi_save(fit, path));
     kiln_draws_destroy(MUST(kiln_svi_draws(fit, 2)));

@@ -70,7 +70,7 @@ static void summaries_are_exact(void **state) {
 static void huge_sites_keep_fewer_draws_of_the_same_values(void **state) {
     (void)state;
     kiln_data *data = count_data();
-    static const count_variant variant = {true, 0};
+    static const count_variant variant = {.per_row = true};
     kiln_svi *fit = count_fit(data, &variant, "reference", 2);
     kiln_draws *all = MUST(kiln_svi_draws(fit, 600));
     kiln_draws *some = MUST(kiln_forward_draws(&fit->options, fit, 600, 300 * COUNT_ROWS));
@@ -168,9 +168,9 @@ static void latents_of_rows_add_no_pass_and_nothing_to_the_exchange(void **state
     kiln_data *data = count_data();
     int64_t bytes[2];
     for (int per_row = 0; per_row < 2; per_row++) {
-        kiln_description *made =
-            MUST(kiln_describe(.model = count_model, .context = &(count_variant){per_row, 0},
-                               .data = data, .device = "cpu", .workers = 4));
+        kiln_description *made = MUST(kiln_describe(.model = count_model,
+                                                    .context = &(count_variant){.per_row = per_row},
+                                                    .data = data, .device = "cpu", .workers = 4));
         assert_string_equal(made->facts->sharded_plate, "rows");
         assert_int_equal(made->facts->plate_passes, 1);
         assert_int_equal(made->facts->exchanges, 1);

@@ -5,7 +5,8 @@
 
 #include <dlfcn.h>
 
-static const count_variant variants[] = {{false, 0}, {false, 17}, {true, 0}, {true, 17}};
+static const count_variant variants[] = {
+    {0}, {.batch = 17}, {.per_row = true}, {.per_row = true, .batch = 17}};
 
 static void losses_agree_across_workers_and_devices(void **state) {
     const char *device = kiln_test_device_of(state)->name;
@@ -124,7 +125,7 @@ static void arrays_split_along_their_plate(void **state) {
     kiln_svi *fits[2];
     for (int i = 0; i < 2; i++) {
         fits[i] = MUST(kiln_svi_create(.model = captions, .data = data, .device = device,
-                                       .workers = i + 1, .precision = 64));
+                                       .workers = i + 1, .precision = 64, .plain_start = true));
         assert_ok(kiln_svi_run(fits[i], 2));
     }
     assert_string_equal(kiln_svi_facts_of(fits[1])->sharded_plate, "batch");
@@ -162,7 +163,7 @@ static void two_plate_model(void *context) {
 
 static kiln_svi *two_plate_fit(two_plates marks) {
     return kiln_svi_create(.model = two_plate_model, .context = &marks, .device = "reference",
-                           .workers = 2, .auto_guide = "normal");
+                           .workers = 2, .auto_guide = "normal", .plain_start = true);
 }
 
 static void assert_sharded(two_plates marks, const char *plate) {
