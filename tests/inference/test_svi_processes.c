@@ -170,7 +170,14 @@ static void touch_only_own_rows(const char *device, int batch) {
                              .device = device, .workers = 1, .plain_start = true));
     assert_ok(kiln_svi_run(fit, 3));
     assert_ok(kiln_svi_save(fit, path));
-    kiln_draws_destroy(MUST(kiln_svi_draws(fit, 2)));
+    /* Draws take a bounded sample of all rows for their fingerprint, but compute nothing from it.
+     */
+    assert_int_equal(mprotect(column, bytes, PROT_READ | PROT_WRITE), 0);
+    for (int64_t i = 0; i < rows; i++)
+        if (i / own != kiln_process_rank()) column[i] = NAN;
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, 2));
+    assert_true(isfinite(summary_of(draws, "share", 0).mean));
+    kiln_draws_destroy(draws);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
     munmap(column, bytes);
