@@ -1,6 +1,7 @@
 /* The parser and the help, which both work from the commands' tables of flags. */
 #include "cli/arguments.h"
 
+#include "cli/display.h"
 #include "io/number.h"
 #include "parallel/team.h"
 
@@ -205,7 +206,8 @@ static kiln_status read_words(int argc, char *const *argv, kiln_arguments *argum
 }
 
 kiln_status kiln_arguments_parse(int argc, char *const *argv, kiln_arguments *arguments) {
-    *arguments = (kiln_arguments){.program = argc > 0 ? argv[0] : "model"};
+    *arguments = (kiln_arguments){
+        .program = argc > 0 ? argv[0] : "model", .word_count = argc, .words = argv};
     arguments->data = (const char **)calloc(argc > 0 ? (size_t)argc : 1, sizeof(const char *));
     return arguments->data ? read_words(argc, argv, arguments) : kiln_fail_memory();
 }
@@ -230,7 +232,8 @@ static void print_flags(const kiln_flag *flags, bool lent_only) {
 void kiln_print_help(const kiln_arguments *arguments, const char *about) {
     const kiln_command *chosen = arguments->command;
     if (about) printf("%s\n\n", about);
-    printf("usage: %s %s [OPTION]...\n\n", arguments->program, chosen ? chosen->name : "COMMAND");
+    kiln_print(stdout, "usage: %s %s [OPTION]...\n\n", arguments->program,
+               chosen ? chosen->name : "COMMAND");
     for (const kiln_command *const *c = kiln_commands; *c; c++) {
         if (chosen && *c != chosen) continue;
         printf("%-10s%s\n", (*c)->name, (*c)->help);

@@ -3,6 +3,8 @@
 #ifndef KILN_CLI_COMMAND_H
 #define KILN_CLI_COMMAND_H
 
+#include "inference/results.h"
+
 #include <kiln/main.h>
 #include <kiln/output.h>
 
@@ -42,11 +44,13 @@ typedef struct kiln_command kiln_command;
 /* Strings are borrowed from argv. A flag that was not given is 0. */
 typedef struct kiln_arguments {
     const char *program;
+    int word_count;
+    char *const *words; /* all of argv */
     const kiln_command *command;
     void *settings;    /* the command's own flags */
     const char **data; /* ends with NULL */
     const char *point; /* a file of values by name, which is read for the command */
-    const char *device, *out;
+    const char *device, *out, *fit;
     int64_t workers, precision, draws;
     uint64_t seed;
     bool dot, quiet, help, version;
@@ -57,7 +61,8 @@ typedef struct kiln_invocation {
     const kiln_arguments *arguments;
     const kiln_data *data;
     const kiln_data *point;
-    bool speaks; /* false in all processes but the first */
+    kiln_warnings *warned; /* all that have been printed, for the report */
+    bool speaks;           /* false in all processes but the first */
 } kiln_invocation;
 
 struct kiln_command {
@@ -85,6 +90,7 @@ bool kiln_print_warning(const kiln_invocation *call, const char *warning);
 /* Prints the draws' warnings, writes the results to `out` unless it is NULL, and prints their
  * summary. Fails, keeping the error, if the draws are NULL. */
 kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options results, const char *out);
+bool kiln_same_folder(const char *a, const char *b); /* false if either is NULL or absent */
 double kiln_wall_seconds(void);
 
 #endif

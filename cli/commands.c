@@ -1,9 +1,13 @@
 /* The list of commands, and the steps that they share. */
 #include "cli/command.h"
 #include "cli/display.h"
-#include "tensor/error.h"
+#include "inference/output.h"
+#include "io/unicode.h"
+#include "parallel/team.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 /* In the order of the help. */
@@ -28,8 +32,68 @@ bool kiln_reports_progress(const kiln_invocation *call) {
 }
 
 bool kiln_print_warning(const kiln_invocation *call, const char *warning) {
-    if (warning && call->speaks) fprintf(stderr, "warning: %s\n", warning);
-    return warning != NULL;
+    if (!warning || !call->speaks) return warning != NULL;
+    char line[2 * KILN_ERROR_BYTES];
+    snprintf(line, sizeof line, "%s", warning);
+    kiln_utf8_disarm(line, false);
+    fprintf(stderr, "warning: %s\n", line);
+    kiln_warn(call->warned, "%s", warning);
+    return true;
+}
+
+/* ---- Writing the results ---- */
+
+/* As a shell reads it back. Only $'...' can spell what is not printable. */
+static void add_word(kiln_text *line, const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
+    const char *end = word + strlen(word);
+    if (*word && word + strspn(word, plain) == end) return kiln_text_add(line, "%s", word);
+    bool printable = true;
+    for (const char *at = word; at < end;) printable &= kiln_is_printable(kiln_utf8_next(&at, end));
+    kiln_text_add(line, printable ? "'" : "$'");
+    for (const unsigned char *at = (const unsigned char *)word; *at; at++) {
+        if (!printable && !strchr(plain, *at))
+            kiln_text_add(line, "\\%03o", *at);
+        else
+            kiln_text_add(line, *at == '\'' ? "'\\%c'" : "%c", *at);
+    }
+    kiln_text_add(line, "'");
+}
+
+static void spell_command(const kiln_arguments *arguments, kiln_text *line) {
+    if (kiln_process_count() > 1) kiln_text_add(line, "mpirun -np %d ", kiln_process_count());
+    for (int i = 0; i < arguments->word_count; i++) {
+        if (i) kiln_text_add(line, " ");
+        add_word(line, arguments->words[i]);
+    }
+}
+
+bool kiln_same_folder(const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static kiln_status write_results(const kiln_invocation *call, kiln_output_options results,
+                                 const char *out) {
+    const kiln_arguments *arguments = call->arguments;
+    const char *slash = strrchr(arguments->program, '/');
+    kiln_text command = {0};
+    spell_command(arguments, &command);
+    results.struct_size = sizeof results;
+    results.model = call->program->model;
+    results.context = call->program->context;
+    results.data = call->data;
+    results.warnings = (const char *const *)call->warned->texts;
+    results.title = slash ? slash + 1 : arguments->program;
+    results.command = command.chars;
+    kiln_status status = command.failed ? KILN_FAILED : kiln_output_write_with(out, &results);
+    kiln_text_free(&command);
+    /* Chains that started from the folder's own fit still need it, to be reproduced. */
+    if (status != KILN_OK || !call->speaks || kiln_same_folder(arguments->fit, out)) return status;
+    return kiln_output_settle_checkpoint(out, results.fit ? KILN_CHECKPOINT_IS_OURS
+                                                          : KILN_CHECKPOINT_IS_STALE);
 }
 
 /* The files come first, since a closed pipe would end the process; the table is printed even if
@@ -39,11 +103,10 @@ kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options result
     if (!results.draws) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_draws_warning(results.draws, i));) i++;
     char failure[KILN_ERROR_BYTES] = "";
-    results.struct_size = sizeof results;
-    if (out && kiln_output_write_with(out, &results) != KILN_OK) {
+    if (out && write_results(call, results, out) != KILN_OK) {
         snprintf(failure, sizeof failure, "%s", kiln_error());
     } else if (out && kiln_reports_progress(call)) {
-        fprintf(stderr, "Wrote the results to %s\n", out);
+        kiln_print(stderr, "Wrote the results to %s; report.html there has the plots\n", out);
     }
     kiln_status status = call->speaks ? kiln_print_summary(results.draws) : KILN_OK;
     return failure[0] ? kiln_fail("%s", failure) : status;

@@ -1,4 +1,5 @@
 /* The describe command. */
+#include "cli/display.h"
 #include "cli/svi.h"
 
 #include <stdio.h>
@@ -13,7 +14,8 @@ static kiln_status run(const kiln_invocation *call) {
     kiln_description *description = kiln_describe_with(&options);
     if (!description) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, description->warnings[i]);) i++;
-    if (call->speaks) fputs(call->arguments->dot ? description->dot : description->text, stdout);
+    if (call->speaks)
+        kiln_print(stdout, "%s", call->arguments->dot ? description->dot : description->text);
     kiln_description_destroy(description);
     return KILN_OK;
 }

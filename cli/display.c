@@ -1,8 +1,10 @@
 /* The progress bar and the summary table. */
 #include "cli/display.h"
 
+#include "inference/results.h"
 #include "io/cells.h"
 #include "io/number.h"
+#include "io/unicode.h"
 
 #include <inttypes.h>
 #include <kiln/chains.h>
@@ -13,14 +15,35 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { BAR_CELLS = 20, PLAIN_LINE_SECONDS = 10, TABLE_ROWS = 40, LEAST_ELEMENTS = 2 };
+enum {
+    BAR_CELLS = 12,
+    FIRST_LINE_SECONDS = 2,
+    PLAIN_LINE_SECONDS = 10,
+    TABLE_ROWS = 40,
+    LEAST_ELEMENTS = 2
+};
+
+void kiln_print(FILE *stream, const char *format, ...) {
+    char usual[2 * KILN_ERROR_BYTES]; /* so that "out of memory" needs none */
+    va_list arguments, again;
+    va_start(arguments, format);
+    va_copy(again, arguments);
+    size_t bytes = (size_t)vsnprintf(usual, sizeof usual, format, arguments) + 1;
+    char *larger = bytes > sizeof usual ? malloc(bytes) : NULL, *text = larger ? larger : usual;
+    if (larger) vsnprintf(larger, bytes, format, again);
+    va_end(again);
+    va_end(arguments);
+    kiln_utf8_disarm(text, true);
+    fputs(text, stream);
+    free(larger);
+}
 
 /* ---- Progress ---- */
 
 kiln_meter kiln_meter_start(void) {
     const char *terminal = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) {
-        return (kiln_meter){0};
+        return (kiln_meter){.shown = FIRST_LINE_SECONDS - PLAIN_LINE_SECONDS};
     }
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
@@ -40,24 +63,37 @@ static void draw_bar(const kiln_progress *progress, char bar[BAR_CELLS + 1]) {
     bar[BAR_CELLS] = '\0';
 }
 
+static void spell_time_left(double seconds, bool at_most, char *text, size_t capacity) {
+    const char *bound = at_most ? "at most " : "";
+    if (seconds < 100)
+        snprintf(text, capacity, "  %s%.0f s left", bound, ceil(seconds));
+    else if (seconds < 6000)
+        snprintf(text, capacity, "  %s%.0f min left", bound, seconds / 60);
+    else
+        snprintf(text, capacity, "  %s%s h left", bound,
+                 kiln_number_rounded(seconds / 3600, 3).chars);
+}
+
 void kiln_meter_show(kiln_meter *meter, const kiln_progress *progress, const char *news) {
     if (meter->silent) return;
     if (!meter->columns && progress->seconds - meter->shown < PLAIN_LINE_SECONDS) return;
     meter->shown = progress->seconds;
     double speed = (double)(progress->step - meter->first_step) / fmax(progress->seconds, 1e-6);
-    char bar[BAR_CELLS + 1], left[48] = "", line[192];
+    int64_t end = progress->last_step > 0 ? progress->last_step : meter->most_steps;
+    char bar[BAR_CELLS + 1], left[64] = "", line[256];
+    if (end >= progress->step && speed > 0)
+        spell_time_left((double)(end - progress->step) / speed, progress->last_step <= 0, left,
+                        sizeof left);
+    int length = snprintf(line, sizeof line, "step %" PRId64 "  %s  %.*f steps/s%s", progress->step,
+                          news, speed < 1 ? 2 : speed < 10, speed, left);
     draw_bar(progress, bar);
-    if (progress->last_step > 0 && speed > 0) {
-        snprintf(left, sizeof left, "  %.0f s left",
-                 (double)(progress->last_step - progress->step) / speed);
-    }
-    snprintf(line, sizeof line, "[%s] step %" PRId64 "  %s  %.0f steps/s%s", bar, progress->step,
-             news, speed, left);
-    if (meter->columns) {
+    /* On a narrow terminal the bar gives way to the figures. */
+    if (!meter->columns)
+        fprintf(stderr, "%s\n", line);
+    else if (length + BAR_CELLS + 4 > meter->columns)
         fprintf(stderr, "\r%.*s\x1b[K", meter->columns - 1, line);
-    } else {
-        fprintf(stderr, "%s\n", strstr(line, "step"));
-    }
+    else
+        fprintf(stderr, "\r[%s] %s\x1b[K", bar, line);
 }
 
 bool kiln_meter_report(const kiln_progress *progress, void *meter) {
@@ -126,30 +162,53 @@ static kiln_status print_row(const kiln_drawn_site *site, int64_t element, int w
     return KILN_OK;
 }
 
+static bool varies(const kiln_drawn_site *site, int64_t element) {
+    for (int64_t draw = 1; draw < at_most(site->draw_count, 50); draw++)
+        if (site->draws[draw * site->element_count + element] != site->draws[element]) return true;
+    return false;
+}
+
+typedef struct table_row {
+    const kiln_drawn_site *site;
+    int64_t element;
+    int64_t more; /* of the site's elements, if this is the last that is shown */
+} table_row;
+
+/* Of a forecast, the elements that were drawn say more than the data that was kept. */
+static int add_rows(const kiln_drawn *drawn, int64_t limit, table_row *rows) {
+    const kiln_drawn_site *site = &drawn->site;
+    int shown = (int)shown_elements(site, limit);
+    int64_t first = 0;
+    while (drawn->predicted && first < site->element_count && !varies(site, first)) first++;
+    first = first == site->element_count ? 0 : at_most(first, site->element_count - shown);
+    for (int i = 0; i < shown; i++)
+        rows[i] = (table_row){site, first + i, i + 1 < shown ? 0 : site->element_count - shown};
+    return shown;
+}
+
+/* Predictions come first, as they are what was asked for. */
 kiln_status kiln_print_summary(const kiln_draws *draws) {
-    int64_t limit = element_limit(draws), rows = 0;
-    int sites = 0, width = (int)strlen("name");
-    for (; sites < kiln_draws_site_count(draws) && rows < TABLE_ROWS; sites++) {
-        const kiln_drawn_site *site = kiln_draws_at(draws, sites);
-        for (int64_t element = 0; element < shown_elements(site, limit); element++, rows++) {
-            int needed = characters_in(element_name(site, element).chars);
-            width = needed > width ? needed : width;
+    table_row rows[2 * TABLE_ROWS];
+    int64_t limit = element_limit(draws);
+    int count = 0, sites = 0, width = (int)strlen("name");
+    for (int predicted = 1; predicted >= 0; predicted--)
+        for (int i = 0; i < draws->site_count && count < TABLE_ROWS; i++) {
+            if (draws->sites[i].predicted != predicted) continue;
+            count += add_rows(&draws->sites[i], limit, rows + count);
+            sites++;
         }
+    for (const table_row *row = rows; row < rows + count; row++) {
+        int needed = characters_in(element_name(row->site, row->element).chars);
+        width = needed > width ? needed : width;
     }
     printf("%-*s %11s %11s %11s %11s %11s%s\n", width, "name", "mean", "sd", "q05", "q50", "q95",
            kiln_draws_sampler(draws) ? " ess_bulk  r_hat" : "");
-    for (int i = 0; i < sites; i++) {
-        const kiln_drawn_site *site = kiln_draws_at(draws, i);
-        int64_t shown = shown_elements(site, limit);
-        for (int64_t element = 0; element < shown; element++) {
-            if (print_row(site, element, width) != KILN_OK) return KILN_FAILED;
-        }
-        if (shown == site->element_count) continue;
-        printf("... and %" PRId64 " more of %s\n", site->element_count - shown,
-               kiln_string_excerpt(site->name).chars);
+    for (const table_row *row = rows; row < rows + count; row++) {
+        if (print_row(row->site, row->element, width) != KILN_OK) return KILN_FAILED;
+        if (row->more)
+            printf("... and %" PRId64 " more of %s\n", row->more,
+                   kiln_string_excerpt(row->site->name).chars);
     }
-    if (sites < kiln_draws_site_count(draws)) {
-        printf("... and %d more sites\n", kiln_draws_site_count(draws) - sites);
-    }
+    if (sites < draws->site_count) printf("... and %d more sites\n", draws->site_count - sites);
     return KILN_OK;
 }

@@ -1,6 +1,8 @@
 /* The loglik command. */
 #include "cli/predict.h"
 
+#include "io/cells.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -37,7 +39,8 @@ static kiln_status run(const kiln_invocation *call) {
         kiln_deliver(call, (kiln_output_options){.draws = draws}, call->arguments->out);
     for (int i = 0; call->speaks && i < kiln_draws_site_count(draws); i++) {
         const kiln_drawn_site *site = kiln_draws_at(draws, i);
-        printf("log predictive density of %s: %.2f\n", site->name, predictive_density(site));
+        printf("log predictive density of %s: %.2f\n", kiln_string_excerpt(site->name).chars,
+               predictive_density(site));
     }
     kiln_draws_destroy(draws);
     return status;

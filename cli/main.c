@@ -1,5 +1,6 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
 #include "cli/arguments.h"
+#include "cli/display.h"
 #include "inference/job.h"
 #include "parallel/team.h"
 
@@ -64,7 +65,7 @@ static int respond(kiln_invocation *call) {
     }
     if (status == KILN_OK) return EXIT_DONE;
     if (status == KILN_NOT_CONVERGED) return EXIT_NOT_CONVERGED;
-    if (call->speaks) fprintf(stderr, "error: %s\n", kiln_error());
+    if (call->speaks) kiln_print(stderr, "error: %s\n", kiln_error());
     return EXIT_FAILED;
 }
 
@@ -76,7 +77,9 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
         return EXIT_FAILED;
     }
     kiln_arguments arguments;
+    kiln_warnings warned = {0};
     kiln_invocation call = {
+        .warned = &warned,
         .program = &program,
         .arguments = &arguments,
         .speaks = kiln_process_rank() == 0,
@@ -89,9 +92,10 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
         exit_status = respond(&call);
         sigaction(SIGXFSZ, &before, NULL);
     } else if (call.speaks) {
-        fprintf(stderr, "error: %s\nRun %s --help for the commands and options.\n", kiln_error(),
-                arguments.program);
+        kiln_print(stderr, "error: %s\nRun %s --help for the commands and options.\n", kiln_error(),
+                   arguments.program);
     }
     kiln_arguments_free(&arguments);
+    kiln_warnings_free(&warned);
     return exit_status;
 }

@@ -3,6 +3,7 @@
 #include "cli/display.h"
 #include "cli/signals.h"
 #include "inference/job.h"
+#include "inference/output.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #include <stdio.h>
 
 typedef struct settings {
-    const char *metric, *fit;
+    const char *metric;
     int64_t chains, threads, max_depth;
     int64_t warmup; /* -1 for the default */
     double target_accept;
@@ -35,14 +36,15 @@ static const kiln_flag flags[] = {
     {"--threads", "N", "run N chains at once, in place of --workers",
      KILN_FLAG_COUNT, OWN(threads), .least = 1, .most = 1024},
     {"--init", "FILE", "starting values by name, as JSON", KILN_FLAG_TEXT, KILN_COMMON(point)},
-    {"--fit", "DIR", "start from the fit that svi wrote there", KILN_FLAG_TEXT, OWN(fit)},
+    {"--fit", "DIR", "start from the fit that svi wrote there", KILN_FLAG_TEXT, KILN_COMMON(fit)},
     {0},
 };
 /* clang-format on */
 
 static kiln_status check(const kiln_arguments *arguments) {
     const settings *own = arguments->settings;
-    if (own->fit && arguments->point) return kiln_fail("--fit and --init cannot both be given");
+    if (arguments->fit && arguments->point)
+        return kiln_fail("--fit and --init cannot both be given");
     if (own->threads > 1 && arguments->workers)
         return kiln_fail("--threads and --workers cannot both be given");
     return KILN_OK;
@@ -90,8 +92,8 @@ static kiln_svi *load_fit(const kiln_invocation *call, const char *folder) {
 static kiln_nuts *create(sampling *work) {
     const kiln_invocation *call = work->call;
     const settings *own = call->arguments->settings;
-    kiln_svi *fit = own->fit ? load_fit(call, own->fit) : NULL;
-    if (own->fit && !fit) return NULL;
+    kiln_svi *fit = call->arguments->fit ? load_fit(call, call->arguments->fit) : NULL;
+    if (call->arguments->fit && !fit) return NULL;
     kiln_nuts *sampler = kiln_nuts_create(
         KILN_COMMON_OPTIONS(call), .threads = (int)own->threads, .seed = call->arguments->seed,
         .chains = (int)own->chains,
@@ -136,7 +138,7 @@ static kiln_status run_chains(sampling *work) {
     if (kiln_processes_agree(KILN_OK, 0, "interruptions") != KILN_OK) return KILN_FAILED;
     if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
     return kiln_fail("interrupted after %" PRId64 " draws, which are in %s/draws-*.csv",
-                     progress->draws, call->arguments->out);
+                     progress->draws, kiln_output_workplace(call->arguments->out).chars);
 }
 
 /* With files to keep whole, a signal waits for the end of a round. */
@@ -156,9 +158,9 @@ static kiln_status run_nuts(const kiln_invocation *call) {
     if (!work.sampler) return KILN_FAILED;
     kiln_status status = run_until_signal(&work);
     kiln_draws *draws = status == KILN_FAILED ? NULL : kiln_nuts_draws(work.sampler);
+    kiln_output_options results = {.draws = draws, .sampler = work.sampler};
+    if (kiln_deliver(call, results, call->arguments->out) != KILN_OK) status = KILN_FAILED;
     kiln_nuts_destroy(work.sampler);
-    if (kiln_deliver(call, (kiln_output_options){.draws = draws}, call->arguments->out) != KILN_OK)
-        status = KILN_FAILED;
     kiln_draws_destroy(draws);
     return status;
 }

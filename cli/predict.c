@@ -3,10 +3,7 @@
 
 #include "tensor/error.h"
 
-#include <sys/stat.h>
-
 typedef struct settings {
-    const char *fit;
     bool keep_latents, keep_observed;
 } settings;
 
@@ -14,7 +11,7 @@ typedef struct settings {
 
 /* clang-format off */
 static const kiln_flag flags[] = {
-    {"--fit", "DIR", "the posterior: the --out of svi or nuts", KILN_FLAG_TEXT, OWN(fit),
+    {"--fit", "DIR", "the posterior: the --out of svi or nuts", KILN_FLAG_TEXT, KILN_COMMON(fit),
      .lent = true},
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 1000)"),
@@ -27,16 +24,12 @@ static const kiln_flag flags[] = {
 /* clang-format on */
 
 kiln_status kiln_require_fit(const kiln_arguments *arguments) {
-    const settings *own = arguments->settings;
-    return own->fit ? KILN_OK
-                    : kiln_fail("%s needs a posterior: --fit DIR", arguments->command->name);
+    return arguments->fit ? KILN_OK
+                          : kiln_fail("%s needs a posterior: --fit DIR", arguments->command->name);
 }
 
 kiln_status kiln_spare_fit(const kiln_arguments *arguments) {
-    const settings *own = arguments->settings;
-    struct stat fit, out;
-    if (own->fit && arguments->out && stat(own->fit, &fit) == 0 &&
-        stat(arguments->out, &out) == 0 && fit.st_dev == out.st_dev && fit.st_ino == out.st_ino) {
+    if (kiln_same_folder(arguments->fit, arguments->out)) {
         return kiln_fail(
             "--out is the folder of --fit, whose draws it would replace; name another");
     }
@@ -45,7 +38,7 @@ kiln_status kiln_spare_fit(const kiln_arguments *arguments) {
 
 static kiln_status check(const kiln_arguments *arguments) {
     const settings *own = arguments->settings;
-    if (!own->fit && (own->keep_latents || own->keep_observed)) {
+    if (!arguments->fit && (own->keep_latents || own->keep_observed)) {
         return kiln_fail("--keep-%s needs a posterior: --fit DIR",
                          own->keep_latents ? "latents" : "observed");
     }
@@ -54,9 +47,10 @@ static kiln_status check(const kiln_arguments *arguments) {
 
 kiln_predict_options kiln_predict_command_options(const kiln_invocation *call) {
     const settings *own = call->arguments->settings;
-    return KILN_PREDICT_OPTIONS_(
-        KILN_COMMON_OPTIONS(call), .seed = call->arguments->seed, .draws = call->arguments->draws,
-        .fit = own->fit, .keep_latents = own->keep_latents, .keep_observed = own->keep_observed);
+    return KILN_PREDICT_OPTIONS_(KILN_COMMON_OPTIONS(call), .seed = call->arguments->seed,
+                                 .draws = call->arguments->draws, .fit = call->arguments->fit,
+                                 .keep_latents = own->keep_latents,
+                                 .keep_observed = own->keep_observed);
 }
 
 static kiln_status run(const kiln_invocation *call) {

@@ -6,6 +6,8 @@
 #include "inference/autoguide.h"
 #include "inference/job.h"
 #include "inference/optimizer.h"
+#include "inference/output.h"
+#include "inference/svi.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -161,6 +163,7 @@ static kiln_status take_steps(fitting *work) {
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
     int workers = facts->sharded_plate ? facts->workers * facts->processes : 1;
     int64_t steps = settings_of(call)->steps, first = work->meter.first_step = kiln_svi_steps(fit);
+    work->meter.most_steps = kiln_svi_most_steps(fit);
     if (steps >= 0 && steps < first) {
         return kiln_fail("%s is already at step %" PRId64 ", and --steps counts those too",
                          work->checkpoint, first);
@@ -213,11 +216,14 @@ static kiln_status fit_and_save(fitting *work, char failure[KILN_ERROR_BYTES]) {
 }
 
 /* A check that cannot be made must not cost the results. */
-static void check_guide(const fitting *work) {
+static kiln_values *check_guide(const fitting *work) {
     const kiln_invocation *call = work->call;
     kiln_values *checked = kiln_svi_check(work->fit, settings_of(call)->check_draws);
-    if (!checked && call->speaks)
-        fprintf(stderr, "warning: the guide is unchecked: %s\n", kiln_error());
+    if (!checked) {
+        char warning[KILN_ERROR_BYTES + 32];
+        snprintf(warning, sizeof warning, "the guide is unchecked: %s", kiln_error());
+        kiln_print_warning(call, warning);
+    }
     const kiln_value *k = kiln_values_find(checked, "pareto_k");
     const kiln_value *moved = kiln_values_find(checked, "moved");
     if (k && moved && !kiln_values_warning(checked, 0) && kiln_reports_progress(call)) {
@@ -227,14 +233,15 @@ static void check_guide(const fitting *work) {
                 100 * moved->elements[0], k->elements[0]);
     }
     for (int i = 0; kiln_print_warning(call, kiln_values_warning(checked, i));) i++;
-    kiln_values_destroy(checked);
+    return checked;
 }
 
 static kiln_status deliver(const fitting *work, const char *out) {
-    check_guide(work);
+    kiln_values *checked = check_guide(work);
     kiln_draws *draws = kiln_svi_draws(work->fit, work->call->arguments->draws);
-    kiln_status status =
-        kiln_deliver(work->call, (kiln_output_options){.draws = draws, .fit = work->fit}, out);
+    kiln_status status = kiln_deliver(
+        work->call, (kiln_output_options){.draws = draws, .fit = work->fit, .check = checked}, out);
+    kiln_values_destroy(checked);
     kiln_draws_destroy(draws);
     return status;
 }
@@ -261,11 +268,10 @@ static kiln_status fit_and_deliver(const kiln_invocation *call, const char *chec
 }
 
 static kiln_status run_svi(const kiln_invocation *call) {
-    kiln_text path = {0};
-    if (call->arguments->out) kiln_text_add(&path, "%s/fit.safetensors", call->arguments->out);
-    kiln_status status = path.failed ? KILN_FAILED : fit_and_deliver(call, path.chars);
-    kiln_text_free(&path);
-    return status;
+    const char *out = call->arguments->out;
+    if (!out) return fit_and_deliver(call, NULL);
+    kiln_path checkpoint = kiln_output_checkpoint(out, settings_of(call)->resume);
+    return fit_and_deliver(call, checkpoint.chars);
 }
 
 const kiln_command kiln_svi_command = {

@@ -61,6 +61,7 @@ void kiln_draws_destroy(kiln_draws *draws) {
     }
     free(draws->sites);
     kiln_training_destroy(draws->training);
+    kiln_training_destroy(draws->basis);
     kiln_chains_destroy(draws->chains);
     kiln_warnings_free(&draws->warnings);
     free(draws);

@@ -130,6 +130,7 @@ static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const reque
         kiln_shape shape = kiln_output_shape(job, i);
         int64_t count = is_huge(plan->model, kiln_shape_count(shape), asked) ? kept : asked->count;
         kiln_drawn *drawn = kiln_draws_add(draws, site->name, shape, count);
+        if (drawn) drawn->predicted = site->predicted;
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK &&
             count < asked->count)
             keep_fewer(draws, drawn, asked);
@@ -225,6 +226,14 @@ static kiln_status draw_all(kiln_job job, kiln_svi *fit, request asked, kiln_dra
     return kiln_status_now();
 }
 
+static void note_source(kiln_draws *draws, const kiln_svi *fit, const kiln_posterior *replayed) {
+    draws->source = fit ? KILN_FROM_POSTERIOR : KILN_FROM_PRIOR;
+    if (!replayed) return;
+    draws->source =
+        replayed->question == KILN_ASK_SITES ? KILN_FROM_PREDICTION : KILN_FROM_LIKELIHOOD;
+    draws->basis = kiln_training_share(replayed->draws->training);
+}
+
 /* `earlier` warnings become the result's first. */
 static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, request asked,
                               kiln_warnings *earlier) {
@@ -237,6 +246,8 @@ static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, re
     if (!draws) return NULL;
     draws->warnings = *earlier;
     *earlier = (kiln_warnings){0};
+    draws->seed = options->seed;
+    note_source(draws, fit, asked.posterior);
     /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
     kiln_svi_options own = *options;
     own.seed = kiln_seed_for(options->seed, asked.posterior ? "predictions" : "draws");

@@ -1,4 +1,6 @@
 /* The files of a folder of results. */
+#include "inference/output.h"
+
 #include "inference/chains/chains.h"
 #include "inference/training.h"
 #include "io/folder.h"
@@ -7,13 +9,12 @@
 #include "parallel/team.h"
 
 #include <inttypes.h>
-#include <kiln/output.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, LOO, FILE_COUNT };
+enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, REPORT, LOO, FILE_COUNT };
 
 static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[SUMMARY] = (kiln_folder_file){.name = "summary.csv"};
@@ -21,6 +22,7 @@ static void name_files(kiln_folder_file files[FILE_COUNT]) {
     files[DRAWS_SAFETENSORS] = (kiln_folder_file){.name = "draws.safetensors"};
     files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
     files[TRAINING] = (kiln_folder_file){.name = KILN_TRAINING_FILE};
+    files[REPORT] = (kiln_folder_file){.name = "report.html"};
     files[LOO] = (kiln_folder_file){.name = "loo.csv"}; /* of earlier draws, so only ever removed */
 }
 
@@ -132,35 +134,32 @@ kiln_status kiln_output_begin_chains(const char *folder, const kiln_draws *draws
     return kiln_chains_replace(folder, files, FILE_COUNT, draws, 0);
 }
 
-kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options) {
-    kiln_error_clear();
-    kiln_output_options given;
-    if (kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
-    if (!given.draws && !given.fit) {
-        return kiln_fail("kiln_output_write has nothing to write; give it .draws or .fit");
-    }
-    if (kiln_process_rank() != 0) return KILN_OK;
+kiln_status kiln_output_replace(const char *folder, const kiln_output_options *given,
+                                kiln_status (*report)(FILE *stream, const void *options)) {
     kiln_folder_file files[FILE_COUNT];
     name_files(files);
     block_list list = {0};
     const kiln_draws *chains = NULL; /* that get a CSV file each */
-    if (given.draws) {
-        if (list_blocks(given.draws, &list) != KILN_OK) return KILN_FAILED;
-        bool large = given.draws->chains
-                         ? !kiln_chains_fit_csv(given.draws)
+    if (given->draws) {
+        if (list_blocks(given->draws, &list) != KILN_OK) return KILN_FAILED;
+        bool large = given->draws->chains
+                         ? !kiln_chains_fit_csv(given->draws)
                          : kiln_stan_csv_bytes(list.blocks, list.count) > LARGEST_DRAWS_CSV_BYTES;
-        if (given.draws->chains && !large) chains = given.draws;
+        if (given->draws->chains && !large) chains = given->draws;
         kiln_folder_file *file = &files[large ? DRAWS_SAFETENSORS : DRAWS_CSV];
         file->write = large ? write_draws_safetensors : write_draws_csv;
         file->context = &list;
         files[SUMMARY].write = write_summary;
-        files[SUMMARY].context = given.draws;
-        keep_training(files, given.draws);
+        files[SUMMARY].context = given->draws;
+        keep_training(files, given->draws);
     }
-    files[LOSS].write = given.fit ? write_losses : NULL;
-    files[LOSS].context = given.fit;
+    files[LOSS].write = given->fit ? write_losses : NULL;
+    files[LOSS].context = given->fit;
+    files[REPORT].write = report;
+    files[REPORT].context = given;
     kiln_status status = kiln_chains_replace(folder, files, FILE_COUNT, chains,
                                              chains ? chains->chains->settings.length : 0);
     free(list.blocks);
+    if (status == KILN_OK) kiln_output_drop_unfinished(folder);
     return status;
 }

@@ -59,6 +59,10 @@ kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
  * draws for each site that answers the question. */
 kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
                               const kiln_posterior *posterior);
+/* Traces into the current graph, and gives the prediction of one site, in which step s reads the
+ * posterior's draw s, modulo their count, from where it lies. The draws outlive the graph. */
+kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name);
+void kiln_restore_frozen(const kiln_training *training, kiln_tracer *tracer); /* before a run */
 /* Gives a started job the fit's parameters. */
 kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior);
 /* Loads the posterior's draws for the step that makes the chunk from `first` on, of `count` in all.

@@ -189,7 +189,7 @@ static void supply(kiln_site *site, void *context) {
 
 /* ---- Tracing ---- */
 
-static void restore_frozen(const kiln_training *training, kiln_tracer *tracer) {
+void kiln_restore_frozen(const kiln_training *training, kiln_tracer *tracer) {
     for (int i = 0; i < training->arrays->count; i++) {
         const kiln_value *array = &training->arrays->items[i];
         const char *name = kiln_training_name(array, "frozen");
@@ -218,19 +218,19 @@ static void add_fitted(kiln_plan *plan, const kiln_posterior *posterior) {
     }
 }
 
-static kiln_status trace(kiln_plan *plan, const kiln_job *job, replay *run) {
+static kiln_status trace(kiln_plan *plan, const kiln_svi_options *options, replay *run) {
     const kiln_posterior *posterior = run->posterior;
     bool predicts = posterior->question == KILN_ASK_SITES;
-    if (kiln_plan_begin(plan, job->options, false, predicts) != KILN_OK) return KILN_FAILED;
+    if (kiln_plan_begin(plan, options, false, predicts) != KILN_OK) return KILN_FAILED;
     run->tracer = plan->tracer;
     run->tracer->fitted = posterior->columns;
     run->tracer->keeps_observed = posterior->keep_observed;
     size_t most = (size_t)posterior->training->arrays->count + 1;
     run->names = (const char **)kiln_graph_alloc(most * sizeof *run->names);
     run->placeholders = kiln_graph_alloc(most * sizeof *run->placeholders);
-    restore_frozen(posterior->training, run->tracer);
+    kiln_restore_frozen(posterior->training, run->tracer);
     kiln_handler handler = {.before = supply, .context = run};
-    kiln_run_spec spec = {.model = job->options->model, .handler = &handler};
+    kiln_run_spec spec = {.model = options->model, .handler = &handler};
     plan->model =
         predicts ? kiln_tracer_run(run->tracer, spec) : kiln_run_enumerating(run->tracer, spec);
     if (!plan->model) return KILN_FAILED;
@@ -264,7 +264,7 @@ static kiln_tensor add_variable(kiln_plan *plan, const char *name, kiln_tensor p
 kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
                               const kiln_posterior *posterior) {
     replay run = {.posterior = posterior};
-    if (trace(plan, job, &run) != KILN_OK) return KILN_FAILED;
+    if (trace(plan, job->options, &run) != KILN_OK) return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model);
     kiln_tensor *rows = kiln_graph_alloc(((size_t)run.count + 1) * sizeof *rows);
     for (int i = 0; rows && i < run.count; i++)
@@ -279,6 +279,55 @@ kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
     if (plan->output_count == 0 && posterior->question == KILN_ASK_LIKELIHOOD)
         kiln_fail("the model observes nothing, so it has no likelihood");
     return kiln_status_now();
+}
+
+/* ---- Without a job ---- */
+
+static kiln_tensor stored(const char *kind, const char *name, const double *values,
+                          kiln_shape shape) {
+    return kiln_array(kiln_graph_format("auto.%s.%s", kind, name),
+                      (kiln_source){values, KILN_F64, NULL}, shape);
+}
+
+static kiln_tensor draw_at_step(const kiln_posterior *posterior, const char *name,
+                                kiln_tensor placeholder) {
+    const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name);
+    kiln_shape shape = kiln_shape_of(kiln_unsqueeze(placeholder, 0));
+    shape.sizes[0] = site->draw_count;
+    if (kiln_shape_count(shape) != site->draw_count * site->element_count)
+        kiln_fail("%s is of another model: its site '%s' has another shape", posterior->name, name);
+    int64_t held = kiln_posterior_count(posterior);
+    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    kiln_tensor row =
+        kiln_mul(kiln_mod(kiln_step(), kiln_integer(held)), thinned ? site->draw_count / held : 1);
+    return kiln_take(stored("draws", name, site->draws, shape), row, 0);
+}
+
+kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name) {
+    kiln_plan plan = {.graph = kiln_graph_current()};
+    replay run = {.posterior = posterior};
+    if (trace(&plan, &posterior->options, &run) != KILN_OK) return (kiln_tensor){0};
+    const kiln_site *site = kiln_trace_find(plan.model, name);
+    if (!site || site->observed)
+        kiln_fail("a handler fixes its value, so prediction does not draw it");
+    size_t most = (size_t)run.count + (size_t)plan.parameter_count + 1;
+    kiln_tensor *from = kiln_graph_alloc(2 * most * sizeof *from);
+    if (!site || !from || kiln_failed()) return (kiln_tensor){0};
+    kiln_tensor *to = from + most;
+    from[0] = kiln_step();
+    to[0] = kiln_integer((int64_t)kiln_training_fact(posterior->training, "step"));
+    int count = 1;
+    for (int i = 0; i < run.count; i++, count++) {
+        from[count] = run.placeholders[i];
+        to[count] = draw_at_step(posterior, run.names[i], from[count]);
+    }
+    for (int i = 0; i < plan.parameter_count; i++, count++) {
+        const kiln_parameter *parameter = &plan.parameters[i]->parameter;
+        const kiln_value *value = kiln_training_find(posterior->training, "param", parameter->name);
+        from[count] = parameter->variable;
+        to[count] = stored("param", parameter->name, value->elements, kiln_value_shape(value));
+    }
+    return kiln_rewrite(site->value, count, from, to);
 }
 
 /* ---- Running ---- */

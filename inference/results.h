@@ -39,13 +39,22 @@ typedef struct kiln_drawn {
     struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
     /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
     double *moments;
+    bool predicted; /* an observed site, drawn anew */
 } kiln_drawn;
 
 struct kiln_draws {
     kiln_drawn *sites;
     int site_count;
     struct kiln_training *training; /* NULL unless these are the draws of a fit */
-    struct kiln_chains *chains;     /* NULL for independent draws */
+    struct kiln_training *basis;    /* of the fit behind a prediction or a likelihood, or NULL */
+    enum {
+        KILN_FROM_POSTERIOR,
+        KILN_FROM_PRIOR,
+        KILN_FROM_PREDICTION,
+        KILN_FROM_LIKELIHOOD
+    } source;
+    uint64_t seed;              /* of independent draws */
+    struct kiln_chains *chains; /* NULL for independent draws */
     kiln_warnings warnings;
 };
 

@@ -180,11 +180,15 @@ static kiln_status warn_of_setback(kiln_svi *fit) {
                      kiln_number_rounded(fit->schedule.setback, 3).chars);
 }
 
+int64_t kiln_svi_most_steps(const kiln_svi *fit) {
+    if (fit->options.max_steps) return fit->options.max_steps;
+    return (fit->schedule.pace.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS) +
+           fit->schedule.pace.earliest;
+}
+
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
-    int64_t max_steps = fit->options.max_steps;
-    if (!max_steps) max_steps = fit->schedule.pace.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS;
-    if (!fit->options.max_steps) max_steps += fit->schedule.pace.earliest;
+    int64_t max_steps = kiln_svi_most_steps(fit);
     kiln_status status = advance(fit, max_steps, true);
     if (status != KILN_OK) return status;
     if (fit->schedule.converged) return warn_of_setback(fit);

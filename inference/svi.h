@@ -33,6 +33,9 @@ void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);
 /* Gives the workers the schedule's rate, and the step from which they average. */
 kiln_status kiln_svi_set_dials(kiln_svi *fit);
 
+/* The step at which kiln_svi_converge gives up. */
+int64_t kiln_svi_most_steps(const kiln_svi *fit);
+
 /* Traces into the plan, and returns what a step minimises. */
 kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options, bool whitened);
 /* The `build` of a job that trains. */

@@ -170,10 +170,8 @@ kiln_excerpt kiln_cell_excerpt(kiln_cell cell) {
         length = whole_characters(text, sizeof excerpt.chars - sizeof "...");
         memcpy(excerpt.chars + length, "...", sizeof "...");
     }
-    for (size_t i = 0; i < length; i++) {
-        unsigned char c = (unsigned char)text[i];
-        excerpt.chars[i] = (char)(c < ' ' || c == 0x7f ? '?' : c);
-    }
+    for (size_t i = 0; i < length; i++) excerpt.chars[i] = (char)(text[i] ? text[i] : '?');
+    kiln_utf8_disarm(excerpt.chars, false);
     return excerpt;
 }
 

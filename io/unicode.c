@@ -26,8 +26,7 @@ uint32_t kiln_utf16_pair(uint32_t high, uint32_t low) {
     return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-/* Steps past one character. Where there is none, steps past one byte and returns its negative. */
-static int32_t next_character(const char **at, const char *end) {
+int32_t kiln_utf8_next(const char **at, const char *end) {
     const uint8_t *bytes = (const uint8_t *)(*at)++;
     if (bytes[0] < 0x80) return bytes[0];
     int count = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
@@ -42,9 +41,27 @@ static int32_t next_character(const char **at, const char *end) {
     return (int32_t)character;
 }
 
+bool kiln_is_printable(int32_t c) {
+    bool steers = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    return c >= ' ' && (c < 0x7f || c >= 0xa0) && !steers && c != 0xfffe && c != 0xffff;
+}
+
+void kiln_utf8_disarm(char *text, bool keep_lines) {
+    char *out = text;
+    for (const char *at = text, *end = text + strlen(text); at < end;) {
+        const char *start = at;
+        int32_t character = kiln_utf8_next(&at, end);
+        if (kiln_is_printable(character) || (keep_lines && character == '\n'))
+            while (start < at) *out++ = *start++;
+        else
+            *out++ = '?';
+    }
+    *out = '\0';
+}
+
 bool kiln_utf8_is_valid(const char *chars, size_t length) {
     for (const char *end = chars + length; chars < end;)
-        if (next_character(&chars, end) < 0) return false;
+        if (kiln_utf8_next(&chars, end) < 0) return false;
     return true;
 }
 
@@ -75,7 +92,7 @@ static int32_t lower_case(int32_t c) {
 bool kiln_utf8_same_letters(const char *a, const char *b) {
     const char *a_end = a + strlen(a), *b_end = b + strlen(b);
     while (a < a_end && b < b_end) {
-        if (lower_case(next_character(&a, a_end)) != lower_case(next_character(&b, b_end)))
+        if (lower_case(kiln_utf8_next(&a, a_end)) != lower_case(kiln_utf8_next(&b, b_end)))
             return false;
     }
     return a == a_end && b == b_end;

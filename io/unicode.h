@@ -11,6 +11,13 @@ char *kiln_utf8_put(char *out, uint32_t character);
 /* The character of a UTF-16 surrogate pair, or 0 if the units are not one. */
 uint32_t kiln_utf16_pair(uint32_t high, uint32_t low);
 
+/* Steps past one character. Where there is none, steps past one byte and returns its negative. */
+int32_t kiln_utf8_next(const char **at, const char *end);
+/* False for such a byte, a control character, and one that breaks lines or reverses their text. */
+bool kiln_is_printable(int32_t character);
+/* Replaces each of those by a question mark, so that a terminal only shows the text. */
+void kiln_utf8_disarm(char *text, bool keep_lines);
+
 bool kiln_utf8_is_valid(const char *chars, size_t length);
 /* Copies text that is valid UTF-8, and converts any other from Windows-1252. `out` has room for
  * 3 bytes for each one in the second case. Returns the end. */

@@ -2,6 +2,7 @@
  * and reports. Where a round ends changes no draw. */
 #include "inference/nuts/sampler.h"
 
+#include "inference/output.h"
 #include "parallel/waiting.h"
 
 #include <inttypes.h>
@@ -76,11 +77,13 @@ static kiln_status round_task(kiln_worker *worker, void *context) {
 /* The draws are still in memory, so a file that cannot be written does not stop the run. */
 static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t end) {
     if (!sampler->stream || kiln_process_rank() != 0) return KILN_OK;
+    kiln_path folder = kiln_output_workplace(sampler->stream);
     if (!sampler->streaming)
-        sampler->streaming = kiln_output_begin_chains(sampler->stream, sampler->draws) == KILN_OK;
+        sampler->streaming = kiln_output_begin_chains(folder.chars, sampler->draws) == KILN_OK;
     if (sampler->streaming &&
-        kiln_chain_append(sampler->stream, sampler->draws, chain, first, end) == KILN_OK)
+        kiln_chain_append(folder.chars, sampler->draws, chain, first, end) == KILN_OK)
         return KILN_OK;
+    kiln_output_drop_unfinished(sampler->stream); /* the results will need the room */
     free(sampler->stream);
     sampler->stream = NULL;
     kiln_status status = kiln_warn(

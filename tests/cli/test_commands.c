@@ -150,7 +150,7 @@ static void svi_fits_and_writes(void **state) {
     assert_close(files_summary("fit/summary.csv", "m", "sd"), sd, 0, 0.15);
     assert_contains(files_read("fit/summary.csv"), "name,mean,sd,q05,q50,q95\nm,");
     assert_contains(files_read("fit/loss.csv"), "step,loss\n1,");
-    assert_int_equal(files_count("fit"), 5);
+    assert_int_equal(files_count("fit"), 6);
 
     kiln_data *draws = kiln_data_read("fit/draws-1.csv");
     const double *m = files_numbers(draws, "m");
@@ -241,8 +241,15 @@ static void failure_exits_with_1_and_keeps_old_results(void **state) {
     assert_contains(ran->err, "error: cannot write kept/draws-1.csv");
     assert_contains(ran->out, "\nm ");
     assert_string_equal(files_read("kept/summary.csv"), "earlier");
-    assert_true(files_exist("kept/fit.safetensors"));
+    assert_true(files_exist("kept/unfinished/fit.safetensors"));
     assert_int_equal(files_count("kept"), 2);
+
+    ran = run("mean", "svi --data y.csv --device reference --steps 3 --resume --out kept");
+    assert_exits(ran, 0);
+    assert_contains(ran->err, "Resuming after step 1");
+    assert_true(files_exist("kept/fit.safetensors") && !files_exist("kept/unfinished"));
+    assert_exits(run("mean", "predict --data y.csv --device reference --draws 9 --out kept"), 0);
+    assert_int_equal(files_count("kept"), 3); /* the summary, the draws and the report */
 }
 
 static void predict_draws_every_site(void **state) {
@@ -366,7 +373,7 @@ static void a_terminal_gets_a_bar(void **state) {
         length += (size_t)got;
     }
     close(terminal);
-    assert_contains(shown, "\r[####################] step 50");
+    assert_contains(shown, "\r[############] step 50");
 }
 
 static void only_the_first_process_speaks(void **state) {
@@ -378,7 +385,7 @@ static void only_the_first_process_speaks(void **state) {
     assert_int_equal(result.status, 0);
     assert_int_equal(count_of(result.output, "with 2 workers"), 1);
     assert_int_equal(count_of(result.output, "q95"), 1);
-    assert_int_equal(files_count("mpi"), 5);
+    assert_int_equal(files_count("mpi"), 6);
 
     files_write("rank0.csv", "y\n1\n");
     launch_self(2, "svi --data {} --device reference", NULL, &result);

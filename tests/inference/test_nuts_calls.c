@@ -166,8 +166,11 @@ static void a_cancelled_run_keeps_what_it_drew(void **state) {
         assert_int_equal(kiln_nuts_run(sampler), KILN_CANCELLED);
     kiln_draws *draws = MUST(kiln_nuts_draws(sampler));
     assert_int_equal(kiln_draws_count(draws), progress->draws);
+    assert_int_equal(lines_of_draws("out/unfinished/draws-1.csv"), progress->draws);
+    assert_string_equal(files_read("out/summary.csv"), "of an earlier run");
+    assert_ok(kiln_output_write("out", .draws = draws, .sampler = sampler));
     assert_int_equal(lines_of_draws("out/draws-1.csv"), progress->draws);
-    assert_false(files_exist("out/summary.csv") || files_exist("out/draws-2.csv"));
+    assert_false(files_exist("out/unfinished") || files_exist("out/draws-2.csv"));
     kiln_draws_destroy(draws);
     kiln_nuts_destroy(sampler);
 }

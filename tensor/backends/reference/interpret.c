@@ -42,6 +42,26 @@ static void reduce(const kiln_interpreter *in, const kiln_term *term, double *re
     }
 }
 
+static double source_element(const kiln_terms *terms, const kiln_term *array, const int64_t *at) {
+    kiln_source source = array->node->source;
+    int64_t position = 0;
+    for (int dim = 0; dim < array->dims.rank; dim++) {
+        int axis = array->dims.axes[dim];
+        int64_t index = axis == KILN_NO_AXIS ? 0 : at[kiln_axes_find(array->axes, axis)];
+        if (source.columns && dim + 1 == array->dims.rank)
+            source = source.columns[index];
+        else if (axis != KILN_NO_AXIS)
+            position = position * terms->axes[axis].size + index;
+    }
+    switch (source.dtype) {
+    case KILN_F64: return ((const double *)source.values)[position];
+    case KILN_F32: return ((const float *)source.values)[position];
+    case KILN_I64: return (double)((const int64_t *)source.values)[position];
+    case KILN_I32: return ((const int32_t *)source.values)[position];
+    default: return ((const uint8_t *)source.values)[position];
+    }
+}
+
 static void index_with(const kiln_interpreter *in, const kiln_term *term, double *result) {
     kiln_indices at = kiln_indices_of(term);
     kiln_layout indexed = kiln_layout_dense(in->terms, at.axes, KILN_TYPE_F64);
@@ -51,15 +71,18 @@ static void index_with(const kiln_interpreter *in, const kiln_term *term, double
     for (int i = 0; i < term->arity; i++) kiln_track(&w, term->in[i]->axes);
     kiln_track(&w, term->axes);
     if (term->op == KILN_OP_SCATTER) fill(in, term, result, 0);
+    int64_t indices[KILN_MAX_AXES] = {0};
     for (; w.left > 0; kiln_advance(&w)) {
         int64_t offset = 0;
         for (int i = 0; i < at.axes.count; i++) {
             const kiln_axis *axis = &in->terms->axes[at.axes.ids[i]];
             double index = in->values[at.at[i]->id][w.offsets[1 + i]] - (double)axis->offset;
-            offset += (int64_t)fmax(0, fmin(index, (double)axis->local - 1)) * indexed.strides[i];
+            indices[i] = (int64_t)fmax(0, fmin(index, (double)axis->local - 1));
+            offset += indices[i] * indexed.strides[i];
         }
         if (term->op == KILN_OP_GATHER)
-            result[w.offsets[term->arity]] = x[offset];
+            result[w.offsets[term->arity]] =
+                x ? x[offset] : source_element(in->terms, term->in[0], indices);
         else if (term->op == KILN_OP_PUT)
             result[offset] = x[w.offsets[0]];
         else
@@ -97,6 +120,27 @@ void kiln_interpret(const kiln_interpreter *in, const kiln_term *term, double *r
     case KILN_OP_HISTORY: kiln_interpret_ordered(in, term, result); break;
     default: elementwise(in, term, result);
     }
+}
+
+static bool is_read_in_place(const kiln_terms *terms, const kiln_term *user, int operand) {
+    const kiln_term *array = user->in[operand];
+    if (user->op != KILN_OP_GATHER || operand != 0 || array->op != KILN_OP_ARRAY) return false;
+    for (int i = 0; i < array->axes.count; i++)
+        if (terms->axes[array->axes.ids[i]].sharded) return false;
+    return kiln_axes_volume(terms, array->axes) > 4 * kiln_axes_volume(terms, user->axes);
+}
+
+const bool *kiln_terms_stored(kiln_terms *terms, kiln_term_list list) {
+    bool *stored = KILN_NEW(&terms->arena, bool, terms->count);
+    for (int k = 0; k < list.count; k++) {
+        const kiln_term *term = list.items[k];
+        stored[term->id] |= term->op != KILN_OP_MUL && term->op != KILN_OP_ARRAY;
+        for (int i = 0; i < term->arity; i++) {
+            bool factored = term->op == KILN_OP_SUM && term->in[i]->op == KILN_OP_MUL;
+            stored[term->in[i]->id] |= !factored && !is_read_in_place(terms, term, i);
+        }
+    }
+    return stored;
 }
 
 double *kiln_interpret_static(kiln_terms *terms, kiln_term *term, int64_t seed_key) {

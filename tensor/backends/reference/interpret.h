@@ -26,6 +26,11 @@ void kiln_interpret_ordered(const kiln_interpreter *interpreter, const kiln_term
                             double *result);
 int64_t kiln_value_count(const kiln_terms *terms, const kiln_term *term); /* of that room */
 
+/* By id, whether a term of the list needs a value of its own. A product that only sums read does
+ * not, nor does a large array from which a few elements are gathered: they are read where it lies.
+ */
+const bool *kiln_terms_stored(kiln_terms *terms, kiln_term_list list);
+
 /* This worker's elements of a static term with no all-reduce in it, in the terms' arena. */
 double *kiln_interpret_static(kiln_terms *terms, kiln_term *term, int64_t seed_key);
 

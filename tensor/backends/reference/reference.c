@@ -13,8 +13,8 @@ typedef struct reference {
     kiln_interpreter interpreter;
     kiln_term_list list; /* in the order of evaluation */
     int *levels;
-    int *last_use; /* by id: a position in the list, or its length for what must be kept */
-    bool *needed;  /* false for a product that only sums read */
+    int *last_use;      /* by id: a position in the list, or its length for what must be kept */
+    const bool *needed; /* by id: whether it has storage */
 } reference;
 
 static size_t count_of(const reference *r, const kiln_term *term) {
@@ -51,14 +51,12 @@ static void prepare(void *context) {
     r->list = kiln_step_terms(graph);
     r->levels = kiln_exchange_levels(terms, r->list);
     r->last_use = KILN_NEW(&terms->arena, int, terms->count);
-    r->needed = KILN_NEW(&terms->arena, bool, terms->count);
+    r->needed = kiln_terms_stored(terms, r->list);
     qsort_r(r->list.items, (size_t)r->list.count, sizeof(kiln_term *), by_rank, r);
     for (int k = 0; k < r->list.count; k++) {
         const kiln_term *term = r->list.items[k];
-        r->needed[term->id] = term->op != KILN_OP_MUL;
         for (int i = 0; i < term->arity; i++) {
             const kiln_term *in = term->in[i];
-            r->needed[in->id] |= term->op != KILN_OP_SUM;
             note_use(r, term, in, k);
             for (int j = 0; term->op == KILN_OP_SUM && in->op == KILN_OP_MUL && j < 2; j++)
                 note_use(r, term, in->in[j], k);

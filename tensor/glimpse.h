@@ -1,0 +1,17 @@
+/* Looking at a few elements of a large tensor on the reference interpreter, at a known cost. */
+#ifndef KILN_TENSOR_GLIMPSE_H
+#define KILN_TENSOR_GLIMPSE_H
+
+#include "tensor/graph.h"
+
+/* kiln_take at valid positions, which the graph borrows. As for a minibatch, only the elements that
+ * they need are computed. */
+kiln_tensor kiln_glimpse(kiln_tensor t, int axis, const int64_t *positions, int64_t count);
+
+/* How many elements the interpreter computes, when a program is created and in each step. */
+typedef struct kiln_effort {
+    double once, each_step;
+} kiln_effort;
+kiln_status kiln_effort_of(kiln_tensor t, kiln_effort *effort);
+
+#endif
