@@ -64,6 +64,12 @@ static void tune_step(kiln_chain *chain, double accept) {
     chain->step = exp(log_step);
 }
 
+/* Tuning tries steps so long that they diverge on any posterior. One that diverges while it is near
+ * the average shows that the curvature varies from place to place. */
+static bool shows_roughness(const kiln_averaging *a, const kiln_transition *made) {
+    return made->divergent && a->count > FIRST_WINDOW && made->step < 1.6 * exp(a->mean);
+}
+
 /* ---- Windows ---- */
 
 /* Each is half as long as all before it, and the last takes all that is left once that is too
@@ -74,6 +80,7 @@ static void open_window(kiln_chain *chain) {
     int64_t half = (now - chain->origin) / 2, length = half > FIRST_WINDOW ? half : FIRST_WINDOW;
     chain->window_end = now + 3 * length > last ? last : now + length;
     if (chain->window_end <= now) return;
+    chain->rough = false;
     kiln_points_restart(&chain->points, chain->space, chain->window_end - now);
     if (chain->window_end == last)
         kiln_reach_restart(&chain->reach, chain->space, chain->point, last - now);
@@ -102,6 +109,7 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
         kiln_points_add(&chain->points, chain->space, chain->point);
     kiln_reach_learn(&chain->reach, chain->space, &chain->points, chain->point,
                      made->step * (double)made->leapfrogs);
+    chain->rough |= shows_roughness(&chain->averaging, made);
     tune_step(chain, made->accept);
     if (chain->transitions == chain->window_end || chain->transitions == chain->settings.warmup)
         chain->step = exp(chain->averaging.mean);
@@ -114,17 +122,19 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
     return KILN_OK;
 }
 
-/* Lengthened trajectories reach parts of a ridge that are too narrow for the tuned step, where the
- * chain would stick. So their steps are shortened at random, to no less than a third. */
+/* Where some parts of the posterior are too narrow for the tuned step, a chain would stick in them,
+ * and lengthened trajectories find such parts. Its steps are then shortened at random. */
 static double next_step(kiln_chain *chain) {
-    if (chain->transitions < chain->settings.warmup || chain->reach.least_time == 0)
-        return chain->step;
+    bool varies = chain->rough || chain->reach.least_time > 0;
+    if (chain->transitions < chain->settings.warmup || !varies) return chain->step;
     return chain->step * pow(3, -kiln_dice_uniform(&chain->dice));
 }
 
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
     double step = next_step(chain);
     int most = depth_limit(chain), least = least_depth(chain, step, most);
+    /* A trajectory that has gone past its turn may not find the next one for long. */
+    if (chain->reach.least_time > 0 && least + 1 < most) most = least + 1;
     double before = kiln_log_density(chain->space, chain->point);
     *made = kiln_tree_transition(chain->tree, chain->point, step, least, most);
     if (chain->transitions++ < chain->settings.warmup &&
@@ -154,6 +164,7 @@ static bool try_start(kiln_chain *chain, const double *start, double radius) {
 bool kiln_chain_restart(kiln_chain *chain, const double *start) {
     chain->origin = chain->climbed = chain->transitions;
     chain->windows = 0;
+    chain->rough = false;
     chain->step = 1;
     /* Coefficients of large, unscaled columns overflow the model unless they start near zero. */
     double radius = start_radius;

@@ -29,6 +29,7 @@ typedef struct kiln_chain {
     int64_t origin;     /* the transition after which it last started */
     int64_t window_end; /* the transition after which the metric is next estimated */
     int64_t climbed;    /* the latest transition that raised the density by more than chance */
+    bool rough;         /* since the last window began, a usual step has diverged */
     int windows;        /* that have ended */
 } kiln_chain;
 

@@ -76,8 +76,8 @@ void kiln_reach_learn(kiln_reach *reach, kiln_space *space, const kiln_points *p
     if (reach->watched == reach->baseline + TRIAL_LENGTH) end_trial(reach, space);
 }
 
-/* It stays short of the maximum, whose being reached is a warning. */
+/* One more doubling still stays short of the maximum, whose being reached is a warning. */
 int kiln_reach_depth(const kiln_reach *reach, double step, int max_depth) {
     if (reach->least_time == 0) return 0;
-    return (int)fmax(0, fmin(round(log2(reach->least_time / step)), max_depth - 1));
+    return (int)fmax(0, fmin(round(log2(reach->least_time / step)), max_depth - 2));
 }

@@ -79,7 +79,7 @@ kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t bud
 kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *options);
 kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
 /* The `rearrange` of its density. */
-kiln_status kiln_nuts_arrange(kiln_job *density);
+kiln_status kiln_nuts_arrange(kiln_job *job);
 
 /* ---- starts.c ---- */
 
