@@ -2,9 +2,10 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= $(HOME)/.local
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all demo test package configure clean
+.PHONY: all demo install test package configure clean
 
 all: configure
 	@$(compile)
@@ -12,6 +13,11 @@ all: configure
 demo: configure
 	@$(compile) --target examples_doctor_visits
 	$(BUILD)/examples/doctor_visits svi --data examples/data/randhie.csv --out $(BUILD)/demo
+
+install: configure
+	@$(compile) --target kiln
+	cmake --install $(BUILD) --prefix "$(PREFIX)" >/dev/null
+	@echo "Installed. To use it: export PKG_CONFIG_PATH=$$(dirname $$(grep /kiln.pc $(BUILD)/install_manifest.txt))"
 
 test: all
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error

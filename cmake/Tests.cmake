@@ -90,6 +90,10 @@ if(NOT KILN_SANITIZE)
   add_test(NAME test_install COMMAND sh "${PROJECT_SOURCE_DIR}/tests/install/check.sh"
            "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "${CMAKE_C_COMPILER}")
   set_tests_properties(test_install PROPERTIES LABELS install TIMEOUT 600)
+  foreach(check names code)
+    kiln_add_test(test_manual_${check} docs sh "${PROJECT_SOURCE_DIR}/tests/docs/${check}.sh"
+                  "${PROJECT_BINARY_DIR}" "${CMAKE_C_COMPILER}")
+  endforeach()
 endif()
 
 # The headers serve C++ too, with whichever of these compilers there is.
