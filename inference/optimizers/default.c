@@ -20,6 +20,11 @@ static const double most_whitened_gradient = 1e4;
 /* A hastened step covers at most this share of the way to the minibatch's own optimum. */
 static const double most_newton_share = 0.01;
 
+/* Near an exact fit the gradient has no noise. Adam would scale what is left up to a full step, and
+ * with it the rounding by which workers differ. With this it becomes gradient descent, and settles.
+ */
+static const double whitened_epsilon = 0.1;
+
 static bool is_global(const kiln_plan *plan, const kiln_trained *trained) {
     return !kiln_has_rows(plan->tracer, trained->parameter.axes);
 }
@@ -41,12 +46,15 @@ static kiln_tensor gradient_of(const kiln_plan *plan, const kiln_trained *traine
     return kiln_add(clipped, kiln_poison(gradient));
 }
 
-static kiln_adam_decays decays_of(const kiln_plan *plan, const kiln_parameter *parameter) {
+static kiln_adam_decays decays_of(const kiln_plan *plan, const kiln_parameter *parameter,
+                                  kiln_tensor epsilon) {
     if (parameter->batch_plate != KILN_NO_PLATE)
-        return (kiln_adam_decays){first_decay, row_second_decay, kiln_scalar(1 - row_second_decay)};
+        return (kiln_adam_decays){first_decay, row_second_decay, kiln_scalar(1 - row_second_decay),
+                                  epsilon};
     /* A short memory soon forgets the huge gradients of the start, and a long one does not bias the
      * end. The correction for a constant decay has died out before the rate first drops. */
-    return (kiln_adam_decays){first_decay, 1 - KILN_FIRST_RATE / 2, kiln_mul(0.5, plan->dial)};
+    return (kiln_adam_decays){first_decay, 1 - KILN_FIRST_RATE / 2, kiln_mul(0.5, plan->dial),
+                              epsilon};
 }
 
 /* Adam divides by the gradient's noise, which minibatches make sqrt(size / batch) times larger. At
@@ -72,24 +80,28 @@ static kiln_tensor boost(kiln_plan *plan, const kiln_parameter *parameter, kiln_
         memory, kiln_minimum(kiln_maximum(kiln_add(memory.now, change), 0.0), most_log_boost)));
 }
 
-/* What a move of 1 is, for a parameter without a whitened frame. The start may measure it. */
+/* What a move of 1 is, for a parameter without a whitened frame; 0 unless the start measures it. */
 static kiln_tensor unit_of(kiln_plan *plan, const kiln_trained *trained) {
-    kiln_tensor share = kiln_scalar(KILN_DECLARED_SHARE);
-    bool measured = trained->role == KILN_GUIDE_POINT || (plan->automatic && is_small(trained));
-    return measured ? kiln_memory_declare(plan, &trained->parameter, KILN_UNIT, share).now : share;
+    kiln_tensor none = kiln_scalar(0);
+    bool measurable = trained->role == KILN_GUIDE_POINT || (plan->automatic && is_small(trained));
+    return measurable ? kiln_memory_declare(plan, &trained->parameter, KILN_UNIT, none).now : none;
 }
 
 static void propose(kiln_plan *plan, kiln_trained *trained) {
     const kiln_parameter *parameter = &trained->parameter;
+    kiln_tensor unit = is_whitened(trained) ? kiln_scalar(1) : unit_of(plan, trained);
+    kiln_tensor measured = kiln_gt(unit, 0.0);
+    unit = kiln_where(measured, unit, KILN_DECLARED_SHARE);
+    kiln_tensor epsilon = kiln_where(measured, kiln_div(whitened_epsilon, unit), KILN_ADAM_EPSILON);
     kiln_adam_step step =
-        kiln_adam(plan, parameter, gradient_of(plan, trained), decays_of(plan, parameter));
+        kiln_adam(plan, parameter, gradient_of(plan, trained), decays_of(plan, parameter, epsilon));
     trained->guard = step.second;
     trained->move = kiln_mul(rate_of(plan, trained, step.second), step.correction, step.ratio);
     if (trained->role != KILN_GUIDE_SPREAD && is_global(plan, trained) && is_small(trained))
         trained->move =
             kiln_mul(trained->move, boost(plan, parameter, kiln_mul(step.correction, step.ratio)));
     if (!is_whitened(trained))
-        trained->moved = kiln_sub(parameter->leaf, kiln_mul(unit_of(plan, trained), trained->move));
+        trained->moved = kiln_sub(parameter->leaf, kiln_mul(unit, trained->move));
 }
 
 void kiln_default_propose(kiln_plan *plan) {

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-static const double epsilon = 1e-8;
-
 static kiln_tensor labelled(const kiln_parameter *parameter, kiln_tensor t) {
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (parameter->axes[axis]) t = kiln_label(t, axis, parameter->axes[axis]->id);
@@ -59,7 +57,7 @@ kiln_adam_step kiln_adam(kiln_plan *plan, const kiln_parameter *parameter, kiln_
     kiln_tensor count = updates_of(parameter), root = kiln_sqrt(filled_share(decays.second, count));
     return (kiln_adam_step){
         .correction = kiln_div(root, filled_share(decays.first, count)),
-        .ratio = kiln_div(first, kiln_add(kiln_sqrt(second), kiln_mul(epsilon, root))),
+        .ratio = kiln_div(first, kiln_add(kiln_sqrt(second), kiln_mul(decays.epsilon, root))),
         .second = second};
 }
 

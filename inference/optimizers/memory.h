@@ -22,7 +22,10 @@ kiln_tensor kiln_memory_set(kiln_memory memory, kiln_tensor next);
 typedef struct kiln_adam_decays {
     double first, second;
     kiln_tensor forgetting; /* 1 - second, or a share that later departs from that */
+    kiln_tensor epsilon;
 } kiln_adam_decays;
+
+#define KILN_ADAM_EPSILON 1e-8
 
 /* Adam's direction (Kingma and Ba, 2015) is correction * ratio. Dense elements share the first. */
 typedef struct kiln_adam_step {

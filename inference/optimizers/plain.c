@@ -39,7 +39,8 @@ static void adam(const step *own) {
     double decay = own->set.square_decay;
     kiln_adam_step found =
         kiln_adam(own->plan, &own->trained->parameter, own->gradient,
-                  (kiln_adam_decays){own->set.momentum, decay, kiln_scalar(1 - decay)});
+                  (kiln_adam_decays){own->set.momentum, decay, kiln_scalar(1 - decay),
+                                     kiln_scalar(KILN_ADAM_EPSILON)});
     own->trained->move = kiln_mul(own->rate, found.correction, found.ratio);
     own->trained->guard = found.second;
 }

@@ -117,6 +117,8 @@ static void wrong_usage_exits_with_2(void **state) {
         {"svi --seed 18446744073709551616", "--seed needs a whole number"},
         {"svi --rate 0", "a positive number"},
         {"svi --precision 16", "32|64"},
+        {"svi --optimizer sgd --square-decay 0.9", "sgd has no square decay"},
+        {"svi --schedule cosine", "needs its number of decay steps"},
         {"svi --guide norm", "no automatic guide 'norm'"},
         {"svi --device tpu", "tpu"},
         {"svi --quiet=1", "takes no value"},
@@ -187,6 +189,12 @@ static void flags_reach_the_fit(void **state) {
     assert_true(last_loss("--seed 1") != plain);
     assert_true(last_loss("--rate 1e-4") != plain);
     assert_true(last_loss("--particles 3") != plain);
+    assert_true(last_loss("--plain-start") != plain);
+    double adam = last_loss("--rate 0.1");
+    assert_true(last_loss("--optimizer adamw --rate 0.1 --weight-decay 0") == adam);
+    assert_true(last_loss("--rates auto.*=0.1 --rate 0.2") == adam);
+    assert_true(last_loss("--rate 0.1 --schedule linear") != adam);
+    assert_true(last_loss("--rate 0.1 --warm-start short") != adam);
     assert_true(last_loss("--rate 1e-4 --init far.json") > 20000);
     const files_outcome *ran = run("mean", "svi --data y.csv --device cpu --steps 1 --workers 2 "
                                            "--precision 64 --guide normal --tf32");

@@ -13,13 +13,15 @@ static inline kiln_svi *fit_for(kiln_svi_options options, const char *device, in
     return fit;
 }
 
-/* In float64, three workers on the device match one on the interpreter. Resumed with no option but
- * the model and its data, they write the very checkpoint of an unbroken run. */
+/* In float64, three workers on the device match one on the interpreter; or on the same device if
+ * there is a search, which may end elsewhere when it is interpreted. Resumed with no option but the
+ * model and its data, they write the very checkpoint of an unbroken run. */
 static inline void assert_shards_and_resumes(kiln_svi_options options, const char *device) {
     enum { HALF = 12 };
     options.precision = 64;
     options.seed = 5;
-    kiln_svi *one = fit_for(options, "reference", 1, 2 * HALF);
+    kiln_svi *one =
+        fit_for(options, options.rate > 0 || options.optimizer ? "reference" : device, 1, 2 * HALF);
     kiln_svi *three = fit_for(options, device, 3, HALF);
     assert_int_equal(kiln_svi_facts_of(three)->workers, 3);
     assert_ok(kiln_svi_save(three, "half"));

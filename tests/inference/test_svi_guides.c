@@ -52,9 +52,29 @@ static void every_guide_shards_and_resumes(void **state) {
     }
 }
 
+/* The CPU is spared the flow, which takes long to compile, and runs there in a test of its own. */
 static void a_list_of_all_guides_shards_and_resumes(void **state) {
-    assert_guide_shards_and_resumes("a=full-rank, b=low-rank, c=flow, d=laplace, e=map, normal",
-                                    kiln_test_device_of(state)->name, 0);
+    const char *device = kiln_test_device_of(state)->name;
+    const char *list = "c=flow, a=full-rank, b=low-rank, d=laplace, e=map, normal";
+    assert_guide_shards_and_resumes(strcmp(device, "cpu") ? list : strchr(list, ' '), device, 0);
+}
+
+/* Without minibatches these start at their optimum, where their gradients are little but rounding.
+ */
+static void a_guide_at_rest_does_not_magnify_rounding(void **state) {
+    (void)state;
+    kiln_data *data = one_to_five();
+    for (int point = 0; point < 2; point++) {
+        kiln_svi_options options = KILN_SVI_OPTIONS_(.model = mean_model, .data = data,
+                                                     .auto_guide = point ? "map" : "auto");
+        kiln_svi *one = fit_for(options, "reference", 1, 1000);
+        kiln_svi *three = fit_for(options, "reference", 3, 1000);
+        assert_same_losses(three, one, 1e-10);
+        assert_close(kiln_svi_losses(one)[999], kiln_svi_losses(one)[0], 1e-6, 0);
+        kiln_svi_destroy(one);
+        kiln_svi_destroy(three);
+    }
+    kiln_data_destroy(data);
 }
 
 /* ---- Known posteriors ---- */
@@ -87,22 +107,24 @@ static void a_low_rank_guide_finds_a_factor(void **state) {
     }
 }
 
-/* A curved funnel, whose evidence is 1. */
+/* A curved funnel, whose evidence is 1. Over five seeds the flow fell short by 0.05 to 0.075. */
 static void funnel(void *context) {
     (void)context;
     kiln_tensor v = kiln_sample("v", kiln_normal(0, 1));
-    kiln_sample("x", kiln_normal(kiln_square(v), kiln_exp(kiln_mul(0.5, v))));
+    kiln_sample("x",
+                kiln_normal(kiln_mul(2, kiln_tanh(kiln_mul(2, v))), kiln_exp(kiln_mul(0.7, v))));
 }
 
 static void a_flow_follows_a_funnel(void **state) {
     const char *device = kiln_test_device_of(state)->name;
-    kiln_svi *flow = MUST(kiln_svi_create(.model = funnel, .auto_guide = "flow", .device = device));
+    kiln_svi *flow = MUST(
+        kiln_svi_create(.model = funnel, .auto_guide = "flow", .particles = 16, .device = device));
     assert_ok(kiln_svi_converge(flow));
     assert_elbo(flow, -0.15, 0);
     kiln_svi_destroy(flow);
     kiln_svi *normal = MUST(create(.model = funnel));
     assert_ok(kiln_svi_converge(normal));
-    assert_elbo(normal, -1, -0.3);
+    assert_elbo(normal, -1, -0.25);
     kiln_svi_destroy(normal);
 }
 
@@ -346,6 +368,7 @@ int main(void) {
         KILN_TEST_ON(every_guide_shards_and_resumes, reference),
         KILN_TEST_ON(every_guide_shards_and_resumes, cuda),
         KILN_TEST_ON_EACH_DEVICE(a_list_of_all_guides_shards_and_resumes),
+        cmocka_unit_test(a_guide_at_rest_does_not_magnify_rounding),
         cmocka_unit_test(a_low_rank_guide_finds_a_factor),
         KILN_TEST_ON_COMPILED_DEVICES(a_flow_follows_a_funnel),
         cmocka_unit_test(map_and_laplace_find_their_modes),

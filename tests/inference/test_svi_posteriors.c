@@ -3,8 +3,9 @@
 
 #include <gsl/gsl_statistics_double.h>
 
-/* Adam's last rate, 0.1 / 81, leaves a jitter with a standard error of sqrt(rate / 2) posterior
- * deviations in a location, and less in a log scale. Every bound is 4.5 standard errors. */
+/* An average of 4,000 iterates has a standard error of under 0.025 posterior deviations in a
+ * location, and less in a log scale. Most fits here skip the search, which would leave the steps
+ * nothing to do. Every bound is 4.5 standard errors. */
 static const double jitter = 0.025, errors = 4.5;
 
 static double log_normal_density(double x, double sd) { return log(gsl_ran_gaussian_pdf(x, sd)); }
@@ -37,8 +38,9 @@ static void finds_a_normal_mean(void **state) {
     const char *device = kiln_test_device_of(state)->name;
     kiln_data *data = one_to_five();
     for (int handwritten = 0; handwritten < 2; handwritten++) {
-        kiln_svi *fit = MUST(kiln_svi_create(.model = mean_model, .data = data, .device = device,
-                                             .guide = handwritten ? mean_guide : NULL));
+        kiln_svi *fit =
+            MUST(kiln_svi_create(.model = mean_model, .data = data, .device = device,
+                                 .plain_start = true, .guide = handwritten ? mean_guide : NULL));
         assert_ok(kiln_svi_converge(fit));
         kiln_values *found = MUST(kiln_svi_parameters(fit));
         assert_normal(*elements_of(found, handwritten ? "loc" : "auto.loc"),
@@ -149,7 +151,8 @@ static void a_wide_full_rank_guide_is_stable(void **state) {
     gsl_rng_free(random);
     kiln_data *data = with_column(NULL, "y", y, WIDE_ROWS);
     assert_ok(kiln_data_add(data, "x", KILN_F64, x, WIDE_ROWS, WIDE_COLUMNS));
-    kiln_svi *fit = MUST(kiln_svi_create(.model = wide_regression, .data = data, .device = device));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = wide_regression, .plain_start = true,
+                                         .data = data, .device = device));
     assert_ok(kiln_svi_run(fit, 2000));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     double log_sigma = elements_of(found, "auto.loc")[WIDE_COLUMNS];
@@ -169,8 +172,8 @@ static void steep_model(void *context) {
 
 /* exp(1000 slope) is Gamma(10000, 1), whose logarithm is normal to within a skewness of 0.01. */
 static void recovers_from_a_steep_start(void **state) {
-    kiln_svi *fit =
-        MUST(kiln_svi_create(.model = steep_model, .device = kiln_test_device_of(state)->name));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = steep_model, .plain_start = true,
+                                         .device = kiln_test_device_of(state)->name));
     assert_ok(kiln_svi_converge(fit));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     assert_normal(*elements_of(found, "auto.loc"), *elements_of(found, "auto.scale"),
@@ -198,8 +201,9 @@ static void finds_a_latent_for_each_row(void **state) {
     }
     kiln_data *data = with_column(NULL, "y", y, COUNT);
     for (int batch = 4; batch <= COUNT; batch += COUNT - 4) {
-        kiln_svi *fit = MUST(kiln_svi_create(.model = rows_model, .context = &batch, .data = data,
-                                             .device = device, .auto_guide = "normal"));
+        kiln_svi *fit =
+            MUST(kiln_svi_create(.model = rows_model, .plain_start = true, .context = &batch,
+                                 .data = data, .device = device, .auto_guide = "normal"));
         assert_ok(kiln_svi_converge(fit));
         kiln_values *found = MUST(kiln_svi_parameters(fit));
         for (int i = 0; i < COUNT; i++)
@@ -232,7 +236,8 @@ static void finds_latents_in_nested_plates(void **state) {
     const double y[MEMBERS][GROUPS] = {{1, -2, 0.5}, {2, -1, 0}, {0, -3, 1}, {3, -1.5, -0.5}};
     kiln_data *data = MUST(kiln_data_create());
     assert_ok(kiln_data_add(data, "y", KILN_F64, y, MEMBERS, GROUPS));
-    kiln_svi *fit = MUST(kiln_svi_create(.model = nested_model, .data = data, .device = device));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = nested_model, .plain_start = true, .data = data,
+                                         .device = device));
     assert_ok(kiln_svi_converge(fit));
     kiln_draws *draws = MUST(kiln_svi_draws(fit, 0));
     double evidence = 0, both = errors * sqrt(jitter * jitter + 1.0 / kiln_draws_count(draws));
@@ -266,8 +271,8 @@ static void bounded_model(void *context) {
 }
 
 static void follows_a_latent_bound(void **state) {
-    kiln_svi *fit =
-        MUST(kiln_svi_create(.model = bounded_model, .device = kiln_test_device_of(state)->name));
+    kiln_svi *fit = MUST(kiln_svi_create(.model = bounded_model, .plain_start = true,
+                                         .device = kiln_test_device_of(state)->name));
     assert_ok(kiln_svi_converge(fit));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     for (int i = 0; i < 2; i++)
