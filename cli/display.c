@@ -188,6 +188,11 @@ static int add_rows(const kiln_drawn *drawn, int64_t limit, table_row *rows) {
 
 /* Predictions come first, as they are what was asked for. */
 kiln_status kiln_print_summary(const kiln_draws *draws) {
+    if (draws->site_count == 0) {
+        puts("The model has no latents to summarise. To see a parameter here, record it with "
+             "kiln_deterministic.");
+        return KILN_OK;
+    }
     table_row rows[2 * TABLE_ROWS];
     int64_t limit = element_limit(draws);
     int count = 0, sites = 0, width = (int)strlen("name");

@@ -3,6 +3,8 @@
 
 #include "tensor/error.h"
 
+#include <stdio.h>
+
 typedef struct settings {
     bool keep_latents, keep_observed;
 } settings;
@@ -56,6 +58,8 @@ kiln_predict_options kiln_predict_command_options(const kiln_invocation *call) {
 static kiln_status run(const kiln_invocation *call) {
     kiln_predict_options options = kiln_predict_command_options(call);
     kiln_draws *draws = kiln_predict_with(&options);
+    if (draws && !options.fit && kiln_reports_progress(call))
+        fputs("These draws are from the prior; --fit DIR takes them from a posterior\n", stderr);
     kiln_status status =
         kiln_deliver(call, (kiln_output_options){.draws = draws}, call->arguments->out);
     kiln_draws_destroy(draws);

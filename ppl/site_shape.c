@@ -51,6 +51,15 @@ bool kiln_site_shape_error(const kiln_run *run, const kiln_site *site, const cha
     return false;
 }
 
+static const char *advice_on_undeclared(const kiln_site *site, kiln_shape batch, int dim) {
+    /* A column of the plate's rows, as a layer with one output gives. */
+    const kiln_plate *last = plate_at(site, -1);
+    if (dim == -2 && last && size_at(batch, -1) == 1 && size_at(batch, -2) == last->batch)
+        return "drop the last axis with kiln_squeeze(t, -1), or open a plate for this one";
+    return site->kind == KILN_SITE_FACTOR ? "open a plate for it, or sum over it"
+                                          : "open a plate for it, or use kiln_to_event or kiln_iid";
+}
+
 /* Broadcasts `batch` over the open plates into the site's batch axes, of which there are at least
  * `least_rank`. `owner` says whose shape it is. */
 static bool spread_over_plates(const kiln_run *run, kiln_site *site, const char *owner,
@@ -75,10 +84,7 @@ static bool spread_over_plates(const kiln_run *run, kiln_site *site, const char 
         if (!plate && size != 1 && site->plate_count > 0)
             return kiln_site_shape_error(
                 run, site, "%s has batch shape %s, but no plate declares dim %d; %s", owner,
-                kiln_shape_format(batch).chars, dim,
-                site->kind == KILN_SITE_FACTOR
-                    ? "open a plate for it, or sum over it"
-                    : "open a plate for it, or use kiln_to_event or kiln_iid");
+                kiln_shape_format(batch).chars, dim, advice_on_undeclared(site, batch, dim));
         site->sizes[rank + dim] = plate ? plate->batch : size;
         site->axes[rank + dim] = plate;
     }
@@ -136,7 +142,7 @@ static bool resolve_support(const kiln_run *run, kiln_site *site, const kiln_den
     else if (kiln_constraint_event_rank(site->constraint) > site->event_rank)
         kiln_fail("its .constraint is on %s, but the distribution's event is a %s; use "
                   "kiln_iid or kiln_to_event",
-                  site->constraint.type->event_rank == 1 ? "vectors" : "matrices",
+                  kiln_constraint_event_rank(site->constraint) == 1 ? "vectors" : "matrices",
                   site->event_rank ? "vector" : "number");
     else if (kiln_constraint_fits(site->constraint, kiln_site_shape(site)))
         site->support = kiln_constraint_narrow(density->support, site->constraint);

@@ -38,6 +38,11 @@ static void groups(void *context) {
     }
 }
 
+static void no_latents(void *context) {
+    (void)context;
+    kiln_observe("y", kiln_normal(kiln_param("m", 0.0), 1), kiln_input("y"));
+}
+
 static void wide(void *context) {
     (void)context;
     KILN_PLATE("cells", 3000) {
@@ -49,6 +54,7 @@ static int play(int argc, char **argv) {
     const char *name = getenv("KILN_TEST_MODEL");
     switch (name ? name[0] : 0) {
     case 'g': return kiln_main(argc, argv, .model = groups);
+    case 'n': return kiln_main(argc, argv, .model = no_latents);
     case 'w': return kiln_main(argc, argv, .model = wide);
     case 'h': return kiln_main(argc, argv, .model = one_mean, .guide = one_mean_guide);
     default: return kiln_main(argc, argv, .model = one_mean, .about = "One mean.");
@@ -260,11 +266,21 @@ static void failure_exits_with_1_and_keeps_old_results(void **state) {
     assert_int_equal(files_count("kept"), 3); /* the summary, the draws and the report */
 }
 
+static void a_fit_without_latents_says_so(void **state) {
+    (void)state;
+    const files_outcome *ran = run("none", "svi --data y.csv --device reference --steps 2");
+    assert_exits(ran, 0);
+    assert_contains(ran->out, "no latents to summarise");
+}
+
 static void predict_draws_every_site(void **state) {
     (void)state;
     mkdir("prior", 0700);
     files_write("prior/loss.csv", "of another run");
-    assert_exits(run("groups", "predict --data y.csv --device cpu --draws 2000 --out prior"), 0);
+    const files_outcome *ran =
+        run("groups", "predict --data y.csv --device cpu --draws 2000 --out prior");
+    assert_exits(ran, 0);
+    assert_contains(ran->err, "These draws are from the prior");
     assert_false(files_exist("prior/loss.csv"));
     assert_contains(files_read("prior/summary.csv"), "\n\"level[a, \"\"x\"\"]\",");
     assert_contains(files_read("prior/draws-1.csv"), "level.1,level.2,w.1.1,w.2.1,w.1.2,");
@@ -412,6 +428,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(uses_the_programs_guide),
         cmocka_unit_test(not_converging_exits_with_3),
         cmocka_unit_test(failure_exits_with_1_and_keeps_old_results),
+        cmocka_unit_test(a_fit_without_latents_says_so),
         cmocka_unit_test(predict_draws_every_site),
         cmocka_unit_test(a_fit_predicts_and_is_scored),
         cmocka_unit_test(large_results_stay_readable),

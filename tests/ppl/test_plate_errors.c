@@ -124,6 +124,9 @@ MODEL(stray_target) {
         KILN_PLATE("time", 183, .dim = -2) kiln_observe("tokens", STANDARD, kiln_full(0, 128, 183));
 }
 MODEL(short_event) { kiln_observe("y", kiln_iid(STANDARD, 3), kiln_vector(1)); }
+MODEL(column_of_rows) {
+    KILN_PLATE("p", 3) kiln_sample("x", kiln_normal(kiln_full(0, 3, 1), 1));
+}
 MODEL(undeclared_axis) {
     kiln_sample("first", STANDARD);
     KILN_PLATE("p", 3) kiln_sample("x", kiln_normal(kiln_full(0, 2, 3), 1));
@@ -200,6 +203,7 @@ static const mistake mistakes[] = {
     {undeclared_axis,
      "site 'x': the distribution has batch shape (2, 3), but no plate declares dim -2; open a "
      "plate for it, or use kiln_to_event or kiln_iid\nthe sites so far:\nsite "},
+    {column_of_rows, "no plate declares dim -2; drop the last axis with kiln_squeeze(t, -1)"},
     {undeclared_factor, "no plate declares dim -2; open a plate for it, or sum over it"},
     {wrong_length, "batch shape (2), but plate 'p' needs 3 at dim -1"},
     {too_many_axes, "its plates and event need 9 axes, but 8 is the limit"},
