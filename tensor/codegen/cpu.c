@@ -10,7 +10,8 @@ enum {
     MOST_ADDITIONS = 8192,
     LONGEST_BLOCK = 4096,
     CHUNKS_IN_BLOCK = 16,
-    LARGEST_TOTAL_ON_STACK = 2048
+    LARGEST_TOTAL_ON_STACK = 2048,
+    LONGEST_OPTIMISED = 5000 /* lines of scalar code; GCC's time grows with their square */
 };
 
 static const kiln_statement *sum_of(const kiln_emitter *e, int i) {
@@ -173,7 +174,10 @@ void kiln_emit_cpu(kiln_plan *plan, kiln_text *source) {
         kiln_begin_launch(&e, &plan->launches[l]);
         emit_pass(&e, plan->launches[l].passes[0]);
         kiln_write_module_test(l, source);
-        kiln_text_add(source, "\nvoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n", l);
+        bool plain = e.pass->kind == KILN_PASS_LOOP && e.pass->row == KILN_NO_AXIS &&
+                     e.line_count > LONGEST_OPTIMISED;
+        kiln_text_add(source, "\n%svoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n",
+                      plain ? "K_UNOPTIMISED " : "", l);
         kiln_write_lines(e.declarations, e.declaration_count, source);
         kiln_write_lines(e.lines, e.line_count, source);
         kiln_text_add(source, "}\n#endif\n");

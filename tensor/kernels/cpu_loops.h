@@ -4,6 +4,12 @@
 
 typedef i64 ix;
 
+#ifdef __clang__
+#define K_UNOPTIMISED
+#else
+#define K_UNOPTIMISED __attribute__((optimize("O0")))
+#endif
+
 /* Any position that is not within the axis becomes its first. */
 K_INLINE ix k_clamp(ix position, ix size) { return (u64)position < (u64)size ? position : 0; }
 

@@ -1,4 +1,4 @@
-/* Tensors past 32-bit positions, and past the device's memory. */
+/* Tensors past 32-bit positions, past the device's memory, and too many to optimise. */
 #include "tests/support/devices.h"
 
 #include <string.h>
@@ -67,6 +67,17 @@ static void too_little_memory_says_how_much_is_needed(void **state) {
     assert_error_contains("needs 26843545"); /* 2^28 MB, and a little */
 }
 
+static void thousands_of_scalars_add_up(void **state) {
+    kiln_device device = kiln_test_device_of(state)->device;
+    kiln_tensor v = kiln_variable("v", kiln_scalar(1)), sum = kiln_scalar(0);
+    for (int i = 1; i <= 2000; i++) sum = kiln_add(sum, kiln_abs(kiln_sub(v, i)));
+    kiln_program *program = created((kiln_program_spec){.loss = sum}, device);
+    double loss = 0;
+    assert_ok(program ? kiln_program_run(program, 1, &loss, NULL) : KILN_FAILED);
+    assert_close(loss, 1999 * 1000, 0, 0);
+    kiln_program_destroy(program);
+}
+
 #define TEST(body) cmocka_unit_test_setup_teardown(body, open_graph, close_graph)
 #define TEST_ON(body, backend)                                                                     \
     { #body " on " #backend, body, open_graph, close_graph, (void *)&kiln_test_##backend }
@@ -75,6 +86,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(one_axis_passes_2_to_the_31),
         TEST(wide_rows_pass_2_to_the_31),
+        TEST_ON(thousands_of_scalars_add_up, cpu),
         TEST_ON(too_little_memory_says_how_much_is_needed, cpu),
         TEST_ON(too_little_memory_says_how_much_is_needed, cuda),
     };
