@@ -1,5 +1,6 @@
 /* The logp command. */
 #include "cli/command.h"
+#include "cli/display.h"
 #include "inference/job.h"
 #include "io/writers.h"
 
@@ -29,7 +30,7 @@ static kiln_status print_logp(double log_prob, const kiln_values *gradient) {
         kiln_json_add_array(&text, kiln_value_shape(value), value->elements);
     }
     kiln_status status = text.failed ? KILN_FAILED : KILN_OK;
-    if (status == KILN_OK) printf("%s}}\n", kiln_text_string(&text));
+    if (status == KILN_OK) kiln_print(stdout, "%s}}\n", kiln_text_string(&text));
     kiln_text_free(&text);
     return status;
 }

@@ -96,6 +96,15 @@ if(NOT KILN_SANITIZE)
   endforeach()
 endif()
 
+# Python's libraries read the results, if this interpreter has them. KILN_TEST_PYTHON names another.
+if(KILN_BUILD_EXAMPLES AND NOT KILN_SANITIZE)
+  kiln_add_test(test_python_readers report sh -c
+    "command -v \"\${KILN_TEST_PYTHON:-python3}\" || exit 77 && exec \"\${KILN_TEST_PYTHON:-python3}\" \"$@\""
+    sh "${PROJECT_SOURCE_DIR}/tests/report/read_results.py" $<TARGET_FILE:examples_radon>
+    "${PROJECT_SOURCE_DIR}/examples/data/radon.csv")
+  set_tests_properties(test_python_readers PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
 # The headers serve C++ too, with whichever of these compilers there is.
 foreach(compiler g++ clang++)
   find_program(KILN_${compiler} ${compiler})

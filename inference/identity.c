@@ -25,11 +25,7 @@ static void put(json_object *metadata, const char *kind, const char *name, const
     va_start(arguments, format);
     kiln_text_vadd(&value, format, arguments);
     va_end(arguments);
-    json_object *string = json_object_new_string(kiln_text_string(&value));
-    if (!string || json_object_object_add(metadata, kiln_text_string(&key), string) != 0) {
-        json_object_put(string);
-        kiln_fail_memory();
-    }
+    kiln_metadata_put(metadata, kiln_text_string(&key), kiln_text_string(&value));
     kiln_text_free(&key);
     kiln_text_free(&value);
 }

@@ -11,13 +11,6 @@ static const char format[] = "kiln-training", version[] = "1", levels_prefix[] =
 
 /* ---- Writing ---- */
 
-static bool put_text(json_object *metadata, const char *key, const char *text) {
-    json_object *string = metadata ? json_object_new_string(text) : NULL;
-    if (string && json_object_object_add(metadata, key, string) == 0) return true;
-    json_object_put(string);
-    return false;
-}
-
 /* The labels come last, since bytes would leave numbers after them out of alignment. */
 static void list_arrays(const kiln_training *training, kiln_stored *arrays, kiln_text *names) {
     for (int i = 0; i < training->arrays->count; i++) {
@@ -44,8 +37,8 @@ kiln_status kiln_training_write(FILE *stream, const void *context) {
     kiln_stored *arrays = calloc((size_t)count + 1, sizeof *arrays);
     kiln_text *names = calloc((size_t)columns + 1, sizeof *names);
     json_object *metadata = json_object_new_object();
-    if (arrays && names && put_text(metadata, "format", format) &&
-        put_text(metadata, "format_version", version)) {
+    if (arrays && names && kiln_metadata_put(metadata, "format", format) == KILN_OK &&
+        kiln_metadata_put(metadata, "format_version", version) == KILN_OK) {
         list_arrays(training, arrays, names);
         if (!kiln_failed()) kiln_safetensors_put(stream, metadata, arrays, count, true);
     } else {

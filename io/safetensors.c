@@ -166,6 +166,20 @@ bool kiln_safetensors_is_intact(kiln_mapping mapping, uint32_t *checksum) {
 
 /* ---- Writing ---- */
 
+/* json-c leaks its own copy of a key if its table cannot grow, so the value owns the key. */
+kiln_status kiln_metadata_put(json_object *metadata, const char *key, const char *text) {
+    json_object *string = metadata ? json_object_new_string(text) : NULL;
+    char *copy = string ? strdup(key) : NULL;
+    if (copy) {
+        json_object_set_userdata(string, copy, json_object_free_userdata);
+        json_object_object_del(metadata, key);
+        if (json_object_object_add_ex(metadata, copy, string, JSON_C_OBJECT_KEY_IS_CONSTANT) == 0)
+            return KILN_OK;
+    }
+    json_object_put(string);
+    return kiln_fail_memory();
+}
+
 static void add_key(kiln_text *header, const char *key) {
     if (header->length > 1) kiln_text_add(header, ",");
     kiln_json_add_string(header, key);
@@ -181,11 +195,17 @@ static void add_entry(kiln_text *header, const kiln_stored *array, size_t *offse
 }
 
 static void add_metadata(kiln_text *header, json_object *metadata) {
-    const char *text = json_object_to_json_string_ext(metadata, JSON_C_TO_STRING_NOSLASHESCAPE);
-    if (!text) kiln_fail_memory();
-    header->failed |= !text;
     add_key(header, metadata_key);
-    kiln_text_add(header, ":%s", text ? text : "");
+    kiln_text_add(header, ":{");
+    int count = 0;
+    json_object_iter each;
+    json_object_object_foreachC(metadata, each) {
+        if (count++) kiln_text_add(header, ",");
+        kiln_json_add_string(header, each.key);
+        kiln_text_add(header, ":");
+        kiln_json_add_string(header, json_object_get_string(each.val));
+    }
+    kiln_text_add(header, "}");
 }
 
 /* `checksum` is NULL if none is wanted. */

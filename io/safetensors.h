@@ -22,6 +22,8 @@ void kiln_safetensors_free(kiln_safetensors *file);
 /* Both give NULL, and no error, if there is none. */
 const kiln_stored *kiln_safetensors_find(const kiln_safetensors *file, const char *name);
 const char *kiln_metadata_get(const json_object *metadata, const char *key);
+/* Copies both. NULL metadata is taken for a lack of memory. */
+kiln_status kiln_metadata_put(json_object *metadata, const char *key, const char *text);
 
 /* `metadata` may be NULL. A sealed file ends with the array "crc32": four bytes that hold the
  * CRC-32 of all before them. An error of the stream is left for the caller to find there. */

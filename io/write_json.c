@@ -3,34 +3,27 @@
 #include "io/unicode.h"
 #include "io/writers.h"
 
-#include <json.h>
 #include <math.h>
 #include <string.h>
 
-/* json-c passes on the controls above ASCII's, and bytes that are no UTF-8, which no JSON may hold.
- * Those are taken for Latin-1. */
-static void add_printably(kiln_text *text, const char *quoted) {
-    for (const char *end = quoted + strlen(quoted); quoted < end;) {
-        const char *start = quoted;
-        int32_t character = kiln_utf8_next(&quoted, end);
-        if (kiln_is_printable(character))
-            kiln_text_add(text, "%.*s", (int)(quoted - start), start);
-        else
-            kiln_text_add(text, "\\u%04x", (unsigned)(character < 0 ? -character : character));
-    }
-}
-
+/* Not by json-c, which passes on the controls above ASCII's, and drops text without a word when
+ * memory runs out. A byte that is no UTF-8 stays, so that a name reads back as it was. */
 void kiln_json_add_string(kiln_text *text, const char *string) {
-    json_object *object = json_object_new_string(string);
-    const char *quoted =
-        object ? json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    if (quoted) {
-        add_printably(text, quoted);
-    } else {
-        kiln_fail_memory();
-        text->failed = true;
+    static const char special[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
+    const char *plain = string, *end = string + strlen(string);
+    kiln_text_add(text, "\"");
+    for (const char *at = string; at < end;) {
+        const char *start = at, *known = strchr(special, *at);
+        int32_t character = kiln_utf8_next(&at, end);
+        if (!known && (character < 0 || kiln_is_printable(character))) continue;
+        kiln_text_add(text, "%.*s\\", (int)(start - plain), plain);
+        if (known)
+            kiln_text_add(text, "%c", letters[known - special]);
+        else
+            kiln_text_add(text, "u%04x", (unsigned)character);
+        plain = at;
     }
-    json_object_put(object);
+    kiln_text_add(text, "%s\"", plain);
 }
 
 /* Returns the first value that it did not use. */

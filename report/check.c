@@ -190,6 +190,8 @@ void kiln_report_check(FILE *out, const kiln_subject *subject) {
     if (!draws || draws->source == KILN_FROM_LIKELIHOOD) return;
     kiln_page_section(out, draws->source == KILN_FROM_PRIOR ? "Prior predictive check"
                                                             : "Posterior predictive check");
+    if (subject->lacks_outcomes)
+        fputs("<p class=\"note\">It needs data with outcomes to compare.</p>\n", out);
     if (!subject->trace || subject->lacks_outcomes)
         return print_refusal(out, NULL, subject->reason);
     int count = 0, shown = 0;

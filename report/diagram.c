@@ -87,9 +87,8 @@ static void draw_box(FILE *out, const char *family, const char *kind, kiln_box b
             lround(box.bottom - box.top), radius);
 }
 
-static void draw_plate(FILE *out, const kiln_diagram_plate *drawn) {
-    draw_box(out, "plate", "", drawn->box, 6);
-    fprintf(out, "<text class=\"end\" x=\"%ld\" y=\"%ld\">", lround(drawn->box.right - 6),
+static void label_plate(FILE *out, const kiln_diagram_plate *drawn) {
+    fprintf(out, "<text class=\"end halo\" x=\"%ld\" y=\"%ld\">", lround(drawn->box.right - 6),
             lround(drawn->box.bottom - 6));
     kiln_page_text(out, drawn->plate->name, KILN_NODE_CHARACTERS);
     fprintf(out, " %s %s</text>\n", drawn->plate->dim ? "×" : "→",
@@ -121,10 +120,11 @@ static void draw_diagram(FILE *out, const kiln_diagram *d) {
             "<path class=\"head\" d=\"M0 0.5L8 4L0 7.5z\"/></marker>\n",
             lround(d->extent.left - MARGIN), lround(d->extent.top - 8), width,
             lround(d->extent.bottom - d->extent.top + 16), width);
-    for (int i = 0; i < d->plate_count; i++) draw_plate(out, &d->plates[i]);
+    for (int i = 0; i < d->plate_count; i++) draw_box(out, "plate", "", d->plates[i].box, 6);
     for (int to = 0; to < d->node_count; to++)
         for (int from = 0; from < to; from++)
             if (d->nodes[to].parents >> from & 1) draw_arrow(out, route(d, from, to));
+    for (int i = 0; i < d->plate_count; i++) label_plate(out, &d->plates[i]);
     for (int i = 0; i < d->node_count; i++) draw_node(out, &d->nodes[i]);
     fputs("</svg>", out);
     if (d->left_out) fprintf(out, "<small>%d more sites are left out.</small>", d->left_out);

@@ -86,17 +86,19 @@ static void open_figure(FILE *out, const kiln_drawn_site *site, bool wide, const
             kiln_page_count(site->element_count).chars, remark);
 }
 
-static void list_all(FILE *out, const kiln_drawn_site *site) {
+/* A site that is `alone` in the section spreads over the page even if it is short. */
+static void list_all(FILE *out, const kiln_drawn_site *site, bool alone) {
     effect effects[MOST_LISTED];
     int count = (int)site->element_count;
     for (int i = 0; i < count; i++) effects[i].element = i;
     if (!summarise(site, effects, count)) return;
-    bool sorted = kiln_has_labels(site) && site->rank == 1, wide = count > 2 * LEAST_IN_COLUMN;
+    bool sorted = kiln_has_labels(site) && site->rank == 1;
+    int columns = count > 2 * LEAST_IN_COLUMN ? COLUMNS : alone && count >= 10 ? 2 : 1;
     if (sorted) qsort(effects, (size_t)count, sizeof *effects, by_falling_median);
-    open_figure(out, site, wide, sorted ? ", by median" : "");
-    kiln_plot frame = frame_for(out, site, effects, count, wide ? 335 : 500);
-    int rows = wide ? (count + COLUMNS - 1) / COLUMNS : count;
-    fputs(wide ? "<div class=\"grid g3\">" : "<div>", out);
+    open_figure(out, site, columns > 1, sorted ? ", by median" : "");
+    kiln_plot frame = frame_for(out, site, effects, count, columns == COLUMNS ? 335 : 500);
+    int rows = (count + columns - 1) / columns;
+    fprintf(out, "<div class=\"grid g%d\">", columns == COLUMNS ? 3 : 2);
     for (int first = 0; first < count; first += rows)
         plot_intervals(frame, site, effects + first, count - first < rows ? count - first : rows,
                        rows);
@@ -167,7 +169,9 @@ static void outline(FILE *out, const kiln_subject *subject, const kiln_drawn_sit
 
 /* Sites with labels come first, since those are the groups that a reader looks for. */
 void kiln_report_effects(FILE *out, const kiln_subject *subject) {
-    int count = 0;
+    int count = 0, all = 0;
+    for (int i = 0; i < kiln_draws_site_count(subject->given.draws); i++)
+        all += !kiln_has_marginals(kiln_draws_at(subject->given.draws, i));
     for (int pass = 0; pass < 2; pass++) {
         int at = 0;
         for (const kiln_drawn_site *site; (site = kiln_subject_next_site(subject, &at));) {
@@ -180,7 +184,7 @@ void kiln_report_effects(FILE *out, const kiln_subject *subject) {
             }
             if (count > MOST_SITES || kiln_failed()) continue;
             if (site->element_count <= MOST_LISTED)
-                list_all(out, site);
+                list_all(out, site, all == 1);
             else
                 outline(out, subject, site);
         }

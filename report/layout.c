@@ -111,7 +111,8 @@ static double label_width(const kiln_site *site) {
         const kiln_plate *plate = site->plates[i];
         int characters = kiln_page_text_length(plate->name, KILN_NODE_CHARACTERS) +
                          kiln_page_text_length(kiln_page_count(plate->size).chars, INT32_MAX);
-        width = fmax(width, 6.2 * (characters + 3));
+        /* A short one gets half of the lane, beside the arrow that leaves from the middle. */
+        width = fmax(width, 6.2 * (characters + 3) * (characters <= 12 ? 2 : 1));
     }
     return width;
 }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { POINTS = 160, MOST_IN_POINT = 200, LEAST_FOR_END = 40 };
+enum { POINTS = 100, LEAST_IN_POINT = 5, MOST_IN_POINT = 200, LEAST_FOR_END = 40 };
 
 /* One step's loss is noisy and heavy-tailed, so each point is the median of a stretch. */
 static kiln_band band_of(const double *losses, int64_t first, int64_t end) {
@@ -20,7 +20,9 @@ static void plot_losses(FILE *out, const char *caption, const double *losses, in
                         int64_t end) {
     kiln_band bands[POINTS];
     int64_t length = end - first;
-    int count = length < POINTS ? (int)length : length < INT64_C(10) * POINTS ? POINTS / 2 : POINTS;
+    int count = (int)(length < POINTS                    ? length
+                      : length / LEAST_IN_POINT < POINTS ? length / LEAST_IN_POINT
+                                                         : POINTS);
     for (int i = 0; i < count; i++)
         bands[i] = band_of(losses, first + i * length / count, first + (i + 1) * length / count);
     fprintf(out, "<figure><figcaption><b>%s</b></figcaption>", caption);

@@ -1,7 +1,7 @@
 /* A histogram for each scalar, and for each element of a very short vector. */
 #include "report/report.h"
 
-enum { MOST_ELEMENTS = 4, MOST_PLOTS = 24, MOST_DRAWS = 4000 };
+enum { MOST_ELEMENTS = 4, MOST_PLOTS = 20, MOST_DRAWS = 4000 };
 
 bool kiln_has_labels(const kiln_drawn_site *site) {
     for (int axis = 0; axis < site->rank; axis++)

@@ -51,6 +51,7 @@ static const char style[] =
     ".site{fill:var(--card);stroke:var(--ink);stroke-width:1.2}.observed{fill:var(--tint)}\n"
     ".deterministic{stroke-dasharray:4 3}.parameter{stroke:var(--rule)}.factor{fill:var(--rule)}\n"
     ".plate{fill:var(--soft);fill-opacity:.06;stroke:var(--soft)}.head{fill:var(--soft)}\n"
+    ".halo{paint-order:stroke;stroke:var(--card);stroke-width:3}\n"
     ".name{fill:var(--ink);font-size:13px;font-weight:600}\n";
 
 void kiln_page_open(FILE *out, const char *title) {
@@ -125,7 +126,7 @@ kiln_number_text kiln_page_count(int64_t count) {
 kiln_number_text kiln_page_number(double value, double spread) {
     double ratio = fabs(value / spread);
     int digits = isfinite(ratio) && ratio > 10 ? (int)fmin(log10(ratio) + 3, 15) : 3;
-    if (fabs(value) >= 999.5 && fabs(value) < 1e9 && log10(fabs(value)) + 1 >= digits)
-        return kiln_page_count(llround(value));
+    bool whole = value == round(value) || log10(fabs(value)) + 1 >= digits;
+    if (whole && fabs(value) >= 999.5 && fabs(value) < 1e9) return kiln_page_count(llround(value));
     return kiln_number_rounded(value, digits);
 }

@@ -84,7 +84,7 @@ static kiln_status make_room(kiln_replicates *made, const selection *chosen, int
 static kiln_status observe(const kiln_site *site, const selection *chosen, double *budget,
                            double *values) {
     kiln_tensor t = site->value, mask = site->mask;
-    if (kiln_given(mask) && kiln_is_data(mask)) {
+    if (kiln_given(mask) && kiln_is_fixed(mask)) {
         for (int i = 0; i < site->event_rank; i++) mask = kiln_unsqueeze(mask, -1);
         t = kiln_where(mask, t, NAN);
     }
@@ -230,7 +230,7 @@ kiln_status kiln_replicates_make(const kiln_subject *subject, const kiln_site *s
     selection chosen = {0};
     *made = (kiln_replicates){0};
     if (kiln_shape_count(kiln_site_shape(site)) == 0) return kiln_fail("it has no elements");
-    if (!kiln_is_data(site->value))
+    if (!kiln_is_fixed(site->value))
         return kiln_fail("what it observes depends on latents or parameters, not on data alone");
     kiln_status status = draws->source == KILN_FROM_POSTERIOR
                              ? simulate(subject, site, budget, &chosen, made)

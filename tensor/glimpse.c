@@ -28,6 +28,23 @@ kiln_tensor kiln_glimpse(kiln_tensor t, int axis, const int64_t *positions, int6
                      axis);
 }
 
+bool kiln_is_fixed(kiln_tensor t) {
+    const kiln_node *root = kiln_node_of(t);
+    bool *reached = root ? kiln_graph_alloc(root->id + 1) : NULL;
+    if (!reached) return false;
+    reached[root->id] = true;
+    for (uint32_t id = root->id + 1; id-- > 0;) {
+        const kiln_node *node = kiln_graph_current()->nodes[id];
+        if (!reached[id]) continue;
+        /* Every draw reads the step. A stack's other operand is its whole scan. */
+        if (node->op == KILN_OP_VARIABLE || node->op == KILN_OP_STEP || node->op == KILN_OP_CARRY)
+            return false;
+        for (int i = 0; i < (node->op == KILN_OP_STACK ? 1 : node->arity); i++)
+            reached[node->in[i]->id] = true;
+    }
+    return true;
+}
+
 typedef struct weighing {
     kiln_step_graph graph;
     kiln_program_spec spec;

@@ -8,6 +8,10 @@
  * they need are computed. */
 kiln_tensor kiln_glimpse(kiln_tensor t, int axis, const int64_t *positions, int64_t count);
 
+/* Whether t reads no variable, draw, step or carry. Unlike kiln_is_data, a scan's series can be so.
+ */
+bool kiln_is_fixed(kiln_tensor t);
+
 /* How many elements the interpreter computes, when a program is created and in each step. */
 typedef struct kiln_effort {
     double once, each_step;

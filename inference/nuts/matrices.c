@@ -1,6 +1,7 @@
 /* Products and functions of small symmetric matrices, by OpenBLAS and GSL. */
 #include "inference/nuts/matrices.h"
 
+#include "inference/gsl_objects.h"
 #include "tensor/error.h"
 
 #include <gsl/gsl_cblas.h>
@@ -19,7 +20,7 @@ bool kiln_eigensystem_of(kiln_eigensystem *e, double *matrix) {
     size_t n = (size_t)e->size;
     for (size_t i = 0; i < n * n; i++)
         if (!(fabs(matrix[i]) < 1e150)) return false;
-    gsl_eigen_symmv_workspace *workspace = gsl_eigen_symmv_alloc(n);
+    gsl_eigen_symmv_workspace *workspace = kiln_gsl_eigen_workspace(n);
     if (!workspace) return kiln_fail_memory(), false;
     gsl_matrix_view given = gsl_matrix_view_array(matrix, n, n);
     gsl_matrix_view vectors = gsl_matrix_view_array(e->vectors, n, n);

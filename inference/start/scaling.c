@@ -1,6 +1,8 @@
 /* Measuring a surface's curvature. */
 #include "inference/start/scaling.h"
 
+#include "inference/gsl_objects.h"
+
 #include <gsl/gsl_eigen.h>
 #include <math.h>
 #include <stdlib.h>
@@ -175,7 +177,7 @@ static bool factorise(const double *curvature, int64_t n, double *upper) {
 
 /* Replaces the eigenvalues by their sizes, so that a step leaves a saddle downhill. */
 static kiln_status make_definite(double *curvature, int64_t n, double *scratch) {
-    gsl_eigen_symmv_workspace *workspace = gsl_eigen_symmv_alloc((size_t)n);
+    gsl_eigen_symmv_workspace *workspace = kiln_gsl_eigen_workspace((size_t)n);
     double *values = kiln_doubles(n), largest = 0;
     if (!workspace) kiln_fail_memory();
     if (workspace && values) {

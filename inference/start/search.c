@@ -1,6 +1,7 @@
 /* Making starts, descending from each, and comparing where they end. */
 #include "inference/start/search.h"
 
+#include "inference/gsl_objects.h"
 #include "inference/start/descent.h"
 
 #include <gsl/gsl_randist.h>
@@ -61,7 +62,7 @@ static double mean_loss(kiln_surface *surface, const double *point, const kiln_s
 
 double kiln_search_score(kiln_surface *surface, const double *point, const kiln_scaling *scaling,
                          double *shrinkage) {
-    gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
+    gsl_rng *random = kiln_gsl_rng(gsl_rng_mt19937);
     double *noise = kiln_doubles(2 * surface->size), best = INFINITY;
     if (!random) kiln_fail_memory();
     *shrinkage = 1;

@@ -2,6 +2,7 @@
 #include "inference/start/surface.h"
 
 #include "inference/forward.h"
+#include "inference/gsl_objects.h"
 #include "inference/guides/block.h"
 #include "io/data.h"
 
@@ -73,7 +74,7 @@ kiln_surface *kiln_surface_create(kiln_job *fit) {
     if (!surface) return kiln_probe_destroy(probe), kiln_fail_memory(), NULL;
     size_t size = (size_t)probe->size + 1;
     *surface = (kiln_surface){.probe = probe,
-                              .random = gsl_rng_alloc(gsl_rng_mt19937),
+                              .random = kiln_gsl_rng(gsl_rng_mt19937),
                               .smoothed = calloc(size, sizeof(int64_t)),
                               .angles = kiln_doubles(2 * probe->size),
                               .origin = kiln_doubles(probe->size),
