@@ -33,7 +33,9 @@ static kiln_bins bins_for(const kiln_replicates *r, bool whole) {
     count = kiln_sort_finite(some, count);
     kiln_range_cover(&range, kiln_sorted_quantile(some, count, 0.02));
     kiln_range_cover(&range, kiln_sorted_quantile(some, count, 0.98));
-    return kiln_bins_over(range, whole, (int)fmin(fmax(sqrt(r->size), 8), KILN_MOST_BINS - 6));
+    bool few = whole && range.high - range.low < KILN_MOST_BINS - 2; /* so each class gets a bar */
+    return kiln_bins_over(
+        range, whole, few ? KILN_MOST_BINS : (int)fmin(fmax(sqrt(r->size), 8), KILN_MOST_BINS - 6));
 }
 
 static void plot_histogram(FILE *out, const kiln_replicates *r, bool whole) {

@@ -24,7 +24,7 @@ bool kiln_all_whole(const double *values, int64_t count) {
 }
 
 kiln_bins kiln_bins_over(kiln_range range, bool whole, int most) {
-    if (!whole || !(range.low <= range.high)) {
+    if (!whole || !(range.low <= range.high) || !isfinite(range.high - range.low)) {
         range = kiln_range_padded(range);
         return (kiln_bins){range.low, (range.high - range.low) / most, most};
     }

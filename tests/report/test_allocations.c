@@ -20,8 +20,9 @@ enum { COUNTS_LEAKS = 0 }; /* the sanitizer does, and its strdup goes around mal
 #define REAL(name) "__libc_" name
 enum { COUNTS_LEAKS = 1 };
 #endif
-#define EARLY __attribute__((no_sanitize("address", "thread", "undefined"))) /* before they start  \
-                                                                              */
+#define EARLY                                                                                      \
+    __attribute__((no_sanitize("address", "thread", "undefined"))) /* before they start            \
+                                                                    */
 
 void *real_malloc(size_t bytes) __asm__(REAL("malloc"));
 void *real_calloc(size_t count, size_t bytes) __asm__(REAL("calloc"));
@@ -34,7 +35,7 @@ static void *callers[12];           /* of that one */
 
 EARLY static bool refuses(void) {
     if (countdown <= 0 || --countdown != 0) return false;
-    backtrace(callers, 12);
+    if (COUNTS_LEAKS) backtrace(callers, 12);
     errno = ENOMEM;
     return true;
 }
@@ -228,7 +229,8 @@ static void compiling(void **state) {
 }
 
 static int set_up(void **state) {
-    backtrace(callers, 1); /* its first call loads a library */
+    /* Its first call loads a library, which a sanitizer would take for a leak. */
+    if (COUNTS_LEAKS) backtrace(callers, 1);
     int status = files_enter_folder(state);
     files_write("y.csv", "g,y\nb,1\na,2\nb,3\n");
     return status;
