@@ -7,6 +7,9 @@
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
+/* How far a guard is taken apart. Its parts are shared, so the work may double at each level. */
+enum { DEEPEST_GUARD = 10 };
+
 typedef struct adjoint {
     kiln_term *guard, *value; /* the value is NULL where nothing flows */
 } adjoint;
@@ -44,23 +47,39 @@ static bool has_choice(const kiln_terms *terms, const kiln_term *x) {
     return false;
 }
 
+static adjoint guarded_by_value(kiln_terms *terms, kiln_term *value) {
+    return (adjoint){F(NOT, F(EQ, value, kiln_term_constant(terms, 0, value->type))), value};
+}
+
 /* An adjoint that was summed or scattered has spent its guard, and is 0 for the elements of x that
  * nothing used. Guarding by that costs a comparison, which complete data is spared. */
 static adjoint guarded_anew(kiln_terms *terms, kiln_gradients *gradients, const kiln_term *x,
                             kiln_term *value) {
-    if (!reads_missing_data(gradients, x) && !has_choice(terms, x)) return unguarded(terms, value);
-    return (adjoint){F(NOT, F(EQ, value, kiln_term_constant(terms, 0, value->type))), value};
+    bool needed = reads_missing_data(gradients, x) || has_choice(terms, x);
+    return needed ? guarded_by_value(terms, value) : unguarded(terms, value);
+}
+
+/* A condition without those axes that holds wherever the guard does, such as a row's mask. */
+static kiln_term *outliving(kiln_terms *terms, kiln_term *guard, kiln_axes summed, int depth) {
+    if (!kiln_axes_common(guard->axes, summed).count) return guard;
+    kiln_term *always = kiln_term_constant(terms, 1, KILN_TYPE_BOOL);
+    if (!depth || (guard->op != KILN_OP_AND && guard->op != KILN_OP_OR)) return always;
+    return KILN_APPLY(terms, guard->op, outliving(terms, guard->in[0], summed, depth - 1),
+                      outliving(terms, guard->in[1], summed, depth - 1));
 }
 
 /* Adds to x's adjoint a contribution that is a function of `axes`. */
 static void contribute(kiln_terms *terms, kiln_gradients *gradients, kiln_term *x, adjoint part,
                        kiln_axes axes) {
     kiln_axes extra = kiln_axes_minus(axes, x->axes);
-    if (kiln_axes_common(part.guard->axes, extra).count)
+    if (kiln_axes_common(part.guard->axes, extra).count) {
+        kiln_term *rest = outliving(terms, part.guard, extra, DEEPEST_GUARD);
         part = guarded_anew(terms, gradients, x,
                             kiln_term_sum(terms, guarded(terms, part), extra, x->type));
-    else if (extra.count)
+        if (kiln_term_is(part.guard, 1)) part.guard = rest;
+    } else if (extra.count) {
         part.value = kiln_term_sum(terms, part.value, extra, x->type);
+    }
     adjoint *total = &gradients->of[x->id];
     if (!total->value)
         *total = part;
@@ -93,6 +112,23 @@ static adjoint through_max(kiln_terms *terms, kiln_term *y, adjoint g) {
     return (adjoint){F(AND, g.guard, hit), F(DIV, g.value, ties)};
 }
 
+/* Elements of a matrix mix, so the guard that goes on is that of any of them. */
+static adjoint through_triangular(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y,
+                                  int operand, kiln_axes *axes) {
+    adjoint g = gradients->of[y->id];
+    kiln_axes mixed = kiln_axes_common(g.guard->axes, kiln_axes_of_dims(terms, y->dims));
+    kiln_term *used = g.guard;
+    if (mixed.count) {
+        kiln_term *uses =
+            kiln_term_sum(terms, kiln_term_cast(terms, used, y->type), mixed, y->type);
+        used = guarded_by_value(terms, uses).guard;
+    }
+    kiln_term *value = kiln_triangular_derivative(terms, y, guarded(terms, g), used, operand, axes);
+    return kiln_axes_within(used->axes, *axes)
+               ? (adjoint){used, value}
+               : guarded_anew(terms, gradients, y->in[operand], value);
+}
+
 static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y, int operand) {
     adjoint g = gradients->of[y->id];
     kiln_term *x = y->in[operand], *chosen = choice(terms, y, operand);
@@ -110,8 +146,7 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
                       kiln_term_gather(terms, guarded(terms, g), kiln_indices_of(y), y->origin));
         axes = y->over;
     } else if (kiln_op_is_triangular(y->op)) {
-        g = unguarded(terms,
-                      kiln_triangular_derivative(terms, y, guarded(terms, g), operand, &axes));
+        g = through_triangular(terms, gradients, y, operand, &axes);
     } else if (y->op == KILN_OP_HISTORY) {
         gradients->of[x->id] = g; /* only a mark: the scan reads its histories' own */
         return;
@@ -155,12 +190,17 @@ static void sweep(kiln_terms *terms, kiln_gradients *gradients, int lowest, int 
 typedef struct unrolled {
     kiln_term *scan, **found, **nexts;
     int count, tag;
+    bool masked; /* some steps may count for nothing, and compute anything from their padding */
 } unrolled;
 
 static unrolled unroll(kiln_terms *terms, kiln_term *scan) {
     int count = scan->parts->count;
-    unrolled body = {scan, KILN_NEW(&terms->arena, kiln_term *, count),
-                     KILN_NEW(&terms->arena, kiln_term *, count), count, scan->id + 1};
+    unrolled body = {scan,
+                     KILN_NEW(&terms->arena, kiln_term *, count),
+                     KILN_NEW(&terms->arena, kiln_term *, count),
+                     count,
+                     scan->id + 1,
+                     false};
     kiln_replacement *held = KILN_NEW(&terms->arena, kiln_replacement, count);
     for (int k = 0; k < count; k++) {
         kiln_term *before = kiln_term_history(terms, scan, k, false);
@@ -176,10 +216,12 @@ static unrolled unroll(kiln_terms *terms, kiln_term *scan) {
  * carries is older than the scan. */
 static kiln_gradients *through_body(kiln_terms *terms, const unrolled *body, kiln_term **seeds) {
     kiln_gradients *inner = new_gradients(terms, terms->count);
-    for (int k = 0; k < body->count; k++)
-        if (body->nexts[k]->is_active)
-            contribute(terms, inner, body->nexts[k],
-                       guarded_anew(terms, inner, body->nexts[k], seeds[k]), body->found[k]->axes);
+    for (int k = 0; k < body->count; k++) {
+        if (!body->nexts[k]->is_active) continue;
+        adjoint seed = body->masked ? guarded_by_value(terms, seeds[k])
+                                    : guarded_anew(terms, inner, body->nexts[k], seeds[k]);
+        contribute(terms, inner, body->nexts[k], seed, body->found[k]->axes);
+    }
     sweep(terms, inner, body->scan->id + 1, body->tag);
     return inner;
 }
@@ -189,12 +231,22 @@ static kiln_term *of_history(kiln_terms *terms, const kiln_gradients *gradients,
     return kiln_gradient_of(terms, gradients, kiln_term_history(terms, scan, carry, after));
 }
 
+static bool is_masked(kiln_terms *terms, const kiln_gradients *gradients, kiln_term *scan) {
+    for (int i = 0; i < 2 * scan->parts->count; i++) {
+        int id = kiln_term_history(terms, scan, i / 2, i % 2)->id;
+        const adjoint *g = id < gradients->count ? &gradients->of[id] : NULL;
+        if (g && g->value && !kiln_term_is(g->guard, 1)) return true;
+    }
+    return false;
+}
+
 /* A scan in the other direction carries the adjoints, and is linear in them. The gradients of all
  * else then follow from its histories, for all steps at once. */
 static void through_scan(kiln_terms *terms, kiln_gradients *gradients, kiln_term *scan) {
     int64_t length = terms->axes[scan->axis].size;
     if (!length) return;
     unrolled body = unroll(terms, scan);
+    body.masked = is_masked(terms, gradients, scan);
     kiln_carry *carries = KILN_NEW(&terms->arena, kiln_carry, body.count);
     kiln_term **seeds = KILN_NEW(&terms->arena, kiln_term *, body.count);
     for (int k = 0; k < body.count; k++) {

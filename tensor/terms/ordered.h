@@ -57,8 +57,9 @@ kiln_axes kiln_ordered_axes(kiln_terms *terms, const kiln_term *term);
 kiln_term *kiln_term_cholesky(kiln_terms *terms, kiln_term *a, kiln_dims dims);
 kiln_term *kiln_term_solve(kiln_terms *terms, kiln_term *lower, kiln_term *b, kiln_dims dims,
                            bool transposed);
-/* What y, whose gradient is g, passes to an operand, as a function of *axes. */
-kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g, int operand,
-                                      kiln_axes *axes);
+/* What y, whose gradient is g, passes to an operand, as a function of *axes. Where `used` is
+ * false, g is 0 and the matrices may hold anything. */
+kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g,
+                                      kiln_term *used, int operand, kiln_axes *axes);
 
 #endif

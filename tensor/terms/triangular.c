@@ -66,8 +66,8 @@ static kiln_term *cholesky_derivative(kiln_terms *terms, kiln_term *y, kiln_term
     return F(MUL, x, kiln_term_constant(terms, 0.5, y->type));
 }
 
-kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g, int operand,
-                                      kiln_axes *axes) {
+kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g,
+                                      kiln_term *used, int operand, kiln_axes *axes) {
     *axes = y->axes;
     if (y->op == KILN_OP_CHOLESKY) return cholesky_derivative(terms, y, g);
     int i = y->dims.axes[0], j = y->dims.axes[1];
@@ -75,8 +75,9 @@ kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term
     kiln_term *solved = kiln_term_solve(terms, y->in[0], g, y->dims, !transposed);
     if (operand == 1) return solved;
     /* The sum comes before the mask, so that it can be a matrix product. */
-    kiln_term *outer =
-        F(MUL, transposed ? y : solved, renamed(terms, transposed ? solved : y, y, j, j));
+    kiln_term *zero = kiln_term_constant(terms, 0, y->type);
+    kiln_term *factors[] = {F(WHERE, used, solved, zero), F(WHERE, used, y, zero)};
+    kiln_term *outer = F(MUL, factors[transposed], renamed(terms, factors[!transposed], y, j, j));
     *axes = kiln_axes_union(terms, y->in[0]->axes, kiln_axes_of_dims(terms, y->dims));
     outer = kiln_term_sum(terms, outer, kiln_axes_minus(y->axes, *axes), y->type);
     return lower_part(terms, F(NEG, outer), i, j);
