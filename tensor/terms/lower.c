@@ -291,6 +291,15 @@ static kiln_term *lower_reshape(kiln_lowering *lowering, const place *p) {
     return lower(lowering, in);
 }
 
+/* The same memory in another shape, which spares a gathered copy of it. */
+static kiln_term *lower_reshaped_array(kiln_lowering *lowering, const place *p) {
+    kiln_node *array = KILN_NEW(&lowering->terms->arena, kiln_node, 1);
+    *array = *p->node->in[0];
+    array->id = p->node->id;
+    array->shape = p->node->shape;
+    return leaf(lowering->terms, array, source_dims(lowering, p));
+}
+
 static kiln_term *lower_take(kiln_lowering *lowering, const place *p) {
     place in = operand_place(lowering->terms, p, 0);
     if (!in.at[p->node->axis]) in.at[p->node->axis] = lower_operand(lowering, p, 1);
@@ -356,7 +365,10 @@ static kiln_term *lower_anew(kiln_lowering *lowering, const place *p) {
     case KILN_OP_SOLVE: return lower_ordered(lowering, p);
     case KILN_OP_VIEW:
     case KILN_OP_LABEL: return lower_operand(lowering, p, 0);
-    case KILN_OP_RESHAPE: return lower_reshape(lowering, p);
+    case KILN_OP_RESHAPE:
+        if (node->in[0]->op != KILN_OP_ARRAY || node->in[0]->source.columns)
+            return lower_reshape(lowering, p);
+        return plain ? lower_reshaped_array(lowering, p) : lower_then_gather(lowering, p);
     case KILN_OP_PICK:
     case KILN_OP_TAKE: return lower_take(lowering, p);
     case KILN_OP_SEGMENT_SUM:
