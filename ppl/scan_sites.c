@@ -96,6 +96,8 @@ static void keep_step_of_value(const kiln_run *run, kiln_site *site, kiln_tensor
 }
 
 void kiln_call_with_all_steps(kiln_run *run, const kiln_handler *handler, kiln_site *site) {
+    /* An inner handler may have given a value for all the steps. */
+    if (!kiln_site_resolve(run, site)) return;
     const kiln_site step = *site;
     for (const kiln_model_scan *scan = run->scan; scan && !kiln_failed(); scan = scan->outer)
         kiln_scan_stack_site(scan, site, false);

@@ -155,11 +155,36 @@ TEST(mistakes_are_named) {
     assert_refused_and_forgotten(item_of_a_step, "not known while the model is traced");
 }
 
+MODEL(conditioned_walk) {
+    kiln_tensor place = kiln_scalar(0);
+    KILN_CONDITION("place", kiln_vector_of(STEPS, series))
+        KILN_SCAN("time", STEPS, &place) {
+            place = kiln_sample("place", kiln_normal(place, 1));
+        }
+}
+
+static void look(kiln_site *site, void *context) {
+    (void)context;
+    assert_shape(site, "(4)");
+}
+
+TEST(inference_sees_a_series_that_a_handler_gave) {
+    open_graph();
+    kiln_trace *trace = kiln_tracer_run(
+        kiln_tracer_create((kiln_tracer_spec){0}),
+        (kiln_run_spec){.model = conditioned_walk, .handler = &(kiln_handler){.before = look}});
+    require_no_error();
+    assert_close(number_of(kiln_trace_log_joint(trace)), 4 * LOG_PHI_0 - 6.75, 1e-13, 0);
+    close_graph();
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_site_stands_for_all_its_steps),
-                                       cmocka_unit_test(prediction_feeds_its_draws_back),
-                                       cmocka_unit_test(a_handler_may_give_every_step_at_once),
-                                       cmocka_unit_test(scans_nest_and_need_no_carry),
-                                       cmocka_unit_test(mistakes_are_named)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_site_stands_for_all_its_steps),
+        cmocka_unit_test(prediction_feeds_its_draws_back),
+        cmocka_unit_test(a_handler_may_give_every_step_at_once),
+        cmocka_unit_test(inference_sees_a_series_that_a_handler_gave),
+        cmocka_unit_test(scans_nest_and_need_no_carry),
+        cmocka_unit_test(mistakes_are_named)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
