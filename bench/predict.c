@@ -79,13 +79,14 @@ int main(int argc, char **argv) {
                               .auto_guide = "normal", .rate = 0.02);
     kiln_draws *posterior =
         fit && kiln_svi_run(fit, 500) == KILN_OK ? kiln_svi_draws(fit, draws) : NULL;
-    bool done = posterior && measure((kiln_predict_options){.size = sizeof(kiln_predict_options),
-                                                            .model = model,
-                                                            .data = data,
-                                                            .device = device,
-                                                            .workers = workers,
-                                                            .draws = draws,
-                                                            .posterior = posterior});
+    bool done =
+        posterior && measure((kiln_predict_options){.struct_size = sizeof(kiln_predict_options),
+                                                    .model = model,
+                                                    .data = data,
+                                                    .device = device,
+                                                    .workers = workers,
+                                                    .draws = draws,
+                                                    .posterior = posterior});
     if (!done) fprintf(stderr, "error: %s\n", kiln_error());
     kiln_draws_destroy(posterior);
     kiln_svi_destroy(fit);

@@ -96,7 +96,7 @@ static int print_usage(const char *program) {
 }
 
 int main(int argc, char **argv) {
-    kiln_svi_options options = {.size = sizeof options};
+    kiln_svi_options options = {.struct_size = sizeof options};
     int first = 1, failures = 0;
     for (; first + 1 < argc && argv[first][0] == '-'; first += 2) {
         if (strcmp(argv[first], "--seed") == 0)

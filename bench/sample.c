@@ -59,7 +59,7 @@ static bool read_option(const char *name, const char *value, kiln_nuts_options *
 }
 
 int main(int argc, char **argv) {
-    kiln_nuts_options options = {.size = sizeof options, .device = "cpu"};
+    kiln_nuts_options options = {.struct_size = sizeof options, .device = "cpu"};
     long runs = 1;
     int names = 0; /* they gather at the front of argv */
     for (int i = 1; i < argc; i++) {

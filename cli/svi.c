@@ -86,7 +86,7 @@ static const settings *settings_of(const kiln_invocation *call) {
 
 static kiln_svi_options options_of(const settings *own) {
     kiln_svi_options options = own->options;
-    options.size = sizeof options;
+    options.struct_size = sizeof options;
     options.particles = (int)own->particles;
     options.rank = (int)own->rank;
     options.importance_samples = (int)own->importance_samples;

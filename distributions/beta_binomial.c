@@ -49,6 +49,32 @@ static kiln_tensor variance(const kiln_tensor *arguments) {
                     kiln_div(kiln_add(total, arguments[2]), kiln_add(total, 1)));
 }
 
+/* The mass on one side of the value, summed over as many counts as any element has. */
+static kiln_tensor log_tail(const kiln_tensor *arguments, kiln_tensor value, bool upper) {
+    enum { MOST_SUMMED = 1 << 20 };
+    kiln_constraint support = support_of(arguments);
+    int64_t count = kiln_failed() ? 0 : support.type->count(support);
+    if (count < 1 || count > MOST_SUMMED)
+        kiln_fail("BetaBinomial's distribution function is a sum, so it needs a total_count that "
+                  "the data fixes, below %d",
+                  MOST_SUMMED);
+    kiln_tensor each[3], hits = kiln_arange(count), last = kiln_unsqueeze(value, -1);
+    for (int i = 0; i < 3; i++) each[i] = kiln_unsqueeze(kiln_wide(arguments[i]), -1);
+    kiln_tensor counted =
+        upper ? kiln_and(kiln_gt(hits, last), kiln_le(hits, each[2])) : kiln_le(hits, last);
+    kiln_tensor terms = kiln_where(counted, log_prob(each, kiln_wide(hits)), -INFINITY);
+    kiln_tensor sum = kiln_minimum(kiln_logsumexp(terms, -1), 0);
+    return kiln_as_wide_as(value, kiln_where(kiln_isnan(value), NAN, sum));
+}
+
+static kiln_tensor log_cdf(const kiln_tensor *arguments, kiln_tensor value) {
+    return log_tail(arguments, value, false);
+}
+
+static kiln_tensor log_survival(const kiln_tensor *arguments, kiln_tensor value) {
+    return log_tail(arguments, value, true);
+}
+
 static const kiln_family family = {
     .name = "BetaBinomial",
     .arguments = {{"concentration1", KILN_RULE_POSITIVE, .self_checking = true},
@@ -59,6 +85,9 @@ static const kiln_family family = {
     .draw = draw,
     .mean = mean,
     .variance = variance,
+    .log_cdf = log_cdf,
+    .log_survival = log_survival,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_beta_binomial)(kiln_tensor concentration1, kiln_tensor concentration0,

@@ -118,7 +118,7 @@ static const kiln_family by_probs = {
     .variance = variance,
     .log_cdf = log_cdf,
     .log_survival = log_survival,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_binomial)(kiln_tensor total_count, kiln_tensor probs) {
@@ -136,7 +136,7 @@ static const kiln_family by_logits = {
     .variance = variance_of_logits,
     .log_cdf = log_cdf_of_logits,
     .log_survival = log_survival_of_logits,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_binomial_logits)(kiln_tensor total_count, kiln_tensor logits) {

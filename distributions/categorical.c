@@ -54,7 +54,9 @@ static kiln_distribution categorical(const kiln_family *family, kiln_tensor give
     return kiln_distribution_make(family, &given, kiln_integer_interval(0, size - 1));
 }
 
-kiln_distribution kiln_categorical(kiln_tensor probs) { return categorical(&by_probs, probs); }
+kiln_distribution kiln_categorical(kiln_tensor probs) {
+    return categorical(&by_probs, kiln_rescaled(probs));
+}
 
 kiln_distribution kiln_categorical_logits(kiln_tensor logits) {
     return categorical(&by_logits, logits);
@@ -115,7 +117,7 @@ static kiln_distribution one_hot_categorical(const kiln_family *family, kiln_ten
 }
 
 kiln_distribution kiln_one_hot_categorical(kiln_tensor probs) {
-    return one_hot_categorical(&hot_by_probs, probs);
+    return one_hot_categorical(&hot_by_probs, kiln_rescaled(probs));
 }
 
 kiln_distribution kiln_one_hot_categorical_logits(kiln_tensor logits) {

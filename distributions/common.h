@@ -23,4 +23,7 @@ kiln_tensor kiln_kept_within(kiln_tensor value, double low, double high);
 /* weight * logarithm, where 0 times the logarithm of 0 is 0. */
 kiln_tensor kiln_weighted_log(kiln_tensor weight, kiln_tensor logarithm);
 
+/* A family's `icdf`, by a search of its distribution function. */
+kiln_tensor kiln_searched_icdf(const kiln_tensor *arguments, kiln_tensor probability);
+
 #endif

@@ -1,8 +1,6 @@
 /* The pieces of formulas that formulas.h declares. */
 #include "distributions/formulas.h"
 
-#include "tensor/scan.h"
-
 kiln_tensor kiln_z_score(const kiln_tensor *arguments, kiln_tensor value) {
     return kiln_div(kiln_sub(value, arguments[0]), arguments[1]);
 }
@@ -84,28 +82,4 @@ kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_
         .slope_a = refined_log(a, excess, rough_a),
         .slope_b = refined_log(b, lack, rough_b),
         .deviance_b = deviance_b};
-}
-
-/* Builds the largest count that falls short of the probability, from its highest bit down. */
-kiln_tensor kiln_count_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
-    enum { BITS = 52 };
-    kiln_density single = *kiln_density_holding(arguments);
-    single.event_rank = 0;
-    for (int i = 0; i < single.argument_count; i++) single.arguments[i] = kiln_detach(arguments[i]);
-    kiln_shape shape = single.shape;
-    kiln_shape_broadcast(single.shape, kiln_shape_of(probability), &shape);
-    double powers[BITS];
-    for (int i = 0; i < BITS; i++) powers[i] = ldexp(1, BITS - 1 - i);
-    /* The slack lets a probability that is exactly a count's own give that count. */
-    kiln_tensor target = kiln_mul(kiln_wide_log(kiln_detach(probability)), 1 + 1e-12);
-    kiln_scan *scan = kiln_scan_begin(BITS);
-    kiln_tensor passed = kiln_scan_carry(scan, kiln_expand(kiln_scalar(0), shape));
-    kiln_tensor next =
-        kiln_add(passed, kiln_at(kiln_vector_of(BITS, powers), kiln_scan_step(scan)));
-    kiln_tensor reached =
-        kiln_log_cdf(kiln_distribution_keep(&single), kiln_sub(kiln_wide(next), 1));
-    kiln_scan_next(scan, passed, kiln_where(kiln_lt(reached, target), next, passed));
-    kiln_scan_end(scan);
-    kiln_tensor top = kiln_given(single.support.high) ? single.support.high : kiln_scalar(INFINITY);
-    return kiln_detach(kiln_where(kiln_eq(probability, 1), top, kiln_scan_final(scan, passed)));
 }

@@ -54,7 +54,4 @@ kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_
         return kiln_as_wide_as(value, kiln_log_sigmoid(kiln_neg(logit(arguments, value))));        \
     }
 
-/* A family's `icdf` for counts, by bisection of its `log_cdf`. */
-kiln_tensor kiln_count_icdf(const kiln_tensor *arguments, kiln_tensor probability);
-
 #endif

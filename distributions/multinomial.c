@@ -98,7 +98,7 @@ static kiln_tensor variance(const kiln_tensor *arguments) {
 static const kiln_family by_probs = MULTINOMIAL(KILN_PROBS), by_logits = MULTINOMIAL(KILN_LOGITS);
 
 kiln_distribution(kiln_multinomial)(kiln_tensor total_count, kiln_tensor probs) {
-    return make(&by_probs, total_count, probs);
+    return make(&by_probs, total_count, kiln_rescaled(probs));
 }
 
 kiln_distribution(kiln_multinomial_logits)(kiln_tensor total_count, kiln_tensor logits) {

@@ -123,7 +123,7 @@ static const kiln_family by_logits = {
     .variance = variance,
     .log_cdf = log_cdf,
     .log_survival = log_survival,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_negative_binomial)(kiln_tensor total_count, kiln_tensor logits) {
@@ -141,7 +141,7 @@ static const kiln_family by_mean = {
     .variance = variance_of_mean,
     .log_cdf = log_cdf_of_mean,
     .log_survival = log_survival_of_mean,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_negative_binomial2)(kiln_tensor mean, kiln_tensor concentration) {

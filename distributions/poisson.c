@@ -61,7 +61,7 @@ static const kiln_family by_rate = {
     .variance = mean,
     .log_cdf = log_cdf,
     .log_survival = log_survival,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_poisson)(kiln_tensor rate) { return KILN_DISTRIBUTION(&by_rate, rate); }
@@ -76,7 +76,7 @@ static const kiln_family by_log_rate = {
     .variance = mean_of_log,
     .log_cdf = log_cdf_of_log,
     .log_survival = log_survival_of_log,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_poisson_log)(kiln_tensor log_rate) {

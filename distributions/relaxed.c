@@ -106,7 +106,7 @@ static kiln_distribution relaxed(const kiln_family *family, kiln_tensor temperat
 }
 
 kiln_distribution(kiln_relaxed_one_hot_categorical)(kiln_tensor temperature, kiln_tensor probs) {
-    return relaxed(&hot_by_probs, temperature, probs);
+    return relaxed(&hot_by_probs, temperature, kiln_rescaled(probs));
 }
 
 kiln_distribution(kiln_relaxed_one_hot_categorical_logits)(kiln_tensor temperature,

@@ -2,6 +2,7 @@
  * zero, and the simplex is the softmax of that. The reflection keeps lengths, so no component is
  * singled out, and it costs O(K). */
 #include "distributions/vectors.h"
+#include "tensor/shares.h"
 
 static int64_t free_size(int64_t size) { return size - 1; }
 
@@ -64,7 +65,7 @@ static kiln_tensor log_value(kiln_constraint self, kiln_tensor raw) {
 }
 
 static kiln_tensor forward(kiln_constraint self, kiln_tensor raw) {
-    return kiln_exp(log_value(self, raw));
+    return kiln_mark_shares(kiln_exp(log_value(self, raw)));
 }
 
 static kiln_tensor inverse(kiln_constraint self, kiln_tensor value) {
@@ -78,6 +79,7 @@ static kiln_tensor log_det(kiln_constraint self, kiln_tensor raw) {
 
 static const kiln_constraint_type simplex = {
     .event_rank = 1,
+    .shares = true,
     .rule = "part of a vector of non-negative numbers that add up to 1",
     .contains = contains,
     .free_size = free_size,

@@ -1,6 +1,8 @@
 /* What the distributions and constraints over categories, vectors and matrices share. */
 #include "distributions/vectors.h"
 
+#include "tensor/shares.h"
+
 #include <inttypes.h>
 
 kiln_constraint kiln_sized_set(const char *call, const kiln_constraint_type *type, int64_t size) {
@@ -52,6 +54,24 @@ kiln_tensor kiln_slope_only(kiln_tensor t) {
 }
 
 /* ---- Categories ---- */
+
+/* Weights that make no sense stay as they are, for the check of the argument to name them. */
+static kiln_tensor over_their_sum(kiln_tensor weights) {
+    if (kiln_is_marked_shares(weights)) return weights;
+    weights = kiln_kind_of(weights) < KILN_REAL ? kiln_cast(weights, KILN_REAL) : weights;
+    kiln_tensor sum = kiln_sum(weights, -1);
+    kiln_tensor valid = kiln_both(kiln_and(kiln_gt(sum, 0), kiln_lt(sum, INFINITY)),
+                                  kiln_all(kiln_at_most(kiln_scalar(0), weights), 1));
+    sum = kiln_unsqueeze(kiln_where(valid, sum, 1.0), -1);
+    /* An exponential's logarithm is exact where it underflows, and must stay so. */
+    return kiln_is_exp(weights) ? kiln_exp(kiln_sub(kiln_log(weights), kiln_log(sum)))
+                                : kiln_div(weights, sum);
+}
+
+kiln_tensor kiln_rescaled(kiln_tensor probs) {
+    bool is_vector = kiln_valid(probs) && kiln_rank(probs) > 0;
+    return is_vector ? kiln_for_each_vector(probs, over_their_sum) : probs;
+}
 
 kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share) {
     kiln_tensor places = kiln_cast(kiln_arange(kiln_size(weights, -1)), KILN_REAL);

@@ -26,6 +26,9 @@ kiln_tensor kiln_positive_shares(kiln_tensor logits);
 /* Zero, with the gradient of t. */
 kiln_tensor kiln_slope_only(kiln_tensor t);
 
+/* A user's `probs`, divided by their sum as in Pyro, unless that is known to be 1. */
+kiln_tensor kiln_rescaled(kiln_tensor probs);
+
 /* The first place at which the running sum of the weights reaches that share of their total. */
 kiln_tensor kiln_place_of_share(kiln_tensor weights, kiln_tensor share);
 /* Those of the places 0, 1, ... under the probabilities. */

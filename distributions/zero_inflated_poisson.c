@@ -56,7 +56,7 @@ static const kiln_family family = {
     .variance = variance,
     .log_cdf = log_cdf,
     .log_survival = log_survival,
-    .icdf = kiln_count_icdf,
+    .icdf = kiln_searched_icdf,
 };
 
 kiln_distribution(kiln_zero_inflated_poisson)(kiln_tensor gate, kiln_tensor rate) {

@@ -246,7 +246,7 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
     if (kiln_options_copy(&given, sizeof given, options) == KILN_OK &&
         kiln_checkpoint_open(&saved) == KILN_OK)
         fill_in_options(&saved, &given);
-    given.size = sizeof given;
+    given.struct_size = sizeof given;
     kiln_svi *fit = NULL;
     if (kiln_processes_agree(kiln_status_now(), saved.checksum, "checkpoints") == KILN_OK)
         fit = kiln_svi_create_unstarted(&given);

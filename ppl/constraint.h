@@ -12,6 +12,7 @@ typedef struct kiln_constraint_type {
     int event_rank;   /* 1 for vectors and 2 for square matrices, of the constraint's `size` */
     bool discrete;    /* then there is no bijection */
     bool ordered;     /* increasing vectors; the only set of vectors that takes bounds */
+    bool shares;      /* the simplex */
     const char *rule; /* the words after "must be"; NULL if its bounds say it all */
     /* A truth for each event, over the closed set; the constant 1 where kiln_bounds proves it. */
     kiln_tensor (*contains)(kiln_constraint self, kiln_tensor value);

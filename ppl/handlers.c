@@ -95,9 +95,16 @@ static void check_same_plates(const kiln_site *site, const kiln_site *recorded) 
 
 static void replay(kiln_site *site, void *context) {
     const kiln_trace *trace = *(const kiln_trace **)context;
-    if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
     const kiln_site *recorded = kiln_trace_find(trace, site->name);
-    if (!recorded || recorded->kind != KILN_SITE_SAMPLE) return;
+    if (!kiln_site_is_latent(site) || !recorded || recorded->kind != KILN_SITE_SAMPLE) return;
+    if (kiln_given(site->value)) {
+        const kiln_run *run = kiln_run_current("KILN_REPLAY");
+        if (run && run->trace->replayed == trace)
+            kiln_fail("the guide samples site '%s', to which the model gives a value of its own, "
+                      "as by KILN_SUBSTITUTE; take it out of the guide",
+                      site->name);
+        return;
+    }
     if (trace->tracer->graph != kiln_graph_current()) {
         site->value = import_value(trace, recorded);
         return;

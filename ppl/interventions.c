@@ -21,6 +21,8 @@ static void condition(kiln_site *site, void *context) {
     if (!kiln_target_meets(&given->target, site)) return;
     if (site->kind != KILN_SITE_SAMPLE) {
         kiln_fail("site '%s' is not a sample, so KILN_CONDITION cannot observe it", site->name);
+        if (site->kind == KILN_SITE_DETERMINISTIC)
+            kiln_error_append("; if KILN_REPARAM made it so, leave that out");
         return;
     }
     site->value = given->value;

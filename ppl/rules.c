@@ -3,6 +3,7 @@
 
 #include "io/number.h"
 #include "ppl/constraint.h"
+#include "tensor/shares.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -48,6 +49,17 @@ bool kiln_rule_holds(kiln_argument_rule rule, double value, double previous) {
 
 /* ---- In the graph ---- */
 
+/* 1 for each vector that is off the simplex, and 0 for the others. */
+static kiln_tensor off_simplex(kiln_tensor t) {
+    if (kiln_is_marked_shares(t)) return kiln_scalar(0);
+    return kiln_unsqueeze(kiln_where(kiln_is_simplex(t), 0.0, 1.0), -1);
+}
+
+static kiln_tensor are_shares(kiln_tensor t) {
+    kiln_tensor faults = kiln_for_each_vector(t, off_simplex);
+    return kiln_rank(faults) ? kiln_eq(kiln_squeeze(faults, -1), 0) : kiln_truth();
+}
+
 static kiln_tensor rule_test(kiln_argument_rule rule, const kiln_tensor *argument) {
     kiln_tensor t = *argument, zero = kiln_scalar(0);
     switch (rule) {
@@ -58,7 +70,7 @@ static kiln_tensor rule_test(kiln_argument_rule rule, const kiln_tensor *argumen
     case KILN_RULE_ABOVE_PREVIOUS: return kiln_at_most(argument[-1], t);
     case KILN_RULE_INTEGER: return kiln_is_whole(t);
     case KILN_RULE_COUNT: return kiln_both(kiln_at_most(zero, t), kiln_is_whole(t));
-    case KILN_RULE_SIMPLEX: return kiln_is_simplex(t);
+    case KILN_RULE_SIMPLEX: return are_shares(t);
     case KILN_RULE_ORDERED: return kiln_is_ordered(t);
     case KILN_RULE_LOWER_CHOLESKY: return kiln_is_lower_cholesky(t);
     case KILN_RULE_POSITIVE_DEFINITE: return kiln_is_positive_definite(t);

@@ -1,4 +1,5 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
+#include "io/unicode.h"
 #include "ppl/scan.h"
 
 #include <string.h>
@@ -17,9 +18,11 @@ kiln_run *kiln_run_current(const char *call) {
 
 kiln_run *kiln_run_naming(const char *call, const char *name) {
     kiln_run *run = kiln_run_current(call);
-    if (run && name && name[0]) return run;
-    kiln_fail("%s needs a name that is not empty", call);
-    return NULL;
+    if (!name || !name[0])
+        kiln_fail("%s needs a name that is not empty", call);
+    else if (!kiln_utf8_is_valid(name, strlen(name))) /* no saved fit could give it back */
+        kiln_fail("%s needs a name in UTF-8; save the program's source in that encoding", call);
+    return kiln_failed() ? NULL : run;
 }
 
 kiln_run *kiln_run_for_site(const char *call, const char *name) {
@@ -108,6 +111,7 @@ static void call_before(const kiln_handler *handler, kiln_site *site) {
     /* The hook's string may be gone by the next site. */
     const char *copy = site->name && site->name[0] ? kiln_graph_string(site->name) : NULL;
     if (!copy) kiln_fail("a handler left site '%s' without a name", name);
+    kiln_run_naming("a handler that renames a site", copy);
     site->name = copy ? copy : name;
 }
 

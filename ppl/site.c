@@ -2,6 +2,7 @@
 #include "ppl/columns.h"
 #include "ppl/gaps.h"
 #include "ppl/scan.h"
+#include "tensor/shares.h"
 
 #include <string.h>
 
@@ -112,6 +113,8 @@ static void settle_sample(kiln_run *run, kiln_site *site) {
     if (run->tracer->incomplete == site) value = kiln_fill_gaps(site, value, draw(run, site));
     run->tracer->incomplete = NULL;
     site->value = kiln_site_label(site, kiln_expand(value, kiln_site_shape(site)));
+    if (!site->observed && site->support.type && site->support.type->shares)
+        kiln_mark_shares(site->value);
     if (site->observed) kiln_origin_pass(run->tracer, given, site->value);
     score(site, kiln_density_log_prob(density, site->value, site->constraint, site->skip_missing));
 }

@@ -1,5 +1,5 @@
 /* Truncated and censored distributions: the mass beyond two bounds is dropped, or piled on them. */
-#include "distributions/combinators/base.h"
+#include "distributions/combinators/window.h"
 
 enum { LOW, HIGH };
 
@@ -76,23 +76,62 @@ static kiln_tensor truncated_log_survival(const kiln_tensor *arguments, kiln_ten
     return by_side(arguments, value, 0, kiln_sub(mass, log_kept(arguments)), -INFINITY);
 }
 
-/* With one bound, the tail that it cuts off from is all that the search has to compute. */
+static kiln_window window_of(const kiln_tensor *arguments) {
+    const kiln_density *self = kiln_density_holding(arguments);
+    kiln_window window = {.base = kiln_base_of(arguments),
+                          .support = self->support,
+                          .rank = self->shape.rank,
+                          .log_kept = log_kept(arguments)};
+    if (has_low(arguments)) window.log_before = kiln_log_cdf(window.base, start_of(arguments));
+    if (has_high(arguments)) window.log_after = kiln_log_survival(window.base, arguments[HIGH]);
+    return window;
+}
+
 static kiln_tensor truncated_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
-    kiln_distribution base = kiln_base_of(arguments);
-    kiln_tensor kept = kiln_cast(log_kept(arguments), KILN_WIDE);
-    probability = kiln_cast(probability, KILN_WIDE);
-    kiln_tensor below = kiln_add(kiln_log(probability), kept);
-    kiln_tensor above = kiln_add(kiln_log1p(kiln_neg(probability)), kept);
-    if (!has_low(arguments)) {
-        above = (kiln_tensor){0};
-    } else if (!has_high(arguments)) {
-        below = (kiln_tensor){0};
-    } else {
-        below = kiln_logaddexp(below, kiln_log_cdf(base, start_of(arguments)));
-        above = kiln_logaddexp(above, kiln_log_survival(base, arguments[HIGH]));
-    }
-    return within_bounds(
-        arguments, kiln_quantile(base, below, above, kiln_density_holding(arguments)->support));
+    kiln_window window = window_of(arguments);
+    probability = kiln_wide(probability);
+    return within_bounds(arguments, kiln_window_quantile(&window, kiln_log(probability),
+                                                         kiln_log1p(kiln_neg(probability))));
+}
+
+static kiln_tensor widened(kiln_tensor t, void *unused) {
+    (void)unused;
+    return kiln_wide(t);
+}
+
+/* The arguments of the same distribution in float64, or NULL. */
+static const kiln_tensor *in_float64(const kiln_tensor *arguments) {
+    kiln_distribution self = kiln_distribution_keep(kiln_density_holding(arguments));
+    self = kiln_distribution_map(self, (kiln_shape){0}, widened, NULL);
+    return self.density ? self.density->arguments : NULL;
+}
+
+/* Adds a bound's share of a censored moment. One that is infinite has no mass. */
+static kiln_tensor with_pile(kiln_tensor moment, kiln_tensor log_mass, kiln_tensor bound,
+                             kiln_tensor centre) {
+    if (!kiln_given(log_mass)) return moment;
+    if (kiln_given(centre)) bound = kiln_square(kiln_sub(bound, centre));
+    return kiln_add(
+        moment, kiln_where(kiln_eq(log_mass, -INFINITY), 0.0, kiln_mul(kiln_exp(log_mass), bound)));
+}
+
+static kiln_tensor moment(const kiln_tensor *arguments, bool piled, kiln_tensor centre) {
+    arguments = in_float64(arguments);
+    if (!arguments) return (kiln_tensor){0};
+    kiln_window window = window_of(arguments);
+    kiln_tensor within = kiln_window_moment(&window, centre);
+    if (!piled) return within;
+    within = kiln_mul(kiln_exp(window.log_kept), within);
+    return with_pile(with_pile(within, window.log_before, arguments[LOW], centre), window.log_after,
+                     arguments[HIGH], centre);
+}
+
+static kiln_tensor truncated_mean(const kiln_tensor *arguments) {
+    return moment(arguments, false, (kiln_tensor){0});
+}
+
+static kiln_tensor truncated_variance(const kiln_tensor *arguments) {
+    return moment(arguments, false, truncated_mean(arguments));
 }
 
 static kiln_tensor leaves_some_values(const kiln_tensor *arguments) {
@@ -105,6 +144,8 @@ static const kiln_family truncated = {
                   {.name = "high", .test = leaves_some_values, .must_be = "greater than its low"}},
     .reparameterized = true,
     .log_prob = truncated_log_prob,
+    .mean = truncated_mean,
+    .variance = truncated_variance,
     .log_cdf = truncated_log_cdf,
     .log_survival = truncated_log_survival,
     .icdf = truncated_icdf};
@@ -136,12 +177,22 @@ static kiln_tensor censored_icdf(const kiln_tensor *arguments, kiln_tensor p) {
     return within_bounds(arguments, kiln_quantile_at(kiln_base_of(arguments), p));
 }
 
+static kiln_tensor censored_mean(const kiln_tensor *arguments) {
+    return moment(arguments, true, (kiln_tensor){0});
+}
+
+static kiln_tensor censored_variance(const kiln_tensor *arguments) {
+    return moment(arguments, true, censored_mean(arguments));
+}
+
 static const kiln_family censored = {
     .name = "Censored",
     .arguments = {{.name = "low"},
                   {.name = "high", .test = low_is_less, .must_be = "greater than its low"}},
     .log_prob = censored_log_prob,
     .draw = censored_draw,
+    .mean = censored_mean,
+    .variance = censored_variance,
     .log_cdf = censored_log_cdf,
     .log_survival = censored_log_survival,
     .icdf = censored_icdf};

@@ -120,17 +120,11 @@ static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *
     return value;
 }
 
-static kiln_tensor icdf(const kiln_tensor *arguments, kiln_tensor p) {
-    kiln_distribution self = kiln_distribution_keep(kiln_density_holding(arguments));
-    if (!self.density) return (kiln_tensor){0};
-    return kiln_quantile(self, kiln_log(p), kiln_log1p(kiln_neg(p)), self.density->support);
-}
-
 #define MIXTURE(weights)                                                                           \
     {                                                                                              \
         .name = "Mixture", .arguments = {weights}, .log_prob = log_prob, .draw = draw,             \
         .mean = mean, .variance = variance, .log_cdf = log_cdf, .log_survival = log_survival,      \
-        .icdf = icdf                                                                               \
+        .icdf = kiln_searched_icdf                                                                 \
     }
 static const kiln_family by_probs = MIXTURE(KILN_PROBS), by_logits = MIXTURE(KILN_LOGITS);
 
@@ -191,15 +185,16 @@ kiln_distribution kiln_mixture_of(kiln_distribution mixing, int count,
         if (!kiln_base_check(call, components[k], 0)) return (kiln_distribution){0};
 
     const kiln_density *first = components[0].density;
+    bool scores_parts = first->event_rank > first->core_rank || first->log_prob_of_part;
     int64_t weights = kiln_size(choice->arguments[0], -1);
-    return kiln_distribution_build((kiln_density_spec){
-        .family = kiln_is_logits(choice->arguments, 0) ? &by_logits : &by_probs,
-        .arguments = choice->arguments,
-        .support = count == 1 ? support_along_axis(first, weights)
-                              : support_of_list(count, components, weights),
-        .core = kiln_event_shape(first),
-        .children = components,
-        .child_count = count,
-        .child_axes = count == 1,
-        .log_prob_of_part = first->event_rank > first->core_rank ? log_prob_of_part : NULL});
+    return kiln_distribution_build(
+        (kiln_density_spec){.family = kiln_is_logits(choice->arguments, 0) ? &by_logits : &by_probs,
+                            .arguments = choice->arguments,
+                            .support = count == 1 ? support_along_axis(first, weights)
+                                                  : support_of_list(count, components, weights),
+                            .core = kiln_event_shape(first),
+                            .children = components,
+                            .child_count = count,
+                            .child_axes = count == 1,
+                            .log_prob_of_part = scores_parts ? log_prob_of_part : NULL});
 }

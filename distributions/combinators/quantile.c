@@ -1,10 +1,11 @@
 /* Quantiles of any distribution that has a distribution function, far into its tails. */
 #include "distributions/combinators/base.h"
 #include "tensor/scan.h"
+#include "tensor/special.h"
 
-/* The search runs over s, for the point sinh(s). 36 halvings leave it 1e-9 wide: enough for counts
- * up to 1e8, and for one Newton step to finish a continuous quantile. */
-enum { HALVINGS = 36, STEPS_FROM_ICDF = 4 };
+/* The search runs over s, for the point sinh(s). 36 halvings leave it 1e-9 wide, from where one
+ * Newton step finishes a continuous quantile; 48 tell apart counts up to 1e12. */
+enum { HALVINGS = 36, COUNT_HALVINGS = 48, STEPS_FROM_ICDF = 4 };
 static const double widest_free = 80, widest_count = 37, widest_log = 7.2; /* sinh(7.2) = 670 */
 
 typedef struct goal {
@@ -47,7 +48,7 @@ static kiln_tensor bisect(const goal *to) {
     kiln_tensor top = kiln_cast(kiln_scalar(falls ? -reach : reach), KILN_WIDE);
     kiln_shape shape = kiln_shape_of(tail_at(to, point_at(to, top)).excess);
 
-    kiln_scan *scan = kiln_scan_begin(HALVINGS);
+    kiln_scan *scan = kiln_scan_begin(kiln_is_discrete(to->of) ? COUNT_HALVINGS : HALVINGS);
     kiln_tensor reached = kiln_scan_carry(scan, kiln_expand(top, shape));
     kiln_tensor width = kiln_scan_carry(scan, top), middle = kiln_sub(reached, width);
     kiln_tensor past = kiln_ge(tail_at(to, point_at(to, middle)).excess, 0);
@@ -82,9 +83,8 @@ static kiln_tensor start_by_icdf(const goal *to) {
     return kiln_clamp(x, kiln_low_of(to->within), kiln_high_of(to->within));
 }
 
-/* A mixture, whose children are alternatives, has no inverse but this search. */
 static bool has_closed_icdf(const kiln_density *density) {
-    if (!density->family->icdf || density->child_count + density->child_axes > 1) return false;
+    if (!density->family->icdf || density->family->icdf == kiln_searched_icdf) return false;
     return density->child_count == 0 || has_closed_icdf(density->children[0].density);
 }
 
@@ -103,8 +103,25 @@ kiln_tensor kiln_quantile(kiln_distribution of, kiln_tensor log_below, kiln_tens
     return kiln_cast(kiln_where(kiln_isnan(wanted), NAN, x), KILN_REAL);
 }
 
+/* The slack lets a probability that is exactly a count's own give that count. */
+static kiln_tensor search_at(kiln_distribution of, kiln_tensor probability) {
+    if (!kiln_density_of(of)) return (kiln_tensor){0};
+    kiln_constraint support = of.density->support;
+    kiln_tensor log_below = kiln_wide_log(probability), x;
+    if (kiln_is_discrete(of))
+        x = kiln_quantile(of, kiln_mul(log_below, 1 + 1e-12), (kiln_tensor){0}, support);
+    else
+        x = kiln_quantile(of, log_below, kiln_log1p(kiln_neg(kiln_wide(probability))), support);
+    x = kiln_where(kiln_eq(probability, 0), kiln_low_of(support), x);
+    return kiln_where(kiln_eq(probability, 1), kiln_high_of(support), x);
+}
+
+kiln_tensor kiln_searched_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
+    kiln_density single = *kiln_density_holding(arguments);
+    single.event_rank = single.core_rank;
+    return search_at(kiln_distribution_keep(&single), probability);
+}
+
 kiln_tensor kiln_quantile_at(kiln_distribution of, kiln_tensor probability) {
-    if (of.density->family->icdf) return kiln_icdf(of, probability);
-    return kiln_quantile(of, kiln_log(probability), kiln_log1p(kiln_neg(probability)),
-                         of.density->support);
+    return of.density->family->icdf ? kiln_icdf(of, probability) : search_at(of, probability);
 }

@@ -47,11 +47,12 @@ KILN_API void kiln_leave(const int *block);
  * never lets brace elision take a bare number for a tensor's id. */
 #define KILN_SET_(o, keyword) (void)(o keyword);
 
-/* The same for options whose tensor `field` may be given as a number. `probe` is a union of an int
+/* The same for options whose tensors `a` and `b` may be given as numbers. `probe` is a union of an int
  * and all the keywords. C cannot assign a number to a struct, but in an initialiser, which is never
  * run, a number fills half a tensor and the 0 after it the rest, so no second element begins. */
 #ifdef __cplusplus
-#define KILN_SET_NUMBER_(o, probe, field, keyword) KILN_SET_(o, keyword)
+#define KILN_SET_NUMBER_(o, probe, a, keyword) KILN_SET_(o, keyword)
+#define KILN_SET_NUMBERS_(o, probe, a, b, keyword) KILN_SET_(o, keyword)
 #else
 #ifdef __clang__
 #define KILN_ALLOW_PROBE_ _Pragma("clang diagnostic ignored \"-Weverything\"")
@@ -59,14 +60,21 @@ KILN_API void kiln_leave(const int *block);
 #define KILN_ALLOW_PROBE_ _Pragma("GCC diagnostic ignored \"-Wmissing-braces\"") \
     _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")
 #endif
-#define KILN_SET_NUMBER_(o, probe, field, keyword) { \
+#define KILN_SET_PROBED_(o, probe, keyword) \
     _Pragma("GCC diagnostic push") KILN_ALLOW_PROBE_ \
     typedef __typeof__((probe[]){[0] keyword, 0}) KILN_JOIN(o, _probed); \
     _Pragma("GCC diagnostic pop") \
     enum { KILN_JOIN(o, _bare) = sizeof(KILN_JOIN(o, _probed)) == sizeof(probe) }; \
-    struct { double field; } KILN_JOIN(o, _number) = {0}; \
-    KILN_SET_(__builtin_choose_expr(KILN_JOIN(o, _bare), KILN_JOIN(o, _number), o), keyword) \
-    if (KILN_JOIN(o, _bare)) o.field = kiln_scalar(KILN_JOIN(o, _number).field); }
+    KILN_SET_(__builtin_choose_expr(KILN_JOIN(o, _bare), KILN_JOIN(o, _number), o), keyword)
+#define KILN_NO_NUMBER_ (-__DBL_MAX__)
+#define KILN_LIFT_NUMBER_(o, field) if (KILN_JOIN(o, _number).field != KILN_NO_NUMBER_) \
+    o.field = kiln_scalar(KILN_JOIN(o, _number).field);
+#define KILN_SET_NUMBER_(o, probe, a, keyword) { \
+    struct { double a; } KILN_JOIN(o, _number) = {KILN_NO_NUMBER_}; \
+    KILN_SET_PROBED_(o, probe, keyword) KILN_LIFT_NUMBER_(o, a) }
+#define KILN_SET_NUMBERS_(o, probe, a, b, keyword) { \
+    struct { double a, b; } KILN_JOIN(o, _number) = {KILN_NO_NUMBER_, KILN_NO_NUMBER_}; \
+    KILN_SET_PROBED_(o, probe, keyword) KILN_LIFT_NUMBER_(o, a) KILN_LIFT_NUMBER_(o, b) }
 #endif
 
 #define KILN_FIRST_OF_(first, ...) first
@@ -89,10 +97,10 @@ KILN_API void kiln_leave(const int *block);
 /* A `type` filled from keywords, as a value. A compound literal among them may hold commas in C. */
 #ifdef __cplusplus
 #define KILN_OPTIONS_AS_(o, ...) __extension__({ KILN_FILL_(o, KILN_SET_, __VA_ARGS__) o; })
-#define KILN_OPTIONS_(type, size, ...) \
+#define KILN_OPTIONS_(type, ...) \
     KILN_OPTIONS_AS_(KILN_JOIN(kiln_keywords_, __COUNTER__), type, 0, __VA_ARGS__)
 #else
-#define KILN_OPTIONS_(type, size, ...) (__extension__(type){.size = sizeof(type), __VA_ARGS__})
+#define KILN_OPTIONS_(type, ...) (__extension__(type){.struct_size = sizeof(type), __VA_ARGS__})
 #endif
 
 /* Runs the statement after it once. The cleanup pops the block however control leaves it. */

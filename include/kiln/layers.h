@@ -139,24 +139,40 @@ KILN_API kiln_tensor kiln_gelu(kiln_tensor x); /* the exact one, by erf */
 
 /* clang-format off */
 #define kiln_sizes(...) kiln_sizes_of(KILN_LIST(int64_t, __VA_ARGS__))
-#define kiln_weights(name, ...) KILN_CALL_(kiln_weights_with, kiln_weights_options, \
+union kiln_layer_probe_ {
+    int none;
+    KILN_WEIGHT_KEYWORDS_;
+    KILN_BIAS_KEYWORDS_;
+    kiln_tensor mask, key, value;
+    kiln_size_list kernels, strides, paddings, dilations;
+    int64_t kernel, stride, padding, dilation, rank;
+    double epsilon, momentum, dropout;
+    bool no_affine, channels_last, causal;
+    kiln_layer_mode mode;
+};
+#define KILN_TABLE_SET_(o, keyword) KILN_SET_NUMBER_(o, union kiln_layer_probe_, init, keyword)
+#define KILN_LAYER_SET_(o, keyword) \
+    KILN_SET_NUMBERS_(o, union kiln_layer_probe_, init, bias_init, keyword)
+#define KILN_TABLE_(...) KILN_CALL_SETTING_(KILN_TABLE_SET_, __VA_ARGS__)
+#define KILN_LAYER_(...) KILN_CALL_SETTING_(KILN_LAYER_SET_, __VA_ARGS__)
+#define kiln_weights(name, ...) KILN_TABLE_(kiln_weights_with, kiln_weights_options, \
     (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_embedding(name, index, count, ...) KILN_CALL_(kiln_embedding_with, \
+#define kiln_embedding(name, index, count, ...) KILN_TABLE_(kiln_embedding_with, \
     kiln_weights_options, (name, KILN_TENSOR(index), count, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_linear(name, x, ...) KILN_CALL_(kiln_linear_with, kiln_linear_options, \
+#define kiln_linear(name, x, ...) KILN_LAYER_(kiln_linear_with, kiln_linear_options, \
     (name, x, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define KILN_CONV_(name, dimensions, x, ...) KILN_CALL_(kiln_conv_with, kiln_conv_options, \
+#define KILN_CONV_(name, dimensions, x, ...) KILN_LAYER_(kiln_conv_with, kiln_conv_options, \
     (name, dimensions, x, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_conv1d(name, x, ...) KILN_CONV_(name, 1, x, __VA_ARGS__)
 #define kiln_conv2d(name, x, ...) KILN_CONV_(name, 2, x, __VA_ARGS__)
 #define kiln_conv3d(name, x, ...) KILN_CONV_(name, 3, x, __VA_ARGS__)
-#define kiln_batch_norm(name, ...) KILN_CALL_(kiln_batch_norm_with, kiln_batch_norm_options, \
+#define kiln_batch_norm(name, ...) KILN_LAYER_(kiln_batch_norm_with, kiln_batch_norm_options, \
     (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_layer_norm(name, ...) KILN_CALL_(kiln_layer_norm_with, kiln_layer_norm_options, \
+#define kiln_layer_norm(name, ...) KILN_LAYER_(kiln_layer_norm_with, kiln_layer_norm_options, \
     (name, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_dropout(name, x, ...) KILN_CALL_(kiln_dropout_with, kiln_dropout_options, \
     (name, x, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
-#define kiln_attention(name, query, ...) KILN_CALL_(kiln_attention_with, kiln_attention_options, \
+#define kiln_attention(name, query, ...) KILN_LAYER_(kiln_attention_with, kiln_attention_options, \
     (name, query, KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_relu(x) kiln_relu(KILN_TENSOR(x))
 #define kiln_gelu(x) kiln_gelu(KILN_TENSOR(x))

@@ -1,6 +1,6 @@
 /* Distributions over categories, vectors and matrices. An argument that is a vector or a matrix
- * lies along its last axes, and any axes before those are batch axes. `probs` must add up to 1;
- * `logits` are their logarithms plus any constant, and may be minus infinity. */
+ * lies along its last axes, and any axes before those are batch axes. `probs` are divided by their
+ * sum; `logits` are their logarithms plus any constant, and may be minus infinity. */
 #ifndef KILN_MULTIVARIATE_H
 #define KILN_MULTIVARIATE_H
 

@@ -19,7 +19,7 @@ typedef struct kiln_nuts_progress {
 } kiln_nuts_progress;
 
 typedef struct kiln_nuts_options {
-    size_t size; /* of this struct; the macro sets it */
+    size_t struct_size;
     void (*model)(void *context);
     void *context;         /* borrowed like `data`; every worker's thread reads it */
     const kiln_data *data; /* borrowed until the sampler is destroyed */
@@ -87,6 +87,6 @@ KILN_API const kiln_nuts_facts *kiln_nuts_facts_of(const kiln_nuts *sampler);
 static inline kiln_nuts *kiln_nuts_create_(kiln_nuts_options o) {
     return kiln_nuts_create_with(&o);
 }
-#define kiln_nuts_create(...) kiln_nuts_create_(KILN_OPTIONS_(kiln_nuts_options, size, __VA_ARGS__))
+#define kiln_nuts_create(...) kiln_nuts_create_(KILN_OPTIONS_(kiln_nuts_options, __VA_ARGS__))
 
 #endif

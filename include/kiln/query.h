@@ -10,7 +10,7 @@
 typedef struct kiln_data kiln_data;
 
 typedef struct kiln_predict_options {
-    size_t size; /* of this struct; the macro sets it */
+    size_t struct_size;
     void (*model)(void *context);
     void *context;
     const kiln_data *data;
@@ -40,7 +40,7 @@ KILN_API kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *option
 KILN_API kiln_values *kiln_loo_with(const kiln_predict_options *options);
 
 typedef struct kiln_logp_options {
-    size_t size; /* of this struct; the macro sets it */
+    size_t struct_size;
     void (*model)(void *context);
     void *context;
     const kiln_data *data;
@@ -64,11 +64,10 @@ static inline kiln_values *kiln_logp_(double *log_prob, kiln_logp_options o) {
     return kiln_logp_with(log_prob, &o);
 }
 
-#define KILN_PREDICT_OPTIONS_(...) KILN_OPTIONS_(kiln_predict_options, size, __VA_ARGS__)
+#define KILN_PREDICT_OPTIONS_(...) KILN_OPTIONS_(kiln_predict_options, __VA_ARGS__)
 #define kiln_predict(...) kiln_predict_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
 #define kiln_log_likelihood(...) kiln_log_likelihood_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
 #define kiln_loo(...) kiln_loo_(KILN_PREDICT_OPTIONS_(__VA_ARGS__))
-#define kiln_logp(log_prob, ...)                                                                   \
-    kiln_logp_(log_prob, KILN_OPTIONS_(kiln_logp_options, size, __VA_ARGS__))
+#define kiln_logp(log_prob, ...) kiln_logp_(log_prob, KILN_OPTIONS_(kiln_logp_options, __VA_ARGS__))
 
 #endif

@@ -18,7 +18,7 @@ typedef struct kiln_progress {
 } kiln_progress;
 
 typedef struct kiln_svi_options {
-    size_t size; /* of this struct; the macros set it */
+    size_t struct_size;
     void (*model)(void *context);
     void (*guide)(void *context); /* default: an automatic guide */
     void *context;                /* borrowed like `data`; every worker's thread reads it */
@@ -145,7 +145,7 @@ static inline kiln_description *kiln_describe_(kiln_svi_options o) {
     return kiln_describe_with(&o);
 }
 
-#define KILN_SVI_OPTIONS_(...) KILN_OPTIONS_(kiln_svi_options, size, __VA_ARGS__)
+#define KILN_SVI_OPTIONS_(...) KILN_OPTIONS_(kiln_svi_options, __VA_ARGS__)
 #define kiln_svi_create(...) kiln_svi_create_(KILN_SVI_OPTIONS_(__VA_ARGS__))
 #define kiln_svi_load(path, ...) kiln_svi_load_(path, KILN_SVI_OPTIONS_(__VA_ARGS__))
 #define kiln_describe(...) kiln_describe_(KILN_SVI_OPTIONS_(__VA_ARGS__))

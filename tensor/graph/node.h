@@ -43,7 +43,8 @@ typedef struct kiln_node {
     kiln_scans open;
     double low, high;
     int labels[KILN_MAX_RANK];
-    bool was_item; /* kiln_item has read it, so the model uses it outside the graph */
+    bool is_shares; /* see tensor/shares.h */
+    bool was_item;  /* kiln_item has read it, so the model uses it outside the graph */
 } kiln_node;
 
 typedef struct kiln_graph_plate_entry {

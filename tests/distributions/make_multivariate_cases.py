@@ -19,9 +19,14 @@ jax.config.update("jax_enable_x64", True)
 numpyro.enable_validation(False)  # its tolerances are finer than the rounding to float32
 
 
+def shares(weights):
+    """Pyro rescales probs, which shows in their gradient. NumPyro does not."""
+    return weights / weights.sum(-1, keepdims=True)
+
+
 class OneHot(dist.MultinomialProbs):
     def __init__(self, probs):
-        super().__init__(probs, 1)
+        super().__init__(shares(probs), 1)
 
 
 class Concrete:
@@ -109,12 +114,16 @@ def cases():
     scale = np.array([0.5, 3, 1e-3])
     places, one_hot = np.array([2, 0, 1]), np.eye(4, dtype=int)[[2, 0, 0]]
     return {
-        "categorical": (lambda p: dist.Categorical(p), [probs], np.array([2, 3, 0])),
+        "categorical": (lambda p: dist.Categorical(shares(p)), [probs], np.array([2, 3, 0])),
         "categorical_logits": (lambda x: dist.Categorical(logits=x), [logits], places),
         "ordered_logistic": (Ordinal, [np.array([0.3, -1, 40]), cuts], np.array([3, 0, 2])),
         "one_hot_categorical": (OneHot, [probs], one_hot),
         "one_hot_categorical_logits": (lambda x: OneHot(jax.nn.softmax(x)), [logits], one_hot),
-        "multinomial": (lambda n, p: dist.Multinomial(n, p), [counts.sum(-1), even], counts),
+        "multinomial": (
+            lambda n, p: dist.Multinomial(n, shares(p)),
+            [counts.sum(-1), even],
+            counts,
+        ),
         "multinomial_logits": (
             lambda n, x: dist.Multinomial(n, logits=x),
             [counts.sum(-1) // [1, 1, 1000], np.log(even) + 3],

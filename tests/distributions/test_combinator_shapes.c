@@ -42,6 +42,12 @@ TEST(a_mixture_of_vectors_chooses_once_for_each) {
                                                 kiln_dirichlet(kiln_vector(2, 1)));
     assert_close(number_of(kiln_log_prob(dirichlets, kiln_vector(0.25, 0.75))), log(0.75), 1e-14,
                  0);
+    kiln_distribution pair =
+        kiln_multivariate_normal(kiln_reshape(kiln_vector(0, 0, 1, 1), 2, 2),
+                                 kiln_reshape(kiln_vector(1, 0.5, 0.5, 1), 2, 2));
+    assert_close(number_of(kiln_density_log_prob(kiln_mixture(halves(), pair).density,
+                                                 kiln_vector(NAN, 2), (kiln_constraint){0}, true)),
+                 log_probs[1], 1e-13, 0);
     close_graph();
 }
 
@@ -131,7 +137,8 @@ TEST(what_has_no_meaning_is_refused) {
     assert_refused(kiln_truncated(kiln_exponential(1), -2, 0), "leave nothing of the support");
     assert_refused(kiln_truncated(kiln_censored(NORMAL, 0, 2), 0, 1), "point masses");
     assert_refused(kiln_censored((kiln_distribution){0}, 0, 1), "kiln_censored: a distribution is");
-    assert_refused(kiln_distribution_mean(kiln_truncated(NORMAL, 0, 1)), "Truncated has no mean");
+    assert_refused(kiln_distribution_mean(kiln_truncated(kiln_cauchy(0, 1), 0, INFINITY)),
+                   "Cauchy has no mean");
     assert_refused(kiln_zero_inflated(NORMAL, 2), "gate is 2, but must be between 0 and 1");
     assert_refused(kiln_transformed(kiln_poisson(1), kiln_exp_transform()), "unlike Poisson");
     assert_refused(kiln_transformed(NORMAL, (kiln_transform){0}), "a transform is unset");

@@ -173,10 +173,31 @@ TEST(a_wrong_definition_or_shape_is_refused) {
         assert_refused_and_forgotten(mistakes[i].model, mistakes[i].message);
 }
 
+TEST(probs_are_divided_by_their_sum) {
+    open_graph();
+    kiln_tensor table = kiln_variable("table", MATRIX(1, 3, 2, 2)), row = kiln_at(table, 0);
+    kiln_tensor second = kiln_vector(0, 1);
+    const kiln_tensor log_probs[] = {
+        kiln_log_prob(kiln_categorical(row), 1),
+        kiln_log_prob(kiln_categorical(kiln_exp(kiln_log(row))), 1),
+        kiln_log_prob(kiln_one_hot_categorical(row), second),
+        kiln_log_prob(kiln_multinomial(1, row), second),
+        kiln_log_prob(kiln_mixture(kiln_categorical(row), kiln_bernoulli(second)), 1)};
+    for (int i = 0; i < COUNT(log_probs); i++) {
+        double gradient[4];
+        assert_close(number_of(log_probs[i]), log(0.75), 1e-14, 0);
+        evaluate(kiln_grad(log_probs[i], table), (kiln_point){0}, gradient);
+        assert_close(gradient[0], -0.25, 1e-14, 0);
+        assert_close(gradient[1], 1.0 / 3 - 0.25, 1e-14, 0);
+    }
+    close_graph();
+}
+
 MODEL(flat_row) { kiln_observe("y", kiln_distribution_of(&power_law, 1, kiln_vector(2, 1)), 3); }
 MODEL(short_sum) {
-    KILN_PLATE("rows", 2) kiln_observe("y", kiln_categorical(MATRIX(0.5, 0.5, 0.5, 0.25)), 0);
+    KILN_PLATE("rows", 2) kiln_observe("y", kiln_categorical(MATRIX(0.5, 0.5, 0, 0)), 0);
 }
+MODEL(logarithms) { kiln_observe("y", kiln_categorical(kiln_vector(-1, -2)), 0); }
 MODEL(negative_share) {
     kiln_observe("y", kiln_one_hot_categorical(kiln_vector(1.5, -0.5)), kiln_vector(1, 0));
 }
@@ -211,8 +232,9 @@ TEST(a_broken_rule_is_named_with_its_index_and_value) {
     const mistake mistakes[] = {
         {flat_row, "site 'y' at [1]: PowerLaw's power is 1, but must be above 1"},
         {short_sum,
-         "at [1] (row 1 of plate 'rows'): Categorical's probs[0] is 0.5, but must be part of a "
-         "vector of non-negative numbers that add up to 1; they add up to 0.75"},
+         "at [1] (row 1 of plate 'rows'): Categorical's probs[0] is 0, but must be part of a "
+         "vector of non-negative numbers that add up to 1; they add up to 0"},
+        {logarithms, "Categorical's probs[0] is -1"},
         {negative_share, "site 'y': OneHotCategorical's probs[1] is -0.5"},
         {negative_shape,
          "site 'y' at [1]: Dirichlet's concentration[0] is -3, but must be positive"},
@@ -314,6 +336,7 @@ int main(void) {
         cmocka_unit_test(one_formula_gives_the_others),
         cmocka_unit_test(a_users_family_has_draws),
         cmocka_unit_test(a_wrong_definition_or_shape_is_refused),
+        cmocka_unit_test(probs_are_divided_by_their_sum),
         cmocka_unit_test(a_broken_rule_is_named_with_its_index_and_value),
         cmocka_unit_test(finite_supports_are_listed),
         cmocka_unit_test(a_map_reaches_children_and_bounds),

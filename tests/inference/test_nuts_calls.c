@@ -196,7 +196,7 @@ static void with_huge_site(void *context) {
 static void huge_sites_are_thinned(void **state) {
     (void)state;
     kiln_nuts *sampler = MUST(kiln_nuts_create_within(
-        &KILN_OPTIONS_(kiln_nuts_options, size, .model = with_huge_site, .device = "reference",
+        &KILN_OPTIONS_(kiln_nuts_options, .model = with_huge_site, .device = "reference",
                        .chains = 2, .warmup = 50, .draws = 60),
         2700));
     kiln_draws *draws = finish(sampler);

@@ -224,6 +224,10 @@ static void a_and_b(void *context) {
     kiln_observe("y", kiln_normal(0, 1), 0.5);
 }
 
+static void with_b_fixed(void *context) {
+    KILN_SUBSTITUTE("b", 1) a_and_b(context);
+}
+
 static void faulty_guide(void *context) {
     const char *fault = context;
     kiln_tensor loc = kiln_param(strcmp(fault, "reserved") ? "loc" : "adam.rate", 0.0);
@@ -251,6 +255,8 @@ static void a_guide_must_match_its_model(void **state) {
         for (int j = 1; j < 4; j++) assert_error_contains(faults[i][j]);
     }
     kiln_svi_destroy(MUST(create(.model = a_and_b, .guide = faulty_guide, .context = "none")));
+    assert_null(create(.model = with_b_fixed, .guide = faulty_guide, .context = "none"));
+    assert_error_contains("the guide samples site 'b', to which the model gives a value");
 }
 
 static void sized_model(void *context) {
@@ -364,7 +370,7 @@ static void bad_options_name_their_cause(void **state) {
     struct {
         kiln_svi_options known;
         int64_t later;
-    } newer = {{.size = sizeof newer, .model = a_and_b, .device = "reference"}, 1};
+    } newer = {{.struct_size = sizeof newer, .model = a_and_b, .device = "reference"}, 1};
     assert_null(kiln_svi_create_with(&newer.known));
     assert_error_contains("newer than this library");
     newer.later = 0;

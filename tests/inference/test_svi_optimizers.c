@@ -69,7 +69,7 @@ static void steps_follow_the_published_formulas(void **state) {
         {{.optimizer = "adagrad"}, SETTINGS("adagrad", 0.1, 0, 0, 0, 0)}};
     for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
         kiln_svi_options options = pairs[i][0];
-        options.size = sizeof options;
+        options.struct_size = sizeof options;
         options.model = bowl;
         kiln_svi *fit = fit_for(options, "reference", 1, 0);
         textbook expected = {.w = 1};

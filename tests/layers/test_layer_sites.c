@@ -281,7 +281,7 @@ static void dropout_trains_with_fresh_noise(void **state) {
 static void padded(void *context) {
     (void)context;
     kiln_tensor x = kiln_unsqueeze(kiln_vector(1, 2, 1e4), 1), real = kiln_lt(x, 3);
-    kiln_tensor y = kiln_attention("look", x, 1, .init = kiln_scalar(1), .no_bias = true,
+    kiln_tensor y = kiln_attention("look", x, 1, .init = 1, .no_bias = true,
                                    .mask = kiln_and(real, kiln_transpose(real, 0, 1)));
     kiln_factor("sum", kiln_neg(y));
 }

@@ -24,6 +24,7 @@ MODEL(twice) {
     for (int i = 0; i < 2; i++) kiln_sample("x", STANDARD);
 }
 MODEL(param_and_sample) { kiln_sample("x", kiln_normal(kiln_param("x", 0), 1)); }
+MODEL(in_latin_1) { kiln_sample("caf\xe9", kiln_normal(0, 1)); }
 MODEL(nameless) { kiln_sample("", STANDARD); }
 MODEL(no_distribution) { kiln_sample("x", (kiln_distribution){0}); }
 MODEL(no_observation) { kiln_observe("y", STANDARD, (kiln_tensor){0}); }
@@ -117,6 +118,7 @@ MODEL(endless_blocks) {
 static const mistake mistakes[] = {
     {twice, "site 'x' occurs twice"},
     {param_and_sample, "site 'x' occurs twice"},
+    {in_latin_1, "kiln_sample needs a name in UTF-8"},
     {nameless, "kiln_sample needs a name that is not empty"},
     {no_distribution, "site 'x': a distribution is unset"},
     {no_observation, "site 'y': the observed value is unset"},
