@@ -22,7 +22,7 @@ static const kiln_flag common_flags[] = {
      KILN_FLAG_TEXT, KILN_COMMON(device)},
     {"--workers", "N", "in each process (default: one a GPU, or useful cores)",
      KILN_FLAG_COUNT, KILN_COMMON(workers), .least = 1, .most = KILN_MAX_WORKERS},
-    {"--precision", "32|64", "bits in a real number (default: 32; for logp 64)",
+    {"--precision", "32|64", "bits in a real number (default: 32; nuts and logp 64)",
      KILN_FLAG_BITS, KILN_COMMON(precision)},
     {"--seed", "S", "the random seed (default: 0)", KILN_FLAG_SEED, KILN_COMMON(seed)},
     {"--quiet", NULL, "print no progress", KILN_FLAG_SWITCH, KILN_COMMON(quiet)},

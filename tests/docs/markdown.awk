@@ -3,6 +3,7 @@
 # a section's second in that language. An indented block is "sh". A whole C program is printed as
 # "program FILE NAME", where NAME.c is the last such file that the text above it names.
 function slug(text) {
+    gsub(/\]\([^)]*\)/, "", text)
     text = tolower(text)
     gsub(/[^a-z0-9_ -]/, "", text)
     gsub(/ /, "-", text)
