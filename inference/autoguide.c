@@ -3,6 +3,7 @@
 
 #include "inference/enumerate.h"
 #include "inference/latents.h"
+#include "tensor/scan.h"
 
 #include <math.h>
 #include <string.h>
@@ -102,6 +103,11 @@ static void supply(kiln_site *site, void *guide) {
                   site->name);
         return;
     }
+    if (kiln_open_in(site->mask, 0, NULL) != KILN_NO_PLATE)
+        kiln_fail(
+            "site '%s': its mask follows from a scan's carry, which an automatic guide "
+            "cannot work with; compute the mask before the scan, or mask only the observations",
+            site->name);
     for (const kiln_density_input *input = kiln_density_inputs(site->distribution.density); input;
          input = input->next)
         own->is_hierarchical |= !kiln_is_data(input->tensor);

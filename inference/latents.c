@@ -4,6 +4,7 @@
 #include "inference/enumerate.h"
 #include "inference/results.h"
 #include "io/data.h"
+#include "tensor/scan.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -75,6 +76,10 @@ static void start_latent(kiln_site *site, void *init) {
     kiln_tensor given = site->init;
     if (kiln_data_has(init, site->name))
         given = kiln_given_array(init, "starting value", site->name, whole_shape(site));
+    if (kiln_open_in(given, 0, NULL) != KILN_NO_PLATE)
+        kiln_fail("site '%s': its .init follows from a scan's carry; give a number, or all the "
+                  "steps at once",
+                  site->name);
     if (kiln_given(given) && kiln_constraint_event_rank(site->support) > 0)
         given = kiln_expand(given, whole_shape(site));
     kiln_tensor start =

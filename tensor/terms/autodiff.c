@@ -76,7 +76,7 @@ static void contribute(kiln_terms *terms, kiln_gradients *gradients, kiln_term *
         kiln_term *rest = outliving(terms, part.guard, extra, DEEPEST_GUARD);
         part = guarded_anew(terms, gradients, x,
                             kiln_term_sum(terms, guarded(terms, part), extra, x->type));
-        if (kiln_term_is(part.guard, 1)) part.guard = rest;
+        part.guard = F(AND, rest, part.guard);
     } else if (extra.count) {
         part.value = kiln_term_sum(terms, part.value, extra, x->type);
     }

@@ -5,6 +5,7 @@
 #include "inference/optimizer.h"
 #include "inference/schedule.h"
 
+#include <kiln/scan.h>
 #include <pthread.h>
 
 #define create(...) kiln_svi_create(.device = "reference", __VA_ARGS__)
@@ -259,6 +260,23 @@ static void a_guide_must_match_its_model(void **state) {
     assert_error_contains("the guide samples site 'b', to which the model gives a value");
 }
 
+static void led_by_a_carry(void *masked) {
+    kiln_tensor level = kiln_scalar(0);
+    KILN_SCAN("time", 3, &level)
+        KILN_MASK(masked ? kiln_lt(level, 1) : kiln_scalar(1)) {
+            level =
+                kiln_sample("z", kiln_normal(level, 1), .init = masked ? kiln_scalar(0) : level);
+        }
+}
+
+static void a_guide_cannot_follow_a_carry(void **state) {
+    (void)state;
+    assert_null(create(.model = led_by_a_carry));
+    assert_error_contains("site 'z': its .init follows from a scan's carry");
+    assert_null(create(.model = led_by_a_carry, .context = "masked"));
+    assert_error_contains("site 'z': its mask follows from a scan's carry");
+}
+
 static void sized_model(void *context) {
     const int *sizes = context;
     kiln_sample("wide", kiln_iid(kiln_normal(0, 1), sizes[0]));
@@ -390,6 +408,7 @@ int main(void) {
         KILN_TEST_ON_EACH_DEVICE(fits_run_side_by_side),
         cmocka_unit_test(a_fit_cannot_start_inside_another),
         cmocka_unit_test(a_guide_must_match_its_model),
+        cmocka_unit_test(a_guide_cannot_follow_a_carry),
         cmocka_unit_test(the_automatic_guide_joins_what_it_can_afford),
         cmocka_unit_test(a_masked_latent_stays_where_it_started),
         cmocka_unit_test(starting_values_are_constrained_and_checked),
