@@ -17,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 Result = dict[str, float]
-Generator = np.random.Generator
+
 
 BLOCK_ROWS = 200_000
 

@@ -176,7 +176,8 @@ static kiln_status write_parameter(const launch *start, kiln_plan *plan,
 
 /* The parent's parameters, and those of its memories that the job has too, such as baselines. */
 static kiln_values *inheritance(kiln_job *job) {
-    kiln_values *values = job->inherits == KILN_INHERIT_ITERATES ? kiln_job_iterates(job->parent) : kiln_job_variables(job->parent);
+    kiln_values *values = job->inherits == KILN_INHERIT_ITERATES ? kiln_job_iterates(job->parent)
+                                                                 : kiln_job_variables(job->parent);
     const kiln_plan *own = &job->first, *parent = &job->parent->first;
     for (int i = 0; values && i < own->memory_count; i++)
         for (int j = 0; j < parent->memory_count; j++) {

@@ -1,8 +1,8 @@
 /* Checking a public call and its keyword arguments. */
 #include "inference/job.h"
 
-#include "inference/elbo.h"
 #include "inference/autoguide.h"
+#include "inference/elbo.h"
 #include "inference/optimizer.h"
 #include "io/number.h"
 

@@ -110,7 +110,10 @@ int kiln_useful_threads(const kiln_work *work, int cores) {
 }
 
 int kiln_useful_workers(const kiln_work *work, int cores, int processes) {
+    /* A step of a few microseconds has little to gain, and much to lose if a core is busy. */
+    const double least_shared = 1e5;
     double best = kiln_step_cost(work, 1, processes);
+    if (best < least_shared) return 1;
     for (int workers = 2; workers <= cores; workers++)
         best = fmin(best, kiln_step_cost(work, workers, processes));
     /* The last few percent are not worth the cores that they take. */

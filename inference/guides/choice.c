@@ -124,12 +124,13 @@ static int64_t join(kiln_autoguide *guide, const kiln_tracer *tracer,
 static void check_sizes(const kiln_autoguide *guide, const kiln_guide_family *bare,
                         int64_t left_over) {
     for (int i = 0; i < FAMILIES; i++) {
+        if (!families[i]->prefix) continue;
         int64_t size = families[i] == bare ? left_over : 0;
         int64_t joined = 0;
         for (int at = 0; at < guide->count; at++)
             if (guide->latents[at].family == families[i]) joined += guide->latents[at].count;
         if (joined > size) size = joined;
-        if (families[i]->prefix && size > families[i]->most)
+        if (size > families[i]->most)
             kiln_fail("a %s guide can join %" PRId64 " latents, but would have %" PRId64
                       "; choose low-rank or normal, for all sites or for the large ones",
                       families[i]->name, families[i]->most, size);

@@ -8,22 +8,32 @@
 
 enum { ROWS = 3, MOST_INPUTS = 4, MOST_CHECKS = 200, MOST_ELEMENTS = 64 };
 
-#define FAMILIES(X)                                                                                \
-    X(categorical, x[0])                                                                           \
-    X(categorical_logits, x[0])                                                                    \
-    X(ordered_logistic, x[0], x[1]) X(one_hot_categorical, x[0]) X(                                \
-        one_hot_categorical_logits, x[0]) X(multinomial, x[0], x[1])                               \
-        X(multinomial_logits, x[0], x[1]) X(dirichlet_multinomial, x[0], x[1]) X(dirichlet, x[0])  \
-            X(relaxed_bernoulli, x[0], x[1]) X(relaxed_bernoulli_logits, x[0], x[1])               \
-                X(relaxed_one_hot_categorical, x[0], x[1]) X(relaxed_one_hot_categorical_logits,   \
-                                                             x[0], x[1])                           \
-                    X(multivariate_normal, x[0], x[1]) X(multivariate_normal_cholesky, x[0], x[1]) \
-                        X(low_rank_multivariate_normal, x[0], x[1], x[2])                          \
-                            X(multivariate_student_t, x[0], x[1], x[2])                            \
-                                X(gaussian_random_walk, x[0], 3) X(zero_sum_normal, x[0], 4)       \
-                                    X(lkj_cholesky, 3, x[0]) X(wishart, x[0], x[1])                \
-                                        X(wishart_cholesky, x[0], x[1])                            \
-                                            X(discrete_hmm, x[0], x[1], kiln_normal(x[2], 1), 4)
+/* clang-format off */
+#define FAMILIES(X) \
+    X(categorical, x[0]) \
+    X(categorical_logits, x[0]) \
+    X(ordered_logistic, x[0], x[1]) \
+    X(one_hot_categorical, x[0]) \
+    X(one_hot_categorical_logits, x[0]) \
+    X(multinomial, x[0], x[1]) \
+    X(multinomial_logits, x[0], x[1]) \
+    X(dirichlet_multinomial, x[0], x[1]) \
+    X(dirichlet, x[0]) \
+    X(relaxed_bernoulli, x[0], x[1]) \
+    X(relaxed_bernoulli_logits, x[0], x[1]) \
+    X(relaxed_one_hot_categorical, x[0], x[1]) \
+    X(relaxed_one_hot_categorical_logits, x[0], x[1]) \
+    X(multivariate_normal, x[0], x[1]) \
+    X(multivariate_normal_cholesky, x[0], x[1]) \
+    X(low_rank_multivariate_normal, x[0], x[1], x[2]) \
+    X(multivariate_student_t, x[0], x[1], x[2]) \
+    X(gaussian_random_walk, x[0], 3) \
+    X(zero_sum_normal, x[0], 4) \
+    X(lkj_cholesky, 3, x[0]) \
+    X(wishart, x[0], x[1]) \
+    X(wishart_cholesky, x[0], x[1]) \
+    X(discrete_hmm, x[0], x[1], kiln_normal(x[2], 1), 4)
+/* clang-format on */
 
 #define MAKER(name, ...)                                                                           \
     static kiln_distribution name(const kiln_tensor *x) { return (kiln_##name)(__VA_ARGS__); }

@@ -20,9 +20,8 @@ enum { COUNTS_LEAKS = 0 }; /* the sanitizer does, and its strdup goes around mal
 #define REAL(name) "__libc_" name
 enum { COUNTS_LEAKS = 1 };
 #endif
-#define EARLY                                                                                      \
-    __attribute__((no_sanitize("address", "thread", "undefined"))) /* before they start            \
-                                                                    */
+/* For what runs before the sanitizers start. */
+#define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
 
 void *real_malloc(size_t bytes) __asm__(REAL("malloc"));
 void *real_calloc(size_t count, size_t bytes) __asm__(REAL("calloc"));
