@@ -34,9 +34,11 @@ typedef struct layout {
 
 static bool has(uint64_t set, int node) { return set >> node & 1; }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): i is the name declared */
 #define EACH_NODE(i, set)                                                                          \
     for (int i = 0; i < KILN_MOST_NODES; i++)                                                      \
         if (has(set, i))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 kiln_box kiln_node_box(const kiln_diagram_node *n) {
     return (kiln_box){n->x - n->width / 2, n->y - KILN_NODE_HEIGHT / 2.0, n->x + n->width / 2,

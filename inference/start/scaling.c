@@ -239,7 +239,7 @@ kiln_status kiln_scaling_measure(kiln_scaling *scaling, kiln_surface *surface, c
     int64_t n = scaling->dense_count;
     gauge g = gauge_at(surface, point, reach);
     double *matrices = kiln_doubles(2 * n * n);
-    while (n > 0 && passes-- > 0 && !kiln_failed())
+    while (matrices && g.direction && n > 0 && passes-- > 0 && !kiln_failed())
         if (!improve_block(scaling, &g, matrices, matrices + n * n)) break;
     free(matrices);
     free(g.direction);

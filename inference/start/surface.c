@@ -84,7 +84,7 @@ kiln_surface *kiln_surface_create(kiln_job *fit) {
                               .slope = kiln_doubles(probe->size)};
     if (!surface->random || !surface->smoothed || !surface->movable || !surface->global)
         kiln_fail_memory();
-    if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
+    else if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
         gsl_rng_set(surface->random, kiln_seed_for(fit->options->seed, "surface"));
         find_live_coordinates(surface);
         classify(surface, fit);

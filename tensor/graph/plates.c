@@ -165,7 +165,7 @@ static kiln_tensor element_index(const kiln_noise_address *at) {
 
 static kiln_tensor noise(kiln_op op, const kiln_noise_address *at, const kiln_tensor *parameters) {
     kiln_tensor operands[KILN_MAX_OPERANDS] = {0};
-    for (int i = KILN_DRAW_ADDRESS; i < kiln_ops[op].arity; i++)
+    for (int i = KILN_DRAW_ADDRESS; i < kiln_ops[op].arity && i < KILN_MAX_OPERANDS; i++)
         operands[i] = kiln_expand(kiln_cast(*parameters++, KILN_REAL), at->shape);
     operands[0] = element_index(at);
     operands[1] = kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
@@ -180,7 +180,7 @@ kiln_tensor kiln_noise(kiln_noise_kind kind, const kiln_noise_address *at, kiln_
                                   [KILN_NOISE_LOG_GAMMA] = KILN_OP_LOG_GAMMA,
                                   [KILN_NOISE_POISSON] = KILN_OP_POISSON,
                                   [KILN_NOISE_VON_MISES] = KILN_OP_VON_MISES};
-    return noise(ops[kind], at, (kiln_tensor[2]){parameter});
+    return noise(ops[kind], at, (kiln_tensor[KILN_MAX_OPERANDS]){parameter});
 }
 
 kiln_tensor kiln_binomial_noise(const kiln_noise_address *at, kiln_tensor count,

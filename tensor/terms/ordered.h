@@ -31,7 +31,7 @@ static inline bool kiln_op_is_triangular(kiln_op op) {
 kiln_term *kiln_term_carry(kiln_terms *terms, const kiln_node *node, int tag, int time,
                            kiln_axes axes, kiln_type type);
 /* Each carry is widened to the axes and type of its initial and next values. */
-kiln_term *kiln_term_scan(kiln_terms *terms, const kiln_carry *carries, int count, bool backward);
+kiln_term *kiln_term_scan(kiln_terms *terms, const kiln_carry *given, int count, bool backward);
 /* What a carry holds before, or after, each step. */
 kiln_term *kiln_term_history(kiln_terms *terms, kiln_term *scan, int carry, bool after);
 static inline int kiln_history_carry(const kiln_term *history) { return history->axis; }

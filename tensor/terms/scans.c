@@ -1,6 +1,7 @@
 /* Building scans, and replacing terms within their bodies. */
 #include "tensor/terms/ordered.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,6 +83,7 @@ static void find_inside(kiln_terms *terms, kiln_term *term, bool *seen, kiln_sca
 }
 
 kiln_term *kiln_term_scan(kiln_terms *terms, const kiln_carry *given, int count, bool backward) {
+    assert(count > 0);
     kiln_carry *carries = KILN_NEW(&terms->arena, kiln_carry, count);
     memcpy(carries, given, (size_t)count * sizeof *carries);
     while (widen_carries(terms, carries, count)) continue;

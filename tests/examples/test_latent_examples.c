@@ -41,7 +41,7 @@ static void the_mixture_finds_its_classes(void **state) {
     kiln_data *data = kiln_data_read("data/fish.csv");
     const double *lengths = files_numbers(data, "length");
     for (int fish = 0; fish < 20; fish++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof name, "age[%d]", fish);
         if (fabs(lengths[fish] - 15) > 1 && fabs(lengths[fish] - 23.5) > 1)
             assert_close(fitted(name, "q50"), (lengths[fish] > 15) + (lengths[fish] > 23.5), 0, 0);
@@ -95,7 +95,7 @@ static void an_unseen_id_adds_its_population_to_the_uncertainty(void **state) {
     const double spreads[] = {noise, hypot(noise, taster), hypot(noise, wine),
                               hypot(hypot(noise, taster), wine)};
     for (int row = 0; row < 4; row++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof name, "score[%d]", row);
         /* The uncertainty of the known effects adds about 0.2 in quadrature. */
         assert_close(files_summary("new/summary.csv", name, "sd"), hypot(spreads[row], 0.2), 0,

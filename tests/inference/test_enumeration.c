@@ -88,7 +88,7 @@ MODEL(branches_by_mask_and_scale) {
 MODEL(chain) {
     kiln_tensor state = kiln_scalar(0);
     for (int step = 0; step < 6; step++) {
-        char name[8];
+        char name[16];
         snprintf(name, sizeof name, "z%d", step);
         state = toss(name, kiln_sub(kiln_mul(state, 2), t()));
         name[0] = 'y';

@@ -187,7 +187,7 @@ static bool replay(kiln_gpu *gpu, CUgraphExec graph) {
 kiln_status kiln_gpu_queue(kiln_gpu *gpu, int64_t steps) {
     const kiln_plan *plan = &gpu->compiled.plan;
     int last = plan->launch_count - 1;
-    if (plan->launches[last].repeats) {
+    if (!gpu->stretches) { /* its one kernel repeats */
         gpu->compiled.arguments[last][plan->launches[last].argument_count] = steps;
         return issue(gpu, last, 0, 0);
     }

@@ -19,6 +19,7 @@ static inline void kiln_walk(kiln_walker *w, const kiln_interpreter *in, kiln_ax
     for (const kiln_pin *pin = in->pins; pin; pin = pin->outer)
         domain = kiln_axes_without(domain, pin->axis);
     w->in = in;
+    for (int k = 0; k < KILN_MAX_TRACKS; k++) w->offsets[k] = 0;
     w->domain = domain;
     w->tracks = 0;
     w->left = 1;
@@ -33,7 +34,6 @@ static inline void kiln_track(kiln_walker *w, kiln_axes axes) {
     kiln_layout layout = kiln_layout_dense(w->in->terms, axes, KILN_TYPE_F64);
     for (int i = 0; i < w->domain.count; i++)
         w->strides[w->tracks][i] = kiln_layout_stride(&layout, w->domain.ids[i]);
-    w->offsets[w->tracks] = 0;
     for (const kiln_pin *pin = w->in->pins; pin; pin = pin->outer)
         w->offsets[w->tracks] += pin->step * kiln_layout_stride(&layout, pin->axis);
     w->tracks++;
