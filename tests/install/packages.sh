@@ -53,7 +53,7 @@ echo "By FetchContent"
     printf 'cmake_minimum_required(VERSION 3.20)\nproject(user LANGUAGES C)\n'
     sed -n '/^```cmake$/,/^```$/{/^```/!p}' "$source/docs/building.md"
 } >CMakeLists.txt
-cmake -B fetched -DCMAKE_BUILD_TYPE=None "-DKILN_URL=file://$source" \
-    "-DKILN_COMMIT=$(git -C "$source" rev-parse HEAD)" >cmake.log 2>&1 || fail "$(cat cmake.log)"
+cmake -B fetched -DCMAKE_BUILD_TYPE=None "-Durl=file://$source" \
+    "-Dcommit=$(git -C "$source" rev-parse HEAD)" >cmake.log 2>&1 || fail "$(cat cmake.log)"
 cmake --build fetched --parallel "$(nproc)" >cmake.log || fail "$(cat cmake.log)"
 fit fetched/model
