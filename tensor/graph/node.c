@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Lowering recurses once for each op of a chain, on whatever stack the caller has. */
+/* Lowering recurses once for each op of a chain, and a usual stack holds about this many. */
 enum { MAX_DEPTH = 6000 };
 
 static _Thread_local kiln_graph *current;

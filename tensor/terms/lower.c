@@ -2,6 +2,8 @@
  * gets one view for each plate that uses it, and views and reshapes become index arithmetic. */
 #include "tensor/terms/lower.h"
 
+#include "tensor/headroom.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -392,6 +394,14 @@ static bool same_place(const void *item, const void *wanted) {
     return a->node == b->node;
 }
 
+static void check_headroom(kiln_terms *terms) {
+    enum { RESERVE = 128 << 10 }; /* for building terms, and for reporting */
+    if (kiln_stack_headroom() > RESERVE) return;
+    kiln_fail("the model chains more operations than this thread's stack can hold; write the loop "
+              "with KILN_SCAN, or as operations on whole tensors");
+    kiln_arena_escape(&terms->arena);
+}
+
 static kiln_term *lower(kiln_lowering *lowering, place p) {
     uint64_t hash = kiln_hash_word(0, p.node->id);
     for (int dim = 0; dim < p.node->shape.rank; dim++) {
@@ -400,6 +410,7 @@ static kiln_term *lower(kiln_lowering *lowering, place p) {
     }
     place *known = kiln_table_find(&lowering->lowered, hash, same_place, &p);
     if (known) return known->term;
+    check_headroom(lowering->terms);
     known = KILN_NEW(&lowering->terms->arena, place, 1);
     *known = p;
     known->term = lower_anew(lowering, known);

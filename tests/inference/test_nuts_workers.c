@@ -56,8 +56,9 @@ static kiln_nuts *few_rows_sampler(const char *device, int workers, int threads,
 }
 
 static void a_worker_may_have_no_rows(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
     kiln_draws *want = finish(few_rows_sampler("reference", 1, 0, WARMUP));
-    kiln_nuts *sampler = few_rows_sampler(kiln_test_device_of(state)->name, 3, 0, WARMUP);
+    kiln_nuts *sampler = few_rows_sampler(device, 3, 0, WARMUP);
     assert_string_equal(kiln_nuts_facts_of(sampler)->sharded_plate, "rows");
     assert_same_chains(finish(sampler), want, rounding);
     const double *z = draws_of(want, "z");

@@ -87,7 +87,6 @@ TEST(a_minibatch_scales_the_score_once) {
 
 static const double start[] = {0.4, -0.5, 0.3, -0.6, 0.8, 0.2};
 static const double outcomes[] = {1.5, -0.3, 0.7};
-static const int group_of[] = {1, 0, 1};
 
 static kiln_tensor settings(void) { return kiln_param("p", kiln_vector_of(COUNT(start), start)); }
 
@@ -153,7 +152,7 @@ static double every_kind_loss(const double *p) {
     for (int g = 0; g < 2; g++) {
         double q = chance(g, p[3]);
         loss += 2 * q * log(q / (g ? 0.3 : 0.7));
-        for (int row = 0; row < COUNT(group_of); row++)
+        for (int row = 0; row < COUNT(outcomes); row++)
             loss += q * (row_loss(p, row, g, 0) + row_loss(p, row, g, 1));
     }
     return loss;

@@ -1,6 +1,8 @@
-/* Tensors past 32-bit positions, past the device's memory, and too many to optimise. */
+/* Tensors past 32-bit positions, past the device's memory, and too many to optimise or chain. */
 #include "tests/support/devices.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 static kiln_program *created(kiln_program_spec spec, kiln_device device) {
@@ -70,12 +72,41 @@ static void too_little_memory_says_how_much_is_needed(void **state) {
 static void thousands_of_scalars_add_up(void **state) {
     kiln_device device = kiln_test_device_of(state)->device;
     kiln_tensor v = kiln_variable("v", kiln_scalar(1)), sum = kiln_scalar(0);
-    for (int i = 1; i <= 2000; i++) sum = kiln_add(sum, kiln_abs(kiln_sub(v, i)));
+    for (int first = 1; first <= 2000; first += 500) {
+        kiln_tensor part = kiln_scalar(0);
+        for (int i = first; i < first + 500; i++) part = kiln_add(part, kiln_abs(kiln_sub(v, i)));
+        sum = kiln_add(sum, part);
+    }
     kiln_program *program = created((kiln_program_spec){.loss = sum}, device);
     double loss = 0;
     assert_ok(program ? kiln_program_run(program, 1, &loss, NULL) : KILN_FAILED);
     assert_close(loss, 1999 * 1000, 0, 0);
     kiln_program_destroy(program);
+}
+
+static void *compile_a_long_chain(void *message) {
+    kiln_graph_enter(kiln_graph_create());
+    kiln_tensor t = kiln_variable("v", kiln_scalar(1));
+    for (int i = 0; i < 5000; i++) t = kiln_sin(t);
+    kiln_program *program = created((kiln_program_spec){.loss = t}, kiln_test_reference.device);
+    *(char **)message = strdup(program ? "it compiled" : kiln_error());
+    kiln_program_destroy(program);
+    kiln_graph_destroy(kiln_graph_current());
+    return NULL;
+}
+
+static void a_chain_beyond_the_stack_is_refused(void **state) {
+    (void)state;
+    pthread_attr_t small;
+    pthread_t thread;
+    char *message = NULL;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 1 << 20);
+    assert_int_equal(pthread_create(&thread, &small, compile_a_long_chain, (void *)&message), 0);
+    pthread_join(thread, NULL);
+    pthread_attr_destroy(&small);
+    assert_non_null(strstr(message, "more operations than this thread's stack can hold"));
+    free(message);
 }
 
 #define TEST(body) cmocka_unit_test_setup_teardown(body, open_graph, close_graph)
@@ -86,6 +117,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(one_axis_passes_2_to_the_31),
         TEST(wide_rows_pass_2_to_the_31),
+        TEST(a_chain_beyond_the_stack_is_refused),
         TEST_ON(thousands_of_scalars_add_up, cpu),
         TEST_ON(too_little_memory_says_how_much_is_needed, cpu),
         TEST_ON(too_little_memory_says_how_much_is_needed, cuda),
