@@ -30,7 +30,8 @@ def measure(name: str, threads: int, seed: int, dense: bool) -> None:
     def chain(state: Any) -> dict[str, jax.Array]:
         path = jax.lax.scan(transition, state, length=sampling.WARMUP + sampling.DRAWS)[1]
         kept = jax.tree.map(lambda z: z[sampling.WARMUP :], path)
-        return jax.vmap(kernel.postprocess_fn((), data))(kept)
+        # Batched LAPACK calls from as many chains as there are cores deadlock XLA's thread pool.
+        return jax.lax.map(kernel.postprocess_fn((), data), kept)
 
     compiled = jax.jit(chain).lower(starts[0]).compile()
     began = time.perf_counter()
