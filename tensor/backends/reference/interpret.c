@@ -8,18 +8,28 @@ static void fill(const kiln_interpreter *in, const kiln_term *term, double *resu
     kiln_walker w;
     kiln_walk(&w, in, term->axes);
     kiln_track(&w, term->axes);
-    for (; w.left > 0; kiln_advance(&w)) result[w.offsets[0]] = value;
+    int64_t pace = 0, length = kiln_take_run(&w, &pace);
+    for (; w.left > 0; kiln_advance(&w))
+        for (int64_t j = 0; j < length; j++) result[w.offsets[0] + j * pace] = value;
 }
 
 static void elementwise(const kiln_interpreter *in, const kiln_term *term, double *result) {
     kiln_walker w;
     kiln_walk(&w, in, term->axes);
-    for (int i = 0; i < term->arity; i++) kiln_track(&w, term->in[i]->axes);
+    int arity = term->arity;
+    for (int i = 0; i < arity; i++) kiln_track(&w, term->in[i]->axes);
     kiln_track(&w, term->axes);
+    int64_t paces[KILN_MAX_TRACKS], length = kiln_take_run(&w, paces), pace = paces[arity];
+    double (*value)(const double *) = kiln_ops[term->op].value;
     double x[KILN_MAX_OPERANDS] = {0};
+    const double *from[KILN_MAX_OPERANDS];
     for (; w.left > 0; kiln_advance(&w)) {
-        for (int i = 0; i < term->arity; i++) x[i] = in->values[term->in[i]->id][w.offsets[i]];
-        result[w.offsets[term->arity]] = kiln_ops[term->op].value(x);
+        for (int i = 0; i < arity; i++) from[i] = in->values[term->in[i]->id] + w.offsets[i];
+        double *to = result + w.offsets[arity];
+        for (int64_t j = 0; j < length; j++) {
+            for (int i = 0; i < arity; i++) x[i] = from[i][j * paces[i]];
+            to[j * pace] = value(x);
+        }
     }
 }
 
@@ -34,11 +44,18 @@ static void reduce(const kiln_interpreter *in, const kiln_term *term, double *re
     kiln_track(&w, term->axes);
     kiln_track(&w, first->axes);
     kiln_track(&w, factored ? x->in[1]->axes : (kiln_axes){0});
-    fill(in, term, result, term->op == KILN_OP_MAX ? -INFINITY : 0);
+    bool greatest = term->op == KILN_OP_MAX;
+    fill(in, term, result, greatest ? -INFINITY : 0);
+    int64_t paces[3] = {0}, length = kiln_take_run(&w, paces);
+    int64_t pace = paces[0], a_pace = paces[1], b_pace = paces[2];
     for (; w.left > 0; kiln_advance(&w)) {
-        double pair[] = {result[w.offsets[0]], a[w.offsets[1]] * b[w.offsets[2]]};
-        result[w.offsets[0]] =
-            term->op == KILN_OP_MAX ? kiln_ops[KILN_OP_MAXIMUM].value(pair) : pair[0] + pair[1];
+        double *to = result + w.offsets[0];
+        const double *left = a + w.offsets[1], *right = b + w.offsets[2];
+        for (int64_t j = 0; j < length; j++) {
+            double so_far = to[j * pace], next = left[j * a_pace] * right[j * b_pace];
+            to[j * pace] = greatest ? kiln_ops[KILN_OP_MAXIMUM].value((double[]){so_far, next})
+                                    : so_far + next;
+        }
     }
 }
 
@@ -90,29 +107,35 @@ static void index_with(const kiln_interpreter *in, const kiln_term *term, double
     }
 }
 
+static void pack(const kiln_terms *terms, const kiln_term *array, double *result) {
+    kiln_layout layout = kiln_layout_dense(terms, array->axes, KILN_TYPE_F64);
+    kiln_pack(terms, array->dims, array->node->source, &layout, result);
+}
+
 void kiln_interpret(const kiln_interpreter *in, const kiln_term *term, double *result) {
     const kiln_terms *terms = in->terms;
-    kiln_layout layout = kiln_layout_dense(terms, term->axes, KILN_TYPE_F64);
     switch (term->op) {
     case KILN_OP_CONSTANT: *result = term->value; break;
     case KILN_OP_STEP: *result = (double)in->step; break;
     case KILN_OP_SEED: *result = (double)in->seed_key; break;
     case KILN_OP_SIZE: *result = (double)terms->axes[term->axis].size; break;
     case KILN_OP_IOTA:
-        for (int64_t i = 0; i < layout.count; i++)
+        for (int64_t i = 0, count = kiln_value_count(terms, term); i < count; i++)
             result[i] = (double)(terms->axes[term->axis].offset + i);
         break;
     case KILN_OP_TABLE:
-        for (int64_t i = 0; i < layout.count; i++) result[i] = (double)term->table[i];
+        for (int64_t i = 0, count = kiln_value_count(terms, term); i < count; i++)
+            result[i] = (double)term->table[i];
         break;
-    case KILN_OP_ARRAY: kiln_pack(terms, term->dims, term->node->source, &layout, result); break;
+    case KILN_OP_ARRAY: pack(terms, term, result); break;
     case KILN_OP_SUM:
     case KILN_OP_MAX: reduce(in, term, result); break;
     case KILN_OP_GATHER:
     case KILN_OP_SCATTER:
     case KILN_OP_PUT: index_with(in, term, result); break;
     case KILN_OP_ALL_REDUCE:
-        memcpy(result, in->values[term->in[0]->id], (size_t)layout.count * sizeof *result);
+        memcpy(result, in->values[term->in[0]->id],
+               (size_t)kiln_value_count(terms, term) * sizeof *result);
         break;
     case KILN_OP_CHOLESKY:
     case KILN_OP_SOLVE:

@@ -31,12 +31,33 @@ static inline void kiln_walk(kiln_walker *w, const kiln_interpreter *in, kiln_ax
 }
 
 static inline void kiln_track(kiln_walker *w, kiln_axes axes) {
-    kiln_layout layout = kiln_layout_dense(w->in->terms, axes, KILN_TYPE_F64);
-    for (int i = 0; i < w->domain.count; i++)
-        w->strides[w->tracks][i] = kiln_layout_stride(&layout, w->domain.ids[i]);
-    for (const kiln_pin *pin = w->in->pins; pin; pin = pin->outer)
-        w->offsets[w->tracks] += pin->step * kiln_layout_stride(&layout, pin->axis);
-    w->tracks++;
+    int64_t *strides = w->strides[w->tracks], offset = 0, stride = 1;
+    for (int i = 0; i < w->domain.count; i++) strides[i] = 0;
+    for (int k = axes.count; k-- > 0;) {
+        int axis = axes.ids[k];
+        for (int i = 0; i < w->domain.count; i++)
+            if (w->domain.ids[i] == axis) strides[i] = stride;
+        for (const kiln_pin *pin = w->in->pins; pin; pin = pin->outer)
+            if (pin->axis == axis) offset += pin->step * stride;
+        stride *= w->in->terms->axes[axis].local;
+    }
+    w->offsets[w->tracks++] = offset;
+}
+
+/* Takes from the walk its last axes, as many as every track crosses at an even pace, and leaves
+ * them to the caller's own loop. Gives that loop's length, and each track's pace. */
+static inline int64_t kiln_take_run(kiln_walker *w, int64_t *paces) {
+    int count = w->domain.count;
+    for (int k = 0; k < w->tracks; k++) paces[k] = count > 0 ? w->strides[k][count - 1] : 0;
+    int64_t length = 1;
+    for (int i = count; i-- > 0 && w->left > 0;) {
+        for (int k = 0; k < w->tracks; k++)
+            if (w->strides[k][i] != length * paces[k]) return length;
+        length *= w->sizes[i];
+        w->left /= w->sizes[i];
+        w->domain.count--;
+    }
+    return length;
 }
 
 static inline void kiln_advance(kiln_walker *w) {
