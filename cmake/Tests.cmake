@@ -23,11 +23,18 @@ foreach(source IN LISTS doubles)
 endforeach()
 
 set(KILN_TEST_CACHE_DIR "${PROJECT_BINARY_DIR}/kernel-cache" CACHE PATH "The tests' kernel cache")
+option(KILN_TEST_QUICK_KERNELS "Barely optimise the kernels of most tests" OFF)
+# These compile kernels as users do: they check the generated code, or run it for long.
+set(optimised "^test_(ops|functions|tables|kernel_|random_graphs|programs|cpu_|workloads|nuts_)")
 
 function(kiln_add_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600
                        ENVIRONMENT "KILN_CACHE_DIR=${KILN_TEST_CACHE_DIR}")
+  if(KILN_TEST_QUICK_KERNELS AND NOT name MATCHES "${optimised}")
+    set_property(TEST ${name} APPEND PROPERTY
+                 ENVIRONMENT "KILN_CC=${PROJECT_SOURCE_DIR}/tests/support/quick_cc.sh")
+  endif()
 endfunction()
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/test_*.c)
@@ -41,6 +48,9 @@ foreach(source IN LISTS tests)
   endif()
   target_link_libraries(${name} PRIVATE kiln_test_support)
   add_dependencies(${name} kiln_test_doubles)
+  if(KILN_SANITIZE)
+    target_compile_options(${name} PRIVATE -O0) # optimising a test takes longer than it saves
+  endif()
   if(folder STREQUAL "examples" AND KILN_BUILD_EXAMPLES)
     add_dependencies(${name} kiln_examples)
   endif()
@@ -53,6 +63,19 @@ foreach(source IN LISTS tests)
     kiln_add_test(${name} "${labels}" ${name})
   endif()
 endforeach()
+
+# ThreadSanitizer is slow, and a case or two of each of these tests covers its use of threads.
+function(kiln_select_cases name cases)
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=${cases}")
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 test")
+endfunction()
+if(KILN_SANITIZE MATCHES "thread")
+  kiln_select_cases(test_checkpoints "workers_*")
+  kiln_select_cases(test_commands "flags_reach_the_fit")
+  kiln_select_cases(test_large_tables "every_value_*")
+  kiln_select_cases(test_svi_calls "fits_run_side_by_side*")
+  kiln_select_cases(test_svi_start "*_by_all_workers*")
+endif()
 
 # The random graphs are the longest test, so each case runs in parts that can go side by side.
 function(kiln_add_random_graphs name labels case graphs_in_part)

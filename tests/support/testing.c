@@ -1,4 +1,4 @@
-/* Assertions on numbers and errors, and temporary folders. */
+/* Assertions on numbers and errors, temporary folders, and the choice of cases. */
 #include "tests/support/testing.h"
 
 #include <ftw.h>
@@ -6,6 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+__attribute__((constructor)) static void select_cases(void) {
+    const char *pattern = getenv("KILN_TEST_CASES");
+    if (pattern) cmocka_set_test_filter(pattern);
+}
 
 void kiln_test_close(double actual, double expected, double absolute, double relative,
                      const char *expression, const char *file, int line) {
