@@ -33,6 +33,29 @@ static void add_guide(kiln_text *text, const kiln_job *job, const kiln_svi_facts
     }
 }
 
+static const char *treatment_of(const kiln_job *job, const kiln_site *site) {
+    const kiln_plan *plan = &job->first;
+    const kiln_site *twin = plan->guide ? kiln_trace_find(plan->guide, site->name) : NULL;
+    if (site->enumerated) return "summed out of the model";
+    if (!twin || kiln_is_data(twin->value)) return "held at a given value";
+    const char *baseline = kiln_graph_format("%s.baseline", site->name);
+    bool weighted = job->options->importance_samples > 0;
+    if (!weighted && kiln_plan_find_memory(plan, "auto.", baseline) < 0)
+        return "enumerated in the guide";
+    return kiln_graph_format("sampled, with score-function gradients, since %s",
+                             plan->why_sampled ? plan->why_sampled : "the objective says so");
+}
+
+static void add_discrete_sites(kiln_text *text, const kiln_job *job) {
+    const char *heading = "\ndiscrete latents\n";
+    for (int i = 0; i < job->first.model->count; i++) {
+        const kiln_site *site = job->first.model->sites[i];
+        if (!kiln_site_is_latent(site) || !kiln_constraint_is_discrete(site->support)) continue;
+        kiln_text_add(text, "%s  %s: %s\n", heading, site->name, treatment_of(job, site));
+        heading = "";
+    }
+}
+
 /* One worker exchanges nothing, so its description says what several would. */
 static void add_exchanges(kiln_text *text, const kiln_job *job) {
     int workers = job->placement.workers * kiln_job_processes(job);
@@ -70,6 +93,7 @@ static void write_description(portrait *made, kiln_job *job) {
         kiln_trace_describe(job->first.model, &made->text);
         add_plates(&made->text, job);
         add_guide(&made->text, job, &made->facts);
+        add_discrete_sites(&made->text, job);
         add_step(&made->text, job, &made->facts, &schedule);
         kiln_trace_dot(job->first.model, &made->dot);
         kiln_graph_enter(outer);

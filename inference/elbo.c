@@ -107,7 +107,7 @@ static kiln_tensor training_loss(kiln_plan *plan, const kiln_svi_options *option
     kiln_costs costs = kiln_costs_of(plan);
     if (strcmp(options->objective, KILN_SAMPLED_ELBO) != 0) {
         kiln_use_analytic_kl(&costs, plan);
-        kiln_enumerate_guide(&costs);
+        kiln_enumerate_guide(&costs, plan);
     }
     kiln_tensor surrogate = kiln_score_surrogate(&costs, plan, particles);
     return mean_of_particles(kiln_add(kiln_costs_total(&costs), surrogate), particles);

@@ -47,6 +47,7 @@ typedef struct kiln_plan {
     kiln_tracer *tracer;
     kiln_trace *model, *guide;        /* `guide` is that of a handwritten one */
     struct kiln_autoguide *automatic; /* or NULL */
+    const char *why_sampled;          /* why that guide's discrete sites are not enumerated */
 
     kiln_trained **parameters;
     int parameter_count;

@@ -197,6 +197,11 @@ bool kiln_frame_weighs(const kiln_frame *frame) {
     return frame->handler.before == apply_scale || frame->handler.before == apply_mask;
 }
 
+kiln_tensor kiln_frame_mask(const kiln_frame *frame) {
+    bool masks = frame->handler.before == apply_mask;
+    return masks ? *(const kiln_tensor *)frame->handler.context : (kiln_tensor){0};
+}
+
 int kiln_mask_enter(kiln_tensor mask) {
     kiln_run *run = kiln_run_current("KILN_MASK");
     if (!run) return 0;

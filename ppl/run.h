@@ -47,6 +47,8 @@ int kiln_run_push(kiln_run *run, kiln_frame frame);
 int kiln_run_plates(const kiln_run *run, const kiln_declared_plate *plates[KILN_MAX_RANK]);
 /* Whether the block is a KILN_SCALE or a KILN_MASK. */
 bool kiln_frame_weighs(const kiln_frame *frame);
+/* The mask if it is a KILN_MASK, else {0}. */
+kiln_tensor kiln_frame_mask(const kiln_frame *frame);
 /* Whether it is a KILN_SEED; if so, `seed` gets its seed. */
 bool kiln_frame_seeds(const kiln_frame *frame, uint64_t *seed);
 /* Whether it is a KILN_BLOCK that hides the site of that name. */

@@ -67,6 +67,19 @@ typedef struct kiln_coded_column {
     const char *name;
 } kiln_coded_column;
 
+/* An observed site whose present values prediction keeps. */
+typedef struct kiln_kept_outcome {
+    struct kiln_kept_outcome *next;
+    const kiln_site *site;
+    kiln_tensor given; /* as the model passed it */
+} kiln_kept_outcome;
+
+/* A mean or variance that a batch norm takes over the step's rows. */
+typedef struct kiln_batch_statistic {
+    struct kiln_batch_statistic *next;
+    kiln_tensor value;
+} kiln_batch_statistic;
+
 typedef struct kiln_tracer_spec {
     const struct kiln_data *data; /* borrowed; may be NULL */
     void *context;
@@ -87,8 +100,13 @@ typedef struct kiln_tracer {
     kiln_origin *origins;
     kiln_coded_column *coded;
     struct kiln_column_read *reads; /* see ppl/columns.h */
+    kiln_batch_statistic *batch_statistics;
+    kiln_kept_outcome *kept;
     /* Prediction from a fit sets these before the run. */
     const struct kiln_fitted_column *fitted;
+    /* Unless 0, the table is made to look this long, and to have only the fit's levels. Its values
+     * then mean nothing: such a trace shows what the model makes of the sizes. */
+    int64_t pretended_rows;
     bool keeps_observed;         /* kiln_observe draws only the elements that are missing */
     const kiln_site *incomplete; /* the site on its way, if its value has gaps (ppl/gaps.h) */
 } kiln_tracer;

@@ -32,7 +32,7 @@ kiln_reach *kiln_costs_reach(const kiln_costs *costs, const kiln_site *site);
 /* ---- expectations.c: each replaces costs by their exact means where it can ---- */
 
 void kiln_use_analytic_kl(kiln_costs *costs, const kiln_plan *plan);
-void kiln_enumerate_guide(kiln_costs *costs);
+void kiln_enumerate_guide(kiln_costs *costs, kiln_plan *plan);
 
 /* ---- score.c ---- */
 

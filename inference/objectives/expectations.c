@@ -1,5 +1,7 @@
 /* Replacing costs by their exact means over a handwritten guide's draws: by a formula for the KL
- * divergence, or by a sum over finitely many values. Neither changes the objective. */
+ * divergence, or by a sum over finitely many values. Neither changes the objective, but for batch
+ * norm: its statistics would tie every row to the values of all others, so they stay those of the
+ * guide's draws while each row's own values are listed. */
 #include "distributions/divergences.h"
 #include "inference/enumerate.h"
 #include "inference/objectives/elimination.h"
@@ -66,16 +68,28 @@ void kiln_use_analytic_kl(kiln_costs *costs, const kiln_plan *plan) {
 enum { MOST_CHOICES = 6 };
 
 typedef struct listed {
+    const char *name;
     int64_t count;
     kiln_tensor log_prob, choice;
     kiln_tensor weight; /* that log_prob, lined up with the present cost; {0} if it is not needed */
 } listed;
 
 typedef struct listing {
+    kiln_plan *plan;
+    int held; /* batch statistics, which lie before the first of `drawn` and of `chosen` */
     int count;
     listed *sites; /* as they ran, so parents come before their children */
     kiln_tensor *drawn, *chosen;
 } listing;
+
+static kiln_tensor at_choices(const listing *list, kiln_tensor t, int count) {
+    return kiln_rewrite(t, list->held + count, list->drawn - list->held, list->chosen - list->held);
+}
+
+static bool give_up(const listing *list, const char *why) {
+    list->plan->why_sampled = why;
+    return false;
+}
 
 static void list_site(listing *list, const kiln_site *site) {
     int64_t count = kiln_site_value_count(site);
@@ -83,9 +97,10 @@ static void list_site(listing *list, const kiln_site *site) {
     kiln_tensor value = kiln_density_value(site->distribution.density, choice);
     value = kiln_site_label(site, kiln_expand(value, kiln_site_shape(site)));
     int at = list->count++;
-    list->sites[at] = (listed){count, kiln_discrete_log_prob(site, count, 1), choice, {0}};
+    list->sites[at] =
+        (listed){site->name, count, kiln_discrete_log_prob(site, count, 1), choice, {0}};
     list->drawn[at] = site->value;
-    list->chosen[at] = kiln_rewrite(value, at, list->drawn, list->chosen);
+    list->chosen[at] = at_choices(list, value, at);
 }
 
 /* Finds the sites that a cost depends on, and their ancestors. False if an element of the cost
@@ -97,15 +112,18 @@ static bool find_weights(listing *list, kiln_tensor cost) {
     for (int i = list->count; i-- > 0;) {
         listed *site = &list->sites[i];
         kiln_reach reach;
-        kiln_find_reach(list->drawn[i], (kiln_tensor_list){list->count, list->drawn},
+        kiln_find_reach(list->drawn[i],
+                        (kiln_tensor_list){list->held + list->count, list->drawn - list->held},
                         (kiln_tensor_list){1, &all}, &reach);
         site->weight = (kiln_tensor){0};
         if (!reach.used) continue;
         for (int axis = 0; axis < kiln_rank(site->log_prob); axis++)
-            if (reach.along[axis].mixed_by) return false;
+            if (reach.along[axis].mixed_by)
+                return give_up(list, kiln_graph_format("%s mixes the elements of '%s'",
+                                                       reach.along[axis].mixed_by, site->name));
         values *= (double)site->count;
         if (++choices > MOST_CHOICES || (choices > 1 && values > KILN_MOST_JOINT_VALUES))
-            return false;
+            return give_up(list, "a term depends on too many joint values");
         site->weight = kiln_reach_spread(site->log_prob, &reach, kiln_rank(cost));
         all = kiln_add(all, site->weight);
     }
@@ -113,11 +131,11 @@ static bool find_weights(listing *list, kiln_tensor cost) {
 }
 
 static kiln_tensor expectation(const listing *list, kiln_tensor cost) {
-    cost = kiln_rewrite(cost, list->count, list->drawn, list->chosen);
+    cost = at_choices(list, cost, list->count);
     for (int i = list->count; i-- > 0;) {
         const listed *site = &list->sites[i];
         if (!kiln_given(site->weight)) continue;
-        kiln_tensor weight = kiln_rewrite(site->weight, list->count, list->drawn, list->chosen);
+        kiln_tensor weight = at_choices(list, site->weight, list->count);
         kiln_tensor term = kiln_mul(kiln_exp(weight), cost);
         cost = kiln_choice_sum(kiln_where(kiln_eq(weight, -INFINITY), 0.0, term), site->choice);
     }
@@ -137,17 +155,30 @@ static bool feeds_sampled_site(const kiln_costs *costs, const listing *list) {
     return false;
 }
 
-void kiln_enumerate_guide(kiln_costs *costs) {
-    size_t most = (size_t)costs->sampled_count;
-    if (!most) return;
-    listing list = {.sites = kiln_graph_alloc(most * sizeof *list.sites),
-                    .drawn = kiln_graph_alloc(most * sizeof *list.drawn),
-                    .chosen = kiln_graph_alloc(most * sizeof *list.chosen)};
+static listing begin_listing(kiln_plan *plan, int sites) {
+    const kiln_batch_statistic *statistics = plan->tracer->batch_statistics;
+    listing list = {.plan = plan};
+    for (const kiln_batch_statistic *each = statistics; each; each = each->next) list.held++;
+    size_t most = (size_t)list.held + sites;
+    list.sites = kiln_graph_alloc(most * sizeof *list.sites);
+    list.drawn = kiln_graph_alloc(most * sizeof *list.drawn);
+    list.chosen = kiln_graph_alloc(most * sizeof *list.chosen);
+    for (; statistics && list.drawn && list.chosen; statistics = statistics->next)
+        *list.drawn++ = *list.chosen++ = statistics->value;
+    return list;
+}
+
+void kiln_enumerate_guide(kiln_costs *costs, kiln_plan *plan) {
+    if (!costs->sampled_count) return;
+    listing list = begin_listing(plan, costs->sampled_count);
     kiln_tensor *means = kiln_graph_alloc(costs->count * sizeof *means);
     if (!list.sites || !list.drawn || !list.chosen || !means) return;
     for (int i = 0; i < costs->sampled_count; i++)
         if (is_listable(costs->sampled[i])) list_site(&list, costs->sampled[i]);
-    if (!list.count || feeds_sampled_site(costs, &list)) return;
+    plan->why_sampled = "its values cannot be listed, or it is in a scan or an event";
+    if (!list.count) return;
+    if (feeds_sampled_site(costs, &list))
+        return (void)give_up(&list, "one discrete site leads to another that cannot be listed");
     for (int i = 0; i < costs->count; i++) {
         if (!find_weights(&list, costs->values[i])) return;
         means[i] = expectation(&list, costs->values[i]);

@@ -3,6 +3,7 @@
 #include "ppl/layers/layer.h"
 
 #include "io/number.h"
+#include "ppl/scan.h"
 
 static const double usual_epsilon = 1e-5, usual_momentum = 0.1;
 
@@ -52,6 +53,53 @@ static kiln_tensor sum_by_channel(kiln_tensor t, int channel_axis, kiln_tensor m
     return t;
 }
 
+/* The axis of x, from `first` on, that runs along an axis of a KILN_MASK; or -1. */
+static int partner_of(kiln_tensor mask, int axis, kiln_tensor x, int first, int channel_axis) {
+    int label = kiln_label_of(mask, axis), found = -1;
+    for (int own = kiln_rank(x); own-- > first;) {
+        if (own == channel_axis || kiln_size(x, own) != kiln_size(mask, axis)) continue;
+        int other = kiln_label_of(x, own);
+        if (label != KILN_NO_PLATE && label == other) return own;
+        if (label == KILN_NO_PLATE || other == KILN_NO_PLATE) found = own;
+    }
+    return found;
+}
+
+/* A KILN_MASK has the batch axes of sites, which x has in the same order among its own. Along any
+ * that x lacks, a row counts if one element does. {0} if the mask says nothing of x's rows. */
+static kiln_tensor lined_up(kiln_tensor mask, kiln_tensor x, int channel_axis) {
+    int placed = 0;
+    while (placed < kiln_rank(mask) && !kiln_failed()) {
+        int own =
+            kiln_size(mask, placed) > 1 ? partner_of(mask, placed, x, placed, channel_axis) : -1;
+        if (own < 0) mask = kiln_gt(kiln_sum(mask, placed), 0);
+        for (; placed < own; placed++) mask = kiln_unsqueeze(mask, placed);
+        placed += own >= 0;
+    }
+    return placed ? before_axes(mask, kiln_rank(x) - placed) : (kiln_tensor){0};
+}
+
+/* `mask`, which may be {0}, and those of the open KILN_MASKs. */
+static kiln_tensor with_open_masks(const kiln_run *run, kiln_tensor mask, kiln_tensor x,
+                                   int channel_axis) {
+    int depth = 0;
+    for (const kiln_frame *frame = run->top; frame; frame = frame->outer)
+        if (frame->plate && -frame->plate->plate.dim > depth) depth = -frame->plate->plate.dim;
+    for (const kiln_frame *frame = run->top; frame; frame = frame->outer) {
+        kiln_tensor open = kiln_frame_mask(frame);
+        if (kiln_given(open)) open = lined_up(kiln_at_step(run, open, depth), x, channel_axis);
+        if (kiln_given(open)) mask = kiln_given(mask) ? kiln_and(mask, open) : open;
+    }
+    return mask;
+}
+
+static void note_statistic(kiln_tracer *tracer, kiln_tensor value) {
+    kiln_batch_statistic *noted = kiln_graph_alloc(sizeof *noted);
+    if (!noted) return;
+    *noted = (kiln_batch_statistic){tracer->batch_statistics, value};
+    tracer->batch_statistics = noted;
+}
+
 /* The variance takes a second pass: the mean square less the squared mean would cancel. */
 static statistics statistics_of(kiln_tensor x, int channel_axis, kiln_tensor mask) {
     kiln_shape shape = kiln_shape_of(x);
@@ -91,7 +139,11 @@ static kiln_tensor batch_norm(kiln_layer layer, kiln_tensor x, kiln_batch_norm_o
     kiln_state variance = kiln_layer_state(layer, "running_var", kiln_full(1.0, channels));
     statistics used = {.mean = mean.value, .variance = variance.value};
     if (kiln_layer_trains(layer, given.mode) && !kiln_failed()) {
-        used = statistics_of(x, axis, given.mask);
+        used = statistics_of(x, axis, with_open_masks(layer.run, given.mask, x, axis));
+        if (!layer.run->scan) {
+            note_statistic(layer.run->tracer, used.mean);
+            note_statistic(layer.run->tracer, used.variance);
+        }
         kiln_tensor unbiasing = kiln_div(used.count, kiln_maximum(kiln_sub(used.count, 1), 1.0));
         follow(mean, used.mean, used.count, momentum);
         follow(variance, kiln_mul(used.variance, unbiasing), used.count, momentum);
