@@ -35,14 +35,6 @@ static kiln_tensor at_step(const kiln_scan *scan, kiln_tensor t, int axis) {
     return kiln_size(t, axis) == 1 ? kiln_sum(t, axis) : kiln_take(t, kiln_scan_step(scan), axis);
 }
 
-/* The history of t, with time moved from the first axis to before the last `inner`. */
-static kiln_tensor over_time(const kiln_scan *scan, kiln_tensor t, int inner) {
-    t = kiln_scan_history(scan, t);
-    for (int axis = 0; axis < kiln_rank(t) - 1 - inner; axis++)
-        t = kiln_transpose(t, axis, axis + 1);
-    return t;
-}
-
 /* The logarithms of the states' probabilities after one move. They stay logarithms, since later
  * data may favour a state whose probability has underflowed. */
 static kiln_tensor moved(const kiln_scan *scan, kiln_tensor belief, kiln_tensor transition) {
@@ -56,13 +48,18 @@ static kiln_tensor first_belief(const chain *hmm, kiln_tensor series) {
     return kiln_expand(floored(hmm->initial), shape);
 }
 
+/* The log density of each step's observation in each state. */
+static kiln_tensor evidence_of(const chain *hmm, kiln_tensor value, bool skip_missing) {
+    kiln_tensor for_each_state = kiln_unsqueeze(value, -1 - hmm->observed_rank);
+    return floored(kiln_density_log_prob(hmm->observation.density, for_each_state,
+                                         (kiln_constraint){0}, skip_missing));
+}
+
 /* Each step takes the largest logarithm out of the belief, so that its size and rounding do not
  * grow with time. Any constant would do, so that one needs no gradient. */
 static kiln_tensor forward(const kiln_tensor *arguments, kiln_tensor value, bool skip_missing) {
     chain hmm = chain_of(arguments);
-    kiln_tensor for_each_state = kiln_unsqueeze(value, -1 - hmm.observed_rank);
-    kiln_tensor evidence = floored(kiln_density_log_prob(hmm.observation.density, for_each_state,
-                                                         (kiln_constraint){0}, skip_missing));
+    kiln_tensor evidence = evidence_of(&hmm, value, skip_missing);
     kiln_tensor first = first_belief(&hmm, evidence), transition = floored(hmm.transition);
 
     kiln_scan *scan = kiln_scan_begin(hmm.steps);
@@ -105,20 +102,49 @@ static kiln_tensor draw_states(const chain *hmm, const kiln_noise_address *at) {
     next = kiln_add(next, kiln_poison(state));
     kiln_scan_next(scan, state, next);
     kiln_scan_end(scan);
-    return over_time(scan, next, 0);
+    return kiln_over_time(scan, next, 0);
 }
 
-/* Every state emits at every step, and the chain chooses among them. */
-static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
+/* Given observations the states are still a Markov chain, whose moves are tilted by the likelihood
+ * of all that follows. The backward algorithm finds that. */
+static chain conditioned(chain hmm, kiln_tensor known) {
+    kiln_tensor evidence = evidence_of(&hmm, known, true), transition = floored(hmm.transition);
+    kiln_shape shape = kiln_shape_of(first_belief(&hmm, evidence));
+
+    kiln_scan *scan = kiln_scan_begin(hmm.steps);
+    kiln_tensor later = kiln_scan_carry(scan, kiln_expand(kiln_scalar(0), shape));
+    kiln_tensor ahead = kiln_add(later, at_step(scan, kiln_flip(evidence, -2), -2));
+    kiln_tensor moves =
+        kiln_add(at_step(scan, kiln_flip(transition, -3), -3), kiln_unsqueeze(ahead, -2));
+    kiln_scan_next(scan, later, floored(kiln_log_softmax(kiln_logsumexp(moves, -1), -1)));
+    kiln_scan_end(scan);
+
+    hmm.initial =
+        kiln_log_softmax(kiln_add(floored(hmm.initial), kiln_scan_final(scan, later)), -1);
+    hmm.transition = kiln_log_softmax(kiln_flip(kiln_over_time(scan, moves, 2), -3), -1);
+    return hmm;
+}
+
+/* Every state emits at every step, and the chain chooses among them. `known` may be {0}. */
+static kiln_tensor draw_given(const kiln_tensor *arguments, const kiln_noise_address *at,
+                              kiln_tensor known) {
     chain hmm = chain_of(arguments);
+    if (kiln_given(known)) {
+        hmm = conditioned(hmm, known);
+        known = kiln_unsqueeze(known, -1 - hmm.observed_rank);
+    }
     int rank = hmm.observed_rank;
     kiln_tensor states = kiln_detach(draw_states(&hmm, kiln_noise_axes(at, rank, 0)));
     const kiln_noise_address *each = kiln_noise_axes(at, rank, hmm.states);
     for (int axis = at->shape.rank - rank; axis < at->shape.rank; axis++)
         each = kiln_noise_axes(each, 0, at->shape.sizes[axis]);
-    kiln_tensor emitted = kiln_draw(each, 2, hmm.observation);
+    kiln_tensor emitted = kiln_draw_given(each, 2, hmm.observation, known);
     kiln_tensor chosen = kiln_where(kiln_trailing_axes(is_state(&hmm, states), rank), emitted, 0.0);
     return kiln_add(kiln_sum(chosen, -1 - rank), kiln_trailing_axes(kiln_poison(states), rank));
+}
+
+static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
+    return draw_given(arguments, at, (kiln_tensor){0});
 }
 
 /* ---- Moments ---- */
@@ -132,7 +158,8 @@ static kiln_tensor expected(const chain *hmm, kiln_tensor t) {
     kiln_tensor next = floored(kiln_log_softmax(moved(scan, belief, transition), -1));
     kiln_scan_next(scan, belief, next);
     kiln_scan_end(scan);
-    kiln_tensor probs = kiln_trailing_axes(kiln_exp(over_time(scan, next, 1)), hmm->observed_rank);
+    kiln_tensor probs =
+        kiln_trailing_axes(kiln_exp(kiln_over_time(scan, next, 1)), hmm->observed_rank);
     return kiln_sum(kiln_mul(probs, t), -1 - hmm->observed_rank);
 }
 
@@ -224,5 +251,6 @@ kiln_distribution kiln_discrete_hmm(kiln_tensor initial_logits, kiln_tensor tran
                                                        .children = &observation,
                                                        .child_count = 1,
                                                        .child_axes = 2,
-                                                       .log_prob_of_part = log_prob_of_part});
+                                                       .log_prob_of_part = log_prob_of_part,
+                                                       .draw_given = draw_given});
 }

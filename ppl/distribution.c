@@ -138,6 +138,7 @@ kiln_distribution kiln_distribution_build(kiln_density_spec spec) {
                             .child_axes = spec.child_axes,
                             .details = spec.details,
                             .log_prob_of_part = spec.log_prob_of_part,
+                            .draw_given = spec.draw_given,
                             .reparameterized = family->reparameterized};
     take_arguments(&density, spec.arguments);
     take_children(&density, spec.children, spec.child_count);

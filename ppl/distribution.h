@@ -5,6 +5,11 @@
 #include "ppl/constraint.h"
 #include "ppl/rules.h"
 
+/* A draw of the elements that are missing in `known`, given the others, for which it may give
+ * anything. `known` broadcasts to the address's shape. */
+typedef kiln_tensor kiln_conditional_draw(const kiln_tensor *arguments,
+                                          const kiln_noise_address *at, kiln_tensor known);
+
 /* What a kiln_distribution points to. Its axes are the batch's, then those that kiln_to_event or
  * kiln_iid made part of the event, then the family's own event: its core. The arguments' batch axes
  * line up with the axes before the core, which are called outer. */
@@ -16,6 +21,7 @@ typedef struct kiln_density {
     const kiln_distribution *children;
     const void *details;
     kiln_tensor (*log_prob_of_part)(const kiln_tensor *arguments, kiln_tensor value);
+    kiln_conditional_draw *draw_given;
     kiln_constraint support;
     kiln_shape shape;
     int event_rank, core_rank;
@@ -40,6 +46,7 @@ typedef struct kiln_density_spec {
     /* The log density of the elements that are not missing, with the check of their support.
      * Without it KILN_SKIP leaves out only a core that is missing altogether. */
     kiln_tensor (*log_prob_of_part)(const kiln_tensor *arguments, kiln_tensor value);
+    kiln_conditional_draw *draw_given; /* without it, only a whole core can be imputed */
 } kiln_density_spec;
 
 kiln_distribution kiln_distribution_build(kiln_density_spec spec);
@@ -82,6 +89,15 @@ kiln_tensor kiln_density_draw(const kiln_density *density, const kiln_noise_addr
 /* Draws that also lie in `narrowed`, by rejection; NaN where that is too unlikely. */
 kiln_tensor kiln_density_draw_within(const kiln_density *density, const kiln_noise_address *at,
                                      kiln_constraint narrowed);
+/* Whether it can draw part of an event, given the rest. */
+bool kiln_density_can_draw_part(const kiln_density *density);
+/* `known`, with its missing elements drawn given the others. Where that cannot be done they stay
+ * missing. With {0} for `known` it is kiln_density_draw. */
+kiln_tensor kiln_density_draw_given(const kiln_density *density, const kiln_noise_address *at,
+                                    kiln_tensor known);
+/* The same for a distribution inside another, as kiln_draw. */
+kiln_tensor kiln_draw_given(const kiln_noise_address *at, int part, kiln_distribution distribution,
+                            kiln_tensor known);
 
 /* ---- Distribution functions (distribution_functions.c) ---- */
 

@@ -1,4 +1,5 @@
-/* Draws from any distribution: their addresses, and draws within a narrower set. */
+/* Draws from any distribution: their addresses, draws of part of an event, and draws within a
+ * narrower set. */
 #include "ppl/distribution.h"
 
 #include <inttypes.h>
@@ -28,7 +29,33 @@ kiln_tensor kiln_density_draw(const kiln_density *density, const kiln_noise_addr
     return kiln_density_checked(density, draw, density->core_rank);
 }
 
+bool kiln_density_can_draw_part(const kiln_density *density) {
+    if (density->core_rank == 0) return true;
+    for (int i = 0; i < density->child_count; i++)
+        if (!kiln_density_can_draw_part(density->children[i].density)) return false;
+    return density->draw_given != NULL;
+}
+
+kiln_tensor kiln_density_draw_given(const kiln_density *density, const kiln_noise_address *at,
+                                    kiln_tensor known) {
+    if (!kiln_given(known)) return kiln_density_draw(density, at);
+    int rank = density->core_rank;
+    known = kiln_cast(known, KILN_REAL);
+    kiln_tensor missing = kiln_isnan(known);
+    if (!density->draw_given || !kiln_density_can_draw_part(density))
+        return kiln_where(kiln_trailing_axes(kiln_all(missing, rank), rank),
+                          kiln_density_draw(density, at), known);
+    kiln_tensor draw = kiln_density_result(
+        density, "draw", density->draw_given(density->arguments, at, known), at->shape);
+    return kiln_where(missing, kiln_density_checked(density, draw, rank), known);
+}
+
 kiln_tensor kiln_draw(const kiln_noise_address *at, int part, kiln_distribution distribution) {
+    return kiln_draw_given(at, part, distribution, (kiln_tensor){0});
+}
+
+kiln_tensor kiln_draw_given(const kiln_noise_address *at, int part, kiln_distribution distribution,
+                            kiln_tensor known) {
     const kiln_density *density = kiln_density_of(distribution);
     kiln_shape both;
     if (!density) return (kiln_tensor){0};
@@ -43,7 +70,7 @@ kiln_tensor kiln_draw(const kiln_noise_address *at, int part, kiln_distribution 
     /* The parts that its sampler numbers must differ from those of the caller's. */
     kiln_noise_address own = *at;
     own.stream = kiln_hash_bytes(kiln_hash_string(at->stream, "draw"), &part, sizeof part);
-    return kiln_density_draw(density, &own);
+    return kiln_density_draw_given(density, &own, known);
 }
 
 /* ---- Within a narrower set ---- */

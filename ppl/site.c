@@ -58,14 +58,24 @@ uint64_t kiln_run_count_draw(kiln_run *run, const char *name) {
     return ++draws->count;
 }
 
-static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
-    const kiln_density *density = site->distribution.density;
+static kiln_noise_address address_in(kiln_run *run, const kiln_site *site) {
     kiln_noise_address at = kiln_site_address(site, kiln_site_shape(site));
     at.step = kiln_run_step(run);
     if (site->hidden && !site->own_seed) {
         uint64_t count = kiln_run_count_draw(run, site->name);
         at.stream = kiln_hash_bytes(at.stream, &count, sizeof count);
     }
+    return at;
+}
+
+static kiln_tensor fill_gaps(kiln_run *run, const kiln_site *site, kiln_tensor known) {
+    kiln_noise_address at = address_in(run, site);
+    return kiln_fill_gaps(site, &at, known);
+}
+
+static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
+    const kiln_density *density = site->distribution.density;
+    kiln_noise_address at = address_in(run, site);
     if (kiln_site_can_draw(site)) return kiln_density_draw_within(density, &at, site->constraint);
     if (run->tracer->spec.predict) {
         kiln_fail("%s has no draws%s, so it cannot be predicted; give it a proper prior",
@@ -110,7 +120,7 @@ static void settle_sample(kiln_run *run, kiln_site *site) {
                          "sample the continuous distribution inside its %s instead",
                          site->name, density->family->name);
     kiln_tensor value = kiln_given(given) ? given : draw(run, site);
-    if (run->tracer->incomplete == site) value = kiln_fill_gaps(site, value, draw(run, site));
+    if (run->tracer->incomplete == site) value = fill_gaps(run, site, value);
     run->tracer->incomplete = NULL;
     site->value = kiln_site_label(site, kiln_expand(value, kiln_site_shape(site)));
     if (!site->observed && site->support.type && site->support.type->shares)
@@ -173,7 +183,20 @@ static kiln_tensor series_at_step(const kiln_run *run, const kiln_site *site, ki
     return kiln_at_step(run, series, alone.rank);
 }
 
+/* The site then scores only the values that it keeps. */
+static kiln_tensor keep(kiln_run *run, kiln_site *site, kiln_tensor observed, kiln_tensor whole) {
+    kiln_kept_outcome *kept = kiln_graph_alloc(sizeof *kept);
+    if (!kept) return (kiln_tensor){0};
+    *kept = (kiln_kept_outcome){run->tracer->kept, site, whole};
+    run->tracer->kept = kept;
+    observed = kiln_expand(observed, kiln_site_shape(site));
+    score(site,
+          kiln_density_log_prob(site->distribution.density, observed, site->constraint, true));
+    return site->value = fill_gaps(run, site, observed);
+}
+
 static kiln_tensor predict(kiln_run *run, kiln_site *site) {
+    kiln_tensor whole = site->value;
     if (run->scan && !kiln_absent_in(run->tracer, site->value))
         site->value = series_at_step(run, site, site->value);
     kiln_tensor observed = site->value;
@@ -182,8 +205,10 @@ static kiln_tensor predict(kiln_run *run, kiln_site *site) {
     if (!run->tracer->keeps_observed || kiln_failed() || !kiln_same(result, site->value))
         return result;
     const char *column = kiln_absent_in(run->tracer, observed);
-    if (!column) return site->value = kiln_fill_gaps(site, observed, result);
-    kiln_fail_absent(run->tracer, column);
+    if (column)
+        kiln_fail_absent(run->tracer, column);
+    else if (kiln_check_gaps(site, whole) == KILN_OK)
+        return keep(run, site, observed, whole);
     kiln_error_prepend("the observed values of site '%s' cannot be kept: ", site->name);
     return (kiln_tensor){0};
 }

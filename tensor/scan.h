@@ -27,6 +27,8 @@ void kiln_scan_end(kiln_scan *scan);
 
 /* t at every step, along a new first axis. Before the end, t must follow from no carry. */
 kiln_tensor kiln_scan_history(const kiln_scan *scan, kiln_tensor t);
+/* The same, with time moved from the first axis to before the last `inner`. */
+kiln_tensor kiln_over_time(const kiln_scan *scan, kiln_tensor t, int inner);
 kiln_tensor kiln_scan_final(const kiln_scan *scan, kiln_tensor carry);
 
 /* The plate of one scan in which t is open, other than these; KILN_NO_PLATE if there is none. */

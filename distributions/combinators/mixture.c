@@ -95,29 +95,41 @@ static kiln_tensor variance(const kiln_tensor *arguments) {
 /* ---- Draws ---- */
 
 static kiln_tensor draw_along_axis(const kiln_density *mixture, const kiln_noise_address *at,
-                                   kiln_tensor choice) {
+                                   kiln_tensor choice, kiln_tensor known) {
     int64_t count = kiln_size(mixture->arguments[0], -1);
     const kiln_noise_address *all = kiln_noise_axes(at, mixture->core_rank, count);
     for (int axis = at->shape.rank - mixture->core_rank; axis < at->shape.rank; axis++)
         all = kiln_noise_axes(all, 0, at->shape.sizes[axis]);
     kiln_tensor chosen = kiln_eq(kiln_unsqueeze(choice, -1), kiln_arange(count));
-    kiln_tensor draws = kiln_draw(all, 1, mixture->children[0]);
+    if (kiln_given(known)) known = kiln_unsqueeze(known, component_axis(mixture));
+    kiln_tensor draws = kiln_draw_given(all, 1, mixture->children[0], known);
     return kiln_sum(kiln_where(kiln_trailing_axes(chosen, mixture->core_rank), draws, 0.0),
                     component_axis(mixture));
 }
 
-static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
+/* What is known, unless that is {0}, tells of the component too. */
+static kiln_tensor draw_given(const kiln_tensor *arguments, const kiln_noise_address *at,
+                              kiln_tensor known) {
     const kiln_density *mixture = kiln_density_holding(arguments);
     kiln_distribution mixing = kiln_is_logits(arguments, 0) ? kiln_categorical_logits(arguments[0])
                                                             : kiln_categorical(arguments[0]);
+    if (kiln_given(known))
+        mixing = kiln_categorical_logits(
+            kiln_add(kiln_log_probs_in(arguments, 0),
+                     of_components(arguments, density_of_present, known, 0)));
     kiln_tensor choice = kiln_draw(kiln_noise_axes(at, mixture->core_rank, 0), 0, mixing);
     kiln_tensor place = kiln_trailing_axes(choice, mixture->core_rank);
     if (mixture->child_axes)
-        return kiln_where(kiln_isnan(place), NAN, draw_along_axis(mixture, at, choice));
+        return kiln_where(kiln_isnan(place), NAN, draw_along_axis(mixture, at, choice, known));
     kiln_tensor value = kiln_scalar(NAN);
     for (int k = 0; k < mixture->child_count; k++)
-        value = kiln_where(kiln_eq(place, k), kiln_draw(at, k + 1, mixture->children[k]), value);
+        value = kiln_where(kiln_eq(place, k),
+                           kiln_draw_given(at, k + 1, mixture->children[k], known), value);
     return value;
+}
+
+static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
+    return draw_given(arguments, at, (kiln_tensor){0});
 }
 
 #define MIXTURE(weights)                                                                           \
@@ -196,5 +208,6 @@ kiln_distribution kiln_mixture_of(kiln_distribution mixing, int count,
                             .children = components,
                             .child_count = count,
                             .child_axes = count == 1,
-                            .log_prob_of_part = scores_parts ? log_prob_of_part : NULL});
+                            .log_prob_of_part = scores_parts ? log_prob_of_part : NULL,
+                            .draw_given = scores_parts ? draw_given : NULL});
 }

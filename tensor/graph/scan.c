@@ -159,6 +159,13 @@ kiln_tensor kiln_scan_history(const kiln_scan *scan, kiln_tensor t) {
     return close_over(scan, KILN_OP_STACK, t);
 }
 
+kiln_tensor kiln_over_time(const kiln_scan *scan, kiln_tensor t, int inner) {
+    t = kiln_scan_history(scan, t);
+    for (int axis = 0; axis < kiln_rank(t) - 1 - inner; axis++)
+        t = kiln_transpose(t, axis, axis + 1);
+    return t;
+}
+
 kiln_tensor kiln_scan_final(const kiln_scan *scan, kiln_tensor carry) {
     const carried *c = carried_as(scan, carry);
     if (!c) return KILN_INVALID;
