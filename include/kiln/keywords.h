@@ -94,7 +94,9 @@ KILN_API void kiln_leave(const int *block);
 #define KILN_CALL_(...) KILN_CALL_SETTING_(KILN_SET_, __VA_ARGS__)
 #define KILN_CALL_SETTING_(...) KILN_CALL_AS_(KILN_JOIN(kiln_keywords_, __COUNTER__), __VA_ARGS__)
 
-/* A `type` filled from keywords, as a value. A compound literal among them may hold commas in C. */
+/* A `type` filled from keywords, as a value. A compound literal among them may hold commas in C.
+ * An initialiser or a copy leaves padding unset, so such a type spells its own as `reserved_` bytes.
+ * Programs built for 0.1.0 have garbage there: a new keyword goes after them, never in their place. */
 #ifdef __cplusplus
 #define KILN_OPTIONS_AS_(o, ...) __extension__({ KILN_FILL_(o, KILN_SET_, __VA_ARGS__) o; })
 #define KILN_OPTIONS_(type, ...) \

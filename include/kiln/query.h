@@ -24,6 +24,7 @@ typedef struct kiln_predict_options {
     const kiln_draws *posterior;
     bool keep_latents;  /* on the training data, those of rows keep their fitted values */
     bool keep_observed; /* only the observations that are missing are drawn */
+    char reserved_[6];  /* see KILN_OPTIONS_ */
 } kiln_predict_options;
 
 /* Draws every site, observed ones too, from the posterior, or from the prior if none is given; NULL

@@ -64,6 +64,7 @@ typedef struct kiln_svi_options {
      * be; "sampled-elbo", in which none is; or "importance-weighted". */
     const char *objective;
     int importance_samples; /* of that last one, which they imply; default 8 */
+    char reserved_[4];      /* see KILN_OPTIONS_ */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is
