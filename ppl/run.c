@@ -181,3 +181,7 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
     kiln_graph_enter(outer_graph);
     return kiln_failed() ? NULL : state.trace;
 }
+
+void kiln_abort(const char *message) {
+    kiln_fail("%s", message && *message ? message : "the model called kiln_abort");
+}

@@ -9,6 +9,10 @@
 /* A model or a guide. Every worker thread runs it, so it must only read `context`. */
 typedef void (*kiln_model)(void *context);
 
+/* Fails the call that is running this model, with the message as its error. A model that cannot
+ * finish must call it, since one that only returns early is a smaller model. It does return. */
+KILN_API void kiln_abort(const char *message);
+
 /* ---- Data ---- */
 
 KILN_API kiln_tensor kiln_input(const char *name);
