@@ -10,36 +10,26 @@
 #include "tensor/kernels/incomplete.h"
 #include "tensor/kernels/rejection.h"
 
-#include <gsl/gsl_errno.h>
 #include <gsl/gsl_sf_psi.h>
 #include <math.h>
-#include <pthread.h>
 
 _Static_assert(KILN_LARGE_COUNT == K_LARGE_COUNT, "the graph and the kernels switch together");
-
-static void silence_gsl(void) {
-    gsl_error_handler_t *chosen = gsl_set_error_handler_off();
-    if (chosen) gsl_set_error_handler(chosen); /* the program has its own */
-}
-
-void kiln_ops_prepare(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, silence_gsl);
-}
 
 static double log_gamma(double x) {
     int sign;
     return lgamma_r(x, &sign);
 }
 
+/* GSL gets no argument at which it reports an error: its handler belongs to the host program, and
+ * by default aborts. */
 static double polygamma(int order, double x) {
     if (isnan(x) || x == -INFINITY) return NAN;
     if (x == INFINITY) return order ? 0 : x;
     if (x == 0) return order ? INFINITY : -INFINITY;
-    if (order && x < 0 && x == floor(x)) return INFINITY; /* a pole of even order */
-    gsl_sf_result result;
-    int status = order ? gsl_sf_psi_1_e(x, &result) : gsl_sf_psi_e(x, &result);
-    return status == GSL_EDOM ? NAN : result.val;
+    if (x < 0 && x == floor(x)) return order ? INFINITY : NAN; /* a pole, of even order or odd */
+    if (order && x > 1e100) return 1 / x;
+    if (order && fabs(x) < 1e-100) return 1 / x / x;
+    return order ? gsl_sf_psi_1(x) : gsl_sf_psi(x);
 }
 
 #define VALUE(name, expression)                                                                    \

@@ -169,7 +169,4 @@ static inline bool kiln_op_is_reduction(kiln_op op) {
     return op == KILN_OP_SUM || op == KILN_OP_MAX;
 }
 
-/* Keeps GSL from aborting the process; call before evaluating ops. */
-void kiln_ops_prepare(void);
-
 #endif

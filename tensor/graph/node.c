@@ -16,7 +16,6 @@ kiln_graph *kiln_graph_create(void) {
     kiln_graph *graph = calloc(1, sizeof *graph);
     if (!graph) return kiln_fail_memory(), NULL;
     while (!graph->generation) graph->generation = atomic_fetch_add(&generations, 1) + 1;
-    kiln_ops_prepare();
     return graph;
 }
 
