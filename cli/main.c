@@ -3,6 +3,7 @@
 #include "cli/display.h"
 #include "inference/job.h"
 #include "parallel/team.h"
+#include "tensor/float_environment.h"
 
 #include <errno.h>
 #include <kiln/output.h>
@@ -70,6 +71,7 @@ static int respond(kiln_invocation *call) {
 }
 
 int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_error_clear();
     kiln_main_options program;
     if (kiln_options_copy(&program, sizeof program, options) != KILN_OK) {

@@ -4,6 +4,7 @@
 #include "inference/forward.h"
 #include "inference/pareto.h"
 #include "inference/svi.h"
+#include "tensor/float_environment.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
@@ -220,6 +221,7 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
 }
 
 kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     if (count != 0 && (count < KILN_FEWEST_RATIOS || count > INT32_MAX)) {
         kiln_fail("Pareto k needs from %d to %d draws, not %" PRId64, KILN_FEWEST_RATIOS, INT32_MAX,

@@ -1,6 +1,7 @@
 /* Stored draws: their sites, the names of their elements, and their summaries. */
 #include "inference/chains/chains.h"
 #include "inference/training.h"
+#include "tensor/float_environment.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
@@ -160,6 +161,7 @@ static kiln_summary summarise(double *column, int64_t count) {
 
 kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,
                                kiln_summary *summary) {
+    KILN_DEFAULT_FENV;
     kiln_error_clear();
     if (!site || !summary) return kiln_fail("kiln_drawn_summary needs a site and a summary");
     if (element < 0 || element >= site->element_count)

@@ -3,6 +3,7 @@
 
 #include "inference/elbo.h"
 #include "inference/forward.h"
+#include "tensor/float_environment.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
@@ -31,6 +32,7 @@ static void constrain_all(const kiln_plan *plan, kiln_point point, kiln_values *
 }
 
 kiln_values *kiln_svi_parameters(kiln_svi *fit) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_values *variables = kiln_job_variables(&fit->job), *constrained = kiln_values_create();
     kiln_point point = {0};
@@ -57,6 +59,7 @@ static kiln_status build_gradient(kiln_plan *plan, const kiln_job *job) {
 }
 
 kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_job job = child_of(fit, &fit->options, build_gradient);
     job.inherits = KILN_INHERIT_ITERATES;
@@ -96,6 +99,7 @@ static kiln_status draw_losses(kiln_svi *fit, int64_t count, double *losses) {
 }
 
 kiln_status kiln_svi_elbo(kiln_svi *fit, int64_t count, double *elbo, double *standard_error) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     if (count == 0) count = ELBO_DRAWS;
     if (count < 2) return kiln_fail("the ELBO needs at least 2 draws, not %" PRId64, count);
@@ -133,6 +137,7 @@ static void warn_of_unvisited_rows(const kiln_svi *fit, kiln_warnings *warnings)
 }
 
 kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_draws *draws =
         kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);

@@ -6,6 +6,7 @@
 #include "inference/optimizer.h"
 #include "inference/settings.h"
 #include "io/cells.h"
+#include "tensor/float_environment.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -238,6 +239,7 @@ static kiln_status restore(const kiln_checkpoint *saved, kiln_svi *fit) {
 }
 
 kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
     /* Processes that fit alone do not wait in kiln_svi_save, so the first may still be writing. */
     if (kiln_begin_call() != KILN_OK || kiln_processes_agree(KILN_OK, 0, "checkpoints") != KILN_OK)
         return NULL;

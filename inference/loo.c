@@ -3,6 +3,7 @@
 #include "inference/forward.h"
 #include "inference/pareto.h"
 #include "inference/posterior.h"
+#include "tensor/float_environment.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <inttypes.h>
@@ -276,5 +277,6 @@ kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget
 }
 
 kiln_values *kiln_loo_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
     return kiln_loo_within(options, KILN_DRAW_BUDGET);
 }

@@ -2,6 +2,7 @@
 #include "inference/posterior.h"
 
 #include "inference/forward.h"
+#include "tensor/float_environment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -139,9 +140,11 @@ static kiln_draws *answer(const kiln_predict_options *options, kiln_question que
 }
 
 kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
     return answer(options, KILN_ASK_SITES);
 }
 
 kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
     return answer(options, KILN_ASK_LIKELIHOOD);
 }

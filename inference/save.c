@@ -5,6 +5,7 @@
 #include "inference/elbo.h"
 #include "io/data.h"
 #include "io/folder.h"
+#include "tensor/float_environment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -154,6 +155,7 @@ static kiln_status save(kiln_svi *fit, const char *path, bool *gathered) {
 }
 
 kiln_status kiln_svi_save(kiln_svi *fit, const char *path) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     if (!path) return kiln_fail("kiln_svi_save needs a path, not NULL");
     bool gathered = false;

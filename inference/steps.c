@@ -4,6 +4,7 @@
 #include "inference/optimizer.h"
 #include "inference/start.h"
 #include "io/number.h"
+#include "tensor/float_environment.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -165,6 +166,7 @@ static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converge
 }
 
 kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     if (steps < 0)
         return kiln_fail("the number of steps is %" PRId64 ", but cannot be negative", steps);
@@ -187,6 +189,7 @@ int64_t kiln_svi_most_steps(const kiln_svi *fit) {
 }
 
 kiln_status kiln_svi_converge(kiln_svi *fit) {
+    KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     int64_t max_steps = kiln_svi_most_steps(fit);
     kiln_status status = advance(fit, max_steps, true);

@@ -8,6 +8,7 @@
 #include "inference/optimizer.h"
 #include "inference/start.h"
 #include "ppl/state.h"
+#include "tensor/float_environment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -116,6 +117,7 @@ kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options) {
 }
 
 kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_svi *fit = kiln_svi_create_unstarted(options);
     if (!fit) return NULL;
     const char *earlier = fit->options.warm_start;

@@ -1,6 +1,8 @@
 /* Tracing a model outside any fit, and reading numbers from its sites. */
 #include "ppl/run.h"
 
+#include "tensor/float_environment.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -11,6 +13,7 @@ static bool begin_call(void) {
 }
 
 kiln_trace *kiln_trace_create_with(const kiln_trace_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_trace_options given;
     if (!begin_call() || !KILN_READ_KEYWORDS("kiln_trace_create", given, options)) return NULL;
     kiln_graph *graph = kiln_graph_create();
@@ -63,15 +66,18 @@ static kiln_status read_site(const char *call, const kiln_trace *trace, const ch
 
 kiln_status kiln_trace_values(const kiln_trace *trace, const char *name, double *values,
                               int64_t count) {
+    KILN_DEFAULT_FENV;
     return read_site("kiln_trace_values", trace, name, false, values, count);
 }
 
 kiln_status kiln_trace_log_probs(const kiln_trace *trace, const char *name, double *log_probs,
                                  int64_t count) {
+    KILN_DEFAULT_FENV;
     return read_site("kiln_trace_log_probs", trace, name, true, log_probs, count);
 }
 
 kiln_status kiln_trace_total(const kiln_trace *trace, double *total) {
+    KILN_DEFAULT_FENV;
     if (!can_compute("kiln_trace_total", trace, total)) return KILN_FAILED;
     kiln_point point = {.seed = trace->seed};
     kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);

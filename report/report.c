@@ -4,6 +4,7 @@
 #include "inference/nuts/sampler.h"
 #include "inference/output.h"
 #include "inference/svi.h"
+#include "tensor/float_environment.h"
 
 #include <string.h>
 
@@ -99,6 +100,7 @@ static kiln_status begin(const char *call, kiln_output_options *given,
 }
 
 kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_output_options given;
     if (begin("kiln_output_write", &given, options) != KILN_OK) return KILN_FAILED;
     return kiln_process_rank() == 0 ? kiln_output_replace(folder, &given, kiln_report_print)
@@ -106,6 +108,7 @@ kiln_status kiln_output_write_with(const char *folder, const kiln_output_options
 }
 
 kiln_status kiln_report_write_with(const char *path, const kiln_output_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_output_options given;
     if (begin("kiln_report_write", &given, options) != KILN_OK) return KILN_FAILED;
     if (!path) return kiln_fail("kiln_report_write needs a path, not NULL");

@@ -2,6 +2,7 @@
 #include "inference/chains/chains.h"
 
 #include "inference/training.h"
+#include "tensor/float_environment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,7 @@ const kiln_chain_facts *kiln_draws_chain(const kiln_draws *draws, int chain) {
 }
 
 const kiln_diagnostics *kiln_drawn_diagnostics(const kiln_drawn_site *site, int64_t element) {
+    KILN_DEFAULT_FENV;
     const kiln_drawn *drawn = (const kiln_drawn *)site;
     bool exists = site && drawn->diagnostics && element >= 0 && element < site->element_count;
     return exists ? &drawn->diagnostics[element] : NULL;

@@ -4,6 +4,7 @@
 
 #include "inference/output.h"
 #include "parallel/waiting.h"
+#include "tensor/float_environment.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -194,6 +195,7 @@ static kiln_status begin_call(const kiln_nuts *sampler) {
 }
 
 kiln_status kiln_nuts_run(kiln_nuts *sampler) {
+    KILN_DEFAULT_FENV;
     if (begin_call(sampler) != KILN_OK) return KILN_FAILED;
     if (sampler->broken) return kiln_fail("an earlier run of this sampler failed; create another");
     kiln_status status = KILN_OK;
@@ -206,6 +208,7 @@ kiln_status kiln_nuts_run(kiln_nuts *sampler) {
 }
 
 kiln_draws *kiln_nuts_draws(kiln_nuts *sampler) {
+    KILN_DEFAULT_FENV;
     if (begin_call(sampler) != KILN_OK) return NULL;
     if (!sampler->reviewed) review(sampler);
     kiln_draws *draws = sampler->reviewed;

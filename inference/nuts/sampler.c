@@ -3,6 +3,7 @@
 
 #include "inference/forward.h"
 #include "inference/training.h"
+#include "tensor/float_environment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,6 +97,7 @@ kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t bud
 }
 
 kiln_nuts *kiln_nuts_create_with(const kiln_nuts_options *options) {
+    KILN_DEFAULT_FENV;
     return kiln_nuts_create_within(options, KILN_DRAW_BUDGET);
 }
 
