@@ -14,6 +14,10 @@
 
 enum { SHORTEST_TAIL = 5, LEAST_GRID = 30, PRIOR_COUNT = 10 };
 
+/* Ratios are harmless, whatever shape their tail seems to have, if their logarithms lie this close.
+ * Fewer than a tail's worth may stand further above the rest, which are then tied. */
+static const double flat_tail = 0.01, flat_outliers = 1, finite_variance = 0.5;
+
 int64_t kiln_pareto_needs(int64_t draws) {
     return (int64_t)ceil(fmin((double)draws / 5, 3 * sqrt((double)draws))) + 1;
 }
@@ -68,9 +72,11 @@ double kiln_pareto_smooth(const double *largest, int64_t count, double *smoothed
     }
     memcpy(smoothed, largest, (size_t)count * sizeof *largest);
     double scale = -k / theta;
-    if (!isfinite(k) || !(scale > 0)) return INFINITY;
+    double range = top - largest[0];
+    if (!isfinite(k) || !(scale > 0)) return range < flat_outliers ? 0 : INFINITY;
 
     k = ((double)length * k + PRIOR_COUNT * 0.5) / (double)(length + PRIOR_COUNT);
+    if (k > finite_variance && range < flat_tail) return 0;
     for (int64_t i = 0; i < length; i++) {
         double hazard = -log1p(-((double)i + 0.5) / (double)length);
         double quantile = scale * (k == 0 ? hazard : expm1(k * hazard) / k);

@@ -13,8 +13,8 @@ int64_t kiln_pareto_needs(int64_t draws);
 double kiln_pareto_limit(int64_t draws);
 
 /* `largest` holds that many log ratios in ascending order, the last being finite. `smoothed` gets
- * their replacements. Returns the tail's shape k: infinite, with nothing changed, if ties leave too
- * little to fit. */
+ * their replacements. Returns the tail's shape k. Nothing is changed if the ratios are as good as
+ * equal, and k is then 0; nor if a few stand far above ties, and k is then infinite. */
 double kiln_pareto_smooth(const double *largest, int64_t count, double *smoothed);
 
 /* Replaces log ratios by their smoothed weights, which add up to 1. */
