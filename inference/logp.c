@@ -2,6 +2,7 @@
 #include "inference/job.h"
 
 #include "inference/enumerate.h"
+#include "inference/forward.h"
 #include "io/data.h"
 
 #include <kiln/query.h>
@@ -42,7 +43,7 @@ static kiln_status build_logp(kiln_plan *plan, const kiln_job *job) {
 
 static void explain(const kiln_job *job) {
     kiln_text why = {0};
-    if (!kiln_trace_diagnose(job->first.model, (kiln_point){0}, 1, &why))
+    if (!kiln_trace_diagnose(job->first.model, (kiln_point){.step = KILN_LATE_STEP}, 1, &why))
         kiln_text_add(&why, "it overflows float%d", job->options->precision);
     kiln_fail("the log density is not finite: %s", kiln_text_string(&why));
     kiln_text_free(&why);
@@ -66,7 +67,8 @@ kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *options) 
     kiln_values *gradient = NULL;
     double value = NAN;
     int64_t taken = 0;
-    if (kiln_job_start(&job) == KILN_OK && kiln_job_run(&job, 1, &value, &taken) == KILN_OK) {
+    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_step(&job, KILN_LATE_STEP) == KILN_OK &&
+        kiln_job_run(&job, 1, &value, &taken) == KILN_OK) {
         if (taken == 1)
             gradient = kiln_job_outputs(&job);
         else

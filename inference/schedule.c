@@ -1,9 +1,11 @@
 /* Finding plateaus in the losses. */
 #include "inference/schedule.h"
 
+#include "inference/forward.h"
 #include "inference/guides/block.h"
 #include "inference/optimizer.h"
 #include "inference/results.h"
+#include "tensor/annealing.h"
 
 #include <float.h>
 #include <gsl/gsl_statistics_double.h>
@@ -19,6 +21,18 @@ enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an ep
 
 /* A gain of this many nats is a shift of 0.045 deviations. */
 static const double negligible_gain = 1e-3;
+
+static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* Not from the loss, in which a baseline counts its visits by the step. */
+static int64_t annealing_end(const kiln_plan *plan) {
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_tensor densities = kiln_trace_log_joint(plan->model);
+    if (plan->guide) densities = kiln_add(densities, kiln_trace_log_joint(plan->guide));
+    int64_t end = kiln_annealing_end(densities, KILN_LATE_STEP);
+    kiln_graph_enter(outer);
+    return end;
+}
 
 kiln_pace kiln_pace_of(const kiln_plan *plan, const kiln_svi_options *options) {
     bool plain = options->rate > 0;
@@ -36,18 +50,21 @@ kiln_pace kiln_pace_of(const kiln_plan *plan, const kiln_svi_options *options) {
         const kiln_plate *plate = parameter->axes[parameter->batch_axis];
         patience = fmax(patience, (double)plate->size / (double)plate->batch / 8);
     }
+    int64_t annealed = annealing_end(plan);
     return (kiln_pace){.first_rate = plain ? options->rate : KILN_FIRST_RATE,
                        .drops = kiln_optimizer_drops(options),
                        .averages = !plain,
                        .patience = patience,
                        .epoch = (int64_t)epoch,
-                       .earliest = options->warmup_steps + options->decay_steps};
+                       .annealed = annealed,
+                       .earliest = larger(annealed, options->warmup_steps + options->decay_steps)};
 }
 
 /* An error decays over about 1 / rate steps. A long stage has long windows, to see slow gains. */
 static int64_t window(const kiln_schedule *schedule, int64_t step) {
     double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW);
-    return llround(fmax(least * schedule->pace.patience, (step - schedule->stage_start) / 4.0));
+    int64_t start = larger(schedule->stage_start, schedule->pace.annealed);
+    return llround(fmax(least * schedule->pace.patience, (step - start) / 4.0));
 }
 
 static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
@@ -69,8 +86,7 @@ static bool is_averaged_stage(const kiln_schedule *schedule) {
 
 static void begin_stage(kiln_schedule *schedule, int64_t step) {
     schedule->stage_start = step;
-    int64_t settled = step > schedule->pace.earliest ? step : schedule->pace.earliest;
-    schedule->next_review = settled + 2 * window(schedule, step);
+    schedule->next_review = larger(step, schedule->pace.earliest) + 2 * window(schedule, step);
     if (is_averaged_stage(schedule)) begin_average(schedule, step);
 }
 
@@ -106,6 +122,7 @@ static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t c
     double error = 1.253 * gsl_stats_median(scratch, 1, count) / 0.954 / sqrt(count);
     schedule->best = fmin(schedule->best, level + SURE_ERRORS * error);
     schedule->setback = level - SURE_ERRORS * error - schedule->best;
+    if (schedule->pace.annealed) schedule->setback -= 2 * KILN_ANNEALING_TOLERANCE * fabs(level);
     /* A false alarm costs a whole new average, whose first half still has the last stage's jitter.
      */
     double leniency = is_averaged_stage(schedule) ? 2.5 : 1;
@@ -186,5 +203,8 @@ bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SC
                                 .best = numbers[BEST],
                                 .setback = numbers[SETBACK],
                                 .average_from = from};
+    /* Stages that were judged while the model still changed count for nothing. */
+    if (schedule->next_review <= schedule->pace.annealed)
+        *schedule = kiln_schedule_make(schedule->pace);
     return true;
 }

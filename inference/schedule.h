@@ -13,7 +13,8 @@ typedef struct kiln_pace {
      * minibatches, which make the losses noisy and the visits to a row rare. */
     double patience;
     int64_t epoch;    /* steps in which minibatches cover the data */
-    int64_t earliest; /* the end of a schedule that runs by steps */
+    int64_t annealed; /* the step from which kiln_step() no longer changes the model or guide */
+    int64_t earliest; /* that, or the end of the optimizer's schedule if it is later */
 } kiln_pace;
 
 typedef struct kiln_schedule {

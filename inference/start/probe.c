@@ -151,7 +151,7 @@ double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
             kiln_job_write_variable(job, i, point + probe->offsets[i]);
     double loss = INFINITY;
     int64_t taken = 0;
-    if (kiln_failed() || kiln_job_set_step(job, 0) != KILN_OK ||
+    if (kiln_failed() || kiln_job_set_step(job, probe->step) != KILN_OK ||
         kiln_job_run(job, 1, &loss, &taken) != KILN_OK || taken == 0)
         return INFINITY;
     for (int i = 0, output = 0; gradient && i < plan->parameter_count; i++)

@@ -10,6 +10,7 @@ typedef struct kiln_probe {
     kiln_warnings warnings; /* which the fit has already given */
     kiln_job job;
     int64_t least_batch;
+    int64_t step;     /* what kiln_step() reads */
     int64_t *offsets; /* of each of the job's parameters in a point, and then the size */
     int64_t size;
     double work;     /* operations in an evaluation, roughly */

@@ -167,7 +167,7 @@ static bool wants_search(const kiln_svi *fit) {
 
 /* With no finite start the parameters stay, and the first step says what is wrong. */
 static void search(kiln_svi *fit, bool *too_narrow) {
-    kiln_surface *surface = kiln_surface_create(&fit->job);
+    kiln_surface *surface = kiln_surface_create(&fit->job, fit->schedule.pace.annealed);
     kiln_findings found = {.best.loss = INFINITY};
     if (surface) kiln_search(surface, &found);
     kiln_error_prepend("in the search for a start, which --plain-start skips: ");
@@ -250,11 +250,13 @@ kiln_status kiln_laplace_refresh(kiln_svi *fit) {
     for (int i = 0; guide && i < guide->block_count; i++)
         if (guide->blocks[i].family == &kiln_guide_laplace) block = &guide->blocks[i];
     if (!block) return KILN_OK;
-    if (!fit->surface) fit->surface = kiln_surface_create(&fit->job);
+    int64_t annealed = fit->schedule.pace.annealed;
+    if (!fit->surface) fit->surface = kiln_surface_create(&fit->job, annealed);
     if (!fit->surface)
         return kiln_fail("a laplace guide needs the curvature over all latents at once, but the "
                          "model has too many, or has them in a large subsampled plate; choose "
                          "full-rank");
+    fit->surface->probe->step = fit->steps < annealed ? fit->steps : annealed;
     kiln_candidate at = {.point = kiln_doubles(fit->surface->size)};
     if (kiln_scaling_init(&at.scaling, fit->surface->size) == KILN_OK)
         measure_laplace(fit, block, &at);

@@ -67,9 +67,10 @@ static void classify(kiln_surface *surface, const kiln_job *fit) {
     surface->size = surface->probe->size + surface->smoothed_count;
 }
 
-kiln_surface *kiln_surface_create(kiln_job *fit) {
+kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step) {
     kiln_probe *probe = kiln_probe_create(fit);
     if (!probe) return NULL;
+    probe->step = step;
     kiln_surface *surface = calloc(1, sizeof *surface);
     if (!surface) return kiln_probe_destroy(probe), kiln_fail_memory(), NULL;
     size_t size = (size_t)probe->size + 1;

@@ -30,8 +30,8 @@ typedef struct kiln_surface {
     double *point, *slope; /* scratch */
 } kiln_surface;
 
-/* NULL, with no error, where kiln_probe_create gives that. */
-kiln_surface *kiln_surface_create(kiln_job *fit);
+/* NULL, with no error, where kiln_probe_create gives that. `step` is the probe's. */
+kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step);
 void kiln_surface_destroy(kiln_surface *surface);
 
 /* The probe's point number `k` of the four that stand for the surface's `point`. */

@@ -106,8 +106,9 @@ static void the_rate_drops_only_on_plateaus(void **state) {
 
 static void worsening_model(void *context) {
     (void)context;
-    kiln_sample("m", kiln_normal(0, 1));
-    kiln_factor("drift", kiln_mul(-0.1, kiln_minimum(kiln_step(), 1000)));
+    kiln_tensor m = kiln_sample("m", kiln_normal(0, 1));
+    kiln_tensor age = kiln_add(kiln_step(), kiln_detach(m)); /* no schedule of steps alone */
+    kiln_factor("drift", kiln_mul(-0.1, kiln_minimum(age, 1000)));
 }
 
 static void settling_above_the_best_loss_gets_a_warning(void **state) {
