@@ -1,5 +1,5 @@
 # The workloads use only the public headers, and leave the choice of library to whoever links them.
-file(GLOB workload_sources CONFIGURE_DEPENDS workloads/*.c)
+file(GLOB workload_sources CONFIGURE_DEPENDS workloads/*.c real/*.c)
 add_library(kiln_workloads STATIC ${workload_sources})
 target_include_directories(kiln_workloads PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(kiln_workloads PUBLIC Threads::Threads m)
@@ -40,8 +40,10 @@ if(KILN_BUILD_EXAMPLES)
   add_executable(bench_steps steps.c)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)
-  # This one looks at the arrays themselves, which the public headers do not show.
-  add_executable(bench_load load.c)
-  set_target_properties(bench_load PROPERTIES OUTPUT_NAME load)
-  target_link_libraries(bench_load PRIVATE kiln_internal)
+  # These handle arrays and files in ways that the public headers do not show.
+  foreach(name IN ITEMS load real)
+    add_executable(bench_${name} ${name}.c)
+    set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+    target_link_libraries(bench_${name} PRIVATE kiln_workloads kiln_internal)
+  endforeach()
 endif()

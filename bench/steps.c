@@ -32,10 +32,7 @@ static bool describe(const char *name, const bench_case *c) {
     bench_instance instance;
     if (!bench_instance_create(c, &instance)) return false;
     kiln_svi_options options = bench_instance_options(&instance);
-    kiln_description *description = kiln_describe_with(&options);
-    bool done = description || bench_report_error();
-    if (description) printf("==== %s\n%s\n", name, description->text);
-    kiln_description_destroy(description);
+    bool done = bench_fit_describe(name, &options);
     bench_instance_destroy(&instance);
     return done;
 }

@@ -1,6 +1,7 @@
 /* The table of workloads, and the settings that make a case of one. bench/peers/cases.py gives the
  * peers the same sizes, and bench/compare.py checks that it does. */
 #include "bench/workloads/parts.h"
+#include "bench/workloads/settings.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -30,40 +31,29 @@ static const bench_workload workloads[] = {
 };
 /* clang-format on */
 
-enum { WORKLOAD_COUNT = sizeof workloads / sizeof *workloads, LARGEST_SIZE = 2000000000 };
+enum { WORKLOAD_COUNT = sizeof workloads / sizeof *workloads };
 
 const bench_workload *bench_workload_at(int index) {
     return index >= 0 && index < WORKLOAD_COUNT ? &workloads[index] : NULL;
 }
 
-bool bench_report_error(void) {
-    fprintf(stderr, "error: %s\n", kiln_error());
-    return false;
-}
-
 /* ---- Settings ---- */
-
-/* Whether `text`, up to its first = or :, is `name`. */
-static bool named(const char *text, const char *name) {
-    return strcspn(text, "=:") == strlen(name) && strncmp(text, name, strlen(name)) == 0;
-}
 
 static bool apply_likelihood(bench_settings *settings, const char *value) {
     static const char *const names[] = {"bernoulli", "poisson", "negative_binomial", "normal",
                                         "student_t"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        if (!named(value, names[i])) continue;
+        if (!bench_setting_is(value, names[i])) continue;
         settings->likelihood = (bench_likelihood)(BENCH_BERNOULLI + i);
         return true;
     }
     return false;
 }
 
-static bool apply_number(bench_settings *s, const char *setting, const char *value) {
-    char *end = NULL;
-    double number = strtod(value, &end);
-    if ((*end && *end != ':') || !(number > 0 && number <= LARGEST_SIZE)) return false;
-    if (named(setting, "scale")) {
+static bool apply_number(bench_settings *s, const char *setting) {
+    double number = bench_setting_number(setting);
+    if (number == 0) return false;
+    if (bench_setting_is(setting, "scale")) {
         s->scale = number;
         return true;
     }
@@ -75,7 +65,7 @@ static bool apply_number(bench_settings *s, const char *setting, const char *val
                   {"batch", &s->batch},         {"workers", &s->workers},
                   {"precision", &s->precision}, {"particles", &s->particles}};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
-        if (!named(setting, counts[i].name)) continue;
+        if (!bench_setting_is(setting, counts[i].name)) continue;
         *counts[i].field = (int64_t)number;
         return number == floor(number);
     }
@@ -86,16 +76,16 @@ bool bench_settings_apply(bench_settings *settings, const char *setting) {
     const char *value = setting + strcspn(setting, "=:");
     bool known = false;
     if (*value != '=') {
-        bool *field = named(setting, "skewed")       ? &settings->skewed
-                      : named(setting, "crossed")    ? &settings->crossed
-                      : named(setting, "enumerated") ? &settings->enumerated
-                      : named(setting, "tf32")       ? &settings->tf32
-                                                     : NULL;
+        bool *field = bench_setting_is(setting, "skewed")       ? &settings->skewed
+                      : bench_setting_is(setting, "crossed")    ? &settings->crossed
+                      : bench_setting_is(setting, "enumerated") ? &settings->enumerated
+                      : bench_setting_is(setting, "tf32")       ? &settings->tf32
+                                                                : NULL;
         if (field) known = *field = true;
-    } else if (named(setting, "likelihood")) {
+    } else if (bench_setting_is(setting, "likelihood")) {
         known = apply_likelihood(settings, value + 1);
     } else {
-        known = apply_number(settings, setting, value + 1);
+        known = apply_number(settings, setting);
     }
     if (!known) {
         fprintf(stderr, "error: bad setting '%.*s'; see --help\n", (int)strcspn(setting, ":"),
@@ -138,7 +128,7 @@ static void fill_in(const bench_workload *workload, bench_settings *s) {
 bool bench_case_parse(const char *text, const bench_settings *defaults, bench_case *parsed) {
     *parsed = (bench_case){.settings = *defaults};
     for (int i = 0; i < WORKLOAD_COUNT; i++) {
-        if (named(text, workloads[i].name) && text[strlen(workloads[i].name)] != '=') {
+        if (bench_setting_is(text, workloads[i].name) && text[strlen(workloads[i].name)] != '=') {
             parsed->workload = &workloads[i];
         }
     }
@@ -170,27 +160,46 @@ bench_case bench_case_small(const bench_case *full) {
 /* ---- Instances ---- */
 
 bool bench_instance_create(const bench_case *of, bench_instance *instance) {
-    *instance = (bench_instance){.of = *of, .data = kiln_data_create()};
-    if (!instance->data) return bench_report_error();
+    *instance = (bench_instance){.of = *of};
     if (of->workload->generate(instance)) return true;
     bench_instance_destroy(instance);
     return false;
 }
 
-void bench_instance_destroy(bench_instance *instance) {
-    kiln_data_destroy(instance->data);
-    for (int i = 0; i < instance->array_count; i++) free(instance->arrays[i]);
-    *instance = (bench_instance){0};
-}
+void bench_instance_destroy(bench_instance *instance) { bench_arrays_destroy(&instance->arrays); }
 
 kiln_svi_options bench_instance_options(bench_instance *instance) {
     const bench_workload *workload = instance->of.workload;
     bench_settings *s = &instance->of.settings;
     /* The peers sample the KL term, so this does too. */
     return KILN_SVI_OPTIONS_(.model = workload->model, .guide = workload->guide, .context = s,
-                             .data = instance->data, .device = s->device,
+                             .data = instance->arrays.data, .device = s->device,
                              .workers = (int)s->workers, .precision = (int)s->precision,
                              .auto_guide = workload->guide ? NULL : "normal", .rate = 1e-3,
                              .objective = "sampled-elbo", .particles = (int)s->particles,
                              .tf32 = s->tf32);
+}
+
+/* ---- Checking and timing ---- */
+
+bool bench_case_check(const bench_case *full, bench_check *check) {
+    bench_case small = bench_case_small(full);
+    bench_instance instance;
+    if (!bench_instance_create(&small, &instance)) return false;
+    kiln_svi_options options = bench_instance_options(&instance);
+    bool done = bench_fit_check(full->workload->name, &options, check);
+    bench_instance_destroy(&instance);
+    return done;
+}
+
+bool bench_case_time(const bench_case *full, double seconds, bench_timing *timing) {
+    bench_instance instance;
+    if (!bench_instance_create(full, &instance)) return false;
+    kiln_svi_options options = bench_instance_options(&instance);
+    kiln_svi *fit = bench_fit_start(&options, timing);
+    bool done = fit && bench_fit_time(fit, seconds, timing);
+    timing->data_bytes = instance.arrays.bytes;
+    kiln_svi_destroy(fit);
+    bench_instance_destroy(&instance);
+    return done;
 }

@@ -1,64 +1,20 @@
 /* The workloads' synthetic data. Each row has its own random stream, so the data is the same for
- * any number of threads. The draws are cheap and roughly right, which is all that timing needs. */
+ * any number of threads. */
+#include "bench/workloads/draws.h"
 #include "bench/workloads/parts.h"
 
-#include <math.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* ---- Draws ---- */
 
 typedef enum stream_kind { ROW, WEIGHT, INTERCEPT, SLOPE, CROSSED } stream_kind;
 
-/* SplitMix64. */
-static inline uint64_t next(uint64_t *state) {
-    uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
-    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
-    return z ^ z >> 31;
-}
-
-static inline uint64_t stream(stream_kind kind, int64_t index) {
-    uint64_t state = (uint64_t)index << 3 | kind;
-    return next(&state);
-}
-
-static inline float uniform(uint64_t *state) {
-    return ((float)(next(state) >> 41) + 0.5F) * 0x1p-23F;
-}
-
-/* The sum of four uniforms, with mean 0 and variance 1. */
-static inline float normal(uint64_t *state) {
-    uint64_t bits = next(state);
-    int sum = (int)((bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48));
-    return (float)(sum - 2 * 0xffff) * (1.7320508F / 0x10000);
-}
-
-/* A value behind the data, the same in every row that asks for it. */
-static inline float truth(stream_kind kind, int64_t index) {
-    uint64_t state = stream(kind, index);
-    return normal(&state);
-}
-
-static float poisson(uint64_t *state, float rate) {
-    if (rate > 40) return roundf(rate + sqrtf(rate) * normal(state));
-    int count = 0;
-    double mass = expf(-rate), left = uniform(state) - mass;
-    while (left > 0) {
-        mass *= rate / (float)++count;
-        left -= mass;
-        if (count > rate && mass < 1e-8) break; /* rounding has left the masses short of 1 */
-    }
-    return (float)count;
-}
-
 static float outcome(uint64_t *state, bench_likelihood likelihood, float eta) {
     if (likelihood == BENCH_BERNOULLI) return uniform(state) < 1 / (1 + expf(-eta));
     if (likelihood == BENCH_POISSON) return poisson(state, expf(eta));
     if (likelihood == BENCH_NORMAL) return eta + normal(state);
-    float first = uniform(state), gamma = -logf(first * uniform(state)) / 2; /* Gamma(2, 2) */
+    float gamma = unit_gamma(state, 2);
     if (likelihood == BENCH_STUDENT_T) return eta + normal(state) / sqrtf(gamma);
     return poisson(state, expf(eta) * gamma);
 }
@@ -71,7 +27,6 @@ typedef struct job {
     int32_t *g, *h;
     float *weights;
     void (*fill_row)(const struct job *job, int64_t row, uint64_t state);
-    int64_t begin, end;
 } job;
 
 static inline void store(const job *j, void *array, int64_t position, float value) {
@@ -85,20 +40,8 @@ static inline void store(const job *j, void *array, int64_t position, float valu
 /* A vector if `columns` is 0; NULL on failure. */
 static void *add_array(bench_instance *instance, const char *name, kiln_dtype dtype, int64_t rows,
                        int64_t columns) {
-    int64_t bytes = rows * (columns ? columns : 1) * (dtype == KILN_F64 ? 8 : 4);
-    void *values = instance->arrays[instance->array_count++] = calloc((size_t)bytes, 1);
-    if (!values) {
-        fprintf(stderr, "error: no memory for '%s'; lower --scale\n", name);
-        return NULL;
-    }
-    instance->data_bytes += bytes;
     const int64_t sizes[] = {rows, columns};
-    if (kiln_data_borrow_of(instance->data, name, dtype, values, columns ? 2 : 1, sizes) ==
-        KILN_OK) {
-        return values;
-    }
-    bench_report_error();
-    return NULL;
+    return bench_arrays_add_of(&instance->arrays, name, dtype, columns ? 2 : 1, sizes);
 }
 
 static void *add_reals(bench_instance *instance, const char *name, int64_t columns) {
@@ -107,35 +50,19 @@ static void *add_reals(bench_instance *instance, const char *name, int64_t colum
                      settings->rows, columns);
 }
 
-static void *fill_part(void *context) {
+static void fill_row(void *context, int64_t row) {
     const job *j = context;
-    for (int64_t row = j->begin; row < j->end; row++) j->fill_row(j, row, stream(ROW, row));
-    return NULL;
+    j->fill_row(j, row, stream(ROW, row));
 }
 
 static bool fill(job whole, int64_t weight_count) {
-    enum { MAX_THREADS = 64 };
     whole.weights = calloc((size_t)weight_count + 1, sizeof(float));
     if (!whole.weights) {
         fprintf(stderr, "error: out of memory\n");
         return false;
     }
     for (int64_t i = 0; i < weight_count; i++) whole.weights[i] = truth(WEIGHT, i);
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-    int count = cores < 1 ? 1 : cores > MAX_THREADS ? MAX_THREADS : (int)cores;
-    job parts[MAX_THREADS];
-    pthread_t threads[MAX_THREADS];
-    bool started[MAX_THREADS];
-    for (int i = 0; i < count; i++) {
-        parts[i] = whole;
-        parts[i].begin = whole.settings->rows * i / count;
-        parts[i].end = whole.settings->rows * (i + 1) / count;
-        started[i] = pthread_create(&threads[i], NULL, fill_part, &parts[i]) == 0;
-        if (!started[i]) fill_part(&parts[i]);
-    }
-    for (int i = 0; i < count; i++) {
-        if (started[i]) pthread_join(threads[i], NULL);
-    }
+    bench_parallel_for(whole.settings->rows, fill_row, &whole);
     free(whole.weights);
     return true;
 }
@@ -256,7 +183,7 @@ bool bench_vae_data(bench_instance *instance) {
         j.settings->columns > BENCH_VAE_LATENT ? j.settings->columns : BENCH_VAE_LATENT;
     float *noise = add_array(instance, "noise", KILN_F32, widest * BENCH_VAE_HIDDEN, 0);
     for (int64_t i = 0; noise && i < widest * BENCH_VAE_HIDDEN; i++) noise[i] = truth(WEIGHT, i);
-    instance->data_bytes = 0; /* no step reads the noise */
+    instance->arrays.bytes = 0; /* no step reads the noise */
     j.x = add_reals(instance, "x", j.settings->columns);
     return noise && j.x && fill(j, 0);
 }

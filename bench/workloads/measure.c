@@ -1,5 +1,5 @@
-/* Checking a case against the reference backend, and timing its steps. */
-#include "bench/workloads/workloads.h"
+/* Checking a fit against the reference backend, and timing its steps. */
+#include "bench/workloads/measure.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,6 +12,11 @@ static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+bool bench_report_error(void) {
+    fprintf(stderr, "error: %s\n", kiln_error());
+    return false;
 }
 
 /* ---- Checking ---- */
@@ -58,26 +63,23 @@ static double gradient_error(const kiln_values *actual, const kiln_values *expec
     return error;
 }
 
-static bool judge(const bench_case *c, const bench_check *check) {
+static bool judge(const char *name, const kiln_svi_options *options, const bench_check *check) {
     /* A gradient's terms cancel, so it gets ten times the room of a loss. TF32 keeps 11 bits. */
-    double tolerance = c->settings.precision == 64 ? 1e-9 : c->settings.tf32 ? 2e-3 : 1e-4;
+    double tolerance = options->precision == 64 ? 1e-9 : options->tf32 ? 2e-3 : 1e-4;
     if (check->loss_error <= tolerance && check->gradient_error <= 10 * tolerance) return true;
     fprintf(stderr,
             "error: %s differs from the reference backend by %.2g in its losses and %.2g in its "
             "gradient, where %g and %g are allowed\n",
-            c->workload->name, check->loss_error, check->gradient_error, tolerance, 10 * tolerance);
+            name, check->loss_error, check->gradient_error, tolerance, 10 * tolerance);
     return false;
 }
 
-bool bench_case_check(const bench_case *full, bench_check *check) {
-    bench_case small = bench_case_small(full);
-    bench_instance instance;
-    if (!bench_instance_create(&small, &instance)) return false;
-    kiln_svi_options options = bench_instance_options(&instance), reference = options;
+bool bench_fit_check(const char *name, const kiln_svi_options *options, bench_check *check) {
+    kiln_svi_options reference = *options;
     reference.device = "reference";
     reference.workers = 1;
     probe actual = {0}, expected = {0};
-    bool done = take_probe(&options, &actual) && take_probe(&reference, &expected);
+    bool done = take_probe(options, &actual) && take_probe(&reference, &expected);
     if (done) {
         *check = (bench_check){
             .loss_error = error_of(actual.losses, expected.losses, 1 + CHECKED_STEPS),
@@ -87,8 +89,7 @@ bool bench_case_check(const bench_case *full, bench_check *check) {
     }
     kiln_values_destroy(actual.gradient);
     kiln_values_destroy(expected.gradient);
-    bench_instance_destroy(&instance);
-    return done && judge(full, check);
+    return done && judge(name, options, check);
 }
 
 /* ---- Timing ---- */
@@ -136,18 +137,28 @@ static bool gather_facts(kiln_svi *fit, bench_timing *timing) {
     return true;
 }
 
-bool bench_case_time(const bench_case *full, double seconds, bench_timing *timing) {
-    bench_instance instance;
-    if (!bench_instance_create(full, &instance)) return false;
-    *timing = (bench_timing){.data_bytes = instance.data_bytes};
-    kiln_svi_options options = bench_instance_options(&instance);
+kiln_svi *bench_fit_start(const kiln_svi_options *options, bench_timing *timing) {
     double start = now();
-    kiln_svi *fit = kiln_svi_create_with(&options);
+    kiln_svi *fit = kiln_svi_create_with(options);
     bool done = fit && kiln_svi_run(fit, 1) == KILN_OK;
-    timing->first_step_seconds = now() - start;
-    done = done && time_steps(fit, seconds, &timing->step_seconds) && gather_facts(fit, timing);
-    if (!done) bench_report_error();
+    *timing = (bench_timing){.first_step_seconds = now() - start};
+    if (done) return fit;
+    bench_report_error();
     kiln_svi_destroy(fit);
-    bench_instance_destroy(&instance);
+    return NULL;
+}
+
+bool bench_fit_time(kiln_svi *fit, double seconds, bench_timing *timing) {
+    return (time_steps(fit, seconds, &timing->step_seconds) && gather_facts(fit, timing)) ||
+           bench_report_error();
+}
+
+/* ---- Describing ---- */
+
+bool bench_fit_describe(const char *name, const kiln_svi_options *options) {
+    kiln_description *description = kiln_describe_with(options);
+    bool done = description || bench_report_error();
+    if (description) printf("==== %s\n%s\n", name, description->text);
+    kiln_description_destroy(description);
     return done;
 }

@@ -3,7 +3,8 @@
 #ifndef KILN_BENCH_WORKLOADS_H
 #define KILN_BENCH_WORKLOADS_H
 
-#include <kiln/kiln.h>
+#include "bench/workloads/arrays.h"
+#include "bench/workloads/measure.h"
 
 typedef enum bench_likelihood {
     BENCH_BERNOULLI = 1,
@@ -54,13 +55,10 @@ bool bench_case_parse(const char *text, const bench_settings *defaults, bench_ca
 bench_case bench_case_small(const bench_case *full);
 
 /* A case with its data. It must not move while a fit uses it. */
-enum { BENCH_MAX_ARRAYS = 4, BENCH_CROSSED_GROUPS = 1000 };
+enum { BENCH_CROSSED_GROUPS = 1000 };
 struct bench_instance {
     bench_case of;
-    kiln_data *data;
-    void *arrays[BENCH_MAX_ARRAYS]; /* what the data borrows */
-    int array_count;
-    int64_t data_bytes;
+    bench_arrays arrays;
 };
 
 bool bench_instance_create(const bench_case *of, bench_instance *instance);
@@ -70,27 +68,8 @@ kiln_svi_options bench_instance_options(bench_instance *instance);
 
 /* ---- Checking and timing ---- */
 
-typedef struct bench_check {
-    double loss_error, gradient_error; /* relative to the reference backend */
-    double start_seconds; /* from creating the small fit to the end of its first step */
-} bench_check;
-
 /* Compares the case's device with the reference backend on few rows, and fails if they differ. */
 bool bench_case_check(const bench_case *full, bench_check *check);
-
-typedef struct bench_timing {
-    double step_seconds;       /* the median over several runs */
-    double first_step_seconds; /* from creating the fit; binding the data is part of it */
-    double loss;               /* of the last step */
-    int64_t data_bytes;
-    int64_t state_bytes;  /* the parameters and Adam's two moments, double-buffered */
-    kiln_svi_facts facts; /* without its strings */
-    char device[16];
-} bench_timing;
-
 bool bench_case_time(const bench_case *full, double seconds, bench_timing *timing);
-
-/* Prints kiln_error(), and returns false. */
-bool bench_report_error(void);
 
 #endif

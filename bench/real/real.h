@@ -1,0 +1,71 @@
+/* Models that people bring to a GPU, written as they would write them, with synthetic data.
+ * A case is a model with settings, written scvi, scvi:batch=257:tf32 or dmm:tiny. Each call that
+ * returns false has printed the reason to standard error.
+ *
+ *     bench_real c;
+ *     if (bench_real_parse("dmm:batch=257", &c) && bench_real_blank(&c)) {
+ *         kiln_svi_options options = bench_real_options(&c, "cpu");
+ *         ...
+ *     }
+ *     bench_real_destroy(&c);
+ */
+#ifndef KILN_BENCH_REAL_H
+#define KILN_BENCH_REAL_H
+
+#include "bench/workloads/arrays.h"
+#include "bench/workloads/measure.h"
+
+enum { BENCH_MAX_SIZES = 10 };
+
+typedef struct bench_size {
+    const char *name;
+    int64_t full;
+    int64_t tiny;  /* small enough for the reference backend, and unlike the model's others */
+    int64_t least; /* if not 0, the scale multiplies the size, down to this */
+} bench_size;
+
+/* What a step's forward pass must compute, however it is compiled. */
+typedef struct bench_work {
+    double products; /* multiply-adds of matrix products, factors and solves */
+    double elements; /* activations, densities, draws and parameters */
+} bench_work;
+
+typedef struct bench_real bench_real;
+
+typedef struct bench_real_model {
+    const char *name;
+    kiln_model model, guide;         /* their context is a bench_real */
+    bool (*allocate)(bench_real *c); /* adds the arrays */
+    void (*generate)(bench_real *c); /* fills them */
+    bench_work (*work)(const int64_t *sizes);
+    bench_size sizes[BENCH_MAX_SIZES + 1]; /* up to one with no name */
+} bench_real_model;
+
+/* It must not move while a fit uses it. */
+struct bench_real {
+    const bench_real_model *of;
+    int64_t sizes[BENCH_MAX_SIZES]; /* in the order of the model's */
+    int workers, precision;
+    bool tf32;
+    bool no_dropout; /* no peer can be handed its draws */
+    bench_arrays arrays;
+};
+
+const bench_real_model *bench_real_model_at(int index); /* NULL past the last */
+
+/* The settings are tiny, scale=X, SIZE=N, workers=N, precision=64 and tf32. A size that is set is
+ * not scaled. The case has no data yet. */
+bool bench_real_parse(const char *text, bench_real *c);
+/* Gives the case its data, which is the same for any number of threads. */
+bool bench_real_generate(bench_real *c);
+/* Gives it zeros of the same shapes at almost no cost, for describing a fit and not for steps. */
+bool bench_real_blank(bench_real *c);
+void bench_real_destroy(bench_real *c);
+
+/* Plain Adam at 0.001 with one particle, and a mean-field guide unless the model has its own. */
+kiln_svi_options bench_real_options(bench_real *c, const char *device);
+
+/* A step's work as one number of multiply-adds. */
+double bench_real_work(const bench_real *c);
+
+#endif
