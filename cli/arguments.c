@@ -18,6 +18,8 @@
 static const kiln_flag common_flags[] = {
     {"--data", "FILE", "a CSV, JSON, .npy, .safetensors or IDX file; repeatable",
      KILN_FLAG_FILES, KILN_COMMON(data)},
+    {"--encoding", "NAME", "of the data's text, such as cp1252 (default: UTF-8)",
+     KILN_FLAG_TEXT, KILN_COMMON(encoding)},
     {"--device", "DEVICE", "auto (default), cpu, cuda, cuda:0,2 or reference",
      KILN_FLAG_TEXT, KILN_COMMON(device)},
     {"--workers", "N", "in each process (default: one a GPU, or useful cores)",

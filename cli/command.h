@@ -49,6 +49,7 @@ typedef struct kiln_arguments {
     const kiln_command *command;
     void *settings;    /* the command's own flags */
     const char **data; /* ends with NULL */
+    const char *encoding;
     const char *point; /* a file of values by name, which is read for the command */
     const char *device, *out, *fit;
     int64_t workers, precision, draws;

@@ -16,11 +16,11 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
 
 /* NAME=FILE names the file's one array, unless the whole of it is the path of a file. */
-static kiln_status read_data(kiln_data *data, const char *argument) {
+static kiln_status read_data(kiln_data *data, const char *argument, const char *encoding) {
     size_t length = strcspn(argument, "=/");
     if (argument[length] != '=' || access(argument, F_OK) == 0 ||
-        access(argument + length + 1, F_OK) != 0)
-        return kiln_data_read_into(data, argument);
+        (strcmp(argument + length, "=-") != 0 && access(argument + length + 1, F_OK) != 0))
+        return kiln_data_read_into(data, argument, .encoding = encoding);
     char *name = strndup(argument, length);
     kiln_status status =
         name ? kiln_data_read_as(data, name, argument + length + 1) : kiln_fail_memory();
@@ -34,7 +34,7 @@ static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, ki
     if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
-        if (read_data(*data, *file) != KILN_OK) return KILN_FAILED;
+        if (read_data(*data, *file, arguments->encoding) != KILN_OK) return KILN_FAILED;
     }
     return KILN_OK;
 }

@@ -19,17 +19,6 @@ kiln_status kiln_begin_call(void) {
     return KILN_OK;
 }
 
-kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs) {
-    memset(ours, 0, our_size);
-    size_t size = theirs ? *(const size_t *)theirs : 0;
-    if (size < sizeof size) return kiln_fail("the options must begin with their struct's size");
-    for (size_t i = our_size; i < size; i++)
-        if (((const char *)theirs)[i])
-            return kiln_fail("an option is newer than this library, version %s", KILN_VERSION);
-    memcpy(ours, theirs, size < our_size ? size : our_size);
-    return KILN_OK;
-}
-
 static kiln_status settle_guide(kiln_svi_options *options) {
     if (!options->auto_guide) options->auto_guide = "auto";
     if (options->guide && strcmp(options->auto_guide, "auto") != 0)

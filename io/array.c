@@ -146,6 +146,36 @@ kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position)
     return place;
 }
 
+/* ---- What the reader had to decide ---- */
+
+void kiln_data_doubt_rows(const kiln_data_array *array, kiln_text *warning) {
+    if (array->file && array->file->total_line)
+        kiln_text_add(warning, "%s line %" PRId64 " totals the rows above it, and is left out",
+                      array->file->path, array->file->total_line);
+}
+
+void kiln_data_doubt_numbers(const kiln_data_array *array, kiln_text *warning) {
+    int64_t position = array->column ? array->column->doubted - 1 : -1;
+    if (position >= 0)
+        kiln_text_add(warning,
+                      "%s: '%s' is read as a decimal, though nothing in the file rules out that "
+                      "its point separates thousands; one cell with a fourth decimal would",
+                      kiln_data_locate(array, position).chars,
+                      kiln_array_excerpt(array, position).chars);
+}
+
+bool kiln_data_has_gap(const kiln_data_array *array) {
+    return array->file && array->file->gap_line;
+}
+
+kiln_status kiln_data_fail_gap(const kiln_data_array *array) {
+    return kiln_fail("%s line %" PRId64 " has only empty cells, so it may be a row of missing "
+                     "values or no row, and the model uses the order of the rows of '%s'; write NA "
+                     "in its cells, or remove it",
+                     array->file->path, array->file->gap_line,
+                     kiln_string_excerpt(array->name).chars);
+}
+
 /* ---- Numbers ---- */
 
 static bool is_refused(const kiln_data_array *array) {

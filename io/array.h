@@ -20,6 +20,7 @@ typedef struct kiln_data_file {
     char *path;
     kiln_column *columns; /* NULL unless this is a table */
     int64_t rows, column_count, header_line;
+    int64_t gap_line, total_line; /* of rows that were left out: empty cells, and totals; or 0 */
     kiln_row_run *runs;
     int64_t run_count;
     kiln_mapping mapping; /* of a binary file */
@@ -37,12 +38,12 @@ typedef struct kiln_shifted {
 /* What is computed on first use, under the lock. */
 typedef struct kiln_derived {
     pthread_mutex_t lock;
-    bool searched, measured, coded;
+    bool searched, measured, coded[2];
     int64_t first_missing;
     int64_t first_unfit; /* the first element that no index could be, or -1 */
     int64_t low, high;   /* of the elements, if there is no such one */
     kiln_shifted *shifted;
-    kiln_coding coding;
+    kiln_coding codings[2]; /* the second reads numbers as text */
 } kiln_derived;
 
 struct kiln_data_array {
@@ -54,12 +55,14 @@ struct kiln_data_array {
     kiln_column *column;        /* if the elements came as text; a table owns its own */
     char *fault;                /* why the array cannot be used at all, or NULL */
     kiln_derived *derived;
+    struct kiln_data_array *next_in_bucket; /* an earlier one */
 };
 
 struct kiln_data {
     kiln_data_array **arrays;
     int64_t count, capacity;
-    kiln_data_file *files; /* the latest first */
+    kiln_data_array **buckets; /* as many as the capacity, by the name in small letters */
+    kiln_data_file *files;     /* the latest first */
 };
 
 /* ---- data.c ---- */
@@ -68,6 +71,8 @@ struct kiln_data {
 kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file);
 /* Destroys the arrays after the first `count`, and returns KILN_FAILED. */
 kiln_status kiln_data_take_back(kiln_data *data, int64_t count);
+/* For a set with a capacity. */
+kiln_data_array **kiln_data_bucket(const kiln_data *data, const char *name);
 void kiln_file_destroy(kiln_data_file *file);
 void kiln_coding_free(kiln_coding *coding);
 
@@ -93,7 +98,7 @@ kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value);
 /* An element of an array of numbers, as its file spells it if that is text. */
 kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position);
 
-/* ---- The readers, which append a file's arrays. A window has been advanced once. ---- */
+/* ---- The readers, which append a file's arrays. A window has just been opened. ---- */
 
 kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_window *window);
 kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, kiln_window *window);

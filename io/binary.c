@@ -21,15 +21,25 @@ static kiln_cell label_at(const kiln_stored *stored, int64_t position, char *roo
         chars = room;
         size = (size_t)(out - room);
     }
-    return (kiln_cell){.chars = chars, .length = strnlen(chars, size)};
+    size = strnlen(chars, size);
+    /* NumPy turns a missing value into the string nan. */
+    return (kiln_cell){chars, size, .quoted = size != 3 || memcmp(chars, "nan", size) != 0};
 }
 
 static kiln_status add_labels(kiln_data_array *array, const kiln_stored *stored) {
     char *room = malloc((size_t)stored->element.bytes);
     if (!room) return kiln_fail_memory();
     kiln_status status = kiln_array_start_column(array);
-    for (int64_t i = 0, count = kiln_shape_count(array->shape); i < count && status == KILN_OK; i++)
-        status = kiln_column_add(array->column, label_at(stored, i, room));
+    for (int64_t i = 0, count = kiln_shape_count(array->shape); i < count && status == KILN_OK;
+         i++) {
+        kiln_cell label = label_at(stored, i, room);
+        if (!array->fault && !kiln_utf8_is_valid(label.chars, label.length))
+            status = kiln_array_set_fault(array,
+                                          "%s is not text in UTF-8; save the array after "
+                                          "numpy.char.decode(array, ENCODING)",
+                                          kiln_data_locate(array, i).chars);
+        if (status == KILN_OK) status = kiln_column_add(array->column, label);
+    }
     free(room);
     if (status == KILN_OK) kiln_array_finish_column(array);
     return status;

@@ -15,27 +15,26 @@ static const char *past_spaces(const char *at, char delimiter) {
 }
 
 /* ---- Trimming ----
- * A no-break space, as pasted from a web page, is C2 A0 in UTF-8 and A0 in Windows-1252. */
+ * C2 A0 is a no-break space, as pasted from a web page. */
 
 static size_t leading_space(const char *chars, size_t length) {
-    if (length == 0) return 0;
-    if (is_space(chars[0]) || chars[0] == '\xa0') return 1;
-    return length > 1 && chars[0] == '\xc2' && chars[1] == '\xa0' ? 2 : 0;
+    if (length > 1 && chars[0] == '\xc2' && chars[1] == '\xa0') return 2;
+    return length > 0 && is_space(chars[0]);
 }
 
 static size_t trailing_space(const char *chars, size_t length) {
-    if (length == 0) return 0;
-    if (chars[length - 1] != '\xa0') return is_space(chars[length - 1]);
-    if (length > 1 && chars[length - 2] == '\xc2') return 2;
-    for (size_t bytes = 2; bytes <= 4 && bytes <= length; bytes++)
-        if (kiln_utf8_is_valid(chars + length - bytes, bytes)) return 0; /* it ends a letter */
-    return 1;
+    if (length > 1 && chars[length - 2] == '\xc2' && chars[length - 1] == '\xa0') return 2;
+    return length > 0 && is_space(chars[length - 1]);
 }
 
-static void trim(kiln_cell *cell) {
+/* `start` is that of the cell with all its spaces. */
+static void trim(kiln_cell *cell, const char *start) {
     for (size_t n; (n = leading_space(cell->chars, cell->length)); cell->length -= n)
         cell->chars += n;
+    size_t padded = cell->length;
     for (size_t n; (n = trailing_space(cell->chars, cell->length));) cell->length -= n;
+    if (cell->length == 1 && *cell->chars == '-' && cell->chars > start && cell->chars[-1] == ' ')
+        cell->padding = padded > UINT8_MAX ? UINT8_MAX : (uint8_t)(padded - 1);
 }
 
 bool kiln_cell_needs_guard(const char *chars, size_t length, bool continued) {
@@ -94,7 +93,7 @@ bool kiln_scan_cell(kiln_scanner *scanner, kiln_cell *cell) {
         cell->chars++;
         cell->length--;
     } else {
-        trim(cell);
+        trim(cell, scanner->at);
     }
     scanner->at = *at == delimiter ? at + 1 : kiln_past_line_end(at);
     return *at == delimiter;
@@ -146,11 +145,8 @@ size_t kiln_cell_unescape(kiln_cell cell, char *out) {
 }
 
 char *kiln_cell_copy(kiln_cell cell) {
-    char *copy = malloc((kiln_utf8_is_valid(cell.chars, cell.length) ? 1 : 3) * cell.length + 1);
-    if (!copy) return NULL;
-    cell.length = (size_t)(kiln_utf8_repair(copy, cell.chars, cell.length) - copy);
-    cell.chars = copy;
-    copy[kiln_cell_unescape(cell, copy)] = '\0';
+    char *copy = malloc(cell.length + 1);
+    if (copy) copy[kiln_cell_unescape(cell, copy)] = '\0';
     return copy;
 }
 
@@ -162,10 +158,8 @@ static size_t whole_characters(const char *chars, size_t length) {
 
 kiln_excerpt kiln_cell_excerpt(kiln_cell cell) {
     kiln_excerpt excerpt = {{0}};
-    enum { ENOUGH = sizeof excerpt.chars + 3 };
-    char text[3 * ENOUGH];
-    size_t length = cell.length > ENOUGH ? whole_characters(cell.chars, ENOUGH) : cell.length;
-    length = (size_t)(kiln_utf8_repair(text, cell.chars, length) - text);
+    const char *text = cell.chars;
+    size_t length = cell.length;
     if (length >= sizeof excerpt.chars) {
         length = whole_characters(text, sizeof excerpt.chars - sizeof "...");
         memcpy(excerpt.chars + length, "...", sizeof "...");

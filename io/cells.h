@@ -10,7 +10,8 @@ typedef struct kiln_cell {
     size_t length;
     bool escaped; /* each quote in it is doubled */
     bool quoted;
-    bool broken; /* text follows its closing quote, so all is kept as it stands */
+    bool broken;     /* text follows its closing quote, so all is kept as it stands */
+    uint8_t padding; /* of a lone dash that follows a space: the spaces after it */
 } kiln_cell;
 
 typedef enum kiln_scan_fault {
@@ -50,10 +51,10 @@ bool kiln_cell_needs_guard(const char *chars, size_t length, bool continued);
 /* Writes the text with single quotes for doubled ones, and returns its length. `out` may be the
  * cell's own place. */
 size_t kiln_cell_unescape(kiln_cell cell, char *out);
-/* Unescaped and in UTF-8. The caller frees it; NULL without memory. */
+/* Unescaped. The caller frees it; NULL without memory. */
 char *kiln_cell_copy(kiln_cell cell);
 
-/* For a message: shortened, in UTF-8, and with control characters replaced. */
+/* For a message: shortened, and with control characters and stray bytes replaced. */
 typedef struct kiln_excerpt {
     char chars[64];
 } kiln_excerpt;
@@ -72,6 +73,10 @@ typedef enum kiln_word {
 
 /* *value becomes NaN, 0 or 1, unless the word is another. */
 kiln_word kiln_cell_word(kiln_cell cell, double *value);
+/* A cell that is negative by a typeset minus or an accountant's parentheses, spelled with a hyphen
+ * in `room`; any other as it is. */
+enum { KILN_SIGNED_BYTES = 48 };
+kiln_cell kiln_cell_with_hyphen(kiln_cell cell, char room[KILN_SIGNED_BYTES]);
 /* A number, true (1), false (0) or missing (NaN). False for any other text. */
 bool kiln_cell_number(kiln_cell cell, char mark, double *value);
 /* For a message, after the text: why it is no number, and what to do. */

@@ -2,6 +2,8 @@
  * their text, never by a double, so that long numeric ids stay distinct. */
 #include "io/array.h"
 
+#include "io/labels.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,6 +12,7 @@ typedef struct spelling {
     int32_t number; /* in the order of first use */
     char *label;
     double value;
+    bool missing;
 } spelling;
 
 typedef struct coder {
@@ -18,7 +21,8 @@ typedef struct coder {
     int32_t *entries; /* each element's spelling, by its number */
     spelling *spellings;
     int32_t spelling_count;
-    bool numeric;
+    int32_t present_count; /* the spellings that are not missing, once those are put last */
+    bool as_text, numeric;
 } coder;
 
 static kiln_data_place first_use(const coder *c, const spelling *s) {
@@ -58,44 +62,83 @@ static kiln_status spell_labels(coder *c, const kiln_dictionary *known) {
     return KILN_OK;
 }
 
-/* A spreadsheet saves 123456789012 as 1.23457E+11, and so makes one id of many. */
-static bool is_rounded_id(const spelling *s) {
-    enum { FEWEST_DIGITS = 5 };
+/* The digits of an id that has more places than its exponent form shows; else 0. */
+static int64_t digits_shown(const spelling *s) {
     const char *exponent = strpbrk(s->label, "eE");
-    if (!exponent || fabs(s->value) < 1e11) return false;
+    if (!exponent || fabs(s->value) < 1e11) return 0;
     int64_t digits = exponent - s->label - 1 - (s->value < 0); /* less the mark */
-    return digits >= FEWEST_DIGITS && (double)digits <= log10(fabs(s->value));
+    return (double)digits <= log10(fabs(s->value)) ? digits : 0;
 }
 
-static kiln_status fail_missing(const coder *c, const spelling *s) {
-    return kiln_fail("%s: the label is missing (%s); fill it in or remove the row",
-                     first_use(c, s).chars, *s->label ? s->label : "empty");
+/* A spreadsheet saves 123456789012 as 1.23457E+11, and %g as 1.23457e+11, which makes one id of
+ * many. R uses the second form only where it is exact, and writes its other long ids in full. */
+static kiln_status check_ids(const coder *c) {
+    enum { SPREADSHEET_DIGITS = 5, PRINTF_DIGITS = 6, EXACT_DIGITS = 15 };
+    const spelling *end = c->spellings + c->present_count;
+    bool in_full = false;
+    for (const spelling *s = c->spellings; s < end; s++)
+        in_full |= fabs(s->value) >= 1e11 && !strpbrk(s->label, "eE");
+    for (const spelling *s = c->spellings; s < end; s++) {
+        int fewest = in_full ? EXACT_DIGITS : PRINTF_DIGITS;
+        if (fabs(s->value) < 1e11 ||
+            digits_shown(s) < (strchr(s->label, 'E') ? SPREADSHEET_DIGITS : fewest))
+            continue;
+        return kiln_fail("%s: '%s' is an id that has lost its last digits, so it may stand for "
+                         "several; save the ids again, as text or as integers",
+                         first_use(c, s).chars, kiln_string_excerpt(s->label).chars);
+    }
+    return KILN_OK;
 }
 
-/* Finds whether the labels are numbers. If so, a word such as None can only be a missing one. */
-static kiln_status judge_labels(coder *c) {
-    const spelling *no_number = NULL, *rounded = NULL;
-    const kiln_column *column = c->array->column;
-    bool numbers = false, words = false;
+static void put_missing_last(coder *c) {
     for (spelling *s = c->spellings; s < c->spellings + c->spelling_count; s++) {
+        if (s->missing) continue;
+        spelling present = *s;
+        *s = c->spellings[c->present_count];
+        c->spellings[c->present_count++] = present;
+    }
+}
+
+/* Finds whether the labels are numbers. If so, a word such as None can only be a missing one. As R
+ * writes them, "NA" in quotes is a label, and NA is none. */
+static void judge_labels(coder *c) {
+    const kiln_column *column = c->array->column;
+    bool numbers = false, words = c->as_text;
+    spelling *end = c->spellings + c->spelling_count;
+    for (spelling *s = c->spellings; s < end; s++) {
         kiln_cell cell = {.chars = s->label, .length = strlen(s->label)};
         if (kiln_number_read(cell.chars, cell.length, column ? column->mark : '.', &s->value)) {
             numbers = true;
-            if (!rounded && column && is_rounded_id(s)) rounded = s;
             continue;
         }
+        s->value = 0;
         kiln_word word = kiln_cell_word(cell, &s->value);
-        if (word == KILN_WORD_MISSING) return fail_missing(c, s);
-        if (word == KILN_WORD_MISSING_NUMBER && !no_number) no_number = s;
-        words |= word != KILN_WORD_MISSING_NUMBER;
+        s->missing =
+            word == KILN_WORD_MISSING && (!column || column->first_bare_word || !*s->label);
+        words |= !isnan(s->value);
     }
     c->numeric = numbers && !words;
-    if (c->numeric && no_number) return fail_missing(c, no_number);
-    if (!c->numeric || !rounded) return KILN_OK;
-    return kiln_fail(
-        "%s: '%s' is an id that has lost its last digits, so it may stand for several; "
-        "save the ids again, as text or as integers",
-        first_use(c, rounded).chars, kiln_string_excerpt(rounded->label).chars);
+    for (spelling *s = c->spellings; c->numeric && s < end; s++) s->missing = isnan(s->value);
+    put_missing_last(c);
+}
+
+static const char *kept(kiln_text text) { return text.failed ? NULL : text.chars; }
+
+static kiln_status mark_gaps(const coder *c, const int32_t *level_of, kiln_coding *coding) {
+    uint8_t *gaps = calloc((size_t)c->count + 1, sizeof *gaps);
+    if (!gaps) return kiln_fail_memory();
+    coding->gaps = (kiln_source){.values = gaps, .dtype = KILN_U8};
+    for (int64_t i = 0; i < c->count; i++) gaps[i] = level_of[c->entries[i]] < 0;
+    int64_t first = (const uint8_t *)memchr(gaps, 1, (size_t)c->count) - gaps;
+    bool bare = !c->numeric && c->array->column && c->array->column->first_bare_word;
+    if (bare) first = c->array->column->first_bare_word - 1;
+    const spelling *s = c->spellings + c->present_count;
+    while (s->number != c->entries[first]) s++;
+    kiln_text message = {0};
+    kiln_text_add(&message, "%s: the label is missing (%s); fill it in or remove the row%s",
+                  kiln_data_locate(c->array, first).chars, *s->label ? s->label : "empty",
+                  bare ? ", or put it in quotes if it is a label" : "");
+    return (coding->first_gap = kept(message)) ? KILN_OK : KILN_FAILED;
 }
 
 /* ---- Levels ---- */
@@ -120,13 +163,36 @@ static size_t padding(const char *label) {
     return zeros;
 }
 
+static int by_time(const void *a, const void *b) {
+    double x = ((const spelling *)a)->value, y = ((const spelling *)b)->value;
+    return x != y ? (x < y ? -1 : 1) : by_bytes(a, b);
+}
+
+/* `labels` has room for them all. */
+static void sort_spellings(coder *c, const char **labels) {
+    size_t count = (size_t)c->present_count;
+    qsort(c->spellings, count, sizeof(spelling), c->numeric ? by_value : by_bytes);
+    for (size_t i = 0; i < count; i++) labels[i] = c->spellings[i].label;
+    if (c->numeric || kiln_labels_count_up(labels, c->present_count)) return;
+    double *times = kiln_labels_as_times(labels, c->present_count);
+    for (size_t i = 0; times && i < count; i++) c->spellings[i].value = times[i];
+    if (times) qsort(c->spellings, count, sizeof(spelling), by_time);
+    free(times);
+}
+
+static kiln_status doubt(const coder *c, kiln_coding *coding, const char *a, const char *b,
+                         const char *verdict) {
+    kiln_text text = {0};
+    kiln_text_add(&text, "%s has the labels '%s' and '%s', which %s",
+                  kiln_data_locate(c->array, -1).chars, kiln_string_excerpt(a).chars,
+                  kiln_string_excerpt(b).chars, verdict);
+    return (coding->doubt = kept(text)) ? KILN_OK : KILN_FAILED;
+}
+
 /* Gives equal values (1 and 1.0) one level, with the earlier spelling, and fills `level_of`. */
-static kiln_status merge(coder *c, int32_t *level_of, kiln_coding *coding) {
-    char **labels = (char **)calloc((size_t)c->spelling_count + 1, sizeof *labels);
-    if (!labels) return kiln_fail_memory();
-    coding->labels = (const char *const *)labels;
+static kiln_status merge(coder *c, int32_t *level_of, const char **labels, kiln_coding *coding) {
     spelling level = {0};
-    for (spelling *s = c->spellings; s < c->spellings + c->spelling_count; s++) {
+    for (spelling *s = c->spellings; s < c->spellings + c->present_count; s++) {
         if (!level.label || (c->numeric ? compare_values(&level, s) : by_bytes(&level, s)) != 0) {
             level = *s;
             labels[coding->levels++] = s->label;
@@ -136,20 +202,45 @@ static kiln_status merge(coder *c, int32_t *level_of, kiln_coding *coding) {
                              "or put a letter before each id",
                              first_use(c, s).chars, kiln_string_excerpt(s->label).chars,
                              kiln_string_excerpt(level.label).chars);
+        } else if (!coding->doubt && c->array->column &&
+                   doubt(c, coding, level.label, s->label,
+                         "are one number and so one level; if they are two, put a letter before "
+                         "each label") != KILN_OK) {
+            return KILN_FAILED;
         }
         level_of[s->number] = (int32_t)coding->levels - 1;
     }
+    for (int32_t i = c->present_count; i < c->spelling_count; i++)
+        level_of[c->spellings[i].number] = -1;
     return KILN_OK;
+}
+
+static kiln_status doubt_alike(const coder *c, kiln_coding *coding) {
+    int64_t pair[2];
+    if (c->numeric) return KILN_OK;
+    if (kiln_labels_find_alike(coding->labels, coding->levels, pair) != KILN_OK) return KILN_FAILED;
+    if (pair[0] < 0) return KILN_OK;
+    return doubt(c, coding, coding->labels[pair[0]], coding->labels[pair[1]],
+                 "are two levels, though they differ only in letter case, spaces or Unicode form; "
+                 "if they are one, spell them alike");
 }
 
 /* Turns the entries into codes, unless it fails. */
 static kiln_status renumber(coder *c, const kiln_dictionary *known, kiln_coding *coding) {
-    if (spell_labels(c, known) != KILN_OK || judge_labels(c) != KILN_OK) return KILN_FAILED;
-    qsort(c->spellings, (size_t)c->spelling_count, sizeof(spelling),
-          c->numeric ? by_value : by_bytes);
+    if (spell_labels(c, known) != KILN_OK) return KILN_FAILED;
+    judge_labels(c);
+    if (c->numeric && c->array->column && check_ids(c) != KILN_OK) return KILN_FAILED;
+    const char **labels = (const char **)calloc((size_t)c->spelling_count + 1, sizeof *labels);
     int32_t *level_of = calloc((size_t)c->spelling_count + 1, sizeof *level_of);
-    if (!level_of) return kiln_fail_memory();
-    kiln_status status = merge(c, level_of, coding);
+    coding->labels = labels;
+    if (!labels || !level_of) return free(level_of), kiln_fail_memory();
+    sort_spellings(c, labels);
+    kiln_status status = merge(c, level_of, labels, coding);
+    if (status == KILN_OK) status = doubt_alike(c, coding);
+    if (status == KILN_OK && c->present_count < c->spelling_count)
+        status = mark_gaps(c, level_of, coding);
+    for (int32_t i = c->present_count; i < c->spelling_count; i++)
+        level_of[c->spellings[i].number] = 0;
     for (int64_t i = 0; status == KILN_OK && i < c->count; i++)
         c->entries[i] = level_of[c->entries[i]];
     free(level_of);
@@ -180,8 +271,8 @@ static kiln_status encode_numbers(coder *c, const kiln_column *column, kiln_codi
     return status;
 }
 
-static kiln_status encode(const kiln_data_array *array, kiln_coding *coding) {
-    coder c = {.array = array, .count = kiln_shape_count(array->shape)};
+static kiln_status encode(const kiln_data_array *array, bool as_text, kiln_coding *coding) {
+    coder c = {.array = array, .count = kiln_shape_count(array->shape), .as_text = as_text};
     kiln_column *column = array->column;
     kiln_status status = column && column->is_text ? encode_text(&c, column, coding)
                                                    : encode_numbers(&c, column, coding);
@@ -195,16 +286,25 @@ void kiln_coding_free(kiln_coding *coding) {
     for (int64_t i = 0; i < coding->levels; i++) free((void *)coding->labels[i]);
     free((void *)coding->labels);
     free((void *)coding->codes.values);
+    free((void *)coding->gaps.values);
+    free((void *)coding->first_gap);
+    free((void *)coding->doubt);
     *coding = (kiln_coding){0};
 }
 
-kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding) {
+kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_coding *coding) {
     if (array->fault) return kiln_fail("%s", array->fault);
+    as_text &= array->column && !array->column->is_text; /* the others have only one reading */
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);
-    if (!derived->coded) derived->coded = encode(array, &derived->coding) == KILN_OK;
-    bool coded = derived->coded;
-    *coding = derived->coding;
+    bool coded = derived->coded[as_text] =
+        derived->coded[as_text] || encode(array, as_text, &derived->codings[as_text]) == KILN_OK;
+    *coding = derived->codings[as_text];
     pthread_mutex_unlock(&derived->lock);
     return coded ? KILN_OK : KILN_FAILED;
+}
+
+kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding) {
+    if (kiln_data_labels(array, false, coding) != KILN_OK) return KILN_FAILED;
+    return coding->first_gap ? kiln_fail("%s", coding->first_gap) : KILN_OK;
 }

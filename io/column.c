@@ -83,6 +83,14 @@ kiln_excerpt kiln_column_excerpt(const kiln_column *column, int64_t position) {
     return kiln_cell_excerpt(next_spelling(&c, room));
 }
 
+int64_t kiln_column_find(const kiln_column *column, bool (*test)(kiln_cell, double)) {
+    cursor c = {column->values, column->notes};
+    char room[KILN_PLAIN_BYTES];
+    for (int64_t i = 0; i < column->count; i++)
+        if (test(next_spelling(&c, room), column->values[i])) return i + 1;
+    return 0;
+}
+
 /* ---- Room ---- */
 
 /* Pages that are never touched cost nothing, so a guess that is too large does no harm. Huge
@@ -199,7 +207,31 @@ static bool is_plain(kiln_cell cell, char mark, kiln_plain *plain) {
     return kiln_plain_scan(padded, mark, plain) == padded + cell.length;
 }
 
+void kiln_column_heed_word(kiln_column *column, kiln_cell cell, int64_t position) {
+    double value = 0;
+    if (column->first_bare_word || cell.length < sizeof "NA" - 1 || cell.length >= sizeof "NULL" ||
+        (cell.quoted && column->has_missing_word) ||
+        kiln_cell_word(cell, &value) != KILN_WORD_MISSING)
+        return;
+    column->has_missing_word = true;
+    if (!cell.quoted) column->first_bare_word = position + 1;
+}
+
+/* A spreadsheet's accounting format shows 0 as a dash, with a space for each decimal and one more.
+ * With other spaces around it, the dash may as well be a missing value in a padded table. */
+static kiln_status add_padded_dash(kiln_column *column, kiln_cell cell) {
+    enum { ACCOUNTING_PADDING = 3 };
+    if (cell.padding != ACCOUNTING_PADDING && !column->refused) {
+        column->refused = column->count + 1;
+        column->refused_text = kiln_cell_excerpt(cell);
+        column->reason = "is ambiguous: with spaces around it, it may be a spreadsheet's zero or "
+                         "a missing value; write 0 or NA";
+    }
+    return add_verbatim(column, cell, 0);
+}
+
 kiln_status kiln_column_add(kiln_column *column, kiln_cell cell) {
+    kiln_column_heed_word(column, cell, column->count);
     if (column->is_text) return add_text(column, cell);
     int kind = memchr(cell.chars, ',', cell.length) ? KILN_COMMA : KILN_POINT;
     kiln_plain plain;
@@ -208,10 +240,14 @@ kiln_status kiln_column_add(kiln_column *column, kiln_cell cell) {
         return kiln_column_add_plain(column, &plain);
     }
     double value = 0;
-    if (kiln_number_read(cell.chars, cell.length, ".,"[kind], &value)) {
-        kiln_column_heed_mark(column, cell, kind);
+    char room[KILN_SIGNED_BYTES];
+    kiln_cell number = kiln_cell_with_hyphen(cell, room);
+    if (kiln_number_read(number.chars, number.length, ".,"[kind], &value)) {
+        kiln_column_heed_mark(column, number, kind);
+        if (*cell.chars == '(' && !column->first_bracket) column->first_bracket = column->count + 1;
         return add_verbatim(column, cell, value);
     }
+    if (cell.padding) return add_padded_dash(column, cell);
     kiln_word word = kiln_cell_word(cell, &value);
     if (word == KILN_WORD_OTHER) return become_text(column, cell);
     if (word == KILN_WORD_ANSWER && !column->first_answer) column->first_answer = column->count + 1;

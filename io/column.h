@@ -21,9 +21,12 @@ typedef struct kiln_column {
     int64_t expected; /* a guess at the final count, or 0 */
 
     /* Positions here count from 1, and 0 is none. */
-    int64_t first_mark[KILN_MARKS], first_answer;
-    bool clear[KILN_MARKS]; /* some cell's mark cannot be separating thousands */
-    int64_t refused;        /* the cell that keeps the column from being numbers */
+    int64_t first_mark[KILN_MARKS], first_answer, first_bracket;
+    int64_t first_bare_word; /* for a missing value, such as NA; in quotes it may be a label */
+    bool has_missing_word;   /* in quotes or not */
+    int64_t doubted;         /* a number that is read as a decimal, though it may be thousands */
+    bool clear[KILN_MARKS];  /* some cell's mark cannot be separating thousands */
+    int64_t refused;         /* the cell that keeps the column from being numbers */
     kiln_excerpt refused_text;
     const char *reason; /* static */
 } kiln_column;
@@ -45,6 +48,9 @@ kiln_status kiln_column_add(kiln_column *column, kiln_cell cell);
 /* The same, faster, for a number that tells nothing new about marks, if the column is not text. */
 kiln_status kiln_column_add_plain(kiln_column *column, const kiln_plain *plain);
 
+/* Notes the cell at a position from 0, if it is a word for a missing value. */
+void kiln_column_heed_word(kiln_column *column, kiln_cell cell, int64_t position);
+
 static inline bool kiln_column_mark_is_clear(const kiln_column *column) {
     return column->mark == KILN_NO_MARK || column->clear[column->mark == ','];
 }
@@ -55,10 +61,13 @@ static inline bool kiln_column_mark_is_clear(const kiln_column *column) {
 void kiln_column_review_words(kiln_column *column);
 kiln_status kiln_column_find_repeats(kiln_column *column);
 
-/* These two are for a column that is not text. The first gives each cell's number in `known`. */
+/* The rest are for a column that is not text. This gives each cell's number in `known`. */
 kiln_status kiln_column_spell_out(const kiln_column *column, kiln_dictionary *known,
                                   int32_t *entries);
 kiln_excerpt kiln_column_excerpt(const kiln_column *column, int64_t position);
+
+/* The position, from 1, of the first cell whose spelling and value pass the test; or 0. */
+int64_t kiln_column_find(const kiln_column *column, bool (*test)(kiln_cell, double));
 
 /* ---- marks.c: what only all the cells of a file can tell ---- */
 

@@ -16,8 +16,9 @@ typedef struct reader {
     /* The scanner sees whole lines only: a NUL stands in for the first byte after them. */
     char *limit, hidden;
     int64_t line;
-    int64_t consumed; /* the bytes that have left the window */
-    int64_t width;    /* a row's cells; any beyond the file's columns are empty */
+    int64_t consumed;          /* the bytes that have left the window */
+    int64_t width;             /* a row's cells; any beyond the file's columns are empty */
+    int64_t gap_line, gap_row; /* of the first line of empty cells below a row */
     kiln_tile tile;
 } reader;
 
@@ -43,6 +44,9 @@ static bool has_more(const reader *r) { return !r->window->ended; }
 static kiln_status fail_length(const reader *r) {
     bool quote = r->scanner.fault;
     int64_t line = r->line + (quote ? 0 : kiln_line_of(r->scanner.at, r->limit) - 1);
+    if (!r->width && line > KILN_SAMPLED_ROWS)
+        return kiln_fail("%s has no header within its first %d MiB, which is the limit",
+                         r->file->path, LONGEST_LINE_MEBIBYTES);
     return kiln_fail("%s line %" PRId64 " %s %d MiB, which is the limit", r->file->path, line,
                      quote ? "has a quote that is not closed within" : "is longer than",
                      LONGEST_LINE_MEBIBYTES);
@@ -65,8 +69,9 @@ static kiln_status read_more(reader *r) {
 
 static kiln_status read_sample(reader *r) {
     for (;;) {
-        int64_t lines = kiln_line_of(r->scanner.at, r->limit) - 1;
-        bool large = r->limit - r->scanner.at > LARGEST_SAMPLE_BYTES;
+        const char *body = kiln_past_comments(r->scanner.at);
+        int64_t lines = kiln_line_of(body, r->limit) - 1;
+        bool large = r->limit - body > LARGEST_SAMPLE_BYTES;
         if (!has_more(r) || lines >= KILN_SAMPLED_ROWS || (large && lines > 1)) return KILN_OK;
         if (read_more(r) != KILN_OK) return KILN_FAILED;
     }
@@ -172,6 +177,27 @@ static bool has_empty_rest(const reader *r, const kiln_split *s) {
     return cell.length == 0;
 }
 
+/* A cell with line breaks may be the work of two stray quotes, such as ditto marks. Then each of
+ * the row's lines is a whole row by itself. With commas, two lines of prose can be so by chance. */
+static bool swallows_rows(const reader *r, const char *start) {
+    char delimiter = r->scanner.delimiter;
+    int64_t rows = 0;
+    for (const char *at = start; at < r->scanner.at; at = kiln_past_line_end(at)) {
+        int64_t cells = 1;
+        const char *line = at;
+        for (; !strchr("\r\n", *at); at++) cells += *at == delimiter;
+        if (at > line && cells != r->width) return false;
+        rows += at > line;
+    }
+    return r->width > 1 && rows > (delimiter == ',' ? 2 : 1);
+}
+
+static void skip_line(reader *r, const char *start) {
+    r->scanner.at = kiln_past_line_end(start + strcspn(start, "\r\n"));
+    r->scanner.fault = KILN_SCAN_OK;
+    r->line++;
+}
+
 /* Leaves the scanner where it was, with its fault, if the row may end in a later window. */
 static kiln_status read_row(reader *r) {
     const char *start = r->scanner.at;
@@ -183,8 +209,15 @@ static kiln_status read_row(reader *r) {
         r->scanner.at = start;
         return KILN_OK;
     }
+    bool fits = !r->scanner.fault && (s.cells == columns || s.cells == r->width);
+    if (kiln_may_be_comment(start) && !fits) return skip_line(r, start), KILN_OK;
     if (r->scanner.fault) return fail_quote(r, line + s.lines, s.cells);
-    if (s.cells != columns && s.cells != r->width) return fail_width(r, line, s.cells, r->width);
+    if (s.lines > 0 && swallows_rows(r, start))
+        return kiln_fail("%s line %" PRId64 " opens a quote that line %" PRId64 " closes, yet each "
+                         "of those lines is a whole row; remove stray quotes, or put their cells "
+                         "in quotes" KILN_QUOTE_ADVICE,
+                         r->file->path, line, line + s.lines);
+    if (!fits) return fail_width(r, line, s.cells, r->width);
     if (s.cells != columns && !has_empty_rest(r, &s)) return fail_width(r, line, s.cells, columns);
     r->line += s.lines + 1;
     r->tile.rows++;
@@ -217,9 +250,37 @@ static kiln_status foresee_rows(const reader *r) {
     return KILN_OK;
 }
 
+/* The last row is held back if it calls itself a total, until the others can show that it is. */
 static kiln_status store_rows(reader *r) {
-    r->tile.chars = r->window->chars;
-    return kiln_tile_store(&r->tile);
+    kiln_tile *tile = &r->tile;
+    kiln_data_file *file = r->file;
+    int64_t last = tile->rows - 1;
+    tile->chars = r->window->chars;
+    if (last >= 0 && file->total_line)
+        return kiln_fail("%s line %" PRId64 " totals the rows above it, yet more follow; remove it",
+                         file->path, file->total_line);
+    if (last < 0 || !kiln_tile_row_says_total(tile, last)) return kiln_tile_store(tile);
+    tile->rows--;
+    file->rows--;
+    if (kiln_tile_store(tile) != KILN_OK) return KILN_FAILED;
+    if (kiln_tile_row_is_total(tile, last)) {
+        file->total_line = kiln_file_line(file, file->rows);
+        return KILN_OK;
+    }
+    size_t stride = (size_t)file->column_count + 1;
+    memmove(tile->starts, tile->starts + (size_t)last * stride, stride * sizeof *tile->starts);
+    tile->rows++;
+    file->rows++;
+    return kiln_tile_store(tile);
+}
+
+/* pandas writes a row of missing values as a spreadsheet writes a blank one. */
+static void note_gap(reader *r, const char *line) {
+    if (r->gap_line || r->file->rows == 0 ||
+        !memchr(line, r->scanner.delimiter, (size_t)(r->scanner.at - line)))
+        return;
+    r->gap_line = r->line;
+    r->gap_row = r->file->rows;
 }
 
 static kiln_status next_window(reader *r) {
@@ -231,10 +292,12 @@ static kiln_status next_window(reader *r) {
 
 static kiln_status read_rows(reader *r) {
     for (int64_t blanks = 0;;) {
+        const char *line = r->scanner.at;
         if (r->scanner.at == r->limit || r->scanner.fault) {
             if (!has_more(r)) return store_rows(r);
             if (next_window(r) != KILN_OK) return KILN_FAILED;
         } else if (kiln_scan_blank_line(&r->scanner)) {
+            note_gap(r, line);
             blanks++;
             r->line++;
         } else {
@@ -257,6 +320,7 @@ kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_window *wi
     kiln_tile_free(&r.tile);
     if (status != KILN_OK) return KILN_FAILED;
     if (file->rows == 0) return kiln_fail("%s has a header but no rows", file->path);
+    if (r.gap_row < file->rows) file->gap_line = r.gap_line;
     kiln_columns_settle(file->columns, file->column_count, custom_of(&r));
     for (int64_t i = 0; i < file->column_count; i++) {
         r.tile.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};

@@ -1,6 +1,10 @@
 /* A data set: making it, adding a program's arrays to it, and freeing it. */
 #include "io/array.h"
 
+#include "io/unicode.h"
+#include "tensor/float_environment.h"
+#include "tensor/table.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +24,8 @@ static void destroy_array(kiln_data_array *array) {
         free((void *)shifted->source.values);
         free(shifted);
     }
-    kiln_coding_free(&derived->coding);
+    kiln_coding_free(&derived->codings[0]);
+    kiln_coding_free(&derived->codings[1]);
     pthread_mutex_destroy(&derived->lock);
     free(derived);
     free(array->name);
@@ -43,8 +48,25 @@ void kiln_file_destroy(kiln_data_file *file) {
     free(file);
 }
 
+kiln_data_array **kiln_data_bucket(const kiln_data *data, const char *name) {
+    uint64_t hash = 0;
+    for (const char *end = name + strlen(name); name < end;)
+        hash = kiln_hash_word(hash, (uint32_t)kiln_lower_case(kiln_utf8_next(&name, end)));
+    return &data->buckets[hash % (uint64_t)data->capacity];
+}
+
+static void put_in_bucket(kiln_data *data, kiln_data_array *array) {
+    kiln_data_array **bucket = kiln_data_bucket(data, array->name);
+    array->next_in_bucket = *bucket;
+    *bucket = array;
+}
+
 kiln_status kiln_data_take_back(kiln_data *data, int64_t count) {
-    while (data->count > count) destroy_array(data->arrays[--data->count]);
+    while (data->count > count) {
+        kiln_data_array *array = data->arrays[--data->count];
+        *kiln_data_bucket(data, array->name) = array->next_in_bucket;
+        destroy_array(array);
+    }
     return KILN_FAILED;
 }
 
@@ -57,6 +79,7 @@ void kiln_data_destroy(kiln_data *data) {
         kiln_file_destroy(file);
     }
     free((void *)data->arrays);
+    free((void *)data->buckets);
     free(data);
 }
 
@@ -66,7 +89,12 @@ static bool make_room(kiln_data *data) {
     void *arrays = realloc((void *)data->arrays, (size_t)capacity * sizeof(kiln_data_array *));
     if (!arrays) return false;
     data->arrays = (kiln_data_array **)arrays;
+    void *buckets = calloc((size_t)capacity, sizeof(kiln_data_array *));
+    if (!buckets) return false;
+    free((void *)data->buckets);
+    data->buckets = (kiln_data_array **)buckets;
     data->capacity = capacity;
+    for (int64_t i = 0; i < data->count; i++) put_in_bucket(data, data->arrays[i]);
     return true;
 }
 
@@ -84,6 +112,7 @@ kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_da
     }
     *array = (kiln_data_array){.name = copy, .file = file, .derived = derived};
     data->arrays[data->count++] = array;
+    put_in_bucket(data, array);
     return array;
 }
 
@@ -115,8 +144,9 @@ static kiln_data_array *start_array(kiln_data *data, const char *name, const voi
         kiln_fail(data ? "a data array needs a name" : "the data set is NULL");
         return NULL;
     }
-    for (int64_t i = 0; i < data->count; i++) {
-        if (strcmp(data->arrays[i]->name, name) != 0) continue;
+    const kiln_data_array *other = data->count ? *kiln_data_bucket(data, name) : NULL;
+    for (; other; other = other->next_in_bucket) {
+        if (strcmp(other->name, name) != 0) continue;
         kiln_fail("the data set already has '%s'; give each array its own name", name);
         return NULL;
     }
@@ -161,13 +191,16 @@ kiln_status kiln_data_add_of(kiln_data *data, const char *name, kiln_dtype dtype
 
 kiln_status kiln_data_add_text(kiln_data *data, const char *name, const char *const *labels,
                                int64_t rows) {
+    KILN_DEFAULT_FENV;
     kiln_data_array *array = start_array(data, name, (const void *)labels, 1, &rows);
     if (!array) return KILN_FAILED;
     kiln_status status = kiln_array_start_column(array);
     for (int64_t row = 0; row < rows && status == KILN_OK; row++) {
         const char *label = labels[row] ? labels[row] : "";
-        status =
-            kiln_column_add(array->column, (kiln_cell){.chars = label, .length = strlen(label)});
+        kiln_cell cell = {label, strlen(label), .quoted = true};
+        status = kiln_utf8_is_valid(label, cell.length)
+                     ? kiln_column_add(array->column, cell)
+                     : kiln_fail("data '%s'[%" PRId64 "] is not text in UTF-8", name, row);
     }
     if (status != KILN_OK) return kiln_data_take_back(data, data->count - 1);
     kiln_array_finish_column(array);

@@ -35,14 +35,27 @@ int64_t kiln_data_first_missing(const kiln_data_array *array);
 kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
                               kiln_source *indices);
 
-/* Levels sort by value if all are numbers, else by bytes. */
+/* Levels sort by value if all are numbers, by time if all are dates, else by bytes. */
 typedef struct kiln_coding {
     kiln_source codes; /* KILN_I32 in 0 .. levels-1, in the array's shape */
     int64_t levels;
     const char *const *labels; /* one for each level, spelled as in the file */
+    kiln_source gaps;          /* KILN_U8: 1 for a missing label, whose code is 0; or no values */
+    const char *first_gap;     /* a message that names it; or NULL */
+    const char *doubt;         /* a warning about labels that were merged or look alike; or NULL */
 } kiln_coding;
-/* An error if an element is missing. */
+/* With `as_text`, labels that are numbers are told apart by their spelling too. */
+kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_coding *coding);
+/* The same with numbers as numbers, and an error if an element is missing. */
 kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding);
+
+/* Add a warning about how the array's rows, or its numbers, were read, if there is one. */
+void kiln_data_doubt_rows(const kiln_data_array *array, kiln_text *warning);
+void kiln_data_doubt_numbers(const kiln_data_array *array, kiln_text *warning);
+/* Whether a line of empty cells was skipped between the rows of its table. */
+bool kiln_data_has_gap(const kiln_data_array *array);
+/* Fails, for such an array, with the line and with what to do if the order of the rows matters. */
+kiln_status kiln_data_fail_gap(const kiln_data_array *array);
 
 /* Where the element at a row-major position came from, for a message.
  *     radon.csv line 14, column 'y'      point.json, 'w'[2,1]      data 'y'[12] */

@@ -28,8 +28,10 @@ typedef struct sample {
 
 static void describe_cell(kiln_cell cell, row *r) {
     double value = NAN;
-    bool number = kiln_number_read(cell.chars, cell.length, '.', &value) ||
-                  kiln_number_read(cell.chars, cell.length, ',', &value);
+    char room[KILN_SIGNED_BYTES];
+    kiln_cell hyphened = *cell.chars == '(' ? cell : kiln_cell_with_hyphen(cell, room);
+    bool number = kiln_number_read(hyphened.chars, hyphened.length, '.', &value) ||
+                  kiln_number_read(hyphened.chars, hyphened.length, ',', &value);
     if (r->cells++ == 0) {
         r->first = cell;
         r->lead = number ? value : NAN;
@@ -42,13 +44,35 @@ static void describe_cell(kiln_cell cell, row *r) {
     r->broken |= cell.broken;
 }
 
+static const char *next_line(const char *at) {
+    return kiln_past_line_end(at + strcspn(at, "\r\n"));
+}
+
+const char *kiln_past_comments(const char *text) {
+    while (*text && strchr("#\r\n", *text)) text = next_line(text);
+    return text;
+}
+
+/* A header may begin with # too, so of the comments at the top the first few and the last count.
+ * Those below a row of several cells, as Stan writes them, do not. */
+static bool is_passed_over(const sample *s, const char *line, const char *body) {
+    enum { KEPT_COMMENTS = KILN_SAMPLED_ROWS / 8 };
+    if (line < body) return s->count >= KEPT_COMMENTS && *line == '#' && next_line(line) < body;
+    return kiln_may_be_comment(line) && s->count > 0 && s->rows[s->count - 1].cells > 1;
+}
+
 /* A row with a quote left open ends the sample, and counts only if it is the first. */
 static void take_sample(const char *text, char delimiter, sample *s) {
     kiln_scanner scanner = {.at = text, .delimiter = delimiter, .lenient = true};
+    const char *body = kiln_past_comments(text);
     s->delimiter = delimiter;
     for (s->count = 0; s->count < KILN_SAMPLED_ROWS && !scanner.fault;) {
         const char *above = scanner.at;
         if (!kiln_scan_past_blanks(&scanner)) return;
+        if (is_passed_over(s, scanner.at, body)) {
+            scanner.at = next_line(scanner.at);
+            continue;
+        }
         row r = {.start = scanner.at, .after_blank = scanner.at != above};
         for (bool more = true; more;) {
             kiln_cell cell;
@@ -139,6 +163,16 @@ static int find_header(const sample *s) {
 
 /* ---- The delimiter ---- */
 
+/* Labels such as a;b below a lone name: no row has a value, and one has no delimiter. */
+static bool splits_only_labels(const sample *s, int header) {
+    bool unsplit = false;
+    for (int i = header; i < s->count; i++) {
+        if (s->rows[i].values) return false;
+        unsplit |= s->rows[i].cells == 1;
+    }
+    return unsplit && header > 0 && s->rows[0].cells == 1 && !s->rows[header].after_blank;
+}
+
 /* 0 if the delimiter does not split the header; higher with each row that then fits. */
 static int try_delimiter(const char *text, char delimiter, kiln_layout *layout) {
     sample s;
@@ -149,7 +183,7 @@ static int try_delimiter(const char *text, char delimiter, kiln_layout *layout) 
     layout->header = s.rows[header].start;
     layout->width = width_below(&s, header);
     layout->row_names = has_row_names(&s, header);
-    if (layout->width == 1) return 0;
+    if (layout->width == 1 || splits_only_labels(&s, header)) return 0;
     return 2 * (1 + fitting_rows(&s, header)) - s.rows[header].broken;
 }
 
@@ -186,8 +220,9 @@ kiln_status kiln_layout_find(const char *path, const char *text, kiln_layout *la
         return kiln_fail("%s line %" PRId64 ": both commas and semicolons could be the delimiter; "
                          "quote the names, or start the file with the line sep=, or sep=;",
                          path, kiln_line_of(text, comma.header));
+    } else if (!best) {
+        try_delimiter(text, KILN_NO_DELIMITER, layout);
     } else {
-        /* In a table of one column, a comma can only be a decimal mark. */
         *layout = commas > semicolons ? comma : semicolon;
     }
     return KILN_OK;

@@ -1,6 +1,7 @@
 /* Finding a data set's arrays by name, and its number of rows. */
 #include "io/array.h"
 
+#include "io/layout.h"
 #include "io/unicode.h"
 
 #include <inttypes.h>
@@ -14,19 +15,27 @@ const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position) {
     return position >= 0 && position < kiln_data_count(data) ? data->arrays[position] : NULL;
 }
 
-/* Only a table's names may differ in case: in Stan's JSON, N and n are often two things. */
-static int64_t search(const kiln_data *data, const char *name, bool any_case, int64_t from) {
-    for (int64_t i = from; name && i < kiln_data_count(data); i++) {
-        const kiln_data_array *array = data->arrays[i];
-        if (any_case ? kiln_array_in_table(array) && kiln_utf8_same_letters(array->name, name)
-                     : strcmp(array->name, name) == 0)
-            return i;
+/* The first array of that name, or NULL; *twin gets the second. Only a table's names may differ in
+ * case: in Stan's JSON, N and n are often two things. */
+static const kiln_data_array *search(const kiln_data *data, const char *name,
+                                     const kiln_data_array **twin) {
+    const kiln_data_array *first = *twin = NULL;
+    for (int any_case = 0; name && kiln_data_count(data) && !first && any_case < 2; any_case++) {
+        const kiln_data_array *array = *kiln_data_bucket(data, name);
+        for (; array; array = array->next_in_bucket) {
+            if (any_case ? !kiln_array_in_table(array) || !kiln_utf8_same_letters(array->name, name)
+                         : strcmp(array->name, name) != 0)
+                continue;
+            *twin = first;
+            first = array;
+        }
     }
-    return -1;
+    return first;
 }
 
 bool kiln_data_has(const kiln_data *data, const char *name) {
-    return search(data, name, false, 0) >= 0 || search(data, name, true, 0) >= 0;
+    const kiln_data_array *twin = NULL;
+    return search(data, name, &twin) != NULL;
 }
 
 static int fold_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
@@ -60,6 +69,10 @@ static void add_table_advice(const kiln_data *data, const kiln_data_file *file, 
                           file->header_line);
     } else if (data->count == 1 && strchr(last, ' ') && strstr(last, name)) {
         kiln_error_append("; spaces do not split cells, so save the table with commas or tabs");
+    } else if (data->count == 1 && file->rows > KILN_SAMPLED_ROWS) {
+        kiln_error_append("; a header must be among the first %d lines that do not begin with #, "
+                          "which is the limit",
+                          KILN_SAMPLED_ROWS);
     } else if (file->header_line > 1) {
         kiln_error_append(", in the header on line %" PRId64, file->header_line);
     }
@@ -98,15 +111,11 @@ static void fail_unknown(const kiln_data *data, const char *name) {
 }
 
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
-    int64_t first = search(data, name, false, 0);
-    bool any_case = first < 0;
-    if (any_case) first = search(data, name, true, 0);
-    if (first < 0) {
+    const kiln_data_array *twin = NULL, *array = search(data, name, &twin);
+    if (!array) {
         fail_unknown(data, name ? name : "");
         return NULL;
     }
-    const kiln_data_array *array = data->arrays[first];
-    const kiln_data_array *twin = kiln_data_at(data, search(data, name, any_case, first + 1));
     if (twin && twin->file == array->file && strcmp(twin->name, array->name) != 0) {
         kiln_fail("%s line %" PRId64 " has both '%s' and '%s', and either could be '%s'; spell it "
                   "as one of them",

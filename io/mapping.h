@@ -52,5 +52,6 @@ bool kiln_shape_fits(kiln_shape shape);
 kiln_status kiln_npy_parse(const char *path, kiln_mapping mapping, kiln_stored *array);
 kiln_status kiln_idx_parse(const char *path, kiln_mapping mapping, kiln_stored *array);
 bool kiln_idx_has_magic(const unsigned char *bytes, size_t count);
+bool kiln_safetensors_has_magic(const char *bytes, size_t count);
 
 #endif

@@ -18,6 +18,12 @@ typedef struct column {
     int64_t element;
 } column;
 
+/* What the comments above the header say of the first rows. */
+typedef struct stan_settings {
+    bool variational, saves_warmup, fixed;
+    int64_t warmup, thin;
+} stan_settings;
+
 typedef struct reader {
     const char *path;
     FILE *stream;
@@ -26,12 +32,33 @@ typedef struct reader {
     int64_t line_number, width;
     column *columns;
     bool *present; /* for each site */
+    stan_settings settings;
 } reader;
+
+/* CmdStan writes "#     thin = 1 (Default)", and RStan "# thin=1". */
+static void read_setting(stan_settings *settings, const char *comment) {
+    char key[32], value[32];
+    if (sscanf(comment, "# %31[a-z_] = %31s", key, value) != 2) return;
+    if (strcmp(key, "method") == 0) settings->variational = strcmp(value, "variational") == 0;
+    if (strcmp(key, "algorithm") == 0) settings->fixed = strcasecmp(value, "fixed_param") == 0;
+    if (strcmp(key, "save_warmup") == 0) settings->saves_warmup = strchr("1tT", *value) != NULL;
+    if (strcmp(key, "thin") == 0) settings->thin = strtoll(value, NULL, 10);
+    if (strcmp(key, "num_warmup") == 0 || strcmp(key, "warmup") == 0)
+        settings->warmup = strtoll(value, NULL, 10);
+}
+
+/* Saved warm-up is thinned as the draws are, and ADVI's first row is its mean. */
+static int64_t rows_before_draws(stan_settings settings) {
+    if (settings.variational) return 1;
+    if (!settings.saves_warmup || settings.fixed || settings.warmup < 1) return 0;
+    return (settings.warmup - 1) / (settings.thin > 1 ? settings.thin : 1) + 1;
+}
 
 static bool next_line(reader *in) {
     while (getline(&in->line, &in->capacity, in->stream) >= 0) {
         in->line_number++;
         if (!strchr("#\r\n", in->line[0])) return true;
+        if (!in->header) read_setting(&in->settings, in->line);
     }
     if (ferror(in->stream)) kiln_fail("cannot read %s: %s", in->path, strerror(errno));
     return false;
@@ -159,7 +186,9 @@ kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int co
     reader in = {.path = path, .stream = fopen(path, "re")};
     if (!in.stream) return kiln_fail("cannot open %s: %s", path, strerror(errno));
     kiln_status status = read_header(&in, sites, count);
+    int64_t skipped = rows_before_draws(in.settings);
     while (status == KILN_OK && in.present && next_line(&in)) {
+        if (skipped-- > 0) continue;
         for (int i = 0; i < count && status == KILN_OK; i++)
             if (in.present[i]) status = add_draw(&sites[i]);
         if (status == KILN_OK) status = read_cells(&in);

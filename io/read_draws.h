@@ -12,8 +12,9 @@ typedef struct kiln_draw_column {
     double *values; /* draw after draw, each row-major; the caller frees them */
 } kiln_draw_column;
 
-/* Appends the file's draws to each of the sites that it has. Other columns, and lines that begin
- * with #, are skipped. A site of which it has only a part is an error. */
+/* Appends the file's draws to each of the sites that it has. Other columns, lines that begin with
+ * #, and rows of warm-up or ADVI's mean are skipped. A site of which it has only a part is an
+ * error. */
 kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count);
 
 #endif

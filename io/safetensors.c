@@ -121,13 +121,23 @@ static kiln_status read_entries(const char *path, kiln_mapping body, kiln_safete
     return check_layout(path, file, unclaimed);
 }
 
+/* The length of the header leaves the upper half of its 8 bytes zero, and JSON follows. */
+bool kiln_safetensors_has_magic(const char *bytes, size_t count) {
+    return count > LENGTH_BYTES && memcmp(bytes + LENGTH_BYTES / 2, "\0\0\0", 4) == 0 &&
+           bytes[LENGTH_BYTES] && strchr("{ \t\r\n", bytes[LENGTH_BYTES]);
+}
+
 kiln_status kiln_safetensors_parse(const char *path, kiln_mapping mapping, kiln_safetensors *file) {
     uint64_t length = 0;
     if (mapping.size <= LENGTH_BYTES) return kiln_fail("%s is cut short in its header", path);
     memcpy(&length, mapping.bytes, sizeof length);
     const char *header = mapping.bytes + LENGTH_BYTES;
-    if (length > MOST_HEADER_BYTES || *header != '{')
+    if (!kiln_safetensors_has_magic(mapping.bytes, mapping.size))
         return kiln_fail("%s is damaged, or not a safetensors file", path);
+    if (length > MOST_HEADER_BYTES)
+        return kiln_fail("%s has a header of %" PRIu64 " bytes, but the limit is %d; save its "
+                         "arrays in several files",
+                         path, length, MOST_HEADER_BYTES);
     size_t rest = mapping.size - LENGTH_BYTES;
     if (length > rest) return kiln_fail("%s is cut short in its header", path);
 
@@ -136,7 +146,8 @@ kiln_status kiln_safetensors_parse(const char *path, kiln_mapping mapping, kiln_
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     file->header = json_tokener_parse_ex(tokener, header, (int)length);
     json_tokener_free(tokener);
-    if (!file->header) return kiln_fail("%s is damaged: its header is not valid JSON", path);
+    if (!json_object_is_type(file->header, json_type_object))
+        return kiln_fail("%s is damaged: its header is not valid JSON", path);
     return read_entries(path, (kiln_mapping){header + length, rest - length}, file);
 }
 

@@ -111,12 +111,16 @@ static kiln_status start_unpacking(kiln_stream *stream) {
 }
 
 kiln_status kiln_stream_open(kiln_stream *stream, const char *path) {
-    *stream = (kiln_stream){.path = path, .descriptor = open(path, O_RDONLY | O_CLOEXEC)};
+    bool piped = !path;
+    int descriptor =
+        piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (piped) path = KILN_STANDARD_INPUT;
+    *stream = (kiln_stream){.path = path, .descriptor = descriptor};
     if (stream->descriptor < 0) return kiln_fail("cannot open %s: %s", path, strerror(errno));
     if (read_head(stream) != KILN_OK) return KILN_FAILED;
     if (kiln_stream_starts_with(stream, "\x1f\x8b")) return start_unpacking(stream);
     struct stat facts;
-    if (fstat(stream->descriptor, &facts) == 0 && S_ISREG(facts.st_mode))
+    if (!piped && fstat(stream->descriptor, &facts) == 0 && S_ISREG(facts.st_mode))
         stream->size = facts.st_size;
     return KILN_OK;
 }

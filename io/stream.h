@@ -9,14 +9,16 @@ enum { KILN_HEAD_BYTES = 16 };
 typedef struct kiln_stream {
     const char *path; /* borrowed */
     int descriptor;
-    int64_t size; /* of a regular file that is not gzipped; else 0 */
+    int64_t size; /* of a named, regular file that is not gzipped; else 0 */
     /* The first bytes, which tell the format. Reading still starts with them. */
     unsigned char head[KILN_HEAD_BYTES];
     size_t head_length, head_used;
     struct kiln_unpacker *unpacker;
 } kiln_stream;
 
-/* Close it even on failure. */
+#define KILN_STANDARD_INPUT "standard input"
+
+/* No path is standard input. Close it even on failure. */
 kiln_status kiln_stream_open(kiln_stream *stream, const char *path);
 void kiln_stream_close(kiln_stream *stream);
 

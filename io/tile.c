@@ -86,7 +86,11 @@ static inline kiln_cell cell_at(const kiln_tile *tile, int64_t row, int64_t colu
         first++, last--;
     if (!needs_no_scan(*first) || !needs_no_scan(*last))
         return scan(tile->chars + start[0], tile->delimiter);
-    return (kiln_cell){.chars = first, .length = (size_t)(last + 1 - first)};
+    return (kiln_cell){first, (size_t)(last + 1 - first), .quoted = first > tile->chars + start[0]};
+}
+
+kiln_cell kiln_tile_cell(const kiln_tile *tile, int64_t row, int64_t column) {
+    return cell_at(tile, row, column);
 }
 
 /* A plain number among spaces needs no copy. */
@@ -135,6 +139,15 @@ static kiln_status store_and_remember(const kiln_tile *tile, int64_t row, int64_
     return KILN_OK;
 }
 
+/* Until the column has a word for a missing value, only its new entries can be one. */
+static void heed_words(kiln_column *column, const kiln_cell *cells, int count, int32_t known) {
+    if (column->first_bare_word || (column->words.count == known && !column->has_missing_word))
+        return;
+    for (int i = 0; i < count; i++)
+        if (column->has_missing_word || column->entries[column->count + i] >= known)
+            kiln_column_heed_word(column, cells[i], column->count + i);
+}
+
 static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t position) {
     kiln_column *column = &tile->file->columns[position];
     kiln_column_review_words(column);
@@ -146,9 +159,11 @@ static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t positi
             cells[count] = cell_at(tile, row, position);
             if (cells[count].escaped || cells[count].broken) break;
         }
+        int32_t known = column->words.count;
         if (kiln_dictionary_add(&column->words, cells, count, column->entries + column->count) !=
             KILN_OK)
             return KILN_FAILED;
+        heed_words(column, cells, count, known);
         column->count += count;
         if (count < KILN_DICTIONARY_BATCH && row < tile->rows &&
             store_cell(tile, row++, position) != KILN_OK)

@@ -25,5 +25,13 @@ void kiln_tile_use_threads(kiln_tile *tile);
 /* Adds the rows to the file's columns, and empties the tile. */
 kiln_status kiln_tile_store(kiln_tile *tile);
 void kiln_tile_free(kiln_tile *tile);
+/* A row can be read until the next is split, even after it has been stored. */
+kiln_cell kiln_tile_cell(const kiln_tile *tile, int64_t row, int64_t column);
+
+/* ---- totals.c ---- */
+
+bool kiln_tile_row_says_total(const kiln_tile *tile, int64_t row);
+/* Whether a row that says so also sums a column of the file, which holds all rows above it. */
+bool kiln_tile_row_is_total(const kiln_tile *tile, int64_t row);
 
 #endif

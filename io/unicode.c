@@ -1,13 +1,7 @@
-/* UTF-8, Windows-1252 and letter case, alike in every locale. */
+/* UTF-8 and letter case, alike in every locale. */
 #include "io/unicode.h"
 
 #include <string.h>
-
-/* Bytes 0x80 to 0x9f. The others are their own code points, as are the five unassigned ones. */
-static const uint16_t windows_1252[32] = {
-    0x20ac, 0x81,   0x201a, 0x192,  0x201e, 0x2026, 0x2020, 0x2021, 0x2c6,  0x2030, 0x160,
-    0x2039, 0x152,  0x8d,   0x17d,  0x8f,   0x90,   0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
-    0x2013, 0x2014, 0x2dc,  0x2122, 0x161,  0x203a, 0x153,  0x9d,   0x17e,  0x178};
 
 static bool is_character(uint32_t c) { return c < 0xd800 || (c > 0xdfff && c <= 0x10ffff); }
 static int bytes_of(uint32_t c) { return 1 + (c >= 0x80) + (c >= 0x800) + (c >= 0x10000); }
@@ -59,22 +53,32 @@ void kiln_utf8_disarm(char *text, bool keep_lines) {
     *out = '\0';
 }
 
-bool kiln_utf8_is_valid(const char *chars, size_t length) {
-    for (const char *end = chars + length; chars < end;)
-        if (kiln_utf8_next(&chars, end) < 0) return false;
-    return true;
-}
-
-char *kiln_utf8_repair(char *out, const char *chars, size_t length) {
-    if (kiln_utf8_is_valid(chars, length)) return mempcpy(out, chars, length);
-    for (size_t i = 0; i < length; i++) {
-        uint8_t byte = (uint8_t)chars[i];
-        out = kiln_utf8_put(out, byte >= 0x80 && byte < 0xa0 ? windows_1252[byte - 0x80] : byte);
+/* Most text is ASCII, so blocks are tested without a branch, which vectorises. */
+size_t kiln_utf8_span(const char *chars, size_t length) {
+    enum { BLOCK = 128 };
+    const char *at = chars, *end = chars + length;
+    while (at < end) {
+        const char *stop = end - at < BLOCK ? end : at + BLOCK;
+        uint8_t other = 0x80;
+        if (stop == at + BLOCK) {
+            other = 0;
+            for (int i = 0; i < BLOCK; i++) other |= (uint8_t)at[i] | (uint8_t)(at[i] - 1);
+        }
+        if (other < 0x80) at = stop;
+        for (const char *next = at; at < stop; at = next)
+            if ((int8_t)*next > 0)
+                next++;
+            else if (kiln_utf8_next(&next, end) <= 0)
+                return (size_t)(at - chars);
     }
-    return out;
+    return length;
 }
 
-static int32_t lower_case(int32_t c) {
+bool kiln_utf8_is_valid(const char *chars, size_t length) {
+    return kiln_utf8_span(chars, length) == length;
+}
+
+int32_t kiln_lower_case(int32_t c) {
     /* Capitals lie `step` apart from `first` to `last`, and `offset` before their small letters. */
     static const struct {
         int32_t first, last, step, offset;
@@ -92,7 +96,8 @@ static int32_t lower_case(int32_t c) {
 bool kiln_utf8_same_letters(const char *a, const char *b) {
     const char *a_end = a + strlen(a), *b_end = b + strlen(b);
     while (a < a_end && b < b_end) {
-        if (lower_case(kiln_utf8_next(&a, a_end)) != lower_case(kiln_utf8_next(&b, b_end)))
+        if (kiln_lower_case(kiln_utf8_next(&a, a_end)) !=
+            kiln_lower_case(kiln_utf8_next(&b, b_end)))
             return false;
     }
     return a == a_end && b == b_end;

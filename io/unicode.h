@@ -1,4 +1,4 @@
-/* UTF-8, and the little that Kiln knows of other encodings and of letter case. */
+/* UTF-8, and the little that Kiln knows of letter case. */
 #ifndef KILN_IO_UNICODE_H
 #define KILN_IO_UNICODE_H
 
@@ -18,11 +18,11 @@ bool kiln_is_printable(int32_t character);
 /* Replaces each of those by a question mark, so that a terminal only shows the text. */
 void kiln_utf8_disarm(char *text, bool keep_lines);
 
+/* The bytes before the first NUL, or before the first that are no character. */
+size_t kiln_utf8_span(const char *chars, size_t length);
 bool kiln_utf8_is_valid(const char *chars, size_t length);
-/* Copies text that is valid UTF-8, and converts any other from Windows-1252. `out` has room for
- * 3 bytes for each one in the second case. Returns the end. */
-char *kiln_utf8_repair(char *out, const char *chars, size_t length);
 
+int32_t kiln_lower_case(int32_t character);
 /* Whether two strings differ only in the case of Latin, Greek or Cyrillic letters. */
 bool kiln_utf8_same_letters(const char *a, const char *b);
 

@@ -1,58 +1,60 @@
-/* Sliding a window over text, and converting UTF-16 on the way. */
+/* Sliding a window over text, and decoding it on the way. */
 #include "io/window.h"
 
 #include "io/cells.h"
 #include "io/unicode.h"
 #include "tensor/error.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 enum { FIRST_CAPACITY = 32 }; /* so that short inputs cross the window's edge */
 #else
 enum { FIRST_CAPACITY = 1 << 19 }; /* stays in a core's own cache */
 #endif
-enum { UTF16_BATCH = 4096, MOST_BYTES_A_UNIT = 3 };
+enum { UNDECODED_BYTES = 1 << 15, LONGEST_CHARACTER = 4 };
 
-/* Without a mark, UTF-16 shows in the zero halves of the first two characters. */
-static void find_encoding(kiln_window *window) {
-    const kiln_stream *stream = window->stream;
-    const unsigned char *head = stream->head;
-    bool two = stream->head_length >= 4;
-    if (kiln_stream_starts_with(stream, "\xff\xfe") ||
-        (two && head[0] && !head[1] && head[2] && !head[3]))
-        window->encoding = KILN_UTF16_LITTLE;
-    if (kiln_stream_starts_with(stream, "\xfe\xff") ||
-        (two && !head[0] && head[1] && !head[2] && head[3]))
-        window->encoding = KILN_UTF16_BIG;
+typedef struct kiln_decoder {
+    iconv_t converter;
+    size_t count;
+    bool drained; /* the stream has no more */
+    char bytes[UNDECODED_BYTES];
+} kiln_decoder;
+
+static int64_t line_at(const kiln_window *window, size_t offset) {
+    return window->line - 1 + kiln_line_of(window->chars, window->chars + offset);
 }
 
-static char *put_unit(kiln_window *window, char *out, uint32_t unit) {
-    uint32_t high = window->surrogate, pair = kiln_utf16_pair(high, unit);
-    window->surrogate = kiln_utf16_pair(unit, 0xdc00) ? unit : 0;
-    if (pair) return kiln_utf8_put(out, pair);
-    if (high) out = kiln_utf8_put(out, KILN_REPLACEMENT_CHARACTER);
-    return window->surrogate ? out : kiln_utf8_put(out, unit);
+static kiln_status fail_decoding(const kiln_window *window, size_t offset) {
+    return kiln_fail("%s line %" PRId64 " is not text in %s; give the file's encoding, as in "
+                     "--encoding cp1252 (or .encoding of kiln_data_read_into), or save it as UTF-8",
+                     window->stream->path, line_at(window, offset), window->encoding);
 }
 
-static kiln_status read_utf16(kiln_window *window) {
-    int high = window->encoding == KILN_UTF16_LITTLE;
-    for (size_t room;
-         !window->ended && (room = (window->capacity - window->length) / MOST_BYTES_A_UNIT) > 1;) {
-        unsigned char units[UTF16_BATCH][2];
-        size_t wanted = 2 * (room - 1 < UTF16_BATCH ? room - 1 : UTF16_BATCH);
-        int64_t count = kiln_stream_read(window->stream, units, wanted);
+/* Stops before bytes that do not decode, and then sets *stuck. */
+static kiln_status decode(kiln_window *window, bool *stuck) {
+    kiln_decoder *d = window->decoder;
+    for (bool full = false; !full && !*stuck && !window->ended;) {
+        size_t wanted = d->drained ? 0 : sizeof d->bytes - d->count;
+        int64_t count = kiln_stream_read(window->stream, d->bytes + d->count, wanted);
         if (count < 0) return KILN_FAILED;
-        window->ended = (size_t)count < wanted;
-        char *out = window->chars + window->length;
-        for (int64_t i = 0; i < count / 2; i++)
-            out = put_unit(window, out, (uint32_t)units[i][high] << 8 | units[i][!high]);
-        window->length = (size_t)(out - window->chars);
-        if (count % 2 || (window->ended && window->surrogate))
-            return kiln_fail("%s is cut short: it ends within a character of UTF-16",
-                             window->stream->path);
+        d->drained |= (size_t)count < wanted;
+        d->count += (size_t)count;
+        /* With no input, a converter gives up the letter that it held for a possible accent. */
+        bool last = d->count == 0;
+        char *in = last ? NULL : d->bytes, *out = window->chars + window->length;
+        size_t room = window->capacity - window->length;
+        int cause = iconv(d->converter, &in, &d->count, &out, &room) == (size_t)-1 ? errno : 0;
+        if (in) memmove(d->bytes, in, d->count);
+        window->length = window->capacity - room;
+        full = cause == E2BIG;
+        *stuck = cause == EILSEQ || (cause == EINVAL && d->drained);
+        window->ended = last && !cause;
     }
     return KILN_OK;
 }
@@ -68,6 +70,7 @@ static kiln_status read_bytes(kiln_window *window) {
 
 static void drop(kiln_window *window, size_t count) {
     window->length -= count;
+    window->checked -= count;
     if (count) memmove(window->chars, window->chars + count, window->length);
 }
 
@@ -83,25 +86,52 @@ static kiln_status make_room(kiln_window *window) {
 }
 
 kiln_status kiln_window_advance(kiln_window *window, size_t dropped) {
-    bool first = !window->chars;
-    if (first) {
-        window->line = 1;
-        find_encoding(window);
-    } else {
-        drop(window, dropped);
-    }
-    size_t kept = window->length, marks = 0;
+    bool stuck = false;
+    drop(window, dropped);
     if (make_room(window) != KILN_OK) return KILN_FAILED;
-    if ((window->encoding == KILN_BYTES ? read_bytes : read_utf16)(window) != KILN_OK)
+    if ((window->decoder ? decode(window, &stuck) : read_bytes(window)) != KILN_OK)
         return KILN_FAILED;
-    while (first && marks + 3 <= window->length &&
-           !memcmp(window->chars + marks, "\xef\xbb\xbf", 3))
-        marks += 3;
-    drop(window, marks);
     memset(window->chars + window->length, 0, KILN_WINDOW_PADDING);
-    const char *end = window->chars + kept + strlen(window->chars + kept);
-    if (end == window->chars + window->length) return KILN_OK;
-    return kiln_fail("%s line %" PRId64 " holds a NUL byte, so the file is binary, damaged or in "
-                     "UTF-32; save it as CSV or JSON in UTF-8",
-                     window->stream->path, window->line - 1 + kiln_line_of(window->chars, end));
+    window->checked +=
+        kiln_utf8_span(window->chars + window->checked, window->length - window->checked);
+    size_t rest = window->length - window->checked;
+    if (rest > 0 && !window->chars[window->checked])
+        return kiln_fail("%s line %" PRId64 " holds a NUL byte, so the file is binary, damaged or "
+                         "not in %s; for UTF-16 with no byte-order mark, give --encoding utf-16le",
+                         window->stream->path, line_at(window, window->checked), window->encoding);
+    bool unfinished = !window->ended && rest < LONGEST_CHARACTER &&
+                      !strpbrk(window->chars + window->checked, "\r\n");
+    return stuck || (rest > 0 && !unfinished) ? fail_decoding(window, window->checked) : KILN_OK;
+}
+
+static kiln_status start_decoding(kiln_window *window) {
+    /* After a slash, iconv takes options that drop or replace what it cannot decode. */
+    bool plain = *window->encoding && !strchr(window->encoding, '/');
+    iconv_t converter = iconv_open("UTF-8", plain ? window->encoding : "none");
+    if ((intptr_t)converter == -1)
+        return kiln_fail("'%s' is not an encoding that this system knows; iconv -l lists those",
+                         kiln_string_excerpt(window->encoding).chars);
+    if (!(window->decoder = calloc(1, sizeof *window->decoder)))
+        return iconv_close(converter), kiln_fail_memory();
+    window->decoder->converter = converter;
+    return KILN_OK;
+}
+
+kiln_status kiln_window_open(kiln_window *window, kiln_stream *stream, const char *encoding) {
+    static const char mark[] = "\xef\xbb\xbf";
+    *window = (kiln_window){stream, encoding ? encoding : "UTF-8", .line = 1};
+    if (strcasecmp(window->encoding, "UTF-8") != 0 && start_decoding(window) != KILN_OK)
+        return KILN_FAILED;
+    if (kiln_window_advance(window, 0) != KILN_OK) return KILN_FAILED;
+    size_t marks = 0;
+    while (strncmp(window->chars + marks, mark, strlen(mark)) == 0) marks += strlen(mark);
+    drop(window, marks);
+    memset(window->chars + window->length, 0, marks);
+    return KILN_OK;
+}
+
+void kiln_window_close(kiln_window *window) {
+    if (window->decoder) iconv_close(window->decoder->converter);
+    free(window->decoder);
+    free(window->chars);
 }

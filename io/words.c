@@ -73,6 +73,19 @@ kiln_word kiln_cell_word(kiln_cell cell, double *value) {
     return found->kind;
 }
 
+kiln_cell kiln_cell_with_hyphen(kiln_cell cell, char room[KILN_SIGNED_BYTES]) {
+    enum { DASH_BYTES = sizeof "−" - 1 };
+    if (cell.length < 3 || cell.length >= KILN_SIGNED_BYTES) return cell;
+    bool bracketed = cell.chars[0] == '(' && cell.chars[cell.length - 1] == ')';
+    if (!bracketed && memcmp(cell.chars, "−", DASH_BYTES) != 0 &&
+        memcmp(cell.chars, "–", DASH_BYTES) != 0)
+        return cell;
+    size_t length = cell.length - (bracketed ? 2 : DASH_BYTES);
+    room[0] = '-';
+    memcpy(room + 1, cell.chars + (bracketed ? 1 : DASH_BYTES), length);
+    return (kiln_cell){.chars = room, .length = length + 1};
+}
+
 bool kiln_cell_number(kiln_cell cell, char mark, double *value) {
     return kiln_number_read(cell.chars, cell.length, mark, value) ||
            kiln_cell_word(cell, value) != KILN_WORD_OTHER;
@@ -92,8 +105,6 @@ const char *kiln_why_no_number(const char *text) {
         return "is not a number; save the column without its percent signs";
     if (strpbrk(text, DIGITS) && (strchr(text, '$') || strstr(text, "€") || strstr(text, "£")))
         return "is not a number; save the column without its currency signs";
-    if (strncmp(text, "−", strlen("−")) == 0)
-        return "is not a number; write its typographic minus as -";
     if (made_of(text, DIGITS "-/:T ") && strpbrk(text + 1, "-/:"))
         return "is not a number, but a date, a time or a range; convert it to a number, or read "
                "labels with kiln_codes";

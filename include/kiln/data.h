@@ -4,7 +4,7 @@
 #ifndef KILN_DATA_H
 #define KILN_DATA_H
 
-#include <kiln/tensor.h>
+#include <kiln/keywords.h>
 
 typedef struct kiln_data kiln_data;
 
@@ -14,10 +14,22 @@ KILN_API void kiln_data_destroy(kiln_data *data);
 /* Reads a table with a header line (CSV or TSV), a JSON object of numbers and nested arrays, or a
  * .npy, .safetensors or IDX file, gzipped or not. Each column or member becomes an array; a missing
  * value is NaN. NULL on failure. A binary file that is not gzipped is mapped, and must not be
- * rewritten in place while the set exists. */
+ * rewritten in place while the set exists. The path "-" is standard input. */
 KILN_API kiln_data *kiln_data_read(const char *path);
 /* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
 KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
+
+typedef struct kiln_data_read_options {
+    size_t struct_size;
+    const char *encoding; /* of text with no byte-order mark, as iconv names it; by default UTF-8 */
+} kiln_data_read_options;
+
+/* kiln_data_read_into(data, path, .encoding = ) is the usual spelling. */
+KILN_API kiln_status kiln_data_read_with(kiln_data *data, const char *path,
+                                         const kiln_data_read_options *options);
+#define kiln_data_read_into(data, ...)                                                             \
+    KILN_CALL_(kiln_data_read_with, kiln_data_read_options, (data, KILN_FIRST_(__VA_ARGS__), ),    \
+               __VA_ARGS__)
 /* The same for a .npy or IDX file, whose one array gets this name in place of the file's. */
 KILN_API kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path);
 

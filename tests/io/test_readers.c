@@ -61,7 +61,7 @@ static void reads_one_table_in_many_dialects(void **state) {
         "g,y\na b,1.5,\nc,-2,\n",
         "g,y,\na b,1.5\nc,-2\n",
         "G,Y\r\r\na b,1.5\r\r\nc,-2\r\r\n",
-        "g,y\n\302\240a b\240,1.5\302\240\n\"\",\"\"\nc,-2\n",
+        "g,y\n\302\240a b\302\240,1.5\302\240\n\"\",\"\"\nc,-2\n",
         "g,y\na b,\"1,5\"\nc,-2\n",
         "g|y\na b|1.5\nc|-2\n",
         "\"g\",\"y\"\n\"1\",\"a b\",1.5\n\"2\",\"c\",-2\n",
@@ -140,7 +140,7 @@ static void reads_the_usual_words(void **state) {
 
 static void an_exact_name_comes_before_another_case(void **state) {
     (void)state;
-    kiln_data *data = files_read_data("t.csv", "X,x,Age,AGE,H\326HE,county\n1,2,3,4,5,6\n");
+    kiln_data *data = files_read_data("t.csv", "X,x,Age,AGE,HÖHE,county\n1,2,3,4,5,6\n");
     assert_true(files_numbers(data, "X")[0] == 1 && files_numbers(data, "x")[0] == 2);
     assert_true(kiln_data_has(data, "höhe") && files_numbers(data, "höhe")[0] == 5);
     assert_null(kiln_data_find(data, "age"));
@@ -206,7 +206,7 @@ static void refuses_bad_tables(void **state) {
         {"y,y\n1,2\n", "t.csv has 'y' twice"},
         {"Y,Y\n1,2\n", "t.csv has 'y' twice"},
         {"a,b\n1,2\n", "no column 'y'; it has 'a', 'b'"},
-        {"\xff\xfey", "ends within a character of UTF-16"},
+        {"\xff\xfey", "line 1 is not text in UTF-16LE"},
         {"\x1f\x8b", "gzip data ends too early"},
         {"PK\x03\x04", "a workbook or a zip archive"},
         {"<!DOCTYPE html>\n", "a web page"},

@@ -44,11 +44,14 @@ static void assert_same_array(const kiln_data_array *got, const kiln_data_array 
     }
 }
 
-static void assert_reads_as(const char *path, const kiln_data *clean, const char *way) {
-    kiln_data *data = kiln_data_read(path);
+static void assert_reads_as(const char *path, const char *encoding, const kiln_data *clean,
+                            const char *way) {
+    kiln_data *data = kiln_data_create();
+    if (kiln_data_read_into(data, path, .encoding = encoding) != KILN_OK)
+        fail_msg("%s: %s", way, kiln_error());
     for (int64_t i = 0; i < kiln_data_count(clean); i++) {
         const kiln_data_array *array = kiln_data_at(clean, i);
-        const kiln_data_array *got = data ? kiln_data_find(data, kiln_data_name(array)) : NULL;
+        const kiln_data_array *got = kiln_data_find(data, kiln_data_name(array));
         if (!got) fail_msg("%s: %s", way, kiln_error());
         assert_same_array(got, array, way);
     }
@@ -66,6 +69,10 @@ static const struct {
                  {"UTF-16BE", "\xfe\xff"},
                  {"UTF-16LE", ""}};
 static const char *const line_ends[] = {"\n", "\r\n", "\r", "\r\r\n"};
+
+static const char *told(int encoding) {
+    return *encodings[encoding].mark ? NULL : encodings[encoding].name;
+}
 
 static void save(const char *path, kiln_text *text, int encoding, bool gzipped) {
     size_t left = text->length, room = 2 * left;
@@ -171,7 +178,7 @@ static void the_demo_reads_alike_however_it_is_saved(void **state) {
         way w;
         memcpy(&w, picks, sizeof w);
         save_demo("t.csv", &w);
-        assert_reads_as("t.csv", clean, kiln_text_string(&name));
+        assert_reads_as("t.csv", told(w.encoding), clean, kiln_text_string(&name));
         kiln_text_free(&name);
     }
     kiln_data_destroy(clean);
@@ -197,7 +204,7 @@ static void json_reads_alike_however_it_is_saved(void **state) {
         for (const char *c = texts[rest / COUNT(encodings)]; *c; c++)
             kiln_text_add(&text, "%s", *c == '~' ? line_ends[line_end] : (char[]){*c, '\0'});
         save(path, &text, rest % COUNT(encodings), i % 4 >= 2);
-        assert_reads_as(path, clean, path);
+        assert_reads_as(path, told(rest % COUNT(encodings)), clean, path);
     }
     kiln_data_destroy(clean);
 }
@@ -210,8 +217,12 @@ static void other_programs_files_read_alike(void **state) {
     glob_t found;
     assert_int_equal(glob(SAVED "/*-*", 0, NULL, &found), 0);
     assert_true(found.gl_pathc > 25);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        assert_reads_as(found.gl_pathv[i], clean, found.gl_pathv[i]);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = found.gl_pathv[i];
+        bool windows =
+            strstr(path, "office-windows") || strstr(path, "german") || strstr(path, "csv2");
+        assert_reads_as(path, windows ? "cp1252" : NULL, clean, path);
+    }
     globfree(&found);
     kiln_data_destroy(clean);
 }
@@ -227,7 +238,7 @@ static void a_pipe_reads_as_a_file_does(void **state) {
     close(ends[1]);
     char path[32];
     snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
-    assert_reads_as(path, clean, "a pipe");
+    assert_reads_as(path, NULL, clean, "a pipe");
     close(ends[0]);
     kiln_data_destroy(clean);
 }
