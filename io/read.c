@@ -148,16 +148,16 @@ static kiln_status read_file(kiln_data *data, const char *name, const char *path
     return KILN_OK;
 }
 
-kiln_status kiln_data_read_with(kiln_data *data, const char *path,
-                                const kiln_data_read_options *options) {
+kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,
+                                     const kiln_data_read_into_options *options) {
     kiln_error_clear();
-    kiln_data_read_options given = {0};
+    kiln_data_read_into_options given = {0};
     if (options && kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
     return read_file(data, NULL, path, given.encoding);
 }
 
 kiln_status(kiln_data_read_into)(kiln_data *data, const char *path) {
-    return kiln_data_read_with(data, path, NULL);
+    return kiln_data_read_into_with(data, path, NULL);
 }
 
 kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path) {

@@ -19,17 +19,17 @@ KILN_API kiln_data *kiln_data_read(const char *path);
 /* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
 KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
 
-typedef struct kiln_data_read_options {
+typedef struct kiln_data_read_into_options {
     size_t struct_size;
     const char *encoding; /* of text with no byte-order mark, as iconv names it; by default UTF-8 */
-} kiln_data_read_options;
+} kiln_data_read_into_options;
 
 /* kiln_data_read_into(data, path, .encoding = ) is the usual spelling. */
-KILN_API kiln_status kiln_data_read_with(kiln_data *data, const char *path,
-                                         const kiln_data_read_options *options);
+KILN_API kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,
+                                              const kiln_data_read_into_options *options);
 #define kiln_data_read_into(data, ...)                                                             \
-    KILN_CALL_(kiln_data_read_with, kiln_data_read_options, (data, KILN_FIRST_(__VA_ARGS__), ),    \
-               __VA_ARGS__)
+    KILN_CALL_(kiln_data_read_into_with, kiln_data_read_into_options,                              \
+               (data, KILN_FIRST_(__VA_ARGS__), ), __VA_ARGS__)
 /* The same for a .npy or IDX file, whose one array gets this name in place of the file's. */
 KILN_API kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path);
 

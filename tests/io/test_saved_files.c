@@ -221,7 +221,8 @@ static void other_programs_files_read_alike(void **state) {
         const char *path = found.gl_pathv[i];
         bool windows =
             strstr(path, "office-windows") || strstr(path, "german") || strstr(path, "csv2");
-        assert_reads_as(path, windows ? "cp1252" : NULL, clean, path);
+        const char *unmarked = strstr(path, "r-empty-na") ? "UTF-16LE" : NULL;
+        assert_reads_as(path, windows ? "cp1252" : unmarked, clean, path);
     }
     globfree(&found);
     kiln_data_destroy(clean);
