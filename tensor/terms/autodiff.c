@@ -2,23 +2,30 @@
  *
  * Each adjoint carries a guard, the condition under which the term affects the result at all. The
  * guard is applied last, where the adjoint is summed, so that 0 * NaN from a branch that was not
- * taken, or a row that was masked, never forms. */
+ * taken, or a row that was masked, never forms. Nor does it form where a zero in the data meets an
+ * infinite slope, as under a root: such an element is constant, and its slope counts as 0. */
+#include "tensor/terms/accuracy.h"
 #include "tensor/terms/ordered.h"
+
+#include <math.h>
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
 /* How far a guard is taken apart. Its parts are shared, so the work may double at each level. */
-enum { DEEPEST_GUARD = 10 };
+enum { DEEPEST_GUARD = 10, DEEPEST_WEIGHT = 16 };
 
 typedef struct adjoint {
     kiln_term *guard, *value; /* the value is NULL where nothing flows */
 } adjoint;
 
 typedef enum completeness { UNEXAMINED, COMPLETE, INCOMPLETE } completeness;
+typedef enum weighting { UNWEIGHED, UNWEIGHTED, WEIGHTED } weighting;
 
 struct kiln_gradients {
     adjoint *of;
     completeness *data_of;
+    weighting *weights_of;
+    kiln_extremes *extremes;
     int count;
 };
 
@@ -129,6 +136,102 @@ static adjoint through_triangular(kiln_terms *terms, kiln_gradients *gradients, 
                : guarded_anew(terms, gradients, y->in[operand], value);
 }
 
+/* ---- Zeros ---- */
+
+/* The operand at which a logarithm is minus infinity. */
+static double root_of(const kiln_term *logarithm) { return logarithm->op == KILN_OP_LOG ? 0 : -1; }
+
+/* Whether x is the logarithm of a weight that the variables can bring to exactly 0. */
+static bool is_log_weight(kiln_gradients *gradients, const kiln_term *x) {
+    return (x->op == KILN_OP_LOG || x->op == KILN_OP_LOG1P) &&
+           kiln_may_cross(gradients->extremes, x->in[0], root_of(x));
+}
+
+/* The product stays one of two operands, so that a sum of it is still a matrix product. */
+static kiln_term *through_elementwise(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y,
+                                      kiln_term *g, int operand) {
+    kiln_term *zero = kiln_term_constant(terms, 0, y->type);
+    kiln_term *one = kiln_term_constant(terms, 1, y->type);
+    kiln_term *slope = kiln_ops[y->op].derivative(terms, y, one, operand);
+    if (!slope) return NULL;
+    if (kiln_may_be_infinite(gradients->extremes, slope)) {
+        kiln_term *finite = F(LT, F(ABS, slope), kiln_term_constant(terms, INFINITY, y->type));
+        return F(MUL, g, F(WHERE, finite, slope, zero));
+    }
+    kiln_term *value = kiln_ops[y->op].derivative(terms, y, g, operand);
+    return !g->is_static && is_log_weight(gradients, y) ? F(WHERE, F(EQ, g, zero), zero, value)
+                                                        : value;
+}
+
+static bool is_addend(const kiln_term *x, int operand) {
+    if (x->op == KILN_OP_ADD || x->op == KILN_OP_WHERE) return x->in[operand]->is_active;
+    return !operand && (x->op == KILN_OP_SUB || x->op == KILN_OP_GATHER || kiln_term_picked_at(x));
+}
+
+static bool adds_log_weight(kiln_gradients *gradients, const kiln_term *x) {
+    if (gradients->weights_of[x->id] == UNWEIGHED) {
+        bool found = is_log_weight(gradients, x);
+        for (int i = 0; i < x->arity && !found; i++)
+            found = is_addend(x, i) && adds_log_weight(gradients, x->in[i]);
+        gradients->weights_of[x->id] = found ? WEIGHTED : UNWEIGHTED;
+    }
+    return gradients->weights_of[x->id] == WEIGHTED;
+}
+
+/* Whether x only restates or floors its last operand where that is minus infinity. */
+static bool is_floor(const kiln_term *x) {
+    const kiln_term *test = x->in[0];
+    return (test->op == KILN_OP_EQ || test->op == KILN_OP_LT) && test->in[0] == x->in[2] &&
+           test->in[1] == x->in[1] && x->in[1]->op == KILN_OP_CONSTANT && x->in[1]->value <= -1e30;
+}
+
+/* A term exp(x + others) of a mixture, whose adjoint is `g` over `axes`. */
+typedef struct component {
+    adjoint g;
+    kiln_term *others;
+    kiln_axes axes;
+} component;
+
+/* It stays finite, since a mask may yet multiply it by 0. */
+static adjoint slope_in_weight(kiln_terms *terms, component c) {
+    kiln_type type = c.others->type;
+    kiln_term *most = kiln_term_constant(terms, type == KILN_TYPE_F32 ? 60 : 600, type);
+    return (adjoint){c.g.guard, F(MUL, c.g.value, F(EXP, F(MINIMUM, c.others, most)))};
+}
+
+/* exp(log w + others) has the slope exp(others) in w, which at w = 0 the chain rule loses. */
+static void through_zero_weights(kiln_terms *terms, kiln_gradients *gradients, kiln_term *x,
+                                 component c, int depth) {
+    if (!depth || !adds_log_weight(gradients, x)) return;
+    if (is_log_weight(gradients, x)) {
+        kiln_term *is_zero = F(EQ, x->in[0], kiln_term_constant(terms, root_of(x), x->type));
+        c.g.guard = F(AND, c.g.guard, is_zero);
+        contribute(terms, gradients, x->in[0], slope_in_weight(terms, c), c.axes);
+        return;
+    }
+    for (int i = 0; i < x->arity; i++) {
+        if (!is_addend(x, i) || !adds_log_weight(gradients, x->in[i])) continue;
+        component inner = c;
+        if (x->op == KILN_OP_ADD || x->op == KILN_OP_SUB) {
+            inner.others = KILN_APPLY(terms, x->op, c.others, x->in[!i]);
+        } else if (x->op == KILN_OP_WHERE && !is_floor(x)) {
+            inner.g.guard = F(AND, c.g.guard, choice(terms, x, i));
+        } else if (x->op == KILN_OP_SUM) {
+            inner.axes = kiln_axes_union(terms, c.axes, x->over);
+            if (kiln_axes_common(c.axes, x->over).count) continue;
+        } else if (x->op == KILN_OP_GATHER) {
+            kiln_term *sum = kiln_term_sum(terms, guarded(terms, slope_in_weight(terms, c)),
+                                           kiln_axes_minus(c.axes, x->axes), x->type);
+            sum = kiln_term_scatter(terms, sum, kiln_indices_of(x), x->origin);
+            inner = (component){unguarded(terms, sum), kiln_term_constant(terms, 0, x->type),
+                                x->in[0]->axes};
+        }
+        through_zero_weights(terms, gradients, x->in[i], inner, depth - 1);
+    }
+}
+
+/* ---- The sweep ---- */
+
 static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y, int operand) {
     adjoint g = gradients->of[y->id];
     kiln_term *x = y->in[operand], *chosen = choice(terms, y, operand);
@@ -154,7 +257,12 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
         g.guard = F(AND, g.guard, chosen);
         axes = y->axes;
     } else if (kiln_ops[y->op].derivative) {
-        g.value = kiln_ops[y->op].derivative(terms, y, g.value, operand);
+        /* Towards minus infinity, all three are the exponential. */
+        if (y->op == KILN_OP_EXP || y->op == KILN_OP_SOFTPLUS || y->op == KILN_OP_SIGMOID)
+            through_zero_weights(terms, gradients, x,
+                                 (component){g, kiln_term_constant(terms, 0, y->type), y->axes},
+                                 DEEPEST_WEIGHT);
+        g.value = through_elementwise(terms, gradients, y, g.value, operand);
         if (!g.value) return;
         axes = y->axes;
     } else {
@@ -163,11 +271,13 @@ static void propagate(kiln_terms *terms, kiln_gradients *gradients, kiln_term *y
     contribute(terms, gradients, x, g, axes);
 }
 
-static kiln_gradients *new_gradients(kiln_terms *terms, int count) {
+static kiln_gradients *new_gradients(kiln_terms *terms, int count, kiln_extremes *extremes) {
     kiln_gradients *gradients = KILN_NEW(&terms->arena, kiln_gradients, 1);
     gradients->count = count;
     gradients->of = KILN_NEW(&terms->arena, adjoint, count);
     gradients->data_of = KILN_NEW(&terms->arena, completeness, count);
+    gradients->weights_of = KILN_NEW(&terms->arena, weighting, count);
+    gradients->extremes = extremes;
     return gradients;
 }
 
@@ -189,15 +299,17 @@ static void sweep(kiln_terms *terms, kiln_gradients *gradients, int lowest, int 
 /* A scan's body for all its steps at once, as a function of the carries that it found. */
 typedef struct unrolled {
     kiln_term *scan, **found, **nexts;
+    kiln_extremes *extremes;
     int count, tag;
     bool masked; /* some steps may count for nothing, and compute anything from their padding */
 } unrolled;
 
-static unrolled unroll(kiln_terms *terms, kiln_term *scan) {
+static unrolled unroll(kiln_terms *terms, kiln_term *scan, kiln_extremes *extremes) {
     int count = scan->parts->count;
     unrolled body = {scan,
                      KILN_NEW(&terms->arena, kiln_term *, count),
                      KILN_NEW(&terms->arena, kiln_term *, count),
+                     extremes,
                      count,
                      scan->id + 1,
                      false};
@@ -215,7 +327,7 @@ static unrolled unroll(kiln_terms *terms, kiln_term *scan) {
 /* The adjoints of what the body reads, given those of its next values. All that it reads but its
  * carries is older than the scan. */
 static kiln_gradients *through_body(kiln_terms *terms, const unrolled *body, kiln_term **seeds) {
-    kiln_gradients *inner = new_gradients(terms, terms->count);
+    kiln_gradients *inner = new_gradients(terms, terms->count, body->extremes);
     for (int k = 0; k < body->count; k++) {
         if (!body->nexts[k]->is_active) continue;
         adjoint seed = body->masked ? guarded_by_value(terms, seeds[k])
@@ -245,7 +357,7 @@ static bool is_masked(kiln_terms *terms, const kiln_gradients *gradients, kiln_t
 static void through_scan(kiln_terms *terms, kiln_gradients *gradients, kiln_term *scan) {
     int64_t length = terms->axes[scan->axis].size;
     if (!length) return;
-    unrolled body = unroll(terms, scan);
+    unrolled body = unroll(terms, scan, gradients->extremes);
     body.masked = is_masked(terms, gradients, scan);
     kiln_carry *carries = KILN_NEW(&terms->arena, kiln_carry, body.count);
     kiln_term **seeds = KILN_NEW(&terms->arena, kiln_term *, body.count);
@@ -283,7 +395,7 @@ static void through_scan(kiln_terms *terms, kiln_gradients *gradients, kiln_term
 }
 
 kiln_gradients *kiln_differentiate(kiln_terms *terms, kiln_term *scalar) {
-    kiln_gradients *gradients = new_gradients(terms, scalar->id + 1);
+    kiln_gradients *gradients = new_gradients(terms, scalar->id + 1, kiln_extremes_create(terms));
     if (scalar->is_active)
         gradients->of[scalar->id] = unguarded(terms, kiln_term_constant(terms, 1, scalar->type));
     sweep(terms, gradients, 0, -1);

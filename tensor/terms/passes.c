@@ -1,5 +1,5 @@
 /* Two whole-graph rewrites: batching over particles, and widening to float64. */
-#include "tensor/terms/term.h"
+#include "tensor/terms/accuracy.h"
 
 /* Terms take the axes of their operands, so giving the particle an axis is the whole pass. */
 static kiln_term *batch_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
@@ -27,6 +27,11 @@ static kiln_term *widen_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
     kiln_term exact = *old;
     exact.type = KILN_TYPE_F64;
     return kiln_term_intern(terms, exact);
+}
+
+kiln_term *kiln_term_widened(kiln_terms *terms, kiln_term *term, kiln_term **in) {
+    kiln_term *wide = widen_rule(terms, term, in, NULL);
+    return wide ? wide : kiln_term_rebuild(terms, term, in);
 }
 
 void kiln_terms_widen(kiln_terms *terms, kiln_term **roots, int count) {

@@ -1,6 +1,6 @@
 /* Building elementwise terms, with the algebra that makes them cheaper. A rule may change rounding
  * and may avoid an overflow, but never turns a value outside an op's domain into a number. */
-#include "tensor/terms/term.h"
+#include "tensor/terms/accuracy.h"
 
 #include <assert.h>
 #include <math.h>
@@ -36,6 +36,13 @@ static bool is(const kiln_term *term, kiln_op op) { return term->op == op; }
 static kiln_term *other_of(const kiln_term *term, kiln_op op, const kiln_term *known) {
     if (!is(term, op)) return NULL;
     return term->in[0] == known ? term->in[1] : term->in[1] == known ? term->in[0] : NULL;
+}
+
+/* The a of 1 + exp(a), or NULL. */
+static kiln_term *log_odds_in(const kiln_term *x) {
+    for (int i = 0; i < 2 && is(x, KILN_OP_ADD); i++)
+        if (kiln_term_is(x->in[i], 1) && is(x->in[!i], KILN_OP_EXP)) return x->in[!i]->in[0];
+    return NULL;
 }
 
 static kiln_term *simplify_add(kiln_terms *terms, kiln_term *a, kiln_term *b) {
@@ -81,6 +88,7 @@ static kiln_term *simplify_mul(kiln_terms *terms, kiln_term *a, kiln_term *b) {
 static kiln_term *simplify_div(kiln_terms *terms, kiln_term *a, kiln_term *b) {
     if (kiln_term_is(b, 1)) return a;
     if (kiln_term_is(a, 1)) return F(RECIPROCAL, b);
+    if (is(a, KILN_OP_EXP) && log_odds_in(b) == a->in[0]) return F(SIGMOID, a->in[0]);
     if (a->is_static && b->is_static) return NULL; /* data stays exact: 49 / 49 is 1 */
     if (is(a, KILN_OP_NEG)) return F(NEG, F(DIV, a->in[0], b));
     kiln_term *rest = b->is_static ? NULL : other_of(a, KILN_OP_MUL, b);
@@ -90,38 +98,52 @@ static kiln_term *simplify_div(kiln_terms *terms, kiln_term *a, kiln_term *b) {
     return leaves ? F(MUL, a, F(RECIPROCAL, b)) : NULL;
 }
 
-/* A draw that was kept from rounding to 0 or 1 still has its exact logarithms. */
-static kiln_term *unrounded(kiln_term *x) {
+kiln_term *kiln_term_unrounded(kiln_term *x) {
     kiln_term *inner = x;
     while (is(inner, KILN_OP_KEEP_POSITIVE) || is(inner, KILN_OP_KEEP_BELOW_ONE))
         inner = inner->in[0];
     return is(inner, KILN_OP_EXP) || is(inner, KILN_OP_SIGMOID) ? inner : x;
 }
 
-/* The addend of x that is 0, or NaN if a check has failed; NULL if there is none. */
-static kiln_term *check_in(const kiln_term *x) {
+int kiln_term_find_check(const kiln_term *x) {
     for (int i = 0; i < 2 && is(x, KILN_OP_ADD); i++) {
         kiln_term *w = x->in[i];
         if (is(w, KILN_OP_WHERE) && kiln_term_is(w->in[1], 0) && is(w->in[2], KILN_OP_CONSTANT) &&
             isnan(w->in[2]->value))
-            return w;
+            return i;
+    }
+    return -1;
+}
+
+kiln_term *kiln_term_picked_at(const kiln_term *x) {
+    if (!is(x, KILN_OP_SUM) || x->over.count != 1) return NULL;
+    const kiln_term *choice = x->in[0];
+    if (!is(choice, KILN_OP_WHERE) || !is(choice->in[0], KILN_OP_EQ) ||
+        !kiln_term_is(choice->in[2], 0))
+        return NULL;
+    for (int i = 0; i < 2; i++) {
+        kiln_term *positions = choice->in[0]->in[i], *at = choice->in[0]->in[!i];
+        if (is(positions, KILN_OP_IOTA) && positions->axis == x->over.ids[0] &&
+            !kiln_axes_has(at->axes, positions->axis))
+            return at;
     }
     return NULL;
 }
 
-/* Such a check moves outside a logarithm, which can then meet the draw behind it. */
+/* A check moves outside a logarithm, which can then meet the draw behind it. */
 static kiln_term *past_check(kiln_terms *terms, kiln_op op, kiln_term *x) {
     bool negated = is(x, KILN_OP_NEG);
-    kiln_term *sum = negated ? x->in[0] : x, *check = check_in(sum);
-    if (!check) return NULL;
-    kiln_term *rest = other_of(sum, KILN_OP_ADD, check);
+    kiln_term *sum = negated ? x->in[0] : x;
+    int at = kiln_term_find_check(sum);
+    if (at < 0) return NULL;
+    kiln_term *check = sum->in[at], *rest = sum->in[!at];
     return F(ADD, KILN_APPLY(terms, op, negated ? F(NEG, rest) : rest), check);
 }
 
 static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
     kiln_term *moved = op == KILN_OP_LOG || op == KILN_OP_LOG1P ? past_check(terms, op, x) : NULL;
     if (moved) return moved;
-    if (op == KILN_OP_LOG) x = unrounded(x);
+    if (op == KILN_OP_LOG) x = kiln_term_unrounded(x);
     kiln_term *inner = x->in[0];
     switch (op) {
     case KILN_OP_NEG:
@@ -129,13 +151,15 @@ static kiln_term *simplify_unary(kiln_terms *terms, kiln_op op, kiln_term *x) {
     case KILN_OP_SQUARE:
     case KILN_OP_ABS:
     case KILN_OP_POISON: return is(x, KILN_OP_NEG) ? KILN_APPLY(terms, op, inner) : NULL;
+    case KILN_OP_RECIPROCAL: return log_odds_in(x) ? F(SIGMOID, F(NEG, log_odds_in(x))) : NULL;
     case KILN_OP_LOG:
         if (is(x, KILN_OP_EXP)) return inner;
+        if (log_odds_in(x)) return F(SOFTPLUS, log_odds_in(x));
         return is(x, KILN_OP_SIGMOID) ? F(NEG, F(SOFTPLUS, F(NEG, inner))) : NULL;
     case KILN_OP_LOG1P:
         if (is(x, KILN_OP_EXP)) return F(SOFTPLUS, inner);
-        if (!is(x, KILN_OP_NEG) || !is(unrounded(inner), KILN_OP_SIGMOID)) return NULL;
-        return F(NEG, F(SOFTPLUS, unrounded(inner)->in[0]));
+        if (!is(x, KILN_OP_NEG) || !is(kiln_term_unrounded(inner), KILN_OP_SIGMOID)) return NULL;
+        return F(NEG, F(SOFTPLUS, kiln_term_unrounded(inner)->in[0]));
     case KILN_OP_ISNAN:
         return kiln_type_is_real(x->type) ? NULL : kiln_term_constant(terms, 0, KILN_TYPE_BOOL);
     case KILN_OP_DETACH: return x->is_active || x->open.count ? NULL : x;
@@ -164,10 +188,25 @@ static kiln_term *simplify_logic(kiln_terms *terms, kiln_op op, kiln_term *a, ki
     return NULL;
 }
 
+/* A choice between two tails computes only one. */
+static kiln_term *one_tail(kiln_terms *terms, kiln_term *condition, kiln_term *a, kiln_term *b) {
+    if (a->op != b->op) return NULL;
+    if (is(a, KILN_OP_NEG)) {
+        kiln_term *tail = one_tail(terms, condition, a->in[0], b->in[0]);
+        return tail ? F(NEG, tail) : NULL;
+    }
+    bool is_tail = is(a, KILN_OP_SOFTPLUS) || is(a, KILN_OP_NORMAL_LOG_CDF);
+    if (!is_tail || !kiln_axes_within(condition->axes, a->axes) ||
+        !kiln_axes_equal(a->axes, b->axes))
+        return NULL;
+    return KILN_APPLY(terms, a->op, F(WHERE, condition, a->in[0], b->in[0]));
+}
+
 static kiln_term *simplify_where(kiln_terms *terms, kiln_term *const *in) {
     if (is(in[0], KILN_OP_CONSTANT)) return in[0]->value != 0 ? in[1] : in[2];
     if (in[1] == in[2]) return in[1];
-    return is(in[0], KILN_OP_NOT) ? F(WHERE, in[0]->in[0], in[2], in[1]) : NULL;
+    return is(in[0], KILN_OP_NOT) ? F(WHERE, in[0]->in[0], in[2], in[1])
+                                  : one_tail(terms, in[0], in[1], in[2]);
 }
 
 /* A value that is computed twice may round differently, where only one of the loops fuses a

@@ -1,0 +1,19 @@
+/* Reading an array's values while a program is built, as a table whose columns are its last axis.
+ */
+#ifndef KILN_TENSOR_GRAPH_CELLS_H
+#define KILN_TENSOR_GRAPH_CELLS_H
+
+#include "tensor/graph/node.h"
+
+typedef struct kiln_cells {
+    kiln_source source;
+    int64_t rows, columns;
+    int64_t taken; /* how many of the rows are read, in runs that are spread over all of them */
+} kiln_cells;
+
+kiln_cells kiln_all_cells(const kiln_node *array);
+/* Few enough that a worker touches little of a mapped file beyond its own share. */
+kiln_cells kiln_sampled_cells(const kiln_node *array);
+double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column);
+
+#endif

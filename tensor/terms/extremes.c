@@ -1,0 +1,193 @@
+/* Which exact values a term can take whatever the variables are: a zero in the data stays 0 when it
+ * is scaled, and its logarithm is infinite. This is abstract interpretation over a few classes of
+ * number, in which an op is tried on some members of each. Gradients are guarded only where it
+ * finds a slope that can be infinite. */
+#include "tensor/graph/cells.h"
+#include "tensor/terms/accuracy.h"
+#include "tensor/terms/ordered.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MINUS_INFINITY = 1,
+    NEGATIVE = 2, /* this and POSITIVE: any number that has no class of its own */
+    MINUS_ONE = 4,
+    ZERO = 8,
+    ONE = 16,
+    POSITIVE = 32,
+    PLUS_INFINITY = 64,
+    LATENT = 128,  /* follows from a variable or a draw */
+    BY_ROWS = 256, /* follows from single rows of data, and not only from statistics of them */
+    KNOWN = 512,
+
+    BELOW_ZERO = NEGATIVE | MINUS_ONE,
+    ABOVE_ZERO = POSITIVE | ONE,
+    GENERIC = NEGATIVE | POSITIVE,
+    FINITE = BELOW_ZERO | ZERO | ABOVE_ZERO,
+    INFINITE = MINUS_INFINITY | PLUS_INFINITY,
+    ORIGIN = LATENT | BY_ROWS
+};
+
+enum { MOST_MEMBERS = 9, DEAREST_TRIED = 100, SHORTEST_STATISTIC = 8 };
+
+/* The classes of each term, by id. */
+typedef struct analysis {
+    kiln_terms *terms;
+    bool reads_all; /* else a large array is taken to hold every finite number */
+    uint16_t *of;
+    int capacity;
+} analysis;
+
+struct kiln_extremes {
+    analysis rough, exact;
+};
+
+static unsigned class_of(double x) {
+    if (x == 0) return ZERO;
+    if (x > 0) return x == 1 ? ONE : isinf(x) ? PLUS_INFINITY : POSITIVE;
+    return x == -1 ? MINUS_ONE : isinf(x) ? MINUS_INFINITY : x < 0 ? NEGATIVE : 0;
+}
+
+static bool has_both_signs(unsigned classes) {
+    return (classes & BELOW_ZERO) && (classes & ABOVE_ZERO);
+}
+
+static unsigned of_array(const analysis *a, const kiln_node *array) {
+    kiln_cells cells = a->reads_all ? kiln_all_cells(array) : kiln_sampled_cells(array);
+    unsigned classes = cells.taken < cells.rows ? FINITE : 0;
+    for (int64_t row = 0; row < cells.taken; row++)
+        for (int64_t column = 0; column < cells.columns; column++)
+            classes |= class_of(kiln_cell(&cells, row, column));
+    return classes | BY_ROWS;
+}
+
+static unsigned classes_of(analysis *a, const kiln_term *x);
+
+/* Each operand has generic members of its own, so that they do not cancel by chance. */
+static int members_of(const analysis *a, const kiln_term *x, int operand, double *members) {
+    if (x->op == KILN_OP_CONSTANT) return members[0] = x->value, 1;
+    double small = M_1_PI + operand * M_LN2 / 9, big = M_SQRT2 + operand * M_LN2;
+    const double all[MOST_MEMBERS] = {-INFINITY, -big, -1, -small, 0, small, 1, big, INFINITY};
+    int count = 0;
+    for (int i = 0; i < MOST_MEMBERS; i++)
+        if (a->of[x->id] & class_of(all[i])) members[count++] = all[i];
+    return count;
+}
+
+/* Its operands have been analysed. */
+static unsigned by_trial(const analysis *a, const kiln_term *x) {
+    double left[MOST_MEMBERS], right[MOST_MEMBERS] = {0};
+    int lefts = members_of(a, x->in[0], 0, left);
+    int rights = x->arity > 1 ? members_of(a, x->in[1], 1, right) : 1;
+    unsigned classes = 0;
+    for (int i = 0; i < lefts; i++)
+        for (int j = 0; j < rights; j++)
+            classes |= class_of(kiln_ops[x->op].value((const double[]){left[i], right[j]}));
+    return classes;
+}
+
+static unsigned of_arithmetic(analysis *a, const kiln_term *x, unsigned origin) {
+    if (x->arity > 2 || kiln_ops[x->op].cost > DEAREST_TRIED) return GENERIC;
+    unsigned classes = by_trial(a, x), first = a->of[x->in[0]->id];
+    if (x->op == KILN_OP_SQUARE || x->op == KILN_OP_ABS) /* a distance */
+        return classes | (has_both_signs(first) && origin ? ZERO : 0);
+    if (x->op != KILN_OP_ADD && x->op != KILN_OP_SUB) return classes;
+    /* The members tried need not reach across a constant, as other numbers of their classes do. */
+    unsigned second = a->of[x->in[1]->id];
+    unsigned lowers = x->op == KILN_OP_ADD ? BELOW_ZERO : ABOVE_ZERO;
+    unsigned raises = x->op == KILN_OP_ADD ? ABOVE_ZERO : BELOW_ZERO;
+    bool opposed =
+        ((first & ABOVE_ZERO) && (second & lowers)) || ((first & BELOW_ZERO) && (second & raises));
+    return classes | (opposed ? GENERIC : 0) | (opposed && origin == BY_ROWS ? ZERO : 0);
+}
+
+static unsigned of_sum(analysis *a, const kiln_term *x, unsigned *origin) {
+    if (kiln_term_picked_at(x)) return classes_of(a, x->in[0]->in[1]);
+    unsigned each = classes_of(a, x->in[0]) & ~ORIGIN;
+    unsigned classes = each | (each & BELOW_ZERO ? NEGATIVE : 0) | (each & ONE ? POSITIVE : 0);
+    if (x->op == KILN_OP_SCATTER) return classes | ZERO;
+    if (x->op == KILN_OP_MAX) classes &= ~MINUS_INFINITY; /* it is a shift for exponentials */
+    double count = kiln_axes_volume(a->terms, x->over);
+    if ((*origin & LATENT) || count < SHORTEST_STATISTIC ||
+        count < kiln_axes_volume(a->terms, x->axes))
+        return classes;
+    *origin = 0;
+    return classes & GENERIC ? classes & (GENERIC | INFINITE) : classes;
+}
+
+static unsigned of_choice(analysis *a, const kiln_term *x) {
+    const kiln_term *test = x->in[0];
+    bool restates = test->op == KILN_OP_EQ && test->in[0] == x->in[2] && test->in[1] == x->in[1];
+    if (test->op == KILN_OP_LT && test->in[0] == x->in[2] && test->in[1] == x->in[1]) /* a floor */
+        return (classes_of(a, x->in[2]) & ~MINUS_INFINITY) | classes_of(a, x->in[1]);
+    return classes_of(a, x->in[2]) | (restates ? 0 : classes_of(a, x->in[1]));
+}
+
+/* A carry stands for any finite number, and the history adds what the scan starts from. */
+static unsigned of_history(analysis *a, const kiln_term *x) {
+    const kiln_carry *carry = &x->in[0]->parts->carries[kiln_history_carry(x)];
+    return classes_of(a, carry->initial) | classes_of(a, carry->next);
+}
+
+static unsigned analyse(analysis *a, const kiln_term *x) {
+    if (x->op == KILN_OP_CONSTANT) return class_of(x->value);
+    if (x->op == KILN_OP_SIZE) return POSITIVE;
+    if (x->type == KILN_TYPE_BOOL) return ZERO | ONE | BY_ROWS;
+    if (!kiln_type_is_real(x->type)) return ZERO | ABOVE_ZERO | BY_ROWS;
+    switch (x->op) {
+    case KILN_OP_ARRAY: return of_array(a, x->node);
+    case KILN_OP_UNIFORM: return POSITIVE | LATENT;
+    case KILN_OP_POISSON:
+    case KILN_OP_BINOMIAL: return ZERO | ABOVE_ZERO | LATENT;
+    case KILN_OP_WHERE: return of_choice(a, x);
+    case KILN_OP_HISTORY: return of_history(a, x);
+    case KILN_OP_HOLD: return classes_of(a, x->in[0]) | LATENT;
+    case KILN_OP_SLOPED:
+    case KILN_OP_GATHER: return classes_of(a, x->in[0]);
+    default: break;
+    }
+    bool sums = kiln_op_is_reduction(x->op) || x->op == KILN_OP_SCATTER;
+    if (!sums && (!kiln_op_is_elementwise(x->op) || kiln_op_is_draw(x->op)))
+        return GENERIC | LATENT;
+    unsigned origin = 0;
+    for (int i = 0; i < x->arity; i++) origin |= classes_of(a, x->in[i]) & ORIGIN;
+    unsigned classes = sums ? of_sum(a, x, &origin) : of_arithmetic(a, x, origin);
+    return classes | origin;
+}
+
+static unsigned classes_of(analysis *a, const kiln_term *x) {
+    if (x->id >= a->capacity) {
+        uint16_t *larger = KILN_NEW(&a->terms->arena, uint16_t, 2 * a->terms->count);
+        if (a->capacity) memcpy(larger, a->of, (size_t)a->capacity * sizeof *larger);
+        a->of = larger;
+        a->capacity = 2 * a->terms->count;
+    }
+    if (!a->of[x->id]) { /* its operands have lower ids, so the table stays where it is */
+        unsigned classes = analyse(a, x);
+        a->of[x->id] = (uint16_t)(classes | KNOWN);
+    }
+    return a->of[x->id];
+}
+
+kiln_extremes *kiln_extremes_create(kiln_terms *terms) {
+    kiln_extremes *extremes = KILN_NEW(&terms->arena, kiln_extremes, 1);
+    *extremes = (kiln_extremes){{.terms = terms}, {.terms = terms, .reads_all = true}};
+    return extremes;
+}
+
+/* A large array is read whole only if that could change the answer. */
+bool kiln_may_be_infinite(kiln_extremes *extremes, const kiln_term *x) {
+    return (classes_of(&extremes->rough, x) & INFINITE) &&
+           (classes_of(&extremes->exact, x) & INFINITE);
+}
+
+static bool crosses(unsigned classes, double value) {
+    return value < 0 ? (classes & NEGATIVE) != 0 : has_both_signs(classes);
+}
+
+bool kiln_may_cross(kiln_extremes *extremes, const kiln_term *x, double value) {
+    return x->is_active && x->op != KILN_OP_RECIPROCAL &&
+           crosses(classes_of(&extremes->rough, x), value) &&
+           crosses(classes_of(&extremes->exact, x), value);
+}
