@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char call[] = "kiln_put";
 
@@ -171,10 +172,52 @@ static kiln_tensor put_at_index(kiln_tensor t, kiln_tensor index, kiln_tensor va
     return guard(kiln_where(before_axes(found.written, shape.rank - 1), value, t), index, rows);
 }
 
+/* ---- Flags, which are numbers that stand for a mask ---- */
+
+/* What a minibatch or a scan's step was taken from. */
+static const kiln_node *source_of(const kiln_node *node) {
+    while (node->op == KILN_OP_LABEL || (node->op == KILN_OP_TAKE && !node->is_data))
+        node = node->in[0];
+    return node;
+}
+
+static bool holds_only_flags(const kiln_node *node) {
+    if (!node->is_data) return node->low == 0 && node->high == 1;
+    double *values = values_of(kiln_handle(node));
+    int64_t count = kiln_shape_count(node->shape), flags = 0;
+    while (values && flags < count && (values[flags] == 0 || values[flags] == 1)) flags++;
+    free(values);
+    return flags == count;
+}
+
+/* A 0 or a 1 for each of t's rows would, as indices, write the first two rows over and over. Only a
+ * list in the program's text that comes with a value for each entry can mean that. */
+static bool is_mask(kiln_tensor t, kiln_tensor where, kiln_tensor value) {
+    if (kiln_kind_of(where) == KILN_BOOL) return true;
+    const kiln_node *source = source_of(kiln_node_of(where));
+    kiln_shape shape = kiln_shape_of(where), covered = kiln_shape_of(t);
+    int trailing = covered.rank - 1;
+    if (!shape.rank || shape.rank > covered.rank) return false;
+    covered.rank = shape.rank;
+    if (!kiln_shape_count(shape) || !kiln_shape_equal(shape, covered) || !holds_only_flags(source))
+        return false;
+    bool is_array = source->op == KILN_OP_ARRAY;
+    bool is_list = is_array && strcmp(source->name, "constant") == 0;
+    if (is_list && varies_by_write(value, trailing)) return false;
+    if (kiln_shape_count(shape) > 2 || minibatch_on(t, 0)) return true;
+    if (is_array && !is_list && source->kind == KILN_REAL)
+        kiln_fail("%s: with so few rows, the zeros and ones of \"%s\" could be a mask or row "
+                  "numbers; write kiln_ne(column, 0) for a mask, or read row numbers with "
+                  "kiln_index",
+                  call, source->name);
+    return false;
+}
+
 kiln_tensor(kiln_put)(kiln_tensor t, kiln_tensor index_or_mask, kiln_tensor value) {
     if (!kiln_node_of(t) || !kiln_node_of(index_or_mask) || !kiln_node_of(value) ||
         kiln_axis_within(call, 0, kiln_rank(t), kiln_shape_of(t)) < 0)
         return KILN_INVALID;
-    return kiln_kind_of(index_or_mask) == KILN_BOOL ? put_at_mask(t, index_or_mask, value)
-                                                    : put_at_index(t, index_or_mask, value);
+    return is_mask(t, index_or_mask, value)
+               ? put_at_mask(t, kiln_cast(index_or_mask, KILN_BOOL), value)
+               : put_at_index(t, index_or_mask, value);
 }
