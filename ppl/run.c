@@ -1,5 +1,6 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
 #include "io/unicode.h"
+#include "ppl/index_faults.h"
 #include "ppl/scan.h"
 
 #include <string.h>
@@ -167,6 +168,7 @@ static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {
     spec.model(spec.context ? spec.context : run->tracer->spec.context);
     const int outermost = 1;
     kiln_leave(&outermost);
+    if (!kiln_failed()) kiln_refuse_index_faults(run->trace);
 }
 
 kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
