@@ -82,18 +82,22 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def records(command: list[str]) -> Iterator[Record]:
+    """Yield a command's records as it prints them. Its errors go straight to the terminal."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout or []:
+            if line.startswith("{"):
+                yield json.loads(line)
+
+
 def run(system: str, arguments: argparse.Namespace, names: list[str]) -> Iterator[Record]:
-    """Yield one system's records as it prints them. Its errors go straight to the terminal."""
     if system == "kiln":
         command = [str(arguments.steps.resolve())]
         command += ["--workers", str(arguments.workers)] if arguments.workers else []
     else:
         command = [sys.executable, str(HERE / "peers" / f"{system}_steps.py")]
     command += ["--device", arguments.device, "--scale", str(arguments.scale), *names]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        for line in process.stdout or []:
-            if line.startswith("{"):
-                yield json.loads(line)
+    return records(command)
 
 
 def ratio(systems: Systems) -> float | None:
@@ -132,6 +136,11 @@ def print_progress(record: Record, results: dict[str, Systems]) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+def save(report: Record, path: Path | None) -> None:
+    if path:
+        path.write_text(json.dumps(report, indent=1) + "\n")
+
+
 def compare(arguments: argparse.Namespace) -> Record:
     names = list(dict.fromkeys(n for word in arguments.cases for n in SUITES.get(word, [word])))
     results: dict[str, Systems] = {name: {} for name in names}
@@ -152,8 +161,7 @@ def compare(arguments: argparse.Namespace) -> Record:
             if arguments.device == "cuda":
                 report["hardware"] = record.get("hardware", "GPU")
             print_progress(record, results)
-            if arguments.json:
-                arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+            save(report, arguments.json)
     return report
 
 

@@ -62,7 +62,7 @@ const bench_real_model bench_bpmf = {
     .allocate = allocate,
     .generate = generate,
     .work = work,
-    .sizes = {[RATINGS] = {"ratings", 25000000, 101, 40000},
+    .sizes = {[RATINGS] = {"ratings", 25000000, 111, 40000},
               [USERS] = {"users", 160000, 13, 500},
               [FILMS] = {"films", 60000, 7, 200},
               [RANK] = {"rank", 32, 3, 0},

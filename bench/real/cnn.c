@@ -66,7 +66,7 @@ const bench_real_model bench_cnn = {
     .allocate = allocate,
     .generate = generate,
     .work = work,
-    .sizes = {[IMAGES] = {"images", 50000, 13, 512},
+    .sizes = {[IMAGES] = {"images", 50000, 12, 512},
               [SIDE] = {"side", 32, 10, 0},
               [COLOURS] = {"colours", 3, 2, 0},
               [BATCH] = {"batch", 256, 3, 0},

@@ -114,7 +114,7 @@ const bench_real_model bench_dmm = {
     .allocate = allocate,
     .generate = generate,
     .work = work,
-    .sizes = {[PIECES] = {"pieces", 5000, 11, 512},
+    .sizes = {[PIECES] = {"pieces", 5000, 12, 512},
               [STEPS] = {"steps", 64, 5, 0},
               [NOTES] = {"notes", 88, 9, 0},
               [BATCH] = {"batch", 256, 3, 0},

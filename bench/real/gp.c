@@ -119,7 +119,7 @@ const bench_real_model bench_svgp = {
     .allocate = sparse_allocate,
     .generate = sparse_generate,
     .work = sparse_work,
-    .sizes = {[ROWS] = {"rows", 5000000, 41, 10000},
+    .sizes = {[ROWS] = {"rows", 5000000, 44, 10000},
               [COLUMNS] = {"columns", 8, 3, 0},
               [INDUCING] = {"inducing", 512, 6, 0},
               [BATCH] = {"batch", 4096, 11, 0}},

@@ -20,7 +20,9 @@ enum { BENCH_MAX_SIZES = 10 };
 typedef struct bench_size {
     const char *name;
     int64_t full;
-    int64_t tiny;  /* small enough for the reference backend, and unlike the model's others */
+    /* Small enough for the reference backend. A tiny batch divides its rows, so that Kiln weights
+     * them all alike, as a peer does. */
+    int64_t tiny;
     int64_t least; /* if not 0, the scale multiplies the size, down to this */
 } bench_size;
 
@@ -67,5 +69,23 @@ kiln_svi_options bench_real_options(bench_real *c, const char *device);
 
 /* A step's work as one number of multiply-adds. */
 double bench_real_work(const bench_real *c);
+
+/* Times a case that has no data yet, and then with each size moved up by one, doubled and halved,
+ * for about `seconds` each. Prints a line for each. It fails only if one could not be timed. */
+bool bench_real_sweep(const char *name, const bench_real *base, const char *device, double seconds);
+
+/* One step of a fit in float64 and without dropout. The gradient's array BENCH_DRAWN "SITE" is that
+ * latent's value in the step, and BENCH_DRAWN "rows" its minibatch; no other parameter has such a
+ * name. */
+#define BENCH_DRAWN "drawn."
+typedef struct bench_snapshot {
+    int64_t step;
+    double loss;
+    kiln_values *parameters, *gradient;
+} bench_snapshot;
+
+/* Destroy the snapshot even on failure. */
+bool bench_real_snapshot(bench_real *c, const char *device, bench_snapshot *snapshot);
+void bench_snapshot_destroy(bench_snapshot *snapshot);
 
 #endif

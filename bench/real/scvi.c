@@ -93,7 +93,7 @@ const bench_real_model bench_scvi = {
     .allocate = allocate,
     .generate = generate,
     .work = work,
-    .sizes = {[CELLS] = {"cells", 100000, 23, 2048},
+    .sizes = {[CELLS] = {"cells", 100000, 21, 2048},
               [GENES] = {"genes", 2000, 19, 0},
               [BATCH] = {"batch", 1024, 7, 0},
               [HIDDEN] = {"hidden", 128, 6, 0},

@@ -54,7 +54,7 @@ const bench_real_model bench_transformer = {
     .allocate = allocate,
     .generate = generate,
     .work = work,
-    .sizes = {[TEXTS] = {"texts", 120000, 13, 256},
+    .sizes = {[TEXTS] = {"texts", 120000, 12, 256},
               [LENGTH] = {"length", 128, 5, 0},
               [WORDS] = {"words", 10000, 11, 0},
               [BATCH] = {"batch", 64, 4, 0},
