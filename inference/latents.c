@@ -2,6 +2,7 @@
 #include "inference/latents.h"
 
 #include "inference/enumerate.h"
+#include "inference/plan.h"
 #include "inference/results.h"
 #include "io/data.h"
 #include "tensor/scan.h"
@@ -85,7 +86,10 @@ static void start_latent(kiln_site *site, void *init) {
     kiln_tensor start =
         kiln_given(given) ? kiln_free_start(site->name, site->support, given) : kiln_scalar(0);
     site->init = kiln_site_label(site, kiln_expand(start, kiln_latent_shape(site)));
-    site->value = kiln_constrain(site->support, kiln_latent_batch(site, site->init, -1));
+    /* As a constant, a start outside the support would be refused like a mistake in the model. */
+    kiln_tensor free = kiln_variable(kiln_graph_format("auto.%s.start", site->name), site->init);
+    site->value =
+        kiln_constrain(site->support, kiln_latent_batch(site, kiln_site_label(site, free), -1));
 }
 
 kiln_trace *kiln_latents_survey(kiln_tracer *tracer, kiln_model model, const kiln_data *init) {

@@ -4,6 +4,7 @@
 #include "inference/enumerate.h"
 #include "inference/forward.h"
 #include "io/data.h"
+#include "tensor/float_environment.h"
 
 #include <kiln/query.h>
 #include <math.h>
@@ -50,6 +51,7 @@ static void explain(const kiln_job *job) {
 }
 
 kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_logp_options given;
     if (kiln_begin_call() != KILN_OK || kiln_options_copy(&given, sizeof given, options) != KILN_OK)
         return NULL;

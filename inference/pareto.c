@@ -3,6 +3,7 @@
 #include "inference/pareto.h"
 
 #include "inference/job.h"
+#include "tensor/float_environment.h"
 
 #include <float.h>
 #include <gsl/gsl_sort_double.h>
@@ -112,6 +113,7 @@ kiln_status kiln_pareto_weights(double *ratios, int64_t count, double *k) {
 }
 
 kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, double *k) {
+    KILN_DEFAULT_FENV;
     kiln_error_clear();
     if (!log_ratios || !k) return kiln_fail("kiln_pareto_k needs log ratios, and a place for k");
     if (count < KILN_FEWEST_RATIOS)

@@ -1,5 +1,5 @@
 /* Diagnosing every element and chain of a set of draws, and saying plainly what is wrong. */
-#include "inference/chains/chains.h"
+#include "inference/chains/review.h"
 
 #include "inference/chains/mixing.h"
 #include "io/number.h"
@@ -18,6 +18,7 @@ static const double most_relative_mcse = 0.1, least_e_bfmi = 0.3;
 
 enum { NUMBERS_A_THREAD = 1 << 18 }; /* about 30 ms of work */
 enum { LEAST_THINNED_LENGTH = 250 };
+enum { LEAST_STUCK_LENGTH = 20 }; /* fewer transitions may all be rejected by chance */
 
 /* ---- Diagnosing ---- */
 
@@ -65,6 +66,58 @@ static kiln_chain_facts facts_of(const kiln_chains *chains, int chain) {
     return facts;
 }
 
+bool kiln_chains_keep_too_few(const kiln_draws *draws, const kiln_drawn_site *site) {
+    return kiln_chains_thinning(draws, site) > 1 &&
+           site->draw_count / draws->chains->settings.count < LEAST_THINNED_LENGTH;
+}
+
+/* ---- Chains that never move ---- */
+
+static bool rests(const kiln_drawn_site *site, int chains, int chain, int64_t element) {
+    int64_t length = site->draw_count / chains, stride = site->element_count;
+    const double *x = site->draws + chain * length * stride + element;
+    for (int64_t i = 1; i < length; i++)
+        if (x[i * stride] != x[0]) return false;
+    return length > 1;
+}
+
+static bool is_stuck(const kiln_drawn_site *site, kiln_motion motion, int chains, int chain) {
+    int64_t resting = 0;
+    for (int64_t i = 0; motion != KILN_MAY_REST && i < site->element_count; i++)
+        resting += rests(site, chains, chain, i);
+    return resting > 0 && (motion == KILN_ALL_MOVE || resting == site->element_count);
+}
+
+/* A constant is usually known exactly. In a run that is stuck, each chain has one draw of it. */
+static void discount_constants(kiln_drawn *drawn, int chains) {
+    for (int64_t i = 0; i < drawn->site.element_count; i++) {
+        int resting = 0;
+        for (int c = 0; c < chains; c++) resting += rests(&drawn->site, chains, c, i);
+        if (resting < chains) continue;
+        kiln_diagnostics *found = &drawn->diagnostics[i];
+        found->ess_bulk = found->ess_tail = chains;
+        found->mcse_mean = found->mcse_sd = NAN;
+    }
+}
+
+static bool warn_of_stuck_chain(kiln_draws *draws, const kiln_site_evidence *evidence) {
+    int chains = draws->chains->settings.count;
+    if (!evidence || draws->chains->settings.length < LEAST_STUCK_LENGTH) return false;
+    for (int i = 0; i < draws->site_count; i++)
+        for (int c = 0; c < chains; c++) {
+            if (!is_stuck(&draws->sites[i].site, evidence[i].motion, chains, c)) continue;
+            kiln_warn(&draws->warnings,
+                      "chain %d never moved in site '%s'; look for a density that is zero around "
+                      "its start, or a posterior too narrow for the precision",
+                      c + 1, draws->sites[i].site.name);
+            for (int j = 0; j < draws->site_count; j++)
+                discount_constants(&draws->sites[j], chains);
+            discount_constants(&draws->chains->sampler->sites[KILN_LP], chains);
+            return true;
+        }
+    return false;
+}
+
 /* ---- Warnings about elements ---- */
 
 /* Larger is worse in each of these, and a NaN is never bad. */
@@ -90,14 +143,12 @@ static double relative_mcse(const kiln_drawn_site *site, int64_t element) {
            sqrt(squares / (double)(site->draw_count - 1));
 }
 
-/* A NULL measure is the relative MCSE. A site that is thinned to a few draws would fail by chance.
+/* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hat is from all.
  */
 static offenders find_offenders(const kiln_draws *draws, badness *measure, double limit) {
     offenders found = {.worst = limit};
     for (const kiln_drawn *each = draws->sites; each < draws->sites + draws->site_count; each++) {
-        if (kiln_chains_thinning(draws, &each->site) > 1 &&
-            each->site.draw_count / draws->chains->settings.count < LEAST_THINNED_LENGTH)
-            continue;
+        if (measure != r_hat && kiln_chains_keep_too_few(draws, &each->site)) continue;
         for (int64_t i = 0; i < each->site.element_count; i++) {
             double value = measure ? measure(&each->diagnostics[i]) : relative_mcse(&each->site, i);
             found.count += value > limit;
@@ -172,17 +223,24 @@ static bool warn_of_sampler(kiln_draws *draws) {
     return stuck;
 }
 
-kiln_status kiln_chains_review(kiln_draws *draws) {
+kiln_status kiln_review_chains(kiln_draws *draws, const kiln_site_evidence *evidence) {
     kiln_chains *chains = draws->chains;
-    for (int i = 0; i < draws->site_count; i++)
-        if (diagnose(&draws->sites[i], chains->settings.count) != KILN_OK) return KILN_FAILED;
+    for (int i = 0; i < draws->site_count; i++) {
+        kiln_drawn *drawn = &draws->sites[i];
+        if (diagnose(drawn, chains->settings.count) != KILN_OK) return KILN_FAILED;
+        const double *r_hats = evidence ? evidence[i].r_hats : NULL;
+        for (int64_t at = 0; r_hats && at < drawn->site.element_count; at++)
+            drawn->diagnostics[at].r_hat = r_hats[at] > 0 ? r_hats[at] : NAN;
+    }
     if (diagnose(&chains->sampler->sites[KILN_LP], chains->settings.count) != KILN_OK)
         return KILN_FAILED;
     for (int c = 0; c < chains->settings.count; c++) chains->facts[c] = facts_of(chains, c);
     kiln_draws_warn_of_nans(draws);
     if (chains->settings.length < KILN_LEAST_DIAGNOSED)
         kiln_warn(&draws->warnings, "the chains are too short to diagnose; take more draws");
-    bool stuck = warn_of_sampler(draws), apart = warn_of_elements(draws) > failed_r_hat;
+    bool stuck = warn_of_stuck_chain(draws, evidence);
+    stuck |= warn_of_sampler(draws);
+    bool apart = warn_of_elements(draws) > failed_r_hat;
     if (kiln_failed()) return KILN_FAILED;
     return stuck || apart ? KILN_NOT_CONVERGED : KILN_OK;
 }

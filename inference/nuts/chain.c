@@ -3,23 +3,28 @@
 #include "inference/nuts/chain.h"
 
 #include "inference/forward.h"
+#include "inference/start/sweep.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { FIRST_WINDOW = 10, FIRST_DEPTH = 5, MOST_DOUBLINGS = 100 };
 enum { CLIMBING_WINDOW = 3, CLIMBING_MEMORY = 5, CLIMBING_DEPTH = 6 };
-static const double start_radius = 2;
+enum { PATIENT_ATTEMPTS = 20, SWEPT_WINDOW = 2 };
+static const double start_radius = 2, least_radius = 1e-3, wild_factor = 1e4;
 static const double settling_share = 0.12; /* of the warm-up, after the last window */
 
-kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
-                              kiln_metric_kind kind) {
+kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
+                              kiln_chain_settings settings, kiln_metric_kind kind) {
     kiln_chain *chain = malloc(sizeof *chain);
     if (!chain) return kiln_fail_memory(), NULL;
-    *chain = (kiln_chain){.settings = settings, .space = space};
+    *chain = (kiln_chain){.settings = settings, .space = space, .region = region};
     chain->point = kiln_doubles(kiln_point_size(space));
+    chain->spare = kiln_doubles(2 * kiln_point_size(space));
     chain->tree = kiln_tree_create(space, &chain->metric, &chain->dice, settings.max_depth);
-    if (chain->point && chain->tree && kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
+    if (chain->point && chain->spare && chain->tree &&
+        kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
         kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK &&
         kiln_reach_init(&chain->reach, space) == KILN_OK)
         return chain;
@@ -34,6 +39,7 @@ void kiln_chain_destroy(kiln_chain *chain) {
     kiln_metric_free(&chain->metric);
     kiln_tree_destroy(chain->tree);
     free(chain->point);
+    free(chain->spare);
     free(chain);
 }
 
@@ -102,6 +108,53 @@ static int least_depth(const kiln_chain *chain, double step, int most) {
     return kiln_reach_depth(&chain->reach, step, most);
 }
 
+static void adapt_afresh(kiln_chain *chain) {
+    chain->origin = chain->climbed = chain->transitions;
+    chain->windows = 0;
+    chain->rough = false;
+    chain->step = 1;
+    kiln_metric_guess(&chain->metric, chain->space, chain->point);
+    kiln_reach_restart(&chain->reach, chain->space, chain->point, 0);
+    search_step(chain);
+    open_window(chain);
+}
+
+/* NaN unless the gradient is finite too. */
+static double log_density_at(void *context, const double *position) {
+    kiln_chain *chain = context;
+    kiln_space *space = chain->space;
+    double *point = memcpy(chain->spare, position, (size_t)space->size * sizeof *point);
+    kiln_space_evaluate(space, point);
+    double density = kiln_space_once(space, kiln_log_density(space, point));
+    for (int64_t i = 0; i < space->size; i++)
+        if (!isfinite(kiln_gradient(space, point)[i])) density = NAN;
+    kiln_space_sum(space, &density, 1);
+    return density;
+}
+
+/* Returns whether the sweep has moved the chain, which then begins its adaptation again. */
+static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_sweep *, double *, double *)) {
+    kiln_space *space = chain->space;
+    const kiln_region *region = chain->region;
+    int first_span = chain->dice.chain * region->layout.count / chain->settings.count;
+    kiln_sweep sweep = {&region->layout, region->movable, space->places, space->size,
+                        log_density_at,  chain,           first_span};
+    if (!sweep_by(&sweep, chain->point, chain->spare + kiln_point_size(space))) return false;
+    kiln_space_evaluate(space, chain->point);
+    kiln_space_align(space, chain->point);
+    adapt_afresh(chain);
+    return true;
+}
+
+bool kiln_chain_leap_to_bump(kiln_chain *chain) { return leap(chain, kiln_sweep_to_bump); }
+
+/* Once a chain that is no scout has settled, and while most of its warm-up is ahead. */
+static bool is_due_for_sweep(const kiln_chain *chain) {
+    return chain->region->random && chain->windows == SWEPT_WINDOW &&
+           chain->origin >= chain->region->scouting &&
+           2 * chain->transitions <= chain->settings.warmup;
+}
+
 /* In the bulk, a transition changes the log density by about the root of the dimension. */
 static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double gain) {
     if (gain > 10 + 4 * sqrt((double)chain->space->dimension)) chain->climbed = chain->transitions;
@@ -117,6 +170,7 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
     if (kiln_metric_estimate(&chain->metric, chain->space, &chain->points) != KILN_OK)
         return KILN_FAILED;
     chain->windows++;
+    if (is_due_for_sweep(chain) && leap(chain, kiln_sweep_from)) return KILN_OK;
     search_step(chain);
     open_window(chain);
     return KILN_OK;
@@ -145,13 +199,16 @@ kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
 
 /* ---- Starting ---- */
 
+/* `start` may be NULL. Returns whether the density and its gradient are finite. */
 static bool try_start(kiln_chain *chain, const double *start, double radius) {
     kiln_space *space = chain->space;
     double *point = chain->point;
     kiln_dice_uniforms(&chain->dice, space, point);
     for (int64_t i = 0; i < space->size; i++) {
-        double given = start[space->places[i]];
-        point[i] = isnan(given) ? radius * (2 * point[i] - 1) : given;
+        int64_t place = space->places[i];
+        double offset = chain->region->movable[place] ? radius * (2 * point[i] - 1) : 0;
+        point[i] =
+            start && !isnan(start[place]) ? start[place] : chain->region->centre[place] + offset;
     }
     kiln_space_evaluate(space, point);
     kiln_space_align(space, point);
@@ -161,21 +218,32 @@ static bool try_start(kiln_chain *chain, const double *start, double radius) {
     return faults == 0;
 }
 
+double kiln_chain_try_centre(kiln_chain *chain) {
+    try_start(chain, NULL, 0);
+    return kiln_log_density(chain->space, chain->point);
+}
+
+/* A large correlation matrix is nearly singular at most points of the usual radius. Rounding then
+ * swamps the energy, and the chain never moves. */
+static bool is_wild(const kiln_chain *chain) {
+    double centre = chain->region->centre_density;
+    return kiln_log_density(chain->space, chain->point) <
+           centre - wild_factor * (fabs(centre) + 100);
+}
+
+/* Coefficients of large, unscaled columns overflow the model unless they start near zero. So after
+ * some attempts the radius shrinks, and a proposal gives way to the centre. */
 bool kiln_chain_restart(kiln_chain *chain, const double *start) {
-    chain->origin = chain->climbed = chain->transitions;
-    chain->windows = 0;
-    chain->rough = false;
-    chain->step = 1;
-    /* Coefficients of large, unscaled columns overflow the model unless they start near zero. */
     double radius = start_radius;
-    for (int attempt = 1; !try_start(chain, start, radius); attempt++) {
-        if (attempt == KILN_START_ATTEMPTS) return false;
-        radius = attempt + 1 == KILN_START_ATTEMPTS ? 0 : attempt > 20 ? 0.8 * radius : radius;
+    for (int attempt = 1;; attempt++) {
+        bool patient = attempt <= PATIENT_ATTEMPTS, last = attempt == KILN_START_ATTEMPTS;
+        bool finite =
+            try_start(chain, patient || !chain->region->random ? start : NULL, last ? 0 : radius);
+        if (finite && (last || radius < least_radius || !is_wild(chain))) break;
+        if (last) return false;
+        radius *= finite ? 0.5 : patient ? 1 : 0.8;
     }
-    kiln_metric_guess(&chain->metric, chain->space, chain->point);
-    kiln_reach_restart(&chain->reach, chain->space, chain->point, 0);
-    search_step(chain);
-    open_window(chain);
+    adapt_afresh(chain);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "inference/chains/chains.h"
 #include "inference/nuts/reach.h"
+#include "inference/nuts/region.h"
 
 enum { KILN_START_ATTEMPTS = 100 };
 
@@ -17,12 +18,13 @@ typedef struct kiln_averaging {
 typedef struct kiln_chain {
     kiln_chain_settings settings;
     kiln_space *space;
+    const kiln_region *region;
     kiln_metric metric;
     kiln_points points;
     kiln_reach reach;
     kiln_dice dice;
     kiln_tree *tree;
-    double *point;
+    double *point, *spare; /* the second has room for two */
     double step;
     kiln_averaging averaging;
     int64_t transitions;
@@ -33,17 +35,21 @@ typedef struct kiln_chain {
     int windows;        /* that have ended */
 } kiln_chain;
 
-/* It borrows the space. NULL on failure. */
-kiln_chain *kiln_chain_create(kiln_space *space, kiln_chain_settings settings,
-                              kiln_metric_kind kind);
+/* It borrows the space and the region. NULL on failure. */
+kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
+                              kiln_chain_settings settings, kiln_metric_kind kind);
 void kiln_chain_destroy(kiln_chain *chain);
 
+/* The log density at the region's centre. */
+double kiln_chain_try_centre(kiln_chain *chain);
 /* Begins that chain, as if after some transitions. `start` has all the coordinates, with NaN for
  * those left to chance. False if the density or its gradient was not finite at any attempt; the
- * last has those at 0. */
+ * last is at the region's centre. */
 bool kiln_chain_begin(kiln_chain *chain, int number, int64_t transitions, const double *start);
 /* The same, but its random numbers go on. */
 bool kiln_chain_restart(kiln_chain *chain, const double *start);
+/* Restarts it at what may be another mode, if a sweep from its point finds one. */
+bool kiln_chain_leap_to_bump(kiln_chain *chain);
 /* Takes a transition, and learns from it if it is of the warm-up. */
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made);
 

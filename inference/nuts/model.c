@@ -4,7 +4,9 @@
 #include "inference/enumerate.h"
 #include "inference/forward.h"
 #include "inference/latents.h"
+#include "inference/nuts/angles.h"
 #include "io/data.h"
+#include "tensor/addends.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +36,8 @@ static void choose_start(latent *own, const kiln_site *site, const kiln_data *in
     own->started = kiln_given(given);
     if (!own->started) return;
     if (kiln_constraint_event_rank(site->support) > 0) given = kiln_expand(given, shape);
-    own->initial = kiln_free_start(site->name, site->support, given);
+    kiln_free_start(site->name, site->support, given); /* for its check */
+    own->initial = kiln_nuts_unconstrain(site, kiln_cast(given, KILN_REAL));
 }
 
 static void supply_latent(kiln_site *site, supplier *all) {
@@ -44,9 +47,9 @@ static void supply_latent(kiln_site *site, supplier *all) {
                     kiln_scalar(0), false};
     all->latents = own;
     if (all->finds_start) choose_start(own, site, all->init);
-    own->initial = kiln_expand(own->initial, kiln_latent_shape(site));
+    own->initial = kiln_expand(own->initial, kiln_nuts_unconstrained_shape(site));
     kiln_tensor whole = kiln_site_label(site, kiln_variable(own->name, own->initial));
-    site->value = kiln_constrain(site->support, kiln_latent_batch(site, whole, -1));
+    site->value = kiln_nuts_constrain(site, kiln_latent_batch(site, whole, -1));
 }
 
 static void hold_parameter(kiln_site *site, const kiln_data *values) {
@@ -76,7 +79,7 @@ static const latent *find_latent(const supplier *all, const char *site) {
 
 /* A masked element is no part of the model, and with no density at all it would drift for ever. */
 static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln_tensor free) {
-    kiln_tensor log_det = kiln_constrain_log_det(site->support, free);
+    kiln_tensor log_det = kiln_nuts_log_det(site, free);
     if (!kiln_given(site->mask)) return kiln_total(kiln_site_label(site, log_det));
     kiln_tracer_warn(tracer,
                      "site '%s' is masked, so where the mask is false its unconstrained value is "
@@ -104,17 +107,17 @@ static kiln_tensor trace(kiln_plan *plan, const kiln_svi_options *options, suppl
     plan->model = kiln_run_enumerating(
         plan->tracer, (kiln_run_spec){.model = options->model, .handler = &handler});
     if (!plan->model) return (kiln_tensor){0};
-    kiln_tensor density = kiln_trace_log_joint(plan->model);
+    kiln_addends density = kiln_addends_from(kiln_trace_log_joint(plan->model));
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         const latent *own = find_latent(all, site->name);
         if (!own || kiln_shape_count(kiln_shape_of(own->initial)) == 0) continue;
         kiln_tensor free =
             kiln_site_label(site, kiln_plan_add_memory(plan, own->name, own->initial));
-        density = kiln_add(density, log_jacobian(plan->tracer, site, free));
+        kiln_addends_add(&density, log_jacobian(plan->tracer, site, free));
         plan->memories[plan->memory_count - 1].name = site->name;
     }
-    return at_late_step(density);
+    return at_late_step(kiln_addends_sum(&density));
 }
 
 /* ---- The two programs ---- */
@@ -133,15 +136,16 @@ kiln_status kiln_nuts_build_density(kiln_plan *plan, const kiln_job *job) {
     if (kiln_failed()) return KILN_FAILED;
     warn_of_parameters(plan, job->request);
     kiln_plan_add_output(plan, (kiln_output){.name = "log density"}, density);
-    plan->labelled = density;
+    kiln_addends labelled = kiln_addends_from(density);
     for (int i = 0; i < plan->memory_count; i++) {
         kiln_named_variable own = plan->memories[i];
         const kiln_site *site = kiln_trace_find(plan->model, own.name);
         kiln_tensor gradient = kiln_site_label(site, kiln_grad(density, own.variable));
         kiln_plan_add_output(plan, (kiln_output){own.name, site}, gradient);
         /* Equal labels make a worker's share of the two the same. */
-        plan->labelled = kiln_add(plan->labelled, kiln_total(kiln_mul(own.variable, gradient)));
+        kiln_addends_add(&labelled, kiln_total(kiln_mul(own.variable, gradient)));
     }
+    plan->labelled = kiln_addends_sum(&labelled);
     return kiln_status_now();
 }
 
@@ -163,6 +167,26 @@ int64_t kiln_nuts_offset(const kiln_job *density, int latents) {
 }
 
 /* ---- Starts ---- */
+
+kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_layout *layout) {
+    const kiln_plan *plan = &density->first;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_span *spans = kiln_graph_alloc((plan->memory_count + 1) * sizeof *spans);
+    *layout = (kiln_layout){plan,
+                            density->options,
+                            spans,
+                            plan->memory_count,
+                            .step = KILN_LATE_STEP,
+                            .unconstrain = kiln_nuts_unconstrain};
+    for (int i = 0; spans && i < plan->memory_count; i++) {
+        kiln_named_variable own = plan->memories[i];
+        spans[i] = (kiln_span){own.name, own.variable, layout->size,
+                               kiln_shape_count(kiln_shape_of(own.variable))};
+        layout->size += spans[i].count;
+    }
+    kiln_graph_enter(outer);
+    return kiln_status_now();
+}
 
 static void check_names(const kiln_plan *plan, const kiln_data *init) {
     for (int64_t i = 0; i < kiln_data_count(init); i++) {

@@ -5,6 +5,7 @@
 #define KILN_INFERENCE_NUTS_MODEL_H
 
 #include "inference/job.h"
+#include "inference/start/proposals.h"
 
 /* These are the `build` of a job whose request is NULL, or a data set that holds values for the
  * model's parameters. The outputs of the first are the log density and then its gradient for each
@@ -14,6 +15,8 @@ kiln_status kiln_nuts_build_record(kiln_plan *plan, const kiln_job *job);
 
 /* The elements of the first few latents: where the next one begins in the whole position. */
 int64_t kiln_nuts_offset(const kiln_job *density, int latents);
+
+kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_layout *layout);
 
 /* Writes the whole position at which the latents have their values in `init`, which may be NULL,
  * or else their .init. Those that have neither get NaN. */

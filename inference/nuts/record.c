@@ -2,6 +2,7 @@
  * the leapfrogs pay nothing for them. */
 #include "inference/nuts/sampler.h"
 
+#include "inference/chains/review.h"
 #include "inference/forward.h"
 
 #include <inttypes.h>
@@ -38,10 +39,16 @@ kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
     int64_t all = sampler->settings.count * sampler->settings.length;
     int64_t thinning = thinning_for(plan, &sampler->settings, budget);
     kiln_draws *draws = sampler->draws = kiln_chains_create(sampler->settings);
+    if (!draws) return KILN_FAILED;
+    sampler->halves = calloc((size_t)plan->output_count + 1, sizeof(kiln_halves *));
+    if (!sampler->halves) return kiln_fail_memory();
     for (int i = 0; i < plan->output_count && !kiln_failed(); i++) {
         const kiln_site *site = plan->outputs[i].site;
         int64_t count = is_huge(site, (double)all, budget) ? all / thinning : all;
         kiln_drawn *drawn = kiln_draws_add(draws, site->name, kiln_site_shape(site), count);
+        if (drawn && kiln_chains_keep_too_few(draws, &drawn->site))
+            sampler->halves[i] = kiln_halves_create(
+                sampler->settings.count, sampler->settings.length, drawn->site.element_count);
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK && count < all)
             kiln_warn(&draws->warnings,
                       "site '%s' has %" PRId64 " elements, so only one in %" PRId64
@@ -161,6 +168,9 @@ kiln_status kiln_nuts_record(kiln_nuts *sampler, const kiln_worker *worker, kiln
         double *to = kiln_chains_row(draws, &draws->sites[i], runner->number, draw);
         for (int64_t k = 0; to && (leads || share.split) && k < share.count; k++)
             to[share.places[k]] = values[k];
+        if (sampler->halves[i] && (leads || share.split))
+            kiln_halves_add(sampler->halves[i], runner->number, draw, share.count, share.places,
+                            values);
         values += share.count;
     }
     return KILN_OK;
@@ -180,4 +190,43 @@ kiln_status kiln_nuts_assemble(kiln_nuts *sampler, int chain, int64_t first, int
             return KILN_FAILED;
     }
     return KILN_OK;
+}
+
+/* ---- The review ---- */
+
+/* Each process has the moments of its own rows. */
+static double *r_hats_of(kiln_nuts *sampler, int site, const int64_t *drawn) {
+    int64_t count = sampler->draws->sites[site].site.element_count;
+    double *r_hats = kiln_doubles(count);
+    if (!r_hats) return NULL;
+    kiln_halves_r_hats(sampler->halves[site], drawn, r_hats);
+    if (kiln_job_processes(&sampler->density) > 1 &&
+        kiln_port_output(sampler->runners[0]->recorder.port, site).split)
+        kiln_team_sum_processes(sampler->density.team, r_hats, count);
+    return r_hats;
+}
+
+/* The sites and the sampled latents are both in order of name. */
+kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws) {
+    const kiln_plan *density = &sampler->density.first;
+    int count = draws->site_count;
+    kiln_site_evidence *evidence = calloc((size_t)count + 1, sizeof *evidence);
+    int64_t *drawn = calloc((size_t)sampler->settings.count, sizeof *drawn);
+    if (!evidence || !drawn) return free(evidence), free(drawn), kiln_fail_memory();
+    for (int c = 0; c < sampler->settings.count; c++) drawn[c] = sampler->chains[c].published;
+    for (int i = 0, latent = 0; i < count && !kiln_failed(); i++) {
+        const kiln_site *site = sampler->record.first.outputs[i].site;
+        bool sampled = latent < density->memory_count &&
+                       strcmp(density->memories[latent].name, site->name) == 0;
+        if (sampled)
+            evidence[i].motion =
+                kiln_constraint_event_rank(site->support) ? KILN_SOME_MOVE : KILN_ALL_MOVE;
+        latent += sampled;
+        if (sampler->halves[i]) evidence[i].r_hats = r_hats_of(sampler, i, drawn);
+    }
+    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_review_chains(draws, evidence);
+    for (int i = 0; i < count; i++) free(evidence[i].r_hats);
+    free(evidence);
+    free(drawn);
+    return status;
 }

@@ -13,7 +13,7 @@ static const double round_seconds = 0.1;
 
 /* The transition at which a worker lets go of a chain. */
 static int64_t chain_length(const kiln_nuts *sampler) {
-    return sampler->scouts_out ? sampler->scouting
+    return sampler->scouts_out ? sampler->region.scouting
                                : sampler->settings.warmup + sampler->settings.length;
 }
 
@@ -28,7 +28,7 @@ static int64_t draws_of(const kiln_nuts *sampler, int chain) {
 static bool begin_chain(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner) {
     int number = runner->space.worker ? runner->begun++ : atomic_fetch_add(&sampler->next_chain, 1);
     if (number >= sampler->settings.count) return false;
-    int64_t done = sampler->scouts_out ? 0 : sampler->scouting;
+    int64_t done = sampler->scouts_out ? 0 : sampler->region.scouting;
     if (kiln_chain_begin(runner->chain, number, done, sampler->chains[number].start))
         runner->number = number;
     else if (kiln_runner_leads(runner, worker))
@@ -131,7 +131,7 @@ static kiln_status report(kiln_nuts *sampler) {
 
 static void end_scouting_if_done(kiln_nuts *sampler) {
     if (!sampler->scouts_out ||
-        sampler->progress.transitions < sampler->settings.count * sampler->scouting)
+        sampler->progress.transitions < sampler->settings.count * sampler->region.scouting)
         return;
     kiln_scouts_report(sampler);
     sampler->scouts_out = false;
@@ -182,7 +182,8 @@ static kiln_status review(kiln_nuts *sampler) {
     sampler->reviewed = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
     free(chosen);
     if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
-    kiln_status status = sampler->reviewed ? kiln_chains_review(sampler->reviewed) : KILN_FAILED;
+    kiln_status status =
+        sampler->reviewed ? kiln_nuts_review(sampler, sampler->reviewed) : KILN_FAILED;
     if (status != KILN_FAILED) return status;
     kiln_draws_destroy(sampler->reviewed);
     sampler->reviewed = NULL;

@@ -74,7 +74,8 @@ kiln_status kiln_runner_open(kiln_worker *worker, void *context) {
     if (!runner) return kiln_fail_memory();
     runner->number = KILN_NO_CHAIN;
     if (open_space(sampler, worker, &runner->space) != KILN_OK) return KILN_FAILED;
-    runner->chain = kiln_chain_create(&runner->space, sampler->settings, sampler->metric);
+    runner->chain =
+        kiln_chain_create(&runner->space, &sampler->region, sampler->settings, sampler->metric);
     return runner->chain ? kiln_recorder_open(sampler, worker, runner) : KILN_FAILED;
 }
 

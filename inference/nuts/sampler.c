@@ -16,7 +16,10 @@ static kiln_status gather_facts(kiln_nuts *sampler) {
     int latents = job->first.memory_count, workers = job->placement.workers;
     sampler->offsets = calloc((size_t)latents + 1, sizeof *sampler->offsets);
     if (!sampler->offsets) return kiln_fail_memory();
-    for (int i = 0; i <= latents; i++) sampler->offsets[i] = kiln_nuts_offset(job, i);
+    for (int i = 0; i < latents; i++)
+        sampler->offsets[i + 1] =
+            sampler->offsets[i] +
+            kiln_shape_count(kiln_job_shape(job, job->first.memories[i].variable));
     bool sharded = job->plate != KILN_NO_PLATE && workers * kiln_job_processes(job) > 1;
     sampler->facts = (kiln_nuts_facts){
         .device = devices[job->placement.backend],
@@ -84,7 +87,9 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
     /* The caller's strings and fit need not last. */
     sampler->options.device = sampler->options.stream = sampler->common.device = NULL;
     sampler->options.fit = NULL;
-    return kiln_team_run(sampler->density.team, kiln_runner_open, sampler);
+    if (kiln_team_run(sampler->density.team, kiln_runner_open, sampler) != KILN_OK)
+        return KILN_FAILED;
+    return kiln_nuts_find_centre(sampler);
 }
 
 kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t budget) {
@@ -106,6 +111,9 @@ void kiln_nuts_destroy(kiln_nuts *sampler) {
     if (sampler->record.team) kiln_team_run(sampler->record.team, kiln_runner_close, sampler);
     kiln_job_finish(&sampler->record);
     kiln_job_finish(&sampler->density);
+    for (int i = 0; sampler->halves && i < sampler->draws->site_count; i++)
+        kiln_halves_destroy(sampler->halves[i]);
+    free(sampler->halves);
     kiln_draws_destroy(sampler->draws);
     kiln_draws_destroy(sampler->reviewed);
     kiln_data_destroy(sampler->fitted);
@@ -115,6 +123,9 @@ void kiln_nuts_destroy(kiln_nuts *sampler) {
     free(sampler->offsets);
     free(sampler->starts);
     free(sampler->scouted);
+    free(sampler->proposals);
+    free(sampler->region.centre);
+    free(sampler->region.movable);
     free(sampler->stream);
     free(sampler);
 }

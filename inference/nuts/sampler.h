@@ -2,6 +2,7 @@
 #ifndef KILN_INFERENCE_NUTS_SAMPLER_H
 #define KILN_INFERENCE_NUTS_SAMPLER_H
 
+#include "inference/chains/halves.h"
 #include "inference/nuts/chain.h"
 #include "inference/nuts/model.h"
 
@@ -55,7 +56,8 @@ struct kiln_nuts {
     int64_t *offsets;  /* of each latent in the whole position */
     kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
     double *starts;    /* whole positions: one for all chains, or one for each */
-    int64_t scouting;  /* how many of each chain's transitions are its scouts' */
+    kiln_region region;
+    double *proposals; /* whole positions for some of each chain's scouts, or NULL */
     double *scouted;   /* where each chain's best scout ended, as far as this process has it */
     bool scouts_out;   /* the rounds run scouts, not yet chains */
     kiln_job density, record;
@@ -65,6 +67,7 @@ struct kiln_nuts {
     atomic_int next_chain;
     double deadline;      /* of this round */
     kiln_draws *draws;    /* with room for all */
+    kiln_halves **halves; /* by site; NULL for one that keeps enough draws */
     kiln_draws *reviewed; /* a finished run's result, until it is handed over */
     char *stream;         /* NULL once it has failed */
     bool streaming, broken;
@@ -86,12 +89,15 @@ kiln_status kiln_nuts_arrange(kiln_job *job);
 /* Before the density is planned, and after. */
 kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler);
 kiln_status kiln_nuts_find_starts(kiln_nuts *sampler);
+/* Once the runners are open. */
+kiln_status kiln_nuts_find_centre(kiln_nuts *sampler);
 /* Records why that chain could not begin, and returns KILN_FAILED. */
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain);
 
 /* ---- scouts.c ---- */
 
-int64_t kiln_scouting_length(const kiln_nuts *sampler);
+/* Decides how many there are, and makes their proposals. */
+kiln_status kiln_scouts_prepare(kiln_nuts *sampler);
 /* After each transition of a scout: ends it, and starts the next, if that is due. */
 void kiln_scout_on(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
 /* Once all have ended, between rounds: gives each chain its start. */
@@ -111,6 +117,8 @@ void kiln_recorder_close(kiln_recorder *recorder);
 /* Stores this worker's part of the chain's latest draw. */
 kiln_status kiln_nuts_record(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner,
                              const kiln_transition *made);
+/* Reviews draws of the sites, in the light of the model and of the draws that were not kept. */
+kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws);
 /* Between rounds: gives every process the draws from `first` to before `end`. */
 kiln_status kiln_nuts_assemble(kiln_nuts *sampler, int chain, int64_t first, int64_t end);
 

@@ -1,5 +1,7 @@
-/* Where chains start: at given values, or at draws from a fit. */
+/* Where chains start: at given values, at draws from a fit, or at random about a centre. */
 #include "inference/nuts/sampler.h"
+
+#include "inference/start/support.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -51,30 +53,51 @@ kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
     int64_t dimension = sampler->facts.dimension, chains = sampler->settings.count;
     bool fitted = sampler->options.fit != NULL;
     sampler->starts = kiln_doubles((fitted ? chains : 1) * dimension);
-    if (!sampler->starts) return KILN_FAILED;
+    kiln_region *region = &sampler->region;
+    region->centre = kiln_doubles(dimension);
+    region->movable = calloc((size_t)dimension + 1, sizeof *region->movable);
+    region->centre_density = -INFINITY;
+    if (!sampler->starts || !region->centre || !region->movable) return kiln_fail_memory();
+    if (kiln_nuts_lay_out(&sampler->density, &region->layout) != KILN_OK) return KILN_FAILED;
     for (int c = 0; c < chains; c++)
         sampler->chains[c].start = sampler->starts + (fitted ? c * dimension : 0);
     if (fitted) return start_from_fit(sampler);
     if (kiln_nuts_find_start(&sampler->density, sampler->options.init, sampler->starts) != KILN_OK)
         return KILN_FAILED;
-    sampler->scouting = kiln_scouting_length(sampler);
-    sampler->scouts_out = sampler->scouting > 0;
-    if (sampler->scouts_out) sampler->scouted = kiln_doubles(chains * dimension);
-    return kiln_status_now();
+    for (int64_t i = 0; i < dimension; i++) {
+        region->movable[i] = isnan(sampler->starts[i]) != 0;
+        region->random |= region->movable[i];
+        if (!region->movable[i]) region->centre[i] = sampler->starts[i];
+    }
+    return region->random ? kiln_scouts_prepare(sampler) : KILN_OK;
+}
+
+static kiln_status centre_task(kiln_worker *worker, void *context) {
+    kiln_nuts *sampler = context;
+    kiln_runner *runner = sampler->runners[worker->index];
+    if (!runner || (worker->index > 0 && !runner->space.worker)) return KILN_OK;
+    double density = kiln_chain_try_centre(runner->chain);
+    if (worker->index == 0) sampler->region.centre_density = density;
+    return runner->space.failed ? KILN_FAILED : KILN_OK;
+}
+
+kiln_status kiln_nuts_find_centre(kiln_nuts *sampler) {
+    kiln_region *region = &sampler->region;
+    kiln_team *team = sampler->density.team;
+    if (!region->random) return KILN_OK;
+    if (kiln_team_run(team, centre_task, sampler) != KILN_OK) return KILN_FAILED;
+    if (isfinite(region->centre_density)) return KILN_OK;
+    kiln_find_support(&region->layout, sampler->density.first.output_tensors[0], region->movable,
+                      region->centre);
+    if (kiln_processes_agree(kiln_status_now(), 0, "starts") != KILN_OK) return KILN_FAILED;
+    return kiln_team_run(team, centre_task, sampler);
 }
 
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain) {
-    const double *start = sampler->chains[chain].start;
-    double *position = kiln_doubles(sampler->facts.dimension);
-    if (!position) return KILN_FAILED;
-    bool by_chance = false;
-    for (int64_t i = 0; i < sampler->facts.dimension; i++) {
-        by_chance |= isnan(start[i]) != 0;
-        position[i] = isnan(start[i]) ? 0 : start[i];
-    }
-    kiln_nuts_explain(&sampler->density, position);
-    free(position);
-    if (by_chance)
+    const kiln_region *region = &sampler->region;
+    kiln_nuts_explain(&sampler->density,
+                      region->random ? region->centre : sampler->chains[chain].start);
+    if (region->random)
         kiln_error_prepend("chain %d cannot start at any of %d random points; at the last, ",
                            chain + 1, KILN_START_ATTEMPTS);
     else

@@ -2,7 +2,6 @@
 #include "inference/start/probe.h"
 
 #include "inference/elbo.h"
-#include "inference/forward.h"
 #include "inference/guides/block.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
@@ -101,6 +100,31 @@ static kiln_status start_job(kiln_probe *probe, kiln_job *fit, double work) {
     return kiln_job_start(&probe->job);
 }
 
+static kiln_tensor unconstrain(const kiln_site *site, kiln_tensor value) {
+    return kiln_unconstrain(site->support, value);
+}
+
+static kiln_status list_spans(kiln_probe *probe) {
+    const kiln_plan *plan = &probe->job.first;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_span *spans = kiln_graph_alloc((plan->parameter_count + 1) * sizeof *spans);
+    kiln_graph_enter(outer);
+    if (!spans) return KILN_FAILED;
+    for (int i = 0; i < plan->automatic->count; i++) {
+        const kiln_guide_latent *own = &plan->automatic->latents[i];
+        spans[own->block->loc->index].site = own->surveyed->name;
+    }
+    int count = 0;
+    for (int i = 0; i < plan->parameter_count; i++)
+        if (plan->parameters[i]->parameter.trained)
+            spans[count++] =
+                (kiln_span){spans[i].site, plan->parameters[i]->parameter.variable,
+                            probe->offsets[i], probe->offsets[i + 1] - probe->offsets[i]};
+    probe->layout =
+        (kiln_layout){plan, &probe->options, spans, count, probe->size, .unconstrain = unconstrain};
+    return KILN_OK;
+}
+
 static kiln_status lay_out(kiln_probe *probe) {
     const kiln_plan *plan = &probe->job.first;
     probe->offsets = calloc((size_t)plan->parameter_count + 1, sizeof *probe->offsets);
@@ -115,7 +139,7 @@ static kiln_status lay_out(kiln_probe *probe) {
     kiln_work work = {0};
     kiln_status status = kiln_program_work(&spec, KILN_NO_PLATE, &work);
     probe->work = work.split + work.replicated + call_work + coordinate_work * (double)probe->size;
-    return status;
+    return status == KILN_OK ? list_spans(probe) : status;
 }
 
 kiln_probe *kiln_probe_create(kiln_job *fit) {
@@ -151,7 +175,7 @@ double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
             kiln_job_write_variable(job, i, point + probe->offsets[i]);
     double loss = INFINITY;
     int64_t taken = 0;
-    if (kiln_failed() || kiln_job_set_step(job, probe->step) != KILN_OK ||
+    if (kiln_failed() || kiln_job_set_step(job, probe->layout.step) != KILN_OK ||
         kiln_job_run(job, 1, &loss, &taken) != KILN_OK || taken == 0)
         return INFINITY;
     for (int i = 0, output = 0; gradient && i < plan->parameter_count; i++)
@@ -169,30 +193,6 @@ kiln_status kiln_probe_origin(kiln_probe *probe, double *point) {
         if (plan->parameters[i]->parameter.trained)
             kiln_job_read_variable(&probe->job, i, point + probe->offsets[i]);
     return kiln_status_now();
-}
-
-/* A model that cannot run forward merely offers no such start. */
-void kiln_probe_draw_prior(kiln_probe *probe, int64_t number, double *point) {
-    const kiln_plan *plan = &probe->job.first;
-    const kiln_autoguide *guide = plan->automatic;
-    if (kiln_failed()) return;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
-    const kiln_trace *prior =
-        kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = probe->options.model});
-    kiln_tensor *tensors = kiln_graph_alloc((guide->count + 1) * sizeof *tensors);
-    double **places = kiln_graph_alloc((guide->count + 1) * sizeof *places);
-    int count = 0;
-    for (int i = 0; prior && tensors && places && i < guide->count; i++) {
-        const kiln_site *site = kiln_trace_find(prior, guide->latents[i].surveyed->name);
-        if (!site) continue;
-        tensors[count] = kiln_unconstrain(site->support, site->value);
-        places[count] = point + probe->offsets[guide->latents[i].block->loc->index];
-        count += kiln_shape_count(kiln_shape_of(tensors[count])) == guide->latents[i].count;
-    }
-    uint64_t seed = kiln_seed_for(probe->options.seed, "start") + (uint64_t)number;
-    if (!kiln_failed()) kiln_evaluate(count, tensors, places, (kiln_point){.seed = seed});
-    kiln_graph_enter(outer);
-    kiln_error_clear();
 }
 
 /* ---- Coordinates ---- */

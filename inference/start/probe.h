@@ -4,14 +4,15 @@
 #define KILN_INFERENCE_START_PROBE_H
 
 #include "inference/job.h"
+#include "inference/start/proposals.h"
 
 typedef struct kiln_probe {
     kiln_svi_options options;
     kiln_warnings warnings; /* which the fit has already given */
     kiln_job job;
     int64_t least_batch;
-    int64_t step;     /* what kiln_step() reads */
-    int64_t *offsets; /* of each of the job's parameters in a point, and then the size */
+    kiln_layout layout; /* whose step is what kiln_step() reads */
+    int64_t *offsets;   /* of each of the job's parameters in a point, and then the size */
     int64_t size;
     double work;     /* operations in an evaluation, roughly */
     double rounding; /* the relative error of a loss */
@@ -28,8 +29,6 @@ double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient);
 
 /* The point at which the fit starts, before the first evaluation. */
 kiln_status kiln_probe_origin(kiln_probe *probe, double *point);
-/* Replaces the latents by their prior's draw of that number. What has none is left, or is NaN. */
-void kiln_probe_draw_prior(kiln_probe *probe, int64_t number, double *point);
 
 /* Where a latent or a declared parameter begins in a point. */
 int64_t kiln_probe_latent_offset(const kiln_probe *probe, const char *site);

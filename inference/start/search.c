@@ -3,6 +3,9 @@
 
 #include "inference/gsl_objects.h"
 #include "inference/start/descent.h"
+#include "inference/start/no_mode.h"
+#include "inference/start/support.h"
+#include "inference/start/sweep.h"
 
 #include <gsl/gsl_randist.h>
 #include <math.h>
@@ -13,7 +16,7 @@
 static const double total_work = 3e9, trifling_work = 1e8;
 enum { LEAST_EVALUATIONS = 1600, MOST_EVALUATIONS = 12000 }; /* of one descent */
 enum { ROUND_STEPS = 12, MOST_DENSE = 256, MOST_RETREATS = 12, SCORED_PAIRS = 8 };
-enum { FEW_STARTS = 4, MANY_STARTS = 24, MOST_STARTS = 48, SURE_HITS = 3 };
+enum { FEW_STARTS = 4, MANY_STARTS = 24, MOST_STARTS = 48, SURE_HITS = 3, MOST_SWEEPS = 4 };
 
 /* In nats. A later start must beat an earlier one by more than the noise of their losses. */
 static const double negligible_gain = 1e-3, same_height = 0.1, clear_gain = 0.5, similar_mass = 2;
@@ -25,7 +28,8 @@ typedef struct search {
     int64_t allowance; /* evaluations for one descent */
     int64_t *dense, dense_count;
     double *noise, *scratch;
-    double wildest; /* the highest loss at which a descent may start */
+    double wildest;      /* the highest loss at which a descent may start */
+    kiln_candidate pole; /* the best of those that ended at one */
     double lowest, rival_loss;
     int descents, hits; /* finite ones, and those that reached the lowest value */
 } search;
@@ -79,7 +83,8 @@ double kiln_search_score(kiln_surface *surface, const double *point, const kiln_
 /* ---- Starts ---- */
 
 /* In turn: the origin; a draw from the prior; Stan's, within 2 of zero; and a leap from the best so
- * far, which parts the components of a mixture that lie together, however the data is scaled. */
+ * far, which parts the components of a mixture that lie together, however the data is scaled.
+ * Stan's gives way to values near one or zero, where the support allows those. */
 static void propose(search *s, int number, const kiln_candidate *best, double *point) {
     const kiln_surface *surface = s->surface;
     int64_t size = s->probe->size;
@@ -88,7 +93,9 @@ static void propose(search *s, int number, const kiln_candidate *best, double *p
         point[i] = number > 0 ? gsl_ran_flat(surface->random, -2, 2) : 0;
         s->noise[i] = gsl_ran_gaussian_ziggurat(surface->random, 2);
     }
-    if (number % 3 == 1) kiln_probe_draw_prior(s->probe, number, point);
+    if (number % 3 == 1) kiln_propose(&s->probe->layout, KILN_PRIOR_DRAW, number, 1, point);
+    if (number % 6 == 2) kiln_propose(&s->probe->layout, KILN_NEAR_ONE, number, 1, point);
+    if (number % 12 == 11) kiln_propose(&s->probe->layout, KILN_NEAR_ZERO, number, 1, point);
     if (leaps) kiln_scaling_apply(&best->scaling, s->noise, s->scratch);
     for (int64_t i = 0; i < size; i++) {
         if (leaps) point[i] = best->point[i] + s->scratch[i];
@@ -182,16 +189,25 @@ static int64_t find_gap(search *s, const kiln_candidate *a, const kiln_candidate
     return -1;
 }
 
+static void swap(kiln_candidate *a, kiln_candidate *b) {
+    kiln_candidate kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
 /* Leaves the worse of the two in `own`. */
 static void compare(search *s, kiln_candidate *own, kiln_findings *found) {
     double shrinkage = 1;
     own->loss = kiln_search_score(s->surface, own->point, &own->scaling, &shrinkage);
-    if (!isfinite(own->loss)) return;
-    if (own->loss < found->best.loss - (found->best.settled ? clear_gain : 0)) {
-        kiln_candidate beaten = found->best;
-        found->best = *own;
-        *own = beaten;
+    /* Rounding hides how narrow a pole is, so that it would seem to hold all the mass. */
+    int64_t pole = isfinite(own->value) ? kiln_find_pole(s->surface, own) : -1;
+    if (pole >= 0) {
+        found->pole = pole;
+        if (own->loss < s->pole.loss) swap(own, &s->pole);
     }
+    if (pole >= 0 || !isfinite(own->loss)) return;
+    if (own->loss < found->best.loss - (found->best.settled ? clear_gain : 0))
+        swap(own, &found->best);
     int64_t gap = own->settled && found->best.settled ? find_gap(s, own, &found->best) : -1;
     if (gap < 0 || own->loss >= s->rival_loss) return;
     s->rival_loss = own->loss;
@@ -206,11 +222,15 @@ static void count_descent(search *s, double value) {
     s->lowest = fmin(s->lowest, value);
 }
 
-/* Number -1 is the origin as it is, which any descent has to beat. */
-static void try_start(search *s, int number, kiln_findings *found) {
+/* Number -1 is the origin as it is, which any descent has to beat. A `given` point replaces the
+ * proposal. */
+static void try_start(search *s, int number, const double *given, kiln_findings *found) {
     kiln_candidate own = {.point = kiln_doubles(s->surface->size), .value = INFINITY};
     if (kiln_scaling_init(&own.scaling, s->surface->size) == KILN_OK) {
-        propose(s, number, &found->best, own.point);
+        if (given)
+            memcpy(own.point, given, (size_t)s->probe->size * sizeof *given);
+        else
+            propose(s, number, &found->best, own.point);
         if (make_tame(s, own.point)) {
             size_up(s, &own);
             if (number == 0) break_symmetry(s, &own);
@@ -220,6 +240,35 @@ static void try_start(search *s, int number, kiln_findings *found) {
         }
     }
     kiln_candidate_free(&own);
+}
+
+static double log_density(void *probe, const double *point) {
+    return -kiln_probe_at(probe, point, NULL);
+}
+
+/* Starts may all agree because they all lie on one plateau. */
+static void leave_plateaus(search *s, kiln_findings *found) {
+    int64_t size = s->probe->size;
+    kiln_sweep sweep = {&s->probe->layout, s->surface->movable, .size = size,
+                        .log_density = log_density, .context = s->probe};
+    double *point = kiln_doubles(size), before = INFINITY;
+    for (int i = 0; point && i < MOST_SWEEPS && found->best.loss < before - clear_gain; i++) {
+        before = found->best.loss;
+        memcpy(point, found->best.point, (size_t)size * sizeof *point);
+        if (kiln_sweep_from(&sweep, point, s->scratch)) try_start(s, MOST_STARTS + i, point, found);
+    }
+    free(point);
+}
+
+/* Descents from ordinary starts may all end at a local mode of a density that has a pole. */
+static void look_for_pole(search *s, kiln_findings *found) {
+    const kiln_surface *surface = s->surface;
+    double *point = kiln_doubles(s->probe->size);
+    if (!point) return;
+    memcpy(point, surface->origin, (size_t)s->probe->size * sizeof *point);
+    kiln_propose(&s->probe->layout, KILN_COLLAPSED, 0, 1, point);
+    try_start(s, MOST_STARTS, point, found);
+    free(point);
 }
 
 static bool is_sure(const search *s) {
@@ -237,12 +286,13 @@ static void choose_block(search *s) {
         s->dense_count = 0;
 }
 
-kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
+/* In evaluations. */
+static double budget_of(const kiln_probe *probe) { return total_work / probe->work; }
+
+/* End it even after a failure. */
+static search begin_search(kiln_surface *surface) {
     kiln_probe *probe = surface->probe;
-    double budget = total_work / probe->work;
-    *found = (kiln_findings){.best = {.value = INFINITY, .loss = INFINITY},
-                             .rival = -1,
-                             .ample = budget > MOST_EVALUATIONS};
+    double budget = budget_of(probe);
     search s = {.surface = surface,
                 .probe = probe,
                 .allowance = (int64_t)fmin(fmax(budget, LEAST_EVALUATIONS), MOST_EVALUATIONS),
@@ -250,19 +300,48 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
                 .noise = kiln_doubles(surface->size),
                 .scratch = kiln_doubles(surface->size),
                 .wildest = 1e12,
+                .pole.loss = INFINITY,
                 .lowest = INFINITY,
                 .rival_loss = INFINITY};
     if (!s.dense) kiln_fail_memory();
     if (s.dense) choose_block(&s);
+    return s;
+}
+
+static kiln_status end_search(search *s) {
+    kiln_candidate_free(&s->pole);
+    free(s->dense);
+    free(s->noise);
+    free(s->scratch);
+    return kiln_status_now();
+}
+
+kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
+    kiln_probe *probe = surface->probe;
+    double budget = budget_of(probe);
+    *found = (kiln_findings){.best = {.value = INFINITY, .loss = INFINITY},
+                             .pole = -1,
+                             .rival = -1,
+                             .ample = budget > MOST_EVALUATIONS};
+    search s = begin_search(surface);
+    if (!kiln_failed() && !isfinite(kiln_probe_at(probe, surface->origin, NULL)))
+        kiln_find_support(&probe->layout, probe->job.first.loss, surface->movable, surface->origin);
     int starts = memchr(surface->movable, true, (size_t)probe->size) ? MOST_STARTS : 1;
     for (int number = -1; number < starts && !is_sure(&s) && !kiln_failed(); number++) {
         if ((double)probe->evaluations > (s.descents ? budget : fmax(budget, LEAST_EVALUATIONS)))
             break;
-        try_start(&s, number, found);
+        try_start(&s, number, NULL, found);
     }
+    if (!kiln_failed()) leave_plateaus(&s, found);
+    if (surface->has_hierarchy_of_points && found->pole < 0 && !kiln_failed())
+        look_for_pole(&s, found);
+    if (isfinite(s.pole.loss) && !found->best.settled) swap(&s.pole, &found->best);
     if (!(s.rival_loss < found->best.loss + similar_mass)) found->rival = -1;
-    free(s.dense);
-    free(s.noise);
-    free(s.scratch);
-    return kiln_status_now();
+    return end_search(&s);
+}
+
+kiln_status kiln_search_finish(kiln_surface *surface, kiln_candidate *candidate) {
+    search s = begin_search(surface);
+    if (!candidate->settled && !kiln_failed()) descend(&s, candidate);
+    return end_search(&s);
 }

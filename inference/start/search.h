@@ -15,12 +15,15 @@ typedef struct kiln_candidate {
 
 typedef struct kiln_findings {
     kiln_candidate best;
+    int64_t pole;  /* a coordinate in which another descent ended at a pole, or -1 */
     int64_t rival; /* a coordinate in which a mode of similar mass lies far off, or -1 */
     bool ample;    /* evaluations are cheap enough to be spent on polish */
 } kiln_findings;
 
 /* Free the best candidate even after a failure. */
 kiln_status kiln_search(kiln_surface *surface, kiln_findings *found);
+/* Goes on descending from a candidate that has not settled. */
+kiln_status kiln_search_finish(kiln_surface *surface, kiln_candidate *candidate);
 void kiln_candidate_free(kiln_candidate *candidate);
 
 /* The negative ELBO of the normal that the scaling describes, after multiplying its deviations by

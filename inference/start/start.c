@@ -3,7 +3,7 @@
 
 #include "inference/guides/block.h"
 #include "inference/optimizer.h"
-#include "inference/start/search.h"
+#include "inference/start/no_mode.h"
 
 #include <float.h>
 #include <math.h>
@@ -121,22 +121,6 @@ static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_fin
                   kiln_probe_owner(probe, found->rival));
 }
 
-/* A descent into a pole ends only where float64 does. */
-static void refuse_pole(const kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
-    const kiln_autoguide *guide = fit->job.first.automatic;
-    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
-         own++) {
-        int64_t first = kiln_probe_latent_offset(probe, own->surveyed->name);
-        for (int64_t i = first; own->family->seeks_mode && i < first + own->count; i++)
-            if (best->scaling.units[i] < 1e3 * DBL_EPSILON * fabs(best->point[i]))
-                kiln_fail("the density has no mode for a %s guide to find: it grows without bound "
-                          "while '%s' collapses, as in a centred hierarchy; give that site a "
-                          "spread, with --guide %s,%s=normal",
-                          own->family->name, own->surveyed->name, own->family->name,
-                          own->surveyed->name);
-    }
-}
-
 /* Returns whether the fit should change to float64, so that its small steps are not rounded away.
  */
 static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
@@ -165,6 +149,20 @@ static bool wants_search(const kiln_svi *fit) {
            !fit->options.plain_start && declared <= KILN_SMALL_PARAMETER;
 }
 
+/* The search prefers mass, so its best may be a start from which it never descended. */
+static void require_mode(kiln_svi *fit, kiln_surface *surface, kiln_findings *found) {
+    const kiln_autoguide *guide = fit->job.first.automatic;
+    bool seeks_mode = false;
+    for (int i = 0; i < guide->block_count; i++) seeks_mode |= guide->blocks[i].family->seeks_mode;
+    if (seeks_mode && kiln_search_finish(surface, &found->best) == KILN_OK &&
+        kiln_require_mode(&fit->job, surface, &found->best) == KILN_OK && found->pole >= 0)
+        kiln_warn(
+            &fit->warnings,
+            "the density has no highest mode, and the fit describes a local one: elsewhere it "
+            "grows without bound while '%s' collapses, as in a centred hierarchy",
+            kiln_probe_owner(surface->probe, found->pole));
+}
+
 /* With no finite start the parameters stay, and the first step says what is wrong. */
 static void search(kiln_svi *fit, bool *too_narrow) {
     kiln_surface *surface = kiln_surface_create(&fit->job, fit->schedule.pace.annealed);
@@ -172,7 +170,7 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     if (surface) kiln_search(surface, &found);
     kiln_error_prepend("in the search for a start, which --plain-start skips: ");
     bool any = surface && isfinite(found.best.loss);
-    if (any) refuse_pole(fit, surface->probe, &found.best);
+    if (any) require_mode(fit, surface, &found);
     *too_narrow = any && check_resolution(fit, surface->probe, &found.best);
     if (kiln_processes_agree(kiln_status_now(), any + *too_narrow, "starts") == KILN_OK && any &&
         !*too_narrow) {
@@ -256,7 +254,7 @@ kiln_status kiln_laplace_refresh(kiln_svi *fit) {
         return kiln_fail("a laplace guide needs the curvature over all latents at once, but the "
                          "model has too many, or has them in a large subsampled plate; choose "
                          "full-rank");
-    fit->surface->probe->step = fit->steps < annealed ? fit->steps : annealed;
+    fit->surface->probe->layout.step = fit->steps < annealed ? fit->steps : annealed;
     kiln_candidate at = {.point = kiln_doubles(fit->surface->size)};
     if (kiln_scaling_init(&at.scaling, fit->surface->size) == KILN_OK)
         measure_laplace(fit, block, &at);

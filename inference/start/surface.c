@@ -47,6 +47,7 @@ static void classify(kiln_surface *surface, const kiln_job *fit) {
         const char *name = own->surveyed->name;
         int64_t first = kiln_probe_latent_offset(surface->probe, name), end = first + own->count;
         bool given = kiln_data_has(fit->options->init, name);
+        surface->has_hierarchy_of_points |= own->is_hierarchical && own->family->seeks_mode;
         bool global = !kiln_has_rows(plan->tracer, own->surveyed->axes);
         for (int64_t at = first; at < end; at++) given |= surface->origin[at] != 0;
         for (int64_t at = first; at < end; at++) {
@@ -70,7 +71,7 @@ static void classify(kiln_surface *surface, const kiln_job *fit) {
 kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step) {
     kiln_probe *probe = kiln_probe_create(fit);
     if (!probe) return NULL;
-    probe->step = step;
+    probe->layout.step = step;
     kiln_surface *surface = calloc(1, sizeof *surface);
     if (!surface) return kiln_probe_destroy(probe), kiln_fail_memory(), NULL;
     size_t size = (size_t)probe->size + 1;

@@ -27,6 +27,8 @@ typedef struct kiln_surface {
     bool *movable; /* nobody gave it a start, and the loss depends on it */
     bool *global;  /* it lies in no plate of rows */
 
+    bool has_hierarchy_of_points; /* which no spread keeps from collapsing */
+
     double *point, *slope; /* scratch */
 } kiln_surface;
 
