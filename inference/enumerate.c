@@ -151,9 +151,7 @@ static void put_draws_in_site(const enumeration *e, kiln_site *site) {
 }
 
 static kiln_tensor weighted(const kiln_potential *potential) {
-    bool scaled = !kiln_same(potential->scale, kiln_scalar(1));
-    return kiln_site_weigh(potential->site, scaled ? kiln_mul(potential->scale, potential->value)
-                                                   : potential->value);
+    return kiln_site_weigh(potential->site, kiln_scaled(potential->scale, potential->value));
 }
 
 int kiln_trace_addends(const kiln_trace *trace, kiln_addend *addends) {

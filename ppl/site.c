@@ -100,13 +100,17 @@ static void check_columns(kiln_tracer *tracer, const kiln_density *density) {
     }
 }
 
+kiln_tensor kiln_scaled(kiln_tensor scale, kiln_tensor t) {
+    if (!kiln_given(scale) || kiln_same(scale, kiln_scalar(1))) return t;
+    double low = 0, high = 0;
+    kiln_bounds(scale, &low, &high);
+    return kiln_mul(scale, low > 0 ? t : kiln_where(kiln_eq(scale, 0), 0.0, t));
+}
+
 static void score(kiln_site *site, kiln_tensor log_prob) {
     if (kiln_given(site->mask)) log_prob = kiln_where(site->mask, log_prob, 0.0);
     site->log_prob = kiln_site_label(site, kiln_expand(log_prob, kiln_site_batch_shape(site)));
-    kiln_tensor scaled = site->log_prob;
-    if (kiln_given(site->scale) && !kiln_same(site->scale, kiln_scalar(1)))
-        scaled = kiln_mul(site->scale, scaled);
-    site->weighted_log_prob = kiln_site_weigh(site, scaled);
+    site->weighted_log_prob = kiln_site_weigh(site, kiln_scaled(site->scale, site->log_prob));
     site->total = kiln_total(site->weighted_log_prob);
 }
 

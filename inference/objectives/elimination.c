@@ -191,7 +191,7 @@ static void fold_varying_scale(kiln_potential *potential, const kiln_discrete *v
     for (int i = 0; i < count && !kiln_is_data(potential->scale); i++)
         kiln_find_uses(potential->scale, 1, &variables[i].number, &used);
     if (!used) return;
-    potential->value = kiln_mul(potential->scale, potential->value);
+    potential->value = kiln_scaled(potential->scale, potential->value);
     potential->scale = kiln_scalar(1);
 }
 
@@ -376,7 +376,7 @@ static kiln_tensor absorb(kiln_potential *potential, const link *own, kiln_tenso
             kiln_reach_spread(kiln_expand(outer, own->to->layout), &own->reach, kiln_rank(value));
     if (!kiln_same(outer, potential->scale)) {
         kiln_tensor ratio = kiln_where(kiln_eq(outer, 0), 0.0, kiln_div(potential->scale, outer));
-        value = kiln_where(kiln_eq(ratio, 0), 0.0, kiln_mul(ratio, value));
+        value = kiln_scaled(ratio, value);
     }
     return kiln_reach_collect(value, &own->reach, own->to->layout);
 }

@@ -45,7 +45,7 @@ static bool has_plain_divergence(const kiln_site *q, const kiln_site *p) {
 static kiln_tensor weighted(const kiln_site *site, kiln_tensor t) {
     if (kiln_given(site->mask)) t = kiln_where(site->mask, t, 0.0);
     t = kiln_site_label(site, kiln_expand(t, kiln_site_batch_shape(site)));
-    return kiln_site_weigh(site, kiln_given(site->scale) ? kiln_mul(site->scale, t) : t);
+    return kiln_site_weigh(site, kiln_scaled(site->scale, t));
 }
 
 void kiln_use_analytic_kl(kiln_costs *costs, const kiln_plan *plan) {
