@@ -110,50 +110,6 @@ static void plot_against_means(FILE *out, const kiln_replicates *r) {
     kiln_plot_close(&plot);
 }
 
-/* ---- Statistics ---- */
-
-static double mean_of(const double *x, size_t count) { return gsl_stats_mean(x, 1, count); }
-static double sd_of(const double *x, size_t count) { return gsl_stats_sd(x, 1, count); }
-static double least_of(const double *x, size_t count) { return gsl_stats_min(x, 1, count); }
-static double most_of(const double *x, size_t count) { return gsl_stats_max(x, 1, count); }
-
-static double zeros_in(const double *x, size_t count) {
-    double zeros = 0;
-    for (size_t i = 0; i < count; i++) zeros += x[i] == 0;
-    return zeros / (double)count;
-}
-
-/* Only a statistic that lies beyond every replicate's is marked: one in ten leaves the 90%. */
-static void print_statistic(FILE *out, const kiln_replicates *r, const char *name,
-                            double (*statistic)(const double *, size_t)) {
-    double values[KILN_MOST_REPLICATES], seen = statistic(r->observed, (size_t)r->size);
-    int below = 0, above = 0;
-    for (int row = 0; row < r->count; row++) {
-        values[row] = statistic(kiln_replicate(r, row), (size_t)r->size);
-        below += values[row] < seen;
-        above += values[row] > seen;
-    }
-    kiln_band band = band_of(values, r->count);
-    double spread = band.high - band.low;
-    fprintf(out, "<tr><td>%s</td><td%s>%s</td><td>%s to %s</td></tr>\n", name,
-            below == r->count || above == r->count ? " class=\"bad\"" : "",
-            kiln_page_number(seen, spread).chars, kiln_page_number(band.low, spread).chars,
-            kiln_page_number(band.high, spread).chars);
-}
-
-static void print_statistics(FILE *out, const kiln_replicates *r, bool whole) {
-    fputs("<div><table class=\"numbers\"><tr><th></th><th>data</th><th>90% of replicates</th></tr>",
-          out);
-    print_statistic(out, r, "mean", mean_of);
-    if (r->size > 1) {
-        print_statistic(out, r, "sd", sd_of);
-        print_statistic(out, r, "least", least_of);
-        print_statistic(out, r, "largest", most_of);
-        if (whole) print_statistic(out, r, "share of zeros", zeros_in);
-    }
-    fputs("</table></div>", out);
-}
-
 /* ---- The section ---- */
 
 static void print_refusal(FILE *out, const char *site, const char *reason) {
@@ -183,7 +139,7 @@ static void print_site(FILE *out, const kiln_site *site, const kiln_replicates *
     fputs(" values</small></figcaption><div class=\"grid g3\">", out);
     plot_histogram(out, r, whole);
     plot_against_means(out, r);
-    print_statistics(out, r, whole);
+    kiln_print_statistics(out, r, whole);
     fputs("</div></figure>\n", out);
 }
 

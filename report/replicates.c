@@ -12,6 +12,8 @@ enum { USUAL_REPLICATES = 50, LEAST_REPLICATES = 10, LEAST_COMPARED = 15, LEAST_
 
 /* More than the usual replicates are made only within this many elements: about 10 ms. */
 static const double cheap_work = 4e5;
+/* The elements that may be computed for statistics of all the data. */
+static const double most_whole_work = 3e7;
 
 /* ---- Choosing elements ---- */
 
@@ -42,7 +44,7 @@ static kiln_status select_elements(kiln_shape whole, int most, selection *chosen
         if (!positions) return KILN_FAILED;
         for (int64_t i = 0; i < kept; i++) {
             int64_t first = i * size / kept, length = (i + 1) * size / kept - first;
-            positions[i] = first + (int64_t)((kiln_hash_bytes(axis, &i, sizeof i) >> 16) % length);
+            positions[i] = first + kiln_hashed_position(axis, i, length);
         }
     }
     return KILN_OK;
@@ -81,19 +83,52 @@ static kiln_status make_room(kiln_replicates *made, const selection *chosen, int
     return kiln_status_now();
 }
 
-static kiln_status observe(const kiln_site *site, const selection *chosen, double *budget,
-                           double *values) {
-    kiln_tensor t = site->value, mask = site->mask;
-    if (kiln_given(mask) && kiln_is_fixed(mask)) {
-        for (int i = 0; i < site->event_rank; i++) mask = kiln_unsqueeze(mask, -1);
-        t = kiln_where(mask, t, NAN);
-    }
+static kiln_tensor only_where(const kiln_site *site, kiln_tensor counts, kiln_tensor t) {
+    if (!kiln_given(counts) || !kiln_is_fixed(counts)) return t;
+    for (int i = 0; i < site->event_rank; i++) counts = kiln_unsqueeze(counts, -1);
+    return kiln_where(kiln_eq(counts, 0), NAN, t);
+}
+
+/* NaN for those that the fit leaves out. */
+static kiln_tensor observations_of(const kiln_site *site) {
+    kiln_tensor t = only_where(site, site->mask, site->value);
+    return kiln_always_equals(site->scale, 1) ? t : only_where(site, site->scale, t);
+}
+
+static kiln_status observe(kiln_tensor t, const selection *chosen, double *budget, double *values) {
     t = selected(t, chosen);
     kiln_effort effort;
     if (kiln_effort_of(t, &effort) != KILN_OK) return KILN_FAILED;
     if (effort.once + effort.each_step > fmax(*budget, cheap_work)) return fail_cost();
     *budget -= effort.once + effort.each_step;
     return kiln_evaluate(1, &t, &values, (kiln_point){0});
+}
+
+static kiln_status survey_all(kiln_tensor observations, kiln_replicates *made) {
+    kiln_tensor t = kiln_cast(observations, KILN_WIDE);
+    kiln_effort effort;
+    if (kiln_effort_of(t, &effort) != KILN_OK) return KILN_FAILED;
+    if (fmax(effort.once + effort.each_step, (double)made->population) > most_whole_work)
+        return KILN_OK;
+    double *values = kiln_doubles(made->population);
+    if (values && kiln_evaluate(1, &t, &values, (kiln_point){0}) == KILN_OK)
+        made->whole = kiln_statistics_of(values, made->population);
+    free(values);
+    return kiln_status_now();
+}
+
+static kiln_status censor(const kiln_site *site, const selection *chosen, double *budget,
+                          kiln_replicates *made) {
+    const kiln_density *density = site->distribution.density;
+    for (int side = 0; side < 2 && strcmp(density->family->name, "Censored") == 0; side++) {
+        kiln_tensor bound = density->arguments[side];
+        double bounds[KILN_MOST_COMPARED];
+        if (kiln_shape_count(kiln_shape_of(bound)) == 1 || !kiln_is_fixed(bound)) continue;
+        if (observe(kiln_expand(bound, chosen->whole), chosen, budget, bounds) != KILN_OK)
+            return KILN_FAILED;
+        kiln_replicates_censor(made, bounds, side ? 1 : -1);
+    }
+    return KILN_OK;
 }
 
 static kiln_status drop_missing(kiln_replicates *made) {
@@ -235,7 +270,10 @@ kiln_status kiln_replicates_make(const kiln_subject *subject, const kiln_site *s
     kiln_status status = draws->source == KILN_FROM_POSTERIOR
                              ? simulate(subject, site, budget, &chosen, made)
                              : copy_draws(draws, site, &chosen, made);
-    if (status != KILN_OK || observe(site, &chosen, budget, made->observed) != KILN_OK)
+    kiln_tensor observations = observations_of(site);
+    if (status != KILN_OK || observe(observations, &chosen, budget, made->observed) != KILN_OK ||
+        censor(site, &chosen, budget, made) != KILN_OK ||
+        (made->sampled && survey_all(observations, made) != KILN_OK))
         return KILN_FAILED;
     return drop_missing(made);
 }

@@ -6,12 +6,20 @@
 
 enum { KILN_MOST_COMPARED = 1000, KILN_MOST_REPLICATES = 200 };
 
+enum { KILN_MEAN, KILN_SD, KILN_LEAST, KILN_LARGEST, KILN_ZEROS, KILN_STATISTICS };
+
+typedef struct kiln_statistics {
+    int64_t count;
+    double of[KILN_STATISTICS];
+} kiln_statistics;
+
 typedef struct kiln_replicates {
     int count;
-    int size;           /* how many observations are compared; none is missing or masked */
-    int64_t population; /* the site's elements */
-    bool sampled;       /* only some of those were looked at */
-    double *observed;   /* then the `count` replicates, each of `size`; the caller frees this */
+    int size;              /* how many observations are compared; none is missing or masked */
+    int64_t population;    /* the site's elements */
+    bool sampled;          /* only some of those were looked at */
+    kiln_statistics whole; /* then of all, unless they are too many, which leaves its count 0 */
+    double *observed;      /* then the `count` replicates, each of `size`; the caller frees this */
 } kiln_replicates;
 
 static inline double *kiln_replicate(const kiln_replicates *made, int number) {
@@ -22,5 +30,18 @@ static inline double *kiln_replicate(const kiln_replicates *made, int number) {
  * about how many elements may be computed, and is lessened by as many as were. */
 kiln_status kiln_replicates_make(const kiln_subject *subject, const kiln_site *site, double *budget,
                                  kiln_replicates *made);
+
+/* A position below `size` that looks random, and is the same for the same arguments. */
+static inline int kiln_hashed_position(uint64_t seed, int64_t turn, int64_t size) {
+    return (int)((kiln_hash_bytes(seed, &turn, sizeof turn) >> 16) % (uint64_t)size);
+}
+
+/* censoring.c: `bounds` has one for each observation; `sign` is 1 for upper ones, -1 for lower. */
+void kiln_replicates_censor(kiln_replicates *made, const double *bounds, double sign);
+
+/* ---- statistics.c ---- */
+
+kiln_statistics kiln_statistics_of(const double *x, int64_t count); /* leaving out NaN */
+void kiln_print_statistics(FILE *out, const kiln_replicates *r, bool whole_numbers);
 
 #endif
