@@ -3,7 +3,7 @@
 #ifndef KILN_CLI_COMMAND_H
 #define KILN_CLI_COMMAND_H
 
-#include "inference/results.h"
+#include "inference/destination.h"
 
 #include <kiln/main.h>
 #include <kiln/output.h>
@@ -62,8 +62,9 @@ typedef struct kiln_invocation {
     const kiln_arguments *arguments;
     const kiln_data *data;
     const kiln_data *point;
-    kiln_warnings *warned; /* all that have been printed, for the report */
-    bool speaks;           /* false in all processes but the first */
+    kiln_destination *destination; /* open, if there is an --out */
+    kiln_warnings *warned;         /* all that have been printed, for the report */
+    bool speaks;                   /* false in all processes but the first */
 } kiln_invocation;
 
 struct kiln_command {
@@ -72,6 +73,9 @@ struct kiln_command {
     size_t settings_size;
     const void *defaults;       /* of the settings; NULL for zeros */
     const kiln_command *lender; /* whose settings and lent flags this command has instead */
+    kiln_result_kind writes;    /* to --out */
+    /* Says more of what the run will write there; may be NULL. */
+    void (*direct)(const kiln_arguments *arguments, kiln_destination *to);
     kiln_status (*check)(const kiln_arguments *arguments); /* for wrong usage; may be NULL */
     /* Prints results and warnings, and leaves an error for the caller to print. */
     kiln_status (*run)(const kiln_invocation *call);
@@ -91,7 +95,6 @@ bool kiln_print_warning(const kiln_invocation *call, const char *warning);
 /* Prints the draws' warnings, writes the results to `out` unless it is NULL, and prints their
  * summary. Fails, keeping the error, if the draws are NULL. */
 kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options results, const char *out);
-bool kiln_same_folder(const char *a, const char *b); /* false if either is NULL or absent */
 double kiln_wall_seconds(void);
 
 #endif

@@ -4,10 +4,10 @@
 #include "inference/output.h"
 #include "io/unicode.h"
 #include "parallel/team.h"
+#include "report/report.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 
 /* In the order of the help. */
@@ -69,14 +69,7 @@ static void spell_command(const kiln_arguments *arguments, kiln_text *line) {
     }
 }
 
-bool kiln_same_folder(const char *a, const char *b) {
-    struct stat first, second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-static kiln_status write_results(const kiln_invocation *call, kiln_output_options results,
-                                 const char *out) {
+static kiln_status write_results(const kiln_invocation *call, kiln_output_options results) {
     const kiln_arguments *arguments = call->arguments;
     const char *slash = strrchr(arguments->program, '/');
     kiln_text command = {0};
@@ -88,12 +81,11 @@ static kiln_status write_results(const kiln_invocation *call, kiln_output_option
     results.warnings = (const char *const *)call->warned->texts;
     results.title = slash ? slash + 1 : arguments->program;
     results.command = command.chars;
-    kiln_status status = command.failed ? KILN_FAILED : kiln_output_write_with(out, &results);
+    kiln_status status = command.failed
+                             ? KILN_FAILED
+                             : kiln_output_replace(call->destination, &results, kiln_report_print);
     kiln_text_free(&command);
-    /* Chains that started from the folder's own fit still need it, to be reproduced. */
-    if (status != KILN_OK || !call->speaks || kiln_same_folder(arguments->fit, out)) return status;
-    return kiln_output_settle_checkpoint(out, results.fit ? KILN_CHECKPOINT_IS_OURS
-                                                          : KILN_CHECKPOINT_IS_STALE);
+    return status;
 }
 
 /* The files come first, since a closed pipe would end the process; the table is printed even if
@@ -103,7 +95,8 @@ kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options result
     if (!results.draws) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_draws_warning(results.draws, i));) i++;
     char failure[KILN_ERROR_BYTES] = "";
-    if (out && write_results(call, results, out) != KILN_OK) {
+    kiln_error_clear(); /* of a run that did not converge */
+    if (out && call->speaks && write_results(call, results) != KILN_OK) {
         snprintf(failure, sizeof failure, "%s", kiln_error());
     } else if (out && kiln_reports_progress(call)) {
         kiln_print(stderr, "Wrote the results to %s; report.html there has the plots\n", out);

@@ -51,6 +51,7 @@ const kiln_command kiln_loglik_command = {
     .help = "score each observation at each of a fit's draws",
     .flags = flags,
     .lender = &kiln_predict_command,
+    .writes = KILN_OF_LIKELIHOOD,
     .check = check,
     .run = run,
 };

@@ -1,9 +1,9 @@
 /* The loo command. */
 #include "cli/predict.h"
 
+#include "cli/display.h"
 #include "inference/pareto.h"
-#include "inference/results.h"
-#include "io/folder.h"
+#include "inference/posterior.h"
 #include "io/number.h"
 #include "io/writers.h"
 
@@ -74,15 +74,25 @@ static void print_table(const kiln_values *loo) {
     printf("%-14s%14.2f\nk above %-6.2g%14.0f\n", "largest k", worst, limit, above);
 }
 
+static void watch(const kiln_progress *progress, void *meter) {
+    char news[32];
+    snprintf(news, sizeof news, "%.0f%% scored",
+             100.0 * (double)progress->step / (double)progress->last_step);
+    kiln_meter_show(meter, progress, news);
+}
+
 static kiln_status run(const kiln_invocation *call) {
     kiln_predict_options options = kiln_predict_command_options(call);
-    kiln_values *loo = kiln_loo_with(&options);
+    kiln_meter meter = kiln_meter_start();
+    meter.silent = !kiln_reports_progress(call);
+    kiln_values *loo = kiln_loo_watched(&options, watch, &meter);
+    if (!meter.silent) kiln_meter_finish(&meter);
     if (!loo) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_values_warning(loo, i));) i++;
     kiln_status status = KILN_OK;
     if (call->speaks && call->arguments->out) {
-        kiln_folder_file file = {"loo.csv", write_rows, loo};
-        status = kiln_folder_replace(call->arguments->out, &file, 1);
+        kiln_folder_file file = {KILN_LOO_FILE, write_rows, loo};
+        status = kiln_destination_fill(call->destination, &file, 1, KILN_FINISHED);
     }
     if (call->speaks) print_table(loo);
     kiln_values_destroy(loo);
@@ -94,6 +104,7 @@ const kiln_command kiln_loo_command = {
     .help = "estimate how well a fit predicts each observation if that is left out",
     .flags = flags,
     .lender = &kiln_predict_command,
+    .writes = KILN_OF_LOO,
     .check = kiln_require_fit,
     .run = run,
 };

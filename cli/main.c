@@ -6,7 +6,6 @@
 #include "tensor/float_environment.h"
 
 #include <errno.h>
-#include <kiln/output.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,21 +15,53 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
 
 /* NAME=FILE names the file's one array, unless the whole of it is the path of a file. */
+static const char *file_of(const char *argument) {
+    const char *sign = argument + strcspn(argument, "=/");
+    bool named = *sign == '=' && access(argument, F_OK) != 0 &&
+                 (strcmp(sign, "=-") == 0 || access(sign + 1, F_OK) == 0);
+    return named ? sign + 1 : argument;
+}
+
 static kiln_status read_data(kiln_data *data, const char *argument, const char *encoding) {
-    size_t length = strcspn(argument, "=/");
-    if (argument[length] != '=' || access(argument, F_OK) == 0 ||
-        (strcmp(argument + length, "=-") != 0 && access(argument + length + 1, F_OK) != 0))
-        return kiln_data_read_into(data, argument, .encoding = encoding);
-    char *name = strndup(argument, length);
-    kiln_status status =
-        name ? kiln_data_read_as(data, name, argument + length + 1) : kiln_fail_memory();
+    const char *file = file_of(argument);
+    if (file == argument) return kiln_data_read_into(data, argument, .encoding = encoding);
+    char *name = strndup(argument, (size_t)(file - 1 - argument));
+    kiln_status status = name ? kiln_data_read_as(data, name, file) : kiln_fail_memory();
     free(name);
     return status;
 }
 
+/* The caller frees the list. */
+static const char **list_inputs(const kiln_arguments *arguments) {
+    size_t count = 0;
+    while (arguments->data[count]) count++;
+    const char **inputs = (const char **)calloc(count + 2, sizeof *inputs);
+    if (!inputs) return kiln_fail_memory(), NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *file = file_of(arguments->data[i]);
+        inputs[i] = strcmp(file, "-") == 0 ? "/dev/stdin" : file;
+    }
+    inputs[count] = arguments->point;
+    return inputs;
+}
+
+static kiln_status open_destination(const kiln_invocation *call) {
+    const kiln_arguments *arguments = call->arguments;
+    kiln_destination *to = call->destination;
+    *to = (kiln_destination){.folder = arguments->out,
+                             .kind = arguments->command->writes,
+                             .inputs = list_inputs(arguments),
+                             .data = call->program->data,
+                             .fit = arguments->fit,
+                             .tends_checkpoints = true};
+    if (arguments->command->direct) arguments->command->direct(arguments, to);
+    return to->inputs ? kiln_destination_open(to) : KILN_FAILED;
+}
+
 /* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */
-static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, kiln_data **point) {
-    if (arguments->out && kiln_output_check(arguments->out) != KILN_OK) return KILN_FAILED;
+static kiln_status prepare(const kiln_invocation *call, kiln_data **data, kiln_data **point) {
+    const kiln_arguments *arguments = call->arguments;
+    if (arguments->out && open_destination(call) != KILN_OK) return KILN_FAILED;
     if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
@@ -42,10 +73,12 @@ static kiln_status prepare(const kiln_arguments *arguments, kiln_data **data, ki
 static kiln_status run(kiln_invocation *call) {
     if (!call->program->model) return kiln_fail("kiln_main needs a model: .model = function");
     kiln_data *data = NULL, *point = NULL;
-    kiln_status status = kiln_processes_agree(prepare(call->arguments, &data, &point), 0, "files");
+    kiln_status status = kiln_processes_agree(prepare(call, &data, &point), 0, "files");
     call->data = data ? data : call->program->data;
     call->point = point;
     if (status == KILN_OK) status = call->arguments->command->run(call);
+    kiln_destination_close(call->destination);
+    free((void *)call->destination->inputs);
     kiln_data_destroy(data);
     kiln_data_destroy(point);
     return status;
@@ -80,7 +113,9 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
     }
     kiln_arguments arguments;
     kiln_warnings warned = {0};
+    kiln_destination destination = {0};
     kiln_invocation call = {
+        .destination = &destination,
         .warned = &warned,
         .program = &program,
         .arguments = &arguments,

@@ -2,8 +2,7 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "inference/job.h"
-#include "inference/output.h"
+#include "inference/nuts/sampler.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -48,6 +47,11 @@ static kiln_status check(const kiln_arguments *arguments) {
     if (own->threads > 1 && arguments->workers)
         return kiln_fail("--threads and --workers cannot both be given");
     return KILN_OK;
+}
+
+static void direct(const kiln_arguments *arguments, kiln_destination *to) {
+    const settings *own = arguments->settings;
+    to->chains = own->chains ? (int)own->chains : KILN_USUAL_CHAINS;
 }
 
 typedef struct sampling {
@@ -132,23 +136,15 @@ static kiln_status run_chains(sampling *work) {
                 progress->transitions, progress->leapfrogs,
                 kiln_number_rounded(progress->seconds, 3).chars);
     if (status != KILN_CANCELLED) return status;
+    print_new_warnings(work);
     /* A process that ended before the first had written its files would make mpirun kill that one.
      */
     kiln_error_clear();
     if (kiln_processes_agree(KILN_OK, 0, "interruptions") != KILN_OK) return KILN_FAILED;
     if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
-    return kiln_fail("interrupted after %" PRId64 " draws, which are in %s/draws-*.csv",
-                     progress->draws, kiln_output_workplace(call->arguments->out).chars);
-}
-
-/* With files to keep whole, a signal waits for the end of a round. */
-static kiln_status run_until_signal(sampling *work) {
-    if (!work->call->arguments->out) return run_chains(work);
-    kiln_signals signals = kiln_signals_catch();
-    kiln_status status = run_chains(work);
-    kiln_signals_release(&signals);
-    if (status != KILN_FAILED && kiln_signal_caught()) raise(kiln_signal_caught());
-    return status;
+    if (!work->sampler->stream) return kiln_fail("interrupted, and the draws could not be written");
+    return kiln_fail("interrupted after %" PRId64 " draws, which are in %s", progress->draws,
+                     work->sampler->stream);
 }
 
 static kiln_status run_nuts(const kiln_invocation *call) {
@@ -156,10 +152,14 @@ static kiln_status run_nuts(const kiln_invocation *call) {
     work.meter.silent = !kiln_reports_progress(call);
     work.sampler = create(&work);
     if (!work.sampler) return KILN_FAILED;
-    kiln_status status = run_until_signal(&work);
+    /* With files to keep whole, a signal waits for the end of a round, or for the results. */
+    kiln_signals signals = {0};
+    if (call->arguments->out) signals = kiln_signals_catch();
+    kiln_status status = run_chains(&work);
     kiln_draws *draws = status == KILN_FAILED ? NULL : kiln_nuts_draws(work.sampler);
     kiln_output_options results = {.draws = draws, .sampler = work.sampler};
     if (kiln_deliver(call, results, call->arguments->out) != KILN_OK) status = KILN_FAILED;
+    if (call->arguments->out) kiln_signals_release(&signals);
     kiln_nuts_destroy(work.sampler);
     kiln_draws_destroy(draws);
     return status;
@@ -171,6 +171,8 @@ const kiln_command kiln_nuts_command = {
     .flags = flags,
     .settings_size = sizeof(settings),
     .defaults = &(const settings){.warmup = -1},
+    .writes = KILN_OF_FIT,
+    .direct = direct,
     .check = check,
     .run = run_nuts,
 };

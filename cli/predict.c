@@ -31,7 +31,7 @@ kiln_status kiln_require_fit(const kiln_arguments *arguments) {
 }
 
 kiln_status kiln_spare_fit(const kiln_arguments *arguments) {
-    if (kiln_same_folder(arguments->fit, arguments->out)) {
+    if (kiln_same_file(arguments->fit, arguments->out)) {
         return kiln_fail(
             "--out is the folder of --fit, whose draws it would replace; name another");
     }
@@ -71,6 +71,7 @@ const kiln_command kiln_predict_command = {
     .help = "draw every site, observed ones too, from the prior or a fit",
     .flags = flags,
     .settings_size = sizeof(settings),
+    .writes = KILN_OF_PREDICTION,
     .check = check,
     .run = run,
 };

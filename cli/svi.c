@@ -6,7 +6,7 @@
 #include "inference/autoguide.h"
 #include "inference/job.h"
 #include "inference/optimizer.h"
-#include "inference/output.h"
+#include "inference/start.h"
 #include "inference/svi.h"
 #include "io/number.h"
 
@@ -115,6 +115,13 @@ static kiln_status check(const kiln_arguments *arguments) {
     return kiln_autoguide_check(options.auto_guide);
 }
 
+static void direct(const kiln_arguments *arguments, kiln_destination *to) {
+    const settings *own = arguments->settings;
+    to->saves = true;
+    to->resumes = own->resume;
+    to->last_step = own->steps;
+}
+
 kiln_svi_options kiln_svi_command_options(const kiln_invocation *call) {
     kiln_svi_options options = options_of(settings_of(call));
     const kiln_svi_options common = {KILN_COMMON_OPTIONS(call)};
@@ -171,11 +178,12 @@ static kiln_status take_steps(fitting *work) {
     if (kiln_reports_progress(call)) {
         fprintf(stderr, "Fitting a %s guide on %s, with %d worker%s, in float%d\n", facts->guide,
                 facts->device, workers, workers == 1 ? "" : "s", facts->precision);
-        if (settings_of(call)->resume) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
+        if (first) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
     }
     int precision = facts->precision;
     double start = kiln_wall_seconds();
     kiln_status status = steps < 0 ? kiln_svi_converge(fit) : kiln_svi_run(fit, steps - first);
+    fit->gave_up = status == KILN_NOT_CONVERGED;
     if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
     if (kiln_reports_progress(call) && facts->precision != precision) {
         fprintf(stderr, "Changed to float64, since float32 could not compute a step\n");
@@ -246,7 +254,28 @@ static kiln_status deliver(const fitting *work, const char *out) {
     return status;
 }
 
-static kiln_status fit_and_deliver(const kiln_invocation *call, const char *checkpoint) {
+/* Steps on other data count for nothing, so this is another run, with the saved settings. */
+static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
+    kiln_destination *to = call->destination;
+    kiln_path earlier = to->checkpoint;
+    for (int i = 0; kiln_print_warning(call, kiln_svi_warning(saved, i));) i++;
+    kiln_print_warning(call, "so the fit starts again at step 0, from the saved parameters");
+    kiln_svi_options options = saved->options;
+    options.struct_size = sizeof options;
+    options.warm_start = earlier.chars;
+    options.checkpoint = to->checkpoint.chars;
+    if (saved->may_widen) options.precision = 0;
+    kiln_laplace_finish(saved);
+    kiln_job_finish(&saved->job); /* there may be room for only one */
+    kiln_svi *fit = kiln_processes_agree(kiln_unfinished_begin(to), 0, "checkpoints") == KILN_OK
+                        ? kiln_svi_create_with(&options)
+                        : NULL;
+    kiln_svi_destroy(saved);
+    return fit;
+}
+
+static kiln_status run_svi(const kiln_invocation *call) {
+    const char *checkpoint = call->arguments->out ? call->destination->checkpoint.chars : NULL;
     fitting work = {.call = call, .meter = kiln_meter_start(), .checkpoint = checkpoint};
     work.meter.silent = !kiln_reports_progress(call);
     kiln_svi_options options = kiln_svi_command_options(call);
@@ -255,6 +284,7 @@ static kiln_status fit_and_deliver(const kiln_invocation *call, const char *chec
     options.checkpoint = checkpoint;
     work.fit = settings_of(call)->resume ? kiln_svi_load_with(checkpoint, &options)
                                          : kiln_svi_create_with(&options);
+    if (work.fit && work.fit->data_changed) work.fit = start_again(call, work.fit);
     if (!work.fit) return KILN_FAILED;
     print_new_warnings(&work);
     char failure[KILN_ERROR_BYTES] = "";
@@ -267,19 +297,14 @@ static kiln_status fit_and_deliver(const kiln_invocation *call, const char *chec
     return failure[0] ? kiln_fail("%s", failure) : status;
 }
 
-static kiln_status run_svi(const kiln_invocation *call) {
-    const char *out = call->arguments->out;
-    if (!out) return fit_and_deliver(call, NULL);
-    kiln_path checkpoint = kiln_output_checkpoint(out, settings_of(call)->resume);
-    return fit_and_deliver(call, checkpoint.chars);
-}
-
 const kiln_command kiln_svi_command = {
     .name = "svi",
     .help = "fit the posterior by stochastic variational inference",
     .flags = flags,
     .settings_size = sizeof(settings),
     .defaults = &(const settings){.steps = -1},
+    .writes = KILN_OF_FIT,
+    .direct = direct,
     .check = check,
     .run = run_svi,
 };

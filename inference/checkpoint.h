@@ -43,14 +43,19 @@ bool kiln_stored_has_reals(const kiln_stored *array, kiln_shape shape); /* false
 double kiln_stored_real(const kiln_stored *array, int64_t position);
 double *kiln_stored_reals(const kiln_stored *array); /* the caller frees them; NULL on failure */
 
+/* ---- load.c ---- */
+
+/* Of the checkpoint at that path or in that folder; 0, and no error, if it cannot be read. */
+int kiln_checkpoint_precision(const char *path);
+
 /* ---- save.c ---- */
 
 /* The name in a checkpoint of one of the job's variables. */
 void kiln_checkpoint_name(const kiln_job *job, int variable, kiln_text *name);
 /* A coded column's labels in the order of their codes, each followed by a NUL. */
 kiln_status kiln_checkpoint_labels(const kiln_svi *fit, const char *column, kiln_text *labels);
-/* Sets fit->frozen, unless it is set. All processes call it. */
-kiln_status kiln_svi_find_frozen(kiln_svi *fit);
+/* Sets fit->frozen and fit->fingerprints, unless they are set. All processes call it. */
+kiln_status kiln_svi_survey_data(kiln_svi *fit);
 /* Saves in the course of a run, to which a file that cannot be written only adds a warning. */
 kiln_status kiln_svi_save_in_passing(kiln_svi *fit);
 

@@ -150,6 +150,10 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "importance_samples", "", "%d", options->importance_samples);
     put(metadata, "guide", "", "%s", fit->facts.guide);
     put(metadata, "auto_guide", "", "%s", options->auto_guide);
+    for (int i = 0; i < kiln_values_count(fit->fingerprints); i++) {
+        const kiln_value *print = kiln_values_at(fit->fingerprints, i);
+        put(metadata, print->name, "", "%" PRIx64, (uint64_t)print->elements[0]);
+    }
     kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);
     put_model(metadata, &fit->job.first);
     kiln_graph_enter(outer);

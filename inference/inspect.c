@@ -141,6 +141,7 @@ kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_draws *draws =
         kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
+    if (draws && fit->gave_up && !fit->schedule.converged) draws->ending = KILN_UNCONVERGED;
     if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
     if (draws && fit->off_mode)
         kiln_warn(&draws->warnings,

@@ -3,6 +3,8 @@
 
 #include "inference/drift.h"
 #include "inference/elbo.h"
+#include "inference/fingerprint.h"
+#include "inference/manifest.h"
 #include "inference/optimizer.h"
 #include "inference/settings.h"
 #include "io/cells.h"
@@ -12,6 +14,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* ---- Settings ---- */
 
@@ -70,6 +73,17 @@ static kiln_status fill_in_options(const kiln_checkpoint *saved, kiln_svi_option
     if (!options->auto_guide && !options->guide)
         options->auto_guide = kiln_metadata_get(saved->file.metadata, "auto_guide");
     return KILN_OK;
+}
+
+int kiln_checkpoint_precision(const char *path) {
+    kiln_path inside = kiln_path_in(path, KILN_CHECKPOINT_FILE);
+    kiln_checkpoint saved = {.path = access(inside.chars, F_OK) == 0 ? inside.chars : path};
+    uint64_t precision = 0;
+    if (kiln_checkpoint_open(&saved) == KILN_OK)
+        kiln_checkpoint_whole(&saved, "precision", 64, &precision);
+    kiln_checkpoint_close(&saved);
+    kiln_error_clear();
+    return precision == 32 || precision == 64 ? (int)precision : 0;
 }
 
 /* ---- Arrays ---- */
@@ -173,18 +187,22 @@ static bool differ(const kiln_checkpoint *saved, json_object *own, const char *k
 /* Changes that leave the parameters their meaning, but after which the old losses show nothing
  * about convergence. The hash of the formulas cannot refuse a file: it changes with Kiln too. */
 static kiln_status heed_changes(const kiln_checkpoint *saved, kiln_svi *fit, json_object *own) {
-    const char *frozen = changed_frozen(saved, fit);
+    const char *datum = changed_frozen(saved, fit);
+    if (!datum) datum = kiln_checkpoint_changed_array(saved, fit, own);
+    fit->data_changed = datum != NULL;
     bool formulas = differ(saved, own, "formulas");
-    if (frozen)
+    if (datum)
         kiln_warn(&fit->warnings,
                   "the data has changed since %s was written: '%s' is not as it was", saved->path,
-                  frozen);
+                  datum);
     if (formulas)
         kiln_warn(&fit->warnings,
                   "%s has this model's sites, but came from other formulas or another version of "
                   "Kiln; the fit goes on from its parameters",
                   saved->path);
-    bool changed = frozen || formulas;
+    bool changed = datum || formulas;
+    /* The optimum may now be far away, and a rate that has decayed would never get there. */
+    if (changed) fit->schedule = kiln_schedule_make(fit->schedule.pace);
     for (int i = 0; kiln_setting_name(i); i++) changed |= differ(saved, own, kiln_setting_name(i));
     if (changed) kiln_schedule_reopen(&fit->schedule, fit->steps);
     return kiln_status_now();
@@ -229,7 +247,7 @@ static kiln_status restore_workers(const kiln_checkpoint *saved, kiln_svi *fit) 
 }
 
 static kiln_status restore(const kiln_checkpoint *saved, kiln_svi *fit) {
-    json_object *own = kiln_svi_find_frozen(fit) == KILN_OK ? kiln_checkpoint_metadata(fit) : NULL;
+    json_object *own = kiln_svi_survey_data(fit) == KILN_OK ? kiln_checkpoint_metadata(fit) : NULL;
     if (own && check_belongs(saved, fit, own) == KILN_OK &&
         restore_host_state(saved, fit) == KILN_OK)
         heed_changes(saved, fit, own);

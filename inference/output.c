@@ -3,10 +3,8 @@
 
 #include "inference/chains/chains.h"
 #include "inference/training.h"
-#include "io/folder.h"
 #include "io/number.h"
 #include "io/writers.h"
-#include "parallel/team.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,22 +12,7 @@
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { SUMMARY, DRAWS_CSV, DRAWS_SAFETENSORS, LOSS, TRAINING, REPORT, LOO, FILE_COUNT };
-
-static void name_files(kiln_folder_file files[FILE_COUNT]) {
-    files[SUMMARY] = (kiln_folder_file){.name = "summary.csv"};
-    files[DRAWS_CSV] = (kiln_folder_file){.name = "draws-1.csv"};
-    files[DRAWS_SAFETENSORS] = (kiln_folder_file){.name = "draws.safetensors"};
-    files[LOSS] = (kiln_folder_file){.name = "loss.csv"};
-    files[TRAINING] = (kiln_folder_file){.name = KILN_TRAINING_FILE};
-    files[REPORT] = (kiln_folder_file){.name = "report.html"};
-    files[LOO] = (kiln_folder_file){.name = "loo.csv"}; /* of earlier draws, so only ever removed */
-}
-
-static void keep_training(kiln_folder_file files[FILE_COUNT], const kiln_draws *draws) {
-    files[TRAINING].write = draws->training ? kiln_training_write : NULL;
-    files[TRAINING].context = draws->training;
-}
+enum { MOST_FILES = 5 }; /* beside those of chains */
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
@@ -111,55 +94,86 @@ static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
     return kiln_safetensors_write(stream, list->blocks, list->count);
 }
 
-/* One byte is enough to meet a disk that is already full. */
-static kiln_status write_trial(FILE *stream, const void *context) {
-    (void)context;
-    fputc('\n', stream);
-    return KILN_OK;
-}
-
 kiln_status kiln_output_check(const char *folder) {
     kiln_error_clear();
-    if (kiln_process_rank() != 0) return KILN_OK;
-    kiln_folder_file files[FILE_COUNT];
-    name_files(files);
-    files[SUMMARY].write = write_trial;
-    return kiln_folder_rehearse(folder, files, FILE_COUNT);
-}
-
-kiln_status kiln_output_begin_chains(const char *folder, const kiln_draws *draws) {
-    kiln_folder_file files[FILE_COUNT];
-    name_files(files);
-    keep_training(files, draws);
-    return kiln_chains_replace(folder, files, FILE_COUNT, draws, 0);
-}
-
-kiln_status kiln_output_replace(const char *folder, const kiln_output_options *given,
-                                kiln_status (*report)(FILE *stream, const void *options)) {
-    kiln_folder_file files[FILE_COUNT];
-    name_files(files);
-    block_list list = {0};
-    const kiln_draws *chains = NULL; /* that get a CSV file each */
-    if (given->draws) {
-        if (list_blocks(given->draws, &list) != KILN_OK) return KILN_FAILED;
-        bool large = given->draws->chains
-                         ? !kiln_chains_fit_csv(given->draws)
-                         : kiln_stan_csv_bytes(list.blocks, list.count) > LARGEST_DRAWS_CSV_BYTES;
-        if (given->draws->chains && !large) chains = given->draws;
-        kiln_folder_file *file = &files[large ? DRAWS_SAFETENSORS : DRAWS_CSV];
-        file->write = large ? write_draws_safetensors : write_draws_csv;
-        file->context = &list;
-        files[SUMMARY].write = write_summary;
-        files[SUMMARY].context = given->draws;
-        keep_training(files, given->draws);
-    }
-    files[LOSS].write = given->fit ? write_losses : NULL;
-    files[LOSS].context = given->fit;
-    files[REPORT].write = report;
-    files[REPORT].context = given;
-    kiln_status status = kiln_chains_replace(folder, files, FILE_COUNT, chains,
-                                             chains ? chains->chains->settings.length : 0);
-    free(list.blocks);
-    if (status == KILN_OK) kiln_output_drop_unfinished(folder);
+    kiln_destination to = {.folder = folder};
+    kiln_status status = kiln_destination_open(&to);
+    kiln_destination_close(&to);
     return status;
+}
+
+/* ---- Chains that are still running ---- */
+
+kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws) {
+    int chains = kiln_draws_chain_count(draws);
+    kiln_folder_file *files = calloc((size_t)chains + 1, sizeof *files);
+    if (!files) return kiln_fail_memory();
+    files[chains] = (kiln_folder_file){KILN_TRAINING_FILE, kiln_training_write, draws->training};
+    kiln_chain_file *own = kiln_chain_files(draws, 0, files);
+    kiln_status status = own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
+    free(own);
+    free(files);
+    return status;
+}
+
+kiln_status kiln_output_rescue_chains(const char *workplace, const kiln_draws *draws) {
+    block_list list = {0};
+    if (list_blocks(draws, &list) != KILN_OK) return KILN_FAILED;
+    kiln_folder_file file = {KILN_BINARY_DRAWS_FILE, write_draws_safetensors, &list};
+    kiln_status status = kiln_folder_replace(workplace, &file, 1);
+    free(list.blocks);
+    return status;
+}
+
+/* ---- A finished run ---- */
+
+kiln_result_kind kiln_output_kind(const kiln_output_options *given) {
+    if (!given->draws || given->draws->source == KILN_FROM_POSTERIOR) return KILN_OF_FIT;
+    return given->draws->source == KILN_FROM_LIKELIHOOD ? KILN_OF_LIKELIHOOD : KILN_OF_PREDICTION;
+}
+
+typedef struct file_list {
+    kiln_folder_file *files;
+    int count;
+    block_list blocks;
+    kiln_chain_file *chains;
+} file_list;
+
+static void add(file_list *all, const char *name, kiln_status (*write)(FILE *, const void *),
+                const void *context) {
+    all->files[all->count++] = (kiln_folder_file){name, write, context};
+}
+
+static void add_draws(file_list *all, const kiln_draws *draws) {
+    block_list *list = &all->blocks;
+    if (list_blocks(draws, list) != KILN_OK) return;
+    add(all, KILN_SUMMARY_FILE, write_summary, draws);
+    if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
+    if (draws->chains ? !kiln_chains_fit_csv(draws)
+                      : kiln_stan_csv_bytes(list->blocks, list->count) > LARGEST_DRAWS_CSV_BYTES) {
+        add(all, KILN_BINARY_DRAWS_FILE, write_draws_safetensors, list);
+    } else if (draws->chains) {
+        all->chains =
+            kiln_chain_files(draws, draws->chains->settings.length, all->files + all->count);
+        all->count += kiln_draws_chain_count(draws);
+    } else {
+        add(all, "draws-1.csv", write_draws_csv, list);
+    }
+}
+
+kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_options *given,
+                                kiln_status (*report)(FILE *stream, const void *options)) {
+    const kiln_draws *draws = given->draws;
+    file_list all = {
+        .files = calloc(MOST_FILES + (size_t)kiln_draws_chain_count(draws), sizeof *all.files)};
+    if (!all.files) return kiln_fail_memory();
+    if (draws) add_draws(&all, draws);
+    if (given->fit) add(&all, KILN_LOSS_FILE, write_losses, given->fit);
+    add(&all, KILN_REPORT_FILE, report, given);
+    if (!kiln_failed())
+        kiln_destination_fill(to, all.files, all.count, draws ? draws->ending : KILN_FINISHED);
+    free(all.chains);
+    free(all.blocks.blocks);
+    free(all.files);
+    return kiln_status_now();
 }

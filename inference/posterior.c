@@ -1,54 +1,14 @@
 /* Opening a posterior, from memory or a folder, and the public calls that draw from one. */
 #include "inference/posterior.h"
 
+#include "inference/checkpoint.h"
 #include "inference/forward.h"
 #include "tensor/float_environment.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { USUAL_DRAWS = 1000 };
-
-static bool has_parameters(const kiln_training *training) {
-    for (int i = 0; i < training->arrays->count; i++)
-        if (kiln_training_name(&training->arrays->items[i], "param")) return true;
-    return false;
-}
-
-/* Draws by another program come without a record, so the data at hand must stand for its own. */
-static kiln_training *assume_training(kiln_posterior *posterior, const char *folder) {
-    kiln_training *training = kiln_training_record(&posterior->options, NULL, NULL);
-    if (training && has_parameters(training)) kiln_fail("the model's parameters are unknown");
-    kiln_error_prepend("%s has no " KILN_TRAINING_FILE ", which svi and nuts write: ", folder);
-    kiln_warn(&posterior->warnings,
-              "%s has no " KILN_TRAINING_FILE
-              ", so its draws are taken to come from this very data",
-              folder);
-    return training;
-}
-
-static kiln_status read_folder(kiln_posterior *posterior, const char *folder) {
-    struct stat about;
-    if (stat(folder, &about) != 0)
-        return kiln_fail("cannot open the fit %s: %s", folder, strerror(errno));
-    if (!S_ISDIR(about.st_mode))
-        return kiln_fail("the fit %s is a file; give the folder that --out named", folder);
-    if (kiln_folder_has_draws(folder) != KILN_OK) return KILN_FAILED;
-    kiln_draws *draws = posterior->read = kiln_draws_create();
-    kiln_text path = {0};
-    kiln_text_add(&path, "%s/" KILN_TRAINING_FILE, folder);
-    if (draws && !kiln_failed())
-        draws->training = access(path.chars, F_OK) == 0 ? kiln_training_read(path.chars)
-                                                        : assume_training(posterior, folder);
-    kiln_text_free(&path);
-    posterior->draws = draws;
-    return kiln_failed() || !draws ? KILN_FAILED
-                                   : kiln_read_latents(folder, draws->training, draws);
-}
 
 static kiln_status check_source(const kiln_predict_options *given, kiln_question question) {
     if (given->fit && given->posterior) return kiln_fail("give .fit or .posterior, not both");
@@ -60,11 +20,33 @@ static kiln_status check_source(const kiln_predict_options *given, kiln_question
     return KILN_OK;
 }
 
+/* Kiln 0.1.0 kept it only in a checkpoint, and its NUTS took 64 bits by default. */
+static void adopt_precision(kiln_posterior *posterior, const char *folder) {
+    double precision = kiln_training_fact(posterior->training, "precision");
+    if (precision == 0 && kiln_training_fact(posterior->training, "thinned") != 0) precision = 64;
+    if (precision == 0 && folder) precision = kiln_checkpoint_precision(folder);
+    if (precision == 64) posterior->options.precision = 64;
+}
+
+static void warn_of_ending(kiln_posterior *posterior) {
+    kiln_ending ending = posterior->draws->ending;
+    if (ending != KILN_FINISHED)
+        kiln_warn(&posterior->warnings,
+                  "%s holds the draws of a run that %s, so these results "
+                  "may be wrong",
+                  posterior->name,
+                  ending == KILN_INTERRUPTED ? "was interrupted" : "did not converge");
+}
+
 static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options *given) {
     posterior->name = given->fit ? given->fit : "the fit";
     posterior->draws = given->posterior;
-    if (given->fit && read_folder(posterior, given->fit) != KILN_OK) return KILN_FAILED;
+    int64_t wanted = given->keep_observed ? 0 : given->draws;
+    if (given->fit && kiln_posterior_read(posterior, given->fit, wanted) != KILN_OK)
+        return KILN_FAILED;
     posterior->training = posterior->draws->training;
+    if (!given->precision) adopt_precision(posterior, given->fit);
+    warn_of_ending(posterior);
     posterior->rows = kiln_rows_or_zero(given->data);
     if (kiln_posterior_match(posterior) != KILN_OK) return KILN_FAILED;
     if (given->keep_latents && posterior->changed)
@@ -106,6 +88,7 @@ void kiln_posterior_close(kiln_posterior *posterior) {
         free(each);
     }
     kiln_draws_destroy(posterior->read);
+    kiln_mapping_close(&posterior->mapped);
     kiln_warnings_free(&posterior->warnings);
 }
 

@@ -4,6 +4,7 @@
 #define KILN_INFERENCE_POSTERIOR_H
 
 #include "inference/training.h"
+#include "io/mapping.h"
 
 #include <kiln/query.h>
 
@@ -17,11 +18,13 @@ typedef struct kiln_posterior {
     kiln_svi_options options; /* settled */
     const char *name;         /* for messages */
     const kiln_draws *draws;
-    kiln_draws *read; /* the same, if they came from a folder */
+    kiln_draws *read;    /* the same, if they came from a folder */
+    kiln_mapping mapped; /* the file in which those may lie */
     const kiln_training *training;
     kiln_fitted_column *columns;
     const char *changed; /* the first array that is not as it was in training, or NULL */
     bool keep_latents, keep_observed;
+    bool with_scales; /* the likelihood of a site with a scale is followed by that scale */
     int64_t rows;
     kiln_warnings warnings;
 } kiln_posterior;
@@ -38,10 +41,9 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior);
 
 /* ---- stored_draws.c ---- */
 
-/* Fails unless the folder has a file of draws. */
-kiln_status kiln_folder_has_draws(const char *folder);
-/* Adds the draws of the record's latents from a folder of results, leaving out those it lacks. */
-kiln_status kiln_read_latents(const char *folder, const kiln_training *training, kiln_draws *draws);
+/* Sets `read` and `draws` from a folder of results. If `wanted` is not 0, it may read
+ * only the draws that kiln_replay_feed would take to make that many. */
+kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, int64_t wanted);
 
 /* ---- matching.c ---- */
 
@@ -74,5 +76,8 @@ kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int
 
 /* kiln_loo, holding about `budget` numbers at a time. */
 kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget);
+/* kiln_loo, with reports in which a step is one draw's turn in one pass over the draws. */
+kiln_values *kiln_loo_watched(const kiln_predict_options *options,
+                              void (*progress)(const kiln_progress *, void *), void *context);
 
 #endif

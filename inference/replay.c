@@ -273,8 +273,15 @@ kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
         const kiln_site *site = plan->model->sites[i];
         kiln_tensor t = answer_for(posterior->question, plan->model, site);
         if (!kiln_given(t)) continue;
-        t = kiln_stop_clock(plan, kiln_rewrite(t, run.count, run.placeholders, rows));
-        kiln_plan_add_output(plan, (kiln_output){site->name, site}, kiln_particles(t, chunk));
+        kiln_tensor answers[2] = {t};
+        if (posterior->with_scales && kiln_given(site->scale) &&
+            !kiln_always_equals(site->scale, 1))
+            answers[1] = kiln_site_label(
+                site, kiln_expand(kiln_cast(site->scale, KILN_REAL), kiln_shape_of(t)));
+        for (int j = 0; j < 2 && kiln_given(answers[j]); j++) {
+            t = kiln_stop_clock(plan, kiln_rewrite(answers[j], run.count, run.placeholders, rows));
+            kiln_plan_add_output(plan, (kiln_output){site->name, site}, kiln_particles(t, chunk));
+        }
     }
     if (plan->output_count == 0 && posterior->question == KILN_ASK_LIKELIHOOD)
         kiln_fail("the model observes nothing, so it has no likelihood");

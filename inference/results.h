@@ -42,6 +42,9 @@ typedef struct kiln_drawn {
     bool predicted; /* an observed site, drawn anew */
 } kiln_drawn;
 
+/* How a fit ended. */
+typedef enum kiln_ending { KILN_FINISHED, KILN_UNCONVERGED, KILN_INTERRUPTED } kiln_ending;
+
 struct kiln_draws {
     kiln_drawn *sites;
     int site_count;
@@ -53,6 +56,7 @@ struct kiln_draws {
         KILN_FROM_PREDICTION,
         KILN_FROM_LIKELIHOOD
     } source;
+    kiln_ending ending;         /* of the fit whose draws these are */
     uint64_t seed;              /* of independent draws */
     struct kiln_chains *chains; /* NULL for independent draws */
     kiln_warnings warnings;

@@ -3,6 +3,7 @@
 
 #include "inference/drift.h"
 #include "inference/elbo.h"
+#include "inference/fingerprint.h"
 #include "io/data.h"
 #include "io/folder.h"
 #include "tensor/float_environment.h"
@@ -35,7 +36,7 @@ static kiln_status build_frozen(kiln_plan *plan, const kiln_job *job) {
 }
 
 /* The workers compute them, so that each reads only its own rows. */
-kiln_status kiln_svi_find_frozen(kiln_svi *fit) {
+static kiln_status find_frozen(kiln_svi *fit) {
     if (fit->frozen || !fit->job.first.tracer->frozen) return KILN_OK;
     kiln_job job = {.options = &fit->options,
                     .build = build_frozen,
@@ -46,6 +47,10 @@ kiln_status kiln_svi_find_frozen(kiln_svi *fit) {
         fit->frozen = kiln_job_outputs(&job);
     kiln_job_finish(&job);
     return kiln_status_now();
+}
+
+kiln_status kiln_svi_survey_data(kiln_svi *fit) {
+    return find_frozen(fit) == KILN_OK ? kiln_svi_find_fingerprints(fit) : KILN_FAILED;
 }
 
 /* ---- The contents ---- */
@@ -145,7 +150,7 @@ static kiln_status put_contents(FILE *stream, const void *context) {
 /* `gathered` tells whether the workers did their part, so that a failure is the first process's. */
 static kiln_status save(kiln_svi *fit, const char *path, bool *gathered) {
     contents all = {0};
-    *gathered = kiln_svi_find_frozen(fit) == KILN_OK && gather_variables(fit, &all) == KILN_OK;
+    *gathered = kiln_svi_survey_data(fit) == KILN_OK && gather_variables(fit, &all) == KILN_OK;
     if (*gathered && kiln_process_rank() == 0) {
         add_host_state(fit, &all);
         if (!kiln_failed()) kiln_file_replace((kiln_folder_file){path, put_contents, &all});

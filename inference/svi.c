@@ -90,6 +90,11 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
         return KILN_FAILED;
     bool open_precision = fit->options.precision == 0;
+    if (open_precision && fit->options.warm_start &&
+        kiln_checkpoint_precision(fit->options.warm_start) == 64) {
+        fit->options.precision = 64;
+        open_precision = false;
+    }
     if (kiln_options_settle(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
         return KILN_FAILED;
     fit->job =
@@ -100,8 +105,8 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
     fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
     fit->chunk = 1;
     fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
-    /* The frozen values are found now, so that a save in a hurry has nothing to compile. */
-    if (!fit->marks || (fit->options.checkpoint && kiln_svi_find_frozen(fit) != KILN_OK))
+    /* Now, so that a save in a hurry has nothing to compile or to read. */
+    if (!fit->marks || (fit->options.checkpoint && kiln_svi_survey_data(fit) != KILN_OK))
         return KILN_FAILED;
     kiln_svi_plan_next_save(fit, 0);
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
@@ -135,6 +140,7 @@ void kiln_svi_destroy(kiln_svi *fit) {
     kiln_job_finish(&fit->job);
     kiln_warnings_free(&fit->warnings);
     kiln_values_destroy(fit->frozen);
+    kiln_values_destroy(fit->fingerprints);
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
     free(fit->marks);
     free(fit->losses);

@@ -18,10 +18,13 @@ struct kiln_svi {
     bool off_mode;                /* its curvature is not positive */
     double *losses;
     int64_t steps, capacity;
-    int64_t chunk;       /* how many steps to take between two looks at the clock */
-    bool may_widen;      /* it is in float32 only by default */
-    bool broken;         /* a device or a worker failed in a run, so the state is unknown */
-    kiln_values *frozen; /* once a checkpoint has needed them */
+    int64_t chunk;             /* how many steps to take between two looks at the clock */
+    bool may_widen;            /* it is in float32 only by default */
+    bool broken;               /* a device or a worker failed in a run, so the state is unknown */
+    kiln_values *frozen;       /* once a checkpoint has needed them */
+    kiln_values *fingerprints; /* likewise */
+    bool data_changed;         /* since the checkpoint that it was loaded from */
+    bool gave_up;              /* kiln_svi_converge has reached its last step */
     char *strings[KILN_KEPT_STRINGS]; /* copies that the options point to */
     double next_save;                 /* by the clock */
 };

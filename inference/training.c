@@ -278,6 +278,7 @@ static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fi
     add_scalar(training, "fit", "rows", (double)kiln_rows_or_zero(data));
     add_scalar(training, "fit", "step", fit ? (double)kiln_svi_steps(fit) : KILN_LATE_STEP);
     add_scalar(training, "fit", "thinned", fit == NULL);
+    add_scalar(training, "fit", "precision", job->options->precision);
 }
 
 static kiln_status build_frozen(kiln_plan *plan, const kiln_job *job) {

@@ -21,6 +21,7 @@ typedef struct column {
 /* What the comments above the header say of the first rows. */
 typedef struct stan_settings {
     bool variational, saves_warmup, fixed;
+    bool by_kiln;
     int64_t warmup, thin;
 } stan_settings;
 
@@ -42,6 +43,7 @@ static void read_setting(stan_settings *settings, const char *comment) {
     if (strcmp(key, "method") == 0) settings->variational = strcmp(value, "variational") == 0;
     if (strcmp(key, "algorithm") == 0) settings->fixed = strcasecmp(value, "fixed_param") == 0;
     if (strcmp(key, "save_warmup") == 0) settings->saves_warmup = strchr("1tT", *value) != NULL;
+    if (strcmp(key, "kiln_version") == 0) settings->by_kiln = true;
     if (strcmp(key, "thin") == 0) settings->thin = strtoll(value, NULL, 10);
     if (strcmp(key, "num_warmup") == 0 || strcmp(key, "warmup") == 0)
         settings->warmup = strtoll(value, NULL, 10);
@@ -109,23 +111,31 @@ static int64_t element_of(const char *suffix, kiln_shape shape) {
     return *suffix ? -1 : position;
 }
 
+/* Whether the name could be that of another site's element, as b.1 could. */
+static bool ends_in_index(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")];
+}
+
+/* A scalar b.1 and a vector b both have a column b.1. Sites are written in order of name, so the
+ * shorter name has the first of such twins and the longer the last. */
 static kiln_status claim_columns(reader *in, kiln_draw_column *site, bool *present) {
     int64_t elements = kiln_shape_count(site->shape), found = 0;
     size_t length = strlen(site->name);
-    bool *seen = calloc((size_t)in->width + 1, sizeof *seen), repeated = false;
+    bool *seen = calloc((size_t)in->width + 1, sizeof *seen), backwards = ends_in_index(site->name);
     if (!seen) return kiln_fail_memory();
-    for (column *each = in->columns; each < in->columns + in->width; each++) {
+    for (int64_t i = 0; i < in->width; i++) {
+        column *each = &in->columns[backwards ? in->width - 1 - i : i];
         if (each->site || strncmp(each->name, site->name, length) != 0) continue;
-        each->element = element_of(each->name + length, site->shape);
-        if (each->element < 0) continue;
+        int64_t element = element_of(each->name + length, site->shape);
+        if (element < 0 || (element < in->width && seen[element])) continue;
         each->site = site;
+        each->element = element;
         found++;
-        if (each->element >= in->width) continue; /* then some are lacking */
-        repeated |= seen[each->element];
-        seen[each->element] = true;
+        if (element < in->width) seen[element] = true; /* else some are lacking */
     }
     free(seen);
-    *present = found == elements && !repeated;
+    *present = found == elements;
     if (*present || (found == 0 && site->draws == 0)) return KILN_OK;
     return kiln_fail("%s does not have one column for each of the %" PRId64 " elements of '%s'",
                      in->path, elements, site->name);
@@ -182,13 +192,28 @@ static kiln_status read_cells(const reader *in) {
     return KILN_OK;
 }
 
-kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count) {
+static bool takes_next(kiln_draw_choice *choice) {
+    int64_t draw = choice->seen++;
+    bool takes =
+        choice->wanted == 0 || choice->wanted >= choice->total ||
+        (choice->taken < choice->wanted && draw == choice->taken * choice->total / choice->wanted);
+    choice->taken += takes;
+    return takes;
+}
+
+/* Kiln ends every line, unless it is killed while a chain is growing. */
+static bool is_cut_short(const reader *in) {
+    return in->settings.by_kiln && feof(in->stream) && !strchr(in->line, '\n');
+}
+
+kiln_status kiln_stan_csv_read_some(const char *path, kiln_draw_column *sites, int count,
+                                    kiln_draw_choice *choice) {
     reader in = {.path = path, .stream = fopen(path, "re")};
     if (!in.stream) return kiln_fail("cannot open %s: %s", path, strerror(errno));
     kiln_status status = read_header(&in, sites, count);
     int64_t skipped = rows_before_draws(in.settings);
     while (status == KILN_OK && in.present && next_line(&in)) {
-        if (skipped-- > 0) continue;
+        if (skipped-- > 0 || is_cut_short(&in) || !takes_next(choice) || count == 0) continue;
         for (int i = 0; i < count && status == KILN_OK; i++)
             if (in.present[i]) status = add_draw(&sites[i]);
         if (status == KILN_OK) status = read_cells(&in);
@@ -199,4 +224,8 @@ kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int co
     free(in.columns);
     free(in.present);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
+}
+
+kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count) {
+    return kiln_stan_csv_read_some(path, sites, count, &(kiln_draw_choice){0});
 }

@@ -17,4 +17,13 @@ typedef struct kiln_draw_column {
  * error. */
 kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count);
 
+/* Of the `total` draws in several files, draw i * total / wanted for each i: all of them if
+ * `wanted` is 0 or too many. The last two fields start as 0, and count on from file to file. */
+typedef struct kiln_draw_choice {
+    int64_t wanted, total, seen, taken;
+} kiln_draw_choice;
+
+kiln_status kiln_stan_csv_read_some(const char *path, kiln_draw_column *sites, int count,
+                                    kiln_draw_choice *choice);
+
 #endif

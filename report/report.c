@@ -66,17 +66,20 @@ static void print_sections(FILE *out, const kiln_subject *subject) {
     kiln_page_close(out);
 }
 
-kiln_status kiln_report_print(FILE *out, const void *options) {
-    kiln_subject subject = {.given = *(const kiln_output_options *)options};
-    kiln_output_options *given = &subject.given;
-    const kiln_svi_options *own = given->fit       ? &given->fit->options
-                                  : given->sampler ? &given->sampler->common
-                                                   : NULL;
-    if (own && !given->model) {
-        given->model = own->model;
-        given->context = own->context;
-        given->data = own->data;
+static kiln_output_options with_model(kiln_output_options given) {
+    const kiln_svi_options *own = given.fit       ? &given.fit->options
+                                  : given.sampler ? &given.sampler->common
+                                                  : NULL;
+    if (own && !given.model) {
+        given.model = own->model;
+        given.context = own->context;
+        given.data = own->data;
     }
+    return given;
+}
+
+kiln_status kiln_report_print(FILE *out, const void *options) {
+    kiln_subject subject = {.given = with_model(*(const kiln_output_options *)options)};
     kiln_graph *graph = kiln_graph_create();
     if (!graph) return kiln_fail_memory();
     kiln_graph *outer = kiln_graph_enter(graph);
@@ -103,8 +106,14 @@ kiln_status kiln_output_write_with(const char *folder, const kiln_output_options
     KILN_DEFAULT_FENV;
     kiln_output_options given;
     if (begin("kiln_output_write", &given, options) != KILN_OK) return KILN_FAILED;
-    return kiln_process_rank() == 0 ? kiln_output_replace(folder, &given, kiln_report_print)
-                                    : KILN_OK;
+    if (kiln_process_rank() != 0) return KILN_OK;
+    kiln_destination to = {.folder = folder,
+                           .kind = kiln_output_kind(&given),
+                           .chains = kiln_draws_chain_count(given.draws),
+                           .data = with_model(given).data};
+    if (kiln_destination_open(&to) == KILN_OK) kiln_output_replace(&to, &given, kiln_report_print);
+    kiln_destination_close(&to);
+    return kiln_status_now();
 }
 
 kiln_status kiln_report_write_with(const char *path, const kiln_output_options *options) {

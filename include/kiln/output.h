@@ -26,8 +26,8 @@ typedef struct kiln_output_options {
 } kiln_output_options;
 
 /* kiln_output_write(folder, .draws = , .fit = ) creates the folder if need be. Once every file is
- * safely on disk, they replace the results of an earlier run; other files are left alone. If one
- * cannot be written, the folder stays as it was. */
+ * safely on disk, together they replace the results of an earlier run of the same kind. It fails
+ * rather than replace any other file, and after a failure the folder is as it was. */
 KILN_API kiln_status kiln_output_write_with(const char *folder, const kiln_output_options *options);
 #define kiln_output_write(...)                                                                     \
     KILN_CALL_(kiln_output_write_with, kiln_output_options, (KILN_FIRST_(__VA_ARGS__), ),          \

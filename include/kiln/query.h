@@ -16,7 +16,7 @@ typedef struct kiln_predict_options {
     const kiln_data *data;
     const char *device;
     int workers;
-    int precision; /* 32 (default) or 64 */
+    int precision; /* 32 or 64; default: the fit's, or 32 for the prior */
     uint64_t seed;
     int64_t draws; /* default: 1,000 for kiln_predict, else all of the posterior's */
     /* The posterior: a folder that --out or kiln_output_write filled, or a fit's draws. */

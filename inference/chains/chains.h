@@ -20,6 +20,8 @@ enum {
     KILN_SAMPLER_COLUMNS
 };
 
+enum { KILN_USUAL_CHAINS = 4 };
+
 typedef struct kiln_chain_settings {
     int count, max_depth;
     int64_t length, warmup;
@@ -59,17 +61,18 @@ kiln_status kiln_chains_review(kiln_draws *draws);
 /* Whether CSV files have room for all the sites. If not, they get the smallest. */
 bool kiln_chains_fit_csv(const kiln_draws *draws);
 
-/* kiln_folder_replace, with a file for each chain of `draws` that holds its first `length` draws,
- * in place of any listed one. The files of other chains are removed: all, if `draws` is NULL. */
-kiln_status kiln_chains_replace(const char *folder, const kiln_folder_file *files, int count,
-                                const kiln_draws *draws, int64_t length);
+typedef struct kiln_chain_file {
+    char name[32];
+    const kiln_draws *draws;
+    int chain;
+    int64_t first, end; /* row -1 is the header */
+} kiln_chain_file;
+
+/* Sets one of `files` for each chain, which holds its first `length` draws. They point into the
+ * result, which the caller frees; NULL on failure. */
+kiln_chain_file *kiln_chain_files(const kiln_draws *draws, int64_t length, kiln_folder_file *files);
 /* Adds the draws from `first` to before `end` to such a file. */
 kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
                               int64_t end);
-
-/* ---- inference/output.c ---- */
-
-/* Replaces the results in the folder by chains' files that have no draws yet. */
-kiln_status kiln_output_begin_chains(const char *folder, const kiln_draws *draws);
 
 #endif

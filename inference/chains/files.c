@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* 100 MB, as a drawn number takes about 20 bytes. */
 static const double most_csv_numbers = 5e6;
@@ -60,21 +59,14 @@ static void write_settings(FILE *stream, const kiln_draws *draws, int chain) {
             settings->max_depth, chain + 1, settings->seed);
 }
 
-typedef struct chain_file {
-    char name[32];
-    const kiln_draws *draws;
-    int chain;
-    int64_t first, end; /* row -1 is the header */
-} chain_file;
-
-static chain_file file_for(const kiln_draws *draws, int chain, int64_t first, int64_t end) {
-    chain_file file = {.draws = draws, .chain = chain, .first = first, .end = end};
+static kiln_chain_file file_for(const kiln_draws *draws, int chain, int64_t first, int64_t end) {
+    kiln_chain_file file = {.draws = draws, .chain = chain, .first = first, .end = end};
     snprintf(file.name, sizeof file.name, "draws-%d.csv", chain + 1);
     return file;
 }
 
 static kiln_status write_rows(FILE *stream, const void *context) {
-    const chain_file *file = context;
+    const kiln_chain_file *file = context;
     int count = 0;
     kiln_block *blocks = list_blocks(file->draws, file->chain, &count);
     if (!blocks) return KILN_FAILED;
@@ -85,45 +77,40 @@ static kiln_status write_rows(FILE *stream, const void *context) {
     return KILN_OK;
 }
 
-static bool exists(const char *folder, int chain) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, file_for(NULL, chain, 0, 0).name);
-    return access(path, F_OK) == 0;
-}
-
-kiln_status kiln_chains_replace(const char *folder, const kiln_folder_file *files, int count,
-                                const kiln_draws *draws, int64_t length) {
-    int written = kiln_draws_chain_count(draws), chains = written ? written : 1;
-    while (folder && exists(folder, chains)) chains++;
-    kiln_folder_file *all = calloc((size_t)count + (size_t)chains, sizeof *all);
-    chain_file *own = calloc((size_t)chains, sizeof *own);
-    if (!all || !own) return free(all), free(own), kiln_fail_memory();
-    memcpy(all, files, (size_t)count * sizeof *all);
-    for (int chain = 0, listed = count; chain < chains; chain++) {
+kiln_chain_file *kiln_chain_files(const kiln_draws *draws, int64_t length,
+                                  kiln_folder_file *files) {
+    int count = kiln_draws_chain_count(draws);
+    kiln_chain_file *own = calloc((size_t)count + 1, sizeof *own);
+    if (!own) return kiln_fail_memory(), NULL;
+    for (int chain = 0; chain < count; chain++) {
         own[chain] = file_for(draws, chain, -1, length);
-        int at = 0;
-        while (at < listed && strcmp(all[at].name, own[chain].name) != 0) at++;
-        if (at == listed) at = count++;
-        if (chain < written || at >= listed)
-            all[at] = (kiln_folder_file){own[chain].name, chain < written ? write_rows : NULL,
-                                         &own[chain]};
+        files[chain] = (kiln_folder_file){own[chain].name, write_rows, &own[chain]};
     }
-    kiln_status status = kiln_folder_replace(folder, all, count);
-    free(all);
-    free(own);
-    return status;
+    return own;
 }
 
-kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
-                              int64_t end) {
-    chain_file file = file_for(draws, chain, first, end);
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, file.name);
+static kiln_status append(const char *path, const char *bytes, size_t count) {
     FILE *stream = fopen(path, "ae");
     if (!stream) return kiln_fail("cannot write %s: %s", path, strerror(errno));
-    kiln_status status = write_rows(stream, &file);
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed)
-        return kiln_fail("cannot write %s: %s", path, strerror(errno));
+    setvbuf(stream, NULL, _IONBF, 0);
+    bool failed = fwrite(bytes, 1, count, stream) != count;
+    if (fclose(stream) == 0 && !failed) return KILN_OK;
+    return kiln_fail("cannot write %s: %s", path, strerror(errno));
+}
+
+/* In one write, so that a kill seldom finds half a line there. */
+kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
+                              int64_t end) {
+    kiln_chain_file file = file_for(draws, chain, first, end);
+    char path[PATH_MAX + sizeof file.name], *bytes = NULL;
+    snprintf(path, sizeof path, "%s/%s", folder, file.name);
+    size_t count = 0;
+    FILE *memory = open_memstream(&bytes, &count);
+    if (!memory) return kiln_fail_memory();
+    kiln_status status = write_rows(memory, &file);
+    bool failed = ferror(memory);
+    if (fclose(memory) != 0 || failed || !bytes) status = kiln_fail_memory();
+    if (status == KILN_OK) status = append(path, bytes, count);
+    free(bytes);
     return status;
 }

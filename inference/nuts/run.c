@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static const double round_seconds = 0.1;
 
@@ -75,22 +77,33 @@ static kiln_status round_task(kiln_worker *worker, void *context) {
 
 /* ---- Between rounds ---- */
 
+/* From then on the stream is the workplace. */
+static kiln_status begin_stream(kiln_nuts *sampler) {
+    kiln_path workplace;
+    if (kiln_workplace_create(sampler->stream, &workplace) != KILN_OK) return KILN_FAILED;
+    char *copy = strdup(workplace.chars);
+    if (!copy) return kiln_fail_memory();
+    sampler->streaming = kiln_output_begin_chains(copy, sampler->draws) == KILN_OK;
+    if (!sampler->streaming && strcmp(copy, sampler->stream) != 0) rmdir(copy);
+    free(sampler->stream);
+    sampler->stream = copy;
+    return kiln_status_now();
+}
+
 /* The draws are still in memory, so a file that cannot be written does not stop the run. */
 static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t end) {
     if (!sampler->stream || kiln_process_rank() != 0) return KILN_OK;
-    kiln_path folder = kiln_output_workplace(sampler->stream);
-    if (!sampler->streaming)
-        sampler->streaming = kiln_output_begin_chains(folder.chars, sampler->draws) == KILN_OK;
-    if (sampler->streaming &&
-        kiln_chain_append(folder.chars, sampler->draws, chain, first, end) == KILN_OK)
+    if ((sampler->streaming || begin_stream(sampler) == KILN_OK) &&
+        kiln_chain_append(sampler->stream, sampler->draws, chain, first, end) == KILN_OK)
         return KILN_OK;
-    kiln_output_drop_unfinished(sampler->stream); /* the results will need the room */
-    free(sampler->stream);
-    sampler->stream = NULL;
     kiln_status status = kiln_warn(
         &sampler->warnings, "%s; the chains go on, but an interruption would lose their new draws",
         kiln_error());
     if (status == KILN_OK) kiln_error_clear();
+    kiln_destination own = {.folder = sampler->stream, .kind = KILN_OF_FIT};
+    if (sampler->streaming) kiln_workplace_remove(&own, own.folder); /* the results need the room */
+    free(sampler->stream);
+    sampler->stream = NULL;
     return status;
 }
 
@@ -173,17 +186,40 @@ static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length)
     return count;
 }
 
-static kiln_status review(kiln_nuts *sampler) {
+/* A copy of the draws so far; NULL on failure. */
+static kiln_draws *select_draws(const kiln_nuts *sampler) {
     int *chosen = calloc((size_t)sampler->settings.count, sizeof *chosen);
-    if (!chosen) return kiln_fail_memory();
+    if (!chosen) return kiln_fail_memory(), NULL;
     int64_t length = 0;
     int count = choose_chains(sampler, chosen, &length);
-    kiln_draws_destroy(sampler->reviewed);
-    sampler->reviewed = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
+    kiln_draws *draws = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
     free(chosen);
-    if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
+    if (!count) kiln_fail("there are no draws yet: no chain has finished its warm-up");
+    return draws;
+}
+
+/* The growing files lack the largest sites, which a run that is cancelled must not lose. */
+static void rescue_large_sites(kiln_nuts *sampler) {
+    if (!sampler->stream || !sampler->streaming || kiln_chains_fit_csv(sampler->draws)) return;
+    char cancelled[KILN_ERROR_BYTES];
+    snprintf(cancelled, sizeof cancelled, "%s", kiln_error());
+    kiln_error_clear();
+    kiln_draws *draws = select_draws(sampler);
+    if (!draws || kiln_output_rescue_chains(sampler->stream, draws) != KILN_OK)
+        kiln_warn(&sampler->warnings, "the draws of the largest sites are not written: %s",
+                  kiln_error());
+    kiln_draws_destroy(draws);
+    kiln_error_clear();
+    kiln_fail("%s", cancelled);
+}
+
+static kiln_status review(kiln_nuts *sampler) {
+    kiln_draws_destroy(sampler->reviewed);
+    sampler->reviewed = select_draws(sampler);
     kiln_status status =
         sampler->reviewed ? kiln_nuts_review(sampler, sampler->reviewed) : KILN_FAILED;
+    if (status == KILN_NOT_CONVERGED) sampler->reviewed->ending = KILN_UNCONVERGED;
+    if (sampler->reviewed && !is_finished(sampler)) sampler->reviewed->ending = KILN_INTERRUPTED;
     if (status != KILN_FAILED) return status;
     kiln_draws_destroy(sampler->reviewed);
     sampler->reviewed = NULL;
@@ -202,6 +238,7 @@ kiln_status kiln_nuts_run(kiln_nuts *sampler) {
     kiln_status status = KILN_OK;
     while (status == KILN_OK && !is_finished(sampler)) status = run_round(sampler);
     sampler->broken = status == KILN_FAILED;
+    if (status == KILN_CANCELLED) rescue_large_sites(sampler);
     if (status == KILN_OK) status = review(sampler);
     if (status == KILN_NOT_CONVERGED)
         kiln_fail("the chains have not converged, so their draws cannot be trusted");

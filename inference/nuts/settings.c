@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { CHAINS = 4, WARMUP = 1000, DRAWS = 1000, DEPTH = 10, MOST_CHAINS = 1024 };
+enum { WARMUP = 1000, DRAWS = 1000, DEPTH = 10, MOST_CHAINS = 1024 };
 static const int64_t most_transitions = 1000000000; /* random numbers count them in 32 bits */
 
 /* The default warm-up's last window has points enough for a dense metric of 200 dimensions. A
@@ -66,7 +66,7 @@ kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *option
                                          .precision = o->precision ? o->precision : 64,
                                          .seed = o->seed};
     sampler->settings =
-        (kiln_chain_settings){.count = o->chains ? o->chains : CHAINS,
+        (kiln_chain_settings){.count = o->chains ? o->chains : KILN_USUAL_CHAINS,
                               .max_depth = o->max_depth ? o->max_depth : DEPTH,
                               .length = o->draws ? o->draws : DRAWS,
                               .warmup = o->warmup == KILN_ZERO ? 0

@@ -158,7 +158,7 @@ static void svi_fits_and_writes(void **state) {
     assert_close(files_summary("fit/summary.csv", "m", "sd"), sd, 0, 0.15);
     assert_contains(files_read("fit/summary.csv"), "name,mean,sd,q05,q50,q95\nm,");
     assert_contains(files_read("fit/loss.csv"), "step,loss\n1,");
-    assert_int_equal(files_count("fit"), 6);
+    assert_int_equal(files_count("fit"), 7);
 
     kiln_data *draws = kiln_data_read("fit/draws-1.csv");
     const double *m = files_numbers(draws, "m");
@@ -227,8 +227,9 @@ static void not_converging_exits_with_3(void **state) {
 
 static void failure_exits_with_1_and_keeps_old_results(void **state) {
     (void)state;
-    mkdir("kept", 0700);
-    files_write("kept/summary.csv", "earlier");
+    assert_exits(run("mean", "svi --data y.csv --device reference --steps 2 --draws 5 --out kept"),
+                 0);
+    double earlier = files_summary("kept/summary.csv", "m", "mean");
     files_write("gap.csv", "x,y\n1,1\n2,NA\n");
     const char *cases[][2] = {
         {"svi --out kept", "there is no data"},
@@ -254,16 +255,14 @@ static void failure_exits_with_1_and_keeps_old_results(void **state) {
     assert_exits(ran, 1);
     assert_contains(ran->err, "error: cannot write kept/draws-1.csv");
     assert_contains(ran->out, "\nm ");
-    assert_string_equal(files_read("kept/summary.csv"), "earlier");
+    assert_true(files_summary("kept/summary.csv", "m", "mean") == earlier);
     assert_true(files_exist("kept/unfinished/fit.safetensors"));
-    assert_int_equal(files_count("kept"), 2);
+    assert_int_equal(files_count("kept"), 8);
 
     ran = run("mean", "svi --data y.csv --device reference --steps 3 --resume --out kept");
     assert_exits(ran, 0);
     assert_contains(ran->err, "Resuming after step 1");
     assert_true(files_exist("kept/fit.safetensors") && !files_exist("kept/unfinished"));
-    assert_exits(run("mean", "predict --data y.csv --device reference --draws 9 --out kept"), 0);
-    assert_int_equal(files_count("kept"), 3); /* the summary, the draws and the report */
 }
 
 static void a_fit_without_latents_says_so(void **state) {
@@ -275,13 +274,10 @@ static void a_fit_without_latents_says_so(void **state) {
 
 static void predict_draws_every_site(void **state) {
     (void)state;
-    mkdir("prior", 0700);
-    files_write("prior/loss.csv", "of another run");
     const files_outcome *ran =
         run("groups", "predict --data y.csv --device cpu --draws 2000 --out prior");
     assert_exits(ran, 0);
     assert_contains(ran->err, "These draws are from the prior");
-    assert_false(files_exist("prior/loss.csv"));
     assert_contains(files_read("prior/summary.csv"), "\n\"level[a, \"\"x\"\"]\",");
     assert_contains(files_read("prior/draws-1.csv"), "level.1,level.2,w.1.1,w.2.1,w.1.2,");
     double tolerance = 4 / sqrt(2 * 2000); /* four standard errors of a sample's sd */
@@ -409,7 +405,7 @@ static void only_the_first_process_speaks(void **state) {
     assert_int_equal(result.status, 0);
     assert_int_equal(count_of(result.output, "with 2 workers"), 1);
     assert_int_equal(count_of(result.output, "q95"), 1);
-    assert_int_equal(files_count("mpi"), 6);
+    assert_int_equal(files_count("mpi"), 7);
 
     files_write("rank0.csv", "y\n1\n");
     launch_self(2, "svi --data {} --device reference", NULL, &result);

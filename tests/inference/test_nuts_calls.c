@@ -156,9 +156,10 @@ static int64_t lines_of_draws(const char *path) {
 
 static void a_cancelled_run_keeps_what_it_drew(void **state) {
     (void)state;
-    assert_int_equal(mkdir("out", 0700), 0);
-    files_write("out/summary.csv", "of an earlier run");
-    files_write("out/draws-2.csv", "likewise");
+    kiln_draws *earlier =
+        finish(MUST(ON_FIVE(.model = mean_model, .chains = 2, .warmup = 20, .draws = 20)));
+    assert_ok(kiln_output_write("out", .draws = earlier));
+    kiln_draws_destroy(earlier);
     kiln_nuts *sampler = MUST(ON_FIVE(.model = mean_model, .chains = 1, .warmup = 20,
                                       .draws = 2000000, .progress = cancel, .stream = "out"));
     const kiln_nuts_progress *progress = kiln_nuts_facts_of(sampler)->progress;
@@ -167,7 +168,7 @@ static void a_cancelled_run_keeps_what_it_drew(void **state) {
     kiln_draws *draws = MUST(kiln_nuts_draws(sampler));
     assert_int_equal(kiln_draws_count(draws), progress->draws);
     assert_int_equal(lines_of_draws("out/unfinished/draws-1.csv"), progress->draws);
-    assert_string_equal(files_read("out/summary.csv"), "of an earlier run");
+    assert_int_equal(lines_of_draws("out/draws-2.csv"), 20);
     assert_ok(kiln_output_write("out", .draws = draws, .sampler = sampler));
     assert_int_equal(lines_of_draws("out/draws-1.csv"), progress->draws);
     assert_false(files_exist("out/unfinished") || files_exist("out/draws-2.csv"));
