@@ -36,7 +36,7 @@ echo "The reference has each keyword of each struct of options, and no other"
 tr '\n;' ' \n' <"$work/declarations" | awk '
     match($0, /struct kiln_[a-z_]*_options *\{/) { name = substr($0, RSTART + 7); sub(/ *\{.*/, "", name); next }
     /^ *\}/ { name = "" }
-    name == "" { next }
+    name == "" || /reserved_/ { next }
     match($0, /\(\*[a-z_]+\)/) { print name, substr($0, RSTART + 2, RLENGTH - 3); next }
     { count = split($0, fields, ",")
       for (i = 1; i <= count; i++) { sub(/.*[ *]/, "", fields[i]); print name, fields[i] } }
