@@ -59,6 +59,11 @@ echo "The library starts without CUDA, NCCL or MPI"
 readelf -d "$library" >dynamic
 if grep -E 'NEEDED.*lib(cu|nvrtc|nccl|mpi)' dynamic; then fail "the libraries above are linked"; fi
 
+echo "No order of linking can replace the routines that the library takes from OpenBLAS"
+if nm -D --undefined-only "$library" | grep -E ' (cblas_.*|[sd][a-z0-9]*_)$'; then
+    fail "the routines above belong in tensor/blas.c"
+fi
+
 echo "GSL's matrix products go to OpenBLAS"
 LD_BIND_NOW=1 LD_DEBUG=bindings ./consumer 2>bindings
 grep -q "libgsl\.so.* to .*libopenblas.*cblas_dgemm" bindings || fail "GSL has another CBLAS"
