@@ -1,6 +1,7 @@
 /* Finds the CUDA toolkit's files at run time. */
 #include "tensor/toolchain/cuda_toolkit.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,12 +17,30 @@ static bool holds(const char *root, const char *folder, const char *name, char p
            access(path, R_OK) == 0;
 }
 
+/* pip gives each part a folder of its own: nvidia/cuda_nvrtc/lib, nvidia/curand/include. `above`
+ * leads from the root to the folder that holds `nvidia`. */
+static bool wheels_hold(const char *root, const char *above, const char *folder, const char *name,
+                        char path[PATH_MAX]) {
+    char parts[PATH_MAX], part[PATH_MAX];
+    DIR *listing = holds(root, above, "nvidia", parts) ? opendir(parts) : NULL;
+    bool found = false;
+    for (const struct dirent *each; listing && !found && (each = readdir(listing));)
+        found = each->d_name[0] != '.' && holds(parts, each->d_name, "", part) &&
+                holds(part, folder, name, path);
+    if (listing) closedir(listing);
+    return found;
+}
+
 static bool toolkit_holds(const char *folder, const char *other_folder, const char *name,
                           char path[PATH_MAX]) {
     const char *roots[] = {secure_getenv("CUDA_HOME"), KILN_CUDA_ROOT, "/usr/local/cuda"};
     for (size_t i = 0; i < sizeof roots / sizeof *roots; i++) {
         if (holds(roots[i], folder, name, path)) return true;
         if (other_folder && holds(roots[i], other_folder, name, path)) return true;
+        const char *in_wheels = other_folder ? other_folder : folder;
+        if (wheels_hold(roots[i], "..", in_wheels, name, path) ||
+            wheels_hold(roots[i], "../..", in_wheels, name, path))
+            return true;
     }
     return false;
 }
@@ -42,8 +61,9 @@ bool kiln_toolkit_include_folder(const char *header, const char *library, char f
         drop_last_component(beside);
         /* The second is Debian's layout, /usr/lib/x86_64-linux-gnu. */
         found = holds(beside, "../include", header, folder) ||
-                holds(beside, "../../include", header, folder);
+                holds(beside, "../../include", header, folder) ||
+                wheels_hold(beside, "../../..", "include", header, folder);
     }
-    if (found) drop_last_component(folder);
+    if (found) folder[strlen(folder) - strlen(header) - 1] = '\0';
     return found;
 }

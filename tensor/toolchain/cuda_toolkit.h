@@ -1,5 +1,6 @@
 /* Finds the CUDA toolkit's files on the machine where the program runs. The places are CUDA_HOME,
- * the toolkit that Kiln was built with, and /usr/local/cuda, in that order. */
+ * the toolkit that Kiln was built with, and /usr/local/cuda, in that order. Each may also be
+ * the folder `nvidia` into which pip installs a toolkit's parts, or any one of those parts. */
 #ifndef KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
 #define KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
 

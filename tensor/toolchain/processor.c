@@ -3,8 +3,37 @@
 
 #include "tensor/toolchain/cpu_compiler.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
+
+/* What -march=native reads: on ARM, on POWER, and on RISC-V. */
+static bool names_model(const char *line) {
+    static const char *const keys[] = {"CPU implementer",
+                                       "CPU architecture",
+                                       "CPU variant",
+                                       "CPU part",
+                                       "Features",
+                                       "cpu\t",
+                                       "isa",
+                                       "uarch"};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        if (strncmp(line, keys[i], strlen(keys[i])) == 0) return true;
+    return false;
+}
+
+void kiln_processor_models(kiln_text *text, const char *path) {
+    FILE *file = fopen(path, "re");
+    if (!file) return;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        if (names_model(line) && !strstr(kiln_text_string(text), line))
+            kiln_text_add(text, "%s", line);
+    free(line);
+    fclose(file);
+}
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -34,6 +63,7 @@ void kiln_processor_identity(kiln_text *text) {
     struct utsname system = {0};
     uname(&system);
     kiln_text_add(text, "%s %lx %lx\n", system.machine, getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
+    kiln_processor_models(text, "/proc/cpuinfo");
 }
 
 #endif

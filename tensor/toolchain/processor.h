@@ -8,4 +8,7 @@
  * different instructions, such as the nodes of a cluster that share one home folder. */
 void kiln_processor_identity(kiln_text *text);
 
+/* Adds each distinct line of a file like /proc/cpuinfo that names a model of processor. */
+void kiln_processor_models(kiln_text *text, const char *path);
+
 #endif
