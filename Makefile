@@ -4,6 +4,10 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 PREFIX ?= $(HOME)/.local
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
+# Open MPI too, unless the build is to do without it, or one is already there.
+mpi = $(if $(MPI_HOME)$(findstring KILN_WITH_MPI=OFF,$(CMAKE_FLAGS))$(shell \
+        test -e "$$(mpicc --showme:incdirs 2>/dev/null | cut -d' ' -f1)/mpi.h" && command -v mpirun),,\
+        libopenmpi-dev openmpi-bin)
 
 .PHONY: all demo install test package configure clean
 
@@ -27,7 +31,7 @@ package: configure
 	cd $(BUILD) && cpack
 
 configure:
-	@sh tools/install_packages.sh
+	@sh tools/install_packages.sh $(mpi)
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 
 clean:
