@@ -1,6 +1,7 @@
 /* Starting, running, reading and ending a job on its workers. */
 #include "inference/job.h"
 
+#include "inference/same_data.h"
 #include "inference/settings.h"
 
 #include <stdlib.h>
@@ -66,6 +67,9 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
         kiln_placement_resolve(options->device, workers, &work, &job->placement) != KILN_OK)
         return KILN_FAILED;
     job->placement.alone = alone;
+    if (job->placement.warning[0] &&
+        kiln_warn(job->warnings, "%s", job->placement.warning) != KILN_OK)
+        return KILN_FAILED;
     if (job->rearrange && job->rearrange(job) != KILN_OK) return KILN_FAILED;
     if (job->copies && kiln_process_count() == 1) return KILN_OK;
     bool several = options->workers > 1 || kiln_process_count() > 1;
@@ -207,6 +211,9 @@ static kiln_status start_task(kiln_worker *worker, void *context) {
     spec.device = worker->device;
     if (job->plate != KILN_NO_PLATE)
         spec.shard = (kiln_shard){job->plate, worker->rank, worker->count, worker->reducer};
+    if (job->plate != KILN_NO_PLATE && kiln_job_processes(job) > 1 &&
+        kiln_data_compare(worker, job->placement.workers, &spec) != KILN_OK)
+        return KILN_FAILED;
     plan->program = kiln_program_create(&spec);
     if (!plan->program) return KILN_FAILED;
     for (int i = 0; i < plan->parameter_count; i++)
@@ -218,20 +225,36 @@ static kiln_status start_task(kiln_worker *worker, void *context) {
     return kiln_status_now();
 }
 
-kiln_status kiln_job_start(kiln_job *job) {
-    kiln_status status = kiln_job_plan(job);
-    if (compare_processes(job, status) != KILN_OK) return KILN_FAILED;
-    job->other = calloc(job->placement.workers, sizeof *job->other);
-    if (!job->other) return kiln_fail_memory();
+static kiln_status form_team(kiln_job *job) {
     job->team = job->parent ? job->parent->team : kiln_team_create(&job->placement);
     if (!job->team) return KILN_FAILED;
+    job->placement = *kiln_team_placement(job->team);
+    job->other = calloc(job->placement.workers, sizeof *job->other);
+    if (!job->other) return kiln_fail_memory();
+    /* Only a job that takes many steps has anything to lose by slower sums. */
+    const char *warning = job->first.trains ? kiln_team_warning(job->team) : NULL;
+    return warning ? kiln_warn(job->warnings, "%s", warning) : KILN_OK;
+}
+
+/* Threads that update nothing already get all their results from the first. */
+static kiln_status find_replicas(kiln_job *job) {
+    if (job->plate == KILN_NO_PLATE || kiln_team_size(job->team) == 1 ||
+        (job->first.update_count == 0 && kiln_job_processes(job) == 1))
+        return KILN_OK;
+    job->replicas = kiln_replicas_create(&job->first, job->options->precision);
+    return kiln_status_now();
+}
+
+kiln_status kiln_job_start(kiln_job *job) {
+    kiln_status status = kiln_job_plan(job);
+    if (compare_processes(job, status) != KILN_OK || form_team(job) != KILN_OK) return KILN_FAILED;
 
     bool inherits = job->parent && job->inherits != KILN_INHERIT_NOTHING;
     kiln_values *inherited = inherits ? inheritance(job) : NULL;
     if (inherits && !inherited) return KILN_FAILED;
     status = kiln_team_run(job->team, start_task, &(launch){job, inherited});
     kiln_values_destroy(inherited);
-    if (status != KILN_OK) return KILN_FAILED;
+    if (status != KILN_OK || find_replicas(job) != KILN_OK) return KILN_FAILED;
     const char *warning = kiln_program_warning(job->first.program);
     return warning ? kiln_warn(job->warnings, "%s", warning) : KILN_OK;
 }
@@ -245,10 +268,12 @@ static kiln_status finish_task(kiln_worker *worker, void *context) {
 }
 
 void kiln_job_finish(kiln_job *job) {
-    if (job->team) kiln_team_run(job->team, finish_task, job);
+    if (job->other) kiln_team_run(job->team, finish_task, job);
     if (!job->parent) kiln_team_destroy(job->team);
     kiln_graph_destroy(job->first.graph);
     free(job->other);
+    free(job->replicas);
+    job->replicas = NULL;
     job->first = (kiln_plan){0};
     job->other = NULL;
     job->team = NULL;
@@ -266,11 +291,14 @@ typedef struct order {
 
 static kiln_status run_task(kiln_worker *worker, void *context) {
     order *run = context;
-    kiln_program *program = kiln_job_plan_of(run->job, worker)->program;
-    if (!program) return KILN_OK;
+    const kiln_plan *plan = kiln_job_plan_of(run->job, worker);
+    if (!plan->program) return KILN_OK;
+    const kiln_replicas *replicas = run->job->replicas;
+    double *losses = worker->index == 0 ? run->values : NULL;
     int64_t taken = 0;
     kiln_status status =
-        kiln_program_run(program, run->number, worker->index == 0 ? run->values : NULL, &taken);
+        replicas ? kiln_replicas_run(replicas, worker, plan, run->number, losses, &taken)
+                 : kiln_program_run(plan->program, run->number, losses, &taken);
     if (worker->index == 0) run->taken = taken;
     return status;
 }
@@ -279,7 +307,12 @@ kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *
     order run = {.job = job, .number = steps, .values = losses};
     kiln_status status = kiln_team_run(job->team, run_task, &run);
     *taken = run.taken;
-    return status;
+    if (status != KILN_OK || job->replicas) return status;
+    /* With no plate to split, each process has worked out everything by itself. */
+    if (kiln_team_broadcast_processes(job->team, taken, sizeof *taken) != KILN_OK)
+        return KILN_FAILED;
+    return losses ? kiln_team_broadcast_processes(job->team, losses, *taken * sizeof *losses)
+                  : KILN_OK;
 }
 
 static kiln_status step_task(kiln_worker *worker, void *context) {
@@ -377,7 +410,8 @@ static kiln_status assemble(order read) {
     bool spread = kiln_job_processes(job) > 1 && kiln_program_is_split(job->first.program, t);
     if (spread) memset(read.values, 0, count * sizeof *read.values);
     if (kiln_team_run(job->team, read_task, &read) != KILN_OK) return KILN_FAILED;
-    return spread ? kiln_team_sum_processes(job->team, read.values, count) : KILN_OK;
+    return spread ? kiln_team_sum_processes(job->team, read.values, count)
+                  : kiln_team_broadcast_processes(job->team, read.values, count * sizeof(double));
 }
 
 kiln_status kiln_job_read_output(kiln_job *job, int index, double *values) {

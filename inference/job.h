@@ -5,6 +5,7 @@
 #define KILN_INFERENCE_JOB_H
 
 #include "inference/plan.h"
+#include "inference/replicas.h"
 #include "inference/results.h"
 #include "parallel/team.h"
 
@@ -29,10 +30,11 @@ struct kiln_job {
 
     kiln_placement placement;
     kiln_team *team;
-    int plate;        /* the graph's number of the sharded one, or KILN_NO_PLATE */
-    bool copies;      /* no plate is split, and each worker has the whole program */
-    kiln_plan first;  /* of this process's first worker */
-    kiln_plan *other; /* of the rest */
+    int plate;               /* the graph's number of the sharded one, or KILN_NO_PLATE */
+    bool copies;             /* no plate is split, and each worker has the whole program */
+    kiln_plan first;         /* of this process's first worker */
+    kiln_plan *other;        /* of the rest */
+    kiln_replicas *replicas; /* NULL unless its workers have to keep in step */
 };
 
 /* Begins a public call: refuses one from inside a model, else clears the thread's error. */
@@ -58,7 +60,7 @@ kiln_plan *kiln_job_plan_of(kiln_job *job, const kiln_worker *worker);
 kiln_program_spec kiln_job_spec(const kiln_job *job, int workers);
 int kiln_job_processes(const kiln_job *job); /* that share its work */
 
-/* As kiln_program_run. */
+/* As kiln_program_run. Every process gets the same losses. */
 kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken);
 kiln_status kiln_job_set_step(kiln_job *job, int64_t step);
 kiln_status kiln_job_set_dial(kiln_job *job, double value);
@@ -69,7 +71,7 @@ kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *valu
 kiln_status kiln_job_write_parameter(kiln_job *job, const kiln_trained *trained,
                                      const double *values);
 
-/* These assemble the whole tensor, in every process. */
+/* These assemble the whole tensor, with the same bits in every process. */
 kiln_status kiln_job_read_output(kiln_job *job, int index, double *values);
 kiln_status kiln_job_read_variable(kiln_job *job, int index, double *values);
 kiln_values *kiln_job_outputs(kiln_job *job);

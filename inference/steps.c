@@ -85,6 +85,10 @@ static kiln_status follow_schedule(kiln_svi *fit) {
     if (kiln_failed() ||
         kiln_schedule_review(&fit->schedule, fit->losses, fit->steps, steady) != KILN_OK)
         return KILN_FAILED;
+    /* Process 0 decides, since another's maths library might tip a review the other way. */
+    if (fit->steps >= before.next_review &&
+        kiln_team_broadcast_processes(fit->job.team, &fit->schedule, sizeof before) != KILN_OK)
+        return KILN_FAILED;
     bool same =
         fit->schedule.rate == before.rate && fit->schedule.average_from == before.average_from;
     return same ? KILN_OK : kiln_svi_set_dials(fit);

@@ -17,27 +17,34 @@ kiln_status kiln_member_reduce(kiln_member *member, const kiln_packet *packet) {
     return kiln_member_stop(member);
 }
 
-static kiln_status reduce_array(kiln_worker *worker, kiln_call_kind kind, int root, void *data,
+static kiln_status reduce_array(kiln_worker *worker, kiln_call_kind kind, void *data,
                                 int64_t bytes) {
-    kiln_packet packet = {.call = {kind, root, bytes, bytes}, .wide = data};
+    kiln_packet packet = {.call = {kind, 0, bytes, bytes}, .wide = data};
     return kiln_member_reduce(kiln_member_of(worker), &packet);
 }
 
 kiln_status kiln_worker_barrier(kiln_worker *worker) {
-    return reduce_array(worker, KILN_CALL_BARRIER, 0, NULL, 0);
+    return reduce_array(worker, KILN_CALL_BARRIER, NULL, 0);
 }
 
 kiln_status kiln_worker_sum(kiln_worker *worker, double *values, int64_t count) {
-    return reduce_array(worker, KILN_CALL_SUM, 0, values, count * (int64_t)sizeof *values);
+    return reduce_array(worker, KILN_CALL_SUM, values, count * (int64_t)sizeof *values);
 }
 
-kiln_status kiln_worker_broadcast(kiln_worker *worker, void *data, int64_t bytes, int root) {
+kiln_status kiln_worker_broadcast_pair(kiln_worker *worker, void *a, int64_t a_bytes, void *b,
+                                       int64_t b_bytes, int root) {
     if (root < 0 || root >= worker->count) {
         kiln_fail("cannot broadcast from worker %d of %d", root, worker->count);
         return kiln_member_stop(kiln_member_of(worker));
     }
-    if (worker->rank != root && bytes > 0) memset(data, 0, (size_t)bytes);
-    return reduce_array(worker, KILN_CALL_BROADCAST, root, data, bytes);
+    if (worker->rank != root && a_bytes > 0) memset(a, 0, (size_t)a_bytes);
+    if (worker->rank != root && b_bytes > 0) memset(b, 0, (size_t)b_bytes);
+    kiln_packet packet = {{KILN_CALL_BROADCAST, root, a_bytes, a_bytes + b_bytes}, a, b};
+    return kiln_member_reduce(kiln_member_of(worker), &packet);
+}
+
+kiln_status kiln_worker_broadcast(kiln_worker *worker, void *data, int64_t bytes, int root) {
+    return kiln_worker_broadcast_pair(worker, data, bytes, NULL, 0, root);
 }
 
 /* Appends the ranks that have the hash of rank `first`, as in "0-2,5". */
@@ -77,8 +84,7 @@ kiln_status kiln_worker_agree(kiln_worker *worker, kiln_status status, uint64_t 
         return kiln_member_stop(kiln_member_of(worker));
     }
     hashes[worker->rank] = hash;
-    status =
-        reduce_array(worker, KILN_CALL_GATHER, 0, hashes, worker->count * (int64_t)sizeof hash);
+    status = reduce_array(worker, KILN_CALL_GATHER, hashes, worker->count * (int64_t)sizeof hash);
     if (status == KILN_OK) status = compare_hashes(hashes, worker->count, what);
     free(hashes);
     return status == KILN_OK ? KILN_OK : kiln_member_stop(kiln_member_of(worker));

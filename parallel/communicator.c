@@ -60,21 +60,34 @@ static kiln_status check(const kiln_nccl *nccl, ncclResult_t result, const char 
                      detail && *detail ? ": " : "", detail ? detail : "");
 }
 
-static kiln_status load(kiln_nccl *nccl) {
+static const char *named_library(void) {
+    const char *named = getenv("KILN_NCCL_LIBRARY");
+    return named && *named ? named : NULL;
+}
+
+static bool open_library(kiln_nccl *nccl, kiln_library *library) {
 #define X(name) {"nccl" #name, offsetof(kiln_nccl, name)},
     static const kiln_symbol symbols[] = {NCCL_FUNCTIONS(X)};
 #undef X
     const size_t count = sizeof symbols / sizeof *symbols;
-    const char *chosen = getenv("KILN_NCCL_LIBRARY");
-    bool searching = !chosen || !*chosen;
-    if (searching) chosen = "libnccl.so.2";
-    kiln_library library = {0};
+    const char *named = named_library(), *usual = "libnccl.so.2";
     char path[PATH_MAX];
-    if (kiln_library_load(&library, chosen, symbols, count, nccl) ||
-        (searching && kiln_toolkit_library(chosen, path) &&
-         kiln_library_load(&library, path, symbols, count, nccl)))
-        return KILN_OK;
-    return kiln_fail("workers on several GPUs need NCCL, which did not load (%s); install it, "
+    return kiln_library_load(library, named ? named : usual, symbols, count, nccl) ||
+           (!named && kiln_toolkit_library(usual, path) &&
+            kiln_library_load(library, path, symbols, count, nccl));
+}
+
+bool kiln_nccl_is_absent(void) {
+    pthread_mutex_lock(&lock);
+    bool absent = !named_library() && !open_library(&(kiln_nccl){0}, &(kiln_library){0});
+    pthread_mutex_unlock(&lock);
+    return absent;
+}
+
+static kiln_status load(kiln_nccl *nccl) {
+    kiln_library library = {0};
+    if (open_library(nccl, &library)) return KILN_OK;
+    return kiln_fail("the workers need NCCL, which did not load (%s); install it, "
                      "name it in KILN_NCCL_LIBRARY, or " WITHOUT_NCCL,
                      library.problem);
 }
@@ -168,9 +181,11 @@ void kiln_communicator_abort(const kiln_nccl *nccl, kiln_communicator *communica
 #else
 
 static kiln_status absent(void) {
-    return kiln_fail("workers on several GPUs need NCCL, but Kiln was built without it; install "
+    return kiln_fail("the workers need NCCL, but Kiln was built without it; install "
                      "it and build again, or " WITHOUT_NCCL);
 }
+
+bool kiln_nccl_is_absent(void) { return true; }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 

@@ -12,6 +12,9 @@ typedef struct kiln_nccl_id {
     char bytes[128];
 } kiln_nccl_id;
 
+/* Whether none is named in KILN_NCCL_LIBRARY, and none loads. Records no error. */
+bool kiln_nccl_is_absent(void);
+
 /* Loads the library, which then stays, and sets its environment for such a job. */
 kiln_nccl *kiln_nccl_create(bool one_process, bool shared_gpus);
 void kiln_nccl_destroy(kiln_nccl *nccl);

@@ -147,6 +147,14 @@ static kiln_status meet(kiln_hub *hub, int index, const kiln_call *call, double 
     return KILN_OK;
 }
 
+kiln_status kiln_hub_meet_threads(kiln_hub *hub, int index) {
+    if (kiln_alarm_raised(hub->alarm)) return kiln_fail_stopped();
+    kiln_call call = {.kind = KILN_CALL_LAUNCH};
+    return meet(hub, index, &call, hub->alarm->timeout) == KILN_OK
+               ? KILN_OK
+               : kiln_alarm_raise(hub->alarm, index);
+}
+
 void kiln_hub_leave(kiln_hub *hub, int index) {
     /* After a broken meeting the next slot may still have readers. */
     if (!kiln_alarm_raised(hub->alarm)) post(hub, index, &(kiln_call){.kind = KILN_CALL_END});

@@ -18,6 +18,9 @@ void kiln_hub_reset(kiln_hub *hub, int first_rank);
  * raised the alarm. No thread ever reads another's arrays, so each may leave at any time. */
 kiln_status kiln_hub_reduce(kiln_hub *hub, int index, const kiln_packet *packet);
 
+/* A barrier that leaves out the other processes. A failure has raised the alarm. */
+kiln_status kiln_hub_meet_threads(kiln_hub *hub, int index);
+
 /* Says that this thread's task is over, so that one still waiting for it fails at once. */
 void kiln_hub_leave(kiln_hub *hub, int index);
 

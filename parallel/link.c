@@ -298,8 +298,8 @@ void kiln_link_settle(kiln_link *link) {
 
 kiln_link *kiln_link_create(kiln_alarm *alarm) {
     (void)alarm;
-    kiln_fail("this job has %d processes, but Kiln was built without MPI; run one process, or "
-              "install Open MPI and build again",
+    kiln_fail("this job has %d processes, but Kiln was built without MPI; "
+              "install Open MPI and build again, " KILN_OR_INDEPENDENT,
               kiln_process_count());
     return NULL;
 }

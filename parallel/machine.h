@@ -4,6 +4,9 @@
 
 #include "tensor/program.h"
 
+/* A hash of the machine's name and boot id, as in NCCL: containers often share a name. */
+uint64_t kiln_host_identity(void);
+
 /* Among this job's processes on this machine. */
 int kiln_process_local_rank(void);
 int kiln_process_local_count(void);

@@ -14,6 +14,7 @@ typedef struct kiln_member {
     kiln_status status;              /* of its latest task */
     kiln_communicator *communicator; /* made by the first sum that needs it, and after a failure */
     int64_t sums;                    /* given to NCCL since it last rested */
+    int queued;                      /* of those, since its stream was last idle */
     void *pinned;
     size_t pinned_bytes;
 } kiln_member;
@@ -27,6 +28,8 @@ struct kiln_team {
     kiln_link *link;          /* NULL in one process */
     const kiln_gpu_api *gpu;  /* NULL on the CPU */
     kiln_nccl *nccl;          /* NULL if exchanges pass through the host */
+    bool lacks_nccl;          /* which it would have used */
+    unsigned fork_depth;      /* of the process that has its threads */
     atomic_int communicators; /* that exist */
     atomic_int communicating; /* workers that may have sums under way */
     kiln_task task;
@@ -36,6 +39,8 @@ struct kiln_team {
 
 static inline kiln_member *kiln_member_of(kiln_worker *worker) { return (kiln_member *)worker; }
 
+/* Leaves the placement with this process's share of the GPUs that others see too. */
+kiln_status kiln_team_divide_gpus(kiln_team *team);
 /* Ranks the workers of all processes and chooses how they exchange; the link's run is open. */
 kiln_status kiln_team_muster(kiln_team *team);
 

@@ -3,6 +3,7 @@
 
 #include "parallel/team.h"
 #include "parallel/waiting.h"
+#include "tensor/forks.h"
 
 #ifdef KILN_WITH_MPI
 
@@ -40,7 +41,8 @@ static struct {
     MPI_Errhandler errors_return;
     bool tried, abandoned;
     char failure[KILN_ERROR_BYTES];
-    pid_t owner; /* the process that initialised MPI, if Kiln did */
+    unsigned fork_depth; /* of the process that first used it */
+    pid_t owner;         /* the process that initialised MPI, if Kiln did */
     int rank, size;
     unsigned channels;
     double timeout;
@@ -166,7 +168,7 @@ static kiln_status load(void) {
     void *library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
     if (!library)
         return kiln_fail("this job has several processes, but Open MPI cannot be loaded (%s); "
-                         "install it, or run one process",
+                         "install it, " KILN_OR_INDEPENDENT,
                          dlerror());
     bool complete = true;
 #define X(name) complete &= (*(void **)&mpi.name = find(library, "MPI_" #name)) != NULL;
@@ -217,9 +219,10 @@ static kiln_status initialize(void) {
     mpi.Comm_rank(mpi.world, &mpi.rank);
     mpi.Comm_size(mpi.world, &mpi.size);
     if (mpi.rank != kiln_process_rank() || mpi.size != kiln_process_count())
-        return kiln_fail("the launcher says process %d of %d, but Open MPI says %d of %d; start "
-                         "the job with Open MPI's mpirun, or with srun --mpi=pmix",
-                         kiln_process_rank(), kiln_process_count(), mpi.rank, mpi.size);
+        return kiln_fail(
+            "the launcher says process %d of %d, but Open MPI says %d of %d; start "
+            "the job with Open MPI's mpirun, or with srun --mpi=pmix, " KILN_OR_INDEPENDENT,
+            kiln_process_rank(), kiln_process_count(), mpi.rank, mpi.size);
     if (duplicate_world() != KILN_OK) return KILN_FAILED;
     mpi.farewells = calloc((size_t)mpi.size, sizeof *mpi.farewells);
     if (!mpi.farewells) return kiln_fail_memory();
@@ -230,6 +233,12 @@ static kiln_status initialize(void) {
 
 kiln_status kiln_messages_start(double timeout) {
     pthread_mutex_lock(&lock);
+    if (!mpi.tried) mpi.fork_depth = kiln_fork_depth();
+    if (mpi.fork_depth != kiln_fork_depth()) {
+        pthread_mutex_unlock(&lock);
+        return kiln_fail("a forked child cannot use its parent's MPI; fit before the "
+                         "fork, " KILN_OR_INDEPENDENT);
+    }
     mpi.timeout = timeout;
     if (!mpi.tried && initialize() != KILN_OK)
         snprintf(mpi.failure, sizeof mpi.failure, "%s", kiln_error());

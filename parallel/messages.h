@@ -5,6 +5,8 @@
 
 #include <kiln/base.h>
 
+#define KILN_OR_INDEPENDENT "or set KILN_INDEPENDENT=1 to make each process a run of its own"
+
 /* Loads MPI, and initialises it unless the program has. Fails on a thread that may not use it. */
 kiln_status kiln_messages_start(double timeout);
 

@@ -1,9 +1,10 @@
 /* A new team's first meeting: who is in it, and whether NCCL or the host carries its sums. */
+#include "parallel/machine.h"
 #include "parallel/member.h"
+#include "parallel/placement.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef enum preference { PREFER_AUTO, PREFER_MEMORY, PREFER_NCCL } preference;
 
@@ -51,29 +52,45 @@ static kiln_status call_roll(kiln_team *team, const roll_entry *own) {
     return status;
 }
 
-static uint64_t fnv1a(uint64_t hash, const char *text) {
-    do hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    while (*text++);
-    return hash;
-}
-
-/* Tells GPUs apart as NCCL does: by host, which NCCL_HOSTID overrides, and place on the bus. */
-static kiln_status identify_gpu(const kiln_team *team, int index, uint64_t *identity) {
-    char host[256] = "", bus_id[KILN_BUS_ID_BYTES] = "";
-    gethostname(host, sizeof host - 1);
-    const char *host_id = getenv("NCCL_HOSTID");
-    kiln_status status =
-        team->gpu->bus_id(kiln_placement_device(&team->placement, index).ordinal, bus_id);
-    *identity = fnv1a(fnv1a(0xcbf29ce484222325U, host_id ? host_id : host), bus_id);
+/* By machine and place on the bus; never 0. */
+static kiln_status identify_gpu(const kiln_team *team, uint64_t host, int ordinal,
+                                uint64_t *identity) {
+    char bus_id[KILN_BUS_ID_BYTES] = "";
+    kiln_status status = team->gpu->bus_id(ordinal, bus_id);
+    *identity = kiln_hash_string(host, bus_id) | 1;
     return status;
 }
 
+/* A launcher may show each process all of a machine's GPUs, or only its own. */
+kiln_status kiln_team_divide_gpus(kiln_team *team) {
+    if (!team->link) return KILN_OK;
+    kiln_placement *placement = &team->placement;
+    int own = kiln_process_rank(), processes = kiln_process_count();
+    kiln_gpu_view *views = calloc((size_t)processes, sizeof *views);
+    if (!views) return kiln_fail_memory();
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < placement->offered_count && status == KILN_OK; i++)
+        status =
+            identify_gpu(team, kiln_host_identity(), placement->offered[i], &views[own].gpus[i]);
+    if (status == KILN_OK)
+        status =
+            kiln_team_combine(team, KILN_CALL_GATHER, views, processes * (int64_t)sizeof *views);
+    if (status == KILN_OK && placement->offered_count > 0)
+        kiln_placement_divide(placement, views, processes, own);
+    free(views);
+    return status;
+}
+
+/* As NCCL would see it, for which NCCL_HOSTID stands for the machine. */
 static kiln_status find_sharing(kiln_team *team, bool *shared) {
+    const char *host_id = getenv("NCCL_HOSTID");
+    uint64_t host = host_id ? kiln_hash_string(0, host_id) : kiln_host_identity();
     uint64_t *gpus = calloc((size_t)team->size, sizeof *gpus);
     if (!gpus) return kiln_fail_memory();
     kiln_status status = KILN_OK;
     for (int i = 0; i < team->placement.workers && status == KILN_OK; i++)
-        status = identify_gpu(team, i, &gpus[team->first_rank + i]);
+        status = identify_gpu(team, host, kiln_placement_device(&team->placement, i).ordinal,
+                              &gpus[team->first_rank + i]);
     if (status == KILN_OK)
         status =
             kiln_team_combine(team, KILN_CALL_GATHER, gpus, team->size * (int64_t)sizeof *gpus);
@@ -91,6 +108,10 @@ kiln_status kiln_team_muster(kiln_team *team) {
     bool shared = false;
     if (find_sharing(team, &shared) != KILN_OK) return KILN_FAILED;
     if (shared && own.preference != PREFER_NCCL) return KILN_OK;
+    team->lacks_nccl = own.preference == PREFER_AUTO && kiln_nccl_is_absent();
+    if (kiln_team_combine(team, KILN_CALL_GATHER, &team->lacks_nccl, sizeof(bool)) != KILN_OK)
+        return KILN_FAILED;
+    if (team->lacks_nccl) return KILN_OK;
     team->nccl = kiln_nccl_create(!team->link && kiln_process_count() == 1, shared);
     return team->nccl ? KILN_OK : KILN_FAILED;
 }

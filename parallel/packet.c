@@ -84,6 +84,7 @@ static void describe(const kiln_call *call, char *text, size_t size) {
     switch (call->kind) {
     case KILN_CALL_END: snprintf(text, size, "has finished"); break;
     case KILN_CALL_BARRIER: snprintf(text, size, "is at a barrier"); break;
+    case KILN_CALL_LAUNCH: snprintf(text, size, "is launching a sum on its GPU"); break;
     case KILN_CALL_GATHER: snprintf(text, size, "is comparing results"); break;
     case KILN_CALL_BROADCAST:
         snprintf(text, size, "is in a broadcast of %lld bytes from worker %d",

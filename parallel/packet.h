@@ -8,6 +8,7 @@
 typedef enum kiln_call_kind {
     KILN_CALL_END, /* of a run */
     KILN_CALL_BARRIER,
+    KILN_CALL_LAUNCH, /* a barrier of one process's threads */
     KILN_CALL_SUM,
     KILN_CALL_MAXIMUM,
     /* These two merge raw bytes by bitwise or; a worker has zeros where it has nothing to say. */

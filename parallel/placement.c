@@ -3,8 +3,10 @@
 
 #include "parallel/machine.h"
 #include "tensor/error.h"
+#include "tensor/toolchain/cuda_compiler.h"
 #include "tensor/toolchain/cuda_driver.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,45 +53,123 @@ kiln_status kiln_device_check(const char *device) {
     return parse(device, &placement);
 }
 
-/* The processes on a machine divide its GPUs; if they outnumber them, they share round robin. */
-static void keep_local_gpus(kiln_placement *placement) {
-    int processes = kiln_process_local_count(), rank = kiln_process_local_rank() % processes;
-    int count = placement->gpu_count, first = rank % count, kept = 1;
-    if (processes <= count) {
-        kept = count / processes;
-        first = rank * kept;
-    }
-    memmove(placement->gpus, placement->gpus + first, (size_t)kept * sizeof(int));
-    placement->gpu_count = kept;
+/* ---- Dividing GPUs among processes ---- */
+
+/* Processes take adjacent GPUs, as evenly as can be. If they outnumber them, they take turns. */
+static bool takes(int gpu, int gpus, int process, int processes) {
+    if (processes > gpus) return gpu == process % gpus;
+    return gpu >= process * gpus / processes && gpu < (process + 1) * gpus / processes;
 }
 
-static kiln_status place_on_gpus(int visible, const char *device, kiln_placement *placement) {
-    if (visible <= 0)
-        return kiln_fail("device '%.80s' needs a GPU, but %s; use the device cpu", device,
-                         *kiln_cuda_absence() ? kiln_cuda_absence() : "none is visible");
-    for (int i = 0; i < placement->gpu_count; i++)
-        if (placement->gpus[i] >= visible)
-            return kiln_fail("there is no GPU %d: this process sees %d, numbered from 0",
-                             placement->gpus[i], visible);
-    if (placement->gpu_count == 0)
-        for (; placement->gpu_count < visible && placement->gpu_count < KILN_MAX_GPUS;
-             placement->gpu_count++)
-            placement->gpus[placement->gpu_count] = placement->gpu_count;
-    keep_local_gpus(placement);
-    if (placement->workers == 0) placement->workers = placement->gpu_count;
+static void keep_gpus(kiln_placement *placement, const bool *kept) {
+    placement->gpu_count = 0;
+    for (int i = 0; i < placement->offered_count; i++)
+        if (kept[i]) placement->gpus[placement->gpu_count++] = placement->offered[i];
+    if (placement->one_per_gpu) placement->workers = placement->gpu_count;
     if (placement->gpu_count > placement->workers) placement->gpu_count = placement->workers;
+}
+
+static bool sees(const kiln_gpu_view *view, uint64_t gpu) {
+    for (int i = 0; i < KILN_MAX_GPUS && view->gpus[i]; i++)
+        if (view->gpus[i] == gpu) return true;
+    return false;
+}
+
+static bool seen_alike(const kiln_gpu_view *views, int processes, uint64_t a, uint64_t b) {
+    for (int p = 0; p < processes; p++)
+        if (sees(&views[p], a) != sees(&views[p], b)) return false;
+    return true;
+}
+
+/* The GPUs that the same processes see are one pool, in the order that the first of those has. */
+static bool falls_to(const kiln_gpu_view *views, int processes, int own, uint64_t gpu) {
+    const kiln_gpu_view *first = NULL;
+    int sharers = 0, turn = 0, pooled = 0, place = 0;
+    for (int p = 0; p < processes; p++) {
+        if (!sees(&views[p], gpu)) continue;
+        if (!first) first = &views[p];
+        if (p == own) turn = sharers;
+        sharers++;
+    }
+    for (int i = 0; first && i < KILN_MAX_GPUS && first->gpus[i]; i++) {
+        if (first->gpus[i] == gpu) place = pooled;
+        pooled += seen_alike(views, processes, gpu, first->gpus[i]);
+    }
+    return pooled > 0 && takes(place, pooled, turn, sharers);
+}
+
+void kiln_placement_divide(kiln_placement *placement, const kiln_gpu_view *views, int processes,
+                           int own) {
+    bool kept[KILN_MAX_GPUS] = {0};
+    for (int i = 0; i < placement->offered_count; i++)
+        kept[i] = falls_to(views, processes, own, views[own].gpus[i]);
+    keep_gpus(placement, kept);
+}
+
+static void keep_local_gpus(kiln_placement *placement) {
+    int processes = kiln_process_local_count(), rank = kiln_process_local_rank() % processes;
+    bool kept[KILN_MAX_GPUS] = {0};
+    for (int i = 0; i < placement->offered_count; i++)
+        kept[i] = takes(i, placement->offered_count, rank, processes);
+    keep_gpus(placement, kept);
+}
+
+/* ---- Resolving ---- */
+
+static bool is_usable(const kiln_gpu_survey *gpus, int ordinal) {
+    return ordinal >= KILN_MAX_GPUS || !(gpus->unusable >> ordinal & 1);
+}
+
+static kiln_status offer_named_gpus(const kiln_gpu_survey *gpus, kiln_placement *placement) {
+    for (int i = 0; i < placement->gpu_count; i++) {
+        int ordinal = placement->offered[placement->offered_count++] = placement->gpus[i];
+        if (ordinal >= gpus->visible)
+            return kiln_fail("there is no GPU %d: this process sees %d, numbered from 0", ordinal,
+                             gpus->visible);
+        if (!is_usable(gpus, ordinal))
+            return kiln_fail("GPU %d cannot be used: %s", ordinal, gpus->why);
+    }
     return KILN_OK;
 }
 
-kiln_status kiln_placement_among(int visible_gpus, const char *device, int workers,
+static void offer_usable_gpus(const kiln_gpu_survey *gpus, kiln_placement *placement) {
+    for (int i = 0; i < gpus->visible && i < KILN_MAX_GPUS; i++)
+        if (is_usable(gpus, i)) placement->offered[placement->offered_count++] = i;
+    if (*gpus->why)
+        snprintf(placement->warning, sizeof placement->warning, "%s, since %s",
+                 placement->offered_count ? "leaving out a GPU" : "using the CPU", gpus->why);
+}
+
+/* Leaves auto on the CPU if no GPU can be used. */
+static kiln_status place_on_gpus(const kiln_gpu_survey *gpus, const char *device,
+                                 kiln_placement *placement) {
+    if (placement->gpu_count == 0)
+        offer_usable_gpus(gpus, placement);
+    else if (gpus->visible > 0 && offer_named_gpus(gpus, placement) != KILN_OK)
+        return KILN_FAILED;
+    if (placement->offered_count == 0) {
+        if (is_auto(device)) return KILN_OK;
+        const char *why = *gpus->why ? gpus->why : kiln_cuda_absence();
+        return kiln_fail("device '%.80s' needs a GPU, but %s; use the device cpu", device,
+                         *why ? why : "none is visible");
+    }
+    placement->backend = KILN_CUDA;
+    placement->one_per_gpu = placement->workers == 0;
+    keep_local_gpus(placement);
+    return KILN_OK;
+}
+
+kiln_status kiln_placement_among(const kiln_gpu_survey *gpus, const char *device, int workers,
                                  const kiln_work *work, kiln_placement *placement) {
     if (parse(device, placement) != KILN_OK) return KILN_FAILED;
     if (workers < 0 || workers > KILN_MAX_WORKERS)
         return kiln_fail("the number of workers is %d; give 1 to %d, or 0 for the default", workers,
                          KILN_MAX_WORKERS);
     placement->workers = workers;
-    if (is_auto(device) && visible_gpus > 0) placement->backend = KILN_CUDA;
-    if (placement->backend == KILN_CUDA) return place_on_gpus(visible_gpus, device, placement);
+    if ((is_auto(device) || placement->backend == KILN_CUDA) &&
+        place_on_gpus(gpus, device, placement) != KILN_OK)
+        return KILN_FAILED;
+    if (placement->backend == KILN_CUDA) return KILN_OK;
     if (workers == 0 && work) {
         int cores = kiln_usable_cores(), processes = kiln_process_count();
         if (cores > KILN_MAX_WORKERS) cores = KILN_MAX_WORKERS;
@@ -101,12 +181,24 @@ kiln_status kiln_placement_among(int visible_gpus, const char *device, int worke
     return KILN_OK;
 }
 
+static void survey_gpus(kiln_gpu_survey *gpus) {
+    gpus->visible = kiln_cuda_device_count();
+    if (kiln_cuda_driver_is_faulty())
+        snprintf(gpus->why, sizeof gpus->why, "%s", kiln_cuda_absence());
+    for (int i = 0; i < gpus->visible && i < KILN_MAX_GPUS && !kiln_failed(); i++) {
+        if (kiln_cuda_compiler_check(kiln_cuda_architecture(i)) == KILN_OK) continue;
+        if (!gpus->unusable) snprintf(gpus->why, sizeof gpus->why, "%s", kiln_error());
+        gpus->unusable |= UINT64_C(1) << i;
+        kiln_error_clear();
+    }
+}
+
 kiln_status kiln_placement_resolve(const char *device, int workers, const kiln_work *work,
                                    kiln_placement *placement) {
     /* Starting the driver takes a good part of a second, which a CPU job should not pay. */
-    bool may_use_gpu = is_auto(device) || strncmp(device, "cuda", 4) == 0;
-    return kiln_placement_among(may_use_gpu ? kiln_cuda_device_count() : 0, device, workers, work,
-                                placement);
+    kiln_gpu_survey gpus = {0};
+    if (is_auto(device) || strncmp(device, "cuda", 4) == 0) survey_gpus(&gpus);
+    return kiln_placement_among(&gpus, device, workers, work, placement);
 }
 
 kiln_device kiln_placement_device(const kiln_placement *placement, int index) {

@@ -27,28 +27,36 @@ static int read_number(const char *name) {
 
 static const launcher *find_launcher(void) {
     /* Slurm's PMI-2 plug-in sets MPICH's variables too, but not the local ones. */
+    const launcher *partial = NULL;
     for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
         const launcher *found = &launchers[i];
         int rank = read_number(found->rank);
-        if (rank >= 0 && rank < read_number(found->count) && read_number(found->local_rank) >= 0)
-            return found;
+        if (rank < 0 || rank >= read_number(found->count)) continue;
+        if (read_number(found->local_rank) >= 0) return found;
+        if (!partial) partial = found;
     }
-    return NULL;
+    return partial;
+}
+
+/* Independent processes still divide their machine. */
+static const launcher *find_shared_job(void) {
+    return read_number("KILN_INDEPENDENT") > 0 ? NULL : find_launcher();
 }
 
 int kiln_process_rank(void) {
-    const launcher *found = find_launcher();
+    const launcher *found = find_shared_job();
     return found ? read_number(found->rank) : 0;
 }
 
 int kiln_process_count(void) {
-    const launcher *found = find_launcher();
+    const launcher *found = find_shared_job();
     return found ? read_number(found->count) : 1;
 }
 
 int kiln_process_local_rank(void) {
     const launcher *found = find_launcher();
-    return found ? read_number(found->local_rank) : 0;
+    int rank = found ? read_number(found->local_rank) : 0;
+    return rank > 0 ? rank : 0;
 }
 
 /* Slurm lists the nodes' task counts as in "4(x2),3". */

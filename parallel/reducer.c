@@ -66,6 +66,7 @@ static kiln_status await_stream(kiln_member *member, void *stream) {
         if (member->communicator &&
             kiln_communicator_ready(member->team->nccl, member->communicator, &ready) != KILN_OK)
             return fail_in_nccl(member);
+        if (idle) member->queued = 0;
         if (idle) return KILN_OK;
         if (pause_or_give_up(member, &patience, "did not finish its steps and sums on the GPU") !=
             KILN_OK)
@@ -88,6 +89,20 @@ static kiln_status join(kiln_member *member) {
     return status == KILN_OK ? await_communicator(member) : status;
 }
 
+/* Any call to the driver may block until queued work is done, while it holds a lock that another
+ * thread needs to launch its half of that very work. So the threads of a process meet before and
+ * after they launch a sum, and none makes another call while a sum is launched only in part. The
+ * GPUs are busy with earlier steps meanwhile. */
+static kiln_status launch_together(kiln_member *member, const kiln_exchange *exchange) {
+    kiln_team *team = member->team;
+    if (kiln_hub_meet_threads(team->hub, member->worker.index) != KILN_OK) return KILN_FAILED;
+    if (kiln_communicator_sum(team->nccl, member->communicator, exchange) != KILN_OK)
+        return fail_in_nccl(member);
+    if (await_communicator(member) != KILN_OK) return KILN_FAILED;
+    member->queued++;
+    return kiln_hub_meet_threads(team->hub, member->worker.index);
+}
+
 static kiln_status sum_with_nccl(kiln_member *member, const kiln_exchange *exchange) {
     kiln_team *team = member->team;
     if (kiln_alarm_raised(&team->alarm)) return kiln_fail_stopped();
@@ -98,10 +113,9 @@ static kiln_status sum_with_nccl(kiln_member *member, const kiln_exchange *excha
             member->communicator ? kiln_worker_barrier(&member->worker) : join(member);
         if (status != KILN_OK) return status;
     }
-    if (kiln_communicator_sum(team->nccl, member->communicator, exchange) != KILN_OK)
-        return fail_in_nccl(member);
-    if (await_communicator(member) != KILN_OK) return KILN_FAILED;
-    return member->sums % SUMS_BETWEEN_WAITS ? KILN_OK : await_stream(member, exchange->stream);
+    if (member->queued == SUMS_BETWEEN_WAITS && await_stream(member, exchange->stream) != KILN_OK)
+        return KILN_FAILED;
+    return launch_together(member, exchange);
 }
 
 /* ---- Through the host ---- */
@@ -179,6 +193,10 @@ static kiln_status wait_for_stream(kiln_reducer *self, void *stream) {
     return await_stream(member, stream) == KILN_OK ? KILN_OK : kiln_member_stop(member);
 }
 
+static kiln_status quiesce(kiln_reducer *self, kiln_status status) {
+    return kiln_worker_quiesce(&owner(self)->worker, status);
+}
+
 kiln_reducer kiln_member_reducer(void) {
-    return (kiln_reducer){.all_reduce = all_reduce, .wait = wait_for_stream};
+    return (kiln_reducer){.all_reduce = all_reduce, .wait = wait_for_stream, .quiesce = quiesce};
 }

@@ -1,14 +1,24 @@
 /* The life of a team: creating it, running tasks, and turning failures into one error. */
 #include "parallel/machine.h"
 #include "parallel/member.h"
+#include "tensor/forks.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static _Thread_local bool inside_worker;
 
 bool kiln_inside_worker(void) { return inside_worker; }
 int kiln_team_size(const kiln_team *team) { return team->size; }
+
+const kiln_placement *kiln_team_placement(const kiln_team *team) { return &team->placement; }
+
+const char *kiln_team_warning(const kiln_team *team) {
+    return team->lacks_nccl ? "NCCL was not found, so the GPUs add through the host, more slowly; "
+                              "install it, or name it in KILN_NCCL_LIBRARY"
+                            : NULL;
+}
 
 const char *kiln_team_collective(const kiln_team *team) {
     if (team->size == 1) return "none";
@@ -20,6 +30,21 @@ static kiln_status refuse_nesting(void) {
     if (!inside_worker) return KILN_OK;
     return kiln_fail("cannot start workers from inside a worker; start the nested fit outside the "
                      "model, the guide and their callbacks");
+}
+
+/* A child inherits its parent's memory, but not its threads, GPU contexts or MPI connections. */
+static kiln_status survive_fork(kiln_team *team) {
+    if (team->fork_depth == kiln_fork_depth()) return KILN_OK;
+    if (team->gpu || team->link)
+        return kiln_fail("this fit was created before a fork, and %s cannot be used in the child; "
+                         "save it, and load it in a newly started program",
+                         team->gpu ? "its GPU" : "its other processes");
+    team->fork_depth = kiln_fork_depth();
+    kiln_alarm_init(&team->alarm, team->alarm.timeout);
+    if (kiln_threads_restart(team->threads) == KILN_OK) return KILN_OK;
+    kiln_threads_stop(team->threads);
+    team->fork_depth--; /* the next call tries again */
+    return KILN_FAILED;
 }
 
 /* ---- The frame of a run ---- */
@@ -101,7 +126,7 @@ static void task_job(void *context, int index) {
 }
 
 kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
-    if (refuse_nesting() != KILN_OK) return KILN_FAILED;
+    if (refuse_nesting() != KILN_OK || survive_fork(team) != KILN_OK) return KILN_FAILED;
     if (team->nccl) kiln_nccl_take_turn();
     held_error held;
     open_run(team, &held);
@@ -126,25 +151,36 @@ kiln_status kiln_team_combine(kiln_team *team, kiln_call_kind kind, void *data, 
     return KILN_OK;
 }
 
-kiln_status kiln_team_sum_processes(kiln_team *team, double *values, int64_t count) {
+static kiln_status combine_between_runs(kiln_team *team, kiln_call_kind kind, void *data,
+                                        int64_t bytes) {
     if (inside_worker) return kiln_fail("a sum over processes belongs between runs, not in one");
     if (!team->link) return KILN_OK;
+    if (survive_fork(team) != KILN_OK) return KILN_FAILED;
     held_error held;
     open_run(team, &held);
-    if (kiln_team_combine(team, KILN_CALL_SUM, values, count * (int64_t)sizeof *values) != KILN_OK)
-        kiln_alarm_raise(&team->alarm, 0);
+    if (kiln_team_combine(team, kind, data, bytes) != KILN_OK) kiln_alarm_raise(&team->alarm, 0);
     return close_run(team, &held);
+}
+
+kiln_status kiln_team_sum_processes(kiln_team *team, double *values, int64_t count) {
+    return combine_between_runs(team, KILN_CALL_SUM, values, count * (int64_t)sizeof *values);
+}
+
+kiln_status kiln_team_broadcast_processes(kiln_team *team, void *data, int64_t bytes) {
+    if (team->first_rank != 0 && bytes > 0) memset(data, 0, (size_t)bytes);
+    return combine_between_runs(team, KILN_CALL_BROADCAST, data, bytes);
 }
 
 /* ---- Creating and destroying ---- */
 
 /* What can fail here fails inside a run, so that the other processes hear of it. */
 static kiln_status assemble(kiln_team *team, const kiln_gpu_api *gpu) {
-    int workers = team->placement.workers;
     if (team->placement.backend == KILN_CUDA) {
         team->gpu = gpu ? gpu : kiln_gpu_driver();
         if (!team->gpu) return KILN_FAILED;
     }
+    if (kiln_team_divide_gpus(team) != KILN_OK) return KILN_FAILED;
+    int workers = team->placement.workers;
     bool crowded = workers > 1 && workers > kiln_usable_cores();
     team->hub = kiln_hub_create(workers, crowded, &team->alarm, team->link);
     team->threads = team->hub ? kiln_threads_create(workers, &team->alarm) : NULL;
@@ -180,12 +216,15 @@ kiln_team *kiln_team_create_on(const kiln_placement *placement, const kiln_gpu_a
         kiln_fail("a team takes 1 to %d workers, not %d", KILN_MAX_WORKERS, placement->workers);
         return NULL;
     }
-    kiln_team *team = calloc(1, sizeof *team + (size_t)placement->workers * sizeof(kiln_member));
+    int most = placement->offered_count > placement->workers ? placement->offered_count
+                                                             : placement->workers;
+    kiln_team *team = calloc(1, sizeof *team + (size_t)most * sizeof(kiln_member));
     if (!team) {
         kiln_fail_memory();
         return NULL;
     }
     team->placement = *placement;
+    team->fork_depth = kiln_fork_depth();
     kiln_alarm_init(&team->alarm, timeout);
     if (start(team, gpu) == KILN_OK) return team;
     kiln_team_destroy(team);
@@ -197,7 +236,7 @@ kiln_team *kiln_team_create(const kiln_placement *placement) {
 }
 
 void kiln_team_destroy(kiln_team *team) {
-    if (!team) return;
+    if (!team || survive_fork(team) != KILN_OK) return; /* what it holds is the parent's */
     if (team->gpu && team->threads) {
         held_error held;
         hold_error(&held);

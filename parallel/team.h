@@ -24,7 +24,11 @@ typedef struct kiln_placement {
     int threads; /* that share each CPU worker's passes; 0 is one */
     int gpus[KILN_MAX_GPUS];
     int gpu_count; /* 0 off the GPU; worker i of this process takes gpus[i % gpu_count] */
-    bool alone;    /* the caller may set this to leave the other processes out of the team */
+    /* The GPUs that this process could use, before it leaves its neighbours their shares. */
+    int offered[KILN_MAX_GPUS], offered_count;
+    bool one_per_gpu;  /* the number of workers is to follow the share */
+    char warning[512]; /* why `auto` passed over a GPU, or "" */
+    bool alone;        /* the caller may set this to leave the other processes out of the team */
 } kiln_placement;
 
 /* Checks the spelling alone: auto, cpu, reference, cuda, or cuda:0,2. NULL and "" mean auto. */
@@ -32,7 +36,8 @@ kiln_status kiln_device_check(const char *device);
 
 /* `workers` counts those of this process, and 0 asks for the default: one for each GPU, or on the
  * CPU as many cores as `work` can use (one if it is NULL). The call is cheap and talks to nobody,
- * so resolve once to learn the backend, and again when the work is known. */
+ * so resolve once to learn the backend, and again when the work is known. It supposes that the
+ * processes on a machine see the same GPUs; a team finds out. */
 kiln_status kiln_placement_resolve(const char *device, int workers, const kiln_work *work,
                                    kiln_placement *placement);
 
@@ -71,8 +76,14 @@ void kiln_team_destroy(kiln_team *team);
  *
  * A team can run again after a failure. If a process is lost, later runs still call the task, so
  * that it can free things, but fail. An error that the caller already holds is kept, so a run may
- * clean up after a failed one. */
+ * clean up after a failed one.
+ *
+ * In a forked child, a team of CPU threads starts them again. Any other fails, without a task. */
 kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context);
+
+/* As it was given, but with this process's true share of the GPUs. */
+const kiln_placement *kiln_team_placement(const kiln_team *team);
+const char *kiln_team_warning(const kiln_team *team); /* or NULL */
 
 int kiln_team_size(const kiln_team *team); /* workers of all processes */
 
@@ -99,6 +110,9 @@ kiln_status kiln_worker_sum(kiln_worker *worker, double *values, int64_t count);
 
 /* From the worker whose rank is `root`. Every worker passes memory of its own. */
 kiln_status kiln_worker_broadcast(kiln_worker *worker, void *data, int64_t bytes, int root);
+/* Two arrays at the price of one. */
+kiln_status kiln_worker_broadcast_pair(kiln_worker *worker, void *a, int64_t a_bytes, void *b,
+                                       int64_t b_bytes, int root);
 
 /* Call this before destroying a program, with the task's status so far, which it returns unless
  * it fails itself. Freeing GPU memory while another worker is inside an NCCL collective can
@@ -109,5 +123,7 @@ kiln_status kiln_worker_quiesce(kiln_worker *worker, kiln_status status);
 /* Outside a run: sums one array from each process, in place. To assemble a split tensor, zero one
  * array, let this process's workers read their parts into it, and call this. */
 kiln_status kiln_team_sum_processes(kiln_team *team, double *values, int64_t count);
+/* Outside a run: gives every process the bytes of process 0. */
+kiln_status kiln_team_broadcast_processes(kiln_team *team, void *data, int64_t bytes);
 
 #endif

@@ -17,7 +17,7 @@ struct kiln_threads {
     uint64_t round;
     kiln_job job; /* NULL asks the threads to end */
     void *context;
-    int started, busy;
+    int count, started, busy;
     thread threads[];
 };
 
@@ -61,6 +61,20 @@ static int start(thread *self) {
     return error;
 }
 
+kiln_status kiln_threads_restart(kiln_threads *threads) {
+    pthread_cond_init(&threads->posted, NULL);
+    threads->round = 0;
+    for (threads->started = 0; threads->started + 1 < threads->count; threads->started++) {
+        int index = threads->started + 1;
+        threads->threads[index] = (thread){.pool = threads, .index = index};
+        int error = start(&threads->threads[index]);
+        if (error)
+            return kiln_fail("cannot start worker %d of %d: %s; ask for fewer workers", index,
+                             threads->count, strerror(error));
+    }
+    return KILN_OK;
+}
+
 kiln_threads *kiln_threads_create(int count, kiln_alarm *alarm) {
     kiln_threads *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(thread));
     if (!pool) {
@@ -68,26 +82,20 @@ kiln_threads *kiln_threads_create(int count, kiln_alarm *alarm) {
         return NULL;
     }
     pool->alarm = alarm;
-    pthread_cond_init(&pool->posted, NULL);
-    for (int index = 1; index < count; index++) {
-        pool->threads[index] = (thread){.pool = pool, .index = index};
-        int error = start(&pool->threads[index]);
-        if (error) {
-            kiln_fail("cannot start worker %d of %d: %s; ask for fewer workers", index, count,
-                      strerror(error));
-            kiln_threads_destroy(pool);
-            return NULL;
-        }
-        pool->started++;
-    }
-    return pool;
+    pool->count = count;
+    if (kiln_threads_restart(pool) == KILN_OK) return pool;
+    kiln_threads_destroy(pool);
+    return NULL;
 }
 
-void kiln_threads_destroy(kiln_threads *threads) {
-    if (!threads) return;
+void kiln_threads_stop(kiln_threads *threads) {
     post(threads, NULL, NULL);
     for (int i = 1; i <= threads->started; i++) pthread_join(threads->threads[i].id, NULL);
     pthread_cond_destroy(&threads->posted);
+}
+
+void kiln_threads_destroy(kiln_threads *threads) {
+    if (threads) kiln_threads_stop(threads);
     free(threads);
 }
 

@@ -9,6 +9,10 @@ typedef void (*kiln_job)(void *context, int index);
 
 /* Starts count - 1 threads, since the caller of a run is number 0. Borrows the alarm. */
 kiln_threads *kiln_threads_create(int count, kiln_alarm *alarm);
+/* In a forked child, which has none of them: starts them anew. */
+kiln_status kiln_threads_restart(kiln_threads *threads);
+/* Ends those that have started. */
+void kiln_threads_stop(kiln_threads *threads);
 void kiln_threads_destroy(kiln_threads *threads);
 
 /* Returns when all are done; meanwhile the caller keeps the alarm's watch, if `watching`. There is

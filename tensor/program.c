@@ -55,6 +55,8 @@ kiln_program *kiln_program_create(const kiln_program_spec *spec) {
     kiln_dump_time(program, "lower");
     if (status == KILN_OK) status = program->backend->create(program);
     kiln_dump_time(program, "bind");
+    kiln_reducer *reducer = spec->shard.reducer;
+    if (reducer) status = reducer->quiesce(reducer, status);
     if (status == KILN_OK) return program;
     kiln_program_destroy(program);
     return NULL;
@@ -175,6 +177,40 @@ kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_wor
     kiln_status status = kiln_step_guard(&q.graph, answer, &q);
     *work = q.work;
     kiln_arena_free(&q.graph.terms.arena);
+    return status;
+}
+
+typedef struct array_walk {
+    kiln_step_graph graph;
+    const kiln_program_spec *spec;
+    kiln_array_visitor *visit;
+    void *context;
+} array_walk;
+
+static void visit_arrays(void *context) {
+    array_walk *walk = context;
+    kiln_step_lower(&walk->graph, walk->spec, KILN_TYPE_F64);
+    kiln_step_shard(&walk->graph, walk->spec->shard);
+    kiln_terms *terms = &walk->graph.terms;
+    kiln_term_list list = kiln_step_terms(&walk->graph);
+    for (int k = 0; k < list.count; k++) {
+        const kiln_term *term = list.items[k];
+        if (term->op != KILN_OP_ARRAY) continue;
+        kiln_array_use use = {term->node->name, term->node->source, term->node->shape, -1};
+        for (int dim = 0; dim < term->dims.rank; dim++) {
+            int axis = term->dims.axes[dim];
+            if (axis != KILN_NO_AXIS && terms->axes[axis].sharded && !terms->axes[axis].is_batch)
+                use.split_axis = dim;
+        }
+        if (walk->visit(walk->context, &use) != KILN_OK) kiln_arena_escape(&terms->arena);
+    }
+}
+
+kiln_status kiln_program_arrays(const kiln_program_spec *spec, kiln_array_visitor *visit,
+                                void *context) {
+    array_walk walk = {.spec = spec, .visit = visit, .context = context};
+    kiln_status status = kiln_step_guard(&walk.graph, visit_arrays, &walk);
+    kiln_arena_free(&walk.graph.terms.arena);
     return status;
 }
 

@@ -32,6 +32,9 @@ typedef struct kiln_reducer {
     /* Waits for a stream that holds such work; fails if a worker does, or at the deadline. On
      * failure the queued collectives have been aborted, so that the stream drains. */
     kiln_status (*wait)(struct kiln_reducer *self, void *stream);
+    /* A collective that returns `status`, or fails, once no worker is inside an all-reduce. Freeing
+     * GPU memory before then can deadlock the process. */
+    kiln_status (*quiesce)(struct kiln_reducer *self, kiln_status status);
 } kiln_reducer;
 
 /* A worker's part. With KILN_NO_PLATE, or one worker, it computes everything and never talks. */
@@ -40,6 +43,10 @@ typedef struct kiln_shard {
     int rank, workers;
     kiln_reducer *reducer;
 } kiln_shard;
+
+/* The first of the plate's rows that the worker of that rank holds; its size for one past the last.
+ */
+int64_t kiln_shard_first_row(const kiln_graph *graph, kiln_shard shard, int rank);
 
 typedef struct kiln_update {
     kiln_tensor variable, value;
@@ -81,6 +88,19 @@ typedef struct kiln_work {
 } kiln_work;
 kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_work *work);
 
+/* A borrowed array, as a program reads it. */
+typedef struct kiln_array_use {
+    const char *name;
+    kiln_source source;
+    kiln_shape shape;
+    int split_axis; /* along which the shard's workers divide it, or -1 */
+} kiln_array_use;
+
+/* Visits each use until one fails, in the same order on every worker. */
+typedef kiln_status kiln_array_visitor(void *context, const kiln_array_use *array);
+kiln_status kiln_program_arrays(const kiln_program_spec *spec, kiln_array_visitor *visit,
+                                void *context);
+
 typedef struct kiln_program_facts {
     int passes;       /* loops over any axis in a step, library products included */
     int plate_passes; /* those over the rows of the shard's plate, even on one worker */
@@ -102,7 +122,7 @@ kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts 
 typedef struct kiln_program kiln_program;
 
 /* Compiles, binds the data and sets the variables to their initial values; NULL on failure. The
- * spec is copied. It reaches the other workers if a sum of data alone spans the sharded plate. */
+ * spec is copied. With a reducer it is a collective. */
 kiln_program *kiln_program_create(const kiln_program_spec *spec);
 void kiln_program_destroy(kiln_program *program);
 

@@ -76,6 +76,17 @@ static void dot_all(kiln_space *space, int m, const double *a, int n, const doub
     kiln_space_sum(space, c, (int64_t)m * n);
 }
 
+/* Another processor's OpenBLAS may turn an eigenvector round, or mix those of like eigenvalues, and
+ * then the workers' parts of a direction would not belong together. So all take the first's. */
+static bool share_eigensystem(subspace *s, bool found) {
+    kiln_eigensystem *e = &s->eigen;
+    double first_found = kiln_space_once(s->space, found);
+    kiln_space_sum(s->space, &first_found, 1);
+    if (first_found != 1) return false;
+    kiln_space_broadcast(s->space, e->values, e->size, e->vectors, (int64_t)e->size * e->size);
+    return true;
+}
+
 static void span_everything(subspace *s) {
     s->size = (int)s->space->dimension;
     for (int64_t i = 0; i < s->space->size; i++)
@@ -93,7 +104,7 @@ static void span_misfits(subspace *s) {
     dot_all(s->space, finders, misfits, finders, misfits, s->matrices[0]);
     kiln_eigensystem *e = &s->eigen;
     e->size = finders;
-    if (!kiln_eigensystem_of(e, s->matrices[0])) return;
+    if (!share_eigensystem(s, kiln_eigensystem_of(e, s->matrices[0]))) return;
     /* The limit keeps the basis orthonormal to six digits. */
     for (; s->size < s->most && e->values[s->size] > 1e-10 * e->values[0]; s->size++)
         for (int k = 0; k < finders; k++)
@@ -185,9 +196,9 @@ static void estimate_directions(kiln_metric *metric, subspace *s) {
         covariance_within(s, s->points->samples[side] + s->finders * s->space->size, count,
                           s->matrices[side]);
     s->eigen.size = s->size;
-    if (kiln_eigensystem_between(&s->eigen, s->matrices[POSITIONS], s->matrices[GRADIENTS],
-                                 s->matrices[2]))
-        keep_directions(metric, s, count);
+    bool found = kiln_eigensystem_between(&s->eigen, s->matrices[POSITIONS], s->matrices[GRADIENTS],
+                                          s->matrices[2]);
+    if (share_eigensystem(s, found)) keep_directions(metric, s, count);
 }
 
 /* All in one block, which begins with the basis. */

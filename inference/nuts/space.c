@@ -13,12 +13,15 @@ void kiln_space_evaluate(kiln_space *space, double *point) {
     }
 }
 
-void kiln_space_align(kiln_space *space, double *point) {
+void kiln_space_broadcast(kiln_space *space, double *a, int64_t a_count, double *b,
+                          int64_t b_count) {
     if (!space->worker || space->failed) return;
-    int64_t bytes = space->shared * (int64_t)sizeof *point;
-    space->failed = kiln_worker_broadcast(space->worker, point, bytes, 0) != KILN_OK ||
-                    kiln_worker_broadcast(space->worker, point + space->size,
-                                          bytes + (int64_t)sizeof *point, 0) != KILN_OK;
+    space->failed = kiln_worker_broadcast_pair(space->worker, a, a_count * (int64_t)sizeof *a, b,
+                                               b_count * (int64_t)sizeof *b, 0) != KILN_OK;
+}
+
+void kiln_space_align(kiln_space *space, double *point) {
+    kiln_space_broadcast(space, point, space->shared, point + space->size, space->shared + 1);
 }
 
 void kiln_space_sum(kiln_space *space, double *parts, int64_t count) {

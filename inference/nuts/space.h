@@ -30,7 +30,10 @@ static inline const double *kiln_gradient(const kiln_space *space, const double 
 
 /* Fills in a point from its position. */
 void kiln_space_evaluate(kiln_space *space, double *point);
-/* Gives all workers the first one's copy of what they share, which rounding could set apart. */
+/* Gives all workers the first one's copy of two arrays, which rounding could set apart. */
+void kiln_space_broadcast(kiln_space *space, double *a, int64_t a_count, double *b,
+                          int64_t b_count);
+/* The same for all that they share of a point. */
 void kiln_space_align(kiln_space *space, double *point);
 /* Adds up the workers' parts, in place. */
 void kiln_space_sum(kiln_space *space, double *parts, int64_t count);

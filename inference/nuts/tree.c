@@ -11,6 +11,10 @@
 
 static const double divergent_error = 1000; /* in energy */
 
+/* Each worker moves its own copy of the shared coordinates, by its own gradient of their prior. A
+ * difference in rounding could grow along a trajectory, so a long one takes the first worker's. */
+enum { LEAPFROGS_BETWEEN_BROADCASTS = 16 };
+
 /* An end of the trajectory. */
 typedef struct tip {
     double *point, *momentum, *force;
@@ -179,6 +183,8 @@ static weight grow(kiln_tree *tree, const tip *at, double step, kiln_transition 
     kiln_space *space = tree->space;
     weight total = {0};
     for (int64_t leaf = 0, parts = 0; leaf < INT64_C(1) << made->depth; leaf++) {
+        if (made->leapfrogs % LEAPFROGS_BETWEEN_BROADCASTS == LEAPFROGS_BETWEEN_BROADCASTS - 1)
+            kiln_space_broadcast(space, at->point, space->shared, at->momentum, space->shared);
         double energy = leapfrog(tree, at, step), error = energy - tree->start_energy;
         made->leapfrogs++;
         made->divergent = !(error < divergent_error);

@@ -2,6 +2,7 @@
 #include "tensor/backends/crew.h"
 
 #include "tensor/error.h"
+#include "tensor/forks.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -24,7 +25,8 @@ struct kiln_crew {
     atomic_long posted, finished; /* jobs, and parts of them other than the caller's */
     kiln_crew_job *job;           /* NULL asks the threads to end */
     void *context;
-    int started;
+    int count, started;
+    unsigned fork_depth;
     member members[];
 };
 
@@ -56,26 +58,36 @@ static void *serve(void *context) {
     }
 }
 
-kiln_crew *kiln_crew_create(int count) {
-    kiln_crew *crew = calloc(1, sizeof *crew + (size_t)count * sizeof(member));
-    if (!crew) return kiln_fail_memory(), NULL;
+/* Also in a forked child, which has none of the parent's threads. Returns an errno. */
+static int start_threads(kiln_crew *crew) {
     pthread_mutex_init(&crew->lock, NULL);
     pthread_cond_init(&crew->changed, NULL);
-    for (; crew->started + 1 < count; crew->started++) {
+    atomic_store(&crew->posted, 0);
+    atomic_store(&crew->finished, 0);
+    crew->fork_depth = kiln_fork_depth();
+    for (crew->started = 0; crew->started + 1 < crew->count; crew->started++) {
         member *next = &crew->members[crew->started];
         *next = (member){.crew = crew, .part = crew->started + 1};
         int error = pthread_create(&next->thread, NULL, serve, next);
-        if (!error) continue;
-        kiln_fail("cannot start thread %d of %d: %s; ask for one worker", next->part, count,
-                  strerror(error));
-        kiln_crew_destroy(crew);
-        return NULL;
+        if (error) return error;
     }
-    return crew;
+    return 0;
+}
+
+kiln_crew *kiln_crew_create(int count) {
+    kiln_crew *crew = calloc(1, sizeof *crew + (size_t)count * sizeof(member));
+    if (!crew) return kiln_fail_memory(), NULL;
+    crew->count = count;
+    int error = start_threads(crew);
+    if (!error) return crew;
+    kiln_fail("cannot start thread %d of %d: %s; ask for one worker", crew->started + 1, count,
+              strerror(error));
+    kiln_crew_destroy(crew);
+    return NULL;
 }
 
 void kiln_crew_destroy(kiln_crew *crew) {
-    if (!crew) return;
+    if (!crew || crew->fork_depth != kiln_fork_depth()) return free(crew);
     crew->job = NULL;
     count_up(crew, &crew->posted);
     for (int i = 0; i < crew->started; i++) pthread_join(crew->members[i].thread, NULL);
@@ -85,9 +97,12 @@ void kiln_crew_destroy(kiln_crew *crew) {
 }
 
 void kiln_crew_run(kiln_crew *crew, kiln_crew_job *job, void *context) {
+    if (crew->fork_depth != kiln_fork_depth()) start_threads(crew);
     crew->job = job;
     crew->context = context;
     count_up(crew, &crew->posted);
     job(context, 0);
+    /* Only a child that could not start all its threads has parts left over. */
+    for (int part = crew->started + 1; part < crew->count; part++) job(context, part);
     await(crew, &crew->finished, atomic_load(&crew->posted) * crew->started);
 }

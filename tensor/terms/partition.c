@@ -63,6 +63,10 @@ static int64_t share_start(const kiln_graph_plate_entry *plate, bool is_batch, i
     return stratum * (plate->size / plate->batch) + (stratum < longer ? stratum : longer);
 }
 
+int64_t kiln_shard_first_row(const kiln_graph *graph, kiln_shard shard, int rank) {
+    return share_start(&graph->plates[shard.plate], false, rank, shard.workers);
+}
+
 void kiln_step_shard(kiln_step_graph *step, kiln_shard shard) {
     kiln_terms *terms = &step->terms;
     if (shard.workers < 2 || shard.plate == KILN_NO_PLATE) return;

@@ -22,7 +22,8 @@
 /* clang-format off */
 #define NVRTC_FUNCTIONS(X) \
     X(Version) X(GetErrorString) X(CreateProgram) X(DestroyProgram) X(CompileProgram) \
-    X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN)
+    X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN) \
+    X(GetNumSupportedArchs) X(GetSupportedArchs)
 /* clang-format on */
 
 typedef struct nvrtc_api {
@@ -32,7 +33,7 @@ typedef struct nvrtc_api {
 
 /* Finding NVRTC is apart from loading it: its file identifies it, so a cache hit loads nothing. */
 static pthread_once_t find_once = PTHREAD_ONCE_INIT, load_once = PTHREAD_ONCE_INIT;
-static char library_path[PATH_MAX], include_folder[PATH_MAX];
+static char library_path[PATH_MAX], include_folder[PATH_MAX], target_folder[PATH_MAX];
 static bool has_library, has_header;
 static kiln_library library;
 static nvrtc_api nvrtc;
@@ -69,6 +70,9 @@ static void find(void) {
     }
     has_header =
         has_library && kiln_toolkit_include_folder(PHILOX_HEADER, library_path, include_folder);
+    /* That header includes this one, which CUDA 12's wheels keep in another folder. */
+    if (has_header && !kiln_toolkit_include_folder("nv/target", library_path, target_folder))
+        snprintf(target_folder, sizeof target_folder, "%s", include_folder);
 }
 
 bool kiln_cuda_compiler_found(void) {
@@ -100,11 +104,13 @@ typedef struct compilation {
 } compilation;
 
 static nvrtcResult run_nvrtc(const compilation *job, nvrtcProgram *program, kiln_blob *cubin) {
-    char target[48], include[PATH_MAX + 16], include_cccl[PATH_MAX + 16];
+    char target[48], include[PATH_MAX + 16], include_cccl[PATH_MAX + 16],
+        include_target[PATH_MAX + 16];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", job->architecture);
     snprintf(include, sizeof include, "-I%s", include_folder);
     snprintf(include_cccl, sizeof include_cccl, "-I%s/cccl", include_folder);
-    const char *options[] = {target, include, include_cccl, OPTIONS};
+    snprintf(include_target, sizeof include_target, "-I%s", target_folder);
+    const char *options[] = {target, include, include_cccl, include_target, OPTIONS};
     nvrtcResult result = nvrtc.CreateProgram(program, job->source, "kernel.cu", 0, NULL, NULL);
     if (result == NVRTC_SUCCESS)
         result = nvrtc.CompileProgram(*program, sizeof options / sizeof *options, options);
@@ -128,14 +134,52 @@ static kiln_status compile(void *context, kiln_blob *cubin) {
     return result == NVRTC_SUCCESS ? KILN_OK : KILN_FAILED;
 }
 
-kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *cubin) {
-    *cubin = (kiln_blob){0};
-    char header[PATH_MAX];
-    if (!kiln_cuda_compiler_found() || !kiln_path_join(header, include_folder, PHILOX_HEADER)) {
+/* The result is an array of int, in increasing order. */
+static kiln_status list_architectures(void *unused, kiln_blob *list) {
+    (void)unused;
+    pthread_once(&load_once, load);
+    if (!library.handle) return fail_without_nvrtc();
+    int count = 0;
+    nvrtc.GetNumSupportedArchs(&count);
+    *list = (kiln_blob){calloc((size_t)count + 1, sizeof(int)), (size_t)count * sizeof(int)};
+    if (!list->bytes) return kiln_fail_memory();
+    nvrtc.GetSupportedArchs(list->bytes);
+    return KILN_OK;
+}
+
+static kiln_status check_listed(const int *listed, size_t count, int architecture) {
+    for (size_t i = 0; i < count; i++)
+        if (listed[i] == architecture) return KILN_OK;
+    return kiln_fail("this toolkit's NVRTC cannot compile for a GPU of compute capability %d.%d "
+                     "(sm_%d); for that GPU, build Kiln with %s CUDA toolkit",
+                     architecture / 10, architecture % 10, architecture,
+                     count > 0 && architecture < listed[0] ? "an older" : "a newer");
+}
+
+kiln_status kiln_cuda_compiler_check(int architecture) {
+    if (!kiln_cuda_compiler_found()) {
         if (!has_library) return fail_without_nvrtc();
         return kiln_fail("kernels include cuRAND's " PHILOX_HEADER ", which was not found: install "
                          "cuRAND's headers, or set CUDA_HOME to the CUDA toolkit's folder");
     }
+    kiln_text key = {0};
+    kiln_file_identity(&key, library_path);
+    kiln_text_add(&key, "architectures\n");
+    kiln_blob list = {0};
+    kiln_cache_request request = {.key = key.chars, .build = list_architectures};
+    kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, &list);
+    if (status == KILN_OK) status = check_listed(list.bytes, list.size / sizeof(int), architecture);
+    kiln_blob_free(&list);
+    kiln_text_free(&key);
+    return status;
+}
+
+kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *cubin) {
+    *cubin = (kiln_blob){0};
+    char header[PATH_MAX];
+    if (kiln_cuda_compiler_check(architecture) != KILN_OK) return KILN_FAILED;
+    if (!kiln_path_join(header, include_folder, PHILOX_HEADER))
+        return kiln_fail("the path of cuRAND's headers is too long");
     static const char *const options[] = {OPTIONS};
     kiln_text key = {0};
     kiln_file_identity(&key, library_path);
@@ -154,10 +198,15 @@ kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *c
 
 bool kiln_cuda_compiler_found(void) { return false; }
 
-kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *cubin) {
-    (void)source, (void)architecture;
-    *cubin = (kiln_blob){0};
+kiln_status kiln_cuda_compiler_check(int architecture) {
+    (void)architecture;
     return kiln_fail("this build of Kiln has no CUDA support: build it with the CUDA toolkit");
+}
+
+kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *cubin) {
+    (void)source;
+    *cubin = (kiln_blob){0};
+    return kiln_cuda_compiler_check(architecture);
 }
 
 #endif

@@ -10,24 +10,31 @@ int kiln_cuda_device_count(void);
 /* Why kiln_cuda_device_count() is 0, as a phrase for an error message; "" if it is not. */
 const char *kiln_cuda_absence(void);
 
+/* Whether that is for want of a working driver, on a machine that may well have a GPU. */
+bool kiln_cuda_driver_is_faulty(void);
+
+/* A GPU's compute capability, as in sm_90; 0, with an error, if the driver does not give it. */
+int kiln_cuda_architecture(int ordinal);
+
 #ifdef KILN_WITH_CUDA
 #include <cuda.h>
 
 /* cuda.h maps a name to its current version (cuMemAlloc to cuMemAlloc_v2). Both the member's type
- * and the symbol that is loaded go through that mapping, so they always agree. */
+ * and the symbol that is loaded go through that mapping, so they always agree. A driver that lacks
+ * one is not used, so list none that is newer than the first release of the major version. */
 /* clang-format off */
 #define KILN_CUDA_FUNCTIONS(X) \
     X(Init) X(DriverGetVersion) X(GetErrorName) X(GetErrorString) X(DeviceGetCount) X(DeviceGet) \
     X(DeviceGetName) X(DeviceGetAttribute) X(DeviceTotalMem) X(DeviceGetPCIBusId) \
     X(DevicePrimaryCtxRetain) X(DevicePrimaryCtxRelease) X(CtxGetCurrent) X(CtxSetCurrent) \
-    X(CtxPushCurrent) X(CtxPopCurrent) X(CtxGetDevice) X(CtxSynchronize) X(ModuleLoadData) \
+    X(CtxPushCurrent) X(CtxPopCurrent) X(ModuleLoadData) \
     X(ModuleUnload) X(ModuleGetFunction) X(ModuleGetGlobal) X(FuncGetAttribute) \
     X(FuncSetAttribute) X(OccupancyMaxActiveBlocksPerMultiprocessor) X(MemGetInfo) X(MemAlloc) \
     X(MemFree) X(MemAllocHost) X(MemHostAlloc) X(MemHostGetDevicePointer) X(MemFreeHost) \
     X(MemsetD8) X(MemsetD32) X(MemsetD8Async) X(MemsetD32Async) X(MemcpyHtoD) X(MemcpyDtoH) \
     X(MemcpyDtoD) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) X(MemcpyDtoDAsync) X(StreamCreate) \
     X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) X(StreamWaitEvent) X(EventCreate) \
-    X(EventDestroy) X(EventRecord) X(EventQuery) X(EventSynchronize) X(EventElapsedTime) \
+    X(EventDestroy) X(EventRecord) X(EventQuery) X(EventSynchronize) \
     X(StreamBeginCapture) X(StreamEndCapture) X(StreamIsCapturing) \
     X(ThreadExchangeStreamCaptureMode) X(GraphInstantiateWithFlags) X(GraphGetNodes) \
     X(GraphUpload) X(GraphLaunch) X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel) \

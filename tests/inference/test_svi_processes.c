@@ -151,15 +151,17 @@ static void standardized_model(void *batch) {
     }
 }
 
-/* The other processes' rows lie in pages that cannot be read. A search would read them all, since
- * each process makes its own when the model is this small. */
+/* The other processes' rows lie in pages that cannot be read, but for process 0, which compares
+ * them. A search would read them all, since each process makes its own when the model is this
+ * small. */
 static void touch_only_own_rows(const char *device, int batch) {
     int64_t page = sysconf(_SC_PAGESIZE), own = page / sizeof(float);
     int64_t bytes = page * kiln_process_count(), rows = own * kiln_process_count();
     float *column = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool first = kiln_process_rank() == 0;
     float *mine = column + own * kiln_process_rank();
-    assert_int_equal(mprotect(mine, page, PROT_READ | PROT_WRITE), 0);
-    for (int64_t i = 0; i < own; i++) mine[i] = i % 3;
+    assert_int_equal(mprotect(mine, first ? bytes : page, PROT_READ | PROT_WRITE), 0);
+    for (int64_t i = 0; i < (first ? rows : own); i++) mine[i] = i % own % 3;
     kiln_data *data = MUST(kiln_data_create());
     assert_ok(kiln_data_borrow(data, "x", KILN_F32, column, rows));
     assert_ok(kiln_data_borrow(data, "y", KILN_F32, column, rows));
@@ -174,7 +176,7 @@ static void touch_only_own_rows(const char *device, int batch) {
      */
     assert_int_equal(mprotect(column, bytes, PROT_READ | PROT_WRITE), 0);
     for (int64_t i = 0; i < rows; i++)
-        if (i / own != kiln_process_rank()) column[i] = NAN;
+        if (!first && i / own != kiln_process_rank()) column[i] = NAN;
     kiln_draws *draws = MUST(kiln_svi_draws(fit, 2));
     assert_true(isfinite(summary_of(draws, "share", 0).mean));
     kiln_draws_destroy(draws);

@@ -10,12 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static int forget_launcher(void **state) {
     (void)state;
     kiln_error_clear();
     return unsetenv("OMPI_COMM_WORLD_SIZE") | unsetenv("SLURM_STEP_NUM_TASKS") |
-           unsetenv("PMI_SIZE");
+           unsetenv("PMI_SIZE") | unsetenv("KILN_INDEPENDENT");
 }
 
 static void pretend_mpirun(const char *local_rank, const char *local_count) {
@@ -27,7 +28,8 @@ static void pretend_mpirun(const char *local_rank, const char *local_count) {
 
 static void assert_placed(int gpus, const char *device, int workers, const char *expected) {
     kiln_placement placement;
-    assert_ok(kiln_placement_among(gpus, device, workers, NULL, &placement));
+    assert_ok(kiln_placement_among(&(kiln_gpu_survey){.visible = gpus}, device, workers, NULL,
+                                   &placement));
     kiln_text text = {0};
     kiln_placement_describe(&placement, &text);
     assert_string_equal(kiln_text_string(&text), expected);
@@ -36,7 +38,9 @@ static void assert_placed(int gpus, const char *device, int workers, const char 
 
 static void assert_refused(int gpus, const char *device, int workers, const char *fragment) {
     kiln_placement placement;
-    assert_int_equal(kiln_placement_among(gpus, device, workers, NULL, &placement), KILN_FAILED);
+    assert_int_equal(kiln_placement_among(&(kiln_gpu_survey){.visible = gpus}, device, workers,
+                                          NULL, &placement),
+                     KILN_FAILED);
     assert_error_contains(fragment);
     kiln_error_clear();
 }
@@ -50,7 +54,8 @@ static void devices_resolve(void **state) {
     assert_placed(2, "reference", 0, "reference, 1 worker");
     assert_placed(4, "cuda:3,0", 0, "cuda:3,0, 2 workers");
     kiln_placement placement;
-    assert_ok(kiln_placement_among(4, "cuda:3,1", 5, NULL, &placement));
+    assert_ok(
+        kiln_placement_among(&(kiln_gpu_survey){.visible = 4}, "cuda:3,1", 5, NULL, &placement));
     for (int i = 0; i < 5; i++)
         assert_int_equal(kiln_placement_device(&placement, i).ordinal, i % 2 ? 1 : 3);
 }
@@ -111,6 +116,68 @@ static void slurm_counts_only_inside_a_step(void **state) {
     assert_int_equal(kiln_process_local_count(), 4);
     setenv("SLURM_NODEID", "2", 1);
     assert_int_equal(kiln_process_local_count(), 3);
+}
+
+static void no_gpu_is_left_over(void **state) {
+    (void)state;
+    const char *const shares[] = {"cuda:0,1, 2 workers", "cuda:2,3,4, 3 workers",
+                                  "cuda:5,6,7, 3 workers"};
+    setenv("KILN_INDEPENDENT", "1", 1);
+    for (int rank = 0; rank < 3; rank++) {
+        pretend_mpirun((const char *[]){"0", "1", "2"}[rank], "3");
+        assert_placed(8, "auto", 0, shares[rank]);
+    }
+    assert_int_equal(kiln_process_count(), 1);
+    assert_int_equal(kiln_process_rank(), 0);
+}
+
+/* Each view and share is a string with a letter for each GPU. */
+static void assert_divided(int processes, const char *const *seen, const char *const *shares) {
+    kiln_gpu_view views[4] = {0};
+    for (int p = 0; p < processes; p++)
+        for (int i = 0; seen[p][i]; i++) views[p].gpus[i] = (uint64_t)seen[p][i];
+    for (int p = 0; p < processes; p++) {
+        kiln_placement placement;
+        kiln_gpu_survey gpus = {.visible = (int)strlen(seen[p])};
+        assert_ok(kiln_placement_among(&gpus, "cuda", 0, NULL, &placement));
+        kiln_placement_divide(&placement, views, processes, p);
+        char share[16] = "";
+        for (int i = 0; i < placement.workers; i++) share[i] = seen[p][placement.gpus[i]];
+        assert_string_equal(share, shares[p]);
+    }
+}
+
+static void gpus_are_divided_among_those_that_see_them(void **state) {
+    (void)state;
+    pretend_mpirun("1", "2");
+    typedef const char *list[];
+    assert_divided(2, (list){"abcd", "efgh"}, (list){"abcd", "efgh"});
+    assert_divided(2, (list){"abcd", "dcba"}, (list){"ab", "dc"});
+    assert_divided(4, (list){"abc", "abc", "de", "de"}, (list){"a", "bc", "d", "e"});
+    assert_divided(2, (list){"abc", "bcd"}, (list){"ab", "cd"});
+    assert_divided(3, (list){"ab", "ab", "ab"}, (list){"a", "b", "a"});
+}
+
+static void a_launcher_counts_without_local_ranks(void **state) {
+    (void)state;
+    setenv("PMI_SIZE", "3", 1);
+    setenv("PMI_RANK", "2", 1);
+    assert_int_equal(kiln_process_count(), 3);
+    assert_int_equal(kiln_process_rank(), 2);
+    assert_int_equal(kiln_process_local_rank(), 0);
+    setenv("SLURM_STEP_NUM_TASKS", "3", 1);
+    setenv("SLURM_PROCID", "2", 1);
+    setenv("SLURM_LOCALID", "1", 1);
+    assert_int_equal(kiln_process_local_rank(), 1);
+}
+
+static void hosts_differ_by_more_than_their_names(void **state) {
+    (void)state;
+    char name[256] = "";
+    assert_int_equal(gethostname(name, sizeof name - 1), 0);
+    if (access("/proc/sys/kernel/random/boot_id", R_OK) != 0) skip();
+    assert_true(kiln_host_identity() == kiln_host_identity());
+    assert_true(kiln_host_identity() != kiln_hash_string(kiln_hash_string(0, name), ""));
 }
 
 static void write_under(const char *root, const char *name, const char *text) {
@@ -191,6 +258,10 @@ int main(void) {
         TEST(this_machine_resolves),
         TEST(processes_take_their_local_gpus),
         TEST(slurm_counts_only_inside_a_step),
+        TEST(no_gpu_is_left_over),
+        TEST(gpus_are_divided_among_those_that_see_them),
+        TEST(a_launcher_counts_without_local_ranks),
+        TEST(hosts_differ_by_more_than_their_names),
         TEST(the_tightest_quota_counts),
         TEST(affinity_and_neighbours_limit_the_cores),
         TEST(workers_follow_the_work),

@@ -1,4 +1,5 @@
 /* The reducer between threads with GPUs: on host memory everywhere, and on real GPUs if any. */
+#include "parallel/communicator.h"
 #include "tensor/toolchain/cuda_driver.h"
 #include "tests/support/devices.h"
 #include "tests/support/workers.h"
@@ -10,12 +11,15 @@
 
 enum { OLD_NCCL = 22803, NEW_NCCL = 23003 };
 
+static char *named_nccl; /* as the tests were started with; the double takes its place in some */
+
 static int set_up(void **state) {
     (void)state;
     static const char *const names[] = {
         "KILN_COLLECTIVE", "KILN_NCCL_LIBRARY",  "NCCL_SOCKET_IFNAME",        "NCCL_NET",
         "NCCL_COMM_ID",    "NCCL_COMM_BLOCKING", "NCCL_MULTI_RANK_GPU_ENABLE"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) unsetenv(names[i]);
+    if (named_nccl) setenv("KILN_NCCL_LIBRARY", named_nccl, 1);
     kiln_error_clear();
     return setenv("KILN_TIMEOUT", "60", 1);
 }
@@ -148,11 +152,67 @@ static void nccl_faults_end_the_run(void **state) {
     kiln_team_destroy(team);
     kiln_error_clear();
 
-    setenv("KILN_TIMEOUT", "0.7", 1);
     team = gpu_team(*state, 2, 2);
     assert_int_equal(kiln_team_run(team, skip_the_second_sum, NULL), KILN_FAILED);
-    assert_error_contains("worker 0 did not finish its steps and sums on the GPU within 700 ms");
+    assert_error_contains("worker 0 is launching a sum on its GPU while worker 1 has finished");
     assert_rules_kept(nccl, 3 + 2);
+    kiln_team_destroy(team);
+}
+
+enum { PACED_SUMS = 10 };
+
+/* Between its sums the last worker is slow, as in a call to the driver that blocks. */
+static kiln_status sum_at_own_pace(kiln_worker *worker, void *context) {
+    const double_controls *nccl = context;
+    double value = 0;
+    kiln_exchange exchange = {&value, 1, .on_device = true, .stream = &value};
+    for (int i = 1; i <= PACED_SUMS; i++) {
+        REQUIRE(worker->reducer->all_reduce(worker->reducer, &exchange) == KILN_OK);
+        REQUIRE(nccl->counts().groups >= i * worker->count);
+        if (worker->rank < worker->count - 1) continue;
+        nap_milliseconds(2);
+        REQUIRE(nccl->counts().groups == i * worker->count);
+    }
+    return worker->reducer->wait(worker->reducer, &value);
+}
+
+static void no_sum_is_left_launched_in_part(void **state) {
+    for (int workers = 2; workers <= 3; workers++) {
+        const double_controls *nccl = require_double(OLD_NCCL, true);
+        kiln_team *team = gpu_team(*state, workers, workers);
+        assert_ok(kiln_team_run(team, sum_at_own_pace, (void *)nccl));
+        kiln_team_destroy(team);
+        assert_rules_kept(nccl, workers);
+    }
+}
+
+static const double_controls *watched;
+
+/* The last worker's program cannot be made, while the others wait for it in a sum. */
+static kiln_status fail_to_create(kiln_worker *worker, void *context) {
+    double value = 0;
+    kiln_exchange exchange = {&value, 1, .on_device = true, .stream = &value};
+    REQUIRE(worker->reducer->all_reduce(worker->reducer, &exchange) == KILN_OK);
+    if (worker->rank < worker->count - 1)
+        return worker->reducer->all_reduce(worker->reducer, &exchange);
+    kiln_graph *graph = kiln_graph_create();
+    kiln_tensor stale = {1, UINT32_MAX};
+    kiln_program *program = kiln_program_create(&(kiln_program_spec){
+        .graph = graph,
+        .outputs = &stale,
+        .output_count = 1,
+        .shard = {KILN_NO_PLATE, worker->rank, worker->count, worker->reducer}});
+    *(int *)context = program ? -1 : watched->counts().alive;
+    kiln_graph_destroy(graph);
+    return KILN_FAILED;
+}
+
+static void a_failed_program_is_freed_once_nccl_is_idle(void **state) {
+    watched = require_double(OLD_NCCL, true);
+    kiln_team *team = gpu_team(*state, 3, 3);
+    int alive = -1;
+    assert_int_equal(kiln_team_run(team, fail_to_create, &alive), KILN_FAILED);
+    assert_int_equal(alive, 0);
     kiln_team_destroy(team);
 }
 
@@ -189,8 +249,9 @@ static void nccl_teams_take_turns(void **state) {
 static void real_nccl_on_a_shared_gpu(void **state) {
     void *gpu = gpus_of(state);
     setenv("KILN_COLLECTIVE", "nccl", 1);
-    kiln_team *team = gpu_team(gpu, 2, 1);
-    if (!team && (strstr(kiln_error(), "2.30.3 or later") || strstr(kiln_error(), "need NCCL")))
+    kiln_team *team = gpu_team(gpu, 3, 1);
+    if (!team && (strstr(kiln_error(), "2.30.3 or later") ||
+                  (!named_nccl && strstr(kiln_error(), "need NCCL"))))
         skip();
     exercise(team, gpu, "nccl");
 }
@@ -199,9 +260,17 @@ static void real_nccl_on_distinct_gpus(void **state) {
     void *gpu = gpus_of(state);
     int gpus = kiln_cuda_device_count();
     if (gpus < 2) skip();
-    kiln_team *team = gpu_team(gpu, gpus, gpus);
-    if (!team && strstr(kiln_error(), "need NCCL")) skip();
-    exercise(team, gpu, "nccl");
+    if (kiln_nccl_is_absent()) skip();
+    exercise(gpu_team(gpu, gpus, gpus), gpu, "nccl");
+}
+
+static void the_named_library_outlasts_the_double(void **state) {
+    char *kept = named_nccl;
+    named_nccl = (char[]){"libnccl-of-the-user.so"};
+    use_nccl_double(OLD_NCCL, true);
+    set_up(state);
+    named_nccl = kept;
+    assert_string_equal(getenv("KILN_NCCL_LIBRARY"), "libnccl-of-the-user.so");
 }
 
 #define ON_HOST(body)                                                                              \
@@ -217,11 +286,18 @@ int main(void) {
         ON_HOST(settings_choose_or_are_refused),
         ON_HOST(both_arrays_go_in_one_group),
         ON_HOST(nccl_faults_end_the_run),
+        ON_HOST(no_sum_is_left_launched_in_part),
+        ON_HOST(a_failed_program_is_freed_once_nccl_is_idle),
+        ON_HOST(the_named_library_outlasts_the_double),
         ON_HOST(nccl_teams_take_turns),
         ON_GPU(threads_that_share_a_gpu_add_in_memory),
         ON_GPU(nccl_can_be_forced_on_a_shared_gpu),
         ON_GPU(real_nccl_on_a_shared_gpu),
         ON_GPU(real_nccl_on_distinct_gpus),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const char *named = getenv("KILN_NCCL_LIBRARY");
+    named_nccl = named && *named ? strdup(named) : NULL;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    free(named_nccl);
+    return failures;
 }
