@@ -150,6 +150,7 @@ static kiln_status read_file(kiln_data *data, const char *name, const char *path
 
 kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,
                                      const kiln_data_read_into_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_error_clear();
     kiln_data_read_into_options given = {0};
     if (options && kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
@@ -161,6 +162,7 @@ kiln_status(kiln_data_read_into)(kiln_data *data, const char *path) {
 }
 
 kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path) {
+    KILN_DEFAULT_FENV;
     kiln_error_clear();
     return name && *name ? read_file(data, name, path, NULL)
                          : kiln_fail("a data array needs a name");
