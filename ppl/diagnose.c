@@ -2,6 +2,7 @@
 #include "io/data.h"
 #include "io/number.h"
 #include "ppl/columns.h"
+#include "ppl/index_faults.h"
 #include "ppl/run.h"
 
 #include <inttypes.h>
@@ -320,6 +321,7 @@ static bool diagnose_scored(suspect *at, kiln_text *why) {
     double weighted = 0;
     at->position = first_fault(at, site->weighted_log_prob, &weighted);
     if (at->position < 0) return false;
+    if (isnan(weighted) && kiln_site_blame_index(site, at->point, why)) return true;
     for (int axis = site->rank - site->event_rank; axis < site->rank; axis++)
         at->event_count *= site->sizes[axis];
     if (at->event_count == 0) return false;

@@ -18,14 +18,15 @@ static kiln_tensor uses_of(const kiln_site *site, kiln_tensor log_prob) {
     for (int axis = 0; kiln_given(log_prob) && axis < site->event_rank; axis++)
         value = kiln_sum(value, -1);
     if (masked) value = kiln_where(site->mask, value, 0.0);
-    return kiln_given(log_prob) ? kiln_add(log_prob, value) : value;
+    if (!kiln_given(log_prob)) return value;
+    return kiln_add(log_prob, kiln_given(site->scale) ? kiln_mul(site->scale, value) : value);
 }
 
 void kiln_refuse_index_faults(const kiln_trace *trace) {
     kiln_tensor *uses = kiln_graph_alloc(((size_t)trace->count + 1) * sizeof *uses);
     if (!uses) return;
     for (int i = 0; i < trace->count; i++)
-        uses[i] = uses_of(trace->sequence[i], trace->sequence[i]->log_prob);
+        uses[i] = uses_of(trace->sequence[i], trace->sequence[i]->weighted_log_prob);
     kiln_text why = {0};
     int at = kiln_find_index_fault(KILN_FIXED_INDICES, trace->count, uses, (kiln_point){0}, &why);
     if (at >= 0) kiln_fail("site '%s': %s", trace->sequence[at]->name, kiln_text_string(&why));

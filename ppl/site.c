@@ -1,6 +1,7 @@
 /* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
 #include "ppl/columns.h"
 #include "ppl/gaps.h"
+#include "ppl/index_faults.h"
 #include "ppl/scan.h"
 #include "tensor/shares.h"
 
@@ -109,6 +110,7 @@ kiln_tensor kiln_scaled(kiln_tensor scale, kiln_tensor t) {
 
 static void score(kiln_site *site, kiln_tensor log_prob) {
     if (kiln_given(site->mask)) log_prob = kiln_where(site->mask, log_prob, 0.0);
+    log_prob = kiln_site_show_index_faults(site, log_prob);
     site->log_prob = kiln_site_label(site, kiln_expand(log_prob, kiln_site_batch_shape(site)));
     site->weighted_log_prob = kiln_site_weigh(site, kiln_scaled(site->scale, site->log_prob));
     site->total = kiln_total(site->weighted_log_prob);
