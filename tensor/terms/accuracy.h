@@ -9,7 +9,8 @@
 
 /* A draw that was kept from rounding to 0 or 1, as the exponential or sigmoid behind it; else x. */
 kiln_term *kiln_term_unrounded(kiln_term *x);
-/* Which addend of x is 0, or NaN if a check has failed; -1 if there is none. */
+/* Whether x is 0, or NaN if a check has failed; and which addend of x is that, or -1. */
+bool kiln_term_is_check(const kiln_term *x);
 int kiln_term_find_check(const kiln_term *x);
 /* If x sums a vector whose elements are 0 but at one position, that position; else NULL. The
  * vector is x->in[0]->in[1]. */
@@ -26,6 +27,8 @@ typedef struct kiln_extremes kiln_extremes;
 kiln_extremes *kiln_extremes_create(kiln_terms *terms);
 /* Whether data, a constant or a distance of zero can make an element of x infinite. */
 bool kiln_may_be_infinite(kiln_extremes *extremes, const kiln_term *x);
+/* Whether x follows from a root, logarithm or such of a number that may be outside its domain. */
+bool kiln_may_be_undefined(kiln_extremes *extremes, const kiln_term *x);
 /* Whether the variables can move an element of x through that value, which is 0 or -1. */
 bool kiln_may_cross(kiln_extremes *extremes, const kiln_term *x, double value);
 

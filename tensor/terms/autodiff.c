@@ -59,10 +59,11 @@ static adjoint guarded_by_value(kiln_terms *terms, kiln_term *value) {
 }
 
 /* An adjoint that was summed or scattered has spent its guard, and is 0 for the elements of x that
- * nothing used. Guarding by that costs a comparison, which complete data is spared. */
+ * nothing used. Guarding by that costs a comparison, which a term that cannot be NaN is spared. */
 static adjoint guarded_anew(kiln_terms *terms, kiln_gradients *gradients, const kiln_term *x,
                             kiln_term *value) {
-    bool needed = reads_missing_data(gradients, x) || has_choice(terms, x);
+    bool needed = reads_missing_data(gradients, x) || has_choice(terms, x) ||
+                  kiln_may_be_undefined(gradients->extremes, x);
     return needed ? guarded_by_value(terms, value) : unguarded(terms, value);
 }
 
@@ -178,11 +179,16 @@ static bool adds_log_weight(kiln_gradients *gradients, const kiln_term *x) {
     return gradients->weights_of[x->id] == WEIGHTED;
 }
 
+static bool tests_for(const kiln_term *test, const kiln_term *bound) {
+    while (test->op == KILN_OP_OR) /* of a chain of tests, one link is a test itself */
+        test = test->in[test->in[0]->op == KILN_OP_OR];
+    return (test->op == KILN_OP_EQ || test->op == KILN_OP_LT) && test->in[1] == bound;
+}
+
 /* Whether x only restates or floors its last operand where that is minus infinity. */
 static bool is_floor(const kiln_term *x) {
-    const kiln_term *test = x->in[0];
-    return (test->op == KILN_OP_EQ || test->op == KILN_OP_LT) && test->in[0] == x->in[2] &&
-           test->in[1] == x->in[1] && x->in[1]->op == KILN_OP_CONSTANT && x->in[1]->value <= -1e30;
+    return x->in[1]->op == KILN_OP_CONSTANT && x->in[1]->value <= -1e30 &&
+           tests_for(x->in[0], x->in[1]);
 }
 
 /* A term exp(x + others) of a mixture, whose adjoint is `g` over `axes`. */
@@ -192,11 +198,14 @@ typedef struct component {
     kiln_axes axes;
 } component;
 
-/* It stays finite, since a mask may yet multiply it by 0. */
+/* It stays finite, since a mask may yet multiply it by 0, and an impossible value's density may be
+ * anything. */
 static adjoint slope_in_weight(kiln_terms *terms, component c) {
     kiln_type type = c.others->type;
     kiln_term *most = kiln_term_constant(terms, type == KILN_TYPE_F32 ? 60 : 600, type);
-    return (adjoint){c.g.guard, F(MUL, c.g.value, F(EXP, F(MINIMUM, c.others, most)))};
+    kiln_term *exponent = F(WHERE, F(ISNAN, c.others), kiln_term_constant(terms, -INFINITY, type),
+                            F(MINIMUM, c.others, most));
+    return (adjoint){c.g.guard, F(MUL, c.g.value, F(EXP, exponent))};
 }
 
 /* exp(log w + others) has the slope exp(others) in w, which at w = 0 the chain rule loses. */

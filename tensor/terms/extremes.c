@@ -17,19 +17,20 @@ enum {
     ONE = 16,
     POSITIVE = 32,
     PLUS_INFINITY = 64,
-    LATENT = 128,  /* follows from a variable or a draw */
-    BY_ROWS = 256, /* follows from single rows of data, and not only from statistics of them */
-    KNOWN = 512,
+    LATENT = 128,    /* follows from a variable or a draw */
+    BY_ROWS = 256,   /* follows from single rows of data, and not only from statistics of them */
+    UNDEFINED = 512, /* follows from an operand that may be outside its op's domain */
+    KNOWN = 1024,
 
     BELOW_ZERO = NEGATIVE | MINUS_ONE,
     ABOVE_ZERO = POSITIVE | ONE,
     GENERIC = NEGATIVE | POSITIVE,
     FINITE = BELOW_ZERO | ZERO | ABOVE_ZERO,
     INFINITE = MINUS_INFINITY | PLUS_INFINITY,
-    ORIGIN = LATENT | BY_ROWS
+    ORIGIN = LATENT | BY_ROWS | UNDEFINED
 };
 
-enum { MOST_MEMBERS = 9, DEAREST_TRIED = 100, SHORTEST_STATISTIC = 8 };
+enum { MOST_MEMBERS = 9, DEAREST_TRIED = 100, SHORTEST_STATISTIC = 8, DEEPEST_TWIN = 4 };
 
 /* The classes of each term, by id. */
 typedef struct analysis {
@@ -82,16 +83,31 @@ static unsigned by_trial(const analysis *a, const kiln_term *x) {
     int rights = x->arity > 1 ? members_of(a, x->in[1], 1, right) : 1;
     unsigned classes = 0;
     for (int i = 0; i < lefts; i++)
-        for (int j = 0; j < rights; j++)
-            classes |= class_of(kiln_ops[x->op].value((const double[]){left[i], right[j]}));
+        for (int j = 0; j < rights; j++) {
+            double result = kiln_ops[x->op].value((const double[]){left[i], right[j]});
+            bool is_generic = (class_of(left[i]) & GENERIC) && isfinite(right[j]);
+            classes |= isnan(result) && is_generic ? UNDEFINED : class_of(result);
+        }
     return classes;
+}
+
+/* Whether the two are one formula on different rows or data, which may agree. */
+static bool are_twins(const analysis *a, const kiln_term *x, const kiln_term *y, int depth) {
+    while (x->op == KILN_OP_GATHER) x = x->in[0];
+    while (y->op == KILN_OP_GATHER) y = y->in[0];
+    if (x == y || !((a->of[x->id] | a->of[y->id]) & LATENT)) return true;
+    bool alike = depth && x->op == y->op && x->arity == y->arity && x->arity && x->arity <= 3;
+    for (int i = 0; alike && i < x->arity; i++) alike = are_twins(a, x->in[i], y->in[i], depth - 1);
+    return alike;
 }
 
 static unsigned of_arithmetic(analysis *a, const kiln_term *x, unsigned origin) {
     if (x->arity > 2 || kiln_ops[x->op].cost > DEAREST_TRIED) return GENERIC;
     unsigned classes = by_trial(a, x), first = a->of[x->in[0]->id];
     if (x->op == KILN_OP_SQUARE || x->op == KILN_OP_ABS) /* a distance */
-        return classes | (has_both_signs(first) && origin ? ZERO : 0);
+        return classes | (has_both_signs(first) && (origin & ~UNDEFINED) ? ZERO : 0);
+    bool is_data = (origin & ~UNDEFINED) == BY_ROWS;
+    if (x->op == KILN_OP_DIV && is_data && (classes & POSITIVE)) return classes | ONE;
     if (x->op != KILN_OP_ADD && x->op != KILN_OP_SUB) return classes;
     /* The members tried need not reach across a constant, as other numbers of their classes do. */
     unsigned second = a->of[x->in[1]->id];
@@ -99,7 +115,9 @@ static unsigned of_arithmetic(analysis *a, const kiln_term *x, unsigned origin) 
     unsigned raises = x->op == KILN_OP_ADD ? ABOVE_ZERO : BELOW_ZERO;
     bool opposed =
         ((first & ABOVE_ZERO) && (second & lowers)) || ((first & BELOW_ZERO) && (second & raises));
-    return classes | (opposed ? GENERIC : 0) | (opposed && origin == BY_ROWS ? ZERO : 0);
+    bool cancels = is_data || (x->op == KILN_OP_SUB && (origin & LATENT) &&
+                               are_twins(a, x->in[0], x->in[1], DEEPEST_TWIN));
+    return classes | (opposed ? GENERIC : 0) | (opposed && cancels ? ZERO : 0);
 }
 
 static unsigned of_sum(analysis *a, const kiln_term *x, unsigned *origin) {
@@ -112,7 +130,7 @@ static unsigned of_sum(analysis *a, const kiln_term *x, unsigned *origin) {
     if ((*origin & LATENT) || count < SHORTEST_STATISTIC ||
         count < kiln_axes_volume(a->terms, x->axes))
         return classes;
-    *origin = 0;
+    *origin &= UNDEFINED;
     return classes & GENERIC ? classes & (GENERIC | INFINITE) : classes;
 }
 
@@ -180,6 +198,11 @@ kiln_extremes *kiln_extremes_create(kiln_terms *terms) {
 bool kiln_may_be_infinite(kiln_extremes *extremes, const kiln_term *x) {
     return (classes_of(&extremes->rough, x) & INFINITE) &&
            (classes_of(&extremes->exact, x) & INFINITE);
+}
+
+bool kiln_may_be_undefined(kiln_extremes *extremes, const kiln_term *x) {
+    return (classes_of(&extremes->rough, x) & UNDEFINED) &&
+           (classes_of(&extremes->exact, x) & UNDEFINED);
 }
 
 static bool crosses(unsigned classes, double value) {

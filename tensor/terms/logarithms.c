@@ -131,6 +131,13 @@ static reflection reflect_choice(walk *w, kiln_term *x, int depth) {
         K(1), F(WHERE, x->in[0], a ? a : F(SUB, K(1), x->in[1]), b ? b : F(SUB, K(1), x->in[2]))};
 }
 
+static kiln_term *exponent_of(walk *w, kiln_term *x, int depth);
+
+static reflection reflect_power(walk *w, kiln_term *x, int depth) {
+    kiln_term *exponent = exponent_of(w, x, depth);
+    return exponent ? (reflection){K(1), F(NEG, F(EXPM1, exponent))} : (reflection){0};
+}
+
 static reflection reflect(walk *w, kiln_term *x, int depth) {
     reflection none = {0};
     if (!goes_on(w, x, depth)) return none;
@@ -147,7 +154,12 @@ static reflection reflect(walk *w, kiln_term *x, int depth) {
     case KILN_OP_TANH: return (reflection){K(1), F(MUL, K(2), F(SIGMOID, F(MUL, K(-2), a)))};
     case KILN_OP_EXP: return (reflection){K(1), F(NEG, F(EXPM1, a))};
     case KILN_OP_NEG: return is(a, KILN_OP_EXPM1) ? (reflection){K(1), F(EXP, a->in[0])} : none;
-    case KILN_OP_SUB: return is_one_less(x, NULL) ? (reflection){a, b} : none;
+    case KILN_OP_SUB:
+        if (kiln_term_is_check(a) && is(b, KILN_OP_EXPM1))
+            return (reflection){K(1), F(ADD, F(EXP, b->in[0]), a)};
+        return is_one_less(x, NULL) ? (reflection){a, b} : none;
+    case KILN_OP_SQUARE:
+    case KILN_OP_POW: return reflect_power(w, x, depth);
     case KILN_OP_ADD: return reflect_sum(w, x, depth);
     case KILN_OP_WHERE: return reflect_choice(w, x, depth);
     case KILN_OP_RECIPROCAL: return reflect_share(w, x, K(1), a);
@@ -178,6 +190,22 @@ static scaled as_it_is(walk *w, kiln_term *x) {
 
 static scaled scale(walk *w, kiln_term *x, int depth);
 
+/* The logarithm of x, if that needs no factor; else NULL. */
+static kiln_term *exponent_of(walk *w, kiln_term *x, int depth) {
+    bool outer = w->in_complement;
+    w->in_complement = false;
+    scaled s = scale(w, x, depth + 1);
+    w->in_complement = outer;
+    return s.gains && kiln_term_is(s.factor, 1) ? s.exponent : NULL;
+}
+
+static scaled scale_power(walk *w, kiln_term *x, int depth) {
+    kiln_term *exponent = exponent_of(w, x->in[0], depth);
+    if (!exponent) return as_it_is(w, x);
+    kiln_term *power = is(x, KILN_OP_POW) ? x->in[1] : K(is(x, KILN_OP_SQRT) ? 0.5 : 2);
+    return (scaled){F(WHERE, F(EQ, power, K(0)), K(0), F(MUL, power, exponent)), K(1), true};
+}
+
 static scaled scale_complement(walk *w, kiln_term *rest, int depth) {
     bool outer = w->in_complement;
     w->in_complement = true;
@@ -191,18 +219,61 @@ static scaled either(walk *w, kiln_term *condition, scaled a, scaled b) {
                     F(WHERE, condition, a.factor, b.factor), true};
 }
 
-/* x, a sum or a difference, from its operands. Any shift would do, so it needs no gradient. */
+static kiln_term *size_of(walk *w, const kiln_term *x, scaled s) {
+    return F(WHERE, F(EQ, s.factor, K(0)), K(-INFINITY), s.exponent);
+}
+
+/* Only under a factor of 0 can the exponent exceed the shift, and it must not overflow there. */
+static kiln_term *shifted(walk *w, const kiln_term *x, scaled s, kiln_term *shift) {
+    kiln_term *exponent = F(SUB, s.exponent, shift);
+    if (!is(s.factor, KILN_OP_CONSTANT)) exponent = F(MINIMUM, exponent, K(60));
+    return F(MUL, s.factor, F(EXP, exponent));
+}
+
+/* Any shift would do, so it needs no gradient. */
+static kiln_term *shift_of(walk *w, const kiln_term *x, kiln_term *top) {
+    return F(WHERE, F(LT, F(ABS, top), K(INFINITY)), top, K(0));
+}
+
+/* x, a sum or a difference, from its operands. */
 static scaled combined(walk *w, const kiln_term *x, scaled a, scaled b) {
-    kiln_term *top = F(DETACH, F(MAXIMUM, a.exponent, b.exponent));
-    kiln_term *shift = F(WHERE, F(LT, F(ABS, top), K(INFINITY)), top, K(0));
-    kiln_term *first = F(MUL, a.factor, F(EXP, F(SUB, a.exponent, shift)));
-    kiln_term *second = F(MUL, b.factor, F(EXP, F(SUB, b.exponent, shift)));
+    kiln_term *top = F(DETACH, F(MAXIMUM, size_of(w, x, a), size_of(w, x, b)));
+    kiln_term *shift = shift_of(w, x, top);
+    if (is(x, KILN_OP_SUB) && a.factor == b.factor) { /* the exponents may be tiny */
+        kiln_term *gap =
+            F(SUB, F(EXPM1, F(SUB, a.exponent, shift)), F(EXPM1, F(SUB, b.exponent, shift)));
+        return (scaled){shift, F(MUL, a.factor, gap), true};
+    }
+    kiln_term *first = shifted(w, x, a, shift), *second = shifted(w, x, b, shift);
     return (scaled){shift, KILN_APPLY(w->terms, x->op, first, second), true};
+}
+
+/* A mixture that is written as a sum. One that is shifted already, a sum over a plate, which would
+ * need another pass, and a matrix product, whose exponentials each serve many rows, stay as they
+ * are. */
+static scaled scale_components(walk *w, kiln_term *x) {
+    kiln_term *each = x->in[0];
+    for (int i = 0; i < x->over.count; i++)
+        if (w->terms->axes[x->over.ids[i]].label >= 0) return as_it_is(w, x);
+    if (is(each, KILN_OP_EXP) && shift_in(each->in[0], 3)) return as_it_is(w, x);
+    scaled s = scale(w, each, 1);
+    bool is_spread = is(each, KILN_OP_MUL) && !kiln_axes_equal(each->in[0]->axes, each->axes) &&
+                     !kiln_axes_equal(each->in[1]->axes, each->axes);
+    if (!s.gains || is_spread ||
+        (!is(each, KILN_OP_WHERE) && !kiln_axes_equal(s.exponent->axes, each->axes)))
+        return as_it_is(w, x);
+    kiln_term *top = kiln_term_max(w->terms, F(DETACH, size_of(w, x, s)), x->over);
+    kiln_term *shift = shift_of(w, x, top);
+    return (scaled){shift, kiln_term_sum(w->terms, shifted(w, x, s, shift), x->over, x->type),
+                    true};
 }
 
 /* In the upper tail, a difference of distribution functions is that of their complements. */
 static scaled scale_difference(walk *w, kiln_term *x, int depth) {
-    kiln_term *a = x->in[0], *b = x->in[1], *above_b = complement(w, b, depth + 1);
+    kiln_term *a = x->in[0], *b = x->in[1];
+    if (is(a, KILN_OP_EXPM1) && is(b, KILN_OP_EXPM1))
+        return combined(w, x, (scaled){a->in[0], K(1), true}, (scaled){b->in[0], K(1), true});
+    kiln_term *above_b = complement(w, b, depth + 1);
     if (!above_b) return as_it_is(w, x);
     scaled upper_b = scale_complement(w, above_b, depth + 1);
     if (kiln_term_is(a, 1)) return (scaled){upper_b.exponent, upper_b.factor, true};
@@ -217,15 +288,23 @@ static scaled scale_difference(walk *w, kiln_term *x, int depth) {
     return lower_a.gains && lower_b.gains ? combined(w, x, lower_a, lower_b) : as_it_is(w, x);
 }
 
-/* k + k erf(a) and k + k tanh(a), in forms that do not cancel in the lower tail; else NULL. */
+/* k + k f(a), for erf, tanh and expm1, in forms that do not cancel in the lower tail; else NULL. */
 static kiln_term *as_tail(walk *w, kiln_term *k, kiln_term *x) {
     if (!is(k, KILN_OP_CONSTANT)) return NULL;
     if (!kiln_term_is(k, 1)) {
         if (!is(x, KILN_OP_MUL) || (x->in[0] != k && x->in[1] != k)) return NULL;
         x = x->in[x->in[0] == k];
     }
+    if (is(x, KILN_OP_EXPM1)) return F(MUL, k, F(EXP, x->in[0]));
     if (is(x, KILN_OP_ERF)) return F(MUL, k, F(ERFC, F(NEG, x->in[0])));
     return is(x, KILN_OP_TANH) ? F(MUL, F(MUL, k, K(2)), F(SIGMOID, F(MUL, K(2), x->in[0]))) : NULL;
+}
+
+/* Whether x is a weight times a density or a tail of its own for each element of `sum`. */
+static bool is_component(const kiln_term *x, const kiln_term *sum, int depth) {
+    if (is(x, KILN_OP_EXP) || is(x, KILN_OP_ERFC)) return kiln_axes_equal(x->axes, sum->axes);
+    return depth && (is(x, KILN_OP_MUL) || is(x, KILN_OP_DIV)) &&
+           (is_component(x->in[0], sum, depth - 1) || is_component(x->in[1], sum, depth - 1));
 }
 
 /* A sum that is only a part of the operand is often wanted for itself too, and so is left alone. */
@@ -239,7 +318,8 @@ static scaled scale_sum(walk *w, kiln_term *x, int depth) {
         kiln_term *tail = as_tail(w, x->in[i], x->in[!i]);
         if (tail) return scale(w, tail, depth + 1);
     }
-    if (depth || w->in_complement) return as_it_is(w, x);
+    if (depth || w->in_complement || !is_component(x->in[0], x, 3) || !is_component(x->in[1], x, 3))
+        return as_it_is(w, x);
     scaled a = scale(w, x->in[0], depth + 1), b = scale(w, x->in[1], depth + 1);
     return a.gains && b.gains ? combined(w, x, a, b) : as_it_is(w, x);
 }
@@ -278,6 +358,10 @@ static scaled scale_by_op(walk *w, kiln_term *x, int depth) {
     case KILN_OP_ERFC: return (scaled){F(NORMAL_LOG_CDF, F(MUL, K(-M_SQRT2), a)), K(2), true};
     case KILN_OP_MUL:
     case KILN_OP_DIV: return scale_product(w, x, depth);
+    case KILN_OP_SQUARE:
+    case KILN_OP_SQRT:
+    case KILN_OP_POW: return scale_power(w, x, depth);
+    case KILN_OP_SUM: return depth ? as_it_is(w, x) : scale_components(w, x);
     case KILN_OP_NEG: return scale_negation(w, x, depth);
     case KILN_OP_ADD: return scale_sum(w, x, depth);
     case KILN_OP_SUB: return w->in_complement ? as_it_is(w, x) : scale_difference(w, x, depth);

@@ -138,7 +138,9 @@ static kiln_term *stored(kiln_terms *terms, kiln_term *x, facts *all) {
 
 /* A statistic of the data may be kept, and subtracted by a later program. */
 static bool is_read_wide(const kiln_term *x, const facts *own) {
-    return own->offset || (own->data && x->is_static && (own->coarse || own->reduces));
+    enum { FEW_ROWS = 4096 }; /* which may not show how narrow their column is */
+    bool is_short = own->inexact && own->array_volume <= FEW_ROWS;
+    return own->offset || (own->data && x->is_static && (own->coarse || own->reduces || is_short));
 }
 
 static kiln_term *offset_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {

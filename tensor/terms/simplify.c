@@ -105,13 +105,14 @@ kiln_term *kiln_term_unrounded(kiln_term *x) {
     return is(inner, KILN_OP_EXP) || is(inner, KILN_OP_SIGMOID) ? inner : x;
 }
 
+bool kiln_term_is_check(const kiln_term *x) {
+    return is(x, KILN_OP_WHERE) && kiln_term_is(x->in[1], 0) && is(x->in[2], KILN_OP_CONSTANT) &&
+           isnan(x->in[2]->value);
+}
+
 int kiln_term_find_check(const kiln_term *x) {
-    for (int i = 0; i < 2 && is(x, KILN_OP_ADD); i++) {
-        kiln_term *w = x->in[i];
-        if (is(w, KILN_OP_WHERE) && kiln_term_is(w->in[1], 0) && is(w->in[2], KILN_OP_CONSTANT) &&
-            isnan(w->in[2]->value))
-            return i;
-    }
+    for (int i = 0; i < 2 && is(x, KILN_OP_ADD); i++)
+        if (kiln_term_is_check(x->in[i])) return i;
     return -1;
 }
 

@@ -117,6 +117,28 @@ static void the_last_write_wins(void **state) {
     verify(on);
 }
 
+static kiln_tensor column_of(const char *name, const double *values, int64_t rows) {
+    return kiln_array(name, (kiln_source){values, KILN_F64, NULL}, (kiln_shape){1, {rows}});
+}
+
+static void flags_are_a_mask(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    static const double flags[] = {0, 0, 1, 1};
+    kiln_tensor y = kiln_variable("y", kiln_vector(5, 6, 7, 8)), flag = column_of("flag", flags, 4);
+    expect(kiln_put(y, flag, 0), 5, 6, 0, 0);
+    expect(slope(kiln_put(y, flag, 0), y), 1, 2, 0, 0);
+    expect(kiln_put(y, kiln_sub(1, flag), kiln_vector(-1, -2)), -1, -2, 7, 8);
+    expect(kiln_put(y, kiln_where(kiln_gt(y, 6), 1.0, 0.0), 0), 5, 6, 0, 0);
+    expect(kiln_put(kiln_reshape(y, 2, 2), kiln_reshape(flag, 2, 2), 0), 5, 6, 0, 0);
+    kiln_tensor rows = kiln_plate_rows(kiln_graph_plate("rows", 4, 2));
+    expect(kiln_put(kiln_take(kiln_full(3.0, 4), rows, 0), kiln_take(flag, rows, 0), 0), 3, 0);
+
+    /* These are still row numbers. */
+    expect(kiln_put(y, column_of("some", flags, 3), 0), 0, 0, 7, 8);
+    expect(kiln_put(y, kiln_vector(0, 0, 1, 1), kiln_vector(1, 2, 3, 4)), 2, 4, 7, 8);
+    verify(on);
+}
+
 #define assert_refused(call, fragment)                                                             \
     do {                                                                                           \
         assert_false(kiln_valid(call));                                                            \
@@ -134,6 +156,8 @@ static void mistakes_are_refused(void **state) {
     assert_refused(kiln_put(t, mask, t), "to the shape (2, 2)");
     assert_refused(kiln_put(t, truths(kiln_vector(1, 0)), 1), "a mask of shape (2)");
     assert_refused(kiln_put(t, kiln_gt(t, 0), kiln_vector(1, 2)), "changes from step to step");
+    static const double unclear[] = {1, 0};
+    assert_refused(kiln_put(kiln_vector(5, 6), column_of("flag", unclear, 2), 0), "kiln_ne(column");
     assert_refused(kiln_put(1, 0, 1), "kiln_put");
     kiln_tensor batch = kiln_plate_rows(kiln_graph_plate("rows", 4, 2));
     assert_refused(kiln_put(batch, 0, 1), "minibatch of plate \"rows\"");
@@ -142,6 +166,7 @@ static void mistakes_are_refused(void **state) {
 int main(void) {
     struct CMUnitTest tests[] = {KILN_TEST_ON_EACH_DEVICE(broadcasts_the_value),
                                  KILN_TEST_ON_EACH_DEVICE(the_last_write_wins),
+                                 KILN_TEST_ON_EACH_DEVICE(flags_are_a_mask),
                                  cmocka_unit_test(mistakes_are_refused)};
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
         tests[i].setup_func = set_up;
