@@ -70,9 +70,7 @@ KILN_API kiln_tensor kiln_and(kiln_tensor a, kiln_tensor b);
 KILN_API kiln_tensor kiln_or(kiln_tensor a, kiln_tensor b);
 KILN_API kiln_tensor kiln_not(kiln_tensor x);
 KILN_API kiln_tensor kiln_isnan(kiln_tensor x);
-/* The branch not taken reaches neither the value nor any gradient, even where it is NaN. The
- * exception is a NaN computed from finite numbers, such as sqrt(-1), that is broadcast or indexed
- * before it gets here: choose first, then broadcast. */
+/* The branch not taken reaches neither the value nor any gradient, even where it is NaN. */
 KILN_API kiln_tensor kiln_where(kiln_tensor condition, kiln_tensor a, kiln_tensor b);
 
 /* Reductions; each removes its axis. */
@@ -92,7 +90,8 @@ KILN_API kiln_tensor kiln_matmul(kiln_tensor a, kiln_tensor b);
 KILN_API kiln_tensor kiln_take(kiln_tensor t, kiln_tensor index, int axis);
 KILN_API kiln_tensor kiln_at(kiln_tensor t, kiln_tensor index); /* kiln_take on the first axis */
 /* A new tensor: t with `value`, broadcast, at those indices of its first axis, or where a mask (a
- * truth, such as kiln_ne(column, 0)) over its first axes holds. Of equal indices the last wins. */
+ * truth, or a 0 or 1 for each element) over its first axes holds. Of equal indices the last wins.
+ */
 KILN_API kiln_tensor kiln_put(kiln_tensor t, kiln_tensor index_or_mask, kiln_tensor value);
 KILN_API kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis);
 /* kiln_concatenate(a, b, ..., axis) joins two to eight tensors along an axis that they have.
