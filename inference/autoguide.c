@@ -3,19 +3,23 @@
 
 #include "inference/enumerate.h"
 #include "inference/latents.h"
+#include "tensor/addends.h"
 #include "tensor/scan.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Whitened steps widen a scale tenfold in 50 steps. So latents outside plates, such as the
  * coefficients of unscaled columns, can start too narrow for a draw to overflow the model. */
 static const double start_scale = 0.1, narrow_start_scale = 1e-3;
 
+static int by_name(const void *name, const void *latent) {
+    return strcmp(name, ((const kiln_guide_latent *)latent)->surveyed->name);
+}
+
 kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name) {
-    for (kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count; own++)
-        if (strcmp(own->surveyed->name, name) == 0) return own;
-    return NULL;
+    return bsearch(name, guide->latents, (size_t)guide->count, sizeof *guide->latents, by_name);
 }
 
 /* ---- Blocks ---- */
@@ -26,25 +30,37 @@ static kiln_tensor scale_start(const kiln_site *site, bool whitened) {
         site, kiln_expand(kiln_scalar(kiln_scale_variable(scale)), kiln_latent_shape(site)));
 }
 
-static kiln_tensor append_flat(kiln_tensor vector, kiln_tensor t) {
-    kiln_tensor flat = kiln_reshape(t, -1);
-    return kiln_given(vector) ? kiln_concatenate(vector, flat, 0) : flat;
+static void set_starts(const kiln_autoguide *guide, kiln_block *block) {
+    if (block->site) {
+        block->loc_start = block->site->init;
+        block->scale_start = scale_start(block->site, block->whitened);
+        return;
+    }
+    kiln_tensor *locs = kiln_graph_alloc(2 * (size_t)guide->count * sizeof *locs);
+    if (!locs) return;
+    kiln_tensor *scales = locs + guide->count;
+    int count = 0;
+    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
+         own++) {
+        if (own->block != block) continue;
+        locs[count] = kiln_reshape(own->surveyed->init, -1);
+        scales[count++] = kiln_reshape(scale_start(own->surveyed, block->whitened), -1);
+    }
+    block->loc_start = kiln_concatenate_of(count, locs, 0);
+    block->scale_start = kiln_concatenate_of(count, scales, 0);
 }
 
 /* Puts the latent into its joint family's block, or into a new one that is like `fresh`. */
 static void place(kiln_autoguide *guide, kiln_guide_latent *own, kiln_block fresh) {
     const kiln_site *site = own->surveyed;
     bool joint = own->family->prefix != NULL;
-    kiln_block *block = guide->blocks, *end = block + guide->block_count;
-    while (block < end && !(joint && block->family == own->family)) block++;
+    kiln_block *end = guide->blocks + guide->block_count, *block = joint ? guide->blocks : end;
+    while (block < end && block->family != own->family) block++;
     if (block == end) {
         guide->blocks[guide->block_count++] = fresh;
         block->family = own->family;
         block->site = joint ? NULL : site;
     }
-    kiln_tensor scale = scale_start(site, block->whitened);
-    block->loc_start = joint ? append_flat(block->loc_start, site->init) : site->init;
-    block->scale_start = joint ? append_flat(block->scale_start, scale) : scale;
     own->block = block;
     own->offset = block->size;
     block->size += own->count;
@@ -61,6 +77,7 @@ static void make_blocks(kiln_plan *plan, kiln_autoguide *guide, kiln_block fresh
         place(guide, own, fresh);
     }
     for (kiln_block *block = guide->blocks; block < guide->blocks + guide->block_count; block++) {
+        set_starts(guide, block);
         block->family->declare(plan, block);
         if (kiln_failed()) return;
         if (!block->site)
@@ -158,21 +175,21 @@ kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *option
 /* ---- The traced guide ---- */
 
 kiln_tensor kiln_autoguide_log_density(const kiln_autoguide *guide) {
-    kiln_tensor total = kiln_total(kiln_scalar(0));
+    kiln_addends total = kiln_addends_from(kiln_total(kiln_scalar(0)));
     for (const kiln_block *each = guide->blocks; each < guide->blocks + guide->block_count; each++)
         if (!each->site && kiln_given(each->log_density))
-            total = kiln_add(total, kiln_total(each->log_density));
-    for (int i = 0; i < guide->count; i++) total = kiln_add(total, guide->latents[i].log_density);
-    return total;
+            kiln_addends_add(&total, kiln_total(each->log_density));
+    for (int i = 0; i < guide->count; i++) kiln_addends_add(&total, guide->latents[i].log_density);
+    return kiln_addends_sum(&total);
 }
 
 kiln_tensor kiln_autoguide_score(const kiln_autoguide *guide) {
-    kiln_tensor total = kiln_total(kiln_scalar(0));
+    kiln_addends total = kiln_addends_from(kiln_total(kiln_scalar(0)));
     for (const kiln_block *each = guide->blocks; each < guide->blocks + guide->block_count; each++)
         if (kiln_given(each->score))
-            total = kiln_add(total, each->site ? site_total(each->site, each->score)
-                                               : kiln_total(each->score));
-    return total;
+            kiln_addends_add(&total, each->site ? site_total(each->site, each->score)
+                                                : kiln_total(each->score));
+    return kiln_addends_sum(&total);
 }
 
 kiln_tensor kiln_autoguide_mirror(const kiln_autoguide *guide, kiln_tensor t) {

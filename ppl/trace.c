@@ -1,5 +1,6 @@
 /* Traces: recording sites, finding them, and their table. */
 #include "ppl/run.h"
+#include "tensor/addends.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -74,10 +75,10 @@ const char *kiln_trace_warning(const kiln_trace *trace, int index) {
 
 kiln_tensor kiln_trace_log_joint(const kiln_trace *trace) {
     if (trace->enumeration) return trace->marginal;
-    kiln_tensor sum = kiln_total(kiln_scalar(0));
+    kiln_addends sum = kiln_addends_from(kiln_total(kiln_scalar(0)));
     for (int i = 0; i < trace->count; i++)
-        if (kiln_given(trace->sites[i]->total)) sum = kiln_add(sum, trace->sites[i]->total);
-    return sum;
+        if (kiln_given(trace->sites[i]->total)) kiln_addends_add(&sum, trace->sites[i]->total);
+    return kiln_addends_sum(&sum);
 }
 
 /* ---- The table ---- */

@@ -1,6 +1,7 @@
 /* Taking the negative ELBO apart, site by site. */
 #include "inference/enumerate.h"
 #include "inference/objectives/estimators.h"
+#include "tensor/addends.h"
 
 #include <math.h>
 
@@ -64,9 +65,9 @@ kiln_costs kiln_costs_of(const kiln_plan *plan) {
 }
 
 kiln_tensor kiln_costs_total(const kiln_costs *costs) {
-    kiln_tensor total = kiln_total(kiln_scalar(0));
-    for (int i = 0; i < costs->count; i++) total = kiln_add(total, kiln_total(costs->values[i]));
-    return total;
+    kiln_addends total = kiln_addends_from(kiln_total(kiln_scalar(0)));
+    for (int i = 0; i < costs->count; i++) kiln_addends_add(&total, kiln_total(costs->values[i]));
+    return kiln_addends_sum(&total);
 }
 
 kiln_reach *kiln_costs_reach(const kiln_costs *costs, const kiln_site *site) {

@@ -1,6 +1,8 @@
 /* Optimizers' variables, Adam's moments, and committing the moves. */
 #include "inference/optimizers/memory.h"
 
+#include "tensor/addends.h"
+
 #include <math.h>
 
 static kiln_tensor labelled(const kiln_parameter *parameter, kiln_tensor t) {
@@ -69,15 +71,16 @@ void kiln_optimizer_minimise(kiln_plan *plan, const kiln_svi_options *options) {
     else
         kiln_default_propose(plan);
 
-    plan->check = kiln_total(kiln_scalar(0));
+    kiln_addends check = kiln_addends_from(kiln_total(kiln_scalar(0)));
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_trained *trained = plan->parameters[i];
         if (!trained->parameter.trained) continue;
         kiln_plan_add_update(plan, &trained->parameter, trained->parameter.variable,
                              trained->moved);
         kiln_tensor both = kiln_add(trained->moved, trained->guard);
-        plan->check = kiln_add(plan->check, kiln_total(kiln_poison(both)));
+        kiln_addends_add(&check, kiln_total(kiln_poison(both)));
         plan->trains = true;
     }
+    plan->check = kiln_addends_sum(&check);
     if (!plain) kiln_average_iterates(plan);
 }

@@ -69,6 +69,7 @@ static kiln_status build(kiln_plan *plan, const kiln_job *job) {
             kiln_plan_add_output(plan, (kiln_output){.name = parameter->name},
                                  kiln_grad(plan->loss, parameter->variable));
     }
+    kiln_plan_add_output(plan, (kiln_output){.name = "loss"}, plan->loss);
     return kiln_status_now();
 }
 
@@ -142,6 +143,38 @@ static kiln_status lay_out(kiln_probe *probe) {
     return status == KILN_OK ? list_spans(probe) : status;
 }
 
+static int64_t *add_places(int64_t *next, kiln_share share, int64_t first) {
+    for (int64_t i = 0; i < share.count; i++) *next++ = first + share.places[i];
+    return next;
+}
+
+/* The program has no place for a variable that the loss does not read. */
+static kiln_status open_port(kiln_worker *worker, void *context) {
+    (void)worker;
+    kiln_probe *probe = context;
+    const kiln_plan *plan = &probe->job.first;
+    const kiln_span *spans = probe->layout.spans;
+    int count = probe->layout.count, held = 0;
+    kiln_tensor *variables = calloc((size_t)count + 1, sizeof *variables);
+    probe->places = calloc(2 * (size_t)probe->size + 1, sizeof *probe->places);
+    probe->staged = kiln_doubles(2 * probe->size + 1);
+    if (!variables || !probe->places || !probe->staged) return free(variables), kiln_fail_memory();
+    for (int i = 0; i < count; i++)
+        if (kiln_program_holds(plan->program, spans[i].variable))
+            variables[held++] = spans[i].variable;
+    probe->port =
+        kiln_port_create(plan->program, held, variables, plan->output_count, plan->output_tensors);
+    int64_t *next = probe->places;
+    for (int i = 0, input = 0; probe->port && i < count; i++)
+        if (kiln_same(variables[input], spans[i].variable))
+            next = add_places(next, kiln_port_input(probe->port, input++), spans[i].first);
+    probe->input_size = next - probe->places;
+    for (int i = 0; probe->port && i < count; i++)
+        next = add_places(next, kiln_port_output(probe->port, i), spans[i].first);
+    free(variables);
+    return kiln_status_now();
+}
+
 kiln_probe *kiln_probe_create(kiln_job *fit) {
     double work = row_work(fit);
     int64_t least_batch = affordable_batch(&fit->first, work);
@@ -150,7 +183,8 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
     if (!probe) return kiln_fail_memory(), NULL;
     probe->least_batch = least_batch;
     if (start_job(probe, fit, work * kiln_plan_epoch(&fit->first)) == KILN_OK &&
-        lay_out(probe) == KILN_OK)
+        lay_out(probe) == KILN_OK &&
+        (probe->job.parent || kiln_team_run(probe->job.team, open_port, probe) == KILN_OK))
         return probe;
     kiln_probe_destroy(probe);
     return NULL;
@@ -158,7 +192,10 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
 
 void kiln_probe_destroy(kiln_probe *probe) {
     if (!probe) return;
+    kiln_port_destroy(probe->port);
     kiln_job_finish(&probe->job);
+    free(probe->places);
+    free(probe->staged);
     kiln_warnings_free(&probe->warnings);
     free(probe->offsets);
     free(probe);
@@ -166,10 +203,26 @@ void kiln_probe_destroy(kiln_probe *probe) {
 
 /* ---- Evaluating ---- */
 
-double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
+static kiln_status call_port(kiln_worker *worker, void *context) {
+    (void)worker;
+    const kiln_probe *probe = context;
+    return kiln_port_call(probe->port, probe->layout.step, probe->staged,
+                          probe->staged + probe->input_size);
+}
+
+static double loss_by_port(kiln_probe *probe, const double *point, double *gradient) {
+    int64_t inputs = probe->input_size, end = inputs + probe->size;
+    for (int64_t i = 0; i < inputs; i++) probe->staged[i] = point[probe->places[i]];
+    if (kiln_failed() || kiln_team_run(probe->job.team, call_port, probe) != KILN_OK)
+        return INFINITY;
+    for (int64_t i = inputs; gradient && i < end; i++)
+        gradient[probe->places[i]] = probe->staged[i];
+    return probe->staged[end];
+}
+
+static double loss_by_workers(kiln_probe *probe, const double *point, double *gradient) {
     kiln_job *job = &probe->job;
     const kiln_plan *plan = &job->first;
-    probe->evaluations++;
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
         if (plan->parameters[i]->parameter.trained)
             kiln_job_write_variable(job, i, point + probe->offsets[i]);
@@ -182,9 +235,15 @@ double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
         if (plan->parameters[i]->parameter.trained &&
             kiln_job_read_output(job, output++, gradient + probe->offsets[i]) != KILN_OK)
             return INFINITY;
+    return loss;
+}
+
+double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
+    probe->evaluations++;
+    double loss = (probe->port ? loss_by_port : loss_by_workers)(probe, point, gradient);
     for (int64_t i = 0; gradient && i < probe->size; i++)
         if (!isfinite(gradient[i])) return INFINITY;
-    return loss;
+    return isfinite(loss) ? loss : INFINITY;
 }
 
 kiln_status kiln_probe_origin(kiln_probe *probe, double *point) {

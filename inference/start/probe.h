@@ -5,6 +5,7 @@
 
 #include "inference/job.h"
 #include "inference/start/proposals.h"
+#include "tensor/port.h"
 
 typedef struct kiln_probe {
     kiln_svi_options options;
@@ -17,6 +18,12 @@ typedef struct kiln_probe {
     double work;     /* operations in an evaluation, roughly */
     double rounding; /* the relative error of a loss */
     int64_t evaluations;
+
+    /* Of a probe that has a worker to itself: a port, whose cost does not grow with the square of
+     * the number of sites, and the coordinates of its inputs and then of its gradients. */
+    kiln_port *port;
+    int64_t input_size, *places;
+    double *staged; /* its inputs, and then its outputs */
 } kiln_probe;
 
 /* NULL, with no error, if the fit has too many latents to hold several copies of on the host, or

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SIGN_VECTORS = 3, MOST_PASSES = 8, MOST_RETREATS = 12 };
+enum { SIGN_VECTORS = 3, MOST_PASSES = 8, MOST_RETREATS = 12, MOST_RANGES = 64 };
 
 /* A coordinate that the loss does not depend on keeps this. */
 static const double first_unit = 0.1;
@@ -118,7 +118,8 @@ static void equilibrate_range(kiln_scaling *scaling, gauge *g, int64_t first, in
 }
 
 /* Site by site, since the curvature that one site's moves find in another need not shrink with that
- * one's units. A single typical point stands for the smoothing, at a quarter of its cost. */
+ * one's units; but in groups if they are very many. A single typical point stands for the
+ * smoothing, at a quarter of its cost. */
 kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surface,
                                      const double *point) {
     const kiln_probe *probe = surface->probe;
@@ -129,8 +130,10 @@ kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surfac
     double *typical = kiln_doubles(2 * probe->size);
     gauge g = gauge_at(&bare, typical, KILN_USUAL_REACH);
     if (!kiln_failed()) kiln_surface_spread(surface, point, 0, typical);
-    for (int i = 0; i < probe->job.first.parameter_count && !kiln_failed(); i++)
-        equilibrate_range(scaling, &g, probe->offsets[i], probe->offsets[i + 1],
+    int count = probe->job.first.parameter_count, joined = (count + MOST_RANGES - 1) / MOST_RANGES;
+    for (int i = 0; i < count && !kiln_failed(); i += joined)
+        equilibrate_range(scaling, &g, probe->offsets[i],
+                          probe->offsets[i + joined < count ? i + joined : count],
                           typical + probe->size);
     /* At its optimum, the surface's curvature in the logarithm of a spread is 2. */
     for (int64_t i = probe->size; i < scaling->size; i++) scaling->units[i] = M_SQRT1_2;

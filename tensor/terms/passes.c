@@ -1,5 +1,6 @@
 /* Two whole-graph rewrites: batching over particles, and widening to float64. */
 #include "tensor/terms/accuracy.h"
+#include "tensor/terms/local_rewrite.h"
 
 /* Terms take the axes of their operands, so giving the particle an axis is the whole pass. */
 static kiln_term *batch_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
@@ -8,8 +9,7 @@ static kiln_term *batch_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
 }
 
 kiln_term *kiln_term_batch(kiln_terms *terms, kiln_term *x, int axis) {
-    kiln_terms_rewrite(terms, &x, 1, batch_rule, &axis);
-    return x;
+    return kiln_term_rewrite(terms, x, batch_rule, &axis);
 }
 
 static bool fits_float32(kiln_source source) {
