@@ -50,12 +50,6 @@ double *kiln_chains_row(const kiln_draws *draws, const kiln_drawn *drawn, int ch
 kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int count,
                                int64_t length);
 
-/* ---- review.c ---- */
-
-/* Fills in the diagnostics and the chains' facts, and adds a warning for each kind of trouble.
- * Gives KILN_NOT_CONVERGED, without an error, if the chains plainly disagree or never moved. */
-kiln_status kiln_chains_review(kiln_draws *draws);
-
 /* ---- files.c ---- */
 
 /* Whether CSV files have room for all the sites. If not, they get the smallest. */

@@ -223,7 +223,7 @@ static bool warn_of_sampler(kiln_draws *draws) {
     return stuck;
 }
 
-kiln_status kiln_review_chains(kiln_draws *draws, const kiln_site_evidence *evidence) {
+kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evidence) {
     kiln_chains *chains = draws->chains;
     for (int i = 0; i < draws->site_count; i++) {
         kiln_drawn *drawn = &draws->sites[i];

@@ -19,6 +19,6 @@ bool kiln_chains_keep_too_few(const kiln_draws *draws, const kiln_drawn_site *si
 /* Fills in the diagnostics and the chains' facts, and adds a warning for each kind of trouble.
  * Gives KILN_NOT_CONVERGED, without an error, if the chains plainly disagree or one never moved.
  * `evidence` has an entry for each site, or is NULL. */
-kiln_status kiln_review_chains(kiln_draws *draws, const kiln_site_evidence *evidence);
+kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evidence);
 
 #endif

@@ -224,7 +224,7 @@ kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws) {
         latent += sampled;
         if (sampler->halves[i]) evidence[i].r_hats = r_hats_of(sampler, i, drawn);
     }
-    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_review_chains(draws, evidence);
+    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_chains_review(draws, evidence);
     for (int i = 0; i < count; i++) free(evidence[i].r_hats);
     free(evidence);
     free(drawn);

@@ -36,7 +36,7 @@ static kiln_draws *make(const chain_case *c) {
 }
 
 static const kiln_diagnostics *diagnosed(kiln_draws *draws) {
-    assert_int_not_equal(kiln_review_chains(draws, NULL), KILN_FAILED);
+    assert_int_not_equal(kiln_chains_review(draws, NULL), KILN_FAILED);
     return MUST(kiln_drawn_diagnostics(kiln_draws_find(draws, "x"), 0));
 }
 
@@ -58,7 +58,7 @@ static void match_arviz(void **state) {
 static void good_chains_get_no_warning(void **state) {
     (void)state;
     kiln_draws *draws = make(&chain_cases[0]);
-    assert_int_equal(kiln_review_chains(draws, NULL), KILN_OK);
+    assert_int_equal(kiln_chains_review(draws, NULL), KILN_OK);
     assert_null(kiln_draws_warning(draws, 0));
     assert_null(kiln_draws_chain(draws, 4));
     assert_null(kiln_drawn_diagnostics(kiln_draws_find(draws, "x"), 1));
@@ -71,7 +71,7 @@ static void each_trouble_has_its_warning(void **state) {
     kiln_drawn *columns = draws->chains->sampler->sites;
     columns[KILN_DIVERGENT].draws[7] = columns[KILN_DIVERGENT].draws[1999] = 1;
     columns[KILN_TREE_DEPTH].draws[3] = 10;
-    assert_int_equal(kiln_review_chains(draws, NULL), KILN_NOT_CONVERGED);
+    assert_int_equal(kiln_chains_review(draws, NULL), KILN_NOT_CONVERGED);
     const char *const expected[] = {"2 of 2000 transitions were divergent",
                                     "1 of 2000 transitions reached the maximum tree depth of 10",
                                     "E-BFMI is 0.0",
