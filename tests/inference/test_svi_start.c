@@ -198,7 +198,7 @@ static void growing(void *context) {
     (void)context;
     kiln_tensor m = kiln_sample("m", kiln_normal(0, 1));
     kiln_tensor large = kiln_exp(kiln_add(m, kiln_where(kiln_lt(kiln_step(), 5), 0.0, 100.0)));
-    kiln_factor("one", kiln_div(large, kiln_add(large, 1)));
+    kiln_factor("one", kiln_div(large, kiln_add(large, 2)));
 }
 
 static void a_step_beyond_float32_goes_on_in_float64(void **state) {
