@@ -1,6 +1,7 @@
 /* Describing a fit without compiling it. */
 #include "inference/dot.h"
 #include "inference/svi.h"
+#include "tensor/float_environment.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -111,6 +112,7 @@ static void write_description(portrait *made, kiln_job *job) {
 }
 
 kiln_description *kiln_describe_with(const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
     kiln_svi_options settled;
     if (kiln_begin_call() != KILN_OK ||
         kiln_options_copy(&settled, sizeof settled, options) != KILN_OK ||

@@ -52,6 +52,12 @@ static bool is_huge(const kiln_trace *model, int64_t elements, const request *as
            with_smaller > asked->budget / 2 / asked->count;
 }
 
+int kiln_site_output_count(const kiln_plan *plan) {
+    int count = plan->output_count;
+    while (count > 0 && !plan->outputs[count - 1].site) count--;
+    return count;
+}
+
 kiln_shape kiln_output_shape(const kiln_job *job, int output) {
     kiln_shape chunk = kiln_job_shape(job, job->first.output_tensors[output]);
     kiln_shape shape = {.rank = chunk.rank - 1};
@@ -69,7 +75,7 @@ int64_t kiln_chunk_of(const kiln_trace *model) {
 
 static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
     const request *asked = job->request;
-    if (asked->posterior) return kiln_replay_build(plan, job, asked->posterior);
+    if (asked->posterior) return kiln_replay_build(plan, asked->posterior);
     if (job->parent)
         plan->labelled = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
     else if (kiln_plan_begin(plan, job->options, false, true) == KILN_OK)
@@ -119,13 +125,13 @@ static void keep_fewer(kiln_draws *draws, kiln_drawn *drawn, const request *aske
 static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const request *asked) {
     const kiln_plan *plan = &job->first;
     int64_t huge_elements = 0, kept = asked->count;
-    for (int i = 0; i < plan->output_count; i++) {
+    for (int i = 0; i < kiln_site_output_count(plan); i++) {
         int64_t elements = kiln_shape_count(kiln_output_shape(job, i));
         if (is_huge(plan->model, elements, asked)) huge_elements += elements;
     }
     if (huge_elements > 0) kept = fmin(kept, fmax(2, (double)asked->budget / huge_elements));
 
-    for (int i = 0; i < plan->output_count && !kiln_failed(); i++) {
+    for (int i = 0; i < kiln_site_output_count(plan) && !kiln_failed(); i++) {
         const kiln_site *site = plan->outputs[i].site;
         kiln_shape shape = kiln_output_shape(job, i);
         int64_t count = is_huge(plan->model, kiln_shape_count(shape), asked) ? kept : asked->count;
@@ -188,7 +194,7 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
     if (job->first.output_count == 0) return KILN_OK;
     const kiln_posterior *posterior = ((const request *)job->request)->posterior;
     int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 0;
-    for (int i = 0; i < job->first.output_count; i++)
+    for (int i = 0; i < kiln_site_output_count(&job->first); i++)
         largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
     if ((posterior ? kiln_replay_start(job, posterior)
                    : kiln_job_set_dial(job, kiln_svi_steps(fit))) != KILN_OK ||
@@ -198,7 +204,7 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
     for (int64_t at = first - first % chunk; scratch && at < end && !kiln_failed(); at += chunk) {
         if (!posterior || kiln_replay_feed(job, posterior, at, end) == KILN_OK)
             kiln_job_run(job, 1, NULL, &taken);
-        for (int i = 0; i < job->first.output_count && !kiln_failed(); i++)
+        for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed(); i++)
             store(job, i, draws, at, scratch);
     }
     free(scratch);

@@ -17,6 +17,8 @@ struct kiln_posterior;
 kiln_draws *kiln_replayed_draws(struct kiln_posterior *posterior, int64_t count, int64_t budget);
 
 bool kiln_site_is_drawn(const kiln_site *site); /* or recorded */
+/* How many of a forward program's outputs, which are the first, hold sites. */
+int kiln_site_output_count(const kiln_plan *plan);
 /* The shape of one draw of a forward program's output. */
 kiln_shape kiln_output_shape(const kiln_job *job, int output);
 

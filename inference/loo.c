@@ -298,7 +298,7 @@ static void report(const totals *all, int64_t draws, kiln_values *result) {
 }
 
 static kiln_status build_likelihood(kiln_plan *plan, const kiln_job *job) {
-    return kiln_replay_build(plan, job, job->request);
+    return kiln_replay_build(plan, job->request);
 }
 
 static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_t budget,

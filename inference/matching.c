@@ -1,10 +1,9 @@
-/* Setting the data at hand beside the training data: what has changed, which levels are the same,
- * and whether the model would compute a statistic of new rows. */
+/* Setting the data at hand beside the training data: what has changed, and which levels are the
+ * same. */
 #include "inference/posterior.h"
 
 #include "io/cells.h"
 #include "io/number.h"
-#include "tensor/graph/statistics.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -75,7 +74,7 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
     const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
     for (const char *at = first; at < end; at += strlen(at) + 1) column->seen++;
     kiln_coding own = {0};
-    if (array && kiln_data_codes(array, &own) != KILN_OK) return KILN_FAILED;
+    if (array && kiln_data_labels(array, false, &own) != KILN_OK) return KILN_FAILED;
     column->labels = (const char **)calloc((size_t)(column->seen + own.levels) + 1, sizeof(char *));
     column->recoding = array ? calloc((size_t)own.levels + 1, sizeof *column->recoding) : NULL;
     if (!column->labels || (array && !column->recoding)) return kiln_fail_memory();
@@ -83,7 +82,7 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
         column->labels[column->levels++] = at;
     if (array && recode(column, &own) != KILN_OK) return KILN_FAILED;
     /* A placeholder such as "unknown" must not become a further class to predict. */
-    if (column->levels > column->seen && kiln_training_find(training, "outcome", column->name)) {
+    if (column->levels > column->seen && column->is_outcome) {
         column->stranger = column->labels[column->seen];
         column->levels = column->seen;
     }
@@ -125,6 +124,7 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
                                    .use = use,
                                    .stand_in = stand_in_for(posterior, kiln_training_shape(entry))};
     posterior->columns = column;
+    column->is_outcome = kiln_training_find(posterior->training, "outcome", column->name) != NULL;
     const kiln_data *data = posterior->options.data;
     column->absent = !kiln_data_has(data, column->name);
     const kiln_data_array *array = column->absent ? NULL : kiln_data_find(data, column->name);
@@ -134,6 +134,8 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
     column->changed = !column->absent && (!array || print != entry->elements[0]);
     if (use == KILN_AS_CODES && match_levels(posterior->training, array, column) == KILN_OK)
         warn_of_unseen(&posterior->warnings, column);
+    column->continued = column->changed && array && !kiln_failed() &&
+                        kiln_begins_alike(array, use, column->recoding, entry);
     if (column->changed && !posterior->changed) posterior->changed = column->name;
     return kiln_status_now();
 }
@@ -162,90 +164,4 @@ void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tr
                 read->name, column->name);
         }
     }
-}
-
-/* ---- Statistics of the rows ---- */
-
-/* Tensors, each with the name of the column or site that it belongs to. */
-typedef struct named_list {
-    kiln_tensor *tensors;
-    const char **names;
-    int count, capacity;
-} named_list;
-
-static void append(named_list *list, const char *name, kiln_tensor t) {
-    if (list->count == list->capacity) {
-        named_list old = *list;
-        list->capacity = 2 * list->capacity + 16;
-        list->tensors = kiln_graph_alloc((size_t)list->capacity * sizeof t);
-        list->names = (const char **)kiln_graph_alloc((size_t)list->capacity * sizeof name);
-        if (!list->tensors || !list->names) return (void)(*list = old);
-        for (int i = 0; i < old.count; i++) {
-            list->tensors[i] = old.tensors[i];
-            list->names[i] = old.names[i];
-        }
-    }
-    list->tensors[list->count] = t;
-    list->names[list->count++] = name;
-}
-
-static bool is_plate_of_outcome(const kiln_trace *model, int64_t size) {
-    for (int i = 0; i < model->count; i++) {
-        const kiln_site *site = model->sites[i];
-        bool outcome = site->predicted || site->observed || site->kind == KILN_SITE_FACTOR;
-        if (outcome && site->rank > 0 && site->sizes[0] == size) return true;
-    }
-    return false;
-}
-
-static named_list new_rows(const kiln_posterior *posterior, const kiln_trace *model) {
-    named_list rows = {0};
-    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next) {
-        const kiln_fitted_column *fitted = kiln_tracer_fitted(model->tracer, read->name, read->use);
-        kiln_shape shape = kiln_shape_of(read->tensor);
-        if (!fitted || shape.rank == 0) continue;
-        bool has_rows =
-            shape.sizes[0] == posterior->rows || is_plate_of_outcome(model, shape.sizes[0]);
-        if (fitted->absent || (fitted->changed && has_rows))
-            append(&rows, read->name, read->tensor);
-    }
-    return rows;
-}
-
-static void append_arguments(named_list *list, const kiln_site *site) {
-    const kiln_density *density = site->distribution.density;
-    for (const kiln_density_input *in = kiln_density_inputs(density); in; in = in->next)
-        append(list, site->name, in->tensor);
-}
-
-kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
-                                            const kiln_trace *model) {
-    named_list rows = new_rows(posterior, model), all = {0}, of_rows = {0};
-    for (int i = 0; rows.count > 0 && i < model->count; i++) {
-        const kiln_site *site = model->sequence[i];
-        bool has_rows = kiln_site_has_rows(model, site);
-        bool scored = posterior->question == KILN_ASK_LIKELIHOOD && has_rows;
-        if (site->kind == KILN_SITE_SAMPLE) append_arguments(&all, site);
-        if (site->kind == KILN_SITE_SAMPLE && has_rows) append_arguments(&of_rows, site);
-        if (site->kind != KILN_SITE_FACTOR || scored) append(&all, site->name, site->value);
-    }
-    if (!rows.names || kiln_failed()) return kiln_status_now();
-    kiln_statistic found = {.of_data = true};
-    if (kiln_find_statistic(rows.tensors, rows.count, all.tensors, all.count, &found))
-        return kiln_fail(
-            "%s uses a statistic of the rows of '%s' that is not frozen, so on new data "
-            "it would differ from the fit's; wrap it in kiln_frozen(name, ...), or use "
-            "kiln_standardize, and fit again",
-            found.user < 0 || !all.names ? "kiln_item"
-                                         : kiln_graph_format("site '%s'", all.names[found.user]),
-            rows.names[found.source]);
-    /* One that involves latents cannot be frozen, and may be meant: shares of a total, say. */
-    found.of_data = false;
-    if (kiln_find_statistic(rows.tensors, rows.count, of_rows.tensors, of_rows.count, &found) &&
-        found.user >= 0 && of_rows.names)
-        kiln_tracer_warn(model->tracer,
-                         "site '%s' uses a sum over the rows of '%s', so each row's prediction "
-                         "depends on which others are predicted with it",
-                         of_rows.names[found.user], rows.names[found.source]);
-    return kiln_status_now();
 }

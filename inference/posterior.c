@@ -54,9 +54,10 @@ static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options
                          "'%s' has changed",
                          posterior->changed);
     bool scores = posterior->question == KILN_ASK_LIKELIHOOD;
-    posterior->keep_latents = given->keep_latents || (scores && !posterior->changed);
+    posterior->keep_latents =
+        given->keep_latents || ((scores || given->keep_observed) && !posterior->changed);
     posterior->keep_observed = given->keep_observed;
-    return KILN_OK;
+    return kiln_replay_survey(posterior);
 }
 
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
@@ -87,9 +88,19 @@ void kiln_posterior_close(kiln_posterior *posterior) {
         free(each->recoding);
         free(each);
     }
+    free(posterior->series);
     kiln_draws_destroy(posterior->read);
     kiln_mapping_close(&posterior->mapped);
     kiln_warnings_free(&posterior->warnings);
+}
+
+bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value *entry) {
+    return posterior->series && posterior->series[entry - posterior->training->arrays->items];
+}
+
+static bool is_redrawn(const kiln_posterior *posterior, const kiln_value *entry) {
+    return entry->elements[0] != 0 && !posterior->keep_latents &&
+           !kiln_posterior_has_series(posterior, entry);
 }
 
 int64_t kiln_posterior_count(const kiln_posterior *posterior) {
@@ -97,7 +108,7 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior) {
     for (int i = 0; i < kiln_draws_site_count(posterior->draws); i++) {
         const kiln_drawn_site *site = kiln_draws_at(posterior->draws, i);
         const kiln_value *entry = kiln_training_find(posterior->training, "latent", site->name);
-        if (!entry || (entry->elements[0] != 0 && !posterior->keep_latents)) continue;
+        if (!entry || is_redrawn(posterior, entry)) continue;
         if (least == 0 || site->draw_count < least) least = site->draw_count;
     }
     return least ? least : USUAL_DRAWS;

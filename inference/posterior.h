@@ -25,6 +25,7 @@ typedef struct kiln_posterior {
     const char *changed; /* the first array that is not as it was in training, or NULL */
     bool keep_latents, keep_observed;
     bool with_scales; /* the likelihood of a site with a scale is followed by that scale */
+    bool *series; /* for each array of the record: a latent of the rows that is kept all the same */
     int64_t rows;
     kiln_warnings warnings;
 } kiln_posterior;
@@ -36,6 +37,8 @@ typedef struct kiln_posterior {
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
                                 kiln_question question, int64_t *count);
 void kiln_posterior_close(kiln_posterior *posterior);
+/* Whether the latent with that entry in the record is among `series`. */
+bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value *entry);
 /* How many joint draws there are of the latents that are not redrawn. */
 int64_t kiln_posterior_count(const kiln_posterior *posterior);
 
@@ -51,16 +54,14 @@ kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, i
 kiln_status kiln_posterior_match(kiln_posterior *posterior);
 /* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
-/* Fails if the traced model uses a statistic of new rows. */
-kiln_status kiln_posterior_check_statistics(const kiln_posterior *posterior,
-                                            const kiln_trace *model);
 
 /* ---- replay.c ---- */
 
+/* Sets `series`, and fails if the model cannot be carried over to the data at hand. */
+kiln_status kiln_replay_survey(kiln_posterior *posterior);
 /* Traces the model with its latents taken from the posterior, and adds an output with a chunk of
  * draws for each site that answers the question. */
-kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
-                              const kiln_posterior *posterior);
+kiln_status kiln_replay_build(kiln_plan *plan, const kiln_posterior *posterior);
 /* Traces into the current graph, and gives the prediction of one site, in which step s reads the
  * posterior's draw s, modulo their count, from where it lies. The draws outlive the graph. */
 kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name);

@@ -1,6 +1,6 @@
 /* Running a model on stored draws of its latents. Each latent is traced as a placeholder, which
  * then becomes one particle's row of a variable that the host refills before every step. */
-#include "inference/posterior.h"
+#include "inference/replay.h"
 
 #include "inference/enumerate.h"
 #include "inference/forward.h"
@@ -13,14 +13,6 @@
 #include <string.h>
 
 static const char variable_prefix[] = "auto.posterior.";
-
-typedef struct replay {
-    const kiln_posterior *posterior;
-    kiln_tracer *tracer;
-    int count;
-    const char **names; /* of the latents that have placeholders */
-    kiln_tensor *placeholders;
-} replay;
 
 /* ---- Fitting a latent's shape to the new data ---- */
 
@@ -51,16 +43,23 @@ static bool is_time(const kiln_posterior *posterior, const kiln_site *site, kiln
     return false;
 }
 
-static void warn_of_steps(const replay *run, const kiln_site *site, kiln_shape trained, int axis) {
-    if (run->posterior->changed && site->axes[axis] && site->sizes[axis] <= trained.sizes[axis])
-        kiln_tracer_warn(run->tracer,
-                         "site '%s' keeps its fitted value at every step, so this predicts the "
-                         "training series, though '%s' has changed",
-                         site->name, run->posterior->changed);
+static int axis_of_rows(const kiln_posterior *posterior, const kiln_site *site,
+                        kiln_shape trained) {
+    double rows = kiln_training_fact(posterior->training, "rows");
+    for (int axis = 0; axis < site->rank; axis++)
+        if ((double)trained.sizes[axis] == rows && site->sizes[axis] == posterior->rows)
+            return axis;
+    for (int axis = 0; axis < site->rank; axis++)
+        if (site->axes[axis]) return axis;
+    return -1;
+}
+
+int64_t kiln_fitted_length(const kiln_replayed_latent *latent) {
+    return kiln_training_shape(latent->entry).sizes[latent->axis];
 }
 
 /* Outside the plate of the observations, only its length shows that an axis is the table's. */
-static bool follows_table(const replay *run, const kiln_site *site, kiln_shape trained) {
+static bool follows_table(const kiln_replay *run, const kiln_site *site, kiln_shape trained) {
     const kiln_posterior *posterior = run->posterior;
     double rows = kiln_training_fact(posterior->training, "rows");
     for (int axis = 0; axis < trained.rank && posterior->rows > 0; axis++) {
@@ -85,18 +84,23 @@ static bool are_independent(const kiln_site *site, int axis) {
     return axis < site->rank - (joint > core ? joint : core);
 }
 
-static kiln_status check_axis(const replay *run, const kiln_site *site, kiln_shape trained,
+static kiln_status check_axis(const kiln_replay *run, const kiln_replayed_latent *latent,
                               int axis) {
+    const kiln_site *site = latent->site;
+    kiln_shape trained = kiln_training_shape(latent->entry);
     int64_t before = trained.sizes[axis], now = site->sizes[axis];
-    bool expected =
-        is_levels(run->posterior, before, now) || is_time(run->posterior, site, trained, axis);
+    bool steps = latent->is_series && axis == latent->axis;
+    bool expected = steps || is_levels(run->posterior, before, now) ||
+                    is_time(run->posterior, site, trained, axis);
+    bool goes_on =
+        steps && !site->constraint.type && kiln_density_can_draw_part(site->distribution.density);
     if (!expected && !has_index(run->posterior))
         return kiln_fail(
             "site '%s' has shape %s, but had %s in the fit; only the number of rows, of "
             "levels, of a scan's steps, or of the groups of a kiln_index may change",
             site->name, kiln_shape_format(kiln_site_shape(site)).chars,
             kiln_shape_format(trained).chars);
-    if (!are_independent(site, axis))
+    if (!goes_on && !are_independent(site, axis))
         return kiln_fail(
             "site '%s' has shape %s, but had %s in the fit, and its elements are not "
             "independent, so it has no prior for an unseen level or step; leave those rows out",
@@ -117,7 +121,7 @@ static kiln_status check_axis(const replay *run, const kiln_site *site, kiln_sha
 
 /* ---- The handler ---- */
 
-static void redraw(const replay *run, const kiln_site *site, kiln_shape trained) {
+static void redraw(const kiln_replay *run, const kiln_site *site, kiln_shape trained) {
     if (!kiln_site_can_draw(site))
         kiln_fail(
             "site '%s' belongs to the rows, but has no proper prior to redraw it from; give it "
@@ -130,26 +134,45 @@ static void redraw(const replay *run, const kiln_site *site, kiln_shape trained)
                          site->name);
 }
 
-static kiln_tensor add_placeholder(replay *run, const kiln_site *site, kiln_shape trained) {
-    if (!kiln_draws_find(run->posterior->draws, site->name)) {
-        kiln_fail("%s has no draws of the latent site '%s'", run->posterior->name, site->name);
-        return (kiln_tensor){0};
-    }
-    kiln_tensor placeholder = kiln_variable(kiln_graph_format("auto.%s.fitted", site->name),
-                                            kiln_expand(kiln_scalar(0), trained));
-    for (int i = 0; i < run->count; i++)
-        if (kiln_same(run->placeholders[i], placeholder)) return placeholder;
-    run->names[run->count] = site->name;
-    return run->placeholders[run->count++] = placeholder;
+static kiln_replayed_latent *add_latent(kiln_replay *run, const kiln_site *site,
+                                        const kiln_value *entry) {
+    int at = 0;
+    while (at < run->count && run->latents[at].entry != entry) at++;
+    run->count += at == run->count;
+    run->latents[at] = (kiln_replayed_latent){.site = site, .entry = entry, .axis = -1};
+    return &run->latents[at];
+}
+
+static kiln_tensor placeholder(const kiln_site *site, const char *role, kiln_shape shape) {
+    return kiln_variable(kiln_graph_format("auto.%s.%s", site->name, role),
+                         kiln_expand(kiln_scalar(0), shape));
+}
+
+static kiln_tensor fitted_value(const kiln_replay *run, kiln_replayed_latent *latent) {
+    if (!kiln_draws_find(run->posterior->draws, latent->site->name))
+        kiln_fail("%s has no draws of the latent site '%s'", run->posterior->name,
+                  latent->site->name);
+    return latent->fitted = placeholder(latent->site, "fitted", kiln_training_shape(latent->entry));
+}
+
+/* Lets resampling replace what would be drawn of the site. */
+static void open_to_choice(const kiln_replay *run, kiln_site *site, kiln_replayed_latent *latent) {
+    if (!run->posterior->keep_observed || latent->axis < 0) return;
+    kiln_tensor chosen = latent->chosen = placeholder(site, "chosen", kiln_site_shape(site));
+    site->value =
+        kiln_given(site->value) ? kiln_where(kiln_isnan(chosen), site->value, chosen) : chosen;
+    run->tracer->incomplete = site;
 }
 
 /* A likelihood sums out the discrete latents of rows, but the others must not learn from new data.
  */
-static void settle_enumerated(replay *run, kiln_site *site) {
+static void settle_enumerated(kiln_replay *run, kiln_site *site) {
     const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
     kiln_shape shape = kiln_site_shape(site);
     if (!entry || entry->elements[0] != 0) return;
-    if (!kiln_draws_find(run->posterior->draws, site->name) ||
+    bool other_series = run->posterior->changed && shape.rank > 0 && site->axes[0] &&
+                        is_time(run->posterior, site, shape, 0);
+    if (other_series || !kiln_draws_find(run->posterior->draws, site->name) ||
         !kiln_shape_equal(kiln_training_shape(entry), shape)) {
         if (run->posterior->changed)
             kiln_tracer_warn(
@@ -159,13 +182,37 @@ static void settle_enumerated(replay *run, kiln_site *site) {
                 site->name);
         return;
     }
-    site->value = add_placeholder(run, site, shape);
-    if (shape.rank > 0 && is_time(run->posterior, site, shape, 0))
-        warn_of_steps(run, site, shape, 0);
+    site->value = fitted_value(run, add_latent(run, site, entry));
+}
+
+static void find_axis(const kiln_posterior *posterior, kiln_replayed_latent *latent) {
+    const kiln_site *site = latent->site;
+    kiln_shape trained = kiln_training_shape(latent->entry);
+    for (int axis = 0; axis < site->rank && !latent->is_series; axis++) {
+        bool resized = site->sizes[axis] != trained.sizes[axis];
+        latent->is_series =
+            (resized || site->axes[axis]) && is_time(posterior, site, trained, axis);
+        if (latent->is_series || (resized && latent->axis < 0)) latent->axis = axis;
+    }
+}
+
+static void keep_fitted(kiln_replay *run, kiln_site *site, kiln_replayed_latent *latent) {
+    kiln_shape trained = kiln_training_shape(latent->entry);
+    bool grown = false;
+    site->value = fitted_value(run, latent);
+    for (int axis = 0; axis < site->rank && !kiln_failed(); axis++) {
+        if (site->sizes[axis] == trained.sizes[axis]) continue;
+        if (check_axis(run, latent, axis) != KILN_OK) return;
+        site->value = kiln_resize_with_gaps(site->value, axis, site->sizes[axis]);
+        grown |= site->sizes[axis] > trained.sizes[axis];
+    }
+    if (!grown) return;
+    run->tracer->incomplete = site;
+    open_to_choice(run, site, latent);
 }
 
 static void supply(kiln_site *site, void *context) {
-    replay *run = context;
+    kiln_replay *run = context;
     if (site->enumerated) settle_enumerated(run, site);
     if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
     const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
@@ -175,16 +222,18 @@ static void supply(kiln_site *site, void *context) {
                   run->posterior->name, site->name, kiln_shape_format(kiln_site_shape(site)).chars);
         return;
     }
-    bool of_rows = entry->elements[0] != 0 || follows_table(run, site, trained);
-    if (of_rows && !run->posterior->keep_latents) return redraw(run, site, trained);
-    site->value = add_placeholder(run, site, trained);
-    for (int axis = 0; axis < site->rank && !kiln_failed(); axis++) {
-        if (is_time(run->posterior, site, trained, axis)) warn_of_steps(run, site, trained, axis);
-        if (site->sizes[axis] == trained.sizes[axis]) continue;
-        if (check_axis(run, site, trained, axis) != KILN_OK) return;
-        site->value = kiln_resize_with_gaps(site->value, axis, site->sizes[axis]);
-        if (site->sizes[axis] > trained.sizes[axis]) run->tracer->incomplete = site;
-    }
+    kiln_replayed_latent *latent = add_latent(run, site, entry);
+    latent->is_series = kiln_posterior_has_series(run->posterior, entry);
+    bool of_rows =
+        latent->is_series || entry->elements[0] != 0 || follows_table(run, site, trained);
+    if (of_rows)
+        latent->axis = axis_of_rows(run->posterior, site, trained);
+    else
+        find_axis(run->posterior, latent);
+    if (!of_rows || latent->is_series || run->posterior->keep_latents)
+        return keep_fitted(run, site, latent);
+    redraw(run, site, trained);
+    open_to_choice(run, site, latent);
 }
 
 /* ---- Tracing ---- */
@@ -218,16 +267,17 @@ static void add_fitted(kiln_plan *plan, const kiln_posterior *posterior) {
     }
 }
 
-static kiln_status trace(kiln_plan *plan, const kiln_svi_options *options, replay *run) {
+kiln_status kiln_replay_trace(kiln_replay *run, kiln_plan *plan) {
     const kiln_posterior *posterior = run->posterior;
+    const kiln_svi_options *options = &posterior->options;
     bool predicts = posterior->question == KILN_ASK_SITES;
     if (kiln_plan_begin(plan, options, false, predicts) != KILN_OK) return KILN_FAILED;
     run->tracer = plan->tracer;
     run->tracer->fitted = posterior->columns;
     run->tracer->keeps_observed = posterior->keep_observed;
     size_t most = (size_t)posterior->training->arrays->count + 1;
-    run->names = (const char **)kiln_graph_alloc(most * sizeof *run->names);
-    run->placeholders = kiln_graph_alloc(most * sizeof *run->placeholders);
+    run->latents = kiln_graph_alloc(most * sizeof *run->latents);
+    run->tracer->pretended_rows = run->pretended_rows;
     kiln_restore_frozen(posterior->training, run->tracer);
     kiln_handler handler = {.before = supply, .context = run};
     kiln_run_spec spec = {.model = options->model, .handler = &handler};
@@ -236,7 +286,63 @@ static kiln_status trace(kiln_plan *plan, const kiln_svi_options *options, repla
     if (!plan->model) return KILN_FAILED;
     add_fitted(plan, posterior);
     kiln_posterior_check_order(posterior, run->tracer);
-    return kiln_failed() ? KILN_FAILED : kiln_posterior_check_statistics(posterior, plan->model);
+    run->model = plan->model;
+    return kiln_failed() ? KILN_FAILED : kiln_restrict_reductions(run);
+}
+
+/* Counts them if there is no room. */
+static int list_inputs(const kiln_replay *run, kiln_site_choice which, kiln_tensor *tensors,
+                       const char **names) {
+    int count = 0;
+    for (int i = 0; i < run->model->count; i++) {
+        const kiln_site *site = run->model->sequence[i];
+        bool scored = site->kind == KILN_SITE_FACTOR &&
+                      run->posterior->question != KILN_ASK_SITES &&
+                      kiln_site_has_rows(run->model, site);
+        bool outcome = scored || site->observed || site->predicted;
+        if ((!scored && site->kind != KILN_SITE_SAMPLE) ||
+            (which != KILN_EVERY_SAMPLE && !outcome) ||
+            (which == KILN_OUTCOME_ARRAYS && site->rank == 0))
+            continue;
+        kiln_density_input value = {.tensor = site->value};
+        if (!scored) value.next = kiln_density_inputs(site->distribution.density);
+        for (const kiln_density_input *in = scored || site->observed ? &value : value.next; in;
+             in = in->next, count++) {
+            if (!tensors) continue;
+            tensors[count] = in->tensor;
+            names[count] = site->name;
+        }
+    }
+    return count;
+}
+
+kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice which) {
+    size_t most = (size_t)list_inputs(run, which, NULL, NULL) + 1;
+    kiln_tensor *tensors = kiln_graph_alloc(most * sizeof *tensors);
+    const char **names = (const char **)kiln_graph_alloc(most * sizeof *names);
+    if (!tensors || !names) return (kiln_site_inputs){0};
+    return (kiln_site_inputs){{list_inputs(run, which, tensors, names), tensors}, names};
+}
+
+/* Returns whether it found series, which the trace did not treat as such. */
+static bool survey_once(kiln_posterior *posterior) {
+    kiln_replay run = {.posterior = posterior};
+    kiln_plan plan = {.graph = kiln_graph_create()};
+    kiln_graph *outer = kiln_graph_enter(plan.graph);
+    bool traced = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK;
+    bool found = traced && kiln_find_series(&run, posterior->series);
+    if (traced && !found && kiln_check_series(&run, &posterior->warnings) == KILN_OK)
+        kiln_check_statistics(&run, &posterior->warnings);
+    kiln_graph_enter(outer);
+    kiln_graph_destroy(plan.graph);
+    return found;
+}
+
+kiln_status kiln_replay_survey(kiln_posterior *posterior) {
+    posterior->series = calloc((size_t)posterior->training->arrays->count + 1, sizeof(bool));
+    if (!posterior->series) return kiln_fail_memory();
+    for (bool again = true; again;) again = survey_once(posterior);
+    return kiln_status_now();
 }
 
 /* What the question asks of a site, or {0}. A factor among the rows is a likelihood by hand. */
@@ -250,39 +356,74 @@ static kiln_tensor answer_for(kiln_question question, const kiln_trace *model,
     return (kiln_tensor){0};
 }
 
-static kiln_tensor add_variable(kiln_plan *plan, const char *name, kiln_tensor placeholder,
-                                int64_t chunk) {
-    kiln_tensor one = kiln_unsqueeze(placeholder, 0);
-    kiln_shape shape = kiln_shape_of(one);
-    shape.sizes[0] = chunk;
-    kiln_tensor variable = kiln_plan_add_memory(
-        plan, kiln_graph_format("%s%s", variable_prefix, name), kiln_expand(kiln_scalar(0), shape));
+kiln_tensor kiln_replay_variable(kiln_plan *plan, const char *name, kiln_shape shape) {
+    shape = kiln_shape_of(kiln_unsqueeze(kiln_expand(kiln_scalar(0), shape), 0));
+    shape.sizes[0] = kiln_chunk_of(plan->model);
+    kiln_tensor variable = kiln_plan_add_memory(plan, name, kiln_expand(kiln_scalar(0), shape));
     return kiln_take(variable, kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT}),
                      0);
 }
 
-kiln_status kiln_replay_build(kiln_plan *plan, const kiln_job *job,
-                              const kiln_posterior *posterior) {
-    replay run = {.posterior = posterior};
-    if (trace(plan, job->options, &run) != KILN_OK) return KILN_FAILED;
-    int64_t chunk = kiln_chunk_of(plan->model);
-    kiln_tensor *rows = kiln_graph_alloc(((size_t)run.count + 1) * sizeof *rows);
-    for (int i = 0; rows && i < run.count; i++)
-        rows[i] = add_variable(plan, run.names[i], run.placeholders[i], chunk);
+/* The placeholders, and what takes their place. */
+typedef struct substitution {
+    int count;
+    kiln_tensor *from, *to;
+} substitution;
+
+static void substitute(substitution *list, kiln_tensor from, kiln_tensor to) {
+    list->from[list->count] = from;
+    list->to[list->count++] = to;
+}
+
+static substitution substitution_for(size_t most) {
+    kiln_tensor *from = kiln_graph_alloc((2 * most + 1) * sizeof *from);
+    return (substitution){0, from, from ? from + most : NULL};
+}
+
+static substitution add_variables(kiln_plan *plan, const kiln_replay *run,
+                                  const kiln_resampling *resampling) {
+    substitution list = substitution_for(2 * (size_t)run->count);
+    for (int i = 0; list.from && i < run->count; i++) {
+        const kiln_replayed_latent *latent = &run->latents[i];
+        const char *name = kiln_graph_format("%s%s", variable_prefix, latent->site->name);
+        if (kiln_given(latent->fitted))
+            substitute(&list, latent->fitted,
+                       kiln_replay_variable(plan, name, kiln_shape_of(latent->fitted)));
+        if (kiln_given(latent->chosen))
+            substitute(&list, latent->chosen, kiln_resampling_choice(resampling, plan, run, i));
+    }
+    return list;
+}
+
+static void add_output(kiln_plan *plan, const kiln_replay *run, substitution list,
+                       kiln_output output, kiln_tensor t) {
+    t = kiln_rewrite(t, run->restricted_count, run->reductions, run->restricted);
+    t = kiln_stop_clock(plan, kiln_rewrite(t, list.count, list.from, list.to));
+    kiln_plan_add_output(plan, output, kiln_particles(t, kiln_chunk_of(plan->model)));
+}
+
+kiln_status kiln_replay_build(kiln_plan *plan, const kiln_posterior *posterior) {
+    kiln_replay run = {.posterior = posterior};
+    if (kiln_replay_trace(&run, plan) != KILN_OK) return KILN_FAILED;
+    const kiln_resampling *resampling = kiln_resampling_plan(&run);
+    substitution list = add_variables(plan, &run, resampling);
     for (int i = 0; i < plan->model->count && !kiln_failed(); i++) {
         const kiln_site *site = plan->model->sites[i];
         kiln_tensor t = answer_for(posterior->question, plan->model, site);
         if (!kiln_given(t)) continue;
-        kiln_tensor answers[2] = {t};
-        if (posterior->with_scales && kiln_given(site->scale) &&
-            !kiln_always_equals(site->scale, 1))
-            answers[1] = kiln_site_label(
-                site, kiln_expand(kiln_cast(site->scale, KILN_REAL), kiln_shape_of(t)));
-        for (int j = 0; j < 2 && kiln_given(answers[j]); j++) {
-            t = kiln_stop_clock(plan, kiln_rewrite(answers[j], run.count, run.placeholders, rows));
-            kiln_plan_add_output(plan, (kiln_output){site->name, site}, kiln_particles(t, chunk));
-        }
+        kiln_output output = {site->name, site};
+        add_output(plan, &run, list, output, t);
+        if (!posterior->with_scales || !kiln_given(site->scale) ||
+            kiln_always_equals(site->scale, 1))
+            continue;
+        kiln_tensor scale = kiln_expand(kiln_cast(site->scale, KILN_REAL), kiln_shape_of(t));
+        add_output(plan, &run, list, output, kiln_site_label(site, scale));
     }
+    const char *const *names = NULL;
+    const kiln_tensor *tensors = NULL;
+    int count = kiln_resampling_outputs(resampling, &names, &tensors);
+    for (int i = 0; i < count; i++)
+        add_output(plan, &run, list, (kiln_output){.name = names[i]}, tensors[i]);
     if (plan->output_count == 0 && posterior->question == KILN_ASK_LIKELIHOOD)
         kiln_fail("the model observes nothing, so it has no likelihood");
     return kiln_status_now();
@@ -312,29 +453,26 @@ static kiln_tensor draw_at_step(const kiln_posterior *posterior, const char *nam
 
 kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name) {
     kiln_plan plan = {.graph = kiln_graph_current()};
-    replay run = {.posterior = posterior};
-    if (trace(&plan, &posterior->options, &run) != KILN_OK) return (kiln_tensor){0};
+    kiln_replay run = {.posterior = posterior};
+    if (kiln_replay_trace(&run, &plan) != KILN_OK) return (kiln_tensor){0};
     const kiln_site *site = kiln_trace_find(plan.model, name);
     if (!site || site->observed)
         kiln_fail("a handler fixes its value, so prediction does not draw it");
-    size_t most = (size_t)run.count + (size_t)plan.parameter_count + 1;
-    kiln_tensor *from = kiln_graph_alloc(2 * most * sizeof *from);
-    if (!site || !from || kiln_failed()) return (kiln_tensor){0};
-    kiln_tensor *to = from + most;
-    from[0] = kiln_step();
-    to[0] = kiln_integer((int64_t)kiln_training_fact(posterior->training, "step"));
-    int count = 1;
-    for (int i = 0; i < run.count; i++, count++) {
-        from[count] = run.placeholders[i];
-        to[count] = draw_at_step(posterior, run.names[i], from[count]);
-    }
-    for (int i = 0; i < plan.parameter_count; i++, count++) {
+    substitution list = substitution_for((size_t)run.count + (size_t)plan.parameter_count + 1);
+    if (!site || !list.from || kiln_failed()) return (kiln_tensor){0};
+    substitute(&list, kiln_step(),
+               kiln_integer((int64_t)kiln_training_fact(posterior->training, "step")));
+    for (const kiln_replayed_latent *each = run.latents; each < run.latents + run.count; each++)
+        if (kiln_given(each->fitted))
+            substitute(&list, each->fitted,
+                       draw_at_step(posterior, each->site->name, each->fitted));
+    for (int i = 0; i < plan.parameter_count; i++) {
         const kiln_parameter *parameter = &plan.parameters[i]->parameter;
         const kiln_value *value = kiln_training_find(posterior->training, "param", parameter->name);
-        from[count] = parameter->variable;
-        to[count] = stored("param", parameter->name, value->elements, kiln_value_shape(value));
+        substitute(&list, parameter->variable,
+                   stored("param", parameter->name, value->elements, kiln_value_shape(value)));
     }
-    return kiln_rewrite(site->value, count, from, to);
+    return kiln_rewrite(site->value, list.count, list.from, list.to);
 }
 
 /* ---- Running ---- */
@@ -348,23 +486,35 @@ kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior) {
     return kiln_job_set_dial(job, kiln_training_fact(posterior->training, "step"));
 }
 
-kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
-                             int64_t count) {
+kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, const int64_t *joint) {
     const kiln_plan *plan = &job->first;
     int64_t chunk = kiln_chunk_of(plan->model), held = kiln_posterior_count(posterior);
     bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    size_t prefix = strlen(variable_prefix);
     for (int i = plan->parameter_count; i < kiln_plan_variable_count(plan) && !kiln_failed(); i++) {
-        const char *name = kiln_plan_variable(plan, i).name + strlen(variable_prefix);
-        const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name);
+        const char *name = kiln_plan_variable(plan, i).name;
+        if (strncmp(name, variable_prefix, prefix) != 0) continue;
+        const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name + prefix);
         int64_t elements = site->element_count, stride = thinned ? site->draw_count / held : 1;
         double *values = kiln_doubles(chunk * elements);
-        for (int64_t at = first; values && at < first + chunk && at < count; at++) {
-            int64_t joint = count <= held ? at * held / count : at % held;
-            memcpy(values + (at - first) * elements, site->draws + joint * stride * elements,
+        for (int64_t at = 0; values && at < chunk; at++)
+            memcpy(values + at * elements, site->draws + joint[at] * stride * elements,
                    (size_t)elements * sizeof *values);
-        }
         if (values) kiln_job_write_variable(job, i, values);
         free(values);
     }
+    return kiln_status_now();
+}
+
+kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
+                             int64_t count) {
+    int64_t chunk = kiln_chunk_of(job->first.model), held = kiln_posterior_count(posterior);
+    int64_t *joint = calloc((size_t)chunk, sizeof *joint);
+    if (!joint) return kiln_fail_memory();
+    for (int64_t at = first; at < first + chunk; at++)
+        joint[at - first] = (count <= held ? at * held / count : at) % held;
+    if (kiln_resample(job, posterior, first, joint) == KILN_OK)
+        kiln_replay_load(job, posterior, joint);
+    free(joint);
     return kiln_status_now();
 }

@@ -96,30 +96,63 @@ static uint32_t bits_at(kiln_source source, int64_t at) {
     return bits;
 }
 
+/* Where an element of the corner of that shape lies in the whole array. */
+static int64_t place_in(kiln_shape whole, kiln_shape corner, int64_t at) {
+    int64_t place = 0, stride = 1;
+    for (int axis = whole.rank; axis-- > 0; stride *= whole.sizes[axis]) {
+        place += at % corner.sizes[axis] * stride;
+        at /= corner.sizes[axis];
+    }
+    return place;
+}
+
 /* FNV-1a over words, spelled out since files keep it. A huge array is read in evenly spaced runs,
  * so that no process has to page in rows that belong to another. */
-static uint64_t digest(kiln_source source, kiln_shape shape) {
+static double digest(const kiln_coding *values, kiln_shape whole, kiln_shape shape,
+                     const int32_t *recoding) {
     enum { RUNS = 256, RUN = 1 << 14 };
     const uint64_t prime = UINT64_C(0x100000001b3);
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     for (int axis = 0; axis < shape.rank; axis++)
         hash = (hash ^ (uint64_t)shape.sizes[axis]) * prime;
+    const kiln_source source = values->codes, table = {.values = recoding, .dtype = KILN_I32};
+    const uint8_t *gaps = values->gaps.values;
+    bool same = kiln_shape_equal(whole, shape);
     int64_t count = kiln_shape_count(shape), stride = count / RUNS > RUN ? count / RUNS : RUN;
     for (int64_t first = 0; first < count; first += stride)
         for (int64_t at = first; at < first + RUN && at < count; at++) {
-            hash = (hash ^ bits_at(source, at)) * prime;
+            int64_t place = same ? at : place_in(whole, shape, at);
+            uint32_t bits = recoding ? bits_at(table, ((const int32_t *)source.values)[place])
+                                     : bits_at(source, place);
+            if (gaps && gaps[place]) bits = UINT32_MAX;
+            hash = (hash ^ bits) * prime;
             hash ^= hash >> 32;
         }
-    return hash;
+    return (double)(hash >> 12);
+}
+
+static kiln_status values_of(const kiln_data_array *array, kiln_column_use use,
+                             kiln_coding *values) {
+    return use == KILN_AS_CODES ? kiln_data_labels(array, false, values)
+                                : kiln_data_numbers(array, &values->codes);
 }
 
 kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use, double *print) {
-    kiln_coding coding = {0};
-    if ((use == KILN_AS_CODES ? kiln_data_codes(array, &coding)
-                              : kiln_data_numbers(array, &coding.codes)) != KILN_OK)
-        return KILN_FAILED;
-    *print = (double)(digest(coding.codes, kiln_data_shape(array)) >> 12);
+    kiln_coding values = {0};
+    if (values_of(array, use, &values) != KILN_OK) return KILN_FAILED;
+    *print = digest(&values, kiln_data_shape(array), kiln_data_shape(array), NULL);
     return KILN_OK;
+}
+
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, const int32_t *recoding,
+                       const kiln_value *entry) {
+    kiln_shape whole = kiln_data_shape(array), part = kiln_training_shape(entry);
+    bool fits = whole.rank == part.rank;
+    for (int axis = 0; fits && axis < part.rank; axis++)
+        fits = part.sizes[axis] <= whole.sizes[axis];
+    kiln_coding values = {0};
+    return fits && values_of(array, use, &values) == KILN_OK &&
+           digest(&values, whole, part, recoding) == entry->elements[0];
 }
 
 /* ---- Which latents belong to rows ---- */
@@ -226,7 +259,7 @@ static void add_column(kiln_training *training, const kiln_data *data, const cha
 
 static void note_outcome(kiln_training *training, const kiln_trace *model,
                          const kiln_column_read *read) {
-    if (read->use != KILN_AS_CODES || kiln_training_find(training, "outcome", read->name)) return;
+    if (read->use == KILN_AS_NUMBERS || kiln_training_find(training, "outcome", read->name)) return;
     bool used = false;
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];

@@ -22,7 +22,7 @@ typedef struct kiln_kept_levels {
  *     param, frozen            the values; a parameter's are unconstrained
  *     latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
- *     outcome                  1, for codes that are observed
+ *     outcome                  1, for codes or an index that is observed
  *     scan                     its length
  *     fit                      the scalars `rows` (0 without one table), `step` and `thinned` */
 typedef struct kiln_training {
@@ -55,6 +55,10 @@ kiln_shape kiln_training_shape(const kiln_value *entry);
 
 /* Tells one array's contents from another's. Fails if the array cannot be used that way. */
 kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use, double *print);
+/* Whether the array begins, along every axis, with the one that has this entry. `recoding`, which
+ * may be NULL, gives the training's code for each of its own. */
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, const int32_t *recoding,
+                       const kiln_value *entry);
 int64_t kiln_rows_or_zero(const kiln_data *data);
 /* Whether the site lies in a plate or scan of the rows that the model observes. */
 bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site);

@@ -21,6 +21,8 @@ typedef struct kiln_fitted_column {
     const char *name;
     kiln_column_use use;
     bool absent, changed;
+    bool is_outcome;     /* of codes or an index: the model observes it */
+    bool continued;      /* it has changed only by growing at the end */
     kiln_shape stand_in; /* its shape, should it be absent */
     /* Of codes: the fit's levels, which keep their codes, and then those that it never saw. */
     int64_t seen, levels;

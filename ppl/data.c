@@ -28,8 +28,20 @@ kiln_tensor kiln_origin_pass(kiln_tracer *tracer, kiln_tensor t, kiln_tensor vie
     return note_origin(tracer, kiln_origin_of(tracer, t), view);
 }
 
+/* See `pretended_rows`. */
+static kiln_tensor at_pretended_sizes(const kiln_tracer *tracer, const char *name,
+                                      kiln_column_use use, kiln_tensor t) {
+    int64_t rows = 0;
+    if (!tracer->pretended_rows || kiln_data_rows(tracer->spec.data, &rows) != KILN_OK) return t;
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, use);
+    if (fitted && use == KILN_AS_CODES) t = kiln_mod(t, kiln_integer(fitted->seen));
+    if (kiln_rank(t) == 0 || kiln_size(t, 0) != rows) return t;
+    return kiln_take(t, kiln_mod(kiln_arange(tracer->pretended_rows), kiln_integer(rows)), 0);
+}
+
 static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
                              kiln_tensor t) {
+    if (!kiln_failed()) t = at_pretended_sizes(tracer, name, use, t);
     kiln_column_read *read = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *read);
     if (!read) return (kiln_tensor){0};
     *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, t};
@@ -103,6 +115,12 @@ const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t) {
     return NULL;
 }
 
+/* Integers have no missing value, so an outcome whose blanks are to be drawn is read as reals. */
+static bool may_have_gaps(const kiln_tracer *tracer, const char *name, kiln_column_use use) {
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, use);
+    return tracer->keeps_observed && fitted && fitted->is_outcome;
+}
+
 /* ---- The calls ---- */
 
 kiln_tensor kiln_input(const char *name) {
@@ -167,8 +185,10 @@ kiln_tensor kiln_columns_of(int count, const char *const *names) {
         return kiln_add(kiln_unsqueeze(column, -1), kiln_full(0.0, count));
     }
     kiln_tensor matrix = join_columns(run->tracer->spec.data, count, names);
-    for (int i = 0; i < count; i++) note_read(run->tracer, names[i], KILN_AS_NUMBERS, matrix);
-    return matrix;
+    kiln_tensor shown = matrix;
+    for (int i = 0; i < count; i++)
+        shown = note_read(run->tracer, names[i], KILN_AS_NUMBERS, matrix);
+    return shown;
 }
 
 kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options) {
@@ -181,6 +201,11 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
     }
     const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
     kiln_source source;
+    if (array && may_have_gaps(run->tracer, name, KILN_AS_INDEX) &&
+        kiln_data_numbers(array, &source) == KILN_OK && kiln_data_first_missing(array) >= 0) {
+        kiln_tensor numbers = kiln_array(name, source, kiln_data_shape(array));
+        return note_read(run->tracer, name, KILN_AS_INDEX, kiln_sub(numbers, given.base));
+    }
     if (!array || kiln_data_indices(array, given.base, &given.size, &source) != KILN_OK) {
         bool blank = !array || kiln_data_first_missing(array) >= 0;
         return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
@@ -221,9 +246,13 @@ kiln_tensor kiln_codes(const char *name) {
     if (fitted && fitted->stranger)
         kiln_fail("the outcome '%s' has the label '%.100s', which the fit never saw", name,
                   fitted->stranger);
-    if (kiln_failed() || !array || kiln_data_codes(array, &coding) != KILN_OK)
+    bool gaps = may_have_gaps(run->tracer, name, KILN_AS_CODES);
+    if (kiln_failed() || !array ||
+        (gaps ? kiln_data_labels(array, false, &coding) : kiln_data_codes(array, &coding)) !=
+            KILN_OK)
         return do_without(run->tracer, name, KILN_AS_CODES);
     note_coded(run->tracer, name);
+    if (gaps && coding.levels == 0) coding.levels = 1; /* that of the blanks */
     kiln_tensor codes =
         code_array(name, "codes", coding.codes, kiln_data_shape(array), coding.levels);
     if (fitted && fitted->recoding) {
@@ -232,6 +261,9 @@ kiln_tensor kiln_codes(const char *name) {
         codes =
             kiln_take(code_array(name, "the fit's codes", table, shape, fitted->levels), codes, 0);
     }
+    if (coding.gaps.values)
+        codes = kiln_where(code_array(name, "blanks", coding.gaps, kiln_data_shape(array), 2), NAN,
+                           codes);
     return note_read(run->tracer, name, KILN_AS_CODES, note_origin(run->tracer, array, codes));
 }
 
@@ -243,7 +275,7 @@ kiln_status kiln_tracer_labels(const kiln_tracer *tracer, const char *name, int6
         const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
         if (!array || kiln_data_codes(array, &coding) != KILN_OK) return KILN_FAILED;
     }
-    *levels = fitted ? fitted->levels : coding.levels;
+    *levels = !fitted ? coding.levels : tracer->pretended_rows ? fitted->seen : fitted->levels;
     *labels = fitted ? fitted->labels : coding.labels;
     return KILN_OK;
 }
@@ -259,6 +291,7 @@ int64_t kiln_levels(const char *name) {
 
 int64_t kiln_rows(void) {
     kiln_run *run = kiln_run_current("kiln_rows");
+    if (run && run->tracer->pretended_rows) return run->tracer->pretended_rows;
     int64_t rows = 0;
     return run && kiln_data_rows(run->tracer->spec.data, &rows) == KILN_OK ? rows : 0;
 }

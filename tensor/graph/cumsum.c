@@ -55,14 +55,22 @@ static kiln_tensor along_first(kiln_tensor t) {
     return kiln_size(t, 0) > LONGEST_SERIAL && has_room ? blocked(t) : serial(t);
 }
 
-kiln_tensor kiln_cumsum(kiln_tensor t, int axis) {
-    const kiln_node *in = kiln_node_of(t);
-    if (!in) return KILN_INVALID;
-    axis = kiln_axis_within("kiln_cumsum", axis, in->shape.rank, in->shape);
-    if (axis < 0) return KILN_INVALID;
+static kiln_tensor running_sums(const kiln_node *in, int axis) {
+    kiln_tensor t = kiln_handle(in);
     if (in->shape.sizes[axis] <= LONGEST_MASKED && in->shape.rank < KILN_MAX_RANK)
         return masked(t, axis);
     bool whole = in->kind <= KILN_INT; /* float64 holds those exactly */
     kiln_tensor sums = along_first(kiln_transpose(whole ? kiln_cast(t, KILN_WIDE) : t, 0, axis));
     return kiln_transpose(whole ? kiln_cast(sums, KILN_INT) : sums, 0, axis);
+}
+
+kiln_tensor kiln_cumsum(kiln_tensor t, int axis) {
+    const kiln_node *in = kiln_node_of(t);
+    if (!in) return KILN_INVALID;
+    axis = kiln_axis_within("kiln_cumsum", axis, in->shape.rank, in->shape);
+    kiln_node *sums = axis < 0 ? NULL : (kiln_node *)kiln_node_of(running_sums(in, axis));
+    if (!sums) return KILN_INVALID;
+    sums->summands = in;
+    sums->summed_axis = axis;
+    return kiln_handle(sums);
 }

@@ -45,6 +45,9 @@ typedef struct kiln_node {
     int labels[KILN_MAX_RANK];
     bool is_shares; /* see tensor/shares.h */
     bool was_item;  /* kiln_item has read it, so the model uses it outside the graph */
+    /* If it is the result of kiln_cumsum, whichever ops spell that: its argument and axis. */
+    const struct kiln_node *summands;
+    int summed_axis;
 } kiln_node;
 
 typedef struct kiln_graph_plate_entry {
@@ -73,6 +76,7 @@ kiln_tensor kiln_intern(kiln_node node);
 
 /* For an axis of one operand, the axis of `node` that runs along it, or -1. */
 int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
+bool kiln_node_concatenates(const kiln_node *node); /* it is a take that kiln_concatenate made */
 void kiln_node_find_bounds(kiln_node *node);
 bool kiln_node_find_open(kiln_node *node);         /* false, with an error, if there are too many */
 bool kiln_array_is_finite(const kiln_node *array); /* reads every element */

@@ -86,9 +86,37 @@ static void refuses_a_part_that_it_cannot_draw(void **state) {
     kiln_draws_destroy(draws);
 }
 
+static bool by_index;
+
+static void answers(void *context) {
+    (void)context;
+    kiln_sample("unused", kiln_normal(0, 1));
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_observe("y", kiln_categorical(kiln_vector(0.25, 0.5, 0.25)),
+                     by_index ? kiln_index("y", .base = 1) : kiln_codes("y"));
+    }
+}
+
+static void draws_the_blanks_of_an_outcome_of_codes(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
+    for (int i = 0; i < 2; i++) {
+        by_index = i;
+        train(answers, NULL, i ? "id,y\n1,1\n2,2\n3,3\n" : "id,y\n1,ant\n2,bee\n3,cat\n", 0);
+        kiln_draws *draws = predicted(i ? "id,y\n1,\n2,3\n" : "id,y\n1,\n2,cat\n", .model = answers,
+                                      .device = device, .keep_observed = true);
+        assert_drawn(draws, "y", 0, 1, sqrt(0.5));
+        assert_drawn(draws, "y", 1, 2, 0);
+        kiln_draws_destroy(draws);
+        draws = predicted("id,y\n1,\n", .model = answers, .keep_observed = true);
+        assert_drawn(draws, "y", 0, 1, sqrt(0.5));
+        kiln_draws_destroy(draws);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(draws_the_rest_given_the_known_part),
+        KILN_TEST_ON_EACH_DEVICE(draws_the_blanks_of_an_outcome_of_codes),
         cmocka_unit_test(refuses_a_part_that_it_cannot_draw),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

@@ -150,7 +150,7 @@ static void an_outcome_keeps_its_classes(void **state) {
 
 /* ---- Statistics ---- */
 
-static enum { FROZEN, BARE, ITEM, START, OF_LATENT, OF_OUTCOME, ALONG_ROW } centring;
+static enum { FROZEN, BARE, ITEM, START, OF_LATENT, SUM_OF_LATENT, OF_OUTCOME, ALONG_ROW } centring;
 
 static void centred(void *context) {
     (void)context;
@@ -161,6 +161,7 @@ static void centred(void *context) {
     if (centring == BARE) centre = mean;
     if (centring == ITEM) centre = kiln_scalar(kiln_item(mean));
     if (centring == OF_LATENT) centre = kiln_mean(kiln_mul(b, x), 0);
+    if (centring == SUM_OF_LATENT) centre = kiln_sum(kiln_mul(b, x), 0);
     if (centring == ALONG_ROW) x = kiln_mean(kiln_columns("x", "x"), 1);
     KILN_PLATE("rows", kiln_rows()) {
         kiln_observe("y", kiln_normal(kiln_mul(b, kiln_sub(x, centre)), 1e-6), y);
@@ -177,6 +178,7 @@ static void refuses_statistics_that_are_not_frozen(void **state) {
     const char *refusals[ALONG_ROW + 1] = {
         [BARE] = "site 'y' uses a statistic of the rows of 'x' that is not frozen",
         [ITEM] = "kiln_item uses a statistic of the rows of 'x' that is not frozen",
+        [OF_LATENT] = "site 'y' uses a mean over the rows of 'x'",
         [OF_OUTCOME] = "site 'b' uses a statistic of the rows of 'y' that is not frozen"};
     const char *fresh = "x,y\n10,1\n30,1\n";
     for (centring = FROZEN; centring <= ALONG_ROW; centring++) {
@@ -187,7 +189,7 @@ static void refuses_statistics_that_are_not_frozen(void **state) {
             continue;
         }
         kiln_draws *draws = predicted(fresh, .model = centred);
-        if (centring == OF_LATENT)
+        if (centring == SUM_OF_LATENT)
             assert_warns(draws, "depends on which others are predicted with it");
         else
             assert_drawn(draws, "y", 0, 2 * (10 - 2), 0);
