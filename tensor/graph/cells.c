@@ -1,7 +1,7 @@
 /* The calls of cells.h. */
 #include "tensor/graph/cells.h"
 
-enum { RUNS = 16, SAMPLED_CELLS = 1 << 16 };
+enum { RUNS = 16, SAMPLED_CELLS = 1 << 14 };
 
 kiln_cells kiln_all_cells(const kiln_node *array) {
     kiln_shape shape = array->shape;

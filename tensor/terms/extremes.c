@@ -32,16 +32,19 @@ enum {
 
 enum { MOST_MEMBERS = 9, DEAREST_TRIED = 100, SHORTEST_STATISTIC = 8, DEEPEST_TWIN = 4 };
 
+/* What a large array is taken to hold. */
+typedef enum reading { ANY_FINITE, ITS_SAMPLE, ITS_VALUES, READINGS } reading;
+
 /* The classes of each term, by id. */
 typedef struct analysis {
     kiln_terms *terms;
-    bool reads_all; /* else a large array is taken to hold every finite number */
+    reading arrays;
     uint16_t *of;
     int capacity;
 } analysis;
 
 struct kiln_extremes {
-    analysis rough, exact;
+    analysis by[READINGS];
 };
 
 static unsigned class_of(double x) {
@@ -55,8 +58,8 @@ static bool has_both_signs(unsigned classes) {
 }
 
 static unsigned of_array(const analysis *a, const kiln_node *array) {
-    kiln_cells cells = a->reads_all ? kiln_all_cells(array) : kiln_sampled_cells(array);
-    unsigned classes = cells.taken < cells.rows ? FINITE : 0;
+    kiln_cells cells = a->arrays == ITS_VALUES ? kiln_all_cells(array) : kiln_sampled_cells(array);
+    unsigned classes = a->arrays == ANY_FINITE && cells.taken < cells.rows ? FINITE : 0;
     for (int64_t row = 0; row < cells.taken; row++)
         for (int64_t column = 0; column < cells.columns; column++)
             classes |= class_of(kiln_cell(&cells, row, column));
@@ -190,27 +193,27 @@ static unsigned classes_of(analysis *a, const kiln_term *x) {
 
 kiln_extremes *kiln_extremes_create(kiln_terms *terms) {
     kiln_extremes *extremes = KILN_NEW(&terms->arena, kiln_extremes, 1);
-    *extremes = (kiln_extremes){{.terms = terms}, {.terms = terms, .reads_all = true}};
+    for (reading each = 0; each < READINGS; each++)
+        extremes->by[each] = (analysis){.terms = terms, .arrays = each};
     return extremes;
 }
 
 /* A large array is read whole only if that could change the answer. */
+static bool may_be(kiln_extremes *extremes, const kiln_term *x, unsigned classes) {
+    return (classes_of(&extremes->by[ANY_FINITE], x) & classes) &&
+           ((classes_of(&extremes->by[ITS_SAMPLE], x) & classes) ||
+            (classes_of(&extremes->by[ITS_VALUES], x) & classes));
+}
+
 bool kiln_may_be_infinite(kiln_extremes *extremes, const kiln_term *x) {
-    return (classes_of(&extremes->rough, x) & INFINITE) &&
-           (classes_of(&extremes->exact, x) & INFINITE);
+    return may_be(extremes, x, INFINITE);
 }
 
 bool kiln_may_be_undefined(kiln_extremes *extremes, const kiln_term *x) {
-    return (classes_of(&extremes->rough, x) & UNDEFINED) &&
-           (classes_of(&extremes->exact, x) & UNDEFINED);
-}
-
-static bool crosses(unsigned classes, double value) {
-    return value < 0 ? (classes & NEGATIVE) != 0 : has_both_signs(classes);
+    return may_be(extremes, x, UNDEFINED);
 }
 
 bool kiln_may_cross(kiln_extremes *extremes, const kiln_term *x, double value) {
-    return x->is_active && x->op != KILN_OP_RECIPROCAL &&
-           crosses(classes_of(&extremes->rough, x), value) &&
-           crosses(classes_of(&extremes->exact, x), value);
+    return x->is_active && x->op != KILN_OP_RECIPROCAL && may_be(extremes, x, NEGATIVE) &&
+           (value < 0 || may_be(extremes, x, ABOVE_ZERO));
 }
