@@ -20,8 +20,35 @@ void kiln_space_broadcast(kiln_space *space, double *a, int64_t a_count, double 
                                                b_count * (int64_t)sizeof *b, 0) != KILN_OK;
 }
 
-void kiln_space_align(kiln_space *space, double *point) {
+static uint64_t hash_shared(const kiln_space *space, const double *point) {
+    size_t bytes = (size_t)space->shared * sizeof *point;
+    return kiln_hash_bytes(kiln_hash_bytes(0, point, bytes), kiln_gradient(space, point), bytes);
+}
+
+static void broadcast_point(kiln_space *space, double *point) {
     kiln_space_broadcast(space, point, space->shared, point + space->size, space->shared + 1);
+}
+
+void kiln_space_align(kiln_space *space, double *point) {
+    if (!space->worker || space->unlike) return broadcast_point(space, point);
+    uint64_t own = hash_shared(space, point);
+    broadcast_point(space, point);
+    double strays = own != hash_shared(space, point);
+    kiln_space_sum(space, &strays, 1);
+    space->unlike = strays > 0;
+    if (!space->unlike) return;
+    /* Its density was added up at several positions. */
+    kiln_space_evaluate(space, point);
+    broadcast_point(space, point);
+}
+
+double kiln_space_sum_aligning(kiln_space *space, double part, double *vector, double *scratch) {
+    int64_t count = space->unlike ? space->shared : 0;
+    scratch[count] = part;
+    for (int64_t i = 0; i < count; i++) scratch[i] = kiln_space_once(space, vector[i]);
+    kiln_space_sum(space, scratch, count + 1);
+    for (int64_t i = 0; i < count; i++) vector[i] = scratch[i];
+    return scratch[count];
 }
 
 void kiln_space_sum(kiln_space *space, double *parts, int64_t count) {

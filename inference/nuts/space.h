@@ -16,6 +16,7 @@ typedef struct kiln_space {
     kiln_port *port;     /* from a position to the log density and its gradient */
     kiln_worker *worker; /* NULL if it has the chain to itself */
     int64_t evaluations;
+    bool unlike; /* the workers have been seen to round differently */
     bool failed; /* a device or worker has; from then on sums and densities are NaN */
 } kiln_space;
 
@@ -37,6 +38,11 @@ void kiln_space_broadcast(kiln_space *space, double *a, int64_t a_count, double 
 void kiln_space_align(kiln_space *space, double *point);
 /* Adds up the workers' parts, in place. */
 void kiln_space_sum(kiln_space *space, double *parts, int64_t count);
+/* Returns the sum of the workers' parts. If they are unlike, the first one's copy of the vector's
+ * shared coordinates rides along and replaces theirs. Each works out the gradient of their prior by
+ * itself, and a copy that strays feels only that force, which may drive it further at every
+ * leapfrog. `scratch` is one longer than a vector. */
+double kiln_space_sum_aligning(kiln_space *space, double part, double *vector, double *scratch);
 /* A worker's part of a sum that is to be the first worker's value. */
 static inline double kiln_space_once(const kiln_space *space, double value) {
     return space->worker && space->worker->rank ? 0 : value;

@@ -11,10 +11,6 @@
 
 static const double divergent_error = 1000; /* in energy */
 
-/* Each worker moves its own copy of the shared coordinates, by its own gradient of their prior. A
- * difference in rounding could grow along a trajectory, so a long one takes the first worker's. */
-enum { LEAPFROGS_BETWEEN_BROADCASTS = 16 };
-
 /* An end of the trajectory. */
 typedef struct tip {
     double *point, *momentum, *force;
@@ -53,7 +49,7 @@ kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_d
                             int max_depth) {
     int64_t size = space->size, point = kiln_point_size(space);
     kiln_tree *tree = malloc(sizeof *tree);
-    double *next = kiln_doubles(3 * point + (8 + 3 * (int64_t)max_depth) * size);
+    double *next = kiln_doubles(1 + 3 * point + (8 + 3 * (int64_t)max_depth) * size);
     if (!tree || !next) return free(tree), free(next), kiln_fail_memory(), NULL;
     *tree = (kiln_tree){.space = space, .metric = metric, .dice = dice, .memory = next};
     for (tip *each = tree->tips; each < tree->tips + 2; each++) {
@@ -62,7 +58,7 @@ kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_d
         each->force = take(&next, size);
     }
     tree->candidate = take(&next, point);
-    tree->scratch = take(&next, size);
+    tree->scratch = take(&next, size + 1);
     tree->whole = take_span(&next, size);
     for (int i = 0; i < max_depth; i++) tree->parts[i] = take_span(&next, size);
     return tree;
@@ -79,28 +75,31 @@ static void copy(double *to, const double *from, int64_t count) {
 
 /* ---- Leapfrogs ---- */
 
-/* Infinite wherever the density or its gradient is not finite. */
-static double energy_at(kiln_space *space, const tip *at) {
+/* Infinite wherever the density or its gradient is not finite. It also aligns the force. */
+static double energy_at(kiln_tree *tree, const tip *at) {
+    kiln_space *space = tree->space;
     double energy = kiln_space_dot(space, at->momentum, at->momentum) / 2 -
                     kiln_space_once(space, kiln_log_density(space, at->point));
-    kiln_space_sum(space, &energy, 1);
+    energy = kiln_space_sum_aligning(space, energy, at->force, tree->scratch);
     return isfinite(energy) ? energy : INFINITY;
 }
 
-static void kick(const kiln_space *space, const tip *at, double step) {
+static void kick(const tip *at, double step, int64_t first, int64_t end) {
 #pragma omp simd
-    for (int64_t i = 0; i < space->size; i++) at->momentum[i] += step * at->force[i];
+    for (int64_t i = first; i < end; i++) at->momentum[i] += step * at->force[i];
 }
 
 /* Returns the new energy. */
 static double leapfrog(kiln_tree *tree, const tip *at, double step) {
     kiln_space *space = tree->space;
-    kick(space, at, step / 2);
+    kick(at, step / 2, 0, space->size);
     kiln_metric_move(tree->metric, space, step, at->momentum, at->point, tree->scratch);
     kiln_space_evaluate(space, at->point);
     kiln_metric_force(tree->metric, space, kiln_gradient(space, at->point), at->force);
-    kick(space, at, step / 2);
-    return energy_at(space, at);
+    kick(at, step / 2, space->counted, space->size);
+    double energy = energy_at(tree, at);
+    kick(at, step / 2, 0, space->counted); /* now that their force is the first worker's */
+    return energy;
 }
 
 static void launch(kiln_tree *tree, const double *point) {
@@ -109,7 +108,7 @@ static void launch(kiln_tree *tree, const double *point) {
     copy(at->point, point, kiln_point_size(space));
     kiln_dice_normals(tree->dice, space, at->momentum);
     kiln_metric_force(tree->metric, space, kiln_gradient(space, point), at->force);
-    tree->start_energy = energy_at(space, at);
+    tree->start_energy = energy_at(tree, at);
 }
 
 double kiln_tree_probe(kiln_tree *tree, const double *point, double step) {
@@ -183,8 +182,6 @@ static weight grow(kiln_tree *tree, const tip *at, double step, kiln_transition 
     kiln_space *space = tree->space;
     weight total = {0};
     for (int64_t leaf = 0, parts = 0; leaf < INT64_C(1) << made->depth; leaf++) {
-        if (made->leapfrogs % LEAPFROGS_BETWEEN_BROADCASTS == LEAPFROGS_BETWEEN_BROADCASTS - 1)
-            kiln_space_broadcast(space, at->point, space->shared, at->momentum, space->shared);
         double energy = leapfrog(tree, at, step), error = energy - tree->start_energy;
         made->leapfrogs++;
         made->divergent = !(error < divergent_error);

@@ -113,29 +113,31 @@ static void copies_meet_even_if_the_losses_agree(void **state) {
 }
 
 /* The factor's curvature is negative, and the rows outweigh it. A copy that strays feels only the
- * factor, and so runs away as exp(30 t) while the posterior, N(0, 1/100), takes t = 0.3 to turn.
+ * factor, and so runs away as exp(62 t) while the posterior, N(0, 1/100), takes t = 0.3 to turn.
  * The wide latent, which a diagonal metric cannot tell from its sum with m, keeps trajectories
  * long. */
 static void repelling(void *context) {
     (void)context;
     kiln_tensor m = kiln_sample("m", kiln_flat(kiln_real()));
-    kiln_factor("repulsion", kiln_mul(450, kiln_square(kiln_mul(m, nearly_one()))));
+    kiln_factor("repulsion", kiln_mul(1950, kiln_square(kiln_mul(m, nearly_one()))));
     KILN_PLATE("rows", 10) {
-        kiln_observe("y", kiln_normal(m, 0.1), kiln_full(0.0, 10));
+        kiln_observe("y", kiln_normal(m, 0.05), kiln_input("y"));
     }
     kiln_tensor wide = kiln_sample("wide", kiln_normal(0, 1));
-    kiln_sample("twin", kiln_normal(wide, 0.05));
+    kiln_sample("twin", kiln_normal(wide, 0.02));
 }
 
 static void unlike_threads_share_a_chain(void **state) {
     (void)state;
+    kiln_data *data = with_column(NULL, "y", (const double[10]){0}, 10);
     kiln_draws *draws =
-        finish(kiln_nuts_create(.model = repelling, .device = "cpu", .workers = 2, .chains = 1,
-                                .warmup = 200, .draws = 600, .metric = "diagonal"));
+        finish(kiln_nuts_create(.model = repelling, .data = data, .device = "cpu", .workers = 2,
+                                .chains = 1, .warmup = 200, .draws = 600, .metric = "diagonal"));
     const double *divergent = draws_of(kiln_draws_sampler(draws), "divergent__");
     for (int i = 0; i < 600; i++) assert_true(divergent[i] == 0);
     assert_moments(draws, "m", 0, 0, 0.1);
     kiln_draws_destroy(draws);
+    kiln_data_destroy(data);
 }
 
 /* ---- Processes with different compilers ---- */
