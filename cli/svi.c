@@ -183,7 +183,6 @@ static kiln_status take_steps(fitting *work) {
     int precision = facts->precision;
     double start = kiln_wall_seconds();
     kiln_status status = steps < 0 ? kiln_svi_converge(fit) : kiln_svi_run(fit, steps - first);
-    fit->gave_up = status == KILN_NOT_CONVERGED;
     if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
     if (kiln_reports_progress(call) && facts->precision != precision) {
         fprintf(stderr, "Changed to float64, since float32 could not compute a step\n");

@@ -199,6 +199,7 @@ kiln_status kiln_svi_converge(kiln_svi *fit) {
     kiln_status status = advance(fit, max_steps, true);
     if (status != KILN_OK) return status;
     if (fit->schedule.converged) return warn_of_setback(fit);
+    fit->gave_up = true;
     if (kiln_warn(&fit->warnings,
                   "the fit has not converged after %" PRId64 " steps; take more, standardise the "
                   "data, or check that the posterior is proper",

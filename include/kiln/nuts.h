@@ -42,8 +42,8 @@ typedef struct kiln_nuts_options {
      * draw from its guide, and parameters are held at its values. */
     kiln_svi *fit;
     /* A folder, copied, in which draws-1.csv, ... grow as the chains run. If it holds earlier
-     * results they go to its subfolder `unfinished`, which kiln_output_write removes. A file that
-     * cannot be written adds a warning. */
+     * results they go to a new subfolder, `unfinished` or `unfinished-N`, which kiln_output_write
+     * removes. A file that cannot be written adds a warning. */
     const char *stream;
     /* Called several times a second on the thread that runs the sampler. False cancels. */
     bool (*progress)(const kiln_nuts_progress *progress, void *progress_context);

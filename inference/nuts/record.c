@@ -58,7 +58,7 @@ kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
     if (!kiln_failed() && sampler->stream && !kiln_chains_fit_csv(draws))
         kiln_warn(&sampler->warnings,
                   "the draws are too many for CSV files, so the largest sites are written only at "
-                  "the end, and an interruption would lose them");
+                  "the end or on an interruption, and a kill would lose them");
     return kiln_status_now();
 }
 

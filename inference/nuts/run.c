@@ -166,13 +166,18 @@ static kiln_status run_round(kiln_nuts *sampler) {
 
 /* ---- Results ---- */
 
+static int64_t largest_thinning(const kiln_draws *draws) {
+    int64_t thinning = 1;
+    for (int i = 0; i < draws->site_count; i++)
+        if (kiln_chains_thinning(draws, &draws->sites[i].site) > 1)
+            thinning = kiln_chains_thinning(draws, &draws->sites[i].site);
+    return thinning;
+}
+
 /* Lists the finished chains, or failing those the ones with draws, and finds their common length.
  */
 static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length) {
-    int64_t thinning = 1, least = 0;
-    for (int i = 0; i < sampler->draws->site_count; i++)
-        if (kiln_chains_thinning(sampler->draws, &sampler->draws->sites[i].site) > 1)
-            thinning = kiln_chains_thinning(sampler->draws, &sampler->draws->sites[i].site);
+    int64_t thinning = largest_thinning(sampler->draws), least = 0;
     *length = sampler->settings.length;
     for (int c = 0; c < sampler->settings.count; c++)
         if (sampler->chains[c].published == *length) least = *length;
@@ -186,16 +191,28 @@ static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length)
     return count;
 }
 
-/* A copy of the draws so far; NULL on failure. */
-static kiln_draws *select_draws(const kiln_nuts *sampler) {
-    int *chosen = calloc((size_t)sampler->settings.count, sizeof *chosen);
-    if (!chosen) return kiln_fail_memory(), NULL;
-    int64_t length = 0;
-    int count = choose_chains(sampler, chosen, &length);
-    kiln_draws *draws = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
-    free(chosen);
-    if (!count) kiln_fail("there are no draws yet: no chain has finished its warm-up");
-    return draws;
+/* A copy of the draws so far, chain after chain, however long each is. NULL on failure. */
+static kiln_draws *pool_draws(const kiln_nuts *sampler) {
+    const kiln_draws *all = sampler->draws;
+    int64_t unit = largest_thinning(all), total = 0;
+    for (int c = 0; c < sampler->settings.count; c++)
+        total += sampler->chains[c].published / unit * unit;
+    if (total == 0) return kiln_fail("they are thinned, and none is kept yet"), NULL;
+    kiln_draws *pooled = kiln_draws_create();
+    for (const kiln_drawn *old = all->sites; pooled && old < all->sites + all->site_count; old++) {
+        int64_t thinning = kiln_chains_thinning(all, &old->site);
+        kiln_shape shape = {.rank = old->site.rank};
+        memcpy(shape.sizes, old->site.sizes, sizeof shape.sizes);
+        kiln_drawn *made = kiln_draws_add(pooled, old->site.name, shape, total / thinning);
+        if (!made) return kiln_draws_destroy(pooled), NULL;
+        double *to = made->draws;
+        for (int c = 0; c < sampler->settings.count; c++) {
+            int64_t rows = sampler->chains[c].published / unit * unit / thinning;
+            to = mempcpy(to, kiln_chains_row(all, old, c, 0),
+                         (size_t)(rows * old->site.element_count) * sizeof *to);
+        }
+    }
+    return pooled;
 }
 
 /* The growing files lack the largest sites, which a run that is cancelled must not lose. */
@@ -204,7 +221,7 @@ static void rescue_large_sites(kiln_nuts *sampler) {
     char cancelled[KILN_ERROR_BYTES];
     snprintf(cancelled, sizeof cancelled, "%s", kiln_error());
     kiln_error_clear();
-    kiln_draws *draws = select_draws(sampler);
+    kiln_draws *draws = pool_draws(sampler);
     if (!draws || kiln_output_rescue_chains(sampler->stream, draws) != KILN_OK)
         kiln_warn(&sampler->warnings, "the draws of the largest sites are not written: %s",
                   kiln_error());
@@ -214,8 +231,14 @@ static void rescue_large_sites(kiln_nuts *sampler) {
 }
 
 static kiln_status review(kiln_nuts *sampler) {
+    int *chosen = calloc((size_t)sampler->settings.count, sizeof *chosen);
+    if (!chosen) return kiln_fail_memory();
+    int64_t length = 0;
+    int count = choose_chains(sampler, chosen, &length);
     kiln_draws_destroy(sampler->reviewed);
-    sampler->reviewed = select_draws(sampler);
+    sampler->reviewed = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
+    free(chosen);
+    if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
     kiln_status status =
         sampler->reviewed ? kiln_nuts_review(sampler, sampler->reviewed) : KILN_FAILED;
     if (status == KILN_NOT_CONVERGED) sampler->reviewed->ending = KILN_UNCONVERGED;

@@ -163,6 +163,12 @@ static void an_interruption_keeps_large_sites(void **state) {
     unsetenv("KILN_TEST_MODEL");
     assert_null(strstr(files_read("large/draws-1.csv"), "many.1"));
     assert_exits(ran, 0);
+    int64_t rows = -1; /* the header is none */
+    for (const char *at = files_read("large/draws-1.csv"); *at; at = strchr(at, '\n') + 1)
+        rows += *at != '#';
+    kiln_data *binary = kiln_data_read("large/draws.safetensors");
+    assert_int_equal(kiln_data_size(binary, "many", 0), rows);
+    kiln_data_destroy(binary);
     assert_contains(ran->err, "was interrupted");
     assert_contains(ran->out, "many[0]");
 }
