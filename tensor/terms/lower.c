@@ -3,6 +3,7 @@
 #include "tensor/terms/lower.h"
 
 #include "tensor/headroom.h"
+#include "tensor/terms/accuracy.h"
 
 #include <assert.h>
 #include <math.h>
@@ -331,6 +332,8 @@ static kiln_term *lower_elementwise(kiln_lowering *lowering, const place *p) {
                                                    .in = {row},
                                                    .axis = axis});
     }
+    if (node->op == KILN_OP_LOG || node->op == KILN_OP_LOG1P)
+        return kiln_term_logarithm(terms, node->op, in[0]);
     if (type == KILN_TYPE_I64)
         for (int i = node->op == KILN_OP_WHERE; i < node->arity; i++)
             in[i] = kiln_term_cast(terms, in[i], type);

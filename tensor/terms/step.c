@@ -1,6 +1,7 @@
 /* Lowering a program's spec: its outputs, updates and the initial values of its variables. */
 #include "tensor/terms/step.h"
 
+#include "tensor/terms/accuracy.h"
 #include "tensor/terms/lower.h"
 
 kiln_status kiln_step_guard(kiln_step_graph *step, void (*work)(void *), void *context) {
@@ -211,4 +212,5 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
             add_root(step, initial_rule(terms, variable, NULL, &lowering), variable->axes);
     }
     kiln_step_rewrite(step, strip_rule, NULL);
+    kiln_step_keep_offsets(step);
 }
