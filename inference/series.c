@@ -100,6 +100,14 @@ kiln_status kiln_check_series(const kiln_replay *run, kiln_warnings *warnings) {
 
 /* ---- Summaries of an axis that has grown ---- */
 
+/* A sum may go on to be divided by a count in C. kiln_check_statistics sees that only if the count
+ * is of rows or levels, and not if it is of the groups of an index. */
+static bool has_watched_size(const kiln_posterior *posterior, int64_t size) {
+    for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
+        if (each->use == KILN_AS_CODES && each->levels == size) return true;
+    return size == posterior->rows;
+}
+
 static void restrict_crossing(kiln_replay *run, const kiln_crossing *crossing,
                               const kiln_replayed_latent *latent, int axis) {
     int64_t fitted = kiln_training_shape(latent->entry).sizes[axis],
@@ -107,7 +115,8 @@ static void restrict_crossing(kiln_replay *run, const kiln_crossing *crossing,
     if (crossing->order == KILN_GATHERED) return;
     bool summary =
         crossing->kind == KILN_REDUCTION && !kiln_is_product(run, crossing, latent->site);
-    if (summary && now > fitted && crossing->order == KILN_IN_PLACE && crossing->length == now) {
+    if (summary && now > fitted && crossing->order == KILN_IN_PLACE && crossing->length == now &&
+        (crossing->is_mean || has_watched_size(run->posterior, now))) {
         int at = run->restricted_count++;
         run->reductions[at] = crossing->result;
         run->restricted[at] = kiln_reduce_first(

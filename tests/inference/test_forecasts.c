@@ -134,6 +134,25 @@ static void added_outcomes_move_what_was_fitted_too(void **state) {
     kiln_draws_destroy(draws);
 }
 
+static void regimes(void *context) {
+    (void)context;
+    kiln_tensor state = kiln_scalar(0), levels = kiln_vector(-2, 2);
+    kiln_tensor moves = kiln_reshape(kiln_vector(0.9, 0.1, 0.2, 0.8), 2, 2);
+    KILN_SCAN("time", kiln_rows(), &state) {
+        state = kiln_sample("state", kiln_categorical(kiln_at(moves, state)));
+        kiln_observe("y", kiln_normal(kiln_at(levels, state), 0.5), kiln_input("y"),
+                     .missing = KILN_SKIP);
+    }
+}
+
+static void added_outcomes_move_a_hidden_state(void **state) {
+    train(regimes, NULL, "y\n-2\n-2\n", 0);
+    kiln_draws *draws = predicted("y\n-2\n-2\n2\nNA\n", .model = regimes, .keep_observed = true,
+                                  .device = kiln_test_device_of(state)->name);
+    assert_drawn(draws, "state", 3, 0.8, 0.4);
+    kiln_draws_destroy(draws);
+}
+
 static void two_tests(void *context) {
     (void)context;
     kiln_tensor mean = kiln_sample("b", kiln_normal(0, 1));
@@ -217,6 +236,29 @@ static void an_unseen_level_changes_no_known_one(void **state) {
     }
 }
 
+static void numbered_groups(void *context) {
+    (void)context;
+    int64_t count = (int64_t)kiln_item(kiln_input("J"));
+    kiln_tensor a = {0};
+    KILN_PLATE("g", count) a = kiln_sample("a", kiln_normal(0, 2));
+    a = kiln_sub(a, coding == BY_COUNT ? kiln_div(kiln_sum(a, 0), (double)count) : kiln_mean(a, 0));
+    kiln_observe("y", kiln_normal(kiln_take(a, kiln_index("g"), 0), 1), kiln_input("y"));
+}
+
+static void centred_groups_of_an_index_stay_too(void **state) {
+    (void)state;
+    const char *more = "{\"J\": 3, \"g\": [0, 2], \"y\": [0, 0]}";
+    coding = CENTRED;
+    train(numbered_groups, groups_guide, "{\"J\": 2, \"g\": [0, 1, 1, 1], \"y\": [0, 0, 0, 0]}", 0);
+    kiln_draws *draws = predicted(more, .model = numbered_groups);
+    assert_drawn(draws, "y", 0, 2, 1);
+    kiln_draws_destroy(draws);
+    assert_refused("the outcomes use a summary of those",
+                   "{\"J\": 1, \"g\": [0, 0], \"y\": [0, 0]}", .model = numbered_groups);
+    coding = BY_COUNT;
+    assert_refused("the outcomes use a summary of those", more, .model = numbered_groups);
+}
+
 static void outcomes_of_an_unseen_level_tell_of_its_effect(void **state) {
     coding = PLAIN;
     train(groups, groups_guide, two_groups, 0);
@@ -235,8 +277,10 @@ int main(void) {
         cmocka_unit_test(refuses_data_that_does_not_continue_the_series),
         KILN_TEST_ON_EACH_DEVICE(added_outcomes_move_a_walk),
         cmocka_unit_test(added_outcomes_move_what_was_fitted_too),
+        KILN_TEST_ON_EACH_DEVICE(added_outcomes_move_a_hidden_state),
         KILN_TEST_ON_EACH_DEVICE(a_rows_outcomes_tell_of_its_latents),
         KILN_TEST_ON_EACH_DEVICE(an_unseen_level_changes_no_known_one),
+        cmocka_unit_test(centred_groups_of_an_index_stay_too),
         KILN_TEST_ON_EACH_DEVICE(outcomes_of_an_unseen_level_tell_of_its_effect),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
