@@ -2,6 +2,7 @@
 #include "inference/guides/block.h"
 
 #include "inference/enumerate.h"
+#include "inference/implied_bounds.h"
 #include "inference/latents.h"
 #include "tensor/addends.h"
 #include "tensor/scan.h"
@@ -112,7 +113,8 @@ static kiln_tensor unconstrained_value(kiln_guide_latent *own, const kiln_site *
     return block->value;
 }
 
-static void supply(kiln_site *site, void *guide) {
+static void supply(kiln_site *site, void *context) {
+    const kiln_autoguide *guide = context;
     if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
     kiln_guide_latent *own = kiln_guide_find(guide, site->name);
     if (!own || !kiln_shape_equal(kiln_site_shape(site), kiln_site_shape(own->surveyed))) {
@@ -129,10 +131,19 @@ static void supply(kiln_site *site, void *guide) {
          input = input->next)
         own->is_hierarchical |= !kiln_is_data(input->tensor);
     kiln_tensor unconstrained = kiln_site_label(site, unconstrained_value(own, site));
-    site->value = kiln_constrain(site->support, unconstrained);
-    kiln_tensor log_det = kiln_constrain_log_det(site->support, unconstrained);
+    kiln_constraint support = kiln_implied_support(site, guide->survey, guide->bounds);
+    site->value = kiln_constrain(support, unconstrained);
+    kiln_tensor log_det = kiln_constrain_log_det(support, unconstrained);
     if (own->family != &kiln_guide_map && !kiln_always_equals(log_det, 0))
         own->log_density = kiln_sub(own->log_density, site_total(site, log_det));
+}
+
+/* The survey's start is unconstrained by the site's own support. The origin stays the origin. */
+static void narrow_start(const kiln_autoguide *guide, kiln_site *site) {
+    if (kiln_always_equals(site->init, 0)) return;
+    kiln_constraint support = kiln_implied_support(site, guide->survey, guide->bounds);
+    kiln_tensor value = kiln_constrain(site->support, site->init);
+    site->init = kiln_site_label(site, kiln_finite_start(kiln_unconstrain(support, value)));
 }
 
 static kiln_autoguide *guide_for(const kiln_trace *survey) {
@@ -140,10 +151,14 @@ static kiln_autoguide *guide_for(const kiln_trace *survey) {
     kiln_guide_latent *latents = kiln_graph_alloc((survey->count + 1) * sizeof *latents);
     kiln_block *blocks = kiln_graph_alloc((survey->count + 1) * sizeof *blocks);
     if (!guide || !latents || !blocks) return NULL;
-    *guide = (kiln_autoguide){.latents = latents, .blocks = blocks};
+    *guide = (kiln_autoguide){.survey = survey,
+                              .bounds = kiln_implied_bounds(survey),
+                              .latents = latents,
+                              .blocks = blocks};
     for (int i = 0; i < survey->count; i++) {
         const kiln_site *site = survey->sites[i];
         if (!kiln_site_is_latent(site) || !kiln_given(site->init)) continue;
+        if (guide->bounds && guide->bounds[i].type) narrow_start(guide, survey->sites[i]);
         kiln_shape shape = kiln_latent_shape(site);
         latents[guide->count++] =
             (kiln_guide_latent){.surveyed = site, .shape = shape, .count = kiln_shape_count(shape)};

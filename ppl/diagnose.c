@@ -226,6 +226,8 @@ static bool blame_argument(const suspect *at, const argument_table *table, int64
     return blamed;
 }
 
+static bool is_moving(kiln_tensor bound) { return kiln_given(bound) && !kiln_is_data(bound); }
+
 static bool blame_value(const suspect *at, int64_t element, const double *facts, kiln_text *why) {
     const kiln_site *site = at->site;
     if (isfinite(facts[VALUE]) && facts[INSIDE] != 0) return false;
@@ -238,6 +240,10 @@ static bool blame_value(const suspect *at, int64_t element, const double *facts,
         kiln_constraint_describe_at(site->support, facts[LOW], facts[HIGH], why);
     else
         kiln_text_add(why, "finite");
+    if (site->observed && isfinite(facts[VALUE]) &&
+        (is_moving(site->support.low) || is_moving(site->support.high)))
+        kiln_text_add(why,
+                      "; its latents need a .constraint that keeps the data within those bounds");
     return true;
 }
 

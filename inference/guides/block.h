@@ -59,7 +59,9 @@ typedef struct kiln_guide_latent {
 
 struct kiln_autoguide {
     const char *name;
-    kiln_guide_latent *latents; /* by name */
+    const kiln_trace *survey;
+    const kiln_constraint *bounds; /* that the data implies for its sites, or NULL */
+    kiln_guide_latent *latents;    /* by name */
     int count;
     kiln_block *blocks;
     int block_count;

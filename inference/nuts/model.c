@@ -3,6 +3,7 @@
 
 #include "inference/enumerate.h"
 #include "inference/forward.h"
+#include "inference/implied_bounds.h"
 #include "inference/latents.h"
 #include "inference/nuts/angles.h"
 #include "io/data.h"
@@ -16,7 +17,8 @@ typedef struct latent {
     struct latent *next;
     const char *site, *name;
     kiln_tensor initial;
-    bool started; /* `initial` is a value that was asked for */
+    kiln_constraint support; /* within the implied bounds */
+    bool started;            /* `initial` is a value that was asked for */
 } latent;
 
 typedef struct supplier {
@@ -24,9 +26,18 @@ typedef struct supplier {
     bool finds_start;
     const kiln_data *init;
     latent *latents;
+    const kiln_trace *earlier; /* a first run, and the bounds that it implied; or NULL */
+    const kiln_constraint *bounds;
 } supplier;
 
 /* ---- Tracing ---- */
+
+/* The site as the sampler's bijection sees it. */
+static kiln_site narrowed(const kiln_site *site, const latent *own) {
+    kiln_site copy = *site;
+    copy.support = own->support;
+    return copy;
+}
 
 static void choose_start(latent *own, const kiln_site *site, const kiln_data *init) {
     kiln_tensor given = site->init;
@@ -37,19 +48,26 @@ static void choose_start(latent *own, const kiln_site *site, const kiln_data *in
     if (!own->started) return;
     if (kiln_constraint_event_rank(site->support) > 0) given = kiln_expand(given, shape);
     kiln_free_start(site->name, site->support, given); /* for its check */
-    own->initial = kiln_nuts_unconstrain(site, kiln_cast(given, KILN_REAL));
+    kiln_site within = narrowed(site, own);
+    own->initial = kiln_finite_start(kiln_nuts_unconstrain(&within, kiln_cast(given, KILN_REAL)));
 }
 
 static void supply_latent(kiln_site *site, supplier *all) {
     latent *own = kiln_graph_alloc(sizeof *own);
     if (!own) return;
-    *own = (latent){all->latents, site->name, kiln_graph_format("auto.%s.free", site->name),
-                    kiln_scalar(0), false};
+    *own =
+        (latent){all->latents,
+                 site->name,
+                 kiln_graph_format(all->bounds ? "auto.%s.narrowed" : "auto.%s.free", site->name),
+                 kiln_scalar(0),
+                 kiln_implied_support(site, all->earlier, all->bounds),
+                 false};
+    kiln_site within = narrowed(site, own);
     all->latents = own;
     if (all->finds_start) choose_start(own, site, all->init);
-    own->initial = kiln_expand(own->initial, kiln_nuts_unconstrained_shape(site));
+    own->initial = kiln_expand(own->initial, kiln_nuts_unconstrained_shape(&within));
     kiln_tensor whole = kiln_site_label(site, kiln_variable(own->name, own->initial));
-    site->value = kiln_nuts_constrain(site, kiln_latent_batch(site, whole, -1));
+    site->value = kiln_nuts_constrain(&within, kiln_latent_batch(site, whole, -1));
 }
 
 static void hold_parameter(kiln_site *site, const kiln_data *values) {
@@ -104,8 +122,10 @@ static kiln_tensor at_late_step(kiln_tensor t) {
 static kiln_tensor trace(kiln_plan *plan, const kiln_svi_options *options, supplier *all) {
     if (kiln_plan_begin(plan, options, false, false) != KILN_OK) return (kiln_tensor){0};
     kiln_handler handler = {.before = supply, .context = all};
-    plan->model = kiln_run_enumerating(
-        plan->tracer, (kiln_run_spec){.model = options->model, .handler = &handler});
+    kiln_run_spec run = {.model = options->model, .handler = &handler};
+    all->earlier = plan->model = kiln_run_enumerating(plan->tracer, run);
+    all->bounds = plan->model ? kiln_implied_bounds(plan->model) : NULL;
+    if (all->bounds) plan->model = kiln_run_enumerating(plan->tracer, run);
     if (!plan->model) return (kiln_tensor){0};
     kiln_addends density = kiln_addends_from(kiln_trace_log_joint(plan->model));
     for (int i = 0; i < plan->model->count; i++) {
@@ -114,7 +134,8 @@ static kiln_tensor trace(kiln_plan *plan, const kiln_svi_options *options, suppl
         if (!own || kiln_shape_count(kiln_shape_of(own->initial)) == 0) continue;
         kiln_tensor free =
             kiln_site_label(site, kiln_plan_add_memory(plan, own->name, own->initial));
-        kiln_addends_add(&density, log_jacobian(plan->tracer, site, free));
+        kiln_site within = narrowed(site, own);
+        kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free));
         plan->memories[plan->memory_count - 1].name = site->name;
     }
     return at_late_step(kiln_addends_sum(&density));

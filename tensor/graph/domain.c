@@ -77,3 +77,29 @@ kiln_tensor kiln_domain_violation(kiln_tensor t) {
     free(marks);
     return kiln_addends_sum(&sum);
 }
+
+/* The one operand that is not data, if the node is a line in it. */
+static const kiln_node *affine_operand(const kiln_node *node) {
+    switch (node->op) {
+    case KILN_OP_ADD:
+    case KILN_OP_SUB:
+    case KILN_OP_MUL:
+        return node->in[0]->is_data ? node->in[1] : node->in[1]->is_data ? node->in[0] : NULL;
+    case KILN_OP_DIV:
+    case KILN_OP_TAKE: return node->in[1]->is_data ? node->in[0] : NULL;
+    case KILN_OP_CAST: return node->kind >= KILN_REAL ? node->in[0] : NULL;
+    case KILN_OP_NEG:
+    case KILN_OP_VIEW:
+    case KILN_OP_RESHAPE:
+    case KILN_OP_LABEL: return node->in[0];
+    default: return NULL;
+    }
+}
+
+int kiln_affine_source(kiln_tensor t, int count, const kiln_tensor *sources) {
+    const kiln_node *node = kiln_node_of(t);
+    for (; node && !node->is_data && !node->open.count; node = affine_operand(node))
+        for (int i = 0; i < count; i++)
+            if (sources[i].generation && sources[i].id == node->id) return i;
+    return -1;
+}

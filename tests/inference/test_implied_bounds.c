@@ -1,0 +1,102 @@
+/* Latents that are the ends of an observation's support. */
+#include "tests/inference/sampling.h"
+
+#include "inference/implied_bounds.h"
+#include "inference/latents.h"
+
+static void unknown_top(void *context) {
+    (void)context;
+    kiln_tensor top = kiln_sample("top", kiln_log_normal(4, 2));
+    KILN_PLATE("rows", 5) {
+        kiln_observe("y", kiln_uniform(0, top), kiln_vector(12, 48, 95, 230, 170));
+    }
+}
+
+/* The posterior's mean is 281.566 and its deviation about 65. */
+static void a_guide_stays_above_the_largest_value(void **state) {
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = unknown_top, .device = kiln_test_device_of(state)->name));
+    assert_ok(kiln_svi_converge(fit));
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, 4000));
+    assert_close(summary_of(draws, "top", 0).mean, 281.566, 0.25 * 65, 0);
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
+static void a_start_on_the_bound_is_accepted(void **state) {
+    (void)state;
+    kiln_data *init = with_number(NULL, "top", 230);
+    kiln_draws *draws =
+        finish(kiln_nuts_create(.model = unknown_top, .device = "reference", .init = init,
+                                .chains = 1, .warmup = 200, .draws = 200));
+    assert_false(warns(draws, "divergent"));
+    kiln_draws_destroy(draws);
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = unknown_top, .device = "reference", .init = init));
+    assert_ok(kiln_svi_run(fit, 10));
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(init);
+}
+
+/* Each group's middle is uniform on (499.9, 500.2) or (-2, -0.5); the third group has no rows. The
+ * masked row and the missing one say nothing. */
+static void windows(void *context) {
+    (void)context;
+    kiln_tensor middle = {0};
+    KILN_PLATE("groups", 3) {
+        middle = kiln_sample("middle", kiln_uniform(-1000, 1000));
+    }
+    KILN_PLATE("rows", 6) {
+        kiln_tensor own = kiln_at(middle, kiln_vector(0, 1, 0, 1, 1, 0));
+        KILN_MASK(kiln_vector(1, 1, 1, 1, 0, 1)) {
+            kiln_observe("y", kiln_uniform(kiln_sub(own, 1), kiln_add(own, 1)),
+                         kiln_vector(499.2, -1.5, 500.9, -1, 999, NAN), .missing = KILN_SKIP);
+        }
+    }
+}
+
+static void each_group_has_the_bounds_of_its_own_rows(void **state) {
+    kiln_draws *draws = finish(kiln_nuts_create(.model = windows, .chains = 2,
+                                                .device = kiln_test_device_of(state)->name));
+    assert_moments(draws, "middle", 0, 500.05, 0.3 / sqrt(12));
+    assert_moments(draws, "middle", 1, -1.25, 1.5 / sqrt(12));
+    assert_moments(draws, "middle", 2, 0, 2000 / sqrt(12));
+    assert_false(warns(draws, "divergent"));
+    kiln_draws_destroy(draws);
+}
+
+typedef enum variant { PLAIN, FAR_FROM_PRIOR, CURVED, WEIGHTLESS, IN_MINIBATCHES } variant;
+
+static void varied(void *context) {
+    variant which = *(const variant *)context;
+    kiln_tensor top = kiln_sample("top", kiln_normal(which == FAR_FROM_PRIOR ? 50 : 3, 2));
+    KILN_PLATE("rows", 3, .batch = which == IN_MINIBATCHES ? 2 : 0) {
+        KILN_SCALE(which == WEIGHTLESS ? 0 : 2) {
+            kiln_observe("y", kiln_uniform(0, which == CURVED ? kiln_square(top) : top),
+                         kiln_subsample(kiln_vector(1, 4, 2), 0));
+        }
+    }
+}
+
+static void only_a_sure_and_near_bound_is_implied(void **state) {
+    (void)state;
+    for (variant which = PLAIN; which <= IN_MINIBATCHES; which++) {
+        kiln_graph *graph = MUST(kiln_graph_create()), *outer = kiln_graph_enter(graph);
+        kiln_tracer *tracer = MUST(kiln_tracer_create((kiln_tracer_spec){.context = &which}));
+        const kiln_constraint *bounds =
+            kiln_implied_bounds(MUST(kiln_latents_survey(tracer, varied, NULL)));
+        assert_false(kiln_failed());
+        assert_true(which == PLAIN ? bounds && kiln_always_equals(bounds[0].low, 4) : !bounds);
+        kiln_graph_enter(outer);
+        kiln_graph_destroy(graph);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        KILN_TEST_ON_COMPILED_DEVICES(a_guide_stays_above_the_largest_value),
+        cmocka_unit_test(a_start_on_the_bound_is_accepted),
+        KILN_TEST_ON_COMPILED_DEVICES(each_group_has_the_bounds_of_its_own_rows),
+        cmocka_unit_test(only_a_sure_and_near_bound_is_implied)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
