@@ -33,8 +33,7 @@ static int64_t *coordinates_of(const kiln_svi *fit, const kiln_probe *probe,
 /* Each process may have searched by itself, on a processor that rounds in its own way. */
 static kiln_status take_from_first_process(kiln_svi *fit, double *values, int64_t count) {
     if (kiln_failed() || kiln_job_processes(&fit->job) == 1) return kiln_status_now();
-    if (kiln_process_rank() != 0) memset(values, 0, (size_t)count * sizeof *values);
-    return kiln_team_sum_processes(fit->job.team, values, count);
+    return kiln_team_broadcast_processes(fit->job.team, values, count * (int64_t)sizeof *values);
 }
 
 static void write_parameter(kiln_svi *fit, const kiln_trained *trained, double *values) {
