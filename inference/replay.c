@@ -491,15 +491,23 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
     int64_t chunk = kiln_chunk_of(plan->model), held = kiln_posterior_count(posterior);
     bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
     size_t prefix = strlen(variable_prefix);
+    /* The system may map megabytes of a file around each draw that is read. */
+    enum { MOST_PASSED = 1 << 20 };
+    int64_t passed = 0; /* numbers */
     for (int i = plan->parameter_count; i < kiln_plan_variable_count(plan) && !kiln_failed(); i++) {
         const char *name = kiln_plan_variable(plan, i).name;
         if (strncmp(name, variable_prefix, prefix) != 0) continue;
         const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name + prefix);
         int64_t elements = site->element_count, stride = thinned ? site->draw_count / held : 1;
         double *values = kiln_doubles(chunk * elements);
-        for (int64_t at = 0; values && at < chunk; at++)
+        for (int64_t at = 0, last = -1; values && at < chunk; last = joint[at++]) {
             memcpy(values + at * elements, site->draws + joint[at] * stride * elements,
                    (size_t)elements * sizeof *values);
+            passed += llabs(joint[at] - last) * stride * elements;
+            if (passed < MOST_PASSED) continue;
+            kiln_mapping_release(posterior->mapped);
+            passed = 0;
+        }
         if (values) kiln_job_write_variable(job, i, values);
         free(values);
     }

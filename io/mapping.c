@@ -36,6 +36,10 @@ void kiln_mapping_close(kiln_mapping *mapping) {
     *mapping = (kiln_mapping){0};
 }
 
+void kiln_mapping_release(kiln_mapping mapping) {
+    if (mapping.bytes) madvise((void *)mapping.bytes, mapping.size, MADV_DONTNEED);
+}
+
 bool kiln_shape_fits(kiln_shape shape) {
     int64_t bytes = sizeof(double);
     for (int axis = 0; axis < shape.rank; axis++)

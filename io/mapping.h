@@ -12,6 +12,8 @@ typedef struct kiln_mapping {
 
 kiln_status kiln_mapping_open(const char *path, kiln_mapping *mapping);
 void kiln_mapping_close(kiln_mapping *mapping);
+/* Gives back the pages that have been touched, which are read again if they are needed. */
+void kiln_mapping_release(kiln_mapping mapping);
 
 /* How a file holds one element. The kinds are NumPy's: f, i, u, S for bytes and U for UTF-32, and
  * B for a bfloat16. */
