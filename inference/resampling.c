@@ -304,21 +304,21 @@ static kiln_status choose(const chooser *c, int64_t first, int64_t *joint) {
     return KILN_FAILED;
 }
 
-static kiln_status make_room(chooser *c) {
+static bool make_room(chooser *c) {
     int64_t largest = size_of(c, c->weight);
     c->held = (double **)calloc((size_t)c->end, sizeof *c->held);
     c->reservoirs = calloc((size_t)largest + 1, sizeof *c->reservoirs);
     c->tried = calloc((size_t)c->chunk, sizeof *c->tried);
-    if (!c->held || !c->reservoirs || !c->tried) return kiln_fail_memory();
+    if (!c->held || !c->reservoirs || !c->tried) return kiln_fail_memory(), false;
     for (int output = c->weight + 1; output < c->end; output++) {
         int64_t size = size_of(c, output);
-        if (!(c->held[output] = kiln_doubles(size))) return KILN_FAILED;
+        if (!(c->held[output] = kiln_doubles(size))) return false;
         for (int64_t i = 0; i < size; i++) c->held[output][i] = NAN;
         if (size > largest) largest = size;
     }
     c->scratch = kiln_doubles(largest);
     c->random = kiln_gsl_rng(gsl_rng_mt19937);
-    return c->scratch && c->random ? KILN_OK : KILN_FAILED;
+    return c->scratch && c->random;
 }
 
 kiln_status kiln_resample(kiln_job *job, const kiln_posterior *posterior, int64_t first,
@@ -332,7 +332,7 @@ kiln_status kiln_resample(kiln_job *job, const kiln_posterior *posterior, int64_
     if (c.weight == c.end) return KILN_OK;
     c.updates = plan->outputs[c.weight].name == update_name;
     c.units = size_of(&c, c.weight) / c.chunk;
-    if (make_room(&c) == KILN_OK) {
+    if (make_room(&c)) {
         gsl_rng_set(c.random, kiln_seed_for(job->options->seed + (uint64_t)first, "resampling"));
         write_choices(&c);
         if (choose(&c, first, joint) == KILN_OK &&

@@ -85,16 +85,19 @@ kiln_literals *kiln_literals_of(kiln_tensor_list users) {
 
 bool kiln_literals_differ(const kiln_literals *before, const kiln_literals *now, bool alike,
                           kiln_literal_change *change) {
-    const literal *a = before->items, *a_end = a + before->count, *lost = NULL;
-    const literal *b = now->items, *b_end = b + now->count, *gained = NULL;
-    while (a < a_end || b < b_end) {
-        int order = a == a_end ? 1 : b == b_end ? -1 : by_place_and_value(a, b);
+    int lost = -1, gained = -1;
+    for (int a = 0, b = 0; a < before->count || b < now->count;) {
+        int order = a == before->count ? 1
+                    : b == now->count  ? -1
+                                       : by_place_and_value(&before->items[a], &now->items[b]);
         if (order < 0) lost = a;
         if (order > 0) gained = b;
         a += order <= 0;
         b += order >= 0;
-        if (!gained || (!alike && (!lost || lost->place != gained->place))) continue;
-        *change = (kiln_literal_change){gained->value, gained->user};
+        if (gained < 0) continue;
+        literal own = now->items[gained];
+        if (!alike && (lost < 0 || before->items[lost].place != own.place)) continue;
+        *change = (kiln_literal_change){own.value, own.user};
         return true;
     }
     return false;
