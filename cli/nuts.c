@@ -113,8 +113,9 @@ static kiln_nuts *create(sampling *work) {
 
 static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 
-static void announce(const kiln_nuts_facts *facts) {
-    int count = facts->sharded_plate ? facts->workers * facts->processes : facts->threads;
+static void announce(const kiln_nuts *sampler) {
+    const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
+    int count = facts->sharded_plate ? kiln_team_size(sampler->density.team) : facts->threads;
     fprintf(stderr,
             "Sampling %d chain%s on %s, with %d %s%s, in float%d, with a %s metric of %" PRId64
             " dimension%s\n",
@@ -128,7 +129,7 @@ static kiln_status run_chains(sampling *work) {
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(work->sampler);
     const kiln_nuts_progress *progress = facts->progress;
     print_new_warnings(work);
-    if (kiln_reports_progress(call)) announce(facts);
+    if (kiln_reports_progress(call)) announce(work->sampler);
     kiln_status status = kiln_nuts_run(work->sampler);
     if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
     if (kiln_reports_progress(call) && status != KILN_FAILED)

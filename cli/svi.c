@@ -168,7 +168,7 @@ static kiln_status take_steps(fitting *work) {
     const kiln_invocation *call = work->call;
     kiln_svi *fit = work->fit;
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
-    int workers = facts->sharded_plate ? facts->workers * facts->processes : 1;
+    int workers = facts->sharded_plate ? kiln_team_size(fit->job.team) : 1;
     int64_t steps = settings_of(call)->steps, first = work->meter.first_step = kiln_svi_steps(fit);
     work->meter.most_steps = kiln_svi_most_steps(fit);
     if (steps >= 0 && steps < first) {

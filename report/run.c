@@ -118,10 +118,10 @@ __attribute__((format(printf, 3, 4))) static void print_setting(FILE *out, const
 }
 
 static void print_placement(FILE *out, const char *device, int precision, int workers,
-                            int processes) {
+                            int processes, const kiln_team *team) {
     print_setting(out, "device", "%s, in float%d", device, precision);
     if (processes > 1)
-        print_setting(out, "workers", "%d in each of %d processes", workers, processes);
+        print_setting(out, "workers", "%d in %d processes", kiln_team_size(team), processes);
     else
         print_setting(out, "workers", "%d", workers);
 }
@@ -129,7 +129,8 @@ static void print_placement(FILE *out, const char *device, int precision, int wo
 static void print_fit(FILE *out, const kiln_svi *fit) {
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
     const kiln_svi_options *options = &fit->options;
-    print_placement(out, facts->device, facts->precision, facts->workers, facts->processes);
+    print_placement(out, facts->device, facts->precision, facts->workers,
+                    kiln_job_processes(&fit->job), fit->job.team);
     print_setting(out, "seed", "%" PRIu64, options->seed);
     print_setting(out, "guide", "%s", facts->guide);
     print_setting(out, "objective", "%s", options->objective ? options->objective : "elbo");
@@ -146,7 +147,8 @@ static void print_fit(FILE *out, const kiln_svi *fit) {
 static void print_chains(FILE *out, const kiln_chain_settings *settings, const kiln_nuts *sampler) {
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
     if (facts) {
-        print_placement(out, facts->device, facts->precision, facts->workers, facts->processes);
+        print_placement(out, facts->device, facts->precision, facts->workers, facts->processes,
+                        sampler->density.team);
         print_setting(out, "threads", "%d", facts->threads);
         print_setting(out, "metric", "%s, of %" PRId64 " dimensions", facts->metric,
                       facts->dimension);
