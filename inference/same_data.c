@@ -1,8 +1,8 @@
 /* Checking that the processes which share a job were given the same data. */
 #include "inference/same_data.h"
 
+#include "inference/fingerprint.h"
 #include "inference/results.h"
-#include "io/crc32.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,7 +67,7 @@ static kiln_status is_one_file(kiln_worker *worker, const kiln_array_use *array,
 
 /* ---- Elements ---- */
 
-/* Of what the worker of that rank reads. */
+/* Of what the worker of that rank reads, in as many bits as a double holds. */
 static double fingerprint_share(const comparison *c, const kiln_array_use *array, int rank) {
     int64_t count = kiln_shape_count(array->shape), first = 0, end = count, stride = count;
     if (array->split_axis >= 0) {
@@ -78,10 +78,10 @@ static double fingerprint_share(const comparison *c, const kiln_array_use *array
         end = row * kiln_shard_first_row(c->spec->graph, c->spec->shard, rank + 1);
         stride = row * array->shape.sizes[array->split_axis];
     }
-    uint32_t print = 0;
+    uint64_t print = 0;
     for (int64_t at = 0; at < count; at += stride)
-        print = kiln_crc32_numbers(print, array->source, at + first, end - first);
-    return print;
+        print += kiln_fingerprint_elements(array->source, at + first, end - first);
+    return (double)(print >> 11);
 }
 
 static kiln_status compare_elements(const comparison *c, const kiln_array_use *array) {

@@ -3,6 +3,7 @@
 
 #include "parallel/team.h"
 #include "tests/support/launch.h"
+#include "tests/support/pages.h"
 
 #include <fcntl.h>
 #include <kiln/nuts.h>
@@ -64,15 +65,15 @@ static void compare_arrays(void) {
     assert_refused(isnan(logp_of(offset_model, offset_data(0, is_last()))), "worker 3");
 }
 
-/* With `guarded`, the other processes' rows cannot be read. */
-static double logp_of_file(const char *folder, const char *name, bool guarded) {
+/* If `frugal`, it must read no more than a sample of the other processes' rows. */
+static double logp_of_file(const char *folder, const char *name, bool frugal) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     int file = open(path, O_RDONLY);
     size_t share = MAPPED_SHARE * sizeof(float), bytes = PROCESSES * share;
-    char *rows = mmap(NULL, bytes, guarded ? PROT_NONE : PROT_READ, MAP_PRIVATE, file, 0);
+    char *rows = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
-    assert_int_equal(mprotect(rows + kiln_process_rank() * share, share, PROT_READ), 0);
+    pages_watch(rows, share, PROCESSES, kiln_process_rank(), PROT_READ);
     kiln_data *data = MUST(kiln_data_create()), *at = with_number(NULL, "m", 0);
     assert_ok(kiln_data_borrow(data, "y", KILN_F32, rows, MAPPED_ROWS));
     double log_prob = 0;
@@ -81,6 +82,7 @@ static double logp_of_file(const char *folder, const char *name, bool guarded) {
     kiln_values_destroy(gradient);
     kiln_data_destroy(at);
     kiln_data_destroy(data);
+    assert_true(pages_touched() < 0.3 || !frugal);
     munmap(rows, bytes);
     return gradient ? log_prob : NAN;
 }

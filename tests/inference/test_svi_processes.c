@@ -3,6 +3,7 @@
 
 #include "parallel/team.h"
 #include "tests/support/launch.h"
+#include "tests/support/pages.h"
 
 #include <spawn.h>
 #include <stdio.h>
@@ -151,17 +152,15 @@ static void standardized_model(void *batch) {
     }
 }
 
-/* The other processes' rows lie in pages that cannot be read, but for process 0, which compares
- * them. A search would read them all, since each process makes its own when the model is this
- * small. */
+/* Of the others' rows a process reads only a sample, but for process 0, which compares them. A
+ * search would read them all, since each process makes its own when the model is this small. */
 static void touch_only_own_rows(const char *device, int batch) {
-    int64_t page = sysconf(_SC_PAGESIZE), own = page / sizeof(float);
-    int64_t bytes = page * kiln_process_count(), rows = own * kiln_process_count();
-    float *column = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int64_t share = 64 * sysconf(_SC_PAGESIZE), own = share / sizeof(float);
+    int64_t bytes = share * kiln_process_count(), rows = own * kiln_process_count();
+    float *column = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int64_t i = 0; i < rows; i++) column[i] = i % 3;
     bool first = kiln_process_rank() == 0;
-    float *mine = column + own * kiln_process_rank();
-    assert_int_equal(mprotect(mine, first ? bytes : page, PROT_READ | PROT_WRITE), 0);
-    for (int64_t i = 0; i < (first ? rows : own); i++) mine[i] = i % own % 3;
+    pages_watch(column, share, kiln_process_count(), kiln_process_rank(), PROT_READ | PROT_WRITE);
     kiln_data *data = MUST(kiln_data_create());
     assert_ok(kiln_data_borrow(data, "x", KILN_F32, column, rows));
     assert_ok(kiln_data_borrow(data, "y", KILN_F32, column, rows));
@@ -174,7 +173,7 @@ static void touch_only_own_rows(const char *device, int batch) {
     assert_ok(kiln_svi_save(fit, path));
     /* Draws take a bounded sample of all rows for their fingerprint, but compute nothing from it.
      */
-    assert_int_equal(mprotect(column, bytes, PROT_READ | PROT_WRITE), 0);
+    assert_true(pages_touched() < 0.3 || first);
     for (int64_t i = 0; i < rows; i++)
         if (!first && i / own != kiln_process_rank()) column[i] = NAN;
     kiln_draws *draws = MUST(kiln_svi_draws(fit, 2));
