@@ -67,3 +67,8 @@ fi
 echo "GSL's matrix products go to OpenBLAS"
 LD_BIND_NOW=1 LD_DEBUG=bindings ./consumer 2>bindings
 grep -q "libgsl\.so.* to .*libopenblas.*cblas_dgemm" bindings || fail "GSL has another CBLAS"
+
+echo "On a machine without Open MPI, make install brings it unless told not to"
+planned() { env -i PATH=/nowhere "$(command -v make)" -C "$here/../.." -n install "$@" 2>/dev/null; }
+planned | grep -q "install_packages.sh.* libopenmpi-dev openmpi-bin" || fail "make leaves out MPI"
+if planned CMAKE_FLAGS=-DKILN_WITH_MPI=OFF | grep openmpi; then fail "make brings an unwanted MPI"; fi
