@@ -113,8 +113,8 @@ typedef struct block {
     int workers;
     tally *tallies;
     bool scaled;
-    double *heaps;
-    double *chunk, *scales; /* `arrived` draws of the whole site */
+    double *heaps, *likelihoods; /* the latter only if it is scaled */
+    double *chunk, *scales;      /* `arrived` draws of the whole site */
     watcher *watch;
     int64_t arrived;
     double *elpd, *p, *k;
@@ -124,11 +124,9 @@ static int64_t share_start(const block *work, int worker) {
     return work->count * worker / work->workers;
 }
 
-static int64_t heap_numbers(const block *work) { return work->size * (1 + work->scaled); }
-
 static tail tail_of(const block *work, int64_t observation) {
-    double *ratios = work->heaps + observation * heap_numbers(work);
-    return (tail){ratios, work->scaled ? ratios + work->size : NULL, work->size};
+    double *likelihoods = work->scaled ? work->likelihoods + observation * work->size : NULL;
+    return (tail){work->heaps + observation * work->size, likelihoods, work->size};
 }
 
 static kiln_status count_task(kiln_worker *worker, void *context) {
@@ -166,7 +164,7 @@ static void report_progress(watcher *watch, int64_t draws) {
 
 static kiln_status stream(kiln_job *job, int output, block *work) {
     for (int64_t i = 0; i < work->count; i++) work->tallies[i] = (tally){.least = -INFINITY};
-    for (int64_t i = 0; i < work->count * heap_numbers(work); i++) work->heaps[i] = -INFINITY;
+    for (int64_t i = 0; i < work->count * work->size; i++) work->heaps[i] = -INFINITY;
     int64_t step = kiln_chunk_of(job->first.model), taken = 0;
     kiln_job_set_step(job, 0);
     for (int64_t at = 0; at < work->draws && !kiln_failed(); at += step) {
@@ -231,8 +229,8 @@ static block block_for(const kiln_job *job, int output, block work) {
 
 /* More observations than the budget holds take several passes over the draws. */
 static int64_t most_in_pass(const block *work, int64_t budget) {
-    return (int64_t)fmax(fmin((double)work->elements, (double)budget / (double)heap_numbers(work)),
-                         1);
+    int64_t fitting = budget / (work->size * (1 + work->scaled));
+    return (int64_t)fmax(fmin((double)work->elements, (double)fitting), 1);
 }
 
 static void score_site(kiln_job *job, int output, block work, int64_t budget, totals *all,
@@ -246,7 +244,8 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
     work.chunk = kiln_doubles(numbers);
     work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
-    work.heaps = kiln_doubles(most * heap_numbers(&work));
+    work.heaps = kiln_doubles(most * work.size);
+    work.likelihoods = work.scaled ? kiln_doubles(most * work.size) : NULL;
     work.tallies = calloc((size_t)most + 1, sizeof *work.tallies);
     if (!work.tallies) kiln_fail_memory();
     for (; work.tallies && work.first < work.elements && !kiln_failed(); work.first += most) {
@@ -256,6 +255,7 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     add_up(all, site, shape, &work);
     free(work.tallies);
     free(work.heaps);
+    free(work.likelihoods);
     free(work.scales);
     free(work.chunk);
 }

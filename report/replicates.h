@@ -4,6 +4,8 @@
 
 #include "report/report.h"
 
+#include <assert.h>
+
 enum { KILN_MOST_COMPARED = 1000, KILN_MOST_REPLICATES = 200 };
 
 enum { KILN_MEAN, KILN_SD, KILN_LEAST, KILN_LARGEST, KILN_ZEROS, KILN_STATISTICS };
@@ -33,6 +35,7 @@ kiln_status kiln_replicates_make(const kiln_subject *subject, const kiln_site *s
 
 /* A position below `size` that looks random, and is the same for the same arguments. */
 static inline int kiln_hashed_position(uint64_t seed, int64_t turn, int64_t size) {
+    assert(size > 0);
     return (int)((kiln_hash_bytes(seed, &turn, sizeof turn) >> 16) % (uint64_t)size);
 }
 

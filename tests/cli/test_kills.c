@@ -85,7 +85,7 @@ static void assert_predicts_from(const char *folder, const kiln_data *data) {
     double mean = files_summary(kiln_path_in(folder, KILN_SUMMARY_FILE).chars, "m", "mean");
     kiln_draws *draws = kiln_predict(.model = one_mean, .data = data, .device = "reference",
                                      .fit = folder, .draws = 600);
-    kiln_summary summary;
+    kiln_summary summary = {0};
     assert_ok(draws ? kiln_drawn_summary(kiln_draws_find(draws, "m"), 0, &summary) : KILN_FAILED);
     assert_close(summary.mean, mean, 1e-9, 0); /* 600 is a multiple of every fit's draws */
     kiln_draws_destroy(draws);
