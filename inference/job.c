@@ -358,8 +358,18 @@ kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *valu
     if (index < plan->parameter_count &&
         !kiln_program_holds(plan->program, kiln_plan_variable(plan, index).variable))
         return keep_on_host(job, plan->parameters[index], values);
-    order set = {.job = job, .number = index, .values = (double *)values};
-    return kiln_team_run(job->team, write_task, &set);
+    kiln_tensor variable = kiln_plan_variable(plan, index).variable;
+    if (kiln_job_processes(job) == 1 || kiln_program_is_split(plan->program, variable))
+        return kiln_team_run(job->team, write_task,
+                             &(order){.job = job, .number = index, .values = (double *)values});
+    int64_t count = kiln_shape_count(kiln_job_shape(job, variable)), bytes = count * sizeof *values;
+    order set = {.job = job, .number = index, .values = kiln_doubles(count)};
+    if (!set.values) return KILN_FAILED;
+    memcpy(set.values, values, bytes);
+    kiln_status status = kiln_team_broadcast_processes(job->team, set.values, bytes);
+    if (status == KILN_OK) status = kiln_team_run(job->team, write_task, &set);
+    free(set.values);
+    return status;
 }
 
 kiln_status kiln_job_write_parameter(kiln_job *job, const kiln_trained *trained,

@@ -64,7 +64,8 @@ int kiln_job_processes(const kiln_job *job); /* that share its work */
 kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken);
 kiln_status kiln_job_set_step(kiln_job *job, int64_t step);
 kiln_status kiln_job_set_dial(kiln_job *job, double value);
-/* `index` is as for kiln_plan_variable, and every process passes the whole tensor. */
+/* `index` is as for kiln_plan_variable, and every process passes the whole tensor. Unless it is
+ * split, all workers get the values of process 0. */
 kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values);
 
 /* Sets a parameter's iterate and its average alike. */

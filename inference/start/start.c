@@ -171,8 +171,9 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     bool any = surface && isfinite(found.best.loss);
     if (any) require_mode(fit, surface, &found);
     *too_narrow = any && check_resolution(fit, surface->probe, &found.best);
-    if (kiln_processes_agree(kiln_status_now(), any + *too_narrow, "starts") == KILN_OK && any &&
-        !*too_narrow) {
+    if (kiln_processes_agree(kiln_status_now(), any, "starts") == KILN_OK &&
+        kiln_team_broadcast_processes(fit->job.team, too_narrow, sizeof *too_narrow) == KILN_OK &&
+        any && !*too_narrow) {
         warn_of_rival(fit, surface->probe, &found);
         start_from(fit, surface, &found);
     }

@@ -46,7 +46,7 @@ static int print_warning(void) {
 static int play(const char *role) {
     char *lists = strdup(role), *rest = lists, *own = NULL;
     for (int rank = 0; rank <= kiln_process_rank(); rank++) own = strsep(&rest, "/");
-    setenv("DOUBLE_GPUS", own, 1);
+    setenv("DOUBLE_GPUS", own ? own : "", 1);
     free(lists);
     return print_team("auto");
 }
