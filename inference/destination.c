@@ -38,7 +38,7 @@ static bool may_write(const kiln_destination *to, const char *name) {
     if (strcmp(name, KILN_CHECKPOINT_FILE) == 0) return to->saves;
     if (strcmp(name, KILN_LOSS_FILE) == 0) return to->kind == KILN_OF_FIT && !to->chains;
     if (strcmp(name, KILN_TRAINING_FILE) == 0) return to->kind == KILN_OF_FIT;
-    return kiln_chain_of_file(name) <= (to->chains ? to->chains : 1);
+    return kiln_chain_of_file(name) + kiln_chain_of_config(name) <= (to->chains ? to->chains : 1);
 }
 
 static kiln_status check_name(const kiln_destination *to, const kiln_manifest *held,

@@ -2,6 +2,7 @@
  * checksum. Those of an unfinished run, or of Kiln 0.1.0, are known by how they begin. */
 #include "inference/manifest.h"
 
+#include "inference/stan_config.h"
 #include "inference/training.h"
 #include "io/crc32.h"
 
@@ -40,12 +41,15 @@ bool kiln_same_file(const char *a, const char *b) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-int kiln_chain_of_file(const char *name) {
+static int chain_before(const char *ending, const char *name) {
     if (strncmp(name, "draws-", 6) != 0 || name[6] < '1' || name[6] > '9') return 0;
     char *end = NULL;
     long chain = strtol(name + 6, &end, 10);
-    return chain <= INT_MAX && strcmp(end, ".csv") == 0 ? (int)chain : 0;
+    return chain <= INT_MAX && strcmp(end, ending) == 0 ? (int)chain : 0;
 }
+
+int kiln_chain_of_file(const char *name) { return chain_before(".csv", name); }
+int kiln_chain_of_config(const char *name) { return chain_before(KILN_STAN_CONFIG_ENDING, name); }
 
 const kiln_result_file *kiln_manifest_find(const kiln_manifest *manifest, const char *name) {
     for (int i = 0; i < manifest->count; i++)
@@ -111,6 +115,8 @@ static kiln_result_kind kind_by_head(const char *name, const head *start, kiln_e
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i].name) == 0)
             return holds(start, known[i].signature) ? known[i].kind : KILN_OF_USER;
+    if (kiln_chain_of_config(name))
+        return begins(start, "{\"kiln_version\"") ? KILN_OF_FIT : KILN_OF_USER;
     int chain = kiln_chain_of_file(name);
     if (!chain) return kind_of_report(start, ending);
     char id[32];
@@ -127,7 +133,7 @@ static bool is_name_of_result(const char *name) {
         KILN_LOSS_FILE,       KILN_LOO_FILE,      KILN_REPORT_FILE};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strcmp(name, names[i]) == 0) return true;
-    return kiln_chain_of_file(name) > 0;
+    return kiln_chain_of_file(name) || kiln_chain_of_config(name);
 }
 
 static kiln_status add_file(kiln_manifest *manifest, int folder, const char *name, head *start) {

@@ -54,6 +54,7 @@ void kiln_manifest_free(kiln_manifest *manifest);
 const kiln_result_file *kiln_manifest_find(const kiln_manifest *manifest, const char *name);
 /* The number in draws-N.csv, or 0 for another name. */
 int kiln_chain_of_file(const char *name);
+int kiln_chain_of_config(const char *name); /* the same for the JSON beside that file */
 
 /* kiln_folder_replace, with a new list: the files written are of `kind`, and those of `before` that
  * are not named keep theirs. */

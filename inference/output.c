@@ -2,6 +2,7 @@
 #include "inference/output.h"
 
 #include "inference/chains/chains.h"
+#include "inference/stan_config.h"
 #include "inference/training.h"
 #include "io/number.h"
 #include "io/writers.h"
@@ -12,7 +13,7 @@
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { MOST_FILES = 5 }; /* beside those of chains */
+enum { MOST_FILES = 6 }; /* beside the two of each chain */
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
@@ -137,11 +138,18 @@ typedef struct file_list {
     int count;
     block_list blocks;
     kiln_chain_file *chains;
+    kiln_stan_config *configs;
 } file_list;
 
 static void add(file_list *all, const char *name, kiln_status (*write)(FILE *, const void *),
                 const void *context) {
     all->files[all->count++] = (kiln_folder_file){name, write, context};
+}
+
+static void add_configs(file_list *all, const kiln_draws *draws, int count) {
+    if (!(all->configs = calloc((size_t)count, sizeof *all->configs))) kiln_fail_memory();
+    for (int i = 0; all->configs && i < count; i++)
+        all->files[all->count++] = kiln_stan_config_file(&all->configs[i], draws, i + 1);
 }
 
 static void add_draws(file_list *all, const kiln_draws *draws) {
@@ -156,8 +164,10 @@ static void add_draws(file_list *all, const kiln_draws *draws) {
         all->chains =
             kiln_chain_files(draws, draws->chains->settings.length, all->files + all->count);
         all->count += kiln_draws_chain_count(draws);
+        add_configs(all, draws, kiln_draws_chain_count(draws));
     } else {
         add(all, "draws-1.csv", write_draws_csv, list);
+        add_configs(all, draws, 1);
     }
 }
 
@@ -165,7 +175,7 @@ kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_op
                                 kiln_status (*report)(FILE *stream, const void *options)) {
     const kiln_draws *draws = given->draws;
     file_list all = {
-        .files = calloc(MOST_FILES + (size_t)kiln_draws_chain_count(draws), sizeof *all.files)};
+        .files = calloc(MOST_FILES + 2 * (size_t)kiln_draws_chain_count(draws), sizeof *all.files)};
     if (!all.files) return kiln_fail_memory();
     if (draws) add_draws(&all, draws);
     if (given->fit) add(&all, KILN_LOSS_FILE, write_losses, given->fit);
@@ -173,6 +183,7 @@ kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_op
     if (!kiln_failed())
         kiln_destination_fill(to, all.files, all.count, draws ? draws->ending : KILN_FINISHED);
     free(all.chains);
+    free(all.configs);
     free(all.blocks.blocks);
     free(all.files);
     return kiln_status_now();

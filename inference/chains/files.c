@@ -71,8 +71,12 @@ static kiln_status write_rows(FILE *stream, const void *context) {
     kiln_block *blocks = list_blocks(file->draws, file->chain, &count);
     if (!blocks) return KILN_FAILED;
     if (file->first < 0) write_settings(stream, file->draws, file->chain);
-    for (int64_t row = file->first; row < file->end && !ferror(stream); row++)
+    for (int64_t row = file->first; row < file->end && !ferror(stream); row++) {
         kiln_stan_csv_write_row(stream, blocks, count, row);
+        if (row < 0) fputs("# The warm-up is over\n", stream);
+    }
+    /* CmdStanPy counts the draws between that comment and two more. */
+    if (file->first < 0 && file->end > 0) fputs("#\n# The chain ends here\n", stream);
     free(blocks);
     return KILN_OK;
 }

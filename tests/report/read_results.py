@@ -1,4 +1,4 @@
-"""ArviZ reads the draws of svi and nuts, and safetensors the checkpoint: read_results.py RADON CSV.
+"""ArviZ and CmdStanPy read the draws, and safetensors the checkpoint: read_results.py RADON CSV.
 
 Exits with 77, a skip, if a package is missing, unless KILN_TEST_PYTHON chose this interpreter.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 try:
     import arviz
+    import cmdstanpy
     import numpy as np
     from safetensors import safe_open
 except ImportError as missing:
@@ -28,7 +29,10 @@ def run(folder, *arguments):
     with open(folder / "summary.csv", encoding="utf-8") as file:
         summary = list(csv.DictReader(file))
     files = sorted(str(path) for path in folder.glob("draws-*.csv"))
-    return arviz.from_cmdstan(posterior=files), summary
+    draws = arviz.from_cmdstan(posterior=files)
+    level = cmdstanpy.from_output_files(folder).stan_variable("level")
+    np.testing.assert_allclose(level, draws.posterior["level"].values.reshape(-1, 12), rtol=1e-12)
+    return draws, summary
 
 
 def assert_agree(by_site, summary, column, tolerance):
@@ -56,4 +60,4 @@ with tempfile.TemporaryDirectory() as temporary:
     assert_agree(draws.posterior.mean(("chain", "draw")), summary, "mean", 1e-9)
     assert_agree(arviz.rhat(draws), summary, "r_hat", 1e-6)
     assert_agree(arviz.ess(draws), summary, "ess_bulk", 1e-6)
-print(f"ArviZ {arviz.__version__} and safetensors read the results")
+print(f"ArviZ {arviz.__version__}, CmdStanPy and safetensors read the results")
