@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const uint64_t modulus = UINT64_C(1) << 40; /* so that doubles add those of processes */
@@ -48,9 +49,7 @@ static kiln_text key_of(const kiln_column_read *read) {
 
 static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_column_read *read) {
     kiln_text key = key_of(read);
-    const kiln_data_array *array = kiln_values_find(prints, kiln_text_string(&key))
-                                       ? NULL
-                                       : kiln_data_find(fit->options.data, read->name);
+    const kiln_data_array *array = kiln_data_find(fit->options.data, read->name);
     kiln_coding coding = {0};
     double *print = NULL;
     if (array && (read->use == KILN_AS_CODES ? kiln_data_codes(array, &coding)
@@ -71,9 +70,9 @@ static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_colum
 kiln_status kiln_svi_find_fingerprints(kiln_svi *fit) {
     if (fit->fingerprints) return KILN_OK;
     kiln_values *prints = kiln_values_create();
-    for (const kiln_column_read *read = fit->job.first.tracer->reads; read && !kiln_failed();
-         read = read->next)
-        add_print(prints, fit, read);
+    const kiln_column_read **reads = kiln_tracer_columns(fit->job.first.tracer);
+    for (int i = 0; reads && reads[i] && !kiln_failed(); i++) add_print(prints, fit, reads[i]);
+    free((void *)reads);
     if (kiln_failed())
         kiln_values_destroy(prints);
     else
@@ -100,7 +99,12 @@ static bool differs_from_training(const kiln_training *training, const kiln_svi 
         training ? kiln_training_find(training, kiln_column_kinds[read->use], read->name) : NULL;
     const kiln_data_array *array = entry ? kiln_data_find(fit->options.data, read->name) : NULL;
     double print = 0;
-    return array && kiln_fingerprint(array, read->use, &print) == KILN_OK &&
+    const kiln_tracer *tracer = fit->job.first.tracer;
+    kiln_graph *outer = kiln_graph_enter(tracer->graph);
+    kiln_reading reading = kiln_reading_of(
+        tracer, read->use == KILN_AS_CODES ? kiln_tracer_find_coded(tracer, read->name) : NULL);
+    kiln_graph_enter(outer);
+    return array && kiln_fingerprint(array, read->use, reading, &print) == KILN_OK &&
            print != entry->elements[0];
 }
 

@@ -100,11 +100,8 @@ kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
     for (int axis = 0; axis < drawn->site.rank; axis++) {
         const kiln_plate *plate = site->axes[axis];
         if (!plate || !kiln_tracer_coded(tracer, plate->name)) continue;
-        int64_t levels = 0;
-        const char *const *labels = NULL;
-        if (kiln_tracer_labels(tracer, plate->name, &levels, &labels) != KILN_OK)
-            return KILN_FAILED;
-        if (levels == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, labels);
+        kiln_label_list levels = kiln_tracer_labels(tracer, plate->name);
+        if (levels.count == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, levels.labels);
     }
     return kiln_status_now();
 }

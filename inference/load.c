@@ -8,6 +8,7 @@
 #include "inference/optimizer.h"
 #include "inference/settings.h"
 #include "io/cells.h"
+#include "ppl/levels.h"
 #include "tensor/float_environment.h"
 
 #include <inttypes.h>
@@ -210,6 +211,25 @@ static kiln_status heed_changes(const kiln_checkpoint *saved, kiln_svi *fit, jso
 
 /* ---- Restoring ---- */
 
+/* Whether the checkpoint has a column of dates whose levels are not in order of time. */
+static bool has_dates_as_text(const kiln_checkpoint *saved, const kiln_data *data) {
+    bool found = false;
+    for (int i = 0; i < saved->file.count && !found; i++) {
+        const kiln_stored *kept = &saved->file.arrays[i];
+        if (!begins(kept->name, "levels/") || kept->dtype != KILN_U8) continue;
+        const kiln_data_array *array = kiln_data_find(data, kept->name + strlen("levels/"));
+        kiln_coding own;
+        kiln_text labels = {0};
+        if (array && kiln_data_codes(array, &own) == KILN_OK && own.by_time)
+            kiln_text_add_labels(&labels, (kiln_label_list){own.labels, own.levels});
+        found = labels.length > 0 && (int64_t)labels.length == kiln_shape_count(kept->shape) &&
+                memcmp(labels.chars, kept->values, labels.length) != 0;
+        kiln_text_free(&labels);
+        kiln_error_clear(); /* the model meets the fault again, if it needs the array */
+    }
+    return found;
+}
+
 static kiln_status restore_host_state(const kiln_checkpoint *saved, kiln_svi *fit) {
     uint64_t step = 0;
     if (kiln_checkpoint_whole(saved, "step", INT64_MAX, &step) != KILN_OK) return KILN_FAILED;
@@ -268,8 +288,13 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
         fill_in_options(&saved, &given);
     given.struct_size = sizeof given;
     kiln_svi *fit = NULL;
+    kiln_data *view = NULL;
+    if (!kiln_failed() && has_dates_as_text(&saved, given.data))
+        given.data = view = kiln_data_view_dates_as_text(given.data);
     if (kiln_processes_agree(kiln_status_now(), saved.checksum, "checkpoints") == KILN_OK)
         fit = kiln_svi_create_unstarted(&given);
+    if (fit) fit->view = view;
+    if (!fit) free(view);
     if (fit && restore(&saved, fit) != KILN_OK) {
         kiln_svi_destroy(fit);
         fit = NULL;

@@ -3,65 +3,46 @@
 #include "inference/posterior.h"
 
 #include "io/cells.h"
-#include "io/number.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* ---- Levels ---- */
 
-typedef struct level {
-    const char *label;
-    double value;
-    bool is_number;
-    int32_t code;
-} level;
-
-static level level_of(const char *label, int32_t code) {
-    assert(label);
-    level made = {.label = label, .code = code};
-    made.is_number = kiln_number_read(label, strlen(label), '.', &made.value);
-    return made;
-}
-
-static int by_bytes(const void *a, const void *b) {
-    return strcmp(((const level *)a)->label, ((const level *)b)->label);
-}
-
-static int by_value(const void *left, const void *right) {
-    const level *a = left, *b = right;
-    if (a->value != b->value) return a->value < b->value ? -1 : 1;
-    return kiln_number_compare(a->label, b->label);
-}
-
-/* Numbers are matched by value, as they were told apart in training: 7.0 is the level 7. */
-static kiln_status recode(kiln_fitted_column *column, const kiln_coding *own) {
-    level *known = calloc((size_t)column->seen + 1, sizeof *known);
-    if (!known) return kiln_fail_memory();
-    bool numeric = true, same = own->levels == column->seen;
-    for (int32_t i = 0; i < column->seen; i++) {
-        known[i] = level_of(column->labels[i], i);
-        numeric &= known[i].is_number;
+/* Gives each wanted label its code, and makes further levels of those that are not there yet. */
+static kiln_status extend(kiln_fitted_column *column, kiln_label_list wanted, int32_t *codes) {
+    size_t most = (size_t)(column->levels + wanted.count) + 1;
+    const char **labels = (const char **)realloc((void *)column->labels, most * sizeof *labels);
+    if (!labels) return kiln_fail_memory();
+    column->labels = labels;
+    if (kiln_labels_match((kiln_label_list){labels, column->levels}, wanted, codes) != KILN_OK)
+        return KILN_FAILED;
+    for (int64_t i = 0; i < wanted.count; i++) {
+        if (codes[i] >= 0) continue;
+        codes[i] = (int32_t)column->levels;
+        labels[column->levels++] = wanted.labels[i];
     }
-    int (*order)(const void *, const void *) = numeric ? by_value : by_bytes;
-    qsort(known, (size_t)column->seen, sizeof *known, order);
-    for (int32_t i = 0; i < own->levels; i++) {
-        level wanted = level_of(own->labels[i], (int32_t)column->levels);
-        const level *found =
-            numeric && !wanted.is_number
-                ? NULL
-                : bsearch(&wanted, known, (size_t)column->seen, sizeof *known, order);
-        if (!found) column->labels[column->levels++] = own->labels[i];
-        column->recoding[i] = found ? found->code : wanted.code;
-        same &= column->recoding[i] == i;
-    }
-    free(known);
-    column->changed |= !same;
+    return KILN_OK;
+}
+
+/* Labels are told apart as they were in training, whatever their neighbours are now: 250.1 and
+ * 250.10 are two levels if V10 was a third, and 7.0 is the level 7 if all were numbers. */
+static kiln_status recode(kiln_fitted_column *column, const kiln_data_array *array) {
+    kiln_reading *reading = &column->reading;
+    reading->as_text = !kiln_labels_are_numbers((kiln_label_list){column->labels, column->seen});
+    kiln_coding own;
+    if (kiln_data_labels(array, reading->as_text, &own) != KILN_OK)
+        return kiln_error_clear(), KILN_OK; /* the model meets the fault again */
+    reading->recoding = calloc((size_t)own.levels + 1, sizeof *reading->recoding);
+    if (!reading->recoding) return kiln_fail_memory();
+    if (extend(column, (kiln_label_list){own.labels, own.levels}, reading->recoding) != KILN_OK)
+        return KILN_FAILED;
+    bool same = own.levels == column->seen;
+    for (int32_t i = 0; same && i < own.levels; i++) same = reading->recoding[i] == i;
     if (same) {
-        free(column->recoding);
-        column->recoding = NULL;
+        free(reading->recoding);
+        reading->recoding = NULL;
     }
     return KILN_OK;
 }
@@ -73,14 +54,11 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
     if (!kept) return kiln_fail("the fit has no levels of '%s'", column->name);
     const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
     for (const char *at = first; at < end; at += strlen(at) + 1) column->seen++;
-    kiln_coding own = {0};
-    if (array && kiln_data_labels(array, false, &own) != KILN_OK) return KILN_FAILED;
-    column->labels = (const char **)calloc((size_t)(column->seen + own.levels) + 1, sizeof(char *));
-    column->recoding = array ? calloc((size_t)own.levels + 1, sizeof *column->recoding) : NULL;
-    if (!column->labels || (array && !column->recoding)) return kiln_fail_memory();
+    column->labels = (const char **)calloc((size_t)column->seen + 1, sizeof(char *));
+    if (!column->labels) return kiln_fail_memory();
     for (const char *at = first; at < end; at += strlen(at) + 1)
         column->labels[column->levels++] = at;
-    if (array && recode(column, &own) != KILN_OK) return KILN_FAILED;
+    if (array && recode(column, array) != KILN_OK) return KILN_FAILED;
     /* A placeholder such as "unknown" must not become a further class to predict. */
     if (column->levels > column->seen && column->is_outcome) {
         column->stranger = column->labels[column->seen];
@@ -128,16 +106,39 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
     const kiln_data *data = posterior->options.data;
     column->absent = !kiln_data_has(data, column->name);
     const kiln_data_array *array = column->absent ? NULL : kiln_data_find(data, column->name);
-    double print = 0;
-    if (array && kiln_fingerprint(array, use, &print) != KILN_OK) array = NULL;
     kiln_error_clear(); /* the model meets the fault again, if it needs the array */
+    if (use == KILN_AS_CODES && match_levels(posterior->training, array, column) != KILN_OK)
+        return KILN_FAILED;
+    double print = 0;
+    if (array && kiln_fingerprint(array, use, column->reading, &print) != KILN_OK) array = NULL;
+    kiln_error_clear();
     column->changed = !column->absent && (!array || print != entry->elements[0]);
-    if (use == KILN_AS_CODES && match_levels(posterior->training, array, column) == KILN_OK)
-        warn_of_unseen(&posterior->warnings, column);
     column->continued = column->changed && array && !kiln_failed() &&
-                        kiln_begins_alike(array, use, column->recoding, entry);
+                        kiln_begins_alike(array, use, column->reading, entry);
     if (column->changed && !posterior->changed) posterior->changed = column->name;
     return kiln_status_now();
+}
+
+/* A label that is new in a column is a new level of the one by whose levels it indexes. Returns
+ * whether the column's own levels matter too. */
+static bool tell_hosts(kiln_posterior *posterior, const kiln_fitted_column *column) {
+    kiln_label_list unseen = {column->labels + column->seen, column->levels - column->seen};
+    bool matter = true;
+    for (kiln_fitted_column *host = posterior->columns; host && unseen.count; host = host->next) {
+        if (host->use != KILN_AS_CODES || host->is_outcome) continue;
+        kiln_text pair = {0};
+        kiln_text_add(&pair, "%s/%s", host->name, column->name);
+        const kiln_value *entry =
+            kiln_training_find(posterior->training, "within", kiln_text_string(&pair));
+        kiln_text_free(&pair);
+        if (!entry) continue;
+        int32_t *codes = calloc((size_t)unseen.count, sizeof *codes);
+        if (!codes) kiln_fail_memory();
+        if (codes) extend(host, unseen, codes);
+        free(codes);
+        matter &= entry->elements[0] != 0;
+    }
+    return matter;
 }
 
 kiln_status kiln_posterior_match(kiln_posterior *posterior) {
@@ -147,12 +148,17 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior) {
             if (kiln_training_name(&arrays->items[i], kiln_column_kinds[use]) &&
                 match_column(posterior, &arrays->items[i], use) != KILN_OK)
                 return KILN_FAILED;
-    return KILN_OK;
+    for (kiln_fitted_column *each = posterior->columns; each; each = each->next)
+        each->is_guest = each->use == KILN_AS_CODES && !tell_hosts(posterior, each);
+    for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
+        if (!each->is_guest) warn_of_unseen(&posterior->warnings, each);
+    return kiln_status_now();
 }
 
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer) {
     for (const kiln_fitted_column *column = posterior->columns; column; column = column->next) {
-        if (column->levels == column->seen || column->levels == posterior->rows) continue;
+        if (column->is_guest || column->levels == column->seen || column->levels == posterior->rows)
+            continue;
         for (const kiln_column_read *read = tracer->reads; read; read = read->next) {
             kiln_shape shape = kiln_shape_of(read->tensor);
             if (read->use == KILN_AS_CODES || shape.rank == 0 || shape.sizes[0] != column->levels)

@@ -85,7 +85,7 @@ void kiln_posterior_close(kiln_posterior *posterior) {
     for (kiln_fitted_column *each = posterior->columns, *next; each; each = next) {
         next = each->next;
         free((void *)each->labels);
-        free(each->recoding);
+        free(each->reading.recoding);
         free(each);
     }
     free(posterior->series);

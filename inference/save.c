@@ -4,8 +4,8 @@
 #include "inference/drift.h"
 #include "inference/elbo.h"
 #include "inference/fingerprint.h"
-#include "io/data.h"
 #include "io/folder.h"
+#include "ppl/levels.h"
 #include "tensor/float_environment.h"
 
 #include <stdlib.h>
@@ -17,11 +17,7 @@ void kiln_checkpoint_name(const kiln_job *job, int variable, kiln_text *name) {
 }
 
 kiln_status kiln_checkpoint_labels(const kiln_svi *fit, const char *column, kiln_text *labels) {
-    const kiln_data_array *array = kiln_data_find(fit->options.data, column);
-    kiln_coding coding;
-    if (!array || kiln_data_codes(array, &coding) != KILN_OK) return KILN_FAILED;
-    for (int64_t level = 0; level < coding.levels; level++)
-        kiln_text_add(labels, "%s%c", coding.labels[level], '\0');
+    kiln_text_add_labels(labels, kiln_tracer_labels(fit->job.first.tracer, column));
     return kiln_status_now();
 }
 

@@ -144,6 +144,7 @@ void kiln_svi_destroy(kiln_svi *fit) {
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
     free(fit->marks);
     free(fit->losses);
+    free(fit->view);
     free(fit);
 }
 

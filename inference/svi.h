@@ -23,6 +23,7 @@ struct kiln_svi {
     bool broken;               /* a device or a worker failed in a run, so the state is unknown */
     kiln_values *frozen;       /* once a checkpoint has needed them */
     kiln_values *fingerprints; /* likewise */
+    struct kiln_data *view;    /* of the caller's data, if the options point to one; or NULL */
     bool data_changed;         /* since the checkpoint that it was loaded from */
     bool gave_up;              /* kiln_svi_converge has reached its last step */
     char *strings[KILN_KEPT_STRINGS]; /* copies that the options point to */

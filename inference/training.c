@@ -53,11 +53,11 @@ const char *kiln_training_name(const kiln_value *array, const char *kind) {
 
 const kiln_value *kiln_training_find(const kiln_training *training, const char *kind,
                                      const char *name) {
-    for (int i = 0; i < training->arrays->count; i++) {
-        const char *own = kiln_training_name(&training->arrays->items[i], kind);
-        if (own && strcmp(own, name) == 0) return &training->arrays->items[i];
-    }
-    return NULL;
+    kiln_text key = {0};
+    kiln_text_add(&key, "%s/%s", kind, name);
+    const kiln_value *found = kiln_values_find(training->arrays, kiln_text_string(&key));
+    kiln_text_free(&key);
+    return found;
 }
 
 double kiln_training_fact(const kiln_training *training, const char *name) {
@@ -132,27 +132,28 @@ static double digest(const kiln_coding *values, kiln_shape whole, kiln_shape sha
 }
 
 static kiln_status values_of(const kiln_data_array *array, kiln_column_use use,
-                             kiln_coding *values) {
-    return use == KILN_AS_CODES ? kiln_data_labels(array, false, values)
+                             kiln_reading reading, kiln_coding *values) {
+    return use == KILN_AS_CODES ? kiln_data_labels(array, reading.as_text, values)
                                 : kiln_data_numbers(array, &values->codes);
 }
 
-kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use, double *print) {
+kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use,
+                             kiln_reading reading, double *print) {
     kiln_coding values = {0};
-    if (values_of(array, use, &values) != KILN_OK) return KILN_FAILED;
-    *print = digest(&values, kiln_data_shape(array), kiln_data_shape(array), NULL);
+    if (values_of(array, use, reading, &values) != KILN_OK) return KILN_FAILED;
+    *print = digest(&values, kiln_data_shape(array), kiln_data_shape(array), reading.recoding);
     return KILN_OK;
 }
 
-bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, const int32_t *recoding,
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, kiln_reading reading,
                        const kiln_value *entry) {
     kiln_shape whole = kiln_data_shape(array), part = kiln_training_shape(entry);
     bool fits = whole.rank == part.rank;
     for (int axis = 0; fits && axis < part.rank; axis++)
         fits = part.sizes[axis] <= whole.sizes[axis];
     kiln_coding values = {0};
-    return fits && values_of(array, use, &values) == KILN_OK &&
-           digest(&values, whole, part, recoding) == entry->elements[0];
+    return fits && values_of(array, use, reading, &values) == KILN_OK &&
+           digest(&values, whole, part, reading.recoding) == entry->elements[0];
 }
 
 /* ---- Which latents belong to rows ---- */
@@ -243,18 +244,34 @@ static void add_scalar(kiln_training *training, const char *kind, const char *na
     if (scalar) *scalar = value;
 }
 
-static void add_column(kiln_training *training, const kiln_data *data, const char *name,
-                       kiln_column_use use) {
-    if (kiln_failed() || kiln_training_find(training, kiln_column_kinds[use], name)) return;
-    const kiln_data_array *array = kiln_data_find(data, name);
+static void add_column(kiln_training *training, const kiln_tracer *tracer, const char *name,
+                       kiln_column_use use, kiln_reading reading) {
+    const kiln_data_array *array = kiln_failed() ? NULL : kiln_data_find(tracer->spec.data, name);
     double print = 0;
-    if (!array || kiln_fingerprint(array, use, &print) != KILN_OK) return;
-    add_entry(training, kiln_column_kinds[use], name, print, kiln_data_shape(array));
-    kiln_coding coding;
-    if (use != KILN_AS_CODES || kiln_data_codes(array, &coding) != KILN_OK) return;
-    kiln_text *labels = kiln_training_add_levels(training, name);
-    for (int64_t level = 0; labels && level < coding.levels; level++)
-        kiln_text_add(labels, "%s%c", coding.labels[level], '\0');
+    if (array && kiln_fingerprint(array, use, reading, &print) == KILN_OK)
+        add_entry(training, kiln_column_kinds[use], name, print, kiln_data_shape(array));
+}
+
+static void add_within(kiln_training *training, const kiln_coded_column *host,
+                       const kiln_coded_column *column) {
+    if (host && host != column)
+        add_scalar(training, "within", kiln_graph_format("%s/%s", host->name, column->name),
+                   column->counted && column->first != host->first);
+}
+
+static void add_columns(kiln_training *training, const kiln_tracer *tracer) {
+    for (const kiln_coded_column *each = tracer->coded; each; each = each->next) {
+        add_column(training, tracer, each->name, KILN_AS_CODES, kiln_reading_of(tracer, each));
+        kiln_text *labels = kiln_failed() ? NULL : kiln_training_add_levels(training, each->name);
+        if (labels) kiln_text_add_labels(labels, each->levels);
+        add_within(training, each->first, each);
+        add_within(training, each->host ? each->host->first : NULL, each);
+    }
+    const kiln_column_read **reads = kiln_tracer_columns(tracer);
+    for (int i = 0; reads && reads[i]; i++)
+        if (reads[i]->use != KILN_AS_CODES)
+            add_column(training, tracer, reads[i]->name, reads[i]->use, (kiln_reading){0});
+    free((void *)reads);
 }
 
 static void note_outcome(kiln_training *training, const kiln_trace *model,
@@ -293,12 +310,9 @@ static void add_parameters(kiln_training *training, const kiln_job *job, kiln_sv
 static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fit) {
     const kiln_trace *model = job->first.model;
     const kiln_data *data = job->options->data;
-    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next) {
-        add_column(training, data, read->name, read->use);
+    add_columns(training, model->tracer);
+    for (const kiln_column_read *read = model->tracer->reads; read; read = read->next)
         note_outcome(training, model, read);
-    }
-    for (const kiln_coded_column *coded = model->tracer->coded; coded; coded = coded->next)
-        add_column(training, data, coded->name, KILN_AS_CODES);
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         if (kiln_site_is_latent(site))

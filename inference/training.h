@@ -5,7 +5,7 @@
 #define KILN_INFERENCE_TRAINING_H
 
 #include "inference/job.h"
-#include "ppl/columns.h"
+#include "ppl/levels.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -23,6 +23,8 @@ typedef struct kiln_kept_levels {
  *     latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
  *     outcome                  1, for codes or an index that is observed
+ *     within                   for HOST/COLUMN, where the column's labels are among the host's
+ *                              levels: 1 if it has levels of its own too, else 0
  *     scan                     its length
  *     fit                      the scalars `rows` (0 without one table), `step` and `thinned` */
 typedef struct kiln_training {
@@ -54,10 +56,10 @@ const char *kiln_training_name(const kiln_value *array, const char *kind);
 kiln_shape kiln_training_shape(const kiln_value *entry);
 
 /* Tells one array's contents from another's. Fails if the array cannot be used that way. */
-kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use, double *print);
-/* Whether the array begins, along every axis, with the one that has this entry. `recoding`, which
- * may be NULL, gives the training's code for each of its own. */
-bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, const int32_t *recoding,
+kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use,
+                             kiln_reading reading, double *print);
+/* Whether the array begins, along every axis, with the one that has this entry. */
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, kiln_reading reading,
                        const kiln_value *entry);
 int64_t kiln_rows_or_zero(const kiln_data *data);
 /* Whether the site lies in a plate or scan of the rows that the model observes. */

@@ -82,10 +82,13 @@ const kiln_value *kiln_values_at(const kiln_values *values, int index) {
     return index >= 0 && index < kiln_values_count(values) ? &values->items[index] : NULL;
 }
 
+static int has_name(const void *name, const void *value) {
+    return strcmp(name, ((const kiln_value *)value)->name);
+}
+
 const kiln_value *kiln_values_find(const kiln_values *values, const char *name) {
-    for (int i = 0; name && i < kiln_values_count(values); i++)
-        if (strcmp(values->items[i].name, name) == 0) return &values->items[i];
-    return NULL;
+    if (!name || kiln_values_count(values) == 0) return NULL;
+    return bsearch(name, values->items, (size_t)values->count, sizeof *values->items, has_name);
 }
 
 const char *kiln_values_warning(const kiln_values *values, int index) {

@@ -168,6 +168,12 @@ bool kiln_data_has_gap(const kiln_data_array *array) {
     return array->file && array->file->gap_line;
 }
 
+bool kiln_data_any_gap(const kiln_data *data) {
+    const kiln_data_file *file = data ? data->files : NULL;
+    while (file && !file->gap_line) file = file->next;
+    return file != NULL;
+}
+
 kiln_status kiln_data_fail_gap(const kiln_data_array *array) {
     return kiln_fail("%s line %" PRId64 " has only empty cells, so it may be a row of missing "
                      "values or no row, and the model uses the order of the rows of '%s'; write NA "

@@ -63,6 +63,7 @@ struct kiln_data {
     int64_t count, capacity;
     kiln_data_array **buckets; /* as many as the capacity, by the name in small letters */
     kiln_data_file *files;     /* the latest first */
+    bool dates_as_text;
 };
 
 /* ---- data.c ---- */

@@ -168,16 +168,18 @@ static int by_time(const void *a, const void *b) {
     return x != y ? (x < y ? -1 : 1) : by_bytes(a, b);
 }
 
-/* `labels` has room for them all. */
-static void sort_spellings(coder *c, const char **labels) {
+/* `labels` has room for them all. Returns whether they are sorted by time. */
+static bool sort_spellings(coder *c, const char **labels) {
     size_t count = (size_t)c->present_count;
     qsort(c->spellings, count, sizeof(spelling), c->numeric ? by_value : by_bytes);
     for (size_t i = 0; i < count; i++) labels[i] = c->spellings[i].label;
-    if (c->numeric || kiln_labels_count_up(labels, c->present_count)) return;
+    if (c->numeric || kiln_labels_count_up(labels, c->present_count)) return false;
     double *times = kiln_labels_as_times(labels, c->present_count);
-    for (size_t i = 0; times && i < count; i++) c->spellings[i].value = times[i];
-    if (times) qsort(c->spellings, count, sizeof(spelling), by_time);
+    if (!times) return false;
+    for (size_t i = 0; i < count; i++) c->spellings[i].value = times[i];
+    qsort(c->spellings, count, sizeof(spelling), by_time);
     free(times);
+    return true;
 }
 
 static kiln_status doubt(const coder *c, kiln_coding *coding, const char *a, const char *b,
@@ -234,7 +236,7 @@ static kiln_status renumber(coder *c, const kiln_dictionary *known, kiln_coding 
     int32_t *level_of = calloc((size_t)c->spelling_count + 1, sizeof *level_of);
     coding->labels = labels;
     if (!labels || !level_of) return free(level_of), kiln_fail_memory();
-    sort_spellings(c, labels);
+    coding->by_time = sort_spellings(c, labels);
     kiln_status status = merge(c, level_of, labels, coding);
     if (status == KILN_OK) status = doubt_alike(c, coding);
     if (status == KILN_OK && c->present_count < c->spelling_count)

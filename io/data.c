@@ -83,6 +83,16 @@ void kiln_data_destroy(kiln_data *data) {
     free(data);
 }
 
+kiln_data *kiln_data_view_dates_as_text(const kiln_data *data) {
+    kiln_data *view = malloc(sizeof *view);
+    if (!view) return kiln_fail_memory(), NULL;
+    *view = *data;
+    view->dates_as_text = true;
+    return view;
+}
+
+bool kiln_data_sorts_dates_as_text(const kiln_data *data) { return data->dates_as_text; }
+
 static bool make_room(kiln_data *data) {
     if (data->count < data->capacity) return true;
     int64_t capacity = 2 * data->capacity + 16;

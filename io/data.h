@@ -40,20 +40,27 @@ typedef struct kiln_coding {
     kiln_source codes; /* KILN_I32 in 0 .. levels-1, in the array's shape */
     int64_t levels;
     const char *const *labels; /* one for each level, spelled as in the file */
-    kiln_source gaps;          /* KILN_U8: 1 for a missing label, whose code is 0; or no values */
-    const char *first_gap;     /* a message that names it; or NULL */
-    const char *doubt;         /* a warning about labels that were merged or look alike; or NULL */
+    bool by_time;
+    kiln_source gaps;      /* KILN_U8: 1 for a missing label, whose code is 0; or no values */
+    const char *first_gap; /* a message that names it; or NULL */
+    const char *doubt;     /* a warning about labels that were merged or look alike; or NULL */
 } kiln_coding;
 /* With `as_text`, labels that are numbers are told apart by their spelling too. */
 kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_coding *coding);
 /* The same with numbers as numbers, and an error if an element is missing. */
 kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding);
 
+/* Kiln 0.1.0 sorted dates by their bytes, and a fit from one of its checkpoints has to as well. The
+ * view shows the set's arrays, with that request; free() ends it. NULL on failure. */
+kiln_data *kiln_data_view_dates_as_text(const kiln_data *data);
+bool kiln_data_sorts_dates_as_text(const kiln_data *data);
+
 /* Add a warning about how the array's rows, or its numbers, were read, if there is one. */
 void kiln_data_doubt_rows(const kiln_data_array *array, kiln_text *warning);
 void kiln_data_doubt_numbers(const kiln_data_array *array, kiln_text *warning);
 /* Whether a line of empty cells was skipped between the rows of its table. */
 bool kiln_data_has_gap(const kiln_data_array *array);
+bool kiln_data_any_gap(const kiln_data *data);
 /* Fails, for such an array, with the line and with what to do if the order of the rows matters. */
 kiln_status kiln_data_fail_gap(const kiln_data_array *array);
 

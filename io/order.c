@@ -131,8 +131,9 @@ double *kiln_labels_as_times(const char *const *labels, int64_t count) {
 
 /* ---- Any order ---- */
 
-bool kiln_labels_in_order(const char *const *labels, int64_t count) {
-    int64_t i = 1;
+bool kiln_labels_in_order(kiln_label_list list) {
+    const char *const *labels = list.labels;
+    int64_t count = list.count, i = 1;
     if (kiln_labels_mark(labels, count)) {
         while (i < count && kiln_number_compare(labels[i - 1], labels[i]) < 0) i++;
         return i >= count;

@@ -15,6 +15,12 @@ typedef struct kiln_column_read {
     kiln_tensor tensor; /* what the model got: perhaps a matrix that holds it, or a stand-in */
 } kiln_column_read;
 
+/* How an array's own codes become the model's. {0} leaves them as they are. */
+typedef struct kiln_reading {
+    bool as_text;      /* see kiln_data_labels */
+    int32_t *recoding; /* for each of the array's own levels; NULL if they are the same */
+} kiln_reading;
+
 /* An array that the model read in training, beside the data that it runs on now. */
 typedef struct kiln_fitted_column {
     struct kiln_fitted_column *next;
@@ -28,16 +34,19 @@ typedef struct kiln_fitted_column {
     int64_t seen, levels;
     const char **labels;
     const char *stranger; /* an outcome's first unseen label, which gets no code; or NULL */
-    int32_t *recoding;    /* for each of the present data's own levels; NULL if they are the same */
+    kiln_reading reading;
+    bool is_guest; /* its unseen labels count only among another column's levels */
 } kiln_fitted_column;
 
 /* NULL, and no error, unless the tracer predicts from a fit that read the array that way. */
 const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
                                              kiln_column_use use);
-/* The levels of a coded column as the model sees them. */
-kiln_status kiln_tracer_labels(const kiln_tracer *tracer, const char *name, int64_t *levels,
-                               const char *const **labels);
+/* The reads with one for each name and use, sorted by use as a training spells it, and by name.
+ * The caller frees the list, which ends with NULL; it is NULL on failure. */
+const kiln_column_read **kiln_tracer_columns(const kiln_tracer *tracer);
 /* Fails with the reason why prediction went on without the column. */
 void kiln_fail_absent(const kiln_tracer *tracer, const char *name);
+/* Warns that a recorded site lacks the column; or fails, if that is a predictor with a bad cell. */
+void kiln_excuse_absent(kiln_tracer *tracer, const char *name, const char *site);
 
 #endif

@@ -1,5 +1,5 @@
 /* The data calls of a model. They borrow the data set's arrays, and do no work for each row. */
-#include "ppl/columns.h"
+#include "ppl/levels.h"
 #include "ppl/run.h"
 
 #include <inttypes.h>
@@ -39,6 +39,23 @@ static kiln_tensor at_pretended_sizes(const kiln_tracer *tracer, const char *nam
     return kiln_take(t, kiln_mod(kiln_arange(tracer->pretended_rows), kiln_integer(rows)), 0);
 }
 
+/* Passes on what the reader had to decide. Returns whether there was anything. */
+static bool warn_of(kiln_tracer *tracer, const kiln_data_array *array,
+                    void (*doubt)(const kiln_data_array *, kiln_text *)) {
+    kiln_text warning = {0};
+    if (array) doubt(array, &warning);
+    bool any = warning.length > 0;
+    if (any) kiln_tracer_warn(tracer, "%s", kiln_text_string(&warning));
+    kiln_text_free(&warning);
+    return any;
+}
+
+static const kiln_data_array *find(kiln_tracer *tracer, const char *name) {
+    const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
+    warn_of(tracer, array, kiln_data_doubt_rows);
+    return array;
+}
+
 static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
                              kiln_tensor t) {
     if (!kiln_failed()) t = at_pretended_sizes(tracer, name, use, t);
@@ -47,6 +64,28 @@ static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_
     *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, t};
     tracer->reads = read;
     return t;
+}
+
+static int by_use_and_name(const void *left, const void *right) {
+    const kiln_column_read *a = *(const kiln_column_read *const *)left;
+    const kiln_column_read *b = *(const kiln_column_read *const *)right;
+    return a->use != b->use ? (int)b->use - (int)a->use : strcmp(a->name, b->name);
+}
+
+const kiln_column_read **kiln_tracer_columns(const kiln_tracer *tracer) {
+    size_t count = 0, kept = 0;
+    for (const kiln_column_read *read = tracer->reads; read; read = read->next) count++;
+    const kiln_column_read **list = (const kiln_column_read **)calloc(count + 1, sizeof(void *));
+    if (!list) return kiln_fail_memory(), NULL;
+    count = 0;
+    for (const kiln_column_read *read = tracer->reads; read; read = read->next)
+        list[count++] = read;
+    qsort((void *)list, count, sizeof(void *), by_use_and_name);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || by_use_and_name((void *)&list[kept - 1], (void *)&list[i]))
+            list[kept++] = list[i];
+    list[kept] = NULL;
+    return list;
 }
 
 const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
@@ -105,6 +144,18 @@ void kiln_fail_absent(const kiln_tracer *tracer, const char *name) {
         if (strcmp(column->name, name) == 0) kiln_fail("%s", column->reason);
 }
 
+void kiln_excuse_absent(kiln_tracer *tracer, const char *name, const char *site) {
+    if (!kiln_data_has(tracer->spec.data, name))
+        return kiln_tracer_warn(tracer, "site '%s' means nothing, since the data lacks '%s'", site,
+                                name);
+    for (const kiln_fitted_column *each = tracer->fitted; each; each = each->next)
+        if (!each->is_outcome && each->use != KILN_AS_NUMBERS && strcmp(each->name, name) == 0)
+            return kiln_fail_absent(tracer, name);
+    const kiln_absent_column *column = tracer->absent;
+    while (strcmp(column->name, name) != 0) column = column->next;
+    kiln_tracer_warn(tracer, "site '%s' means nothing, because of %s", site, column->reason);
+}
+
 const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t) {
     for (const kiln_absent_column *column = tracer->absent; column; column = column->next) {
         if (kiln_failed() || !kiln_valid(t)) break;
@@ -126,10 +177,11 @@ static bool may_have_gaps(const kiln_tracer *tracer, const char *name, kiln_colu
 kiln_tensor kiln_input(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_input", name);
     if (!run) return (kiln_tensor){0};
-    const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
+    const kiln_data_array *array = find(run->tracer, name);
     if (!array) return do_without(run->tracer, name, KILN_AS_NUMBERS);
     kiln_source source;
     if (kiln_data_numbers(array, &source) != KILN_OK) return (kiln_tensor){0};
+    warn_of(run->tracer, array, kiln_data_doubt_numbers);
     kiln_tensor t =
         note_origin(run->tracer, array, kiln_array(name, source, kiln_data_shape(array)));
     return note_read(run->tracer, name, KILN_AS_NUMBERS, t);
@@ -178,9 +230,12 @@ kiln_tensor kiln_columns_of(int count, const char *const *names) {
         kiln_fail("kiln_columns needs at least one name");
         return (kiln_tensor){0};
     }
+    bool warned = false;
     for (int i = 0; i < count; i++) {
         if (!kiln_run_naming("kiln_columns", names[i])) return (kiln_tensor){0};
-        if (kiln_data_find(run->tracer->spec.data, names[i])) continue;
+        const kiln_data_array *array = find(run->tracer, names[i]);
+        warned = warned || warn_of(run->tracer, array, kiln_data_doubt_numbers);
+        if (array) continue;
         kiln_tensor column = do_without(run->tracer, names[i], KILN_AS_NUMBERS);
         return kiln_add(kiln_unsqueeze(column, -1), kiln_full(0.0, count));
     }
@@ -199,7 +254,7 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
         kiln_fail("kiln_index: '%s' has the negative .size %" PRId64, name, given.size);
         return (kiln_tensor){0};
     }
-    const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
+    const kiln_data_array *array = find(run->tracer, name);
     kiln_source source;
     if (array && may_have_gaps(run->tracer, name, KILN_AS_INDEX) &&
         kiln_data_numbers(array, &source) == KILN_OK && kiln_data_first_missing(array) >= 0) {
@@ -219,74 +274,21 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
     return note_read(run->tracer, name, KILN_AS_INDEX, note_origin(run->tracer, array, index));
 }
 
-static void note_coded(kiln_tracer *tracer, const char *name) {
-    if (kiln_tracer_coded(tracer, name)) return;
-    kiln_coded_column *column = kiln_graph_alloc(sizeof *column);
-    const char *copy = kiln_graph_string(name);
-    if (!column || !copy) return;
-    *column = (kiln_coded_column){.next = tracer->coded, .name = copy};
-    tracer->coded = column;
-}
-
-static kiln_tensor code_array(const char *name, const char *what, kiln_source codes,
-                              kiln_shape shape, int64_t levels) {
-    kiln_text label = {0};
-    kiln_text_add(&label, "%s (%s)", name, what);
-    kiln_tensor t = kiln_index_array(kiln_text_string(&label), codes, shape, levels);
-    kiln_text_free(&label);
-    return t;
-}
-
 kiln_tensor kiln_codes(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_codes", name);
     if (!run) return (kiln_tensor){0};
-    const kiln_data_array *array = kiln_data_find(run->tracer->spec.data, name);
-    kiln_coding coding;
-    const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_CODES);
+    kiln_tracer *tracer = run->tracer;
+    const kiln_data_array *array = find(tracer, name);
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
     if (fitted && fitted->stranger)
         kiln_fail("the outcome '%s' has the label '%.100s', which the fit never saw", name,
                   fitted->stranger);
-    bool gaps = may_have_gaps(run->tracer, name, KILN_AS_CODES);
-    if (kiln_failed() || !array ||
-        (gaps ? kiln_data_labels(array, false, &coding) : kiln_data_codes(array, &coding)) !=
-            KILN_OK)
-        return do_without(run->tracer, name, KILN_AS_CODES);
-    note_coded(run->tracer, name);
-    if (gaps && coding.levels == 0) coding.levels = 1; /* that of the blanks */
-    kiln_tensor codes =
-        code_array(name, "codes", coding.codes, kiln_data_shape(array), coding.levels);
-    if (fitted && fitted->recoding) {
-        kiln_source table = {.values = fitted->recoding, .dtype = KILN_I32};
-        kiln_shape shape = {1, {coding.levels}};
-        codes =
-            kiln_take(code_array(name, "the fit's codes", table, shape, fitted->levels), codes, 0);
-    }
-    if (coding.gaps.values)
-        codes = kiln_where(code_array(name, "blanks", coding.gaps, kiln_data_shape(array), 2), NAN,
-                           codes);
-    return note_read(run->tracer, name, KILN_AS_CODES, note_origin(run->tracer, array, codes));
-}
-
-kiln_status kiln_tracer_labels(const kiln_tracer *tracer, const char *name, int64_t *levels,
-                               const char *const **labels) {
-    const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
-    kiln_coding coding = {0};
-    if (!fitted) {
-        const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
-        if (!array || kiln_data_codes(array, &coding) != KILN_OK) return KILN_FAILED;
-    }
-    *levels = !fitted ? coding.levels : tracer->pretended_rows ? fitted->seen : fitted->levels;
-    *labels = fitted ? fitted->labels : coding.labels;
-    return KILN_OK;
-}
-
-int64_t kiln_levels(const char *name) {
-    kiln_run *run = kiln_run_naming("kiln_levels", name);
-    int64_t levels = 0;
-    const char *const *labels = NULL;
-    if (run && kiln_tracer_labels(run->tracer, name, &levels, &labels) == KILN_OK)
-        note_coded(run->tracer, name);
-    return levels;
+    kiln_coded_column *column = kiln_failed() ? NULL : kiln_tracer_add_coded(tracer, name);
+    kiln_tensor codes = {0};
+    if (column) codes = kiln_code_array(tracer, column, may_have_gaps(tracer, name, KILN_AS_CODES));
+    if (!column || kiln_failed()) return do_without(tracer, name, KILN_AS_CODES);
+    return column->codes =
+               note_read(tracer, name, KILN_AS_CODES, note_origin(tracer, array, codes));
 }
 
 int64_t kiln_rows(void) {

@@ -1,6 +1,7 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
 #include "io/unicode.h"
 #include "ppl/index_faults.h"
+#include "ppl/levels.h"
 #include "ppl/scan.h"
 
 #include <string.h>
@@ -178,7 +179,10 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
     kiln_run *outer_run = current;
     kiln_run state = {.tracer = tracer, .trace = kiln_trace_begin(tracer)};
     current = &state;
+    kiln_index_hook outer_hook = kiln_index_hook_set(kiln_level_alignment(tracer));
     if (state.trace) run_under_handlers(&state, run);
+    kiln_index_hook_set(outer_hook);
+    if (state.trace) kiln_check_order(state.trace);
     current = outer_run;
     kiln_graph_enter(outer_graph);
     return kiln_failed() ? NULL : state.trace;

@@ -5,6 +5,7 @@
 #include "ppl/scan.h"
 #include "tensor/shares.h"
 
+#include <math.h>
 #include <string.h>
 
 bool kiln_site_is_latent(const kiln_site *site) {
@@ -251,8 +252,9 @@ kiln_tensor(kiln_deterministic)(const char *name, kiln_tensor value) {
     if (!site) return (kiln_tensor){0};
     site->value = value;
     const char *column = kiln_absent_in(run->tracer, value);
-    if (column)
-        kiln_tracer_warn(run->tracer, "site '%s' means nothing, since the data lacks '%s'", name,
-                         column);
-    return kiln_run_send(run, site);
+    if (!column) return kiln_run_send(run, site);
+    kiln_excuse_absent(run->tracer, column, name);
+    site->value = kiln_add(value, NAN); /* whatever the stand-in would make of it */
+    kiln_tensor result = kiln_run_send(run, site);
+    return kiln_same(result, site->value) ? value : result;
 }

@@ -21,12 +21,6 @@ kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *na
     return declared;
 }
 
-bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name) {
-    const kiln_coded_column *column = tracer->coded;
-    while (column && strcmp(column->name, name) != 0) column = column->next;
-    return column != NULL;
-}
-
 static void keep_warning(kiln_tracer *tracer, const char *text) {
     kiln_warning **end = &tracer->warnings;
     for (; *end; end = &(*end)->next)

@@ -62,11 +62,6 @@ typedef struct kiln_origin {
     const struct kiln_data_array *array;
 } kiln_origin;
 
-typedef struct kiln_coded_column {
-    struct kiln_coded_column *next;
-    const char *name;
-} kiln_coded_column;
-
 /* An observed site whose present values prediction keeps. */
 typedef struct kiln_kept_outcome {
     struct kiln_kept_outcome *next;
@@ -98,8 +93,8 @@ typedef struct kiln_tracer {
     kiln_warning *warnings; /* in order, each text once, without the "warning: " */
     kiln_absent_column *absent;
     kiln_origin *origins;
-    kiln_coded_column *coded;
-    struct kiln_column_read *reads; /* see ppl/columns.h */
+    struct kiln_coded_column *coded; /* see ppl/levels.h */
+    struct kiln_column_read *reads;  /* see ppl/columns.h */
     kiln_batch_statistic *batch_statistics;
     kiln_kept_outcome *kept;
     /* Prediction from a fit sets these before the run. */
@@ -129,7 +124,7 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run);
 
 const kiln_parameter *kiln_tracer_parameter(const kiln_tracer *tracer, const char *name);
 kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *name);
-/* Whether kiln_codes or kiln_levels has read that column. */
+/* Whether the model has levels for that column. */
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name);
 
 /* Before a run: makes kiln_frozen(name, ...) give these values, which are copied. */

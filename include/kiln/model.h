@@ -21,6 +21,12 @@ KILN_API kiln_tensor kiln_columns_of(int count, const char *const *names);
 /* A column of text or numbers, as the integers 0 .. kiln_levels(name)-1. */
 KILN_API kiln_tensor kiln_codes(const char *name);
 KILN_API int64_t kiln_levels(const char *name);
+/* These two come before the columns' first use, in a handwritten guide too.
+ * kiln_order_levels(name, label, ...) lists the column's levels in their order; with no labels, it
+ * vouches for the order that they sort in. */
+KILN_API void kiln_order_levels_of(const char *name, int count, const char *const *labels);
+/* kiln_share_levels(name, name, ...) gives the columns one set of levels: all of their labels. */
+KILN_API void kiln_share_levels_of(int count, const char *const *names);
 KILN_API int64_t kiln_rows(void); /* of the one table */
 
 typedef struct kiln_index_options {
@@ -101,6 +107,10 @@ KILN_API kiln_tensor kiln_plate_index(const char *name);
 /* clang-format off */
 typedef const char *kiln_name_;
 #define kiln_columns(...) kiln_columns_of(KILN_LIST(kiln_name_, __VA_ARGS__))
+#define kiln_order_levels(...) __extension__({ \
+    const char *const kiln_words_[] = {__VA_ARGS__}; \
+    kiln_order_levels_of(*kiln_words_, sizeof kiln_words_ / sizeof *kiln_words_ - 1, kiln_words_ + 1); })
+#define kiln_share_levels(...) kiln_share_levels_of(KILN_LIST(kiln_name_, __VA_ARGS__))
 #define kiln_index(...) \
     KILN_CALL_(kiln_index_with, kiln_index_options, (KILN_FIRST_(__VA_ARGS__),), __VA_ARGS__)
 #define kiln_frozen(name, t) kiln_frozen(name, KILN_TENSOR(t))

@@ -6,7 +6,7 @@
 #include "inference/guides/block.h"
 #include "inference/latents.h"
 #include "inference/optimizer.h"
-#include "io/data.h"
+#include "ppl/levels.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,11 +36,12 @@ static int by_text(const void *a, const void *b) {
     return strcmp(((const label *)a)->text, ((const label *)b)->text);
 }
 
-static void match_labels(matching *m, int axis, const kiln_coding *now, const kiln_stored *then) {
+static void match_labels(matching *m, int axis, const kiln_label_list *now,
+                         const kiln_stored *then) {
     const char *bytes = then->values;
     int64_t length = kiln_shape_count(then->shape), count = 0;
     label *labels = calloc((size_t)length + 1, sizeof *labels);
-    m->positions[axis] = calloc((size_t)now->levels + 1, sizeof(int64_t));
+    m->positions[axis] = calloc((size_t)now->count + 1, sizeof(int64_t));
     if (!labels || !m->positions[axis]) return kiln_fail_memory(), free(labels);
     for (int64_t at = 0, start = 0; at < length; at++) {
         if (bytes[at]) continue;
@@ -49,7 +50,7 @@ static void match_labels(matching *m, int axis, const kiln_coding *now, const ki
         start = at + 1;
     }
     qsort(labels, (size_t)count, sizeof *labels, by_text);
-    for (int64_t i = 0; i < now->levels; i++) {
+    for (int64_t i = 0; i < now->count; i++) {
         const label *found =
             bsearch(&(label){now->labels[i], 0}, labels, (size_t)count, sizeof *labels, by_text);
         m->positions[axis][i] = found ? found->position : -1;
@@ -64,11 +65,9 @@ static void match_axis(const warming *w, matching *m, int axis, const kiln_plate
     bool named = kiln_tracer_coded(tracer, plate->name);
     for (const kiln_coded_column *each = tracer->coded; each; each = each->next) {
         const kiln_stored *then = kiln_checkpoint_find(&w->saved, "levels/", each->name);
-        const kiln_data_array *column = kiln_data_find(w->fit->options.data, each->name);
-        kiln_coding now;
         if ((!named || strcmp(each->name, plate->name) == 0) && then && then->dtype == KILN_U8 &&
-            column && kiln_data_codes(column, &now) == KILN_OK && now.levels == plate->size)
-            return match_labels(m, axis, &now, then);
+            each->levels.count == plate->size)
+            return match_labels(m, axis, &each->levels, then);
     }
 }
 

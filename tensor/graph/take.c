@@ -1,9 +1,18 @@
 /* Indexing, with its checks, and the calls that are indexing in disguise. */
 #include "tensor/graph/node.h"
+#include "tensor/graph/order.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+
+static _Thread_local kiln_index_hook hook;
+
+kiln_index_hook kiln_index_hook_set(kiln_index_hook next) {
+    kiln_index_hook previous = hook;
+    hook = next;
+    return previous;
+}
 
 static bool is_batch(const kiln_node *node, int axis) {
     if (node->labels[axis] < 0) return false;
@@ -91,6 +100,10 @@ static kiln_tensor take(const char *call, kiln_tensor t, kiln_tensor index, int 
                   "indexed by row ids; index a full-size tensor, or do not subsample that plate",
                   call, axis, kiln_graph_current()->plates[in->labels[axis]].name);
         return KILN_INVALID;
+    }
+    if (hook.call && !at->is_constant) {
+        index = hook.call(hook.context, index, in->is_constant ? KILN_INVALID : t, axis, size);
+        if (!(at = kiln_node_of(index))) return KILN_INVALID;
     }
     if (at->kind == KILN_INT && at->low >= 0 && at->high < (double)size)
         return take_valid(call, in, at, axis);

@@ -151,17 +151,24 @@ static void infer(const kiln_data *data) {
     kiln_description_destroy(described);
 }
 
+static void labelled(void *) {
+    kiln_order_levels("x", "5", "2", "1");
+    kiln_share_levels("x", "y");
+    CHECK(kiln_levels("y") == 3 && kiln_item(kiln_codes("y")[0]) == 1);
+}
+
 int main(int argc, char **argv) {
     const std::vector<double> x = {1, 2}, y = {2, 5};
     kiln_data *data = kiln_data_create();
     CHECK(kiln_data_add(data, "x", KILN_F64, x.data(), x.size()) == KILN_OK);
     CHECK(kiln_data_borrow(data, "y", KILN_F64, y.data(), y.size()) == KILN_OK);
-    for (kiln_model model : {arithmetic, every_block, network}) {
+    for (kiln_model model : {arithmetic, every_block, network, labelled}) {
         kiln_trace *trace = kiln_trace_create(.data = data, .model = model);
         double total = 0;
         CHECK(trace && kiln_trace_total(trace, &total) == KILN_OK);
         kiln_trace_destroy(trace);
     }
+    CHECK(kiln_data_read_into(data, "absent.csv", .encoding = "cp1252") == KILN_FAILED);
     infer(data);
     int status = kiln_main(argc, argv, .data = data, .model = line);
     kiln_data_destroy(data);

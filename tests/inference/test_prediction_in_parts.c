@@ -109,8 +109,8 @@ static table random_table(gsl_rng *random) {
     table made;
     for (int row = 0; row < ROWS; row++) {
         double x = gsl_ran_gaussian(random, 2), w = gsl_ran_gaussian(random, 1);
-        int town = 'a' + (int)gsl_rng_uniform_int(random, 4);
-        snprintf(made.lines[row], sizeof made.lines[row], "%.3f,%.3f,%c,%lu,0.5\n", x, w, town,
+        int town = 1 + (int)gsl_rng_uniform_int(random, 4);
+        snprintf(made.lines[row], sizeof made.lines[row], "%.3f,%.3f,t%d,%lu,0.5\n", x, w, town,
                  8 + gsl_rng_uniform_int(random, 3));
     }
     return made;
