@@ -60,6 +60,19 @@ static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options
     return kiln_replay_survey(posterior);
 }
 
+/* Two runs differ in every draw, so the last of each site tells them apart, without reading all. */
+static uint64_t hash_folder(const kiln_posterior *posterior) {
+    uint64_t hash = 0;
+    for (int i = 0; posterior->read && kiln_process_count() > 1 && i < posterior->read->site_count;
+         i++) {
+        const kiln_drawn_site *site = &posterior->read->sites[i].site;
+        if (site->draw_count == 0) continue;
+        hash = kiln_hash_bytes(hash, site->draws + (site->draw_count - 1) * site->element_count,
+                               (size_t)site->element_count * sizeof *site->draws);
+    }
+    return hash;
+}
+
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
                                 kiln_question question, int64_t *count) {
     *posterior = (kiln_posterior){.question = question};
@@ -78,7 +91,8 @@ kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_op
                                             .seed = given.seed};
     if (kiln_options_settle(&posterior->options) != KILN_OK) return KILN_FAILED;
     if (!given.fit && !given.posterior) return KILN_OK;
-    return kiln_processes_agree(prepare(posterior, &given), 0, "fits");
+    kiln_status status = prepare(posterior, &given);
+    return kiln_processes_agree(status, status == KILN_OK ? hash_folder(posterior) : 0, "fits");
 }
 
 void kiln_posterior_close(kiln_posterior *posterior) {

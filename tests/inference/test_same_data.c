@@ -1,12 +1,13 @@
 /* Processes that share a fit must have the same data. */
 #include "tests/inference/fitting.h"
 
-#include "parallel/team.h"
+#include "inference/job.h"
 #include "tests/support/launch.h"
 #include "tests/support/pages.h"
 
 #include <fcntl.h>
 #include <kiln/nuts.h>
+#include <kiln/output.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -95,10 +96,31 @@ static void compare_files(const char *folder) {
     assert_refused(isnan(logp_of_file(folder, rank ? "edited" : "zeros", rank > 0)), "worker 2");
 }
 
+static void compare_fits(const char *folder) {
+    kiln_data *data = five(5);
+    char paths[2][4096];
+    for (int i = 0; i < 2; i++) {
+        snprintf(paths[i], sizeof paths[i], "%s/fit-%d", folder, i);
+        kiln_svi *fit = MUST(
+            kiln_svi_create(.model = mean_model, .data = data, .device = "reference", .seed = i));
+        kiln_draws *draws = MUST(kiln_svi_draws(fit, 5));
+        assert_ok(kiln_processes_agree(kiln_output_write(paths[i], .draws = draws), 0, "folders"));
+        kiln_draws_destroy(draws);
+        kiln_svi_destroy(fit);
+    }
+    kiln_draws_destroy(MUST(kiln_log_likelihood(.model = mean_model, .data = data,
+                                                .device = "reference", .fit = paths[0])));
+    assert_null(kiln_log_likelihood(.model = mean_model, .data = data, .device = "reference",
+                                    .fit = paths[is_last()]));
+    assert_error_contains("different fits");
+    kiln_data_destroy(data);
+}
+
 static int play(const char *folder) {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     compare_arrays();
     compare_files(folder);
+    compare_fits(folder);
     printf("process %d is done\n", kiln_process_rank());
     return 0;
 }
