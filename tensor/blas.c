@@ -71,5 +71,7 @@ void kiln_blas_keep_serial(void) {
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the names are OpenBLAS's. */
 DEFINE_ROUTINES(float, cblas_sgemm, cblas_strsm, spotrf_)
 DEFINE_ROUTINES(double, cblas_dgemm, cblas_dtrsm, dpotrf_)
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
