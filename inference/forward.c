@@ -44,12 +44,12 @@ static int64_t element_count(const kiln_site *site) {
 /* A large site is spared if it and all smaller ones fit in half the budget: prediction needs the
  * draws of a thousand groups, whatever is recorded for each of their millions of rows. */
 static bool is_huge(const kiln_trace *model, int64_t elements, const request *asked) {
+    if (elements <= asked->budget / HUGE_SHARE / asked->count) return false;
     int64_t with_smaller = elements;
     for (int i = 0; i < model->count; i++)
         if (kiln_site_is_drawn(model->sites[i]) && element_count(model->sites[i]) <= elements)
             with_smaller += element_count(model->sites[i]);
-    return elements > asked->budget / HUGE_SHARE / asked->count &&
-           with_smaller > asked->budget / 2 / asked->count;
+    return with_smaller > asked->budget / 2 / asked->count;
 }
 
 int kiln_site_output_count(const kiln_plan *plan) {
@@ -167,7 +167,7 @@ static void finish_moments(kiln_drawn *drawn, double count) {
 }
 
 /* `scratch` has room for a chunk of any output. */
-static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t first,
+static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t first, int64_t chunk,
                          double *scratch) {
     const request *asked = job->request;
     kiln_drawn *drawn = (kiln_drawn *)kiln_draws_find(draws, job->first.outputs[output].name);
@@ -175,7 +175,7 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
     if (!drawn || drawn->site.element_count != elements)
         return kiln_fail("site '%s' differs between two runs of the model, which must be alike",
                          job->first.outputs[output].name);
-    int64_t chunk = kiln_chunk_of(job->first.model), room = drawn->site.draw_count - first;
+    int64_t room = drawn->site.draw_count - first;
     if (room <= 0 && !drawn->moments) return KILN_OK;
     double *values = room >= chunk ? drawn->draws + first * elements : scratch;
     if (kiln_job_read_output(job, output, values) != KILN_OK) return KILN_FAILED;
@@ -202,7 +202,7 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
         if (!posterior || kiln_replay_feed(job, posterior, at, end) == KILN_OK)
             kiln_job_run(job, 1, NULL, &taken);
         for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed(); i++)
-            store(job, i, draws, at, scratch);
+            store(job, i, draws, at, chunk, scratch);
     }
     free(scratch);
     return kiln_status_now();

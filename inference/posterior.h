@@ -55,7 +55,7 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior);
 /* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
 
-/* ---- replay.c ---- */
+/* ---- replay.c and replay_program.c ---- */
 
 /* Sets `series`, and fails if the model cannot be carried over to the data at hand. */
 kiln_status kiln_replay_survey(kiln_posterior *posterior);

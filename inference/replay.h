@@ -21,6 +21,7 @@ typedef struct kiln_replay {
     int64_t pretended_rows; /* as in kiln_tracer */
     kiln_tracer *tracer;
     const kiln_trace *model;
+    int64_t chunk; /* of a program: its particles */
     int count;
     kiln_replayed_latent *latents;
     /* Reductions over an axis that has grown, and the same over the part that the fit had. */
@@ -48,8 +49,14 @@ kiln_status kiln_replay_trace(kiln_replay *run, kiln_plan *plan);
 kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice which);
 /* How many positions the fit had along the latent's `axis`. */
 int64_t kiln_fitted_length(const kiln_replayed_latent *latent);
+
+/* ---- replay_program.c ---- */
+
 /* A variable that the host fills with a chunk of values; returns the particle's own. */
-kiln_tensor kiln_replay_variable(kiln_plan *plan, const char *name, kiln_shape shape);
+kiln_tensor kiln_replay_variable(kiln_plan *plan, const kiln_replay *run, const char *name,
+                                 kiln_shape shape);
+/* Loads the posterior's draws of those numbers, one for each particle. */
+kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, const int64_t *joint);
 
 /* ---- series.c ---- */
 
@@ -85,7 +92,5 @@ int kiln_resampling_outputs(const kiln_resampling *resampling, const char *const
  * posterior, which this may change. The caller loads those. */
 kiln_status kiln_resample(kiln_job *job, const kiln_posterior *posterior, int64_t first,
                           int64_t *joint);
-/* From replay.c: loads the posterior's draws of those numbers, one for each particle. */
-kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, const int64_t *joint);
 
 #endif

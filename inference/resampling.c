@@ -175,7 +175,7 @@ kiln_tensor kiln_resampling_choice(const kiln_resampling *resampling, kiln_plan 
     if (!place) return kiln_expand(kiln_scalar(NAN), kiln_shape_of(own->chosen));
     kiln_shape shape = kiln_shape_of(resampling->outputs[place]);
     return units_first(resampling, own,
-                       kiln_replay_variable(plan, resampling->names[place], shape));
+                       kiln_replay_variable(plan, run, resampling->names[place], shape));
 }
 
 int kiln_resampling_outputs(const kiln_resampling *resampling, const char *const **names,

@@ -35,7 +35,10 @@ static kiln_tensor at_pretended_sizes(const kiln_tracer *tracer, const char *nam
     if (!tracer->pretended_rows || kiln_data_rows(tracer->spec.data, &rows) != KILN_OK) return t;
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, use);
     if (fitted && use == KILN_AS_CODES) t = kiln_mod(t, kiln_integer(fitted->seen));
-    if (kiln_rank(t) == 0 || kiln_size(t, 0) != rows) return t;
+    if (kiln_rank(t) == 0) /* the data may state its own length, as Stan's does */
+        return fitted && fitted->changed ? kiln_where(kiln_eq(t, rows), tracer->pretended_rows, t)
+                                         : t;
+    if (kiln_size(t, 0) != rows) return t;
     return kiln_take(t, kiln_mod(kiln_arange(tracer->pretended_rows), kiln_integer(rows)), 0);
 }
 

@@ -116,6 +116,25 @@ static void accepts_the_first_rows_of_data_that_goes_on(void **state) {
     }
 }
 
+static void stated_length(void *context) {
+    (void)context;
+    int64_t n = (int64_t)kiln_item(kiln_input("N"));
+    kiln_tensor mean = kiln_mul(kiln_sample("b", kiln_normal(0, 1)), covariate(kiln_input("x"), n));
+    KILN_PLATE("rows", n) kiln_observe("y", kiln_normal(mean, 1), kiln_input("y"));
+}
+
+static void sees_a_count_that_the_data_states(void **state) {
+    (void)state;
+    const char *fresh = "{\"N\": 2, \"x\": [5, 6]}";
+    form = SHARE_OF_SPAN;
+    train(stated_length, line_guide, "{\"N\": 3, \"x\": [1, 2, 3], \"y\": [0, 0, 0]}", 0);
+    assert_refused("so on this data it is 0.5", fresh, .model = stated_length);
+    form = WITHIN_ROW;
+    kiln_draws *draws = predicted(fresh, .model = stated_length);
+    assert_drawn(draws, "y", 1, 72, 1);
+    kiln_draws_destroy(draws);
+}
+
 /* ---- Poststratification ---- */
 
 static void survey(void *context) {
@@ -143,6 +162,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(refuses_what_other_rows_would_change),
         cmocka_unit_test(accepts_the_first_rows_of_data_that_goes_on),
+        cmocka_unit_test(sees_a_count_that_the_data_states),
         KILN_TEST_ON_EACH_DEVICE(recorded_statistics_belong_to_the_new_rows),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
