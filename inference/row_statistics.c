@@ -68,9 +68,22 @@ typedef struct findings {
     const kiln_crossing *first;
 } findings;
 
+/* A joint draw of a series' steps works across them by right, so only its arguments are judged. */
+static kiln_tensor_list joint_series(const kiln_replay *run) {
+    kiln_tensor *values = kiln_graph_alloc(((size_t)run->count + 1) * sizeof *values);
+    int count = 0;
+    for (int i = 0; values && i < run->count; i++) {
+        const kiln_site *site = run->latents[i].site;
+        if (run->latents[i].is_series && site->distribution.density->core_rank > 0)
+            values[count++] = site->value;
+    }
+    return (kiln_tensor_list){count, values};
+}
+
 static findings search(const kiln_replay *run, source_choice sources, kiln_site_choice users) {
     findings found = {new_rows(run, sources), kiln_replay_inputs(run, users), NULL};
-    found.first = kiln_find_crossings(found.rows.axes, found.rows.count, found.users.tensors);
+    found.first = kiln_find_crossings_above(found.rows.axes, found.rows.count, found.users.tensors,
+                                            joint_series(run));
     return found;
 }
 

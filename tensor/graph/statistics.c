@@ -19,6 +19,7 @@ typedef struct mark {
     rows along[KILN_MAX_RANK];
     int stepped;       /* within a scan: one more than the source whose rows are its steps */
     bool used, spread; /* the second: to many rows, and not just as their first or last */
+    bool is_leaf;
     int user;
 } mark;
 
@@ -41,7 +42,8 @@ static void pass_use(const kiln_node *node, const kiln_node *in, mark *marks) {
     operand->spread |= !is_edge(node) && (own->spread || broadcast);
 }
 
-static void mark_uses(const kiln_graph *graph, kiln_tensor_list users, mark *marks) {
+static void mark_uses(const kiln_graph *graph, kiln_tensor_list users, kiln_tensor_list leaves,
+                      mark *marks) {
     const mark root = {.used = true, .spread = true, .user = -1};
     for (int i = users.count; i-- > 0;) {
         const kiln_node *node = kiln_node_of(users.items[i]);
@@ -49,10 +51,11 @@ static void mark_uses(const kiln_graph *graph, kiln_tensor_list users, mark *mar
         marks[node->id] = root;
         marks[node->id].user = i;
     }
+    for (int i = 0; i < leaves.count; i++) marks[leaves.items[i].id].is_leaf = true;
     for (uint32_t id = graph->node_count; id-- > 0;) {
         const kiln_node *node = graph->nodes[id];
         if (!marks[id].used && node->was_item) marks[id] = root;
-        if (!marks[id].used) continue;
+        if (!marks[id].used || marks[id].is_leaf) continue;
         if (node->summands) pass_use(node, node->summands, marks);
         for (int i = 0; !node->summands && i < node->arity; i++) pass_use(node, node->in[i], marks);
     }
@@ -168,13 +171,18 @@ static void follow(search *s, const kiln_node *node) {
 
 kiln_crossing *kiln_find_crossings(const kiln_row_axis *sources, int source_count,
                                    kiln_tensor_list users) {
+    return kiln_find_crossings_above(sources, source_count, users, (kiln_tensor_list){0});
+}
+
+kiln_crossing *kiln_find_crossings_above(const kiln_row_axis *sources, int source_count,
+                                         kiln_tensor_list users, kiln_tensor_list leaves) {
     if (source_count == 0 || kiln_failed()) return NULL;
     const kiln_graph *graph = kiln_graph_current();
     uint32_t count = graph->node_count;
     kiln_crossing *first = NULL;
     search s = {calloc((size_t)count + 1, sizeof *s.marks), &first};
     if (!s.marks) return kiln_fail_memory(), NULL;
-    mark_uses(graph, users, s.marks);
+    mark_uses(graph, users, leaves, s.marks);
     for (int i = 0; i < source_count; i++) {
         const kiln_node *node = kiln_node_of(sources[i].tensor);
         int axis = sources[i].axis;

@@ -40,6 +40,9 @@ typedef struct kiln_crossing {
 /* The crossings of the sources' rows behind `users` or a kiln_item, in the graph's memory. */
 kiln_crossing *kiln_find_crossings(const kiln_row_axis *sources, int source_count,
                                    kiln_tensor_list users);
+/* The same, without those that reach the users only through one of `leaves`. */
+kiln_crossing *kiln_find_crossings_above(const kiln_row_axis *sources, int source_count,
+                                         kiln_tensor_list users, kiln_tensor_list leaves);
 /* A reduction along one axis, over only its first `count` positions. */
 kiln_tensor kiln_reduce_first(kiln_tensor reduction, int64_t count);
 

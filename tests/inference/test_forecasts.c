@@ -79,6 +79,28 @@ static void refuses_data_that_does_not_continue_the_series(void **state) {
     }
 }
 
+static void process(void *context) {
+    (void)context;
+    kiln_tensor x = kiln_input("x"), apart = kiln_abs(kiln_sub(kiln_unsqueeze(x, 1), x));
+    kiln_tensor f = kiln_sample("f", kiln_multivariate_normal(0, kiln_pow(0.8, apart)));
+    KILN_PLATE("rows", kiln_rows()) kiln_observe("y", kiln_normal(f, 1), kiln_input("y"));
+}
+
+static void process_guide(void *context) {
+    (void)context;
+    kiln_sample("f", kiln_to_event(kiln_normal(kiln_param("at", kiln_vector(9, 1, 2)), 1e-6), 1));
+}
+
+static void a_gaussian_process_goes_on_from_its_fitted_points(void **state) {
+    train(process, process_guide, "x,y\n0,0\n1,0\n2,0\n", 0);
+    kiln_draws *draws =
+        predicted("x\n0\n1\n2\n3\n", .model = process, .device = kiln_test_device_of(state)->name);
+    assert_drawn(draws, "f", 0, 9, 0);
+    assert_drawn(draws, "f", 3, 1.6, 0.6);
+    assert_null(kiln_draws_warning(draws, 0));
+    kiln_draws_destroy(draws);
+}
+
 /* ---- Outcomes that came after the fit ---- */
 
 typedef struct belief {
@@ -274,6 +296,7 @@ static void outcomes_of_an_unseen_level_tell_of_its_effect(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(a_walk_goes_on_from_its_fitted_end),
+        KILN_TEST_ON_EACH_DEVICE(a_gaussian_process_goes_on_from_its_fitted_points),
         cmocka_unit_test(refuses_data_that_does_not_continue_the_series),
         KILN_TEST_ON_EACH_DEVICE(added_outcomes_move_a_walk),
         cmocka_unit_test(added_outcomes_move_what_was_fitted_too),
