@@ -45,7 +45,7 @@ bool kiln_site_can_draw(const kiln_site *site);
 kiln_tensor kiln_site_label(const kiln_site *site, kiln_tensor t);
 /* Times the minibatch's weights, but not the site's scale or mask. */
 kiln_tensor kiln_site_weigh(const kiln_site *site, kiln_tensor t);
-/* scale * t, where a scale of 0 gives 0 whatever t is. */
+/* scale * t, where a weight of 0 gives 0 whatever t is. */
 kiln_tensor kiln_scaled(kiln_tensor scale, kiln_tensor t);
 /* Where the site's noise of that shape comes from: its name, seed and plates. */
 kiln_noise_address kiln_site_address(const kiln_site *site, kiln_shape shape);

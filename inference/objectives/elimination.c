@@ -376,7 +376,7 @@ static kiln_tensor absorb(kiln_potential *potential, const link *own, kiln_tenso
             kiln_reach_spread(kiln_expand(outer, own->to->layout), &own->reach, kiln_rank(value));
     if (!kiln_same(outer, potential->scale)) {
         kiln_tensor ratio = kiln_where(kiln_eq(outer, 0), 0.0, kiln_div(potential->scale, outer));
-        value = kiln_scaled(ratio, value);
+        value = kiln_where(kiln_eq(ratio, 0), 0.0, kiln_mul(ratio, value));
     }
     return kiln_reach_collect(value, &own->reach, own->to->layout);
 }

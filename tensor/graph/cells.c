@@ -1,6 +1,9 @@
 /* The calls of cells.h. */
 #include "tensor/graph/cells.h"
 
+#include <math.h>
+
+enum { DEEPEST_PRODUCT = 12 };
 enum { RUNS = 16, SAMPLED_CELLS = 1 << 14 };
 
 kiln_cells kiln_all_cells(const kiln_node *array) {
@@ -36,4 +39,42 @@ double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
     }
     return cells->source.columns ? element(cells->source.columns[column], row)
                                  : element(cells->source, row * cells->columns + column);
+}
+
+static bool has_zero(const kiln_node *array) {
+    kiln_cells cells = kiln_all_cells(array);
+    for (int64_t row = 0; row < cells.rows; row++)
+        for (int64_t column = 0; column < cells.columns; column++)
+            if (kiln_cell(&cells, row, column) == 0) return true;
+    return false;
+}
+
+/* 0, or NaN where a test fails. */
+static bool is_check(const kiln_node *node) {
+    return node->op == KILN_OP_WHERE && node->in[1]->low == 0 && node->in[1]->high == 0 &&
+           node->in[2]->op == KILN_OP_CONSTANT && isnan(node->in[2]->value);
+}
+
+static bool is_never_zero(const kiln_node *node, int depth) {
+    if (node->low > 0 || node->high < 0) return true;
+    if (depth-- == 0) return false;
+    switch (node->op) {
+    case KILN_OP_ARRAY: return !has_zero(node);
+    case KILN_OP_ADD: return is_check(node->in[1]) && is_never_zero(node->in[0], depth);
+    case KILN_OP_MUL: return is_never_zero(node->in[0], depth) && is_never_zero(node->in[1], depth);
+    case KILN_OP_CAST: return node->kind > KILN_INT && is_never_zero(node->in[0], depth);
+    case KILN_OP_RECIPROCAL: return true;
+    case KILN_OP_DIV:
+    case KILN_OP_SQRT:
+    case KILN_OP_VIEW:
+    case KILN_OP_RESHAPE:
+    case KILN_OP_TAKE:
+    case KILN_OP_LABEL: return is_never_zero(node->in[0], depth);
+    default: return false;
+    }
+}
+
+bool kiln_is_never_zero(kiln_tensor t) {
+    const kiln_node *node = kiln_node_of(t);
+    return node && is_never_zero(node, DEEPEST_PRODUCT);
 }

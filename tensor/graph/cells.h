@@ -16,4 +16,7 @@ kiln_cells kiln_all_cells(const kiln_node *array);
 kiln_cells kiln_sampled_cells(const kiln_node *array);
 double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column);
 
+/* Whether t's bounds, or the arrays that it is a product of, show that no element is 0. */
+bool kiln_is_never_zero(kiln_tensor t);
+
 #endif
