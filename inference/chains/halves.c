@@ -44,8 +44,8 @@ void kiln_halves_add(kiln_halves *h, int chain, int64_t draw, int64_t count, con
 static double r_hat_of(const kiln_halves *h, const int64_t *drawn, int64_t element) {
     double total = 0, groups = 0, mean = 0, within = 0, between = 0;
     for (int half = 0; half < 2 * h->chains; half++) {
-        double early = fmin((double)drawn[half / 2], (double)h->middle);
-        double count = half % 2 ? (double)drawn[half / 2] - early : early;
+        int64_t all = drawn[half / 2], early = all < h->middle ? all : h->middle;
+        double count = (double)(half % 2 ? all - early : early);
         if (count == 0) continue;
         const moments *own = h->of + half * h->elements + element;
         double step = own->mean - mean;

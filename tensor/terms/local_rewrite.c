@@ -36,7 +36,7 @@ kiln_term *kiln_term_rewrite(kiln_terms *terms, kiln_term *x, kiln_rule *rule, v
     for (int k = 0; k < list.count; k++)
         for (int i = 0; i < list.items[k]->arity; i++)
             reach(terms, &images, &list, list.items[k]->in[i]);
-    qsort(list.items, (size_t)list.count, sizeof(kiln_term *), by_id);
+    if (list.count > 1) qsort(list.items, (size_t)list.count, sizeof(kiln_term *), by_id);
     for (int k = 0; k < list.count; k++) {
         kiln_term *old = list.items[k], *in[1 + KILN_MAX_AXES] = {0};
         for (int i = 0; i < old->arity; i++) in[i] = image_of(&images, old->in[i])->is;
