@@ -141,6 +141,19 @@ static bool tell_hosts(kiln_posterior *posterior, const kiln_fitted_column *colu
     return matter;
 }
 
+/* The record's arrays are sorted by name, and each column went to the front of the list. */
+static kiln_status index_columns(kiln_fitted_column *first) {
+    if (!first) return KILN_OK;
+    size_t count = 0;
+    for (const kiln_fitted_column *each = first; each; each = each->next) count++;
+    first->sorted = (const kiln_fitted_column **)calloc(count, sizeof(void *));
+    if (!first->sorted) return kiln_fail_memory();
+    first->count = count;
+    for (const kiln_fitted_column *each = first; each; each = each->next)
+        first->sorted[--count] = each;
+    return KILN_OK;
+}
+
 kiln_status kiln_posterior_match(kiln_posterior *posterior) {
     const kiln_values *arrays = posterior->training->arrays;
     for (int i = 0; i < arrays->count; i++)
@@ -152,7 +165,7 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior) {
         each->is_guest = each->use == KILN_AS_CODES && !tell_hosts(posterior, each);
     for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
         if (!each->is_guest) warn_of_unseen(&posterior->warnings, each);
-    return kiln_status_now();
+    return kiln_failed() ? KILN_FAILED : index_columns(posterior->columns);
 }
 
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer) {

@@ -100,6 +100,7 @@ void kiln_posterior_close(kiln_posterior *posterior) {
         next = each->next;
         free((void *)each->labels);
         free(each->reading.recoding);
+        free((void *)each->sorted);
         free(each);
     }
     free(posterior->series);

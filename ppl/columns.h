@@ -36,6 +36,9 @@ typedef struct kiln_fitted_column {
     const char *stranger; /* an outcome's first unseen label, which gets no code; or NULL */
     kiln_reading reading;
     bool is_guest; /* its unseen labels count only among another column's levels */
+    /* In the list's first: all of them, from the last to the first, which is by use and name. */
+    const struct kiln_fitted_column **sorted;
+    size_t count;
 } kiln_fitted_column;
 
 /* NULL, and no error, unless the tracer predicts from a fit that read the array that way. */

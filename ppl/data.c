@@ -59,14 +59,19 @@ static const kiln_data_array *find(kiln_tracer *tracer, const char *name) {
     return array;
 }
 
-static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
-                             kiln_tensor t) {
-    if (!kiln_failed()) t = at_pretended_sizes(tracer, name, use, t);
+static kiln_tensor add_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
+                            kiln_tensor t) {
     kiln_column_read *read = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *read);
     if (!read) return (kiln_tensor){0};
     *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, t};
     tracer->reads = read;
     return t;
+}
+
+static kiln_tensor note_read(kiln_tracer *tracer, const char *name, kiln_column_use use,
+                             kiln_tensor t) {
+    return add_read(tracer, name, use,
+                    kiln_failed() ? t : at_pretended_sizes(tracer, name, use, t));
 }
 
 static int by_use_and_name(const void *left, const void *right) {
@@ -91,11 +96,20 @@ const kiln_column_read **kiln_tracer_columns(const kiln_tracer *tracer) {
     return list;
 }
 
+static int is_read(const void *read, const void *column) {
+    const kiln_fitted_column *fitted = *(const kiln_fitted_column *const *)column;
+    const kiln_column_read *other = &(kiln_column_read){.name = fitted->name, .use = fitted->use};
+    return by_use_and_name((const void *)&read, (const void *)&other);
+}
+
 const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
                                              kiln_column_use use) {
-    const kiln_fitted_column *column = tracer->fitted;
-    while (column && (column->use != use || strcmp(column->name, name) != 0)) column = column->next;
-    return column;
+    const kiln_fitted_column *all = tracer->fitted;
+    const kiln_column_read wanted = {.name = name, .use = use};
+    const void *found =
+        all ? bsearch(&wanted, (const void *)all->sorted, all->count, sizeof(void *), is_read)
+            : NULL;
+    return found ? *(const kiln_fitted_column *const *)found : NULL;
 }
 
 /* ---- Columns that prediction does without ---- */
@@ -243,10 +257,10 @@ kiln_tensor kiln_columns_of(int count, const char *const *names) {
         return kiln_add(kiln_unsqueeze(column, -1), kiln_full(0.0, count));
     }
     kiln_tensor matrix = join_columns(run->tracer->spec.data, count, names);
-    kiln_tensor shown = matrix;
-    for (int i = 0; i < count; i++)
-        shown = note_read(run->tracer, names[i], KILN_AS_NUMBERS, matrix);
-    return shown;
+    matrix = note_read(run->tracer, names[0], KILN_AS_NUMBERS, matrix);
+    for (int i = 1; i < count; i++)
+        matrix = add_read(run->tracer, names[i], KILN_AS_NUMBERS, matrix);
+    return matrix;
 }
 
 kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options) {
