@@ -234,6 +234,22 @@ kiln_status kiln_manifest_read(const char *folder, kiln_manifest *manifest) {
 
 /* ---- Writing ---- */
 
+kiln_status kiln_result_file_replace(kiln_folder_file file, const char *usual_name) {
+    head *start = calloc(1, sizeof *start);
+    if (!start) return kiln_fail_memory();
+    int descriptor = open(file.name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor >= 0) {
+        measure(descriptor, start, &(kiln_result_file){0});
+        close(descriptor);
+    }
+    bool foreign = start->length > 0 && !kind_by_head(usual_name, start, &(kiln_ending){0});
+    free(start);
+    if (!foreign) return kiln_file_replace(file);
+    return kiln_fail(
+        "cannot write %s: the file there is not one of Kiln's %s; move it, or name another",
+        file.name, strcmp(usual_name, KILN_REPORT_FILE) == 0 ? "reports" : "checkpoints");
+}
+
 typedef struct new_list {
     kiln_text text;
     kiln_result_kind kind;

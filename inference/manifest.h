@@ -56,6 +56,10 @@ const kiln_result_file *kiln_manifest_find(const kiln_manifest *manifest, const 
 int kiln_chain_of_file(const char *name);
 int kiln_chain_of_config(const char *name); /* the same for the JSON beside that file */
 
+/* kiln_file_replace for a checkpoint or a report, which is what `usual_name` says. It refuses to
+ * replace a file that is neither empty nor of that sort. */
+kiln_status kiln_result_file_replace(kiln_folder_file file, const char *usual_name);
+
 /* kiln_folder_replace, with a new list: the files written are of `kind`, and those of `before` that
  * are not named keep theirs. */
 kiln_status kiln_manifest_replace(const char *folder, const kiln_manifest *before,

@@ -4,7 +4,7 @@
 #include "inference/drift.h"
 #include "inference/elbo.h"
 #include "inference/fingerprint.h"
-#include "io/folder.h"
+#include "inference/manifest.h"
 #include "ppl/levels.h"
 #include "tensor/float_environment.h"
 
@@ -149,7 +149,9 @@ static kiln_status save(kiln_svi *fit, const char *path, bool *gathered) {
     *gathered = kiln_svi_survey_data(fit) == KILN_OK && gather_variables(fit, &all) == KILN_OK;
     if (*gathered && kiln_process_rank() == 0) {
         add_host_state(fit, &all);
-        if (!kiln_failed()) kiln_file_replace((kiln_folder_file){path, put_contents, &all});
+        if (!kiln_failed())
+            kiln_result_file_replace((kiln_folder_file){path, put_contents, &all},
+                                     KILN_CHECKPOINT_FILE);
     }
     free_contents(&all);
     return kiln_status_now();

@@ -122,5 +122,6 @@ kiln_status kiln_report_write_with(const char *path, const kiln_output_options *
     if (begin("kiln_report_write", &given, options) != KILN_OK) return KILN_FAILED;
     if (!path) return kiln_fail("kiln_report_write needs a path, not NULL");
     if (kiln_process_rank() != 0) return KILN_OK;
-    return kiln_file_replace((kiln_folder_file){path, kiln_report_print, &given});
+    return kiln_result_file_replace((kiln_folder_file){path, kiln_report_print, &given},
+                                    KILN_REPORT_FILE);
 }

@@ -34,7 +34,7 @@ KILN_API kiln_status kiln_output_write_with(const char *folder, const kiln_outpu
                __VA_ARGS__)
 
 /* kiln_report_write(path, .draws = , .fit = ) writes that folder's report.html alone, to any path.
- */
+ * It replaces no file but a report. */
 KILN_API kiln_status kiln_report_write_with(const char *path, const kiln_output_options *options);
 #define kiln_report_write(...)                                                                     \
     KILN_CALL_(kiln_report_write_with, kiln_output_options, (KILN_FIRST_(__VA_ARGS__), ),          \

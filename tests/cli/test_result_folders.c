@@ -86,6 +86,17 @@ static void an_input_is_never_replaced(void **state) {
     assert_exits(run("predict --data one.csv --draws 5 --out simulated"), 0);
     assert_int_equal(symlink("simulated/draws-1.csv", "link.csv"), 0);
     assert_refused("predict --data link.csv --out simulated/.", "draws-1.csv is an input");
+
+    kiln_data *data = kiln_data_read("own/summary.csv");
+    kiln_svi *fit = kiln_svi_create(.model = one_mean, .data = data, .device = "reference");
+    assert_int_equal(kiln_svi_save(fit, "own/summary.csv"), KILN_FAILED);
+    assert_error_contains("not one of Kiln's checkpoints");
+    assert_int_equal(kiln_report_write("own/summary.csv", .fit = fit), KILN_FAILED);
+    assert_error_contains("not one of Kiln's reports");
+    assert_int_equal(kiln_output_write("own", .fit = fit), KILN_FAILED);
+    assert_string_equal(files_read("own/summary.csv"), "y\n1\n2\n");
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
 }
 
 static void a_users_files_stay_and_are_not_read(void **state) {

@@ -171,6 +171,10 @@ static void a_signal_to_one_process_stops_and_saves_all(void **state) {
     launch_self(3, ENDLESS "--device reference --out mpi", NULL, &result);
     assert_int_equal(result.status, 1);
     assert_interrupted(result.output, "mpi/fit.safetensors");
+    /* The processes' parts of the data's fingerprint add up to the whole. */
+    const files_outcome *ran = run("svi --device reference --resume --steps 0 --out mpi");
+    assert_contains(ran->err, "already at step");
+    assert_null(strstr(ran->err, "has changed"));
 }
 
 /* Saves are so frequent that many kills fall in one. Every fifth counts from the process's start.
