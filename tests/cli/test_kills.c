@@ -31,19 +31,19 @@ enum { VARIANTS = sizeof variants / sizeof *variants };
 
 /* Of all the results that a plain reader finds there, by name. */
 static uint32_t contents_of(const char *folder) {
-    static const char *const names[] = {
-        "summary.csv",      "report.html", "loss.csv",        "draws-1.csv",
-        "draws-2.csv",      "draws-3.csv", "fit.safetensors", "training.safetensors",
-        KILN_MANIFEST_FILE, "notes.txt"};
+    glob_t found;
+    assert_int_equal(glob(kiln_path_in(folder, "*.*").chars, 0, NULL, &found), 0);
+    assert_int_equal(
+        glob(kiln_path_in(folder, KILN_MANIFEST_FILE).chars, GLOB_APPEND, NULL, &found), 0);
     uint32_t crc = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        kiln_path path = kiln_path_in(folder, names[i]);
+    for (char **path = found.gl_pathv; *path; path++) {
         kiln_mapping file = {0};
-        if (!files_exist(path.chars)) continue;
-        assert_ok(kiln_mapping_open(path.chars, &file));
-        crc = kiln_crc32(kiln_crc32(crc, names[i], strlen(names[i])), file.bytes, file.size);
+        if (!files_exist(*path)) continue;
+        assert_ok(kiln_mapping_open(*path, &file));
+        crc = kiln_crc32(kiln_crc32(crc, *path, strlen(*path)), file.bytes, file.size);
         kiln_mapping_close(&file);
     }
+    globfree(&found);
     return crc;
 }
 
@@ -128,7 +128,7 @@ static void kills_leave_each_folder_whole(void **state) {
                   in_writing, replaced);
     run_whole(&variants[0]);
     assert_int_equal(contents_of("fit"), variants[0].contents);
-    assert_int_equal(files_count("fit"), 8); /* nothing of the killed runs is left */
+    assert_false(has("fit", "unfinished*") || has("fit", ".kiln-[ls]*")); /* of the killed runs */
     gsl_rng_free(random);
     kiln_data_destroy(data);
 }
