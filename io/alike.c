@@ -23,13 +23,14 @@ static bool is_combining(int32_t c) {
 
 /* Never 0. Sets *accented if the label has a combining character. */
 static uint64_t folded_hash(const char *label, bool *accented) {
-    uint64_t hash = 0;
+    const uint64_t prime = UINT64_C(0x100000001b3); /* FNV-1a */
+    uint64_t hash = 1;
     for (const char *end = label + strlen(label); label < end;) {
         int32_t c = kiln_utf8_next(&label, end);
         *accented |= is_combining(c);
-        if (!is_blank(c)) hash = kiln_hash_word(hash, (uint32_t)kiln_lower_case(c));
+        if (!is_blank(c)) hash = (hash ^ (uint32_t)kiln_lower_case(c)) * prime;
     }
-    return hash | 1;
+    return kiln_hash_word(hash, 0) | 1;
 }
 
 /* Steps past a letter with its combining characters, and returns it, or 0 if it has any. */
@@ -57,11 +58,23 @@ static int64_t find_composed(const char *const *labels, int64_t count, const cha
     return -1;
 }
 
+/* Ids are ASCII with no spaces, and use each letter in one case, so no two can be alike. */
+static bool are_plain(const char *const *labels, int64_t count) {
+    bool used[UINT8_MAX + 1] = {false};
+    for (int64_t i = 0; i < count; i++)
+        for (const char *at = labels[i]; *at; at++) used[(uint8_t)*at] = true;
+    for (int c = 0; c <= UINT8_MAX; c++)
+        if (used[c] && (c > '~' || is_blank(c) || (c >= 'A' && c <= 'Z' && used[c - 'A' + 'a'])))
+            return false;
+    return true;
+}
+
 kiln_status kiln_labels_find_alike(const char *const *labels, int64_t count, int64_t pair[2]) {
+    pair[0] = pair[1] = -1;
+    if (are_plain(labels, count)) return KILN_OK;
     size_t size = 2 * (size_t)count + 1;
     uint64_t *hashes = calloc(size, sizeof *hashes);
     if (!hashes) return kiln_fail_memory();
-    pair[0] = pair[1] = -1;
     for (int64_t i = 0, compared = 0; i < count && pair[0] < 0; i++) {
         bool accented = false;
         uint64_t hash = folded_hash(labels[i], &accented);

@@ -10,9 +10,10 @@
 /* One distinct spelling. */
 typedef struct spelling {
     int32_t number; /* in the order of first use */
-    char *label;
-    double value;
     bool missing;
+    char *label;
+    uint64_t head; /* its first bytes, which settle most comparisons without a visit to the label */
+    double value;
 } spelling;
 
 typedef struct coder {
@@ -48,6 +49,12 @@ static kiln_status collect_values(const coder *c, kiln_dictionary *known) {
     return KILN_OK;
 }
 
+static uint64_t head_of(const char *label) {
+    uint64_t head = 0;
+    memcpy(&head, label, strnlen(label, sizeof head));
+    return __builtin_bswap64(head);
+}
+
 static kiln_status spell_labels(coder *c, const kiln_dictionary *known) {
     c->spellings = calloc((size_t)known->count + 1, sizeof *c->spellings);
     if (!c->spellings) return kiln_fail_memory(), KILN_FAILED;
@@ -57,7 +64,8 @@ static kiln_status spell_labels(coder *c, const kiln_dictionary *known) {
                           ? kiln_cell_copy(entry)
                           : strdup(kiln_value_excerpt(c->array->source.dtype, entry.chars).chars);
         if (!label) return kiln_fail_memory(), KILN_FAILED;
-        c->spellings[c->spelling_count++] = (spelling){.number = i, .label = label};
+        c->spellings[c->spelling_count++] =
+            (spelling){.number = i, .label = label, .head = head_of(label)};
     }
     return KILN_OK;
 }
@@ -153,8 +161,10 @@ static int by_value(const void *a, const void *b) {
     return order ? order : ((const spelling *)a)->number - ((const spelling *)b)->number;
 }
 
-static int by_bytes(const void *a, const void *b) {
-    return strcmp(((const spelling *)a)->label, ((const spelling *)b)->label);
+static int by_bytes(const void *left, const void *right) {
+    const spelling *a = left, *b = right;
+    if (a->head != b->head) return a->head < b->head ? -1 : 1;
+    return strcmp(a->label, b->label);
 }
 
 static size_t padding(const char *label) {

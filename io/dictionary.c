@@ -83,6 +83,12 @@ static kiln_status keep_text(kiln_dictionary *known, kiln_cell cell) {
     return KILN_OK;
 }
 
+/* For texts of more than eight bytes. Most labels need only the two loads, and no call. */
+static bool same_bytes(const char *a, const char *b, size_t length) {
+    if (length > 16) return memcmp(a, b, length) == 0;
+    return load(a, 8) == load(b, 8) && load(a + length - 8, 8) == load(b + length - 8, 8);
+}
+
 /* There is a slot to spare. Returns -1 on failure. */
 static int32_t number_of(kiln_dictionary *known, kiln_cell cell, uint64_t key) {
     size_t at = home_of(key, known->bits), mask = ((size_t)1 << known->bits) - 1;
@@ -91,7 +97,7 @@ static int32_t number_of(kiln_dictionary *known, kiln_cell cell, uint64_t key) {
         if (found.key != key || found.length != (uint32_t)cell.length) continue;
         if (cell.length <= sizeof key) return found.taken - 1;
         kiln_cell other = kiln_dictionary_entry(known, found.taken - 1);
-        if (other.length == cell.length && memcmp(other.chars, cell.chars, cell.length) == 0)
+        if (other.length == cell.length && same_bytes(other.chars, cell.chars, cell.length))
             return found.taken - 1;
     }
     if (keep_text(known, cell) != KILN_OK) return -1;

@@ -86,11 +86,17 @@ static inline kiln_cell cell_at(const kiln_tile *tile, int64_t row, int64_t colu
         first++, last--;
     if (!needs_no_scan(*first) || !needs_no_scan(*last))
         return scan(tile->chars + start[0], tile->delimiter);
-    return (kiln_cell){first, (size_t)(last + 1 - first), .quoted = first > tile->chars + start[0]};
+    return (kiln_cell){.chars = first, .length = (size_t)(last + 1 - first)};
+}
+
+/* Only rare cells need to know, and setting it for all slows a column of labels by a third. */
+static kiln_cell with_quoted(const kiln_tile *tile, kiln_cell cell) {
+    cell.quoted |= cell.chars > tile->chars && cell.chars[-1] == '"';
+    return cell;
 }
 
 kiln_cell kiln_tile_cell(const kiln_tile *tile, int64_t row, int64_t column) {
-    return cell_at(tile, row, column);
+    return with_quoted(tile, cell_at(tile, row, column));
 }
 
 /* A plain number among spaces needs no copy. */
@@ -106,7 +112,7 @@ static kiln_status add(kiln_column *column, kiln_cell cell) {
 static kiln_status store_cell(const kiln_tile *tile, int64_t row, int64_t position) {
     kiln_data_file *file = tile->file;
     kiln_data_array *array = tile->arrays[position];
-    kiln_cell cell = cell_at(tile, row, position);
+    kiln_cell cell = kiln_tile_cell(tile, row, position);
     if (cell.broken && !array->fault &&
         kiln_array_set_fault(array,
                              "%s line %" PRId64
@@ -140,12 +146,13 @@ static kiln_status store_and_remember(const kiln_tile *tile, int64_t row, int64_
 }
 
 /* Until the column has a word for a missing value, only its new entries can be one. */
-static void heed_words(kiln_column *column, const kiln_cell *cells, int count, int32_t known) {
+static void heed_words(const kiln_tile *tile, kiln_column *column, const kiln_cell *cells,
+                       int count, int32_t known) {
     if (column->first_bare_word || (column->words.count == known && !column->has_missing_word))
         return;
     for (int i = 0; i < count; i++)
         if (column->has_missing_word || column->entries[column->count + i] >= known)
-            kiln_column_heed_word(column, cells[i], column->count + i);
+            kiln_column_heed_word(column, with_quoted(tile, cells[i]), column->count + i);
 }
 
 static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t position) {
@@ -163,7 +170,7 @@ static kiln_status store_text(const kiln_tile *tile, int64_t row, int64_t positi
         if (kiln_dictionary_add(&column->words, cells, count, column->entries + column->count) !=
             KILN_OK)
             return KILN_FAILED;
-        heed_words(column, cells, count, known);
+        heed_words(tile, column, cells, count, known);
         column->count += count;
         if (count < KILN_DICTIONARY_BATCH && row < tile->rows &&
             store_cell(tile, row++, position) != KILN_OK)

@@ -1,8 +1,10 @@
 /* Text is UTF-8 unless a byte-order mark or the caller says otherwise, and nothing is guessed. */
 #include "io/data.h"
+#include "io/unicode.h"
 #include "tests/support/files.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static void assert_last_label(const char *encoding, const char *label) {
@@ -72,6 +74,23 @@ static void long_files_decode_to_their_end(void **state) {
     }
 }
 
+static void blocks_are_checked_as_single_characters_are(void **state) {
+    (void)state;
+    static const char *const pieces[] = {"a",    "é",    "Ж",        "東",           "😀",
+                                         "\200", "\303", "\300\200", "\355\240\200", ""};
+    unsigned short seed[3] = {1, 2, 3};
+    for (int trial = 0; trial < 3000; trial++) {
+        char text[1024], *end = text;
+        for (long odd = nrand48(seed) % 500; end < text + 800; odd--) {
+            const char *piece = pieces[nrand48(seed) % (odd ? 1 + trial % 4 : 10)];
+            end = mempcpy(end, piece, *piece ? strlen(piece) : 1);
+        }
+        const char *valid = text;
+        for (const char *next = text; valid < end && kiln_utf8_next(&next, end) > 0;) valid = next;
+        assert_int_equal(kiln_utf8_span(text, (size_t)(end - text)), valid - text);
+    }
+}
+
 static void a_dash_is_standard_input(void **state) {
     (void)state;
     files_write("t.csv", "y\n4\n5\n");
@@ -93,6 +112,7 @@ int main(void) {
         cmocka_unit_test(a_byte_order_mark_comes_before_the_name),
         cmocka_unit_test(bad_bytes_and_bad_names_are_errors),
         cmocka_unit_test(long_files_decode_to_their_end),
+        cmocka_unit_test(blocks_are_checked_as_single_characters_are),
         cmocka_unit_test(a_dash_is_standard_input),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
