@@ -28,6 +28,8 @@ static uint64_t folded_hash(const char *label, bool *accented) {
     for (const char *end = label + strlen(label); label < end;) {
         int32_t c = kiln_utf8_next(&label, end);
         *accented |= is_combining(c);
+        if (c > 0xff00 && c < 0xff5f) c -= 0xff00 - ' '; /* the full-width forms of ASCII */
+        if (c == '.' && label == end) break;
         if (!is_blank(c)) hash = (hash ^ (uint32_t)kiln_lower_case(c)) * prime;
     }
     return kiln_hash_word(hash, 0) | 1;
@@ -61,8 +63,11 @@ static int64_t find_composed(const char *const *labels, int64_t count, const cha
 /* Ids are ASCII with no spaces, and use each letter in one case, so no two can be alike. */
 static bool are_plain(const char *const *labels, int64_t count) {
     bool used[UINT8_MAX + 1] = {false};
-    for (int64_t i = 0; i < count; i++)
-        for (const char *at = labels[i]; *at; at++) used[(uint8_t)*at] = true;
+    for (int64_t i = 0; i < count; i++) {
+        const char *at = labels[i];
+        for (; *at; at++) used[(uint8_t)*at] = true;
+        if (at > labels[i] && at[-1] == '.') return false;
+    }
     for (int c = 0; c <= UINT8_MAX; c++)
         if (used[c] && (c > '~' || is_blank(c) || (c >= 'A' && c <= 'Z' && used[c - 'A' + 'a'])))
             return false;

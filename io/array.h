@@ -35,6 +35,13 @@ typedef struct kiln_shifted {
     struct kiln_shifted *next;
 } kiln_shifted;
 
+/* Codes after a recoding, which comes first in `values`. */
+typedef struct kiln_recoded {
+    struct kiln_recoded *next;
+    const void *from;
+    int32_t values[];
+} kiln_recoded;
+
 /* What is computed on first use, under the lock. */
 typedef struct kiln_derived {
     pthread_mutex_t lock;
@@ -43,6 +50,7 @@ typedef struct kiln_derived {
     int64_t first_unfit; /* the first element that no index could be, or -1 */
     int64_t low, high;   /* of the elements, if there is no such one */
     kiln_shifted *shifted;
+    kiln_recoded *recoded;
     kiln_coding codings[2]; /* the second reads numbers as text */
 } kiln_derived;
 

@@ -233,7 +233,8 @@ static kiln_status doubt_alike(const coder *c, kiln_coding *coding) {
     if (kiln_labels_find_alike(coding->labels, coding->levels, pair) != KILN_OK) return KILN_FAILED;
     if (pair[0] < 0) return KILN_OK;
     return doubt(c, coding, coding->labels[pair[0]], coding->labels[pair[1]],
-                 "are two levels, though they differ only in letter case, spaces or Unicode form; "
+                 "are two levels, though they differ only in letter case, spaces, a full stop or "
+                 "Unicode form; "
                  "if they are one, spell them alike");
 }
 
@@ -319,4 +320,27 @@ kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_co
 kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding) {
     if (kiln_data_labels(array, false, coding) != KILN_OK) return KILN_FAILED;
     return coding->first_gap ? kiln_fail("%s", coding->first_gap) : KILN_OK;
+}
+
+/* Kept, so that all workers share one copy and no step looks a code up twice. */
+kiln_status kiln_data_recode(const kiln_data_array *array, const int32_t *recoding,
+                             kiln_coding *coding) {
+    const int32_t *codes = coding->codes.values;
+    size_t levels = (size_t)coding->levels, count = (size_t)kiln_shape_count(array->shape);
+    kiln_derived *derived = array->derived;
+    pthread_mutex_lock(&derived->lock);
+    kiln_recoded *found = derived->recoded;
+    while (found &&
+           (found->from != codes || memcmp(found->values, recoding, levels * sizeof *codes) != 0))
+        found = found->next;
+    if (!found && (found = malloc(sizeof *found + (levels + count) * sizeof *codes))) {
+        *found = (kiln_recoded){derived->recoded, codes};
+        memcpy(found->values, recoding, levels * sizeof *codes);
+        for (size_t i = 0; i < count; i++) found->values[levels + i] = recoding[codes[i]];
+        derived->recoded = found;
+    }
+    pthread_mutex_unlock(&derived->lock);
+    if (!found) return kiln_fail_memory();
+    coding->codes.values = found->values + levels;
+    return KILN_OK;
 }

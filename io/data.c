@@ -24,6 +24,10 @@ static void destroy_array(kiln_data_array *array) {
         free((void *)shifted->source.values);
         free(shifted);
     }
+    for (kiln_recoded *each = derived->recoded, *next = NULL; each; each = next) {
+        next = each->next;
+        free(each);
+    }
     kiln_coding_free(&derived->codings[0]);
     kiln_coding_free(&derived->codings[1]);
     pthread_mutex_destroy(&derived->lock);

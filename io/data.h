@@ -50,6 +50,10 @@ kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_co
 /* The same with numbers as numbers, and an error if an element is missing. */
 kiln_status kiln_data_codes(const kiln_data_array *array, kiln_coding *coding);
 
+/* Replaces the coding's codes by their entries in `recoding`, which has one for each level. */
+kiln_status kiln_data_recode(const kiln_data_array *array, const int32_t *recoding,
+                             kiln_coding *coding);
+
 /* Kiln 0.1.0 sorted dates by their bytes, and a fit from one of its checkpoints has to as well. The
  * view shows the set's arrays, with that request; free() ends it. NULL on failure. */
 kiln_data *kiln_data_view_dates_as_text(const kiln_data *data);

@@ -32,8 +32,8 @@ bool kiln_labels_in_order(kiln_label_list list);
 
 /* ---- alike.c ---- */
 
-/* Finds two that differ only in letter case, in spaces, or in whether an accent is a character of
- * its own. Both positions are -1 if there are none. */
+/* Finds two that differ only in letter case, in spaces, in a final full stop, in width, or in
+ * whether an accent is a character of its own. Both positions are -1 if there are none. */
 kiln_status kiln_labels_find_alike(const char *const *labels, int64_t count, int64_t pair[2]);
 
 #endif

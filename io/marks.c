@@ -63,7 +63,9 @@ static void settle_point(kiln_column *column, const bool clear[KILN_MARKS], kiln
     int64_t first = column->first_mark[KILN_POINT];
     bool ambiguous = clear[KILN_POINT] ? clear[KILN_COMMA] && custom != KILN_USUALLY_POINTS
                                        : clear[KILN_COMMA] || custom == KILN_USUALLY_COMMAS;
-    bool open = custom != KILN_ONLY_POINTS && !kiln_column_find(column, is_ungrouped);
+    bool settled =
+        custom == KILN_ONLY_POINTS || (custom == KILN_USUALLY_POINTS && clear[KILN_POINT]);
+    bool open = !settled && !kiln_column_find(column, is_ungrouped);
     bool mixed = open && kiln_column_find(column, is_whole);
     bool unsettled = open && custom == KILN_EITHER_MARK && !clear[KILN_POINT];
     if (ambiguous || (mixed && (unsettled || kiln_column_find(column, ends_in_zero))))

@@ -16,7 +16,6 @@ typedef struct kiln_indexed_axis {
 
 /* How the labels of one column lie among the levels of another. */
 typedef struct overlap {
-    const int32_t *codes;
     const char *lacking, *moved; /* the first that the other lacks, or has under another code */
     bool any;
 } overlap;
@@ -26,11 +25,12 @@ static overlap overlap_of(const kiln_tracer *tracer, const kiln_coded_column *co
     kiln_label_list own = {column->levels.labels, kiln_level_count(tracer, column)};
     kiln_label_list known = {host->levels.labels, kiln_level_count(tracer, host)};
     if (kiln_labels_equal(own, known)) return (overlap){.any = true};
-    overlap found = {.codes = kiln_recoding(known, own)};
-    for (int64_t i = own.count; found.codes && i-- > 0;) {
-        if (found.codes[i] < 0) found.lacking = own.labels[i];
-        if (found.codes[i] >= 0 && found.codes[i] != i) found.moved = own.labels[i];
-        found.any |= found.codes[i] >= 0;
+    overlap found = {0};
+    const int32_t *codes = kiln_recoding(known, own);
+    for (int64_t i = own.count; codes && i-- > 0;) {
+        if (codes[i] < 0) found.lacking = own.labels[i];
+        if (codes[i] >= 0 && codes[i] != i) found.moved = own.labels[i];
+        found.any |= codes[i] >= 0;
     }
     return found;
 }
@@ -61,14 +61,16 @@ static kiln_coded_column *known_owner(const kiln_tracer *tracer, kiln_tensor tab
     return owner;
 }
 
-/* The column whose count of levels made the axis, if it has all the labels; or else `column`. */
+/* The column whose count of levels made the axis, if it has all the labels, or some of too
+ * many; or else `column`. */
 static kiln_coded_column *likely_owner(const kiln_tracer *tracer, kiln_coded_column *column,
                                        int64_t size) {
-    if (kiln_level_count(tracer, column) == size) return column;
-    for (kiln_coded_column *each = tracer->coded; each; each = each->next)
-        if (each->counted && kiln_level_count(tracer, each) == size &&
-            !overlap_of(tracer, column, each).lacking)
-            return each;
+    int64_t count = kiln_level_count(tracer, column);
+    for (kiln_coded_column *each = tracer->coded; each && count != size; each = each->next) {
+        if (!each->counted || kiln_level_count(tracer, each) != size) continue;
+        overlap found = overlap_of(tracer, column, each);
+        if (count > size ? found.any : !found.lacking) return each;
+    }
     return column;
 }
 
@@ -102,28 +104,35 @@ static kiln_tensor align(void *context, kiln_tensor index, kiln_tensor table, in
     }
     column->host = owner;
     if (!found.moved) return index;
-    kiln_tensor recoded = kiln_recode(column->name, column->codes, found.codes,
-                                      kiln_level_count(tracer, column), size);
-    return kiln_rewrite(index, 1, &column->codes, &recoded);
+    kiln_coded_column guest = {.name = column->name, .levels = owner->levels, .shared = true};
+    kiln_code_array(tracer, &guest, owner->name, true);
+    return kiln_rewrite(index, 1, &column->array, &guest.array);
 }
 
 kiln_index_hook kiln_level_alignment(kiln_tracer *tracer) {
     return (kiln_index_hook){align, tracer};
 }
 
+static void check_alike(const kiln_tracer *tracer, const char *site,
+                        const kiln_coded_column *column, const kiln_coded_column *other) {
+    const char *label = site && !kiln_failed() ? overlap_of(tracer, column, other).moved : NULL;
+    if (!label) return;
+    kiln_fail("site '%s' takes the codes of '%s' and '%s' for the same, but they differ for the "
+              "label '%s'",
+              site, other->name, column->name, kiln_string_excerpt(label).chars);
+    advise_sharing(other, column);
+}
+
 static void check_mixing(const kiln_tracer *tracer, kiln_survey *survey,
-                         const kiln_coded_column *column) {
-    for (const kiln_coded_column *other = column->next; other && !kiln_failed();
-         other = other->next) {
-        if (other->first == column->first || !kiln_given(other->codes)) continue;
-        const char *site = kiln_survey_mixes(survey, column->codes, other->codes);
-        const char *label = site ? overlap_of(tracer, column, other).moved : NULL;
-        if (!label) continue;
-        kiln_fail(
-            "site '%s' takes the codes of '%s' and '%s' for the same, but they differ for the "
-            "label '%s'",
-            site, other->name, column->name, kiln_string_excerpt(label).chars);
-        advise_sharing(other, column);
+                         kiln_coded_column *column) {
+    for (const kiln_coded_column *other = column->next; other; other = other->next)
+        if (other->first != column->first && kiln_given(other->codes))
+            check_alike(tracer, kiln_survey_mixes(survey, column->codes, other->codes), column,
+                        other);
+    for (kiln_selection at = {0}; kiln_survey_next_selection(survey, column->codes, &at);) {
+        const kiln_coded_column *owner = known_owner(tracer, at.table, at.axis, at.size);
+        if (!owner) owner = likely_owner(tracer, column, at.size);
+        if (owner->first != column->first) check_alike(tracer, at.result, column, owner);
     }
 }
 
@@ -212,7 +221,7 @@ void kiln_check_order(const kiln_trace *trace) {
     bool gaps = kiln_data_any_gap(tracer->spec.data);
     kiln_survey *survey = !kiln_failed() && (tracer->coded || gaps) ? survey_of(trace) : NULL;
     if (survey && gaps) check_rows(tracer, survey);
-    for (const kiln_coded_column *each = tracer->coded; each && !kiln_failed(); each = each->next) {
+    for (kiln_coded_column *each = tracer->coded; each && !kiln_failed(); each = each->next) {
         if (kiln_given(each->codes)) check_codes(tracer, survey, each);
         if (kiln_given(each->codes)) check_mixing(tracer, survey, each);
     }

@@ -302,7 +302,9 @@ kiln_tensor kiln_codes(const char *name) {
                   fitted->stranger);
     kiln_coded_column *column = kiln_failed() ? NULL : kiln_tracer_add_coded(tracer, name);
     kiln_tensor codes = {0};
-    if (column) codes = kiln_code_array(tracer, column, may_have_gaps(tracer, name, KILN_AS_CODES));
+    if (column)
+        codes =
+            kiln_code_array(tracer, column, "codes", may_have_gaps(tracer, name, KILN_AS_CODES));
     if (!column || kiln_failed()) return do_without(tracer, name, KILN_AS_CODES);
     return column->codes =
                note_read(tracer, name, KILN_AS_CODES, note_origin(tracer, array, codes));

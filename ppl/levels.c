@@ -91,15 +91,6 @@ int32_t *kiln_recoding(kiln_label_list known, kiln_label_list wanted) {
     return codes && kiln_labels_match(known, wanted, codes) == KILN_OK ? codes : NULL;
 }
 
-kiln_tensor kiln_recode(const char *name, kiln_tensor codes, const int32_t *recoding, int64_t from,
-                        int64_t to) {
-    kiln_source source = {.values = recoding, .dtype = KILN_I32};
-    kiln_index_hook hook = kiln_index_hook_set((kiln_index_hook){0});
-    codes = kiln_take(named_codes(name, "recoding", source, (kiln_shape){1, {from}}, to), codes, 0);
-    kiln_index_hook_set(hook);
-    return codes;
-}
-
 static void fail_unlisted(const kiln_data_array *array, kiln_coding own, int32_t code,
                           const kiln_coded_column *column) {
     int64_t position = 0;
@@ -125,7 +116,8 @@ kiln_reading kiln_reading_of(const kiln_tracer *tracer, const kiln_coded_column 
     return reading;
 }
 
-kiln_tensor kiln_code_array(kiln_tracer *tracer, const kiln_coded_column *column, bool gaps) {
+kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, const char *what,
+                            bool gaps) {
     const char *name = column->name;
     const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
     kiln_reading reading = kiln_reading_of(tracer, column);
@@ -139,9 +131,11 @@ kiln_tensor kiln_code_array(kiln_tracer *tracer, const kiln_coded_column *column
         if (reading.recoding[code] < 0) fail_unlisted(array, own, code, column);
     if (own.first_gap && own.levels == 0) own.levels = 1; /* that of the blanks */
     kiln_shape shape = kiln_data_shape(array);
-    kiln_tensor codes = named_codes(name, "codes", own.codes, shape, own.levels);
-    if (reading.recoding)
-        codes = kiln_recode(name, codes, reading.recoding, own.levels, column->levels.count);
+    if (kiln_failed() ||
+        (reading.recoding && kiln_data_recode(array, reading.recoding, &own) != KILN_OK))
+        return (kiln_tensor){0};
+    kiln_tensor codes = column->array = named_codes(
+        name, what, own.codes, shape, reading.recoding ? column->levels.count : own.levels);
     if (!own.first_gap) return codes;
     return kiln_where(named_codes(name, "blanks", own.gaps, shape, 2), NAN, codes);
 }
@@ -260,7 +254,8 @@ static void join(kiln_tracer *tracer, const kiln_coded_column *first,
 
 void kiln_share_levels_of(int count, const char *const *names) {
     const char *call = "kiln_share_levels";
-    if (count < 2 || !names) kiln_fail("%s needs the names of at least two columns", call);
+    if (count < 2 || !names)
+        return (void)kiln_fail("%s needs the names of at least two columns", call);
     const kiln_coded_column *first = NULL;
     for (int i = 0; i < count && !kiln_failed(); i++) {
         kiln_run *run = kiln_run_naming(call, names[i]);

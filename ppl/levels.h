@@ -19,6 +19,7 @@ typedef struct kiln_coded_column {
     int64_t seen; /* those of a fit come first; without one, all */
     kiln_level_order order;
     kiln_tensor codes; /* what the model got, if it has asked */
+    kiln_tensor array; /* the leaf in that */
     bool counted;      /* by kiln_levels */
     bool shared;
     /* The first of the columns that kiln_share_levels joined it with, which may be itself. */
@@ -38,14 +39,14 @@ kiln_label_list kiln_tracer_labels(const kiln_tracer *tracer, const char *name);
 int64_t kiln_level_count(const kiln_tracer *tracer, const kiln_coded_column *column);
 /* How the column's array is read; {0} for no column. */
 kiln_reading kiln_reading_of(const kiln_tracer *tracer, const kiln_coded_column *column);
-/* The column's elements, as codes of its levels. With `gaps`, a missing label is NaN. */
-kiln_tensor kiln_code_array(kiln_tracer *tracer, const kiln_coded_column *column, bool gaps);
+/* The column's elements, as codes of its levels. With `gaps`, a missing label is NaN. Sets its
+ * `array`, whose name ends in `what`. */
+kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, const char *what,
+                            bool gaps);
 /* Adds the labels as files keep them: each followed by a NUL. */
 void kiln_text_add_labels(kiln_text *text, kiln_label_list list);
 /* For each of the `wanted` labels its code among `known`, or -1; in the graph's memory. */
 int32_t *kiln_recoding(kiln_label_list known, kiln_label_list wanted);
-kiln_tensor kiln_recode(const char *name, kiln_tensor codes, const int32_t *recoding, int64_t from,
-                        int64_t to);
 
 /* ---- code_uses.c ---- */
 

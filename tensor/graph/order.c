@@ -298,3 +298,24 @@ const char *kiln_survey_mixes(kiln_survey *survey, kiln_tensor codes, kiln_tenso
     }
     return NULL;
 }
+
+bool kiln_survey_next_selection(kiln_survey *survey, kiln_tensor codes, kiln_selection *found) {
+    if (found->next == 0) follow_codes(survey, codes, 0, 0);
+    while (found->next < survey->count) {
+        const kiln_node *node = survey->nodes[found->next++];
+        *found = (kiln_selection){found->next, survey->marks[node->id].result, .axis = node->axis};
+        if (!found->result || (node->op != KILN_OP_PICK && node->op != KILN_OP_EQ)) continue;
+        int other = held(survey, node->in[1], 0) == CODES ? 0 : 1;
+        const kiln_node *among = node->in[other];
+        if (held(survey, node->in[!other], 0) != CODES) continue;
+        if (node->op == KILN_OP_PICK && other == 0) {
+            found->table = kiln_handle(among);
+        } else {
+            while (among->op == KILN_OP_VIEW || among != unlabelled(among)) among = among->in[0];
+            if (node->op != KILN_OP_EQ || among->op != KILN_OP_IOTA) continue;
+        }
+        found->size = among->shape.sizes[found->axis];
+        return true;
+    }
+    return false;
+}

@@ -25,6 +25,17 @@ const char *kiln_survey_uses_row_order(kiln_survey *survey, const kiln_tensor *a
 /* Compares two tensors of codes, chooses between them, or picks from one vector by both. */
 const char *kiln_survey_mixes(kiln_survey *survey, kiln_tensor codes, kiln_tensor other);
 
+/* An axis among whose elements codes choose without a take: as a categorical's value does, or by
+ * being compared with an arange. */
+typedef struct kiln_selection {
+    uint32_t next; /* where the search goes on; starts as 0 */
+    const char *result;
+    kiln_tensor table; /* {0} for an arange */
+    int axis;
+    int64_t size;
+} kiln_selection;
+bool kiln_survey_next_selection(kiln_survey *survey, kiln_tensor codes, kiln_selection *found);
+
 /* The tensor whose elements t only selects, moves or converts; or {0}. */
 kiln_tensor kiln_shown_by(kiln_tensor t);
 

@@ -50,7 +50,9 @@ static void a_mark_that_may_separate_thousands_is_not_guessed(void **state) {
     assert_refused("g\ty\na\t950\nb\t1.200\nc\t12.500\n",
                    "line 3, column 'y': '1.200' is ambiguous");
     assert_refused("y\n12\n3.456\n", "'3.456' is ambiguous");
-    assert_refused("x,y\n0.5,40\n1,7.250\n", "'7.250' is ambiguous");
+    assert_refused("x,y\n5,40\n1,7.250\n", "'7.250' is ambiguous");
+    assert_refused("section\ty\n1.5\t40\n2\t7.250\n", "'7.250' is ambiguous");
+    assert_reads("x,y\n0.5,40\n1,7.250\n", 2, 47.25);
     assert_reads("g\ty\na\t1500\nb\t1.200\n", 2, 1501.2);
     assert_reads("x\ty\n0.5\t2\n1\t1.125\n", 2, 3.125);
     assert_reads("g,y\na,2\nb,1.125\n", 2, 3.125);

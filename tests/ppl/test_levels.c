@@ -178,6 +178,18 @@ MODEL(unordered_uses) {
     for (size_t i = 0; i < COUNT(tables); i++) mean = kiln_add(mean, kiln_take(tables[i], g, 0));
     observe_around(mean);
     KILN_PLATE("rows", kiln_rows()) kiln_observe("class", kiln_categorical_logits(a), g);
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_observe("mixed",
+                     kiln_mixture(kiln_categorical(kiln_vector(0.5, 0.5)),
+                                  kiln_categorical_logits(a), kiln_categorical(tables[2])),
+                     g, .missing = KILN_SKIP);
+        kiln_factor("own", kiln_log_prob(kiln_categorical(tables[2]), g));
+        kiln_deterministic("embedded", kiln_sum(kiln_embedding("e", g, n, 2), -1));
+    }
+    KILN_SCAN("t", kiln_rows())
+        kiln_observe(
+            "stepwise",
+            kiln_categorical_logits(kiln_add(a, kiln_at(a, kiln_at(g, kiln_plate_index("t"))))), g);
     kiln_deterministic("contrasts", kiln_sub(kiln_slice(a, 1, n, 0), kiln_at(a, 0)));
     kiln_deterministic("cell", cell);
 }
@@ -208,6 +220,17 @@ MODEL(shared_winners) {
     winners(NULL);
 }
 
+MODEL(chosen) {
+    T a = effects("a", "home", "home");
+    KILN_PLATE("rows", kiln_rows())
+        kiln_observe("away", kiln_categorical_logits(a), kiln_codes("away"));
+}
+MODEL(one_hot) {
+    T is_away = kiln_eq(kiln_unsqueeze(kiln_codes("away"), -1), kiln_arange(kiln_levels("home")));
+    kiln_deterministic("seen",
+                       kiln_sum(kiln_where(is_away, effects("a", "teams", "home"), 0.0), -1));
+}
+
 static void a_second_column_indexes_by_label(void **state) {
     (void)state;
     const kiln_model models[] = {league, league_of_teams, shared_league};
@@ -226,6 +249,10 @@ static void labels_outside_the_first_column_need_shared_levels(void **state) {
                    "'home' has no label 'd'; give them one set of levels, with "
                    "kiln_share_levels(\"home\", \"away\")");
     assert_refuses(league_of_teams, other, "kiln_share_levels");
+    assert_refuses(league_of_teams, "home,away\nb,a\nc,b\nd,c\nd,d\n", "kiln_share_levels");
+    assert_refuses(chosen, "home,away\na,c\nb,c\nc,b\n", "kiln_share_levels");
+    assert_refuses(one_hot, "home,away\na,c\nb,c\nc,b\n", "kiln_share_levels");
+    assert_traces(chosen, "home,away\na,c\nb,a\nc,b\n");
     assert_traces(shared_league, wider);
     assert_seen(10, 20, 30);
     assert_refuses(winners, wider, "kiln_share_levels");
@@ -242,6 +269,8 @@ static void labels_that_may_be_one_or_two_get_a_warning(void **state) {
     const char *cases[][2] = {{"g,y\n1.1,1\n1.10,2\n", "'1.1' and '1.10', which are one number"},
                               {"g,y\nElm,1\nelm,2\n", "'Elm' and 'elm', which are two levels"},
                               {"g,y\nNew York,1\nNew  York,2\n", "which are two levels"},
+                              {"g,y\nAB,1\nＡＢ,2\n", "which are two levels"},
+                              {"g,y\nltd,1\nltd.,2\n", "which are two levels"},
                               {"g,y\nZoe\314\210,1\nZo\303\253,2\n", "which are two levels"},
                               {"g,y\na,1\nb,2\nTotal,3\n", "line 4 totals the rows above it"},
                               {"g,y\nZoe,1\nZo\303\253,2\n", NULL}};
