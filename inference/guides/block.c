@@ -2,6 +2,7 @@
 #include "inference/guides/block.h"
 
 #include "inference/latents.h"
+#include "tensor/special.h"
 
 #include <math.h>
 
@@ -77,6 +78,8 @@ double kiln_scale_of(double variable) { return fmax(variable, 0) + log1p(exp(-fa
 double kiln_scale_variable(double scale) { return scale + log(-expm1(-scale)); }
 
 kiln_tensor kiln_normal_log_density(kiln_tensor noise, kiln_tensor scale) {
-    return kiln_add(kiln_mul(-0.5, kiln_square(noise)), kiln_neg(kiln_log(scale)),
-                    -log_root_two_pi);
+    /* A floor is cheaper than the tail of log(softplus), which took 4% of a step of local latents.
+     */
+    kiln_tensor log_scale = kiln_log(kiln_keep_positive(scale));
+    return kiln_add(kiln_mul(-0.5, kiln_square(noise)), kiln_neg(log_scale), -log_root_two_pi);
 }

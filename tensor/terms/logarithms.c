@@ -15,6 +15,7 @@ typedef struct walk {
     kiln_terms *terms;
     int visits;
     bool in_complement; /* whose sums are accurate already */
+    bool in_sum;        /* where a gain costs another pass */
 } walk;
 
 static bool goes_on(walk *w, const kiln_term *x, int depth) {
@@ -134,6 +135,11 @@ static reflection reflect_choice(walk *w, kiln_term *x, int depth) {
 static kiln_term *exponent_of(walk *w, kiln_term *x, int depth);
 
 static reflection reflect_power(walk *w, kiln_term *x, int depth) {
+    if (is(x, KILN_OP_SQUARE) && is(x->in[0], KILN_OP_TANH)) { /* (1 - tanh) (1 + tanh) */
+        kiln_term *twice = F(MUL, K(2), x->in[0]->in[0]);
+        return (reflection){K(1),
+                            F(MUL, K(4), F(MUL, F(SIGMOID, twice), F(SIGMOID, F(NEG, twice))))};
+    }
     kiln_term *exponent = exponent_of(w, x, depth);
     return exponent ? (reflection){K(1), F(NEG, F(EXPM1, exponent))} : (reflection){0};
 }
@@ -256,7 +262,10 @@ static scaled scale_components(walk *w, kiln_term *x) {
     for (int i = 0; i < x->over.count; i++)
         if (w->terms->axes[x->over.ids[i]].label >= 0) return as_it_is(w, x);
     if (is(each, KILN_OP_EXP) && shift_in(each->in[0], 3)) return as_it_is(w, x);
+    bool outer = w->in_sum;
+    w->in_sum = true;
     scaled s = scale(w, each, 1);
+    w->in_sum = outer;
     bool is_spread = is(each, KILN_OP_MUL) && !kiln_axes_equal(each->in[0]->axes, each->axes) &&
                      !kiln_axes_equal(each->in[1]->axes, each->axes);
     if (!s.gains || is_spread ||
@@ -331,13 +340,15 @@ static scaled scale_product(walk *w, kiln_term *x, int depth) {
                     KILN_APPLY(w->terms, x->op, a.factor, b.factor), a.gains || b.gains};
 }
 
-/* 1 - exp(-exp(a)) is exp(a) to every digit, from well before that underflows. */
+/* 1 - exp(-exp(a)) and softplus(a) are exp(a) to every digit, from well before that underflows. */
+static scaled with_exponential_tail(walk *w, kiln_term *x, kiln_term *a) {
+    return either(w, F(LT, a, K(-40)), (scaled){a, K(1), true}, as_it_is(w, x));
+}
+
 static scaled scale_negation(walk *w, kiln_term *x, int depth) {
     kiln_term *a = x->in[0];
-    if (is(a, KILN_OP_EXPM1) && is(a->in[0], KILN_OP_NEG) && is(a->in[0]->in[0], KILN_OP_EXP)) {
-        kiln_term *exponent = a->in[0]->in[0]->in[0];
-        return either(w, F(LT, exponent, K(-40)), (scaled){exponent, K(1), true}, as_it_is(w, x));
-    }
+    if (is(a, KILN_OP_EXPM1) && is(a->in[0], KILN_OP_NEG) && is(a->in[0]->in[0], KILN_OP_EXP))
+        return with_exponential_tail(w, x, a->in[0]->in[0]->in[0]);
     scaled s = scale(w, a, depth + 1);
     return (scaled){s.exponent, F(NEG, s.factor), s.gains};
 }
@@ -355,6 +366,7 @@ static scaled scale_by_op(walk *w, kiln_term *x, int depth) {
     switch (x->op) {
     case KILN_OP_EXP:
     case KILN_OP_SIGMOID: return (scaled){F(LOG, x), K(1), true};
+    case KILN_OP_SOFTPLUS: return w->in_sum ? as_it_is(w, x) : with_exponential_tail(w, x, a);
     case KILN_OP_ERFC: return (scaled){F(NORMAL_LOG_CDF, F(MUL, K(-M_SQRT2), a)), K(2), true};
     case KILN_OP_MUL:
     case KILN_OP_DIV: return scale_product(w, x, depth);

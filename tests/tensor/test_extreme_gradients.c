@@ -207,6 +207,47 @@ static void probabilities_are_not_rounded_before_their_logarithms(void **state) 
     check_expectations(on);
 }
 
+static void tanh_and_softplus_keep_their_tails(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    T x = varying(kiln_vector(-800, 0, 0.5, 25)), t = kiln_tanh(x);
+    const T jacobians[] = {kiln_log(kiln_sub(1, kiln_square(t))),
+                           kiln_log1p(kiln_neg(kiln_mul(t, t))),
+                           kiln_log(kiln_sub(1, kiln_pow(t, 2)))};
+    for (int i = 0; i < 3; i++) {
+        expect(jacobians[i], log(4) - 1600, 0, -2 * log(cosh(0.5)), log(4) - 50);
+        expect(slope(jacobians[i], x), 2, 0, -2 * tanh(0.5), -2);
+    }
+    T z = varying(kiln_vector(-800, -120, -30, 0)), rate = kiln_softplus(z);
+    expect(kiln_log(rate), -800, -120, -30, log(M_LN2));
+    expect(slope(kiln_log(rate), z), 1, 1, 1, 0.5 / M_LN2);
+    T logits = kiln_sub(kiln_log(rate), M_LN2); /* of a mean that underflows */
+    T none = kiln_log_prob(kiln_negative_binomial(2, logits), 0);
+    expect(slope(none, z), 0, 0, -exp(-30), -1 / (2 + M_LN2));
+    check_expectations(on);
+}
+
+static void a_negative_binomial_may_have_a_mean_of_zero(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    T k = number(1), c = number(4), dose = kiln_vector(0, 2);
+    const T means[] = {kiln_mul(k, dose), kiln_mul(kiln_exp(kiln_sub(k, 1)), dose),
+                       kiln_exp(kiln_add(kiln_sub(k, 1), kiln_log(dose))),
+                       kiln_sqrt(kiln_mul(kiln_square(k), kiln_square(dose)))};
+    for (int i = 0; i < 4; i++) {
+        const kiln_distribution counts[] = {
+            kiln_negative_binomial2(means[i], c),
+            kiln_negative_binomial(c, kiln_log(kiln_div(means[i], c)))};
+        for (int j = 0; j < 2; j++) {
+            T none = kiln_log_prob(counts[j], kiln_vector(0, 0));
+            expect(none, 0, -4 * log(1.5));
+            expect(slope(none, k), -4.0 / 3);
+            expect(slope(none, c), 1.0 / 3 - log(1.5));
+        }
+    }
+    check_expectations(on);
+}
+
 /* ---- Random formulas ---- */
 
 enum { ROWS = 12, PARAMETERS = 2, POINTS = 1 + 2 * PARAMETERS };
@@ -369,6 +410,8 @@ int main(void) {
         KILN_TEST_ON_EACH_DEVICE(weights_of_zero_keep_their_gradients),
         KILN_TEST_ON_EACH_DEVICE(enumerated_sites_may_have_weights_of_zero),
         KILN_TEST_ON_EACH_DEVICE(probabilities_are_not_rounded_before_their_logarithms),
+        KILN_TEST_ON_EACH_DEVICE(tanh_and_softplus_keep_their_tails),
+        KILN_TEST_ON_EACH_DEVICE(a_negative_binomial_may_have_a_mean_of_zero),
         KILN_TEST_ON_EACH_DEVICE(random_formulas_match_finite_differences),
     };
     return cmocka_run_group_tests(tests, NULL, close_graph);
