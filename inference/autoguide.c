@@ -146,15 +146,16 @@ static void narrow_start(const kiln_autoguide *guide, kiln_site *site) {
     site->init = kiln_site_label(site, kiln_finite_start(kiln_unconstrain(support, value)));
 }
 
-static kiln_autoguide *guide_for(const kiln_trace *survey) {
+static kiln_autoguide *guide_for(const kiln_plan *plan, const kiln_trace *survey) {
     kiln_autoguide *guide = kiln_graph_alloc(sizeof *guide);
     kiln_guide_latent *latents = kiln_graph_alloc((survey->count + 1) * sizeof *latents);
     kiln_block *blocks = kiln_graph_alloc((survey->count + 1) * sizeof *blocks);
     if (!guide || !latents || !blocks) return NULL;
-    *guide = (kiln_autoguide){.survey = survey,
-                              .bounds = kiln_implied_bounds(survey),
-                              .latents = latents,
-                              .blocks = blocks};
+    *guide =
+        (kiln_autoguide){.survey = survey,
+                         .bounds = plan->declared_supports ? NULL : kiln_implied_bounds(survey),
+                         .latents = latents,
+                         .blocks = blocks};
     for (int i = 0; i < survey->count; i++) {
         const kiln_site *site = survey->sites[i];
         if (!kiln_site_is_latent(site) || !kiln_given(site->init)) continue;
@@ -168,7 +169,7 @@ static kiln_autoguide *guide_for(const kiln_trace *survey) {
 
 kiln_status kiln_autoguide_trace(kiln_plan *plan, const kiln_svi_options *options, bool whitened) {
     const kiln_trace *survey = kiln_latents_survey(plan->tracer, options->model, options->init);
-    kiln_autoguide *guide = plan->automatic = survey ? guide_for(survey) : NULL;
+    kiln_autoguide *guide = plan->automatic = survey ? guide_for(plan, survey) : NULL;
     if (!guide) return KILN_FAILED;
     kiln_guide_choose(guide, plan->tracer, options->auto_guide);
     if (kiln_failed()) return KILN_FAILED;

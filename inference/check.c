@@ -60,7 +60,7 @@ static int64_t affordable_draws(const kiln_svi *fit, census size) {
 
 /* The first output is the log ratio, and the others are the smaller latents. */
 static kiln_status build_ratios(kiln_plan *plan, const kiln_job *job) {
-    kiln_tensor loss = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
+    kiln_tensor loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     if (kiln_failed()) return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model), room = WATCHED_ELEMENTS;
     kiln_plan_add_output(plan, (kiln_output){.name = "log_ratios"},

@@ -133,7 +133,9 @@ kiln_status kiln_objective_settle(kiln_svi_options *options) {
     return KILN_OK;
 }
 
-kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_svi_options *options, kiln_elbo_spec spec) {
+kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_job *job, kiln_elbo_spec spec) {
+    const kiln_svi_options *options = job->options;
+    if (job->parent) plan->declared_supports = job->parent->first.declared_supports;
     if (kiln_plan_begin(plan, options, spec.subsample, false) != KILN_OK) return (kiln_tensor){0};
     kiln_status traced = options->guide ? trace_pair(plan, options)
                                         : kiln_autoguide_trace(plan, options, spec.whitened);

@@ -2,7 +2,7 @@
 #ifndef KILN_INFERENCE_ELBO_H
 #define KILN_INFERENCE_ELBO_H
 
-#include "inference/plan.h"
+#include "inference/job.h"
 
 /* The objective that samples all of a handwritten guide, as checkpoints that name none did. */
 #define KILN_SAMPLED_ELBO "sampled-elbo"
@@ -19,6 +19,6 @@ typedef struct kiln_elbo_spec {
 /* Traces the guide and the model, checks that they match, adds all their parameters to the plan,
  * and returns an estimate of the negative objective; {0} on failure. Without `subsample` that is
  * just log q - log p, in which the model's enumerated sites are summed out. */
-kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_svi_options *options, kiln_elbo_spec spec);
+kiln_tensor kiln_elbo_loss(kiln_plan *plan, const kiln_job *job, kiln_elbo_spec spec);
 
 #endif

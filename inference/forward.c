@@ -77,7 +77,7 @@ static kiln_status build_draws(kiln_plan *plan, const kiln_job *job) {
     const request *asked = job->request;
     if (asked->posterior) return kiln_replay_build(plan, asked->posterior);
     if (job->parent)
-        plan->labelled = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
+        plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     else if (kiln_plan_begin(plan, job->options, false, true) == KILN_OK)
         plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options->model});
     if (kiln_failed()) return KILN_FAILED;

@@ -145,6 +145,7 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "optimizer", "", "%s",
         options->rate > 0 ? options->optimizer : KILN_DEFAULT_OPTIMIZER);
     if (fit->may_widen) put(metadata, "may_widen", "", "1");
+    if (!fit->job.first.declared_supports) put(metadata, "implied_bounds", "", "1");
     put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);
     put(metadata, "importance_samples", "", "%d", options->importance_samples);

@@ -48,7 +48,7 @@ kiln_values *kiln_svi_parameters(kiln_svi *fit) {
 /* ---- The gradient ---- */
 
 static kiln_status build_gradient(kiln_plan *plan, const kiln_job *job) {
-    plan->loss = kiln_svi_step_loss(plan, job->options, false);
+    plan->loss = kiln_svi_step_loss(plan, job, false);
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         if (parameter->trained)
@@ -79,7 +79,7 @@ kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
 /* ---- The ELBO ---- */
 
 static kiln_status build_elbo(kiln_plan *plan, const kiln_job *job) {
-    kiln_tensor loss = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
+    kiln_tensor loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     plan->loss = kiln_stop_clock(plan, loss);
     return kiln_status_now();
 }

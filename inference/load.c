@@ -292,7 +292,8 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
     if (!kiln_failed() && has_dates_as_text(&saved, given.data))
         given.data = view = kiln_data_view_dates_as_text(given.data);
     if (kiln_processes_agree(kiln_status_now(), saved.checksum, "checkpoints") == KILN_OK)
-        fit = kiln_svi_create_unstarted(&given);
+        fit = kiln_svi_create_unstarted(&given,
+                                        !kiln_metadata_get(saved.file.metadata, "implied_bounds"));
     if (fit) fit->view = view;
     if (!fit) free(view);
     if (fit && restore(&saved, fit) != KILN_OK) {

@@ -44,6 +44,8 @@ typedef struct kiln_plan {
     /* Set before tracing: every latent is to be a point, and minibatches at least this long. */
     bool probing;
     int64_t least_batch;
+    /* Likewise: an automatic guide is to ignore the bounds that the data implies. */
+    bool declared_supports;
     kiln_tracer *tracer;
     kiln_trace *model, *guide;        /* `guide` is that of a handwritten one */
     struct kiln_autoguide *automatic; /* or NULL */

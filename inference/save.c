@@ -24,7 +24,7 @@ kiln_status kiln_checkpoint_labels(const kiln_svi *fit, const char *column, kiln
 /* ---- Frozen values ---- */
 
 static kiln_status build_frozen(kiln_plan *plan, const kiln_job *job) {
-    plan->labelled = kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.particles = 1});
+    plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     if (kiln_failed()) return KILN_FAILED;
     for (const kiln_frozen_value *each = plan->tracer->frozen; each; each = each->next)
         kiln_plan_add_output(plan, (kiln_output){.name = each->name}, each->value);

@@ -26,9 +26,10 @@ static void update_state(kiln_plan *plan, int particles) {
 
 /* Minibatches multiply the noise of a gradient by sqrt(size / batch). For a guide's spreads that
  * part is odd in the draw, so a second, mirrored draw on the same rows cancels it. */
-kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options, bool whitened) {
+kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_job *job, bool whitened) {
+    const kiln_svi_options *options = job->options;
     kiln_tensor loss = kiln_elbo_loss(
-        plan, options,
+        plan, job,
         (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
     if (kiln_failed() || options->rate > 0 || !plan->automatic || kiln_plan_epoch(plan) == 1)
         return loss;
@@ -37,7 +38,7 @@ kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options,
 
 kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
     const kiln_svi_options *options = job->options;
-    plan->loss = kiln_svi_step_loss(plan, options, options->rate == 0);
+    plan->loss = kiln_svi_step_loss(plan, job, options->rate == 0);
     if (kiln_failed()) return KILN_FAILED;
     kiln_optimizer_minimise(plan, options);
     if (!plan->trains && !plan->model->enumeration) /* whose posterior needs no training */
@@ -46,6 +47,11 @@ kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job) {
                                  : "the model has no latent site and no kiln_param");
     update_state(plan, options->particles);
     return kiln_status_now();
+}
+
+static kiln_status build_on_declared_supports(kiln_plan *plan, const kiln_job *job) {
+    plan->declared_supports = true;
+    return kiln_svi_build(plan, job);
 }
 
 kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule) {
@@ -86,7 +92,7 @@ static kiln_status keep_strings(kiln_svi *fit) {
     return KILN_OK;
 }
 
-static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
+static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool declared_supports) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
         return KILN_FAILED;
     bool open_precision = fit->options.precision == 0;
@@ -97,8 +103,9 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
     }
     if (kiln_options_settle(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
         return KILN_FAILED;
-    fit->job =
-        (kiln_job){.options = &fit->options, .build = kiln_svi_build, .warnings = &fit->warnings};
+    fit->job = (kiln_job){.options = &fit->options,
+                          .build = declared_supports ? build_on_declared_supports : kiln_svi_build,
+                          .warnings = &fit->warnings};
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
     fit->may_widen =
         open_precision && fit->options.rate == 0 && fit->job.placement.backend != KILN_REFERENCE;
@@ -112,18 +119,18 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options) {
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
 }
 
-kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options) {
+kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports) {
     if (kiln_begin_call() != KILN_OK) return NULL;
     kiln_svi *fit = calloc(1, sizeof *fit);
     if (!fit) kiln_fail_memory();
-    if (fit && set_up(fit, options) == KILN_OK) return fit;
+    if (fit && set_up(fit, options, declared_supports) == KILN_OK) return fit;
     kiln_svi_destroy(fit);
     return NULL;
 }
 
 kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
     KILN_DEFAULT_FENV;
-    kiln_svi *fit = kiln_svi_create_unstarted(options);
+    kiln_svi *fit = kiln_svi_create_unstarted(options, false);
     if (!fit) return NULL;
     const char *earlier = fit->options.warm_start;
     fit->options.warm_start = NULL;

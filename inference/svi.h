@@ -30,8 +30,9 @@ struct kiln_svi {
     double next_save;                 /* by the clock */
 };
 
-/* A fit whose parameters are at their initial values, for a checkpoint to replace. */
-kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options);
+/* A fit whose parameters are at their initial values, for a checkpoint to replace.
+ * `declared_supports` is as in kiln_plan. */
+kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports);
 /* Sets the time of the next periodic save, after one that took so long. */
 void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);
 /* Gives the workers the schedule's rate, and the step from which they average. */
@@ -41,7 +42,7 @@ kiln_status kiln_svi_set_dials(kiln_svi *fit);
 int64_t kiln_svi_most_steps(const kiln_svi *fit);
 
 /* Traces into the plan, and returns what a step minimises. */
-kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_svi_options *options, bool whitened);
+kiln_tensor kiln_svi_step_loss(kiln_plan *plan, const kiln_job *job, bool whitened);
 /* The `build` of a job that trains. */
 kiln_status kiln_svi_build(kiln_plan *plan, const kiln_job *job);
 /* Of a planned job. The strings last as long as it does. `schedule` may be NULL. */

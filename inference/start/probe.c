@@ -59,10 +59,11 @@ static kiln_status work_alone(kiln_job *job) {
 }
 
 static kiln_status build(kiln_plan *plan, const kiln_job *job) {
+    const kiln_probe *probe = job->request;
     plan->probing = true;
-    plan->least_batch = ((const kiln_probe *)job->request)->least_batch;
-    plan->loss =
-        kiln_elbo_loss(plan, job->options, (kiln_elbo_spec){.subsample = true, .particles = 1});
+    plan->least_batch = probe->least_batch;
+    plan->declared_supports = probe->declared_supports;
+    plan->loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.subsample = true, .particles = 1});
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         if (parameter->trained)
@@ -182,6 +183,7 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
     kiln_probe *probe = calloc(1, sizeof *probe);
     if (!probe) return kiln_fail_memory(), NULL;
     probe->least_batch = least_batch;
+    probe->declared_supports = fit->first.declared_supports;
     if (start_job(probe, fit, work * kiln_plan_epoch(&fit->first)) == KILN_OK &&
         lay_out(probe) == KILN_OK &&
         (probe->job.parent || kiln_team_run(probe->job.team, open_port, probe) == KILN_OK))

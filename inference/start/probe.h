@@ -12,8 +12,9 @@ typedef struct kiln_probe {
     kiln_warnings warnings; /* which the fit has already given */
     kiln_job job;
     int64_t least_batch;
-    kiln_layout layout; /* whose step is what kiln_step() reads */
-    int64_t *offsets;   /* of each of the job's parameters in a point, and then the size */
+    bool declared_supports; /* as in the fit's plan */
+    kiln_layout layout;     /* whose step is what kiln_step() reads */
+    int64_t *offsets;       /* of each of the job's parameters in a point, and then the size */
     int64_t size;
     double work;     /* operations in an evaluation, roughly */
     double rounding; /* the relative error of a loss */

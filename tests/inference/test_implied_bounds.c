@@ -3,6 +3,7 @@
 
 #include "inference/implied_bounds.h"
 #include "inference/latents.h"
+#include "tests/support/files.h"
 
 static void unknown_top(void *context) {
     (void)context;
@@ -92,11 +93,68 @@ static void only_a_sure_and_near_bound_is_implied(void **state) {
     }
 }
 
+static void unknown_floor(void *context) {
+    (void)context;
+    kiln_tensor low = kiln_sample("low", kiln_normal(0, 1));
+    KILN_PLATE("rows", 3) {
+        kiln_observe("y", kiln_uniform(low, 20), kiln_vector(3.2, 9, 15));
+    }
+}
+
+/* Gives the fourth draw of the first site, and the loss after five more steps. */
+static void go_on_from(const char *path, kiln_model model, double *draw, double *loss) {
+    kiln_svi *fit = MUST(kiln_svi_load(path, .model = model, .device = "reference"));
+    assert_null(kiln_svi_warning(fit, 0));
+    assert_ok(kiln_svi_save(fit, "again.safetensors"));
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, 4));
+    *draw = kiln_draws_at(draws, 0)->draws[3];
+    assert_ok(kiln_svi_run(fit, 5));
+    *loss = kiln_svi_losses(fit)[kiln_svi_steps(fit) - 1];
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
+/* Kiln 0.1.0 wrote the files, with Adam and with a Laplace guide, and gave these numbers. */
+static void older_checkpoints_keep_their_supports(void **state) {
+    (void)state;
+    const struct {
+        const char *path;
+        kiln_model model;
+        double draw, loss;
+    } fits[] = {{KILN_TEST_SOURCE_DIR "/tests/inference/top_0.1.0.safetensors", unknown_top,
+                 921.45279253253648, 35.483934951785116},
+                {KILN_TEST_SOURCE_DIR "/tests/inference/floor_0.1.0.safetensors", unknown_floor,
+                 -1.163651432057657, 9.8947999072628257}};
+    for (int i = 0; i < 2; i++)
+        for (int again = 0; again < 2; again++) {
+            double draw = NAN, loss = NAN;
+            go_on_from(again ? "again.safetensors" : fits[i].path, fits[i].model, &draw, &loss);
+            assert_close(draw, fits[i].draw, 0, 1e-9);
+            assert_close(loss, fits[i].loss, 0, 1e-9);
+        }
+}
+
+static void a_new_checkpoint_keeps_its_bounds(void **state) {
+    (void)state;
+    kiln_svi *fit = MUST(kiln_svi_create(.model = unknown_top, .device = "reference"));
+    assert_ok(kiln_svi_save(fit, "new.safetensors"));
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, 4));
+    assert_ok(kiln_svi_run(fit, 5));
+    double draw = NAN, loss = NAN;
+    go_on_from("new.safetensors", unknown_top, &draw, &loss);
+    assert_close(draw, kiln_draws_at(draws, 0)->draws[3], 0, 0);
+    assert_close(loss, kiln_svi_losses(fit)[4], 0, 0);
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(a_guide_stays_above_the_largest_value),
         cmocka_unit_test(a_start_on_the_bound_is_accepted),
         KILN_TEST_ON_COMPILED_DEVICES(each_group_has_the_bounds_of_its_own_rows),
-        cmocka_unit_test(only_a_sure_and_near_bound_is_implied)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+        cmocka_unit_test(only_a_sure_and_near_bound_is_implied),
+        cmocka_unit_test(older_checkpoints_keep_their_supports),
+        cmocka_unit_test(a_new_checkpoint_keeps_its_bounds)};
+    return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

@@ -25,7 +25,7 @@ static void seven_thousand_sites_are_no_chain(void **state) {
     assert_ok(kiln_options_settle(&options));
     kiln_plan plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph *outer = kiln_graph_enter(plan.graph);
-    kiln_tensor loss = kiln_svi_step_loss(&plan, &options, true);
+    kiln_tensor loss = kiln_svi_step_loss(&plan, &(kiln_job){.options = &options}, true);
     assert_true(MUST(kiln_node_of(loss))->depth < 1200);
     /* With every latent at 0, whatever its draw. */
     kiln_tensor *values = MUST(kiln_graph_alloc(2 * (size_t)count * sizeof *values));

@@ -191,8 +191,8 @@ static kiln_summary gradient_at(kiln_svi_options options, const double (*values)
     assert_ok(kiln_options_settle(&options));
     kiln_plan plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph_enter(plan.graph);
-    kiln_tensor loss =
-        kiln_elbo_loss(&plan, &options, (kiln_elbo_spec){.whitened = true, .particles = 1});
+    kiln_tensor loss = kiln_elbo_loss(&plan, &(kiln_job){.options = &options},
+                                      (kiln_elbo_spec){.whitened = true, .particles = 1});
     assert_ok(kiln_status_now());
     if (score) loss = kiln_add(loss, kiln_autoguide_score(plan.automatic));
     kiln_binding bindings[3];
