@@ -123,7 +123,10 @@ kiln_description *kiln_describe_with(const kiln_svi_options *options) {
         kiln_fail_memory();
         return NULL;
     }
-    kiln_job job = {.options = &settled, .build = kiln_svi_build, .warnings = &made->warnings};
+    kiln_job job = {.options = &settled,
+                    .build = kiln_svi_build,
+                    .warnings = &made->warnings,
+                    .only_plans = true};
     if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);
     kiln_job_finish(&job);
     if (!kiln_failed()) return &made->public;

@@ -3,6 +3,7 @@
 
 #include "inference/same_data.h"
 #include "inference/settings.h"
+#include "tensor/toolchain/cuda_driver.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +57,19 @@ static kiln_status build(const kiln_job *job, kiln_plan *plan) {
     return status == KILN_OK ? kiln_status_now() : status;
 }
 
+/* A GPU's plan can be described on a machine that has none. */
+static kiln_status resolve(kiln_job *job, int workers, const kiln_work *work) {
+    const char *device = job->options->device;
+    if (!job->only_plans || !device || strcmp(device, "cuda") != 0 || kiln_cuda_device_count() ||
+        workers < 0 || workers > KILN_MAX_WORKERS)
+        return kiln_placement_resolve(device, workers, work, &job->placement);
+    job->placement =
+        (kiln_placement){.backend = KILN_CUDA,
+                         .workers = workers ? workers : 1,
+                         .warning = "there is no GPU here, so this is the plan for an H100"};
+    return KILN_OK;
+}
+
 static kiln_status place(kiln_job *job, const char *why_unsplit) {
     const kiln_svi_options *options = job->options;
     bool alone = job->plate == KILN_NO_PLATE;
@@ -64,7 +78,7 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
     kiln_work work = {0};
     kiln_program_spec spec = kiln_job_spec(job, 1);
     if ((!workers && kiln_program_work(&spec, job->plate, &work) != KILN_OK) ||
-        kiln_placement_resolve(options->device, workers, &work, &job->placement) != KILN_OK)
+        resolve(job, workers, &work) != KILN_OK)
         return KILN_FAILED;
     job->placement.alone = alone;
     if (job->placement.warning[0] &&
@@ -78,10 +92,9 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
 }
 
 kiln_status kiln_job_plan(kiln_job *job) {
-    const kiln_svi_options *options = job->options;
     if (job->parent)
         job->placement = job->parent->placement;
-    else if (kiln_placement_resolve(options->device, 1, NULL, &job->placement) != KILN_OK)
+    else if (resolve(job, 1, NULL) != KILN_OK)
         return KILN_FAILED;
     if (build(job, &job->first) != KILN_OK) return KILN_FAILED;
     for (const kiln_warning *each = job->first.tracer->warnings; each; each = each->next)

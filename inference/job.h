@@ -8,6 +8,7 @@
 #include "inference/replicas.h"
 #include "inference/results.h"
 #include "parallel/team.h"
+#include "tensor/options.h"
 
 typedef struct kiln_job kiln_job;
 
@@ -25,6 +26,7 @@ struct kiln_job {
         KILN_INHERIT_ITERATES, /* those from which its next step goes on */
         KILN_INHERIT_NOTHING
     } inherits;
+    bool only_plans; /* nothing will run, so the device need not exist */
     /* Optional: may change the placement and the plate once they are chosen, and set `copies`. */
     kiln_status (*rearrange)(kiln_job *job);
 
@@ -39,8 +41,6 @@ struct kiln_job {
 
 /* Begins a public call: refuses one from inside a model, else clears the thread's error. */
 kiln_status kiln_begin_call(void);
-/* Copies a caller's struct of keyword arguments, which begins with its size, into our version. */
-kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs);
 /* Refuses bad values and fills in the defaults. */
 kiln_status kiln_options_settle(kiln_svi_options *options);
 

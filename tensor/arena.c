@@ -66,11 +66,15 @@ char *kiln_arena_format(kiln_arena *arena, const char *format, ...) {
     return string;
 }
 
-void kiln_arena_free(kiln_arena *arena) {
-    while (arena->blocks) {
+void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier) {
+    size_t end = arena->blocks == earlier.blocks ? arena->used : earlier.capacity;
+    while (arena->blocks != earlier.blocks) {
         struct kiln_arena_block *next = arena->blocks->next;
         free(arena->blocks);
         arena->blocks = next;
     }
-    *arena = (kiln_arena){0};
+    if (arena->blocks) memset((char *)arena->blocks->bytes + earlier.used, 0, end - earlier.used);
+    *arena = earlier;
 }
+
+void kiln_arena_free(kiln_arena *arena) { kiln_arena_rewind(arena, (kiln_arena){0}); }

@@ -21,6 +21,8 @@ char *kiln_arena_format(kiln_arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Leaves the running pass, after the caller has recorded an error. */
 _Noreturn void kiln_arena_escape(kiln_arena *arena);
+/* Frees all that was allocated since the arena was as in `earlier`, a copy of it. */
+void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier);
 void kiln_arena_free(kiln_arena *arena);
 
 /* For large, untouched memory: faulting in small pages takes longer than filling them. */

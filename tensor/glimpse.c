@@ -1,7 +1,7 @@
 /* A few elements of a tensor, and what they cost. */
 #include "tensor/glimpse.h"
 
-#include "tensor/backends/reference/interpret.h"
+#include "tensor/interpreter/interpret.h"
 #include "tensor/terms/step.h"
 
 #include <inttypes.h>

@@ -103,8 +103,7 @@ typedef enum kiln_op {
     KILN_OP_MAX,
     KILN_OP_GATHER,
     KILN_OP_SCATTER,
-    KILN_OP_SCATTER_KEYS, /* a scatter of in[0] by the flat keys in[1] */
-    KILN_OP_PUT,          /* writes rows of a variable when the step commits */
+    KILN_OP_PUT, /* writes rows of a variable when the step commits */
     KILN_OP_ALL_REDUCE,
     /* In order along an axis. */
     KILN_OP_CHOLESKY,
@@ -113,6 +112,14 @@ typedef enum kiln_op {
     KILN_OP_RECUR,   /* a carry, its first and next values, and the scan's other carries */
     KILN_OP_SCAN,    /* runs a list of those */
     KILN_OP_HISTORY, /* what one carry of a scan holds after each step */
+    /* Made by the rewrites for a machine, and computed by a library or a kernel of their own. */
+    KILN_OP_CONTRACT,      /* in[0] times in[1], summed */
+    KILN_OP_FACTOR,        /* a Cholesky factor, with anything above its diagonal */
+    KILN_OP_FACTOR_STATUS, /* 0 where that factor exists */
+    KILN_OP_SUBSTITUTE,    /* a triangular solve */
+    KILN_OP_SORT,          /* keys in order, each with its position in the low bits */
+    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1 */
+    KILN_OP_RUN_SUMS,      /* at each run's start, the sum of in[0] at its positions */
     /* Only in the graph: lowering turns these into index arithmetic or runs a pass. */
     KILN_OP_VIEW,
     KILN_OP_RESHAPE,

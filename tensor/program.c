@@ -17,14 +17,18 @@ void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *
         fprintf(stderr, "== %s ==\n%s", stage, kiln_text_string(text));
 }
 
-void kiln_dump_time(kiln_program *program, const char *finished) {
+double kiln_dump_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t microseconds = now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void kiln_dump_time(kiln_program *program, const char *finished) {
+    double now = kiln_dump_clock();
     if (finished && program->spec.shard.rank == 0 && program->backend != &kiln_reference_backend &&
         kiln_dump_wanted("timings"))
-        fprintf(stderr, "%s: %lld us\n", finished, (long long)(microseconds - program->clock));
-    program->clock = microseconds;
+        fprintf(stderr, "%s: %lld us\n", finished, (long long)(1e6 * (now - program->clock)));
+    program->clock = now;
 }
 
 static void lower_and_shard(void *context) {
@@ -216,32 +220,29 @@ kiln_status kiln_program_arrays(const kiln_program_spec *spec, kiln_array_visito
 
 typedef struct rehearsal {
     kiln_program program;
+    kiln_compiled compiled;
     kiln_program_facts facts;
-    kiln_text *schedule, source;
+    kiln_text *schedule;
 } rehearsal;
 
-static void rehearse(void *context) {
-    enum { USUAL_MULTIPROCESSORS = 132 };
+static void report(void *context) {
     rehearsal *r = context;
-    const kiln_program_spec *spec = &r->program.spec;
-    kiln_target target = kiln_cpu_target(spec);
-    target.gpu = spec->device.backend == KILN_CUDA;
-    target.tf32 = target.gpu && spec->tf32;
-    target.multiprocessors = USUAL_MULTIPROCESSORS;
-    kiln_plan plan;
-    lower_and_shard(&r->program);
-    kiln_plan_build(&plan, &r->program.graph, target, &r->source);
-    r->facts = kiln_plan_facts(&plan, spec->shard.plate);
-    if (r->schedule) kiln_plan_describe(&plan, r->schedule);
+    r->facts = kiln_plan_facts(&r->compiled.plan, r->program.spec.shard.plate);
+    if (r->schedule) kiln_plan_describe(&r->compiled.plan, r->schedule);
 }
 
 kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
                               kiln_text *schedule, kiln_text *source) {
     rehearsal r = {.program.spec = *spec, .schedule = schedule};
-    kiln_status status = kiln_step_guard(&r.program.graph, rehearse, &r);
+    kiln_machine machine = spec->device.backend == KILN_CUDA
+                               ? kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, spec->tf32)
+                               : kiln_host_machine(spec);
+    bool ok = kiln_step_guard(&r.program.graph, lower_and_shard, &r.program) == KILN_OK &&
+              kiln_compiled_plan(&r.compiled, &r.program, machine) == KILN_OK &&
+              kiln_step_guard(&r.program.graph, report, &r) == KILN_OK;
     if (facts) *facts = r.facts;
-    if (source) kiln_text_add(source, "%s", kiln_text_string(&r.source));
-    kiln_text_free(&r.source);
+    if (ok && source) kiln_compiled_source(&r.compiled, source);
+    kiln_text_free(&r.compiled.prelude);
     kiln_arena_free(&r.program.graph.terms.arena);
-    return kiln_failed() ? KILN_FAILED : status;
+    return ok && !kiln_failed() ? KILN_OK : KILN_FAILED;
 }

@@ -109,6 +109,10 @@ typedef struct kiln_program_facts {
     int exchanges;    /* all-reduces in a step */
     int64_t exchange_bytes;
     int64_t memory_bytes; /* held on the device while stepping */
+    /* Signs of a poor plan. */
+    int missed_products; /* large ones that a kernel computes by loops, outside a scan */
+    int idle_grids;      /* GPU kernels with much to do, and few threads */
+    int64_t local_bytes; /* the most that a GPU thread keeps in arrays off the chip */
 } kiln_program_facts;
 
 /* Schedules without compiling, talking or touching the device, which need not exist. `schedule`

@@ -2,9 +2,9 @@
 #ifndef KILN_TENSOR_BACKENDS_BACKEND_H
 #define KILN_TENSOR_BACKENDS_BACKEND_H
 
-#include "tensor/backends/transfer.h"
 #include "tensor/port.h"
 #include "tensor/terms/step.h"
+#include "tensor/terms/transfer.h"
 
 typedef struct kiln_backend kiln_backend;
 
@@ -15,7 +15,7 @@ struct kiln_program {
     void *state; /* the backend's own */
     int64_t step;
     const char *warning;
-    int64_t clock; /* when the last timed stage ended */
+    double clock; /* when the last timed stage ended */
 };
 
 /* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
@@ -61,6 +61,7 @@ extern const kiln_backend kiln_reference_backend, kiln_cpu_backend, kiln_cuda_ba
 /* Whether KILN_DUMP, a list such as "graph,schedule", names this stage. */
 bool kiln_dump_wanted(const char *stage);
 void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *text);
+double kiln_dump_clock(void); /* in seconds */
 void kiln_dump_time(kiln_program *program, const char *finished);
 
 #endif

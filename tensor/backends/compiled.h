@@ -1,4 +1,5 @@
-/* What the cpu and cuda backends share: a plan, its memory, and the operands of library calls. */
+/* What the cpu and cuda backends share: a plan, its source and memory, and what its launches get.
+ */
 #ifndef KILN_TENSOR_BACKENDS_COMPILED_H
 #define KILN_TENSOR_BACKENDS_COMPILED_H
 
@@ -7,45 +8,56 @@
 
 typedef struct kiln_compiled {
     kiln_plan plan;
-    kiln_text source;
+    kiln_text prelude;
     uintptr_t regions[2]; /* where the kept and the binding memory start, on the device */
-    int64_t **arguments;  /* by launch, with room for one more */
+    int64_t **arguments;  /* by launch; the slot before the first is free for a number of steps */
+    int *module_of;       /* by launch */
+    int first_of_step;    /* the launches before it run once */
 } kiln_compiled;
 
-/* Plans the program's graph; free `source` afterwards, whatever the result. */
-kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program, kiln_target target);
-/* Compiles the source as modules, side by side, and returns how many, or 0 on failure. Kernel n is
- * in module n modulo that. A module has `least_each` launches or more, to repay its prelude. */
-enum { KILN_MOST_MODULES = 8 };
+/* When a launch runs: at which step of the program, and at which turn of its stepwise scan. */
+typedef struct kiln_moment {
+    int64_t step, turn;
+} kiln_moment;
+
+/* ---- compiled.c ---- */
+
+kiln_machine kiln_host_machine(const kiln_program_spec *spec);
+/* Plans the program's graph, and writes its source; free `prelude` afterwards, whatever the result.
+ */
+kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program,
+                               kiln_machine machine);
+void kiln_compiled_source(const kiln_compiled *compiled, kiln_text *source); /* appends it whole */
+/* Compiles the source as modules, side by side. One has `least_bytes` or more, to repay its
+ * prelude. */
+enum { KILN_MOST_MODULES = 16 };
 typedef kiln_status kiln_module_compiler(void *context, int module, const char *source);
-int kiln_compiled_modules(const kiln_compiled *compiled, int least_each,
-                          kiln_module_compiler *compile, void *context);
-/* Fills `arguments`, once the regions exist and the grids are final. */
-void kiln_compiled_bind(kiln_compiled *compiled);
-/* Of a double-buffered variable, this is the half that the step reads. */
+kiln_status kiln_compiled_modules(kiln_compiled *compiled, size_t least_bytes,
+                                  kiln_module_compiler *compile, void *context);
+
+/* Fills a launch's arguments, once the regions exist and the grids are final. */
+void kiln_compiled_bind(kiln_compiled *compiled, int launch, int64_t turn);
+/* Of a buffer with two halves, this is the one that is read at that moment. */
 uintptr_t kiln_compiled_address(const kiln_compiled *compiled, const kiln_buffer *buffer,
-                                int64_t step);
-size_t kiln_buffer_bytes(const kiln_buffer *buffer);
+                                kiln_moment at);
+/* Where the first of a launch's matrices starts. */
+uintptr_t kiln_matrix_address(const kiln_compiled *compiled, const kiln_launch *launch,
+                              const kiln_matrices *matrices, kiln_moment at);
 /* Whether the buffer starts with data or a table; if so, this writes it to zeroed memory. */
 bool kiln_buffer_has_contents(const kiln_buffer *buffer);
-void kiln_buffer_fill(const kiln_plan *plan, const kiln_buffer *buffer, void *to);
+void kiln_buffer_fill(const kiln_terms *terms, const kiln_buffer *buffer, void *to);
 kiln_exchange kiln_compiled_exchange(const kiln_compiled *compiled, const kiln_pass *pass);
+/* One past the last launch of the stepwise scan that starts there, and how many turns that takes.
+ */
+int kiln_scan_launches(const kiln_plan *plan, int first, int64_t *turns);
 
-/* c = a * b + beta * c for row-major matrices, of m by k and k by n once transposed as marked. */
-typedef struct kiln_gemm {
-    kiln_type type;
-    int m, n, k;
-    uintptr_t a, b, c;
-    bool transpose_a, transpose_b;
-    int lda, ldb, ldc;
-    bool adds; /* beta is 1, not 0 */
-} kiln_gemm;
+/* ---- profile.c ---- */
 
-/* Makes the calls of a product pass. */
-typedef kiln_status kiln_gemm_function(void *context, const kiln_gemm *gemm);
-kiln_status kiln_compiled_multiply(const kiln_compiled *compiled, const kiln_pass *pass,
-                                   int64_t step, kiln_gemm_function *function, void *context);
-
-kiln_target kiln_cpu_target(const kiln_program_spec *spec);
+/* If KILN_DUMP names "launches", prints the time of each, which leaves the variables spoilt.
+ * `repeat` runs a launch so many times, and gives the seconds that they took, or a negative number.
+ */
+typedef double kiln_launch_timer(void *context, int launch, int times);
+void kiln_dump_launches(const kiln_compiled *compiled, const kiln_program *program,
+                        kiln_launch_timer *repeat, void *context);
 
 #endif

@@ -41,12 +41,34 @@ double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
                                  : element(cells->source, row * cells->columns + column);
 }
 
-static bool has_zero(const kiln_node *array) {
+/* Without branches, and in blocks of a fixed length, so that the compiler uses vectors. */
+#define KIND_OF(x)                                                                                 \
+    (((x) == -INFINITY) * KILN_HOLDS_MINUS_INFINITY |                                              \
+     (((x) < 0) & ((x) != -1) & ((x) != -INFINITY)) * KILN_HOLDS_NEGATIVE |                        \
+     ((x) == -1) * KILN_HOLDS_MINUS_ONE | ((x) == 0) * KILN_HOLDS_ZERO |                           \
+     ((x) == 1) * KILN_HOLDS_ONE |                                                                 \
+     (((x) > 0) & ((x) != 1) & ((x) != INFINITY)) * KILN_HOLDS_POSITIVE |                          \
+     ((x) == INFINITY) * KILN_HOLDS_PLUS_INFINITY | ((x) != (x)) * KILN_HOLDS_NAN)
+
+unsigned kiln_kind_of_number(double x) { return (unsigned)KIND_OF(x); }
+
+static unsigned kinds_in(kiln_source source, int64_t count) {
+    enum { BLOCK = 256 };
+    int kinds = 0;
+    int64_t at = 0;
+    for (; source.dtype == KILN_F32 && at + BLOCK <= count; at += BLOCK)
+        for (int i = 0; i < BLOCK; i++) kinds |= KIND_OF(((const float *)source.values)[at + i]);
+    for (; at < count; at++) kinds |= (int)kiln_kind_of_number(element(source, at));
+    return (unsigned)kinds;
+}
+
+unsigned kiln_array_contents(const kiln_node *array) {
+    if (array->contents) return array->contents;
     kiln_cells cells = kiln_all_cells(array);
-    for (int64_t row = 0; row < cells.rows; row++)
-        for (int64_t column = 0; column < cells.columns; column++)
-            if (kiln_cell(&cells, row, column) == 0) return true;
-    return false;
+    unsigned kinds = cells.source.columns ? 0 : kinds_in(cells.source, cells.rows * cells.columns);
+    for (int64_t column = 0; cells.source.columns && column < cells.columns; column++)
+        kinds |= kinds_in(cells.source.columns[column], cells.rows);
+    return ((kiln_node *)array)->contents = kinds;
 }
 
 /* 0, or NaN where a test fails. */
@@ -59,7 +81,7 @@ static bool is_never_zero(const kiln_node *node, int depth) {
     if (node->low > 0 || node->high < 0) return true;
     if (depth-- == 0) return false;
     switch (node->op) {
-    case KILN_OP_ARRAY: return !has_zero(node);
+    case KILN_OP_ARRAY: return !(kiln_array_contents(node) & KILN_HOLDS_ZERO);
     case KILN_OP_ADD: return is_check(node->in[1]) && is_never_zero(node->in[0], depth);
     case KILN_OP_MUL: return is_never_zero(node->in[0], depth) && is_never_zero(node->in[1], depth);
     case KILN_OP_CAST: return node->kind > KILN_INT && is_never_zero(node->in[0], depth);

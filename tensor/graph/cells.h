@@ -16,6 +16,23 @@ kiln_cells kiln_all_cells(const kiln_node *array);
 kiln_cells kiln_sampled_cells(const kiln_node *array);
 double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column);
 
+/* Kinds of number. The two plain signs stand for any that has no kind of its own. */
+enum {
+    KILN_HOLDS_MINUS_INFINITY = 1,
+    KILN_HOLDS_NEGATIVE = 2,
+    KILN_HOLDS_MINUS_ONE = 4,
+    KILN_HOLDS_ZERO = 8,
+    KILN_HOLDS_ONE = 16,
+    KILN_HOLDS_POSITIVE = 32,
+    KILN_HOLDS_PLUS_INFINITY = 64,
+    KILN_HOLDS_NAN = 128,
+    KILN_HOLDS_NOT_FINITE = KILN_HOLDS_MINUS_INFINITY | KILN_HOLDS_PLUS_INFINITY | KILN_HOLDS_NAN
+};
+
+unsigned kiln_kind_of_number(double x);
+/* The kinds that the array holds. The first call for a node reads every element. */
+unsigned kiln_array_contents(const kiln_node *array);
+
 /* Whether t's bounds, or the arrays that it is a product of, show that no element is 0. */
 bool kiln_is_never_zero(kiln_tensor t);
 

@@ -59,26 +59,6 @@ kiln_tensor kiln_index_array(const char *name, kiln_source source, kiln_shape sh
                                 .high = (double)size - 1});
 }
 
-static bool all_finite(kiln_source source, int64_t count) {
-    bool finite = true;
-    if (source.dtype == KILN_F64)
-        for (int64_t i = 0; i < count; i++)
-            finite &= !!isfinite(((const double *)source.values)[i]);
-    else if (source.dtype == KILN_F32)
-        for (int64_t i = 0; i < count; i++) finite &= !!isfinite(((const float *)source.values)[i]);
-    return finite;
-}
-
-bool kiln_array_is_finite(const kiln_node *array) {
-    int64_t count = kiln_shape_count(array->shape);
-    if (array->kind == KILN_INT || !count) return true;
-    if (!array->source.columns) return all_finite(array->source, count);
-    int64_t columns = array->shape.sizes[array->shape.rank - 1];
-    for (int64_t i = 0; i < columns; i++)
-        if (!all_finite(array->source.columns[i], count / columns)) return false;
-    return true;
-}
-
 kiln_tensor kiln_constant(const double *values, kiln_shape shape) {
     if (kiln_failed() || !kiln_shape_check("a constant", shape)) return KILN_INVALID;
     if (shape.rank == 0) return kiln_scalar(values[0]);

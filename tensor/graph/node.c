@@ -103,6 +103,7 @@ static bool same_node(const void *item, const void *wanted) {
 }
 
 static void derive(kiln_node *node) {
+    node->contents = 0;
     bool changes = node->op == KILN_OP_VARIABLE || node->op == KILN_OP_STEP ||
                    node->op == KILN_OP_GRAD || node->op == KILN_OP_CHOICE ||
                    kiln_op_is_draw(node->op);

@@ -43,8 +43,9 @@ typedef struct kiln_node {
     kiln_scans open;
     double low, high;
     int labels[KILN_MAX_RANK];
-    bool is_shares; /* see tensor/shares.h */
-    bool was_item;  /* kiln_item has read it, so the model uses it outside the graph */
+    unsigned contents; /* of an array: see kiln_array_contents; 0 until it is read */
+    bool is_shares;    /* see tensor/shares.h */
+    bool was_item;     /* kiln_item has read it, so the model uses it outside the graph */
     /* If it is the result of kiln_cumsum, whichever ops spell that: its argument and axis. */
     const struct kiln_node *summands;
     int summed_axis;
@@ -78,8 +79,7 @@ kiln_tensor kiln_intern(kiln_node node);
 int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
 bool kiln_node_concatenates(const kiln_node *node); /* it is a take that kiln_concatenate made */
 void kiln_node_find_bounds(kiln_node *node);
-bool kiln_node_find_open(kiln_node *node);         /* false, with an error, if there are too many */
-bool kiln_array_is_finite(const kiln_node *array); /* reads every element */
+bool kiln_node_find_open(kiln_node *node); /* false, with an error, if there are too many */
 
 /* Counts a negative axis from the end; -1, with an error that names `call`, if out of range. */
 int kiln_axis_within(const char *call, int axis, int rank, kiln_shape shape);

@@ -3,6 +3,7 @@
 #define KILN_KERNELS_CPU_LOOPS_H
 
 typedef i64 ix;
+typedef u64 ux;
 
 #ifdef __clang__
 #define K_UNOPTIMISED
@@ -17,9 +18,9 @@ K_INLINE vi32 k_clamp_v(vi32 positions, ix size) {
     return positions & ((vu32)positions < (u32)size);
 }
 
-/* Where a thread's rows start: at a whole vector. */
-K_INLINE ix k_share(ix rows, ix thread, ix threads) {
-    return thread == threads ? rows : thread ? rows * thread / threads & -K_LANES : 0;
+/* Where a thread's rows start: at a whole number of those that go at once. */
+K_INLINE ix k_share(ix thread, ix rows, ix threads, ix at_once) {
+    return thread == threads ? rows : thread ? rows * thread / threads & -at_once : 0;
 }
 
 #define K_IOTA(type) ((type){K_PARTNERS(K_LANES, 0)})

@@ -5,7 +5,7 @@
 /* clang-format off */
 #define K_ALL_LANES 0xffffffffu
 
-template <int count> struct k_arguments { i64 at[count]; };
+template <int count> struct k_arguments { i64 steps, at[count]; };
 template <class T> struct alignas(16) k_pack { T at[16 / sizeof(T)]; };
 
 /* Arguments are integers; this tells the compiler which memory an address is in. */
@@ -70,14 +70,29 @@ template <bool maximum, int from, int to, class T> K_INLINE T k_across(T x, u32 
     return x;
 }
 
-/* Adds up elements `first` to `first + count` of the rows that a block's warps have staged. */
-template <bool maximum, int width, class T>
-K_INLINE void k_unstage(const f64 *stage, int first, int count, T *to, i64 stride) {
-    for (int e = (threadIdx.x - first) % blockDim.x; e < count; e += blockDim.x) {
-        f64 total = stage[first + e];
+/* The parts of one element that a team's warps have left. */
+template <bool maximum, int parts, int stride, class T> K_INLINE T k_collect(const T *first) {
+    T total = first[0];
 #pragma unroll
-        for (int warp = 1; warp < 8; warp++) total = k_combine<maximum>(total, stage[warp * width + first + e]);
-        to[e * stride] = (T)total;
+    for (int part = 1; part < parts; part++) total = k_combine<maximum>(total, first[part * stride]);
+    return total;
+}
+
+/* Adds up the `count` elements that each of a block's warps has staged. If the block has only a
+ * `tile` of an axis, that has this `size` and stride (`inner`) in the result. */
+template <bool maximum, int warps, int count, int tile, int inner, i64 size, class S, class T>
+K_INLINE void k_unstage(const S *stage, int first_thread, T *to, i64 stride) {
+    for (int e = (threadIdx.x + 32 * warps - first_thread) % (32 * warps); e < count; e += 32 * warps) {
+        i64 place = e;
+        if constexpr (tile > 0) {
+            const i64 position = (i64)blockIdx.y * tile + e / inner % tile;
+            if (position >= size) continue;
+            place = (e / inner / tile * size + position) * inner + e % inner;
+        }
+        f64 total = stage[e];
+#pragma unroll
+        for (int warp = 1; warp < warps; warp++) total = k_combine<maximum>(total, (f64)stage[warp * count + e]);
+        to[place * stride] = (T)total;
     }
 }
 
@@ -94,11 +109,11 @@ template <int lanes> K_INLINE i64 k_first_element(i64 busy) {
     return (blockIdx.x * blockDim.x + threadIdx.x + threads - (u32)busy % threads) % threads / lanes;
 }
 
-/* Each element has `copies` partial results side by side. */
-template <bool maximum, int lanes, class T>
-K_INLINE void k_finish(const f64 *partials, i64 copies, i64 count, T *to, i64 busy) {
+/* Each element has `copies` partial results: side by side, or each in a whole copy of the sum. */
+template <bool maximum, int lanes, bool by_element, class P, class T>
+K_INLINE void k_finish(const P *partials, i64 copies, i64 count, T *to, i64 busy) {
     for (i64 e = k_first_element<lanes>(busy); e < count; e += gridDim.x * blockDim.x / lanes) {
-        f64 total = k_total<maximum, lanes>(partials + e * copies, copies, 1);
+        f64 total = k_total<maximum, lanes>(partials + (by_element ? e * copies : e), copies, by_element ? 1 : count);
         if (threadIdx.x % lanes == 0) to[e] = (T)total;
     }
 }
@@ -110,34 +125,6 @@ K_INLINE void k_finish_chunks(const P *partials, const I *firsts, i64 count, T *
         i64 first = firsts[e / width], last = firsts[e / width + 1];
         f64 total = k_total<false, lanes>(partials + first * width + e % width, last - first, width);
         if (threadIdx.x % lanes == 0) to[e] = (T)total;
-    }
-}
-
-/* Adds rows of `width` values into the table rows that their keys name. The keys are cut into
- * slices, each with its own copy of the table; a warp reads one slice and owns some of its keys. */
-template <int slices, class T>
-K_INLINE void k_scatter_keys(const T *values, const i64 *keys, i64 count, i64 width, f64 *table, i64 rows) {
-    const int lane = threadIdx.x % 32, warp = (blockIdx.y * blockDim.x + threadIdx.x) / 32;
-    const int owner = warp / slices, owners = gridDim.y * blockDim.x / 32 / slices;
-    const i64 each = (count + slices - 1) / slices, start = warp % slices * each;
-    const i64 end = start + each < count ? start + each : count;
-    table += warp % slices;
-    for (i64 i = lane; owner + i / width * owners < rows; i += 32)
-        table[((owner + i / width * owners) * width + i % width) * slices] = 0;
-    __syncwarp();
-    for (i64 first = start; first < end; first += 32) {
-        const i64 own = first + lane < end ? keys[first + lane] : -1;
-        u32 pending = __ballot_sync(K_ALL_LANES, own >= 0 && own < rows && (own & (owners - 1)) == owner);
-        while (pending) {
-            const i64 key = __shfl_sync(K_ALL_LANES, own, __ffs(pending) - 1);
-            const u32 alike = __ballot_sync(K_ALL_LANES, own == key);
-            for (i64 w = lane; w < width; w += 32) {
-                f64 total = 0;
-                for (u32 rest = alike; rest; rest &= rest - 1) total += values[(first + __ffs(rest) - 1) * width + w];
-                table[(key * width + w) * slices] += total;
-            }
-            pending &= ~alike;
-        }
     }
 }
 /* clang-format on */

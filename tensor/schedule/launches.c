@@ -1,31 +1,24 @@
-/* Grouping passes into launches. On a GPU, small passes in a row share one block of one kernel,
- * and partial sums are finished in such a kernel where one comes before they are needed. */
+/* Grouping passes into launches. On a GPU, small passes in a row share one block of one kernel, and
+ * partial sums are finished in such a kernel where one comes before they are needed. */
+#include "tensor/kernels/key_sizes.h"
 #include "tensor/schedule/plan.h"
 
-enum { ONE_BLOCK_PARTIALS = 16384, ON_CHIP_BYTES = 12288 };
+#include <math.h>
+
+enum { BLOCKS_ON_A_CORE = KILN_RESIDENT_THREADS / KILN_BLOCK };
 
 typedef struct grouper {
     kiln_plan *plan;
-    kiln_accumulator **pending;
+    kiln_arena *arena;
+    kiln_split_sum **pending;
     int pending_count;
+    const kiln_pass *pending_from;
+    int64_t shared_bytes; /* these two: of the last launch */
+    int terms;
 } grouper;
 
 static kiln_launch *last_launch(const kiln_plan *plan) {
     return plan->launch_count ? &plan->launches[plan->launch_count - 1] : NULL;
-}
-
-static kiln_launch *launch_for(kiln_plan *plan, bool once, bool one_block) {
-    kiln_launch *last = last_launch(plan);
-    if (!last || !last->one_block || !one_block || last->once != once) {
-        kiln_launch fresh = {.once = once, .one_block = one_block};
-        KILN_PUSH(&plan->terms->arena, plan->launches, plan->launch_count, fresh);
-    }
-    return last_launch(plan);
-}
-
-static void add_pass(kiln_plan *plan, kiln_pass *pass) {
-    kiln_launch *launch = launch_for(plan, pass->once, pass->one_block);
-    KILN_PUSH(&plan->terms->arena, launch->passes, launch->pass_count, pass);
 }
 
 static bool has(kiln_term_list list, const kiln_term *term) {
@@ -34,105 +27,208 @@ static bool has(kiln_term_list list, const kiln_term *term) {
     return false;
 }
 
-int kiln_finish_lanes(const kiln_plan *plan, const kiln_accumulator *a, bool one_block) {
-    int64_t elements = plan->buffer_of[a->term->id]->layout.count;
-    int64_t each = a->term->op == KILN_OP_SCATTER ? a->pass->segments->most_chunks
-                                                  : (int64_t)a->copies * a->pass->blocks;
-    int64_t threads = (int64_t)KILN_BLOCK * (one_block ? 1 : 8 * plan->target.multiprocessors);
-    int lanes = 1;
-    while (lanes < KILN_WARP && 2 * lanes < each &&
-           (2 * lanes * elements <= threads || 64 * lanes < each))
+static bool stores(const kiln_pass *pass, const kiln_term *term) {
+    for (int i = 0; i < pass->sum_count; i++)
+        if (pass->sums[i]->term == term) return true;
+    return has(pass->body.stores, term);
+}
+
+/* Passes that need nothing of each other keep different warps busy at once. */
+static bool needs_barrier(const kiln_launch *launch, const kiln_pass *next) {
+    if (!next->kernel || next->puts || next->kernel->scratch) return true;
+    for (int p = launch->pass_count; p-- > 0;) {
+        for (int i = 0; i < next->body.reads.count; i++)
+            if (stores(launch->passes[p], next->body.reads.items[i])) return true;
+        if (launch->passes[p]->after_barrier) break;
+    }
+    return false;
+}
+
+/* `pass` is NULL for the commit alone. */
+static kiln_launch *add_launch(grouper *g, kiln_pass *pass, bool one_block) {
+    kiln_plan *plan = g->plan;
+    kiln_launch *last = last_launch(plan);
+    kiln_launch fresh = {.once = pass && pass->body.once,
+                         .scan = pass ? pass->scan : NULL,
+                         .one_block = one_block,
+                         .generated = true,
+                         .tiles = 1,
+                         .threads = KILN_BLOCK};
+    int64_t bytes = pass && pass->kernel ? pass->kernel->shared_bytes : 0;
+    int terms = pass ? pass->body.terms.count : 0;
+    if (!last || !last->one_block || !one_block || last->once != fresh.once ||
+        last->scan != fresh.scan ||
+        g->shared_bytes + bytes > KILN_BLOCK_SHARED - KILN_ONE_BLOCK_SHARED ||
+        (terms && g->terms + terms > KILN_LARGEST_KERNEL)) {
+        fresh.blocks = KILN_NEW(g->arena, int, 1);
+        *fresh.blocks = 1;
+        KILN_PUSH(g->arena, plan->launches, plan->launch_count, fresh);
+        g->shared_bytes = g->terms = 0;
+    }
+    g->shared_bytes += bytes;
+    g->terms += terms;
+    last = last_launch(plan);
+    if (!pass) return last;
+    pass->after_barrier = last->pass_count && needs_barrier(last, pass);
+    KILN_PUSH(g->arena, last->passes, last->pass_count, pass);
+    return last;
+}
+
+/* A pass whose threads stride over that many items. */
+static void add_strided(grouper *g, kiln_pass *pass, double items) {
+    double most = (double)BLOCKS_ON_A_CORE * g->plan->compiler.machine.cores;
+    *add_launch(g, pass, false)->blocks = (int)fmax(1, fmin(most, ceil(items / KILN_BLOCK)));
+}
+
+/* ---- Partial sums ---- */
+
+/* Copies that lie apart are read a sector at a time, by neighbouring elements' threads. */
+int kiln_finish_lanes(const kiln_plan *plan, const kiln_split_sum *sum, bool one_block) {
+    enum { LONGEST_CHAIN = 32 };
+    int64_t elements = sum->term->buffer->layout.count;
+    bool chunks = sum->term->op == KILN_OP_SCATTER;
+    int64_t each = chunks ? sum->kernel->segments->most_chunks : kiln_partial_count(sum) / elements;
+    int64_t threads =
+        (int64_t)KILN_BLOCK * (one_block ? 1 : BLOCKS_ON_A_CORE * plan->compiler.machine.cores);
+    int lanes = 1, most = sum->by_element || chunks || each > 16 * LONGEST_CHAIN ? KILN_WARP : 8;
+    while (lanes < most && 2 * lanes < each &&
+           (2 * lanes * elements <= threads || 2 * LONGEST_CHAIN * lanes < each))
         lanes *= 2;
     return lanes;
 }
 
 /* Finishes all pending sums if `next` is NULL or reads one, or if they can join its one block. */
 static void finish(grouper *g, const kiln_pass *next) {
-    kiln_plan *plan = g->plan;
     bool needed = !next;
     int64_t partials = 0, threads = 0;
     for (int i = 0; i < g->pending_count; i++) {
-        const kiln_accumulator *a = g->pending[i];
-        needed = needed || has(next->reads, a->term);
-        partials += a->partials->layout.count;
-        threads += plan->buffer_of[a->term->id]->layout.count * kiln_finish_lanes(plan, a, false);
+        const kiln_split_sum *sum = g->pending[i];
+        needed = needed || has(next->body.reads, sum->term);
+        partials += sum->partials->layout.count;
+        threads += sum->term->buffer->layout.count * kiln_finish_lanes(g->plan, sum, false);
     }
-    bool one_block = partials <= ONE_BLOCK_PARTIALS;
-    if (!g->pending_count || !(needed || (one_block && next->one_block))) return;
-    int64_t blocks = (threads + KILN_BLOCK - 1) / KILN_BLOCK,
-            most = 8 * (int64_t)plan->target.multiprocessors;
-    kiln_pass *pass = KILN_NEW(&plan->terms->arena, kiln_pass, 1);
+    bool one_block = partials <= KILN_ONE_BLOCK_PARTIALS;
+    if (!g->pending_count ||
+        !(needed || (one_block && next->kernel && next->kernel->spread.one_block)))
+        return;
+    kiln_pass *pass = KILN_NEW(g->arena, kiln_pass, 1);
     *pass = (kiln_pass){.kind = KILN_PASS_FINISH,
-                        .once = g->pending[0]->pass->once,
-                        .row = KILN_NO_AXIS,
-                        .accumulators = g->pending,
-                        .accumulator_count = g->pending_count,
-                        .tiles = 1,
-                        .generated = true,
-                        .one_block = one_block,
-                        .blocks = one_block ? 1 : (int)(blocks < most ? blocks : most)};
-    for (int i = 0; i < g->pending_count; i++)
-        kiln_term_list_add(plan->terms, &pass->roots, g->pending[i]->term);
-    pass->reads = pass->roots; /* so that it follows the passes that left the partial sums */
-    add_pass(plan, pass);
-    *g = (grouper){.plan = plan};
+                        .body.once = g->pending_from->body.once,
+                        .scan = g->pending_from->scan,
+                        .sums = g->pending,
+                        .sum_count = g->pending_count};
+    if (one_block)
+        add_launch(g, pass, true);
+    else
+        add_strided(g, pass, (double)threads);
+    g->pending = NULL;
+    g->pending_count = 0;
 }
 
-/* Small values that never leave one block are kept in its shared memory. */
-static void keep_on_chip(kiln_plan *plan) {
-    const kiln_step_graph *graph = plan->graph;
-    enum { UNSEEN, SHARED = -1 };
-    int *user = KILN_NEW(&plan->terms->arena, int, plan->buffer_count);
-    int64_t *used = KILN_NEW(&plan->terms->arena, int64_t, plan->launch_count);
-    for (int i = 0; i < graph->roots.count; i++)
-        if (!last_launch(plan)->repeats || (i != graph->loss && i != graph->check) ||
-            graph->roots.items[i]->is_static)
-            user[plan->buffer_of[graph->roots.items[i]->id]->number] = SHARED;
-    for (int l = 0; l < plan->launch_count; l++)
-        for (int p = 0; p < plan->launches[l].pass_count; p++) {
-            const kiln_pass *pass = plan->launches[l].passes[p];
-            for (int i = 0; i < pass->reads.count + pass->roots.count; i++) {
-                bool reads = i < pass->reads.count;
-                const kiln_term *term =
-                    reads ? pass->reads.items[i] : pass->roots.items[i - pass->reads.count];
-                bool partial = false; /* the finish is what writes it */
-                for (int j = 0;
-                     !reads && pass->kind != KILN_PASS_FINISH && j < pass->accumulator_count; j++)
-                    partial |=
-                        pass->accumulators[j]->term == term && pass->accumulators[j]->partials;
-                int *seen = &user[plan->buffer_of[term->id]->number];
-                if (partial) continue;
-                *seen = (*seen == UNSEEN || *seen == l + 1) && !kiln_term_is_loaded(term) ? l + 1
-                                                                                          : SHARED;
-            }
-        }
-    for (int i = 0; i < plan->buffer_count; i++) {
-        kiln_buffer *buffer = plan->buffers[i];
-        int64_t bytes = 8 * (buffer->layout.count + 1);
-        if (user[i] <= UNSEEN || !plan->launches[user[i] - 1].one_block ||
-            used[user[i] - 1] + bytes > ON_CHIP_BYTES)
-            continue;
-        used[user[i] - 1] += bytes;
-        buffer->region = KILN_ON_CHIP;
+/* ---- One function for each kind of pass ---- */
+
+static void add_kernel(grouper *g, kiln_pass *pass) {
+    kiln_kernel *k = pass->kernel;
+    kiln_launch *launch = add_launch(g, pass, k->spread.one_block);
+    if (!launch->one_block) {
+        launch->blocks = &k->blocks;
+        launch->tiles = k->spread.tiles;
+        launch->threads = k->threads;
+    }
+    for (int i = 0; g->plan->compiler.machine.gpu && i < k->sum_count; i++) {
+        if (!k->sums[i]->partials) continue;
+        KILN_PUSH(g->arena, g->pending, g->pending_count, k->sums[i]);
+        g->pending_from = pass;
+    }
+}
+
+static bool is_aligned(const kiln_matrices *m) {
+    return (m->leading | m->buffer->start) % (KILN_PACK_BYTES / 4) == 0;
+}
+
+/* cuBLAS has the faster kernel once a product fills the GPU for longer than a launch takes. */
+static void add_product(grouper *g, kiln_pass *pass) {
+    const kiln_machine *machine = &g->plan->compiler.machine;
+    const kiln_term *term = pass->body.stores.items[0];
+    kiln_product p = kiln_product_of(g->plan->compiler.terms, term);
+    int64_t across = kiln_divide_up(p.c.columns, KILN_TF32_TILE),
+            down = kiln_divide_up(p.c.rows, KILN_TF32_TILE);
+    kiln_launch *launch = add_launch(g, pass, false);
+    launch->generated = machine->tf32 && term->type == KILN_TYPE_F32 && !pass->scan &&
+                        p.c.count == 1 && across && down && p.a.columns &&
+                        p.a.columns <= KILN_TF32_DEEPEST &&
+                        across * down <= (int64_t)KILN_TF32_WAVES * machine->cores &&
+                        is_aligned(&p.a) && is_aligned(&p.b);
+    if (!launch->generated) return;
+    *launch->blocks = (int)across;
+    launch->tiles = (int)down;
+}
+
+static kiln_pass *sequel(grouper *g, const kiln_pass *pass, kiln_pass_kind kind, int64_t span) {
+    kiln_pass *next = KILN_NEW(g->arena, kiln_pass, 1);
+    *next = *pass;
+    next->kind = kind;
+    next->span = span;
+    return next;
+}
+
+/* Merges go to and fro between two buffers, and end in the result's. */
+static void add_sort(grouper *g, kiln_pass *pass) {
+    kiln_buffer *result = pass->body.stores.items[0]->buffer;
+    int64_t count = result->layout.count;
+    int rounds = 0;
+    for (int64_t span = K_SORTED_TILE; span < count; span *= K_MERGED_RUNS) rounds++;
+    kiln_buffer *buffers[] = {
+        result, rounds ? kiln_add_buffer(&g->plan->compiler, KILN_TYPE_I64, count) : NULL};
+    pass->to = buffers[rounds % 2];
+    kiln_launch *launch = add_launch(g, pass, false);
+    *launch->blocks = (int)kiln_divide_up(count, K_SORTED_TILE);
+    launch->threads = K_SORTED_TILE / 2;
+    for (int64_t span = K_SORTED_TILE; rounds-- > 0; span *= K_MERGED_RUNS) {
+        kiln_pass *merge = sequel(g, pass, KILN_PASS_MERGE, span);
+        merge->from = buffers[(rounds + 1) % 2];
+        merge->to = buffers[rounds % 2];
+        add_strided(g, merge, (double)count * K_MERGED_RUNS);
+    }
+}
+
+static void add_run_sums(grouper *g, kiln_pass *pass) {
+    const kiln_term *term = pass->body.stores.items[0];
+    double elements = (double)term->buffer->layout.count;
+    add_strided(g, pass, elements / K_RUN_CHUNK + KILN_BLOCK);
+    for (int64_t span = K_RUN_CHUNK; span < term->in[1]->buffer->layout.count;
+         span *= K_CARRIED_PIECES)
+        add_strided(g, sequel(g, pass, KILN_PASS_RUN_CARRY, span),
+                    elements / (double)span + KILN_BLOCK);
+}
+
+static void add_pass(grouper *g, kiln_pass *pass) {
+    switch (pass->kind) {
+    case KILN_PASS_KERNEL: add_kernel(g, pass); break;
+    case KILN_PASS_PRODUCT: add_product(g, pass); break;
+    case KILN_PASS_SORT: add_sort(g, pass); break;
+    case KILN_PASS_RUN_STARTS:
+        add_strided(g, pass, (double)pass->body.stores.items[0]->buffer->layout.count);
+        break;
+    case KILN_PASS_RUN_SUMS: add_run_sums(g, pass); break;
+    default: add_launch(g, pass, false)->generated = false;
     }
 }
 
 void kiln_form_launches(kiln_plan *plan) {
-    grouper g = {.plan = plan};
+    grouper g = {.plan = plan, .arena = &plan->compiler.terms->arena};
     for (int p = 0; p < plan->pass_count; p++) {
         kiln_pass *pass = plan->passes[p];
-        bool new_phase = p && (pass->once != plan->passes[p - 1]->once || pass->puts);
-        finish(&g, new_phase ? NULL : pass);
-        add_pass(plan, pass);
-        for (int i = 0; plan->target.gpu && i < pass->accumulator_count; i++)
-            if (pass->accumulators[i]->partials)
-                KILN_PUSH(&plan->terms->arena, g.pending, g.pending_count, pass->accumulators[i]);
+        const kiln_pass *before = plan->passes[p ? p - 1 : 0];
+        bool anew =
+            pass->body.once != before->body.once || pass->scan != before->scan || pass->puts;
+        finish(&g, anew ? NULL : pass);
+        add_pass(&g, pass);
     }
-    if (!plan->target.gpu) return;
+    if (!plan->compiler.machine.gpu) return;
     finish(&g, NULL);
-    kiln_launch *last = launch_for(plan, false, true);
+    kiln_launch *last = add_launch(&g, NULL, true);
     last->commits = true;
     last->repeats = plan->launch_count == 1 || last[-1].once;
-    plan->control = kiln_add_buffer(plan, KILN_TYPE_I64, 1 + KILN_HISTORY, false);
-    keep_on_chip(plan);
+    plan->control = kiln_add_buffer(&plan->compiler, KILN_TYPE_I64, 1 + KILN_HISTORY);
 }

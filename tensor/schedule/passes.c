@@ -1,302 +1,298 @@
-/* Cutting a step into passes. A pass loops over one axis, its rows, and computes all that it can
- * for each row; every other axis is a loop within the row. A term is stored only if something
- * needs it under other rows, or needs a sum over all rows first. Passes go up from the shortest
- * axis, doing only what a longer one waits for, and then down again with all that is left; so each
- * axis's work gathers in as few passes as it can. */
+/* Forming the passes: the roots are grouped, the groups merged and put in order, and each becomes a
+ * kernel or a call. A stepwise scan's body goes the same way, at a level of its own. */
+#include "tensor/schedule/fusion.h"
 #include "tensor/schedule/plan.h"
-#include "tensor/terms/ordered.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-enum {
-    LONGEST_INNER_SUM = 4096, /* a longer one is stored, in place of keeping its row's values */
-    MOST_ACCUMULATORS = 4096,
-    FEW_ROWS = 1024,    /* a pass this short computes its own scalars */
-    WORTH_KEEPING = 16, /* the weight from which a later pass loads in place of repeating */
-    LARGEST_KEPT = 1 << 20
-};
+/* A small value that takes this many instructions is stored for a later pass. */
+enum { WORTH_KEEPING = 16 };
 
-typedef struct root {
-    kiln_term *term;
-    kiln_pass_kind kind;
-    int row;
-    int64_t length;                /* of its rows; a library call counts as the longest */
-    bool urgent;                   /* something longer waits for it */
-    kiln_term_list before, beside; /* stored terms from earlier passes, and perhaps its own */
-} root;
+/* What a stepwise scan stores before its first step, and at each. */
+typedef struct stepwise {
+    const kiln_term *scan;
+    kiln_term_list starts, ends;
+} stepwise;
 
 typedef struct former {
+    kiln_fusion f;
     kiln_plan *plan;
-    kiln_terms *terms;
-    kiln_term_list list;
-    /* By term id: */
-    bool *stored;
-    kiln_pass **home;     /* the pass that stores it */
-    kiln_pass **computed; /* the first pass that computes it */
-    int *visited, *levels;
-    int visit;
-    root *roots;
-    int root_count;
+    stepwise *scans;
+    int scan_count;
 } former;
 
-static kiln_pass_kind kind_of(const kiln_terms *terms, const kiln_term *term) {
-    if (term->op == KILN_OP_ALL_REDUCE) return KILN_PASS_EXCHANGE;
-    if (term->op == KILN_OP_SCATTER_KEYS) return KILN_PASS_KEYED;
-    if (term->op == KILN_OP_HISTORY || kiln_op_is_triangular(term->op)) return KILN_PASS_ORDERED;
-    return kiln_term_as_product(terms, term, NULL) ? KILN_PASS_PRODUCT : KILN_PASS_LOOP;
+static kiln_term_list alone(kiln_terms *terms, kiln_term *term) {
+    kiln_term_list list = {0};
+    kiln_term_list_add(terms, &list, term);
+    return list;
 }
 
-static int row_of(const former *f, const kiln_term *term) {
-    const kiln_segments *segments = kiln_segments_of(f->plan, term);
-    if (segments) return segments->axis;
-    bool too_many = kiln_op_is_reduction(term->op) && term->axes.count > 1 &&
-                    kiln_axes_volume(f->terms, term->axes) > MOST_ACCUMULATORS;
-    return kiln_axes_longest(f->terms, too_many ? term->axes : kiln_term_domain(f->terms, term));
+/* ---- Stepwise scans ---- */
+
+static void add_copy(former *p, kiln_term_list *list, kiln_op op, kiln_term *x, kiln_axes axes,
+                     kiln_term *into) {
+    kiln_terms *terms = p->f.terms;
+    kiln_term *copy = kiln_term_spread(terms, op, x, axes, INT32_MIN + terms->count);
+    copy->buffer = kiln_buffer_for(&p->plan->compiler, into);
+    kiln_term_list_add(terms, list, copy);
 }
 
-bool kiln_accumulates(const kiln_pass *pass, const kiln_term *term) {
-    return term->op == KILN_OP_SCATTER ||
-           (kiln_op_is_reduction(term->op) && !kiln_axes_has(term->axes, pass->row));
-}
-
-/* Whether a pass over these rows can compute the term as it goes. */
-static bool fuses(const former *f, const kiln_term *term, int row) {
-    if (kiln_op_is_reduction(term->op)) {
-        kiln_axes inner = kiln_axes_without(kiln_term_domain(f->terms, term), row);
-        return kiln_axes_has(term->axes, row) && row_of(f, term) == row &&
-               kind_of(f->terms, term) == KILN_PASS_LOOP &&
-               kiln_axes_volume(f->terms, inner) <= LONGEST_INNER_SUM;
+/* A carry is kept as a variable is, and its histories are copies. */
+static void add_stepwise(former *p, const kiln_term *scan, kiln_term_list list) {
+    stepwise s = {.scan = scan};
+    for (int k = 0; k < scan->parts->count; k++) {
+        const kiln_carry *c = &scan->parts->carries[k];
+        add_copy(p, &s.starts, KILN_OP_COPY, c->initial,
+                 kiln_axes_without(c->carry->axes, scan->axis), c->carry);
+        add_copy(p, &s.ends, KILN_OP_NEXT, c->next, c->carry->axes, c->carry);
     }
-    if (!kiln_op_is_elementwise(term->op) && term->op != KILN_OP_GATHER) return false;
-    if (term->axes.count) return kiln_axes_has(term->axes, row);
-    return row == KILN_NO_AXIS || f->terms->axes[row].nominal <= FEW_ROWS;
-}
-
-/* The operands that a pass reads from storage whatever they are; a product's are its factors. */
-static int whole_operands(const kiln_terms *terms, const kiln_term *term,
-                          kiln_term *const **first) {
-    kiln_pass_kind kind = kind_of(terms, term);
-    if (term->op == KILN_OP_HISTORY) {
-        *first = term->in[0]->parts->captured.items;
-        return term->in[0]->parts->captured.count;
+    for (int i = 0; i < list.count; i++) {
+        kiln_term *history = list.items[i];
+        if (history->op != KILN_OP_HISTORY || history->in[0] != scan) continue;
+        const kiln_carry *c = &scan->parts->carries[kiln_history_carry(history)];
+        add_copy(p, &s.ends, KILN_OP_COPY, kiln_history_is_after(history) ? c->next : c->carry,
+                 history->axes, history);
     }
-    *first = kind == KILN_PASS_PRODUCT ? term->in[0]->in : term->in;
-    if (kind == KILN_PASS_LOOP) return term->op == KILN_OP_GATHER;
-    return kind == KILN_PASS_PRODUCT ? 2 : term->arity;
+    KILN_PUSH(&p->f.terms->arena, p->scans, p->scan_count, s);
 }
 
-/* An index that passes its axis through is not computed, but is harmless to visit. */
-static int first_fused_operand(const kiln_terms *terms, const kiln_term *term) {
-    return kind_of(terms, term) != KILN_PASS_LOOP ? term->arity : term->op == KILN_OP_GATHER;
-}
+/* ---- Grouping ---- */
 
-/* Users come first, so each term knows all the rows under which it is wanted. */
-static void mark_stored(former *f) {
-    struct wanted {
-        int *rows, count;
-    } *wanted = KILN_NEW(&f->terms->arena, struct wanted, f->terms->count);
-    for (int i = 0; i < f->plan->graph->roots.count; i++)
-        f->stored[f->plan->graph->roots.items[i]->id] = true;
-    for (int k = f->list.count; k-- > 0;) {
-        kiln_term *term = f->list.items[k], *const * whole;
-        struct wanted under = wanted[term->id];
-        if (kiln_term_is_loaded(term) || (!under.count && !f->stored[term->id])) continue;
-        for (int i = 0; term->arity && i < under.count; i++)
-            f->stored[term->id] |= term->op == KILN_OP_COPY || !fuses(f, term, under.rows[i]);
-        int own = row_of(f, term);
-        if (f->stored[term->id]) under = (struct wanted){&own, 1};
-        for (int i = whole_operands(f->terms, term, &whole); i-- > 0;)
-            f->stored[whole[i]->id] |= !kiln_term_is_loaded(whole[i]);
-        for (int i = first_fused_operand(f->terms, term); i < term->arity; i++) {
-            struct wanted *next = &wanted[term->in[i]->id];
-            for (int j = 0, at; j < under.count; j++) {
-                for (at = 0; at < next->count && next->rows[at] != under.rows[j];) at++;
-                if (at == next->count)
-                    KILN_PUSH(&f->terms->arena, next->rows, next->count, under.rows[j]);
-            }
-        }
-    }
-}
-
-static bool first_visit(former *f, const kiln_term *term) {
-    if (f->visited[term->id] == f->visit) return false;
-    f->visited[term->id] = f->visit;
-    return true;
-}
-
-static void find_needs(former *f, root *r, const kiln_term *term) {
-    kiln_term *const *whole;
-    for (int i = whole_operands(f->terms, term, &whole); i-- > 0;)
-        if (f->stored[whole[i]->id]) kiln_term_list_add(f->terms, &r->before, whole[i]);
-    for (int i = first_fused_operand(f->terms, term); i < term->arity; i++) {
-        kiln_term *in = term->in[i];
-        if (!first_visit(f, in)) continue;
-        if (!f->stored[in->id]) {
-            find_needs(f, r, in);
-            continue;
-        }
-        bool beside = row_of(f, in) == r->row && fuses(f, in, r->row);
-        kiln_term_list_add(f->terms, beside ? &r->beside : &r->before, in);
-    }
-}
-
-static bool belongs(const former *f, const root *r, const kiln_pass *pass) {
-    return !f->home[r->term->id] && r->kind == pass->kind && r->term->is_static == pass->once &&
-           (r->term->op == KILN_OP_PUT) == pass->puts;
-}
-
-static bool is_ready(const former *f, const root *r, const kiln_pass *pass) {
-    for (int i = 0; i < r->before.count; i++)
-        if (!f->home[r->before.items[i]->id] || f->home[r->before.items[i]->id] == pass)
-            return false;
-    for (int i = 0; i < r->beside.count; i++)
-        if (!f->home[r->beside.items[i]->id]) return false;
-    return belongs(f, r, pass);
-}
-
-static void take(former *f, const root *r, kiln_pass *pass) {
-    f->home[r->term->id] = pass;
-    kiln_term_list_add(f->terms, &pass->roots, r->term);
-    if (kiln_segments_of(f->plan, r->term)) pass->segments = kiln_segments_of(f->plan, r->term);
-    for (int i = 0; i < r->before.count; i++) {
-        const kiln_term *need = r->before.items[i];
-        if (need->is_static == pass->once && (!pass->waits_for || need->id > pass->waits_for->id))
-            pass->waits_for = need;
-    }
+static kiln_phase phase_of(const kiln_term *term) {
+    return term->is_static ? KILN_ONCE : term->op == KILN_OP_PUT ? KILN_AT_COMMIT : KILN_EACH_STEP;
 }
 
 static int by_place(const void *a, const void *b) {
     return (*(kiln_term *const *)a)->axis - (*(kiln_term *const *)b)->axis;
 }
 
-/* All-reduces of one level and kind travel together, so the exchange waits for the last. */
-static bool fill_exchange(former *f, kiln_pass *pass) {
-    const kiln_term *first = NULL;
-    for (int i = 0; i < f->root_count; i++) {
-        const kiln_term *term = f->roots[i].term;
-        if (!belongs(f, &f->roots[i], pass)) continue;
-        int later = first ? f->levels[term->id] - f->levels[first->id] : -1;
-        if (later < 0 || (later == 0 && term->axis < first->axis)) first = term;
-    }
-    for (int taking = 0; first && taking < 2; taking++)
-        for (int i = 0; i < f->root_count; i++) {
-            const root *r = &f->roots[i];
-            if (!belongs(f, r, pass) || f->levels[r->term->id] != f->levels[first->id] ||
-                r->term->value != first->value)
-                continue;
-            if (!is_ready(f, r, pass)) return false;
-            if (taking) take(f, r, pass);
+/* All-reduces of one level and kind travel together, a scan makes all its histories, and a factor
+ * its status. */
+static bool come_together(const kiln_term *a, const kiln_term *b, const int *levels) {
+    if (a->op == KILN_OP_FACTOR) return b->op == KILN_OP_FACTOR_STATUS && b->in[0] == a;
+    if (a->op != b->op) return false;
+    if (a->op == KILN_OP_HISTORY) return a->in[0] == b->in[0];
+    return a->is_static == b->is_static && levels[a->id] == levels[b->id] && a->value == b->value;
+}
+
+/* Every worker must come to the exchanges in one order, so each waits for the one before it. */
+static void chain_exchanges(kiln_fusion *f, kiln_group_list groups, const int *levels) {
+    for (int i = 0; i < groups.count; i++)
+        for (int j = 0;
+             groups.items[i]->roots.items[0]->op == KILN_OP_ALL_REDUCE && j < groups.count; j++) {
+            kiln_term *a = groups.items[j]->roots.items[0], *b = groups.items[i]->roots.items[0];
+            if (a->op == KILN_OP_ALL_REDUCE &&
+                (levels[a->id] != levels[b->id] ? levels[a->id] < levels[b->id]
+                                                : a->value < b->value))
+                kiln_term_list_add(f->terms, &groups.items[i]->inputs, a);
         }
-    if (first) qsort(pass->roots.items, (size_t)pass->roots.count, sizeof(kiln_term *), by_place);
-    return first != NULL;
 }
 
-static bool goes_before(const root *a, const root *b) {
-    if (a->urgent != b->urgent) return a->urgent;
-    return a->urgent ? a->length < b->length : a->length > b->length;
+/* Within a stepwise scan, the phase is the scan's. */
+static kiln_group_list group_roots(kiln_fusion *f, kiln_term_list roots, const kiln_group *scan,
+                                   kiln_axes fixed, const int *levels) {
+    kiln_group_list groups = {0};
+    for (int i = 0; i < roots.count; i++) f->notes[roots.items[i]->id].group = NULL;
+    for (int i = 0; i < roots.count; i++) {
+        kiln_term *first = roots.items[i];
+        if (f->notes[first->id].group) continue;
+        kiln_term_list members = alone(f->terms, first);
+        bool has_company = first->op == KILN_OP_ALL_REDUCE || first->op == KILN_OP_HISTORY ||
+                           first->op == KILN_OP_FACTOR;
+        for (int j = i + 1; has_company && j < roots.count; j++)
+            if (come_together(first, roots.items[j], levels))
+                kiln_term_list_add(f->terms, &members, roots.items[j]);
+        if (first->op == KILN_OP_ALL_REDUCE)
+            qsort(members.items, (size_t)members.count, sizeof(kiln_term *), by_place);
+        kiln_add_group(f, &groups, members, scan ? scan->phase : phase_of(first), fixed);
+    }
+    kiln_connect_groups(f, groups);
+    chain_exchanges(f, groups, levels);
+    return kiln_merge_groups(f, groups);
 }
 
-static bool fill(former *f, kiln_pass *pass) {
-    if (pass->kind == KILN_PASS_EXCHANGE) return fill_exchange(f, pass);
-    const root *first = NULL;
-    for (int i = 0; i < f->root_count; i++)
-        if (is_ready(f, &f->roots[i], pass) && (!first || goes_before(&f->roots[i], first)))
-            first = &f->roots[i];
-    if (!first) return false;
-    pass->row = first->row;
-    if (pass->kind != KILN_PASS_LOOP) take(f, first, pass);
-    for (int i = 0; first->term->op == KILN_OP_HISTORY && i < f->root_count; i++)
-        if (f->roots[i].term->in[0] == first->term->in[0] && belongs(f, &f->roots[i], pass))
-            take(f, &f->roots[i], pass);
-    for (int i = 0; pass->kind == KILN_PASS_LOOP && i < f->root_count; i++)
-        if (f->roots[i].row == pass->row && is_ready(f, &f->roots[i], pass))
-            take(f, &f->roots[i], pass);
+/* ---- Ordering ---- */
+
+static bool is_small(const kiln_group *group) {
+    return group->is_costed && group->spread.one_block;
+}
+
+static void mark_urgent(kiln_fusion *f, kiln_group *group) {
+    for (int i = 0; i < group->inputs.count; i++) {
+        kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
+        if (!producer || producer->is_urgent) continue;
+        producer->is_urgent = true;
+        mark_urgent(f, producer);
+    }
+}
+
+static bool is_ready(const kiln_fusion *f, const kiln_group *group) {
+    for (int i = 0; i < group->inputs.count; i++) {
+        const kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
+        if (producer && !producer->is_ordered) return false;
+    }
     return true;
 }
 
-/* Small, costly values of an earlier pass are stored there; the rest is computed again. */
-static bool loads(former *f, const kiln_pass *pass, kiln_term *term) {
-    if (kiln_term_is_loaded(term)) return true;
-    if (f->stored[term->id]) return f->home[term->id] != pass;
-    kiln_pass *earlier = f->computed[term->id];
-    if (!earlier || earlier == pass || earlier->once != pass->once ||
-        kiln_axes_volume(f->terms, term->axes) > LARGEST_KEPT ||
-        kiln_term_weight(term, f->stored, WORTH_KEEPING) < WORTH_KEEPING)
-        return false;
-    f->stored[term->id] = true;
-    f->home[term->id] = earlier;
-    kiln_term_list_add(f->terms, &earlier->roots, term);
-    return true;
+/* Kernels of one block share a launch with their neighbours, so they go together: when something
+ * larger waits for them, or else last. */
+static int precedence(const kiln_group *group, bool after_small) {
+    int rank = !is_small(group) ? 1 : !group->is_urgent ? 3 : after_small ? 0 : 2;
+    return 4 * (int)group->phase + rank;
 }
 
-static void add_to_body(former *f, kiln_pass *pass, kiln_term *term) {
-    if (!first_visit(f, term)) return;
-    if (loads(f, pass, term)) return kiln_term_list_add(f->terms, &pass->reads, term);
-    kiln_term *const *whole;
-    for (int i = 0, count = whole_operands(f->terms, term, &whole); i < count; i++)
-        if (first_visit(f, whole[i])) kiln_term_list_add(f->terms, &pass->reads, whole[i]);
-    for (int i = first_fused_operand(f->terms, term); i < term->arity; i++)
-        if (!pass->segments || term->in[i] != pass->segments->key)
-            add_to_body(f, pass, term->in[i]);
-    if (!term->arity && !f->stored[term->id]) return;
-    kiln_term_list_add(f->terms, &pass->body, term);
-    if (!f->computed[term->id]) f->computed[term->id] = pass;
-}
-
-static bool add_pass(former *f, bool once, bool puts) {
-    static const kiln_pass_kind kinds[] = {KILN_PASS_EXCHANGE, KILN_PASS_PRODUCT, KILN_PASS_KEYED,
-                                           KILN_PASS_ORDERED, KILN_PASS_LOOP};
-    kiln_pass *pass = KILN_NEW(&f->terms->arena, kiln_pass, 1);
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-        *pass = (kiln_pass){.kind = kinds[i], .once = once, .puts = puts, .row = KILN_NO_AXIS};
-        if (!fill(f, pass)) continue;
-        f->visit++;
-        for (int j = 0; j < pass->roots.count; j++) add_to_body(f, pass, pass->roots.items[j]);
-        KILN_PUSH(&f->terms->arena, f->plan->passes, f->plan->pass_count, pass);
-        return true;
-    }
-    return false;
-}
-
-static void find_urgent(former *f) {
-    int64_t *awaited = KILN_NEW(&f->terms->arena, int64_t, f->terms->count); /* by the longest */
-    for (int i = f->root_count; i-- > 0;) {
-        root *r = &f->roots[i];
-        r->length = r->row == KILN_NO_AXIS ? 0 : f->terms->axes[r->row].nominal;
-        if (r->kind != KILN_PASS_LOOP) r->length = INT64_MAX;
-        r->urgent = awaited[r->term->id] > r->length;
-        int64_t longest = r->urgent ? awaited[r->term->id] : r->length;
-        for (int j = 0; j < r->before.count + r->beside.count; j++) {
-            const kiln_term *need =
-                j < r->before.count ? r->before.items[j] : r->beside.items[j - r->before.count];
-            if (need->is_static == r->term->is_static && awaited[need->id] < longest)
-                awaited[need->id] = longest;
+static void put_in_order(kiln_fusion *f, kiln_group_list groups) {
+    for (int i = 0; i < groups.count; i++)
+        if (!is_small(groups.items[i])) mark_urgent(f, groups.items[i]);
+    for (int at = 0; at < groups.count; at++) {
+        bool after_small = at && is_small(groups.items[at - 1]);
+        int best = -1;
+        for (int i = at; i < groups.count; i++) {
+            const kiln_group *a = groups.items[i], *b = best < 0 ? NULL : groups.items[best];
+            int later = b ? precedence(a, after_small) - precedence(b, after_small) : -1;
+            if ((later < 0 || (!later && a->roots.items[0]->id < b->roots.items[0]->id)) &&
+                is_ready(f, a))
+                best = i;
         }
+        kiln_group *next = groups.items[best];
+        groups.items[best] = groups.items[at];
+        groups.items[at] = next;
+        next->is_ordered = true;
+    }
+}
+
+/* ---- Storing, or computing again ---- */
+
+static bool is_worth_keeping(const kiln_fusion *f, const kiln_term *term) {
+    const kiln_machine *m = &f->compiler->machine;
+    double bytes = kiln_type_bytes(term->type),
+           all = bytes * kiln_axes_volume(f->terms, term->axes);
+    int enough = all <= m->near_cache_bytes * m->cores / 4
+                     ? WORTH_KEEPING
+                     : (int)fmax(WORTH_KEEPING, kiln_bytes_as_instructions(m, 2 * bytes));
+    return kiln_weight_of(f, term, enough) >= enough;
+}
+
+/* Going back from the group's roots, a costly value that an earlier kernel computes is stored
+ * there. */
+static void share_values(kiln_fusion *f, kiln_group *group) {
+    kiln_body body = kiln_body_of(f, group->roots, group, NULL);
+    bool *is_needed = KILN_NEW(&f->terms->arena, bool, body.terms.count);
+    for (int i = body.terms.count; i-- > 0;) {
+        kiln_term *term = body.terms.items[i];
+        kiln_term_notes *own = &f->notes[term->id];
+        kiln_group *earlier = own->computed_by;
+        if (!is_needed[i] && own->group != group) continue;
+        if (!own->is_root && earlier && earlier->phase == group->phase &&
+            is_worth_keeping(f, term)) {
+            kiln_buffer_for(f->compiler, term);
+            kiln_term_list_add(f->terms, &earlier->roots, term);
+            *own = (kiln_term_notes){.is_root = true, .is_wanted = true, .group = earlier};
+            earlier->is_costed = group->is_costed = false;
+            continue;
+        }
+        if (!earlier || earlier->phase != group->phase) own->computed_by = group;
+        for (int j = 0, at; j < term->arity; j++)
+            if ((at = kiln_body_find(&body, term->in[j])) >= 0) is_needed[at] = true;
+    }
+}
+
+/* ---- Passes ---- */
+
+static kiln_pass_kind kind_of(const kiln_term *term) {
+    switch (term->op) {
+    case KILN_OP_ALL_REDUCE: return KILN_PASS_EXCHANGE;
+    case KILN_OP_CONTRACT: return KILN_PASS_PRODUCT;
+    case KILN_OP_FACTOR: return KILN_PASS_FACTOR;
+    case KILN_OP_SUBSTITUTE: return KILN_PASS_SOLVE;
+    case KILN_OP_SORT: return KILN_PASS_SORT;
+    case KILN_OP_RUN_STARTS: return KILN_PASS_RUN_STARTS;
+    case KILN_OP_RUN_SUMS: return KILN_PASS_RUN_SUMS;
+    default: return KILN_PASS_KERNEL;
+    }
+}
+
+static const stepwise *stepwise_of(const former *p, const kiln_group *group) {
+    for (int i = 0; i < p->scan_count; i++)
+        if (group->roots.items[0]->op == KILN_OP_HISTORY &&
+            group->roots.items[0]->in[0] == p->scans[i].scan)
+            return &p->scans[i];
+    return NULL;
+}
+
+static bool is_kernel(const former *p, const kiln_group *group) {
+    return kind_of(group->roots.items[0]) == KILN_PASS_KERNEL && !stepwise_of(p, group);
+}
+
+static void add_pass(former *p, kiln_group *group, const kiln_term *scan) {
+    kiln_pass *pass = KILN_NEW(&p->f.terms->arena, kiln_pass, 1);
+    *pass = (kiln_pass){.kind = kind_of(group->roots.items[0]),
+                        .body = kiln_body_of(&p->f, group->roots, group, NULL),
+                        .puts = group->phase == KILN_AT_COMMIT,
+                        .scan = scan};
+    if (pass->kind == KILN_PASS_EXCHANGE) pass->body.stores = group->roots; /* in their places */
+    if (pass->kind == KILN_PASS_KERNEL) {
+        kiln_cost_group(&p->f, group);
+        if (group->time == INFINITY) {
+            kiln_fail("a scan's body has tensors of more than %d different sizes", KILN_MOST_LOOPS);
+            kiln_arena_escape(&p->f.terms->arena);
+        }
+        pass->kernel = kiln_build_kernel(&p->plan->compiler, &pass->body, group->spread);
+    }
+    KILN_PUSH(&p->f.terms->arena, p->plan->passes, p->plan->pass_count, pass);
+}
+
+static void add_level(former *p, kiln_term_list roots, const kiln_group *around,
+                      const kiln_term *scan, const int *levels);
+
+static void add_steps(former *p, const stepwise *s, const kiln_group *group, const int *levels) {
+    kiln_term_list roots = {0}, inside = kiln_body_of(&p->f, group->roots, group, NULL).terms;
+    for (int i = 0; i < inside.count; i++)
+        if (inside.items[i]->open.count && p->f.notes[inside.items[i]->id].is_root)
+            kiln_term_list_add(p->f.terms, &roots, inside.items[i]);
+    for (int i = 0; i < s->ends.count; i++)
+        kiln_term_list_add(p->f.terms, &roots, s->ends.items[i]);
+    add_level(p, s->starts, group, NULL, levels);
+    add_level(p, roots, group, s->scan, levels);
+}
+
+static void add_level(former *p, kiln_term_list roots, const kiln_group *around,
+                      const kiln_term *scan, const int *levels) {
+    kiln_axes fixed = kiln_axes_of(scan ? scan->axis : KILN_NO_AXIS);
+    kiln_group_list groups = group_roots(&p->f, roots, around, fixed, levels);
+    for (int i = 0; i < groups.count; i++)
+        if (is_kernel(p, groups.items[i])) kiln_cost_group(&p->f, groups.items[i]);
+    put_in_order(&p->f, groups);
+    for (int i = 0; !around && i < groups.count; i++)
+        if (!groups.items[i]->is_sealed) share_values(&p->f, groups.items[i]);
+    for (int i = 0; i < groups.count; i++) {
+        const stepwise *s = stepwise_of(p, groups.items[i]);
+        if (s)
+            add_steps(p, s, groups.items[i], levels);
+        else
+            add_pass(p, groups.items[i], scan);
     }
 }
 
 void kiln_form_passes(kiln_plan *plan) {
-    kiln_terms *terms = plan->terms;
-    kiln_arena *arena = &terms->arena;
-    former f = {.plan = plan,
-                .terms = terms,
-                .list = kiln_step_terms(plan->graph),
-                .stored = KILN_NEW(arena, bool, terms->count),
-                .home = KILN_NEW(arena, kiln_pass *, terms->count),
-                .computed = KILN_NEW(arena, kiln_pass *, terms->count),
-                .visited = KILN_NEW(arena, int, terms->count)};
-    f.levels = kiln_exchange_levels(terms, f.list);
-    mark_stored(&f);
-    for (int k = 0; k < f.list.count; k++) {
-        kiln_term *term = f.list.items[k];
-        if (!f.stored[term->id]) continue;
-        root r = {.term = term, .kind = kind_of(terms, term), .row = row_of(&f, term)};
-        f.visit++;
-        find_needs(&f, &r, term);
-        KILN_PUSH(arena, f.roots, f.root_count, r);
+    kiln_terms *terms = plan->compiler.terms;
+    former p = {.f = {.compiler = &plan->compiler, .terms = terms}, .plan = plan};
+    kiln_term_list list = kiln_step_terms(plan->compiler.graph), wanted = {0}, roots = {0};
+    for (int k = 0; k < list.count; k++)
+        if (list.items[k]->op == KILN_OP_SCAN && terms->axes[list.items[k]->axis].is_stepwise)
+            add_stepwise(&p, list.items[k], list);
+    for (int i = -1; i < 2 * p.scan_count; i++) {
+        kiln_term_list some = i < 0   ? plan->compiler.graph->roots
+                              : i % 2 ? p.scans[i / 2].ends
+                                      : p.scans[i / 2].starts;
+        for (int j = 0; j < some.count; j++) kiln_term_list_add(terms, &wanted, some.items[j]);
     }
-    find_urgent(&f);
-    while (add_pass(&f, true, false)) continue;
-    while (add_pass(&f, false, false)) continue;
-    while (add_pass(&f, false, true)) continue;
+    p.f.notes = KILN_NEW(&terms->arena, kiln_term_notes, terms->count);
+    for (int i = 0; i < wanted.count; i++) p.f.notes[wanted.items[i]->id].is_wanted = true;
+    kiln_choose_roots(&p.f, kiln_terms_reachable(terms, wanted.items, wanted.count));
+    for (int k = 0; k < list.count; k++)
+        if (p.f.notes[list.items[k]->id].is_root && !list.items[k]->open.count)
+            kiln_term_list_add(terms, &roots, list.items[k]);
+    add_level(&p, roots, NULL, NULL, kiln_exchange_levels(terms, list));
 }

@@ -4,6 +4,7 @@
  * guard is applied last, where the adjoint is summed, so that 0 * NaN from a branch that was not
  * taken, or a row that was masked, never forms. Nor does it form where a zero in the data meets an
  * infinite slope, as under a root: such an element is constant, and its slope counts as 0. */
+#include "tensor/graph/cells.h"
 #include "tensor/terms/accuracy.h"
 #include "tensor/terms/ordered.h"
 
@@ -39,7 +40,8 @@ static adjoint unguarded(kiln_terms *terms, kiln_term *value) {
 
 static bool reads_missing_data(kiln_gradients *gradients, const kiln_term *x) {
     if (gradients->data_of[x->id] == UNEXAMINED) {
-        bool missing = x->op == KILN_OP_ARRAY && !kiln_array_is_finite(x->node);
+        bool missing = x->op == KILN_OP_ARRAY && x->node->kind != KILN_INT &&
+                       kiln_array_contents(x->node) & KILN_HOLDS_NOT_FINITE;
         for (int i = 0; i < x->arity && !missing; i++)
             missing = reads_missing_data(gradients, x->in[i]);
         gradients->data_of[x->id] = missing ? INCOMPLETE : COMPLETE;

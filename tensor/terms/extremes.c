@@ -10,13 +10,13 @@
 #include <string.h>
 
 enum {
-    MINUS_INFINITY = 1,
-    NEGATIVE = 2, /* this and POSITIVE: any number that has no class of its own */
-    MINUS_ONE = 4,
-    ZERO = 8,
-    ONE = 16,
-    POSITIVE = 32,
-    PLUS_INFINITY = 64,
+    MINUS_INFINITY = KILN_HOLDS_MINUS_INFINITY,
+    NEGATIVE = KILN_HOLDS_NEGATIVE,
+    MINUS_ONE = KILN_HOLDS_MINUS_ONE,
+    ZERO = KILN_HOLDS_ZERO,
+    ONE = KILN_HOLDS_ONE,
+    POSITIVE = KILN_HOLDS_POSITIVE,
+    PLUS_INFINITY = KILN_HOLDS_PLUS_INFINITY,
     LATENT = 128,    /* follows from a variable or a draw */
     BY_ROWS = 256,   /* follows from single rows of data, and not only from statistics of them */
     UNDEFINED = 512, /* follows from an operand that may be outside its op's domain */
@@ -47,18 +47,15 @@ struct kiln_extremes {
     analysis by[READINGS];
 };
 
-static unsigned class_of(double x) {
-    if (x == 0) return ZERO;
-    if (x > 0) return x == 1 ? ONE : isinf(x) ? PLUS_INFINITY : POSITIVE;
-    return x == -1 ? MINUS_ONE : isinf(x) ? MINUS_INFINITY : x < 0 ? NEGATIVE : 0;
-}
+static unsigned class_of(double x) { return kiln_kind_of_number(x) & ~KILN_HOLDS_NAN; }
 
 static bool has_both_signs(unsigned classes) {
     return (classes & BELOW_ZERO) && (classes & ABOVE_ZERO);
 }
 
 static unsigned of_array(const analysis *a, const kiln_node *array) {
-    kiln_cells cells = a->arrays == ITS_VALUES ? kiln_all_cells(array) : kiln_sampled_cells(array);
+    if (a->arrays == ITS_VALUES) return (kiln_array_contents(array) & ~KILN_HOLDS_NAN) | BY_ROWS;
+    kiln_cells cells = kiln_sampled_cells(array);
     unsigned classes = a->arrays == ANY_FINITE && cells.taken < cells.rows ? FINITE : 0;
     for (int64_t row = 0; row < cells.taken; row++)
         for (int64_t column = 0; column < cells.columns; column++)

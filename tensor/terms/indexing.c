@@ -3,9 +3,11 @@
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
-kiln_indices kiln_indices_of(const kiln_term *term) {
+kiln_indices kiln_indices_of(const kiln_term *term) { return kiln_indices_with(term, term->in); }
+
+kiln_indices kiln_indices_with(const kiln_term *term, kiln_term *const *in) {
     kiln_indices at = {.axes = term->op == KILN_OP_GATHER ? term->in[0]->axes : term->axes};
-    for (int i = 0; i < at.axes.count; i++) at.at[i] = term->in[1 + i];
+    for (int i = 0; i < at.axes.count; i++) at.at[i] = in[1 + i];
     return at;
 }
 

@@ -4,6 +4,7 @@
 
 #include "tensor/headroom.h"
 #include "tensor/terms/accuracy.h"
+#include "tensor/terms/products.h"
 
 #include <assert.h>
 #include <math.h>
@@ -14,7 +15,7 @@
  * the vector has up to this length. */
 enum { LONGEST_COMPARED = 64 };
 
-typedef struct place {
+typedef struct kiln_place {
     const kiln_node *node;
     kiln_term *at[KILN_MAX_RANK];
     const char *origin; /* the call that made an index more than an axis */
@@ -241,6 +242,32 @@ static kiln_term *lower_reduction(kiln_lowering *lowering, const place *p) {
     return p->node->mean ? F(DIV, sum, kiln_term_size(terms, axis, sum->type)) : sum;
 }
 
+static bool is_product(const kiln_terms *terms, const kiln_term *x) {
+    for (int i = 0; (x->op == KILN_OP_MUL || x->op == KILN_OP_NEG) && i < x->arity; i++)
+        if (kiln_sum_is_product(terms, x->in[i])) return true;
+    return kiln_sum_is_product(terms, x);
+}
+
+/* A large product is stored anyway, so a user that has other names for its axes reads it again. */
+static kiln_term *lower_sum(kiln_lowering *lowering, const place *p, bool plain) {
+    kiln_terms *terms = lowering->terms;
+    if (!plain) return lower_reduction(lowering, p);
+    const place *first = lowering->products[p->node->id];
+    kiln_dims dims = {.rank = p->node->shape.rank};
+    for (int dim = 0; first && dim < dims.rank; dim++) {
+        dims.axes[dim] = p->node->shape.sizes[dim] == 1 ? KILN_NO_AXIS : first->at[dim]->axis;
+        if (dims.axes[dim] != KILN_NO_AXIS && first->at[dim] != p->at[dim] &&
+            (terms->axes[dims.axes[dim]].label != KILN_NO_PLATE ||
+             terms->axes[p->at[dim]->axis].label != KILN_NO_PLATE))
+            first = NULL;
+    }
+    if (first) return gather_from(terms, first->term, dims, p);
+    kiln_term *sum = lower_reduction(lowering, p);
+    if (!lowering->products[p->node->id] && is_product(terms, sum))
+        lowering->products[p->node->id] = p;
+    return sum;
+}
+
 static int hidden_axis(kiln_terms *terms, const kiln_node *choice) {
     return kiln_axis_choose(terms, KILN_CHOICE_LABEL - (int)choice->id, (int64_t)choice->value,
                             (kiln_axes){0});
@@ -386,7 +413,7 @@ static kiln_term *lower_anew(kiln_lowering *lowering, const place *p) {
     if (node->op == KILN_OP_CHOICE_SUM || node->op == KILN_OP_CHOICE_MAX)
         return lower_choice_reduction(lowering, p);
     if (node->op == KILN_OP_PARTICLES) return lower_particles(lowering, p);
-    return kiln_op_is_reduction(node->op) ? lower_reduction(lowering, p)
+    return kiln_op_is_reduction(node->op) ? lower_sum(lowering, p, plain)
                                           : lower_elementwise(lowering, p);
 }
 

@@ -16,6 +16,7 @@ typedef struct kiln_lowering {
     kiln_terms *terms;
     kiln_labels labels;
     kiln_table lowered;
+    const struct kiln_place **products; /* by node id: where a large one was first lowered */
     struct kiln_sweep *sweeps;
     struct kiln_closed_scan *closed;
     int sweep_count, closed_count;

@@ -57,6 +57,10 @@ kiln_axes kiln_ordered_axes(kiln_terms *terms, const kiln_term *term);
 kiln_term *kiln_term_cholesky(kiln_terms *terms, kiln_term *a, kiln_dims dims);
 kiln_term *kiln_term_solve(kiln_terms *terms, kiln_term *lower, kiln_term *b, kiln_dims dims,
                            bool transposed);
+/* A library's factor of in[0], or its solve of in[1] by in[0]. The last operand has all the
+ * result's axes. */
+kiln_term *kiln_term_triangular_call(kiln_terms *terms, kiln_op op, kiln_term *const *in,
+                                     kiln_dims dims, bool transposed);
 /* What y, whose gradient is g, passes to an operand, as a function of *axes. Where `used` is
  * false, g is 0 and the matrices may hold anything. */
 kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g,

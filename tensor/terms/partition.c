@@ -2,6 +2,7 @@
  * replicated, and a reduction from one to the other is followed by an all-reduce. The step was
  * differentiated whole, so priors count once and a mean over the rows needs no special case. */
 #include "tensor/terms/ordered.h"
+#include "tensor/terms/products.h"
 #include "tensor/terms/step.h"
 
 /* Sums of at least this many float32 elements travel as they are; all others as float64. */
@@ -101,7 +102,7 @@ static kiln_term *partition_rule(kiln_terms *terms, kiln_term *old, kiln_term **
     kiln_term part = *old;
     for (int i = 0; i < part.arity; i++) part.in[i] = in[i];
     kiln_type type = kiln_axes_volume(terms, part.axes) < NARROW_FROM ? KILN_TYPE_F64 : part.type;
-    if (!kiln_term_as_product(terms, &part, NULL)) part.type = type;
+    if (part.op != KILN_OP_CONTRACT) part.type = type;
     kiln_term *own = kiln_term_cast(terms, kiln_term_intern(terms, part), type);
     kiln_term *whole = kiln_term_intern(terms, (kiln_term){.op = KILN_OP_ALL_REDUCE,
                                                            .type = type,
@@ -145,7 +146,7 @@ kiln_work kiln_step_work(kiln_step_graph *step, int plate) {
             kiln_op_is_triangular(term->op) ? (double)terms->axes[term->dims.axes[0]].size : 1;
         *(split ? &work.split : &work.replicated) +=
             kiln_ops[term->op].cost * depth * kiln_axes_volume(terms, domain);
-        if (kiln_term_as_product(terms, term, NULL))
+        if (kiln_sum_is_product(terms, term))
             work.multiplied += 2 * kiln_axes_volume(terms, domain);
         if (split && !kiln_axes_common(term->axes, own).count)
             work.exchanged += kiln_axes_volume(terms, term->axes);

@@ -2,6 +2,7 @@
 #include "tensor/terms/step.h"
 
 #include "tensor/terms/accuracy.h"
+#include "tensor/terms/local_rewrite.h"
 #include "tensor/terms/lower.h"
 
 kiln_status kiln_step_guard(kiln_step_graph *step, void (*work)(void *), void *context) {
@@ -127,9 +128,7 @@ static kiln_term *initial_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
     if (old->op != KILN_OP_VARIABLE) return NULL;
     if (old->node->initial->open.count) kiln_refuse_open(terms, old->node->initial->open.plates[0]);
     kiln_term *initial = kiln_lower(lowering, old->node->initial, old->dims);
-    /* A rewrite takes time and memory for the whole graph, and there may be many variables. */
-    if (!initial->is_static) kiln_terms_rewrite(terms, &initial, 1, initial_rule, lowering);
-    return initial;
+    return kiln_term_rewrite(terms, initial, initial_rule, lowering);
 }
 
 /* Once every gradient is taken, what steered them goes. */
@@ -186,6 +185,7 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
     terms->real = real;
     kiln_tensor *rows = KILN_NEW(&terms->arena, kiln_tensor, spec->update_count);
     kiln_lowering lowering = {.terms = terms, .labels = label_spec(step, spec, rows)};
+    lowering.products = KILN_NEW(&terms->arena, const struct kiln_place *, spec->graph->node_count);
 
     kiln_term *loss = lower_scalar(step, &lowering, spec->loss);
     kiln_term *check =

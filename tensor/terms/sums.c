@@ -73,39 +73,6 @@ kiln_term *kiln_term_max(kiln_terms *terms, kiln_term *x, kiln_axes over) {
     return over.count ? reduction(terms, KILN_OP_MAX, x, over, x->type) : x;
 }
 
-/* ---- Matrix products ---- */
-
-/* Up to this many weights, a row's products and their gradient fit in a warp's registers. */
-enum { FUSED_WEIGHTS = 1024, SHORTEST_SIDE = 8, MOST_REPEATS = 64 };
-
-/* Storage keeps one of a term's two longest axes contiguous, as a library needs. */
-static bool are_longest(const kiln_terms *terms, kiln_axes set, int a, int b) {
-    int first = kiln_axes_longest(terms, set);
-    int second = kiln_axes_longest(terms, kiln_axes_without(set, first));
-    return (first == a && second == b) || (first == b && second == a);
-}
-
-bool kiln_term_as_product(const kiln_terms *terms, const kiln_term *term, kiln_product *product) {
-    const kiln_term *x = term->in[0];
-    if (term->op != KILN_OP_SUM || x->op != KILN_OP_MUL || x->type != term->type ||
-        term->open.count)
-        return false;
-    kiln_axes left = x->in[0]->axes, right = x->in[1]->axes;
-    kiln_product p = {
-        x->in[0], x->in[1], kiln_axes_longest(terms, kiln_axes_minus(term->axes, right)),
-        kiln_axes_longest(terms, kiln_axes_minus(term->axes, left)),
-        kiln_axes_longest(terms, kiln_axes_common(term->over, kiln_axes_common(left, right)))};
-    if (p.m == KILN_NO_AXIS || p.n == KILN_NO_AXIS || p.k == KILN_NO_AXIS) return false;
-    double m = (double)terms->axes[p.m].nominal, n = (double)terms->axes[p.n].nominal;
-    double k = (double)terms->axes[p.k].nominal;
-    if (fmin(m, fmin(n, k)) < SHORTEST_SIDE || m * n * k / fmax(m, fmax(n, k)) <= FUSED_WEIGHTS ||
-        kiln_axes_volume(terms, x->axes) > MOST_REPEATS * m * n * k)
-        return false;
-    if (product) *product = p;
-    return are_longest(terms, left, p.m, p.k) && are_longest(terms, right, p.k, p.n) &&
-           are_longest(terms, term->axes, p.m, p.n);
-}
-
 /* ---- Summing addends apart ---- */
 
 typedef struct addends {

@@ -1,5 +1,6 @@
 /* Interning terms, and walking and rewriting graphs of them. */
 #include "tensor/terms/ordered.h"
+#include "tensor/terms/products.h"
 
 #include <string.h>
 
@@ -41,10 +42,15 @@ kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term) {
     term.is_static =
         !is_point && term.op != KILN_OP_STEP && term.op != KILN_OP_PUT && term.op != KILN_OP_NEXT;
     term.is_active = is_point;
+    term.is_positional = term.arity ? kiln_op_is_elementwise(term.op) || term.op == KILN_OP_GATHER
+                                    : term.op == KILN_OP_CONSTANT || term.op == KILN_OP_IOTA ||
+                                          term.op == KILN_OP_SIZE;
     term.was_batched = false;
+    term.buffer = NULL;
     term.open = kiln_axes_of(term.op == KILN_OP_CARRY ? term.axis : KILN_NO_AXIS);
     for (int i = 0; i < term.arity; i++) {
         term.is_static &= term.in[i]->is_static;
+        term.is_positional &= term.in[i]->is_positional;
         term.is_active |= term.in[i]->is_active;
         term.open = kiln_axes_union(terms, term.open, term.in[i]->open);
     }
@@ -77,6 +83,12 @@ kiln_term *kiln_term_size(kiln_terms *terms, int axis, kiln_type type) {
     if (terms->axes[axis].label < 0)
         return kiln_term_constant(terms, (double)terms->axes[axis].size, type);
     return kiln_term_intern(terms, (kiln_term){.op = KILN_OP_SIZE, .type = type, .axis = axis});
+}
+
+kiln_term *kiln_term_table(kiln_terms *terms, int axis, const int64_t *values, kiln_type type) {
+    return kiln_term_intern(
+        terms, (kiln_term){
+                   .op = KILN_OP_TABLE, .type = type, .axes = kiln_axes_of(axis), .table = values});
 }
 
 kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_axes axes, int tag) {
@@ -118,6 +130,13 @@ kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, 
     return list;
 }
 
+int *kiln_count_users(kiln_terms *terms, kiln_term_list list) {
+    int *users = KILN_NEW(&terms->arena, int, terms->count);
+    for (int k = 0; k < list.count; k++)
+        for (int i = 0; i < list.items[k]->arity; i++) users[list.items[k]->in[i]->id]++;
+    return users;
+}
+
 static kiln_term *with_operands(kiln_terms *terms, const kiln_term *term, kiln_term *const *in) {
     kiln_term copy = *term;
     for (int i = 0; i < copy.arity; i++) copy.in[i] = in[i];
@@ -142,18 +161,25 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_NEXT:
     case KILN_OP_COPY:
         return kiln_term_spread(terms, term->op, in[0], term->axes, (int)term->value);
+    case KILN_OP_CONTRACT: return kiln_term_contract(terms, in[0], in[1], term->over);
+    case KILN_OP_FACTOR:
+    case KILN_OP_SUBSTITUTE:
+        return kiln_term_triangular_call(terms, term->op, in, term->dims, term->value != 0);
     case KILN_OP_CHOLESKY:
     case KILN_OP_SOLVE:
     case KILN_OP_RECUR:
     case KILN_OP_SCAN:
     case KILN_OP_HISTORY: return kiln_term_rebuild_ordered(terms, term, in);
     case KILN_OP_LOCAL_ROW:
+    case KILN_OP_FACTOR_STATUS:
+    case KILN_OP_SORT:
+    case KILN_OP_RUN_STARTS:
+    case KILN_OP_RUN_SUMS:
     case KILN_OP_PUT:
     case KILN_OP_ALL_REDUCE: return with_operands(terms, term, in);
     case KILN_OP_GATHER:
     case KILN_OP_SCATTER: {
-        kiln_indices at = kiln_indices_of(term);
-        for (int i = 0; i < at.axes.count; i++) at.at[i] = in[1 + i];
+        kiln_indices at = kiln_indices_with(term, in);
         if (term->op == KILN_OP_GATHER) return kiln_term_gather(terms, in[0], at, term->origin);
         kiln_term scatter = *kiln_term_scatter(terms, in[0], at, term->origin);
         if (scatter.op == KILN_OP_SCATTER) scatter.type = wider; /* it may add up in float64 */

@@ -17,6 +17,7 @@ typedef struct kiln_axis {
     int ordinal;           /* tells apart unlabelled axes of one size */
     bool is_batch;         /* the minibatch of its plate, not the plate's rows */
     bool sharded;
+    bool is_stepwise;     /* its scans launch ordinary passes at each step */
     const int64_t *order; /* if the rows are sorted: each position's row within the shard */
 } kiln_axis;
 
@@ -61,9 +62,11 @@ struct kiln_term {
     int id;             /* operands have lower ones */
     bool is_static;     /* the same at every step */
     bool is_active;     /* a gradient can flow into it */
+    bool is_positional; /* it follows from positions and constants alone */
     bool was_batched;
     kiln_axes open; /* the times of the scans whose carries it follows from; see ordered.h */
     const struct kiln_scan_parts *parts; /* of a scan */
+    struct kiln_buffer *buffer;          /* where it would be stored, once that is chosen */
 };
 
 struct kiln_terms {
@@ -117,6 +120,8 @@ kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term);
 kiln_term *kiln_term_constant(kiln_terms *terms, double value, kiln_type type);
 kiln_term *kiln_term_iota(kiln_terms *terms, int axis);
 kiln_term *kiln_term_size(kiln_terms *terms, int axis, kiln_type type);
+/* Integers along an axis, which the term borrows. */
+kiln_term *kiln_term_table(kiln_terms *terms, int axis, const int64_t *values, kiln_type type);
 /* An identity op with exactly these axes. Copies with different tags are stored apart. */
 kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_axes axes, int tag);
 bool kiln_term_is(const kiln_term *term, double constant);
@@ -127,6 +132,8 @@ void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term
 
 /* The roots and all that they use, operands first. Roots may be NULL. */
 kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, int count);
+/* By id, how many terms of the list have it as an operand. */
+int *kiln_count_users(kiln_terms *terms, kiln_term_list list);
 /* The same op on other operands, simplified anew. */
 kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *const *in);
 /* Rebuilds the roots in place, bottom up. The rule sees each old term with its new operands, and
@@ -153,15 +160,6 @@ kiln_term *kiln_term_sum(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_t
 kiln_term *kiln_term_sum_apart(kiln_terms *terms, kiln_term *x, kiln_axes over, kiln_type type);
 kiln_term *kiln_term_max(kiln_terms *terms, kiln_term *x, kiln_axes over);
 
-/* result[m, n] = sum over k of a[m, k] * b[k, n], repeated along any smaller axes. */
-typedef struct kiln_product {
-    kiln_term *a, *b;
-    int m, n, k;
-} kiln_product;
-
-/* Whether the term is a matrix product large enough for a library; `product` may be NULL. */
-bool kiln_term_as_product(const kiln_terms *terms, const kiln_term *term, kiln_product *product);
-
 /* ---- indexing.c ---- */
 
 /* One index for each of `axes`, in that order. */
@@ -171,6 +169,7 @@ typedef struct kiln_indices {
 } kiln_indices;
 
 kiln_indices kiln_indices_of(const kiln_term *term); /* a gather or scatter */
+kiln_indices kiln_indices_with(const kiln_term *term, kiln_term *const *in); /* other operands */
 /* The axes that do not pass through. */
 kiln_axes kiln_indices_targets(const kiln_indices *at);
 kiln_axes kiln_indices_domain(kiln_terms *terms, const kiln_indices *at);

@@ -30,6 +30,19 @@ kiln_term *kiln_term_solve(kiln_terms *terms, kiln_term *lower, kiln_term *b, ki
                     .origin = kiln_ops[KILN_OP_SOLVE].name});
 }
 
+kiln_term *kiln_term_triangular_call(kiln_terms *terms, kiln_op op, kiln_term *const *in,
+                                     kiln_dims dims, bool transposed) {
+    int last = op == KILN_OP_SUBSTITUTE;
+    kiln_term call = {.op = op,
+                      .type = in[0]->type > in[last]->type ? in[0]->type : in[last]->type,
+                      .axes = in[last]->axes,
+                      .arity = 1 + last,
+                      .value = transposed,
+                      .dims = dims};
+    for (int i = 0; i <= last; i++) call.in[i] = kiln_term_cast(terms, in[i], call.type);
+    return kiln_term_intern(terms, call);
+}
+
 /* x with the matrix's row axis renamed to `rows`, and its column axis to `columns`. */
 static kiln_term *renamed(kiln_terms *terms, kiln_term *x, const kiln_term *y, int rows,
                           int columns) {

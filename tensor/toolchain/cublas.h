@@ -1,4 +1,4 @@
-/* cuBLAS, loaded at run time, and only by a program that has a large matrix product. */
+/* cuBLAS, loaded at run time, and only by a program that has a large matrix product or solve. */
 #ifndef KILN_TENSOR_TOOLCHAIN_CUBLAS_H
 #define KILN_TENSOR_TOOLCHAIN_CUBLAS_H
 
@@ -10,7 +10,7 @@
 /* clang-format off */
 #define KILN_CUBLAS_FUNCTIONS(X) \
     X(Create) X(Destroy) X(SetStream) X(SetWorkspace) X(SetMathMode) X(GetStatusString) \
-    X(Sgemm) X(Dgemm) X(SgemmStridedBatched) X(DgemmStridedBatched)
+    X(Sgemm) X(Dgemm) X(SgemmStridedBatched) X(DgemmStridedBatched) X(Strsm) X(Dtrsm)
 /* clang-format on */
 
 typedef struct kiln_cublas_api {

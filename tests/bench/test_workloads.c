@@ -17,7 +17,7 @@ static void plates_take_few_passes(void **state) {
         {"logistic:scale=0.002", 1},
         {"logistic:scale=0.002:columns=3", 1},
         {"logistic:scale=0.002:columns=37:likelihood=student_t", 1},
-        {"logistic:scale=0.002:columns=500", 1},
+        {"logistic:scale=0.002:columns=500", 2}, /* the second reads a number for each row */
         {"logistic:scale=0.002:particles=4", 1},
         {"logistic:scale=0.002:precision=64", 1},
         {"minibatch:scale=0.002", 1},
@@ -27,7 +27,7 @@ static void plates_take_few_passes(void **state) {
         {"multilevel_few:scale=0.002", 1},
         {"mixture:scale=0.002", 1},
         {"mixture:scale=0.002:components=3", 1},
-        {"mixture:scale=0.002:components=40", 1},
+        {"mixture:scale=0.002:components=40", 2}, /* the second reads a number for each row */
         {"local:scale=0.002", 1},
         {"schools", 1},
         {"counts:scale=0.002", 6},

@@ -102,7 +102,7 @@ TEST(a_plate_takes_one_pass) {
             MUST(kiln_describe(.model = one_family, .context = &family, .data = data,
                                .device = device, .workers = 1));
         int passes = description->facts->plate_passes;
-        if (passes < 1 || passes > (family < FUSED ? 1 : 6)) {
+        if (passes < 1 || passes > (family < FUSED ? 1 : 7)) {
             print_error("family %d takes %d passes\n", family, passes);
             misses++;
         }

@@ -387,7 +387,6 @@ static void a_gamma_draw_moves_with_its_quantile(void **state) {
 
 typedef struct survey {
     kiln_step_graph step;
-    kiln_text source;
     bool met[KILN_OP_COUNT];
 } survey;
 
@@ -395,26 +394,24 @@ typedef struct survey {
 static void survey_plan(void *context) {
     survey *s = context;
     kiln_program_spec spec = spec_of_expectations(kiln_test_cuda.device, 32);
-    kiln_target target = kiln_cpu_target(&spec);
-    target.gpu = true;
-    target.multiprocessors = 132;
     kiln_plan plan;
     kiln_step_lower(&s->step, &spec, KILN_TYPE_F32);
-    kiln_plan_build(&plan, &s->step, target, &s->source);
+    kiln_plan_build(&plan, &s->step, kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, false), 0);
     kiln_term_list terms = kiln_step_terms(&s->step);
     for (int i = 0; i < terms.count; i++) s->met[terms.items[i]->op] = true;
 }
 
 static void every_op_has_a_case(void **state) {
     (void)state;
-    /* These three need updates or workers, and test_programs.c has their cases. */
+    /* These three need updates or workers, and test_programs.c has their cases. The libraries' need
+     * large matrices, and test_products.c and test_ordered.c have theirs. */
     survey s = {.met = {[KILN_OP_NEXT] = true, [KILN_OP_PUT] = true, [KILN_OP_ALL_REDUCE] = true}};
+    for (kiln_op op = KILN_OP_CONTRACT; op <= KILN_OP_SUBSTITUTE; op++) s.met[op] = true;
     add_all_gradients(false);
     const kiln_graph *graph = kiln_graph_current();
     for (uint32_t id = 0; id < graph->node_count; id++) s.met[graph->nodes[id]->op] = true;
     assert_ok(kiln_step_guard(&s.step, survey_plan, &s));
     kiln_arena_free(&s.step.terms.arena);
-    kiln_text_free(&s.source);
     for (kiln_op op = 0; op < KILN_OP_COUNT; op++) {
         assert_non_null(kiln_ops[op].name);
         bool needs_row = kiln_ops[op].typing == KILN_TYPING_REAL;

@@ -1,12 +1,10 @@
 /* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
  * shares the large ones with its crew if it has one. */
-#include "tensor/backends/compiled.h"
-#include "tensor/backends/crew.h"
-#include "tensor/blas.h"
+#include "tensor/backends/cpu/calls.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
-#include <cblas.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,60 +16,11 @@ typedef struct cpu {
     kiln_cpu_module *modules[KILN_MOST_MODULES];
     kiln_crew *crew;
     kernel **kernels; /* by launch; NULL for a library call */
-    int first_of_step, first_put;
+    int first_put;
 } cpu;
 
-kiln_target kiln_cpu_target(const kiln_program_spec *spec) {
-    return (kiln_target){.lanes = kiln_cpu_vector_bytes() / (spec->precision == 64 ? 8 : 4),
-                         .threads = spec->threads > 1 ? spec->threads : 1,
-                         .seed_key = kiln_seed_key(spec->seed)};
-}
-
 static void *host(const cpu *c, const kiln_buffer *buffer, int64_t step) {
-    return (void *)kiln_compiled_address(&c->compiled, buffer, step);
-}
-
-static void call_blas(const kiln_gemm *g) {
-    enum CBLAS_TRANSPOSE a = g->transpose_a ? CblasTrans : CblasNoTrans;
-    enum CBLAS_TRANSPOSE b = g->transpose_b ? CblasTrans : CblasNoTrans;
-    if (g->type == KILN_TYPE_F32)
-        cblas_sgemm(CblasRowMajor, a, b, g->m, g->n, g->k, 1, (float *)g->a, g->lda, (float *)g->b,
-                    g->ldb, g->adds, (float *)g->c, g->ldc);
-    else
-        cblas_dgemm(CblasRowMajor, a, b, g->m, g->n, g->k, 1, (double *)g->a, g->lda,
-                    (double *)g->b, g->ldb, g->adds, (double *)g->c, g->ldc);
-}
-
-typedef struct shared_product {
-    const kiln_gemm *whole;
-    int threads;
-} shared_product;
-
-/* Threads cut the result's longer side, since each packs all of the operand that lacks it. */
-static void multiply_part(void *context, int part) {
-    const shared_product *shared = context;
-    kiln_gemm g = *shared->whole;
-    int *side = g.m >= g.n ? &g.m : &g.n;
-    int64_t bytes = kiln_type_bytes(g.type), first = (int64_t)*side * part / shared->threads & -8;
-    int64_t last =
-        part + 1 == shared->threads ? *side : (int64_t)*side * (part + 1) / shared->threads & -8;
-    if (side == &g.m)
-        g.a += (uintptr_t)(first * bytes * (g.transpose_a ? 1 : g.lda));
-    else
-        g.b += (uintptr_t)(first * bytes * (g.transpose_b ? g.ldb : 1));
-    g.c += (uintptr_t)(first * bytes * (side == &g.m ? g.ldc : 1));
-    *side = (int)(last - first);
-    if (*side) call_blas(&g);
-}
-
-static kiln_status multiply(void *context, const kiln_gemm *g) {
-    const cpu *c = context;
-    if (c->crew)
-        kiln_crew_run(c->crew, multiply_part,
-                      &(shared_product){g, c->compiled.plan.target.threads});
-    else
-        call_blas(g);
-    return KILN_OK;
+    return (void *)kiln_compiled_address(&c->compiled, buffer, (kiln_moment){.step = step});
 }
 
 typedef struct shared_pass {
@@ -85,46 +34,63 @@ static void run_part(void *context, int part) {
     shared->function(shared->arguments, shared->step, part);
 }
 
-static void finish_sum(const cpu *c, const kiln_accumulator *a) {
-    const kiln_buffer *result = c->compiled.plan.buffer_of[a->term->id];
-    const double *partials = host(c, a->partials, 0);
-    kiln_op op = a->term->op == KILN_OP_MAX ? KILN_OP_MAXIMUM : KILN_OP_ADD;
+static void finish_sum(const cpu *c, const kiln_split_sum *sum) {
+    const kiln_buffer *result = sum->term->buffer;
+    const double *partials = host(c, sum->partials, 0);
+    void *to = host(c, result, 0);
     for (int64_t k = 0, count = result->layout.count; k < count; k++) {
         double total = partials[k];
-        for (int part = 1; part < a->pass->blocks; part++)
-            total = kiln_ops[op].value((double[]){total, partials[part * count + k]});
-        if (result->layout.type == KILN_TYPE_F64)
-            ((double *)host(c, result, 0))[k] = total;
-        else
-            ((float *)host(c, result, 0))[k] = (float)total;
+        for (int part = 1; part < sum->kernel->blocks; part++) {
+            double next = partials[part * count + k];
+            total = sum->term->op != KILN_OP_MAX   ? total + next
+                    : total > next || isnan(total) ? total
+                                                   : next;
+        }
+        switch (result->layout.type) {
+        case KILN_TYPE_F64: ((double *)to)[k] = total; break;
+        case KILN_TYPE_F32: ((float *)to)[k] = (float)total; break;
+        case KILN_TYPE_I64: ((int64_t *)to)[k] = (int64_t)total; break;
+        default: ((int32_t *)to)[k] = (int32_t)total;
+        }
     }
 }
 
-static void run_pass(const cpu *c, int l, const kiln_pass *pass, int64_t step) {
-    if (pass->blocks == 1) return c->kernels[l](c->compiled.arguments[l], step, 0);
-    kiln_crew_run(c->crew, run_part, &(shared_pass){c->kernels[l], c->compiled.arguments[l], step});
-    for (int i = 0; i < pass->accumulator_count; i++) finish_sum(c, pass->accumulators[i]);
+static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
+    cpu *c = program->state;
+    const kiln_launch *launch = &c->compiled.plan.launches[l];
+    const kiln_pass *pass = launch->passes[0];
+    if (launch->scan) kiln_compiled_bind(&c->compiled, l, turn);
+    if (pass->kernel && pass->kernel->blocks == 1) {
+        c->kernels[l](c->compiled.arguments[l], program->step, 0);
+    } else if (pass->kernel) {
+        kiln_crew_run(c->crew, run_part,
+                      &(shared_pass){c->kernels[l], c->compiled.arguments[l], program->step});
+        for (int i = 0; i < pass->kernel->sum_count; i++) finish_sum(c, pass->kernel->sums[i]);
+    } else if (pass->kind == KILN_PASS_EXCHANGE) {
+        kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
+        return program->spec.shard.reducer->all_reduce(program->spec.shard.reducer, &exchange);
+    } else {
+        kiln_cpu_call(&c->compiled, c->crew, launch, (kiln_moment){program->step, turn});
+    }
+    return KILN_OK;
 }
 
 static kiln_status run_launches(kiln_program *program, int first, int last) {
-    cpu *c = program->state;
-    for (int l = first; l < last; l++) {
-        const kiln_pass *pass = c->compiled.plan.launches[l].passes[0];
-        if (pass->generated) {
-            run_pass(c, l, pass, program->step);
-            continue;
-        }
-        if (pass->kind == KILN_PASS_PRODUCT) {
-            kiln_blas_keep_serial();
-            if (kiln_compiled_multiply(&c->compiled, pass, program->step, multiply, c) != KILN_OK)
-                return KILN_FAILED;
-            continue;
-        }
-        kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
-        kiln_reducer *reducer = program->spec.shard.reducer;
-        if (reducer->all_reduce(reducer, &exchange) != KILN_OK) return KILN_FAILED;
+    const kiln_plan *plan = &((cpu *)program->state)->compiled.plan;
+    for (int end = first + 1; first < last; first = end++) {
+        int64_t turns = 1;
+        if (plan->launches[first].scan) end = kiln_scan_launches(plan, first, &turns);
+        for (int64_t turn = 0; turn < turns; turn++)
+            for (int l = first; l < end; l++)
+                if (run_launch(program, l, turn) != KILN_OK) return KILN_FAILED;
     }
     return KILN_OK;
+}
+
+static double time_launch(void *program, int launch, int times) {
+    double start = kiln_dump_clock();
+    for (int i = 0; i < times; i++) run_launch(program, launch, 0);
+    return kiln_dump_clock() - start;
 }
 
 static kiln_status compile(void *context, int module, const char *source) {
@@ -134,19 +100,18 @@ static kiln_status compile(void *context, int module, const char *source) {
 }
 
 static kiln_status load_kernels(cpu *c) {
-    enum { LAUNCHES_IN_MODULE = 5 };
+    enum { MODULE_BYTES = 24 << 10 };
     const kiln_plan *plan = &c->compiled.plan;
     c->kernels = calloc((size_t)plan->launch_count + 1, sizeof *c->kernels);
     if (!c->kernels) return kiln_fail_memory();
-    int parts = kiln_compiled_modules(&c->compiled, LAUNCHES_IN_MODULE, compile, c);
-    if (!parts) return KILN_FAILED;
+    if (kiln_compiled_modules(&c->compiled, MODULE_BYTES, compile, c) != KILN_OK)
+        return KILN_FAILED;
     for (int l = 0; l < plan->launch_count; l++) {
-        c->first_of_step += plan->launches[l].once;
         c->first_put += !plan->launches[l].passes[0]->puts;
-        if (!kiln_launch_is_generated(&plan->launches[l])) continue;
+        if (!plan->launches[l].generated) continue;
         char name[32];
         snprintf(name, sizeof name, "kernel_%d", l);
-        c->kernels[l] = (kernel *)kiln_cpu_symbol(c->modules[l % parts], name);
+        c->kernels[l] = (kernel *)kiln_cpu_symbol(c->modules[c->compiled.module_of[l]], name);
         if (!c->kernels[l]) return KILN_FAILED;
     }
     return KILN_OK;
@@ -173,20 +138,21 @@ static kiln_status create(kiln_program *program) {
     cpu *c = program->state = calloc(1, sizeof *c);
     if (!c) return kiln_fail_memory();
     const kiln_plan *plan = &c->compiled.plan;
-    if (kiln_compiled_plan(&c->compiled, program, kiln_cpu_target(&program->spec)) != KILN_OK)
+    if (kiln_compiled_plan(&c->compiled, program, kiln_host_machine(&program->spec)) != KILN_OK)
         return KILN_FAILED;
     kiln_dump_time(program, "schedule");
     if (load_kernels(c) != KILN_OK) return KILN_FAILED;
     kiln_dump_time(program, "compile");
-    if (plan->target.threads > 1) c->crew = kiln_crew_create(plan->target.threads);
+    if (plan->compiler.machine.cores > 1) c->crew = kiln_crew_create(plan->compiler.machine.cores);
     if (kiln_failed()) return KILN_FAILED;
     if (map_region(c, KILN_KEPT) != KILN_OK || map_region(c, KILN_BINDING) != KILN_OK)
         return KILN_FAILED;
-    kiln_compiled_bind(&c->compiled);
-    for (int i = 0; i < plan->buffer_count; i++)
-        if (kiln_buffer_has_contents(plan->buffers[i]))
-            kiln_buffer_fill(plan, plan->buffers[i], host(c, plan->buffers[i], 0));
-    kiln_status status = run_launches(program, 0, c->first_of_step);
+    for (int l = 0; l < plan->launch_count; l++) kiln_compiled_bind(&c->compiled, l, 0);
+    for (int i = 0; i < plan->compiler.buffer_count; i++)
+        if (kiln_buffer_has_contents(plan->compiler.buffers[i]))
+            kiln_buffer_fill(plan->compiler.terms, plan->compiler.buffers[i],
+                             host(c, plan->compiler.buffers[i], 0));
+    kiln_status status = run_launches(program, 0, c->compiled.first_of_step);
     unmap_region(c, KILN_BINDING);
     return status;
 }
@@ -194,11 +160,12 @@ static kiln_status create(kiln_program *program) {
 static void destroy(kiln_program *program) {
     cpu *c = program->state;
     if (!c) return;
+    kiln_dump_launches(&c->compiled, program, time_launch, program);
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
     kiln_crew_destroy(c->crew);
     for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
-    kiln_text_free(&c->compiled.source);
+    kiln_text_free(&c->compiled.prelude);
     free(c->kernels);
     free(c);
 }
@@ -207,10 +174,11 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
     cpu *c = program->state;
     const kiln_plan *plan = &c->compiled.plan;
     kiln_term **roots = program->graph.roots.items;
-    const double *loss = host(c, plan->buffer_of[roots[program->graph.loss]->id], 0);
-    const double *check = host(c, plan->buffer_of[roots[program->graph.check]->id], 0);
+    const double *loss = host(c, roots[program->graph.loss]->buffer, 0);
+    const double *check = host(c, roots[program->graph.check]->buffer, 0);
     for (int64_t taken = 0; taken < steps; taken++, program->step++) {
-        if (run_launches(program, c->first_of_step, c->first_put) != KILN_OK) return KILN_FAILED;
+        if (run_launches(program, c->compiled.first_of_step, c->first_put) != KILN_OK)
+            return KILN_FAILED;
         if (!isfinite(*check)) break;
         run_launches(program, c->first_put, plan->launch_count);
         if (losses) losses[taken] = *loss;
@@ -220,11 +188,11 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
 
 static kiln_status set_step(kiln_program *program, int64_t step) {
     cpu *c = program->state;
-    for (int i = 0; i < c->compiled.plan.buffer_count && (step ^ program->step) & 1; i++) {
-        const kiln_buffer *buffer = c->compiled.plan.buffers[i];
-        if (buffer->half)
+    for (int i = 0; i < c->compiled.plan.compiler.buffer_count && (step ^ program->step) & 1; i++) {
+        const kiln_buffer *buffer = c->compiled.plan.compiler.buffers[i];
+        if (buffer->half && !buffer->by_turn)
             memcpy(host(c, buffer, step), host(c, buffer, program->step),
-                   kiln_buffer_bytes(buffer));
+                   (size_t)kiln_buffer_bytes(buffer));
     }
     program->step = step;
     return KILN_OK;
@@ -233,7 +201,7 @@ static kiln_status set_step(kiln_program *program, int64_t step) {
 static kiln_status write_variable(kiln_program *program, const kiln_term *variable,
                                   const double *values) {
     cpu *c = program->state;
-    const kiln_buffer *buffer = c->compiled.plan.buffer_of[variable->id];
+    const kiln_buffer *buffer = variable->buffer;
     kiln_pack(&program->graph.terms, variable->dims, (kiln_source){values, KILN_F64, NULL},
               &buffer->layout, host(c, buffer, program->step));
     return KILN_OK;
@@ -242,7 +210,7 @@ static kiln_status write_variable(kiln_program *program, const kiln_term *variab
 static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_dims dims,
                              double *values) {
     cpu *c = program->state;
-    const kiln_buffer *buffer = c->compiled.plan.buffer_of[term->id];
+    const kiln_buffer *buffer = term->buffer;
     kiln_unpack(&program->graph.terms, dims, &buffer->layout, host(c, buffer, program->step),
                 values);
     return KILN_OK;
@@ -251,7 +219,7 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
 static kiln_status open_port(kiln_port *port) {
     const cpu *c = port->program->state;
     for (kiln_window *each = port->windows; each < port->windows + port->window_count; each++) {
-        const kiln_buffer *buffer = c->compiled.plan.buffer_of[each->term->id];
+        const kiln_buffer *buffer = each->term->buffer;
         each->layout = buffer->layout;
         each->memory = host(c, buffer, 0);
     }
@@ -260,7 +228,7 @@ static kiln_status open_port(kiln_port *port) {
 
 static kiln_status call_port(kiln_port *port) {
     const cpu *c = port->program->state;
-    return run_launches(port->program, c->first_of_step, c->first_put);
+    return run_launches(port->program, c->compiled.first_of_step, c->first_put);
 }
 
 const kiln_backend kiln_cpu_backend = {create,    destroy,   run,       set_step, write_variable,

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORKSPACE_BYTES = 8 << 20 };
-
 bool kiln_gpu_enter(kiln_gpu *gpu) {
     if (gpu->broken)
         kiln_fail("the fit cannot go on after its workers lost contact; start it again");
@@ -27,45 +25,19 @@ static int attribute(const kiln_gpu *gpu, CUdevice_attribute which) {
     return value;
 }
 
-static bool create_handle(kiln_gpu *gpu, int s) {
-    const kiln_cublas_api *blas = gpu->blas;
-    const char *what = "starting cuBLAS";
-    void *workspace = (void *)(uintptr_t)(gpu->workspace + (size_t)s * WORKSPACE_BYTES);
-    cublasMath_t mode = gpu->program->spec.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
-    return kiln_cublas_check(blas->Create(&gpu->handles[s]), what) == KILN_OK &&
-           kiln_cublas_check(blas->SetStream(gpu->handles[s], gpu->streams[s]), what) == KILN_OK &&
-           kiln_cublas_check(blas->SetWorkspace(gpu->handles[s], workspace, WORKSPACE_BYTES),
-                             what) == KILN_OK &&
-           kiln_cublas_check(blas->SetMathMode(gpu->handles[s], mode), what) == KILN_OK;
-}
-
-static bool start_cublas(kiln_gpu *gpu) {
-    gpu->blas = kiln_cublas();
-    bool ok = gpu->blas &&
-              KILN_DID(gpu->cu->MemAlloc(&gpu->workspace, (size_t)KILN_STREAMS * WORKSPACE_BYTES),
-                       "allocating for cuBLAS");
-    for (int s = 0; ok && s < KILN_STREAMS; s++) ok = create_handle(gpu, s);
-    return ok;
-}
-
 static bool create_streams(kiln_gpu *gpu) {
     const kiln_plan *plan = &gpu->compiled.plan;
-    bool ok = true, multiplies = false, calls_library = false;
-    for (int p = 0; p < plan->pass_count; p++) {
-        if (plan->passes[p]->kind != KILN_PASS_PRODUCT) continue;
-        multiplies = true;
-        calls_library |= !plan->passes[p]->generated;
-    }
-    for (int s = 0; ok && s < (multiplies ? KILN_STREAMS : 1); s++)
-        ok = KILN_DID(gpu->cu->StreamCreate(&gpu->streams[s], CU_STREAM_NON_BLOCKING),
-                      "creating a stream");
-    if (!ok || !multiplies) return ok;
     gpu->events = calloc((size_t)plan->launch_count + 1, sizeof(CUevent));
     if (!gpu->events) return kiln_fail_memory(), false;
-    for (int l = 0; ok && l <= plan->launch_count; l++)
-        ok = KILN_DID(gpu->cu->EventCreate(&gpu->events[l], CU_EVENT_DISABLE_TIMING),
+    bool ok = true;
+    for (int l = 0; ok && l <= plan->launch_count; l++) {
+        CUstream *stream = &gpu->streams[l < plan->launch_count ? plan->launches[l].stream : 0];
+        ok = (*stream || KILN_DID(gpu->cu->StreamCreate(stream, CU_STREAM_NON_BLOCKING),
+                                  "creating a stream")) &&
+             KILN_DID(gpu->cu->EventCreate(&gpu->events[l], CU_EVENT_DISABLE_TIMING),
                       "creating an event");
-    return ok && (!calls_library || start_cublas(gpu));
+    }
+    return ok;
 }
 
 static bool allocate(kiln_gpu *gpu) {
@@ -88,25 +60,25 @@ static bool allocate(kiln_gpu *gpu) {
             return false;
     }
     return KILN_DID(gpu->cu->MemAllocHost((void **)&gpu->control,
-                                          kiln_buffer_bytes(gpu->compiled.plan.control)),
+                                          (size_t)kiln_buffer_bytes(gpu->compiled.plan.control)),
                     "allocating pinned memory");
 }
 
 static CUdeviceptr address(const kiln_gpu *gpu, const kiln_buffer *buffer) {
-    return kiln_compiled_address(&gpu->compiled, buffer, gpu->program->step);
+    return kiln_compiled_address(&gpu->compiled, buffer, (kiln_moment){.step = gpu->program->step});
 }
 
 /* A copy from pageable memory has read its source by the time that the call returns. */
 static bool upload(kiln_gpu *gpu, const kiln_buffer *buffer, const void *from) {
-    return KILN_DID(gpu->cu->MemcpyHtoDAsync(address(gpu, buffer), from, kiln_buffer_bytes(buffer),
-                                             gpu->streams[0]),
+    return KILN_DID(gpu->cu->MemcpyHtoDAsync(address(gpu, buffer), from,
+                                             (size_t)kiln_buffer_bytes(buffer), gpu->streams[0]),
                     "copying to the GPU");
 }
 
 static void *staging_for(const kiln_buffer *buffer) {
-    void *staging = calloc(kiln_buffer_bytes(buffer) + 1, 1);
+    void *staging = calloc((size_t)kiln_buffer_bytes(buffer) + 1, 1);
     if (staging)
-        kiln_prefer_huge_pages(staging, kiln_buffer_bytes(buffer));
+        kiln_prefer_huge_pages(staging, (size_t)kiln_buffer_bytes(buffer));
     else
         kiln_fail_memory();
     return staging;
@@ -117,11 +89,11 @@ static bool upload_contents(kiln_gpu *gpu, const kiln_buffer *buffer) {
     if (!kiln_buffer_has_contents(buffer) || !buffer->layout.count) return true;
     const void *ready = buffer->table
                             ? NULL
-                            : kiln_packed_already(plan->terms, buffer->term->dims,
+                            : kiln_packed_already(plan->compiler.terms, buffer->term->dims,
                                                   buffer->term->node->source, &buffer->layout);
     if (ready) return upload(gpu, buffer, ready);
     void *staging = staging_for(buffer);
-    if (staging) kiln_buffer_fill(plan, buffer, staging);
+    if (staging) kiln_buffer_fill(plan->compiler.terms, buffer, staging);
     bool ok = staging && upload(gpu, buffer, staging);
     free(staging);
     return ok;
@@ -135,30 +107,24 @@ static void free_region(kiln_gpu *gpu, kiln_region region) {
 static bool start(kiln_gpu *gpu) {
     kiln_program *program = gpu->program;
     const kiln_plan *plan = &gpu->compiled.plan;
-    int architecture = 10 * attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                       attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    kiln_target target = {.gpu = true,
-                          .tf32 = program->spec.tf32 && architecture >= 80,
-                          .multiprocessors =
-                              attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                          .seed_key = kiln_seed_key(program->spec.seed)};
+    int architecture = kiln_cuda_architecture(program->spec.device.ordinal);
+    kiln_machine machine =
+        kiln_gpu_machine(attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                         program->spec.tf32 && architecture >= 80);
     kiln_dump_time(program, "start CUDA");
-    if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, target) != KILN_OK)
+    if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, machine) != KILN_OK)
         return false;
     kiln_dump_time(program, "schedule");
     if (!kiln_gpu_load_kernels(gpu, architecture)) return false;
     kiln_dump_time(program, "compile");
-    if (!create_streams(gpu) || !allocate(gpu)) return false;
-    kiln_compiled_bind(&gpu->compiled);
-    if (kiln_gpu_capture(gpu) != KILN_OK) return false;
+    if (!create_streams(gpu) || !allocate(gpu) || !kiln_gpu_start_libraries(gpu) ||
+        !kiln_gpu_bind_kernels(gpu) || kiln_gpu_capture(gpu) != KILN_OK)
+        return false;
     kiln_dump_time(program, "allocate and capture");
-    for (int i = 0; i < plan->buffer_count; i++)
-        if (!upload_contents(gpu, plan->buffers[i])) return false;
+    for (int i = 0; i < plan->compiler.buffer_count; i++)
+        if (!upload_contents(gpu, plan->compiler.buffers[i])) return false;
     if (kiln_gpu_run_once(gpu) != KILN_OK) return false;
-    /* Freeing waits for the whole device, which a peer on another thread may hold in a collective;
-     * with peers, little memory is not worth that. */
-    if (program->spec.shard.workers < 2 || plan->region_bytes[KILN_BINDING] > 1 << 20)
-        free_region(gpu, KILN_BINDING);
+    free_region(gpu, KILN_BINDING);
     return true;
 }
 
@@ -185,13 +151,13 @@ static void release(kiln_gpu *gpu) {
             cu->GraphExecDestroy(gpu->stretches[i / 2].graphs[i % 2]);
     for (int l = 0; gpu->events && l <= gpu->compiled.plan.launch_count; l++)
         if (gpu->events[l]) cu->EventDestroy(gpu->events[l]);
-    for (int s = 0; s < KILN_STREAMS; s++) {
-        if (gpu->handles[s]) gpu->blas->Destroy(gpu->handles[s]);
+    for (int l = 0; gpu->long_arguments && l < gpu->compiled.plan.launch_count; l++)
+        if (gpu->long_arguments[l]) cu->MemFree(gpu->long_arguments[l]);
+    kiln_gpu_stop_libraries(gpu);
+    for (int s = 0; s < KILN_STREAMS; s++)
         if (gpu->streams[s]) cu->StreamDestroy(gpu->streams[s]);
-    }
     free_region(gpu, KILN_KEPT);
     free_region(gpu, KILN_BINDING);
-    if (gpu->workspace) cu->MemFree(gpu->workspace);
     if (gpu->control) cu->MemFreeHost(gpu->control);
     for (int i = 0; i < KILN_MOST_MODULES; i++)
         if (gpu->modules[i]) cu->ModuleUnload(gpu->modules[i]);
@@ -202,12 +168,14 @@ static void destroy(kiln_program *program) {
     kiln_gpu *gpu = program->state;
     if (!gpu) return;
     if (gpu->context && gpu->cu->CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
+        if (!gpu->broken) kiln_dump_launches(&gpu->compiled, program, kiln_gpu_time_launch, gpu);
         release(gpu);
         kiln_gpu_leave(gpu, true);
     }
-    kiln_text_free(&gpu->compiled.source);
+    kiln_text_free(&gpu->compiled.prelude);
     free(gpu->functions);
     free(gpu->events);
+    free(gpu->long_arguments);
     free(gpu->stretches);
     free(gpu);
 }
@@ -222,7 +190,7 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
         goal = end - goal < KILN_HISTORY ? end : goal + KILN_HISTORY;
         ok = kiln_gpu_queue(gpu, goal - program->step) == KILN_OK &&
              KILN_DID(gpu->cu->MemcpyDtoHAsync(gpu->control, address(gpu, control),
-                                               kiln_buffer_bytes(control), gpu->streams[0]),
+                                               (size_t)kiln_buffer_bytes(control), gpu->streams[0]),
                       "reading the losses") &&
              kiln_gpu_wait(gpu) == KILN_OK;
         for (; ok && program->step < gpu->control[0]; program->step++)
@@ -239,13 +207,15 @@ static kiln_status set_step(kiln_program *program, int64_t step) {
     bool ok = KILN_DID(
         gpu->cu->MemcpyHtoDAsync(address(gpu, plan->control), &step, sizeof step, gpu->streams[0]),
         "setting the step");
-    for (int i = 0; ok && i < plan->buffer_count && (step ^ program->step) & 1; i++)
-        if (plan->buffers[i]->half)
-            ok = KILN_DID(gpu->cu->MemcpyDtoDAsync(
-                              kiln_compiled_address(&gpu->compiled, plan->buffers[i], step),
-                              address(gpu, plan->buffers[i]), kiln_buffer_bytes(plan->buffers[i]),
-                              gpu->streams[0]),
-                          "setting the step");
+    for (int i = 0; ok && i < plan->compiler.buffer_count && (step ^ program->step) & 1; i++)
+        if (plan->compiler.buffers[i]->half && !plan->compiler.buffers[i]->by_turn)
+            ok =
+                KILN_DID(gpu->cu->MemcpyDtoDAsync(
+                             kiln_compiled_address(&gpu->compiled, plan->compiler.buffers[i],
+                                                   (kiln_moment){.step = step}),
+                             address(gpu, plan->compiler.buffers[i]),
+                             (size_t)kiln_buffer_bytes(plan->compiler.buffers[i]), gpu->streams[0]),
+                         "setting the step");
     if (ok) program->step = step;
     return kiln_gpu_leave(gpu, ok);
 }
@@ -253,7 +223,7 @@ static kiln_status set_step(kiln_program *program, int64_t step) {
 static kiln_status write_variable(kiln_program *program, const kiln_term *variable,
                                   const double *values) {
     kiln_gpu *gpu = program->state;
-    const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[variable->id];
+    const kiln_buffer *buffer = variable->buffer;
     if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     void *staging = staging_for(buffer);
     if (staging)
@@ -267,12 +237,12 @@ static kiln_status write_variable(kiln_program *program, const kiln_term *variab
 static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_dims dims,
                              double *values) {
     kiln_gpu *gpu = program->state;
-    const kiln_buffer *buffer = gpu->compiled.plan.buffer_of[term->id];
+    const kiln_buffer *buffer = term->buffer;
     if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     void *staging = staging_for(buffer);
     bool ok = staging &&
               KILN_DID(gpu->cu->MemcpyDtoHAsync(staging, address(gpu, buffer),
-                                                kiln_buffer_bytes(buffer), gpu->streams[0]),
+                                                (size_t)kiln_buffer_bytes(buffer), gpu->streams[0]),
                        "copying from the GPU") &&
               KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "copying from the GPU");
     if (ok) kiln_unpack(&program->graph.terms, dims, &buffer->layout, staging, values);

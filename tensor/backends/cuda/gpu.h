@@ -3,12 +3,10 @@
 #define KILN_TENSOR_BACKENDS_CUDA_GPU_H
 
 #include "tensor/backends/compiled.h"
-#include "tensor/toolchain/cublas.h"
 #include "tensor/toolchain/cuda_driver.h"
+#include "tensor/toolchain/cusolver.h"
 
 #ifdef KILN_WITH_CUDA
-
-enum { KILN_STREAMS = 4, KILN_GRAPH_STEPS = 16 };
 
 /* The launches between two all-reduces, or of a whole step. cuBLAS is given a variable's address,
  * which alternates, so there is a graph for each parity of the step. */
@@ -25,15 +23,19 @@ typedef struct kiln_gpu {
     CUdevice device;
     CUcontext context;
     CUmodule modules[KILN_MOST_MODULES];
-    CUfunction *functions; /* by launch */
-    CUevent *events;       /* likewise; NULL if the graphs have no branches */
+    CUfunction *functions;       /* by launch */
+    CUevent *events;             /* likewise, and one more */
+    CUdeviceptr *long_arguments; /* likewise; 0 unless there are too many to pass */
     /* The first stream runs everything; the others exist to give captured graphs branches. */
     CUstream streams[KILN_STREAMS];
     cublasHandle_t handles[KILN_STREAMS];
-    CUdeviceptr workspace;
+    const kiln_cusolver_api *solver; /* NULL unless a factor needs it */
+    void *solver_handle;
+    CUdeviceptr solver_workspace;
+    int solver_elements;
     kiln_stretch *stretches;
-    int stretch_count, first_of_step;
-    CUgraphExec many_steps; /* from an even step; NULL if there are all-reduces */
+    int stretch_count, graph_steps;
+    CUgraphExec many_steps; /* `graph_steps` from an even one; NULL if there are all-reduces */
     int64_t *control;       /* a pinned copy of the device's */
     bool broken;            /* after an aborted all-reduce, the state cannot be trusted */
 } kiln_gpu;
@@ -50,6 +52,14 @@ kiln_status kiln_gpu_leave(kiln_gpu *gpu, bool ok);
 
 /* Compiles and loads the plan's source, and fits each grid to what is resident. */
 bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture);
+/* Fills each launch's arguments, and copies to the GPU those that are too many to pass. */
+bool kiln_gpu_bind_kernels(kiln_gpu *gpu);
+
+/* ---- calls.c ---- */
+
+bool kiln_gpu_start_libraries(kiln_gpu *gpu);
+void kiln_gpu_stop_libraries(kiln_gpu *gpu);
+bool kiln_gpu_call(kiln_gpu *gpu, const kiln_launch *launch, int stream, kiln_moment at);
 
 /* ---- launch.c ---- */
 
@@ -63,6 +73,7 @@ bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *cont
                      const void *context, CUgraphExec *replay);
 /* Issues the launches of an even step that has no all-reduce. */
 bool kiln_gpu_issue_step(kiln_gpu *gpu);
+kiln_launch_timer kiln_gpu_time_launch;
 
 /* ---- port.c ---- */
 

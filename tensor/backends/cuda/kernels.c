@@ -1,4 +1,4 @@
-/* Compiling and loading a plan's kernels. */
+/* Compiling and loading a plan's kernels, and giving them their arguments. */
 #include "tensor/backends/cuda/gpu.h"
 #include "tensor/toolchain/cuda_compiler.h"
 
@@ -16,45 +16,45 @@ static kiln_status compile(void *context, int module, const char *source) {
     return kiln_cuda_compile(source, b->architecture, &b->of[module]);
 }
 
-/* Returns how many modules there are, or 0 on failure. */
-static int load_modules(kiln_gpu *gpu, int architecture) {
+static bool load_modules(kiln_gpu *gpu, int architecture) {
+    enum { MODULE_BYTES = 6 << 10 };
     binaries b = {.architecture = architecture};
-    int count = kiln_compiled_modules(&gpu->compiled, 1, compile, &b);
+    bool ok = kiln_compiled_modules(&gpu->compiled, MODULE_BYTES, compile, &b) == KILN_OK;
     for (int i = 0; i < KILN_MOST_MODULES; i++) {
-        if (i < count && !KILN_DID(gpu->cu->ModuleLoadData(&gpu->modules[i], b.of[i].bytes),
-                                   "loading the kernels"))
-            count = 0;
+        ok = ok &&
+             (!b.of[i].bytes || KILN_DID(gpu->cu->ModuleLoadData(&gpu->modules[i], b.of[i].bytes),
+                                         "loading the kernels"));
         kiln_blob_free(&b.of[i]);
     }
-    return count;
+    return ok;
 }
 
 /* A grid of more blocks than are resident would end in a wave that leaves the GPU part idle. */
-static bool fit_grid(kiln_gpu *gpu, kiln_pass *pass, CUfunction function) {
+static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction function) {
     int resident = 0;
-    if (!KILN_DID(
-            gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, KILN_BLOCK, 0),
-            "sizing a grid"))
+    if (!KILN_DID(gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function,
+                                                                     launch->threads, 0),
+                  "sizing a grid"))
         return false;
-    int most = resident * gpu->compiled.plan.target.multiprocessors / pass->tiles;
-    if (pass->blocks > most) pass->blocks = most > 1 ? most : 1;
+    int most = resident * gpu->compiled.plan.compiler.machine.cores / launch->tiles;
+    if (*launch->blocks > most) *launch->blocks = most > 1 ? most : 1;
     return true;
 }
 
 static void dump_kernels(const kiln_gpu *gpu) {
     const kiln_plan *plan = &gpu->compiled.plan;
     kiln_text text = {0};
-    for (int l = gpu->first_of_step; kiln_dump_wanted("kernels") && l < plan->launch_count; l++) {
+    for (int l = gpu->compiled.first_of_step; kiln_dump_wanted("kernels") && l < plan->launch_count;
+         l++) {
+        const kiln_launch *launch = &plan->launches[l];
         if (!gpu->functions[l]) continue;
         int registers = 0, local = 0;
         gpu->cu->FuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, gpu->functions[l]);
         gpu->cu->FuncGetAttribute(&local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, gpu->functions[l]);
-        kiln_text_add(&text, "%4d  kernel_%d: %d blocks, %d registers, %d bytes of local memory\n",
-                      l + 1 - gpu->first_of_step, l,
-                      plan->launches[l].one_block ? 1
-                                                  : plan->launches[l].passes[0]->blocks *
-                                                        plan->launches[l].passes[0]->tiles,
-                      registers, local);
+        kiln_text_add(&text,
+                      "%4d  kernel_%d: %d blocks of %d, %d registers, %d bytes of local memory\n",
+                      l + 1 - gpu->compiled.first_of_step, l, *launch->blocks * launch->tiles,
+                      launch->threads, registers, local);
     }
     kiln_dump(gpu->program, "kernels", &text);
     kiln_text_free(&text);
@@ -64,20 +64,47 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
     const kiln_plan *plan = &gpu->compiled.plan;
     gpu->functions = calloc((size_t)plan->launch_count, sizeof(CUfunction));
     if (!gpu->functions) return kiln_fail_memory(), false;
-    int parts = load_modules(gpu, architecture);
-    bool ok = parts > 0;
+    bool ok = load_modules(gpu, architecture);
     for (int l = 0; ok && l < plan->launch_count; l++) {
         const kiln_launch *launch = &plan->launches[l];
-        gpu->first_of_step += launch->once;
-        if (!kiln_launch_is_generated(launch)) continue;
+        if (!launch->generated) continue;
         char name[32];
         snprintf(name, sizeof name, "kernel_%d", l);
-        ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l], gpu->modules[l % parts], name),
+        ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l],
+                                                 gpu->modules[gpu->compiled.module_of[l]], name),
                       "loading a kernel");
-        if (ok && !launch->one_block && launch->passes[0]->kind == KILN_PASS_LOOP)
-            ok = fit_grid(gpu, launch->passes[0], gpu->functions[l]);
+        if (ok && !launch->one_block && launch->passes[0]->kernel)
+            ok = fit_grid(gpu, launch, gpu->functions[l]);
     }
     if (ok) dump_kernels(gpu);
+    return ok;
+}
+
+/* Within a stepwise scan, each turn has its own. */
+static bool upload_arguments(kiln_gpu *gpu, int l) {
+    size_t bytes = sizeof(int64_t) * (size_t)gpu->compiled.plan.launches[l].argument_count;
+    int64_t turns;
+    kiln_scan_launches(&gpu->compiled.plan, l, &turns);
+    bool ok = KILN_DID(gpu->cu->MemAlloc(&gpu->long_arguments[l], bytes * (size_t)(turns + 1)),
+                       "allocating");
+    for (int64_t turn = 0; ok && turn < turns; turn++) {
+        kiln_compiled_bind(&gpu->compiled, l, turn);
+        ok = KILN_DID(gpu->cu->MemcpyHtoDAsync(gpu->long_arguments[l] + bytes * (size_t)turn,
+                                               gpu->compiled.arguments[l], bytes, gpu->streams[0]),
+                      "copying to the GPU");
+    }
+    return ok;
+}
+
+bool kiln_gpu_bind_kernels(kiln_gpu *gpu) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    gpu->long_arguments = calloc((size_t)plan->launch_count, sizeof(CUdeviceptr));
+    if (!gpu->long_arguments) return kiln_fail_memory(), false;
+    bool ok = true;
+    for (int l = 0; ok && l < plan->launch_count; l++) {
+        kiln_compiled_bind(&gpu->compiled, l, 0);
+        if (plan->launches[l].argument_count > KILN_MOST_ARGUMENTS) ok = upload_arguments(gpu, l);
+    }
     return ok;
 }
 #endif

@@ -5,50 +5,45 @@
 #ifdef KILN_WITH_CUDA
 #include <stdlib.h>
 
-typedef struct product_call {
-    kiln_gpu *gpu;
-    int stream;
-} product_call;
-
-/* cuBLAS is column-major, so it is asked for the transpose: b' * a'. */
-static kiln_status multiply(void *context, const kiln_gemm *g) {
-    const product_call *call = context;
-    const kiln_cublas_api *blas = call->gpu->blas;
-    cublasHandle_t handle = call->gpu->handles[call->stream];
-    cublasOperation_t a = g->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-                      b = g->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N;
-    cublasStatus_t status =
-        g->type == KILN_TYPE_F32
-            ? blas->Sgemm(handle, b, a, g->n, g->m, g->k, &(float){1}, (float *)g->b, g->ldb,
-                          (float *)g->a, g->lda, &(float){g->adds}, (float *)g->c, g->ldc)
-            : blas->Dgemm(handle, b, a, g->n, g->m, g->k, &(double){1}, (double *)g->b, g->ldb,
-                          (double *)g->a, g->lda, &(double){g->adds}, (double *)g->c, g->ldc);
-    return kiln_cublas_check(status, "a matrix product");
-}
+enum { MOST_GRAPH_STEPS = 16 };
 
 static bool is_exchange(const kiln_launch *launch) {
     return launch->pass_count && launch->passes[0]->kind == KILN_PASS_EXCHANGE;
 }
 
-static kiln_status issue(kiln_gpu *gpu, int l, int stream, int64_t step) {
+static bool exchange(kiln_gpu *gpu, const kiln_pass *pass) {
+    kiln_exchange arrays = kiln_compiled_exchange(&gpu->compiled, pass);
+    kiln_reducer *reducer = gpu->program->spec.shard.reducer;
+    arrays.on_device = true;
+    arrays.stream = gpu->streams[0];
+    gpu->broken |= reducer->all_reduce(reducer, &arrays) != KILN_OK;
+    return !gpu->broken;
+}
+
+static bool issue(kiln_gpu *gpu, int l, kiln_moment at) {
     const kiln_launch *launch = &gpu->compiled.plan.launches[l];
-    if (is_exchange(launch)) {
-        kiln_exchange exchange = kiln_compiled_exchange(&gpu->compiled, launch->passes[0]);
-        kiln_reducer *reducer = gpu->program->spec.shard.reducer;
-        exchange.on_device = true;
-        exchange.stream = gpu->streams[0];
-        gpu->broken |= reducer->all_reduce(reducer, &exchange) != KILN_OK;
-        return gpu->broken ? KILN_FAILED : KILN_OK;
-    }
-    if (!kiln_launch_is_generated(launch))
-        return kiln_compiled_multiply(&gpu->compiled, launch->passes[0], step, multiply,
-                                      &(product_call){gpu, stream});
-    unsigned blocks = launch->one_block ? 1 : (unsigned)launch->passes[0]->blocks;
-    unsigned tiles = launch->one_block ? 1 : (unsigned)launch->passes[0]->tiles;
-    void *parameters[] = {gpu->compiled.arguments[l]};
-    return kiln_cuda_check(gpu->cu->LaunchKernel(gpu->functions[l], blocks, tiles, 1, KILN_BLOCK, 1,
-                                                 1, 0, gpu->streams[stream], parameters, NULL),
-                           "launching a kernel");
+    if (is_exchange(launch)) return exchange(gpu, launch->passes[0]);
+    if (!launch->generated) return kiln_gpu_call(gpu, launch, launch->stream, at);
+    if (launch->scan) kiln_compiled_bind(&gpu->compiled, l, at.turn);
+    int64_t *steps = gpu->compiled.arguments[l] - 1;
+    int64_t by_address[] = {*steps,
+                            (int64_t)gpu->long_arguments[l] + at.turn * launch->argument_count * 8};
+    void *parameters[] = {gpu->long_arguments[l] ? by_address : steps};
+    return KILN_DID(gpu->cu->LaunchKernel(gpu->functions[l], (unsigned)*launch->blocks,
+                                          (unsigned)launch->tiles, 1, (unsigned)launch->threads, 1,
+                                          1, 0, gpu->streams[launch->stream], parameters, NULL),
+                    "launching a kernel");
+}
+
+/* Issues the launch at *next, or the whole of the stepwise scan that starts there. */
+static bool issue_next(kiln_gpu *gpu, int *next, int64_t step) {
+    int64_t turns;
+    int first = *next;
+    *next = kiln_scan_launches(&gpu->compiled.plan, first, &turns);
+    bool ok = true;
+    for (int64_t turn = 0; turn < turns; turn++)
+        for (int l = first; ok && l < *next; l++) ok = issue(gpu, l, (kiln_moment){step, turn});
+    return ok;
 }
 
 kiln_status kiln_gpu_wait(kiln_gpu *gpu) {
@@ -62,36 +57,12 @@ kiln_status kiln_gpu_wait(kiln_gpu *gpu) {
 }
 
 kiln_status kiln_gpu_run_once(kiln_gpu *gpu) {
-    for (int l = 0; l < gpu->first_of_step; l++)
-        if (issue(gpu, l, 0, 0) != KILN_OK) return KILN_FAILED;
+    for (int l = 0; l < gpu->compiled.first_of_step;)
+        if (!issue_next(gpu, &l, 0)) return KILN_FAILED;
     return kiln_gpu_wait(gpu);
 }
 
 /* ---- Capture ---- */
-
-static bool writes_for(const kiln_launch *earlier, const kiln_launch *later) {
-    if (later->commits || later->passes[0]->puts) return true;
-    for (int p = 0; p < earlier->pass_count; p++)
-        for (int q = 0; q < later->pass_count; q++)
-            for (int i = 0; i < earlier->passes[p]->roots.count; i++)
-                for (int j = 0; j < later->passes[q]->reads.count; j++)
-                    if (earlier->passes[p]->roots.items[i] == later->passes[q]->reads.items[j])
-                        return true;
-    return false;
-}
-
-/* A launch continues the stream of its latest source if it can, else takes the longest idle. */
-static int choose_stream(const kiln_gpu *gpu, const int *tails, int l) {
-    const kiln_launch *launches = gpu->compiled.plan.launches;
-    int best = -1, idlest = 0;
-    for (int s = 0; s < KILN_STREAMS; s++) {
-        if (tails[s] < tails[idlest]) idlest = s;
-        if (tails[s] >= 0 && writes_for(&launches[tails[s]], &launches[l]) &&
-            (best < 0 || tails[s] > tails[best]))
-            best = s;
-    }
-    return launches[l].commits || !gpu->events ? 0 : best >= 0 ? best : idlest;
-}
 
 static bool follow(kiln_gpu *gpu, int stream, int l) {
     return KILN_DID(gpu->cu->StreamWaitEvent(gpu->streams[stream], gpu->events[l], 0),
@@ -99,30 +70,41 @@ static bool follow(kiln_gpu *gpu, int stream, int l) {
 }
 
 static bool record(kiln_gpu *gpu, int stream, int l) {
-    return !gpu->events ||
-           KILN_DID(gpu->cu->EventRecord(gpu->events[l], gpu->streams[stream]), "ordering kernels");
+    return KILN_DID(gpu->cu->EventRecord(gpu->events[l], gpu->streams[stream]), "ordering kernels");
 }
 
-/* Only steps with matrix products have enough small launches to gain from branches. */
-static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t step) {
+/* Issues launches up to the next that joins the streams, and joins them. */
+static bool issue_branches(kiln_gpu *gpu, int *next, int last, int64_t step) {
     const kiln_plan *plan = &gpu->compiled.plan;
-    int tails[KILN_STREAMS], origin = plan->launch_count;
+    int tails[KILN_STREAMS], first = *next, origin = plan->launch_count;
     for (int s = 0; s < KILN_STREAMS; s++) tails[s] = -1;
     bool ok = record(gpu, 0, origin);
-    for (int l = stretch->first; ok && l < stretch->last; l++) {
-        int stream = choose_stream(gpu, tails, l);
-        if (stream && tails[stream] < 0) ok = follow(gpu, stream, origin);
-        for (int earlier = stretch->first; ok && gpu->events && earlier < l; earlier++)
-            if (writes_for(&plan->launches[earlier], &plan->launches[l]))
-                ok = follow(gpu, stream, earlier);
-        ok = ok && issue(gpu, l, stream, step) == KILN_OK && record(gpu, stream, l);
-        tails[stream] = l;
+    for (; ok && *next < last && !kiln_launch_joins(&plan->launches[*next]); ++*next) {
+        const kiln_launch *launch = &plan->launches[*next];
+        if (launch->stream && tails[launch->stream] < 0) ok = follow(gpu, launch->stream, origin);
+        for (int i = 0; ok && i < launch->after_count; i++)
+            if (launch->after[i] >= first &&
+                plan->launches[launch->after[i]].stream != launch->stream)
+                ok = follow(gpu, launch->stream, launch->after[i]);
+        ok = ok && issue(gpu, *next, (kiln_moment){.step = step}) &&
+             record(gpu, launch->stream, *next);
+        tails[launch->stream] = *next;
     }
     for (int s = 1; ok && s < KILN_STREAMS; s++)
         if (tails[s] >= 0) ok = follow(gpu, 0, tails[s]);
     return ok;
 }
 
+static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t step) {
+    bool ok = true;
+    for (int l = stretch->first; ok && l < stretch->last;)
+        ok = issue_branches(gpu, &l, stretch->last, step) &&
+             (l == stretch->last || issue_next(gpu, &l, step));
+    return ok;
+}
+
+/* A graph is uploaded at once: its first launch would otherwise do that, and could wait for a
+ * collective that another thread has in flight. */
 bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *context),
                      const void *context, CUgraphExec *replay) {
     const kiln_cuda_api *cu = gpu->cu;
@@ -132,8 +114,9 @@ bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *cont
     bool ok = work(gpu, context);
     CUgraph graph = NULL;
     ok &= KILN_DID(cu->StreamEndCapture(gpu->streams[0], &graph), "capturing a step");
-    ok =
-        ok && KILN_DID(cu->GraphInstantiateWithFlags(replay, graph, 0), "preparing a step's graph");
+    ok = ok &&
+         KILN_DID(cu->GraphInstantiateWithFlags(replay, graph, 0), "preparing a step's graph") &&
+         KILN_DID(cu->GraphUpload(*replay, gpu->streams[0]), "preparing a step's graph");
     if (graph) cu->GraphDestroy(graph);
     return ok;
 }
@@ -167,7 +150,7 @@ kiln_status kiln_gpu_capture(kiln_gpu *gpu) {
     if (plan->launches[plan->launch_count - 1].repeats) return KILN_OK;
     gpu->stretches = calloc((size_t)plan->launch_count, sizeof *gpu->stretches);
     if (!gpu->stretches) return kiln_fail_memory();
-    for (int l = gpu->first_of_step; l < plan->launch_count; l++) {
+    for (int l = gpu->compiled.first_of_step; l < plan->launch_count; l++) {
         kiln_stretch *stretch = &gpu->stretches[gpu->stretch_count++];
         stretch->first = l;
         while (l < plan->launch_count && !is_exchange(&plan->launches[l])) l++;
@@ -175,8 +158,10 @@ kiln_status kiln_gpu_capture(kiln_gpu *gpu) {
         for (int parity = 0; parity < 2 && stretch->first < l; parity++)
             if (!capture(gpu, stretch, parity, 1, &stretch->graphs[parity])) return KILN_FAILED;
     }
-    if (gpu->stretch_count > 1) return KILN_OK;
-    return capture(gpu, gpu->stretches, 0, KILN_GRAPH_STEPS, &gpu->many_steps) ? KILN_OK
+    gpu->graph_steps = KILN_GRAPH_LAUNCHES / kiln_launches_in_step(plan) & -2;
+    if (gpu->graph_steps > MOST_GRAPH_STEPS) gpu->graph_steps = MOST_GRAPH_STEPS;
+    if (gpu->stretch_count > 1 || !gpu->graph_steps) return KILN_OK;
+    return capture(gpu, gpu->stretches, 0, gpu->graph_steps, &gpu->many_steps) ? KILN_OK
                                                                                : KILN_FAILED;
 }
 
@@ -188,23 +173,54 @@ kiln_status kiln_gpu_queue(kiln_gpu *gpu, int64_t steps) {
     const kiln_plan *plan = &gpu->compiled.plan;
     int last = plan->launch_count - 1;
     if (!gpu->stretches) { /* its one kernel repeats */
-        gpu->compiled.arguments[last][plan->launches[last].argument_count] = steps;
-        return issue(gpu, last, 0, 0);
+        gpu->compiled.arguments[last][-1] = steps;
+        return issue(gpu, last, (kiln_moment){0}) ? KILN_OK : KILN_FAILED;
     }
     for (int64_t step = gpu->program->step, end = step + steps; step < end;) {
-        if (gpu->many_steps && step % 2 == 0 && end - step >= KILN_GRAPH_STEPS) {
+        if (gpu->many_steps && step % 2 == 0 && end - step >= gpu->graph_steps) {
             if (!replay(gpu, gpu->many_steps)) return KILN_FAILED;
-            step += KILN_GRAPH_STEPS;
+            step += gpu->graph_steps;
             continue;
         }
         for (int i = 0; i < gpu->stretch_count; i++) {
             const kiln_stretch *stretch = &gpu->stretches[i];
             if (!replay(gpu, stretch->graphs[step & 1])) return KILN_FAILED;
-            if (stretch->last <= last && issue(gpu, stretch->last, 0, step) != KILN_OK)
+            if (stretch->last <= last && !issue(gpu, stretch->last, (kiln_moment){.step = step}))
                 return KILN_FAILED;
         }
         step++;
     }
     return KILN_OK;
+}
+
+/* ---- Timing ---- */
+
+typedef struct timing {
+    int launch, times;
+} timing;
+
+static bool issue_again(kiln_gpu *gpu, const void *context) {
+    const timing *t = context;
+    kiln_launch *launch = &gpu->compiled.plan.launches[t->launch];
+    int origin = gpu->compiled.plan.launch_count;
+    gpu->compiled.arguments[t->launch][-1] = 1;
+    bool ok = record(gpu, 0, origin) && follow(gpu, launch->stream, origin);
+    for (int i = 0; ok && i < t->times; i++) ok = issue(gpu, t->launch, (kiln_moment){0});
+    return ok && record(gpu, launch->stream, t->launch) && follow(gpu, 0, t->launch);
+}
+
+double kiln_gpu_time_launch(void *context, int launch, int times) {
+    kiln_gpu *gpu = context;
+    CUgraphExec graph = NULL;
+    double seconds = -1;
+    bool ok = kiln_gpu_record(gpu, issue_again, &(timing){launch, times}, &graph);
+    for (int trial = 0; ok && trial < 3; trial++) {
+        double start = kiln_dump_clock();
+        ok = replay(gpu, graph) &&
+             KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "timing a launch");
+        if (seconds < 0 || kiln_dump_clock() - start < seconds) seconds = kiln_dump_clock() - start;
+    }
+    if (graph) gpu->cu->GraphExecDestroy(graph);
+    return seconds;
 }
 #endif

@@ -23,14 +23,13 @@ typedef struct gpu_port {
 } gpu_port;
 
 static range range_of(const kiln_gpu *gpu, const kiln_buffer *buffer, bool upward) {
-    CUdeviceptr start = kiln_compiled_address(&gpu->compiled, buffer, 0);
-    return (range){start, start + kiln_buffer_bytes(buffer), .upward = upward};
+    CUdeviceptr start = kiln_compiled_address(&gpu->compiled, buffer, (kiln_moment){0});
+    return (range){start, start + (size_t)kiln_buffer_bytes(buffer), .upward = upward};
 }
 
 static range window_range(const kiln_port *port, int index) {
     const kiln_gpu *gpu = port->program->state;
-    return range_of(gpu, gpu->compiled.plan.buffer_of[port->windows[index].term->id],
-                    index < port->input_count);
+    return range_of(gpu, port->windows[index].term->buffer, index < port->input_count);
 }
 
 static int by_address(const void *left, const void *right) {
@@ -86,8 +85,8 @@ static bool issue_call(kiln_gpu *gpu, const void *own) {
 
 static bool reads_step(const kiln_plan *plan) {
     for (int p = 0; p < plan->pass_count; p++)
-        for (int i = 0; i < plan->passes[p]->body.count; i++) {
-            const kiln_term *term = plan->passes[p]->body.items[i];
+        for (int i = 0; i < plan->passes[p]->body.terms.count; i++) {
+            const kiln_term *term = plan->passes[p]->body.terms.items[i];
             for (int j = -1; j < term->arity; j++)
                 if ((j < 0 ? term : term->in[j])->op == KILN_OP_STEP) return true;
         }
@@ -107,7 +106,7 @@ static bool prepare(kiln_gpu *gpu, kiln_port *port, gpu_port *own) {
         return false;
     for (int i = 0; i < port->window_count; i++) {
         kiln_window *window = &port->windows[i];
-        window->layout = plan->buffer_of[window->term->id]->layout;
+        window->layout = window->term->buffer->layout;
         window->memory = twin_of(own, window_range(port, i));
     }
     if (counts) own->step = twin_of(own, counter);

@@ -1,6 +1,6 @@
 /* The reference backend: it interprets the step's terms as they are, with no scheduling. */
 #include "tensor/backends/backend.h"
-#include "tensor/backends/reference/interpret.h"
+#include "tensor/interpreter/interpret.h"
 
 #include <math.h>
 #include <stdlib.h>

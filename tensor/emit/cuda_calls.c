@@ -1,0 +1,107 @@
+/* The GPU's passes that are one call to a function of tensor/kernels/: finishing partial sums,
+ * small TF32 products, and sums by sorted keys. */
+#include "tensor/emit/emitter.h"
+
+#include <inttypes.h>
+
+static const char *given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
+                         int64_t value) {
+    return kiln_argument_name(
+        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "%s%d", prefix, buffer->number),
+                                  .value = value});
+}
+
+static const char *pointer_to(kiln_emitter *e, const kiln_term *term) {
+    return kiln_pointer(e, term->buffer, false);
+}
+
+/* ---- Partial sums ---- */
+
+const char *kiln_copies_of(kiln_emitter *e, const kiln_split_sum *sum) {
+    return kiln_argument_name(
+        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "w%d", sum->partials->number),
+                                  .blocks = sum->accumulator ? &sum->kernel->blocks : NULL,
+                                  .value = sum->copies});
+}
+
+/* Each sum starts on the threads that the one before it left idle. */
+static void emit_finish(kiln_emitter *e, const kiln_pass *pass) {
+    const char *busy = "0";
+    for (int i = 0; i < pass->sum_count; i++) {
+        const kiln_split_sum *sum = pass->sums[i];
+        const kiln_segments *segments = sum->kernel->segments;
+        const kiln_buffer *buffer = sum->term->buffer;
+        const char *partials = kiln_pointer(e, sum->partials, false),
+                   *count = given(e, "m", buffer, buffer->layout.count);
+        int lanes = kiln_finish_lanes(e->plan, sum, e->launch->one_block);
+        if (sum->term->op == KILN_OP_SCATTER)
+            KILN_LINE(e, "k_finish_chunks<%d, %" PRId64 ">(%s, %s, %s, %s, %s);", lanes,
+                      kiln_layout_stride(&buffer->layout, segments->target), partials,
+                      kiln_pointer(e, segments->first_buffer, false), count,
+                      pointer_to(e, sum->term), busy);
+        else
+            KILN_LINE(e, "k_finish<%d, %d, %d>(%s, %s, %s, %s, %s);", sum->term->op == KILN_OP_MAX,
+                      lanes, sum->by_element, partials, kiln_copies_of(e, sum), count,
+                      pointer_to(e, sum->term), busy);
+        KILN_LINE(e, "const i64 busy%d = %s + (%s * %d + 31) / 32 * 32;", i, busy, count, lanes);
+        busy = KILN_FORMAT(e, "busy%d", i);
+    }
+}
+
+/* ---- Products ---- */
+
+static const char *matrix(kiln_emitter *e, const char *side, const kiln_matrices *m,
+                          int64_t count) {
+    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s}", kiln_pointer(e, m->buffer, false),
+                       given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
+                       given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count));
+}
+
+static void emit_product(kiln_emitter *e, const kiln_term *term) {
+    enum { DEPTH_AT_ONCE = 128, MOST_AT_ONCE = 4 };
+    kiln_product p = kiln_product_of(e->terms, term);
+    int64_t at_once =
+        kiln_divide_up((int64_t)kiln_axes_volume(e->terms, term->over), DEPTH_AT_ONCE);
+    KILN_LINE(e, "k_product<%d, %d, %d>(%s, %s, %s, %s, %s);", !p.a.by_columns, p.b.by_columns,
+              at_once < MOST_AT_ONCE ? (int)at_once : MOST_AT_ONCE, matrix(e, "a", &p.a, p.a.rows),
+              matrix(e, "b", &p.b, p.b.columns), given(e, "k", term->buffer, p.a.columns),
+              pointer_to(e, term), given(e, "lc", term->buffer, p.c.leading));
+}
+
+/* ---- Keys ---- */
+
+static const char *keys_of(kiln_emitter *e, const kiln_term *sorted) {
+    int64_t count = e->terms->axes[sorted->axes.ids[0]].local;
+    return KILN_FORMAT(e, "k_keys{%s, (int)%s}", given(e, "n", sorted->buffer, count),
+                       given(e, "bits", sorted->buffer, 64 - __builtin_clzll((uint64_t)count | 1)));
+}
+
+static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
+    const kiln_term *sorted = term->op == KILN_OP_SORT ? term : term->in[term->arity - 1];
+    const char *keys = keys_of(e, sorted), *span = given(e, "span", term->buffer, pass->span);
+    int64_t width = kiln_layout_stride(&term->buffer->layout, sorted->axes.ids[0]);
+    if (pass->kind == KILN_PASS_SORT)
+        KILN_LINE(e, "k_sort_tiles(%s, %s, %s);", keys, pointer_to(e, term->in[0]),
+                  kiln_pointer(e, pass->to, false));
+    else if (pass->kind == KILN_PASS_MERGE)
+        KILN_LINE(e, "k_merge(%s, %s, %s, %s);", keys, span, kiln_pointer(e, pass->from, false),
+                  kiln_pointer(e, pass->to, false));
+    else if (pass->kind == KILN_PASS_RUN_STARTS)
+        KILN_LINE(e, "k_run_starts(%s, %s, %s, %s);", keys, pointer_to(e, sorted),
+                  given(e, "m", term->buffer, term->buffer->layout.count), pointer_to(e, term));
+    else if (pass->kind == KILN_PASS_RUN_SUMS)
+        KILN_LINE(e, "k_run_sums<%" PRId64 ">(%s, %s, %s, %s);", width, keys, pointer_to(e, sorted),
+                  pointer_to(e, term->in[0]), pointer_to(e, term));
+    else
+        KILN_LINE(e, "k_run_carry<%" PRId64 ">(%s, %s, %s, %s);", width, keys, span,
+                  pointer_to(e, sorted), pointer_to(e, term));
+}
+
+void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass) {
+    if (pass->kind == KILN_PASS_FINISH)
+        emit_finish(e, pass);
+    else if (pass->kind == KILN_PASS_PRODUCT)
+        emit_product(e, pass->body.stores.items[0]);
+    else
+        emit_keys(e, pass, pass->body.stores.items[0]);
+}

@@ -1,0 +1,122 @@
+/* Giving large products, Cholesky factors and triangular solves to the machine's libraries. */
+#include "tensor/rewrite/rewrite.h"
+#include "tensor/terms/products.h"
+
+#include <math.h>
+
+#define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
+
+static bool can_call(const kiln_terms *terms, const kiln_term *term) {
+    return !term->open.count || kiln_is_stepwise(terms, term);
+}
+
+/* ---- Triangular matrices ---- */
+
+static kiln_term *with_axes(kiln_terms *terms, kiln_term *x, kiln_axes axes) {
+    return kiln_axes_within(axes, x->axes) ? x : kiln_term_spread(terms, KILN_OP_COPY, x, axes, 0);
+}
+
+static kiln_term *renamed(kiln_terms *terms, kiln_term *x, kiln_dims from, int rows, int columns) {
+    kiln_indices at = {0};
+    kiln_indices_set(terms, &at, from.axes[0], kiln_term_iota(terms, rows));
+    kiln_indices_set(terms, &at, from.axes[1], kiln_term_iota(terms, columns));
+    return kiln_term_gather(terms, x, at, kiln_ops[KILN_OP_SOLVE].name);
+}
+
+/* A library leaves the upper triangle as it was, and reports a failure only by its status. */
+static kiln_term *factor(kiln_terms *terms, kiln_term *a, kiln_dims dims) {
+    int i = dims.axes[0], j = dims.axes[1];
+    kiln_axes matrix = kiln_axes_of_dims(terms, dims);
+    kiln_term *mean =
+        F(MUL, F(ADD, a, renamed(terms, a, dims, j, i)), kiln_term_constant(terms, 0.5, a->type));
+    kiln_term *lower = kiln_term_triangular_call(
+        terms, KILN_OP_FACTOR, (kiln_term *[2]){with_axes(terms, mean, matrix)}, dims, false);
+    kiln_term *status =
+        kiln_term_intern(terms, (kiln_term){.op = KILN_OP_FACTOR_STATUS,
+                                            .type = KILN_TYPE_I32,
+                                            .axes = kiln_axes_minus(lower->axes, matrix),
+                                            .arity = 1,
+                                            .in = {lower}});
+    lower = F(WHERE, F(EQ, status, kiln_term_constant(terms, 0, status->type)), lower,
+              kiln_term_constant(terms, NAN, a->type));
+    return F(WHERE, F(LE, kiln_term_iota(terms, j), kiln_term_iota(terms, i)), lower,
+             kiln_term_constant(terms, 0, a->type));
+}
+
+static kiln_term *substitute(kiln_terms *terms, kiln_term *lower, kiln_term *b, kiln_dims dims,
+                             bool transposed) {
+    lower = with_axes(terms, lower, kiln_axes_of_dims(terms, dims));
+    b = with_axes(terms, b, kiln_axes_without(lower->axes, dims.axes[1]));
+    return kiln_term_triangular_call(terms, KILN_OP_SUBSTITUTE, (kiln_term *[2]){lower, b}, dims,
+                                     transposed);
+}
+
+/* If b is the identity matrix with these rows, the axis of its columns; else KILN_NO_AXIS. */
+static int identity_along(const kiln_terms *terms, const kiln_term *b, int rows) {
+    const kiln_term *same = b->op == KILN_OP_CAST ? b->in[0] : b;
+    if (same->op != KILN_OP_EQ || same->in[0]->op != KILN_OP_IOTA ||
+        same->in[1]->op != KILN_OP_IOTA || same->axes.count != 2 || !kiln_axes_has(b->axes, rows))
+        return KILN_NO_AXIS;
+    int columns = kiln_axes_without(b->axes, rows).ids[0];
+    const kiln_axis *axis = &terms->axes[columns];
+    return axis->size == terms->axes[rows].size && axis->label == KILN_NO_PLATE ? columns
+                                                                                : KILN_NO_AXIS;
+}
+
+/* A GPU substitutes several times slower than it multiplies, so a matrix with many right-hand
+ * sides is inverted, once for all its solves. */
+static kiln_term *by_inverse(kiln_terms *terms, const kiln_term *solve, kiln_term *lower,
+                             kiln_term *b) {
+    int i = solve->dims.axes[0], j = solve->dims.axes[1];
+    int64_t size = terms->axes[i].size;
+    int k = kiln_axis_choose(
+        terms, KILN_NO_PLATE, size,
+        kiln_axes_union(terms, lower->axes, kiln_axes_of_dims(terms, solve->dims)));
+    kiln_term *identity = kiln_term_cast(
+        terms, F(EQ, kiln_term_iota(terms, i), kiln_term_iota(terms, k)), solve->type);
+    kiln_term *inverse = substitute(terms, lower, identity, solve->dims, false);
+    int other = identity_along(terms, b, i);
+    int summed =
+        other != KILN_NO_AXIS ? other : kiln_axis_choose(terms, KILN_NO_PLATE, size, solve->axes);
+    inverse = renamed(terms, inverse, (kiln_dims){2, {i, k}}, solve->value ? summed : i,
+                      solve->value ? i : summed);
+    if (other != KILN_NO_AXIS) return inverse;
+    b = renamed(terms, with_axes(terms, b, kiln_axes_of(i)), (kiln_dims){2, {i, KILN_NO_AXIS}},
+                summed, j);
+    return kiln_term_contract(terms, inverse, b, kiln_axes_of(summed));
+}
+
+static kiln_term *triangular_call(const kiln_compiler *compiler, const kiln_term *old,
+                                  kiln_term **in) {
+    kiln_terms *terms = compiler->terms;
+    kiln_axes batch = kiln_axes_minus(kiln_axes_minus(in[0]->axes, old->open),
+                                      kiln_axes_of_dims(terms, old->dims));
+    double rows = (double)terms->axes[old->dims.axes[0]].size;
+    double matrices = kiln_axes_volume(terms, batch);
+    bool gpu = compiler->machine.gpu;
+    if (gpu ? rows < fmax(KILN_GPU_LIBRARY_ROWS, KILN_GPU_BATCHED_ROWS * matrices)
+            : rows < KILN_CPU_LIBRARY_ROWS)
+        return NULL;
+    if (old->op == KILN_OP_CHOLESKY) return factor(terms, in[0], old->dims);
+    double sides = kiln_axes_volume(terms, kiln_axes_minus(old->axes, old->open)) / rows;
+    if (gpu && sides >= rows * matrices &&
+        !kiln_axes_has(batch, identity_along(terms, in[1], old->dims.axes[0])))
+        return by_inverse(terms, old, in[0], in[1]);
+    return substitute(terms, in[0], in[1], old->dims, old->value != 0);
+}
+
+/* ---- Choosing ---- */
+
+static kiln_term *library_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *compiler) {
+    if (!can_call(terms, old)) return NULL;
+    if (kiln_op_is_triangular(old->op)) return triangular_call(compiler, old, in);
+    if (old->op != KILN_OP_SUM) return NULL;
+    kiln_term sum = *old;
+    sum.in[0] = in[0];
+    bool whole = kiln_axes_equal(in[0]->axes, old->in[0]->axes);
+    return whole && kiln_sum_is_product(terms, &sum) ? kiln_sum_as_contraction(terms, &sum) : NULL;
+}
+
+void kiln_call_libraries(kiln_compiler *compiler) {
+    kiln_step_rewrite(compiler->graph, library_rule, compiler);
+}

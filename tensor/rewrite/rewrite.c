@@ -1,0 +1,19 @@
+/* The order of the rewrites. */
+#include "tensor/rewrite/rewrite.h"
+
+static kiln_term *slope_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)terms, (void)context;
+    return old->op == KILN_OP_SLOPED && kiln_axes_equal(in[0]->axes, old->axes) ? in[0] : NULL;
+}
+
+void kiln_rewrite_step(kiln_compiler *compiler) {
+    kiln_step_rewrite(compiler->graph, slope_rule, NULL); /* only gradients needed those */
+    kiln_invert_scatters(compiler);
+    kiln_sort_scatters(compiler);
+    kiln_recompute_gathers(compiler);
+    kiln_place_scans(compiler);
+    kiln_call_libraries(compiler);
+    kiln_step_partition(compiler->graph);
+    kiln_hoist_statics(compiler);
+    kiln_lower_scatters(compiler);
+}

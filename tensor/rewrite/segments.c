@@ -1,0 +1,220 @@
+/* Scatters by a column of data. The worker sorts its rows by one such column when it binds them,
+ * and adds up by segments. A GPU gives each further column a permuted pass of its own. */
+#include "tensor/interpreter/interpret.h"
+#include "tensor/rewrite/rewrite.h"
+
+#define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
+
+/* ---- Segments ---- */
+
+/* Chunks are short enough to add up in float32, and on a GPU many enough to fill it. */
+static int64_t chunk_limit(const kiln_compiler *compiler, int64_t rows) {
+    int64_t limit = 1024;
+    while (compiler->machine.gpu && limit > 128 && rows / limit < 4096) limit /= 2;
+    return limit;
+}
+
+/* An empty group gets an empty chunk, which writes its zero. */
+static void cut_chunks(kiln_compiler *compiler, kiln_segments *segments, const int64_t *ends) {
+    kiln_arena *arena = &compiler->terms->arena;
+    int64_t rows = compiler->terms->axes[segments->axis].local;
+    int64_t groups = compiler->terms->axes[segments->target].size,
+            limit = chunk_limit(compiler, rows);
+    int64_t *starts = KILN_NEW(arena, int64_t, 2 * groups + rows / limit + 1);
+    int64_t *keys = KILN_NEW(arena, int64_t, 2 * groups + rows / limit + 1);
+    int64_t *firsts = KILN_NEW(arena, int64_t, groups + 1), count = 0;
+    for (int64_t group = 0, at = 0; group < groups; group++) {
+        do {
+            starts[count] = at;
+            keys[count++] = group;
+            at = ends[group] - at <= limit ? ends[group] : (at / limit + 1) * limit;
+        } while (at < ends[group]);
+        firsts[group + 1] = count;
+        if (count - firsts[group] > segments->most_chunks)
+            segments->most_chunks = count - firsts[group];
+    }
+    starts[count] = rows;
+    segments->chunks = count;
+    segments->starts = starts;
+    segments->keys = keys;
+    segments->firsts = firsts;
+}
+
+/* Sorts the rows by `keys`, which it overwrites, and returns each position's row. */
+static const int64_t *sort_rows(kiln_compiler *compiler, kiln_segments *segments, int64_t *keys) {
+    kiln_arena *arena = &compiler->terms->arena;
+    int64_t rows = compiler->terms->axes[segments->axis].local;
+    int64_t groups = compiler->terms->axes[segments->target].size;
+    int64_t *next = KILN_NEW(arena, int64_t, groups + 1), *order = KILN_NEW(arena, int64_t, rows);
+    for (int64_t row = 0; row < rows; row++) next[keys[row] + 1]++;
+    for (int64_t group = 0; group < groups; group++) next[group + 1] += next[group];
+    for (int64_t row = 0; row < rows; row++) order[next[keys[row]]++] = row;
+    for (int64_t group = 0, at = 0; group < groups; group++)
+        while (at < next[group]) keys[at++] = group;
+    cut_chunks(compiler, segments, next);
+    return order;
+}
+
+kiln_segments *kiln_segments_of(const kiln_compiler *compiler, const kiln_term *scatter) {
+    if (scatter->op != KILN_OP_SCATTER) return NULL;
+    kiln_indices at = kiln_indices_of(scatter);
+    kiln_axes targets = kiln_indices_targets(&at);
+    for (int i = 0; targets.count == 1 && i < compiler->segments_count; i++) {
+        kiln_segments *segments = compiler->segments[i];
+        if (segments->target == targets.ids[0] && !kiln_axes_has(at.axes, segments->axis) &&
+            segments->key == at.at[kiln_axes_find(at.axes, segments->target)])
+            return segments;
+    }
+    return NULL;
+}
+
+/* ---- Sorting ---- */
+
+/* One within a scan is that scan's to add up. */
+static bool is_own_scatter(const kiln_term *term) {
+    return term->op == KILN_OP_SCATTER && !term->open.count;
+}
+
+/* The scatter's one index, if it is a column that a worker can compute alone at binding. */
+static kiln_term *column_of(kiln_terms *terms, const kiln_indices *at, int *target) {
+    kiln_axes targets = kiln_indices_targets(at);
+    if (targets.count != 1 || !terms->axes[targets.ids[0]].size) return NULL;
+    *target = targets.ids[0];
+    kiln_term *key = at->at[kiln_axes_find(at->axes, *target)];
+    if (!key->is_static || key->axes.count != 1 || kiln_axes_has(at->axes, key->axes.ids[0]))
+        return NULL;
+    kiln_term_list parts = kiln_terms_reachable(terms, &key, 1);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.items[i]->over.count || parts.items[i]->open.count) return NULL;
+    return key;
+}
+
+static int64_t *column_values(kiln_compiler *compiler, kiln_term *key, int target) {
+    kiln_terms *terms = compiler->terms;
+    kiln_layout layout = kiln_layout_dense(terms, key->axes, KILN_TYPE_I64);
+    int64_t *values = KILN_NEW(&terms->arena, int64_t, layout.count);
+    if (key->op == KILN_OP_ARRAY) {
+        kiln_pack(terms, key->dims, key->node->source, &layout, values);
+    } else {
+        const double *computed = kiln_interpret_static(terms, key, compiler->seed_key);
+        for (int64_t i = 0; i < layout.count; i++) values[i] = (int64_t)computed[i];
+    }
+    for (int64_t i = 0, size = terms->axes[target].size; i < layout.count; i++) {
+        if (values[i] >= 0 && values[i] < size) continue;
+        kiln_fail(
+            "an index column holds %lld, outside 0 to %lld; was it changed after it was added?",
+            (long long)values[i], (long long)size - 1);
+        kiln_arena_escape(&terms->arena);
+    }
+    return values;
+}
+
+/* The global rows of `from` that a table over `axis` lists by their place in the shard. */
+static kiln_term *global_rows(kiln_terms *terms, int axis, const int64_t *order, int from) {
+    kiln_type type = kiln_term_iota(terms, from)->type;
+    return F(ADD, kiln_term_table(terms, axis, order, type),
+             kiln_term_constant(terms, (double)terms->axes[from].offset, type));
+}
+
+static const int64_t *add_segments(kiln_compiler *compiler, int axis, int target, kiln_term *key) {
+    kiln_segments *segments = KILN_NEW(&compiler->terms->arena, kiln_segments, 1);
+    int64_t *values = column_values(compiler, key, target);
+    *segments = (kiln_segments){.axis = axis,
+                                .target = target,
+                                .key = kiln_term_table(compiler->terms, axis, values, key->type)};
+    KILN_PUSH(&compiler->terms->arena, compiler->segments, compiler->segments_count, segments);
+    return sort_rows(compiler, segments, values);
+}
+
+typedef struct sorting {
+    kiln_term *old_key, *key, *iota, *rows;
+} sorting;
+
+/* An iota that passes an axis through means a position; any other means the row that was there. */
+static kiln_term *sort_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)terms;
+    const sorting *s = context;
+    if (old->op == KILN_OP_GATHER || old->op == KILN_OP_SCATTER || old->op == KILN_OP_PUT) {
+        int at = kiln_axes_find(kiln_indices_of(old).axes, s->iota->axis);
+        if (at >= 0) in[1 + at] = s->iota;
+    }
+    return old == s->old_key ? s->key : old == s->iota ? s->rows : NULL;
+}
+
+static void sort_axis(kiln_compiler *compiler, int axis) {
+    kiln_terms *terms = compiler->terms;
+    const kiln_axis *rows = &terms->axes[axis];
+    if (rows->label >= 0 &&
+        terms->graph->plates[rows->label].batch != terms->graph->plates[rows->label].size)
+        return;
+    kiln_term_list list = kiln_step_terms(compiler->graph);
+    kiln_term *best = NULL;
+    int best_target = KILN_NO_AXIS, target;
+    for (int k = 0; k < list.count; k++) {
+        if (!is_own_scatter(list.items[k]) || !kiln_axes_has(list.items[k]->over, axis)) continue;
+        kiln_indices at = kiln_indices_of(list.items[k]);
+        kiln_term *key = column_of(terms, &at, &target);
+        if (!key || key->axes.ids[0] != axis || key->op == KILN_OP_IOTA) continue;
+        int64_t groups = terms->axes[target].size;
+        if (!compiler->machine.gpu && rows->nominal < KILN_SHORTEST_CPU_SEGMENT * groups &&
+            groups <= KILN_CACHED_GROUPS)
+            continue;
+        if (best && terms->axes[target].size <= terms->axes[best_target].size) continue;
+        best = key;
+        best_target = target;
+    }
+    if (!best || kiln_step_crossing(compiler->graph, axis)) return;
+    const int64_t *order = add_segments(compiler, axis, best_target, best);
+    terms->axes[axis].order = order;
+    sorting s = {best, compiler->segments[compiler->segments_count - 1]->key,
+                 kiln_term_iota(terms, axis), global_rows(terms, axis, order, axis)};
+    kiln_step_rewrite(compiler->graph, sort_rule, &s);
+}
+
+typedef struct permutation {
+    kiln_term *key, *rows;
+    kiln_segments *segments;
+} permutation;
+
+typedef struct permuting {
+    kiln_compiler *compiler;
+    permutation *made;
+    int count;
+} permuting;
+
+/* A new axis that holds the worker's rows once more, in the key's order. */
+static permutation permutation_for(permuting *p, kiln_term *key, int target) {
+    kiln_terms *terms = p->compiler->terms;
+    for (int i = 0; i < p->count; i++)
+        if (p->made[i].key == key && p->made[i].segments->target == target) return p->made[i];
+    kiln_axis twin = terms->axes[key->axes.ids[0]];
+    twin.ordinal = -1;
+    twin.order = NULL;
+    int axis = kiln_axis_add(terms, twin);
+    const int64_t *order = add_segments(p->compiler, axis, target, key);
+    permutation made = {key, global_rows(terms, axis, order, key->axes.ids[0]),
+                        p->compiler->segments[p->compiler->segments_count - 1]};
+    KILN_PUSH(&terms->arena, p->made, p->count, made);
+    return made;
+}
+
+static kiln_term *permute_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    permuting *p = context;
+    if (!is_own_scatter(old) || kiln_segments_of(p->compiler, old)) return NULL;
+    kiln_indices at = kiln_indices_with(old, in), from = {0};
+    int target;
+    kiln_term *key = column_of(terms, &at, &target);
+    if (!key) return NULL;
+    permutation by = permutation_for(p, key, target);
+    kiln_indices_set(terms, &from, key->axes.ids[0], by.rows);
+    kiln_indices_set(terms, &at, target, by.segments->key);
+    kiln_term *x =
+        kiln_permuted(p->compiler, in[0], from, (kiln_replacement){key, by.segments->key});
+    return kiln_term_scatter(terms, x, at, old->origin);
+}
+
+void kiln_sort_scatters(kiln_compiler *compiler) {
+    for (int axis = 0; axis < compiler->terms->axis_count; axis++) sort_axis(compiler, axis);
+    permuting p = {.compiler = compiler};
+    if (compiler->machine.gpu) kiln_step_rewrite(compiler->graph, permute_rule, &p);
+}

@@ -1,0 +1,35 @@
+/* A GPU's streams. Launches that do not wait for each other go on different ones, which become the
+ * branches of the step's graph. */
+#include "tensor/schedule/plan.h"
+
+static bool waits_for(const kiln_launch *launch, int earlier) {
+    for (int i = 0; i < launch->after_count; i++)
+        if (launch->after[i] == earlier) return true;
+    return false;
+}
+
+bool kiln_launch_joins(const kiln_launch *launch) {
+    return launch->commits || launch->scan || launch->passes[0]->kind == KILN_PASS_EXCHANGE ||
+           launch->passes[launch->pass_count - 1]->puts;
+}
+
+/* A launch continues the stream of the latest that it waits for if it can, else takes the longest
+ * idle. Factors share one workspace, and so one stream. */
+void kiln_choose_streams(kiln_plan *plan) {
+    int tails[KILN_STREAMS];
+    for (int l = 0, fresh = true; l < plan->launch_count; l++) {
+        kiln_launch *launch = &plan->launches[l];
+        for (int s = 0; fresh && s < KILN_STREAMS; s++) tails[s] = -1;
+        fresh = launch->once || kiln_launch_joins(launch);
+        if (fresh) continue;
+        int best = -1, idlest = 0;
+        for (int s = 0; s < KILN_STREAMS; s++) {
+            if (tails[s] < tails[idlest]) idlest = s;
+            if (waits_for(launch, tails[s]) && (best < 0 || tails[s] > tails[best])) best = s;
+        }
+        launch->stream = launch->passes[0]->kind == KILN_PASS_FACTOR ? 0
+                         : best >= 0                                 ? best
+                                                                     : idlest;
+        tails[launch->stream] = l;
+    }
+}

@@ -1,0 +1,106 @@
+/* Buffers: how each term is laid out, if it comes to be stored. Layouts are chosen before fusion,
+ * so that the libraries get the ones they need and the cost model sees every stride. */
+#ifndef KILN_TENSOR_STORAGE_BUFFER_H
+#define KILN_TENSOR_STORAGE_BUFFER_H
+
+#include "tensor/rewrite/rewrite.h"
+#include "tensor/terms/layout.h"
+
+typedef enum kiln_region {
+    KILN_KEPT,
+    KILN_BINDING,   /* freed once the passes that run only once have run */
+    KILN_ONE_BLOCK, /* the shared memory of a launch of one block */
+    KILN_TEAM       /* an array within a kernel, of which each team of lanes has its own */
+} kiln_region;
+
+typedef struct kiln_buffer {
+    int number;
+    const kiln_term *term; /* NULL for a pass's own tables and partial sums */
+    const int64_t *table;  /* what fills it, if it is one of those tables */
+    kiln_layout layout;
+    kiln_axes varying;        /* those whose strides depend on a plate's size */
+    struct kiln_buffer *base; /* of a view: whose memory it reads, */
+    int64_t start;            /* and from which element */
+    /* A variable has two halves, this many bytes apart, and a step reads one and writes the other.
+     * So has a stepwise scan's carry, which changes halves at each turn of the scan. */
+    int64_t half;
+    bool by_turn;
+
+    kiln_region region;
+    int64_t offset; /* in bytes, within its region */
+    bool is_used;
+} kiln_buffer;
+
+static inline kiln_buffer *kiln_base_of(kiln_buffer *buffer) {
+    return buffer->base ? buffer->base : buffer;
+}
+static inline int64_t kiln_buffer_bytes(const kiln_buffer *buffer) {
+    return buffer->layout.count * kiln_type_bytes(buffer->layout.type);
+}
+static inline int64_t kiln_round_up(int64_t value, int64_t unit) {
+    return (value + unit - 1) / unit * unit;
+}
+/* An affine gather is a view: other strides through its source's memory. */
+static inline bool kiln_term_is_view(const kiln_term *term) {
+    return term->op == KILN_OP_GATHER && term->buffer && term->buffer->base;
+}
+
+enum { KILN_ALIGNMENT = 256 }; /* bytes */
+
+/* ---- buffers.c ---- */
+
+typedef struct kiln_order {
+    int count, axes[KILN_MAX_AXES]; /* the last varies fastest */
+} kiln_order;
+
+/* The order in which a set of axes is merged into one, where a library needs that. */
+kiln_order kiln_merging_order(const kiln_terms *terms, kiln_axes axes);
+kiln_order kiln_order_join(kiln_order outer, kiln_order inner);
+/* The order that suits kernels, with the `leading` axes outermost. */
+kiln_order kiln_usual_order(const kiln_terms *terms, kiln_axes axes, kiln_axes leading);
+/* That, or the order that a library has asked of another term with the same axes. Workers on unlike
+ * machines may call libraries for different terms, so one that they exchange never follows those.
+ */
+kiln_order kiln_habitual_order(const kiln_compiler *compiler, const kiln_term *term);
+/* If `padded`, wide rows start at a multiple of a pack. */
+void kiln_lay_out(const kiln_compiler *compiler, kiln_buffer *buffer, kiln_order order,
+                  bool padded);
+kiln_buffer *kiln_add_buffer(kiln_compiler *compiler, kiln_type type, int64_t count);
+/* Gives the term a buffer. Within a stepwise scan, that holds one step. */
+kiln_buffer *kiln_give_buffer(kiln_compiler *compiler, kiln_term *term, kiln_order order,
+                              bool padded);
+/* The term's buffer, which gets the usual layout if it has none yet. */
+kiln_buffer *kiln_buffer_for(kiln_compiler *compiler, kiln_term *term);
+bool kiln_becomes_view(const kiln_terms *terms, const kiln_term *term);
+/* Whether its stride along the axis is 1, whatever the plates' sizes. */
+bool kiln_is_contiguous(const kiln_buffer *buffer, int axis);
+int kiln_pack_size(const kiln_terms *terms); /* the reals in a GPU's widest load */
+
+/* ---- matrices.c ---- */
+
+/* A buffer as a library sees it. Strides are in elements. */
+typedef struct kiln_matrices {
+    const kiln_buffer *buffer;
+    int64_t count, rows, columns;
+    int64_t stride, leading; /* between matrices; between rows, or columns if `by_columns` */
+    bool by_columns;
+} kiln_matrices;
+
+/* Those of a contraction's, factor's or solve's operand, or with KILN_RESULT of the term itself. */
+enum { KILN_RESULT = -1 };
+kiln_matrices kiln_matrices_of(const kiln_terms *terms, const kiln_term *call, int operand);
+/* A contraction as c = a b, with the rows of c contiguous. */
+typedef struct kiln_product {
+    kiln_matrices a, b, c;
+} kiln_product;
+
+kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contraction);
+/* A rule that lays out a call's operands and result, and copies an operand that cannot be. */
+kiln_rule kiln_lay_out_call;
+
+/* ---- layouts.c ---- */
+
+/* Makes every buffer whose layout its users decide. No term is rewritten after this. */
+void kiln_choose_layouts(kiln_compiler *compiler);
+
+#endif

@@ -1,0 +1,18 @@
+/* Where the elements of a term lie in memory. */
+#ifndef KILN_TENSOR_TERMS_LAYOUT_H
+#define KILN_TENSOR_TERMS_LAYOUT_H
+
+#include "tensor/terms/term.h"
+
+typedef struct kiln_layout {
+    kiln_type type;
+    kiln_axes axes;
+    int64_t strides[KILN_MAX_AXES]; /* in elements, for each of `axes` */
+    int64_t count;                  /* of elements, padding included */
+} kiln_layout;
+
+int64_t kiln_layout_stride(const kiln_layout *layout, int axis); /* 0 for one that it lacks */
+/* Without padding, and with the last of the axes varying fastest. */
+kiln_layout kiln_layout_dense(const kiln_terms *terms, kiln_axes axes, kiln_type type);
+
+#endif

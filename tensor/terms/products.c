@@ -1,0 +1,141 @@
+/* Finding the two operands of a large sum of products, and building their contraction. */
+#include "tensor/terms/products.h"
+
+#include "tensor/machine/machine.h"
+
+#include <math.h>
+
+#define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
+
+enum { MOST_FACTORS = 16 };
+
+typedef struct factor {
+    kiln_term *term;
+    bool is_mask, is_inverted; /* the second: a mask that keeps where it is false */
+} factor;
+
+typedef struct factors {
+    factor items[MOST_FACTORS];
+    int count;
+    bool negated;
+    kiln_axes sides[2];
+} factors;
+
+static bool add(factors *found, factor f) {
+    if (found->count == MOST_FACTORS) return false;
+    found->items[found->count++] = f;
+    return true;
+}
+
+static bool add_mask(factors *found, kiln_term *mask, bool inverted) {
+    if (mask->op == KILN_OP_AND && !inverted && found->count < MOST_FACTORS / 2 &&
+        !kiln_axes_equal(mask->in[0]->axes, mask->axes) &&
+        !kiln_axes_equal(mask->in[1]->axes, mask->axes))
+        return add_mask(found, mask->in[0], false) && add_mask(found, mask->in[1], false);
+    return add(found, (factor){mask, true, inverted});
+}
+
+/* Takes x apart for as long as it spans the whole domain. */
+static bool collect(factors *found, kiln_term *x, int domain) {
+    if (x->axes.count < domain) return add(found, (factor){.term = x});
+    switch (x->op) {
+    case KILN_OP_NEG: found->negated ^= true; return collect(found, x->in[0], domain);
+    case KILN_OP_MUL: return collect(found, x->in[0], domain) && collect(found, x->in[1], domain);
+    case KILN_OP_WHERE: {
+        bool inverted = kiln_term_is(x->in[1], 0);
+        return kiln_term_is(x->in[2 - inverted], 0) && add_mask(found, x->in[0], inverted) &&
+               collect(found, x->in[1 + inverted], domain);
+    }
+    default: return false;
+    }
+}
+
+/* Every factor and mask must lie within one of the two largest factors. */
+static bool choose_sides(factors *found) {
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < found->count; i++) {
+            kiln_axes axes = found->items[i].term->axes;
+            if (!found->items[i].is_mask && axes.count > found->sides[side].count &&
+                (!side || !kiln_axes_within(axes, found->sides[0])))
+                found->sides[side] = axes;
+        }
+    for (int i = 0; i < found->count; i++)
+        if (!kiln_axes_within(found->items[i].term->axes, found->sides[0]) &&
+            !kiln_axes_within(found->items[i].term->axes, found->sides[1]))
+            return false;
+    return true;
+}
+
+kiln_product_axes kiln_axes_of_product(const kiln_term *product, kiln_axes a, kiln_axes b) {
+    kiln_axes kept = kiln_axes_minus(product->axes, product->open), both = kiln_axes_common(a, b);
+    return (kiln_product_axes){kiln_axes_common(kept, both), kiln_axes_minus(kept, b),
+                               kiln_axes_minus(kept, a), kiln_axes_common(product->over, both)};
+}
+
+static bool factorise(const kiln_terms *terms, const kiln_term *sum, factors *found) {
+    if (sum->op != KILN_OP_SUM || sum->in[0]->type != sum->type || sum->axes.count < 2 ||
+        !collect(found, sum->in[0], sum->in[0]->axes.count) || !choose_sides(found))
+        return false;
+    kiln_product_axes sets = kiln_axes_of_product(sum, found->sides[0], found->sides[1]);
+    double m = kiln_axes_volume(terms, sets.m), n = kiln_axes_volume(terms, sets.n);
+    double k = kiln_axes_volume(terms, sets.k);
+    return fmin(m, fmin(n, k)) >= KILN_SHORTEST_SIDE &&
+           m * n * k / fmax(m, fmax(n, k)) > KILN_FUSED_WEIGHTS;
+}
+
+bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum) {
+    return factorise(terms, sum, &(factors){0});
+}
+
+static int side_of(const kiln_terms *terms, const factors *found, kiln_axes axes) {
+    bool smaller =
+        kiln_axes_volume(terms, found->sides[1]) < kiln_axes_volume(terms, found->sides[0]);
+    return kiln_axes_within(axes, found->sides[smaller]) ? smaller : !smaller;
+}
+
+/* A masked element of either operand must not carry a NaN or an infinity into the product. */
+static kiln_term *operand(kiln_terms *terms, const factors *found, int side, kiln_type type) {
+    kiln_term *x = kiln_term_constant(terms, 1, type), *zero = kiln_term_constant(terms, 0, type);
+    for (int i = 0; i < found->count; i++)
+        if (!found->items[i].is_mask && side_of(terms, found, found->items[i].term->axes) == side)
+            x = F(MUL, x, found->items[i].term);
+    bool exposed = false;
+    for (int i = 0; i < found->count; i++) {
+        factor f = found->items[i];
+        if (f.is_mask && kiln_axes_within(f.term->axes, found->sides[side]))
+            x = f.is_inverted ? F(WHERE, f.term, zero, x) : F(WHERE, f.term, x, zero);
+        else
+            exposed |= f.is_mask;
+    }
+    /* Were such an element unmasked, the loss would have met it already; and a variable is finite,
+     * since a step that would make it otherwise is refused. */
+    return exposed && x->op != KILN_OP_VARIABLE ? F(WHERE, F(ISNAN, F(POISON, x)), zero, x) : x;
+}
+
+kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum) {
+    factors found = {0};
+    factorise(terms, sum, &found);
+    kiln_term *in[2];
+    for (int side = 0; side < 2; side++) {
+        kiln_axes alone =
+            kiln_axes_minus(kiln_axes_common(sum->over, found.sides[side]), found.sides[!side]);
+        in[side] = operand(terms, &found, side, sum->type);
+        if (alone.count) in[side] = kiln_term_sum(terms, in[side], alone, sum->type);
+    }
+    kiln_term *product = kiln_term_contract(
+        terms, in[0], in[1], kiln_axes_of_product(sum, found.sides[0], found.sides[1]).k);
+    return found.negated ? F(NEG, product) : product;
+}
+
+kiln_term *kiln_term_contract(kiln_terms *terms, kiln_term *a, kiln_term *b, kiln_axes over) {
+    kiln_type type = a->type > b->type ? a->type : b->type;
+    if (!kiln_axes_within(over, a->axes) || !kiln_axes_within(over, b->axes))
+        return kiln_term_sum(terms, F(MUL, a, b), over, type);
+    return kiln_term_intern(
+        terms, (kiln_term){.op = KILN_OP_CONTRACT,
+                           .type = type,
+                           .axes = kiln_axes_minus(kiln_axes_union(terms, a->axes, b->axes), over),
+                           .over = over,
+                           .arity = 2,
+                           .in = {kiln_term_cast(terms, a, type), kiln_term_cast(terms, b, type)}});
+}

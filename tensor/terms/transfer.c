@@ -1,0 +1,144 @@
+/* Copying between whole row-major arrays on the host and one worker's share, as it is stored. */
+#include "tensor/terms/transfer.h"
+
+/* One dimension of a copy. */
+typedef struct span {
+    int64_t count, offset, host_stride, stride;
+    const int64_t *order;
+} span;
+
+typedef struct copy {
+    span spans[KILN_MAX_RANK + 1];
+    int rank;
+    kiln_type type;
+    void *stored;
+    kiln_source from; /* when packing */
+    double *to;       /* when unpacking */
+} copy;
+
+static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout) {
+    copy c = {.rank = dims.rank ? dims.rank : 1, .type = layout->type, .spans = {{.count = 1}}};
+    int64_t host_stride = 1;
+    for (int dim = dims.rank; dim-- > 0;) {
+        c.spans[dim] = (span){.count = 1};
+        if (dims.axes[dim] == KILN_NO_AXIS) continue;
+        const kiln_axis *axis = &terms->axes[dims.axes[dim]];
+        c.spans[dim] = (span){axis->local, axis->offset, host_stride,
+                              kiln_layout_stride(layout, dims.axes[dim]), axis->order};
+        host_stride *= axis->size;
+    }
+    return c;
+}
+
+#define HOST_AT(s, i) (host + ((s)->offset + ((s)->order ? (s)->order[i] : (i))) * (s)->host_stride)
+#define EACH(statement)                                                                            \
+    for (int64_t i = 0; i < s->count; i++) {                                                       \
+        statement;                                                                                 \
+    }                                                                                              \
+    break
+#define PACK_AS(to_type, from_type)                                                                \
+    EACH(((to_type *)c->stored)[at + i * s->stride] =                                              \
+             (to_type)((const from_type *)c->from.values)[HOST_AT(s, i)])
+#define PACK_FROM(from_type)                                                                       \
+    switch (c->type) {                                                                             \
+    case KILN_TYPE_F64: PACK_AS(double, from_type);                                                \
+    case KILN_TYPE_F32: PACK_AS(float, from_type);                                                 \
+    case KILN_TYPE_I64: PACK_AS(int64_t, from_type);                                               \
+    default: PACK_AS(int32_t, from_type);                                                          \
+    }                                                                                              \
+    break
+#define UNPACK_FROM(type)                                                                          \
+    EACH(c->to[HOST_AT(s, i)] = (double)((const type *)c->stored)[at + i * s->stride])
+
+static void pack_span(const copy *c, const span *s, int64_t host, int64_t at) {
+    switch (c->from.dtype) {
+    case KILN_F64: PACK_FROM(double);
+    case KILN_F32: PACK_FROM(float);
+    case KILN_I64: PACK_FROM(int64_t);
+    case KILN_I32: PACK_FROM(int32_t);
+    case KILN_U8: PACK_FROM(uint8_t);
+    }
+}
+
+static void unpack_span(const copy *c, const span *s, int64_t host, int64_t at) {
+    switch (c->type) {
+    case KILN_TYPE_F64: UNPACK_FROM(double);
+    case KILN_TYPE_F32: UNPACK_FROM(float);
+    case KILN_TYPE_I64: UNPACK_FROM(int64_t);
+    default: UNPACK_FROM(int32_t);
+    }
+}
+
+static void walk(const copy *c, int dim, int64_t host, int64_t at) {
+    const span *s = &c->spans[dim];
+    if (dim + 1 < c->rank)
+        for (int64_t i = 0; i < s->count; i++) walk(c, dim + 1, HOST_AT(s, i), at + i * s->stride);
+    else if (c->to)
+        unpack_span(c, s, host, at);
+    else
+        pack_span(c, s, host, at);
+}
+
+void kiln_pack(const kiln_terms *terms, kiln_dims dims, kiln_source from, const kiln_layout *layout,
+               void *to) {
+    kiln_dims inner = dims;
+    inner.rank -= from.columns != NULL;
+    copy c = describe(terms, inner, layout);
+    c.stored = to;
+    span columns =
+        from.columns ? describe(terms, dims, layout).spans[inner.rank] : (span){.count = 1};
+    for (int64_t i = 0; i < columns.count; i++) {
+        c.from = from.columns
+                     ? from.columns[columns.offset + (columns.order ? columns.order[i] : i)]
+                     : from;
+        walk(&c, 0, 0, i * columns.stride);
+    }
+}
+
+void kiln_unpack(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout,
+                 const void *from, double *to) {
+    copy c = describe(terms, dims, layout);
+    c.stored = (void *)from;
+    c.to = to;
+    walk(&c, 0, 0, 0);
+}
+
+int64_t kiln_share_count(const kiln_terms *terms, kiln_dims dims) {
+    int64_t count = 1;
+    for (int dim = 0; dim < dims.rank; dim++)
+        if (dims.axes[dim] != KILN_NO_AXIS) count *= terms->axes[dims.axes[dim]].local;
+    return count;
+}
+
+void kiln_share_locate(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout,
+                       int64_t *places, int64_t *offsets) {
+    copy c = describe(terms, dims, layout);
+    for (int64_t i = 0, count = kiln_share_count(terms, dims); i < count; i++) {
+        int64_t host = 0, at = 0, rest = i;
+        for (int dim = c.rank; dim-- > 0; rest /= c.spans[dim].count) {
+            const span *s = &c.spans[dim];
+            host = HOST_AT(s, rest % s->count);
+            at += rest % s->count * s->stride;
+        }
+        places[i] = host;
+        offsets[i] = at;
+    }
+}
+
+const void *kiln_packed_already(const kiln_terms *terms, kiln_dims dims, kiln_source from,
+                                const kiln_layout *layout) {
+    static const kiln_dtype twins[] = {[KILN_TYPE_I32] = KILN_I32,
+                                       [KILN_TYPE_I64] = KILN_I64,
+                                       [KILN_TYPE_F32] = KILN_F32,
+                                       [KILN_TYPE_F64] = KILN_F64};
+    if (from.columns || from.dtype != twins[layout->type]) return NULL;
+    copy c = describe(terms, dims, layout);
+    int64_t start = 0, count = 1;
+    for (int dim = 0; dim < c.rank; dim++) {
+        if (c.spans[dim].order || c.spans[dim].stride != c.spans[dim].host_stride) return NULL;
+        start += c.spans[dim].offset * c.spans[dim].host_stride;
+        count *= c.spans[dim].count;
+    }
+    if (count != layout->count) return NULL;
+    return (const char *)from.values + start * kiln_type_bytes(layout->type);
+}
