@@ -48,7 +48,7 @@ add_custom_command(OUTPUT embedded_files.c
           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   DEPENDS ${kernel_files} cmake/Embed.cmake VERBATIM)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c
      tensor/*.c parallel/*.c io/*.c ppl/*.c distributions/*.c inference/*.c report/*.c cli/*.c)
 set(libraries kiln_dependency::gsl kiln_dependency::openblas kiln_dependency::json_c
               kiln_dependency::zlib Threads::Threads ${CMAKE_DL_LIBS} m)
@@ -58,7 +58,7 @@ target_link_libraries(kiln_objects PRIVATE kiln_headers ${libraries})
 set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
                             COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
 # The sampler's loops say which sums may be reordered into vectors.
-file(GLOB sampler_sources CONFIGURE_DEPENDS inference/nuts/*.c)
+file(GLOB sampler_sources CONFIGURE_DEPENDS inference/nuts/*.c inference/model/space.c)
 set_source_files_properties(${sampler_sources} PROPERTIES
                             COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
 

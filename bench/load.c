@@ -3,8 +3,8 @@
  *     load FILE
  *
  * Every array ends up ready for a model: as numbers, or else as codes. bench/load.py runs this. */
-#include "io/data.h"
-#include "tensor/error.h"
+#include "base/error.h"
+#include "io/data/data.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Times Kiln's SVI step on the real models, and prints a line for each case. */
 #include "bench/real/real.h"
-#include "io/safetensors.h"
+#include "io/binary/safetensors.h"
 #include "tensor/toolchain/files.h"
 
 #include <assert.h>

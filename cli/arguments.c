@@ -2,8 +2,8 @@
 #include "cli/arguments.h"
 
 #include "cli/display.h"
-#include "io/number.h"
-#include "parallel/team.h"
+#include "io/text/number.h"
+#include "parallel/team/team.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #ifndef KILN_CLI_COMMAND_H
 #define KILN_CLI_COMMAND_H
 
-#include "inference/destination.h"
+#include "inference/results/folder/destination.h"
 
 #include <kiln/main.h>
 #include <kiln/output.h>

@@ -1,9 +1,9 @@
 /* The list of commands, and the steps that they share. */
 #include "cli/command.h"
 #include "cli/display.h"
-#include "inference/output.h"
-#include "io/unicode.h"
-#include "parallel/team.h"
+#include "inference/results/folder/write.h"
+#include "io/text/unicode.h"
+#include "parallel/team/team.h"
 #include "report/report.h"
 
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* The progress bar and the summary table. */
 #include "cli/display.h"
 
-#include "inference/results.h"
-#include "io/cells.h"
-#include "io/number.h"
-#include "io/unicode.h"
+#include "inference/results/results.h"
+#include "io/text/cells.h"
+#include "io/text/number.h"
+#include "io/text/unicode.h"
 
 #include <inttypes.h>
 #include <kiln/chains.h>

@@ -1,8 +1,8 @@
 /* The logp command. */
 #include "cli/command.h"
 #include "cli/display.h"
-#include "inference/job.h"
-#include "io/writers.h"
+#include "inference/runtime/job.h"
+#include "io/write/writers.h"
 
 #include <kiln/query.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
 #include "cli/predict.h"
 
 #include "cli/display.h"
-#include "inference/pareto.h"
-#include "inference/posterior.h"
-#include "io/number.h"
-#include "io/writers.h"
+#include "inference/predict/posterior.h"
+#include "inference/results/pareto.h"
+#include "io/text/number.h"
+#include "io/write/writers.h"
 
 #include <math.h>
 #include <string.h>

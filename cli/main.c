@@ -1,9 +1,9 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
+#include "base/float_environment.h"
 #include "cli/arguments.h"
 #include "cli/display.h"
-#include "inference/job.h"
-#include "parallel/team.h"
-#include "tensor/float_environment.h"
+#include "inference/runtime/job.h"
+#include "parallel/team/team.h"
 
 #include <errno.h>
 #include <signal.h>

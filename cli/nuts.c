@@ -3,7 +3,7 @@
 #include "cli/display.h"
 #include "cli/signals.h"
 #include "inference/nuts/sampler.h"
-#include "io/number.h"
+#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <kiln/nuts.h>

@@ -1,7 +1,7 @@
 /* The predict command. */
 #include "cli/predict.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #include <stdio.h>
 

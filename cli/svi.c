@@ -3,12 +3,12 @@
 
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "inference/autoguide.h"
-#include "inference/job.h"
-#include "inference/optimizer.h"
-#include "inference/start.h"
-#include "inference/svi.h"
-#include "io/number.h"
+#include "inference/runtime/job.h"
+#include "inference/svi/fit.h"
+#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/init/init.h"
+#include "inference/svi/optimizers/optimizer.h"
+#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
@@ -111,7 +111,7 @@ static kiln_status check(const kiln_arguments *arguments) {
         return kiln_fail("--resume goes on with a fit and --warm-start begins one; give only one");
     }
     /* A resumed fit takes the rest of its optimizer's options from the checkpoint. */
-    if (!own->resume && kiln_optimizer_settle(&options) != KILN_OK) return KILN_FAILED;
+    if (!own->resume && kiln_optimizer_validate(&options) != KILN_OK) return KILN_FAILED;
     return kiln_autoguide_check(options.auto_guide);
 }
 

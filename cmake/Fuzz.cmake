@@ -1,7 +1,8 @@
 # One libFuzzer program for each tests/fuzz/fuzz_*.c; tests/fuzz/run.sh builds and runs them.
 # Only the code that reads files reports its coverage, so that the compiler does not lead the search.
-file(GLOB readers CONFIGURE_DEPENDS io/*.c)
-foreach(name load identity schedule settings training_file stored_draws matching)
+file(GLOB_RECURSE readers CONFIGURE_DEPENDS io/*.c)
+foreach(name svi/checkpoint/load svi/checkpoint/metadata svi/stopping svi/settings
+             results/fit_record_file results/folder/read predict/new_data)
   list(APPEND readers inference/${name}.c)
 endforeach()
 set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize=fuzzer-no-link"

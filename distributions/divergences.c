@@ -2,7 +2,7 @@
  * of q and then those of p. */
 #include "distributions/divergences.h"
 
-#include "distributions/matrices.h"
+#include "distributions/common/matrices.h"
 #include "tensor/choices.h"
 
 #include <math.h>
@@ -140,38 +140,38 @@ static const struct pair {
     {poisson, poisson, of_poissons},
 };
 
-static bool is_like(const kiln_density *density, kiln_distribution example) {
+static bool is_like(const kiln_dist *density, kiln_distribution example) {
     return example.density && example.density->family == density->family;
 }
 
-static kiln_tensor from_table(const kiln_density *q, const kiln_density *p) {
+static kiln_tensor from_table(const kiln_dist *q, const kiln_dist *p) {
     const struct pair *each = pairs, *end = pairs + sizeof pairs / sizeof *pairs;
     while (each < end && !(is_like(q, each->q()) && is_like(p, each->p()))) each++;
     if (each == end ||
         (each->formula == of_normal_vectors && q->shape.sizes[q->shape.rank - 1] > LONGEST_VECTOR))
         return (kiln_tensor){0};
-    kiln_tensor sum = kiln_density_checked(q, each->formula(q->arguments, p->arguments), 0);
+    kiln_tensor sum = kiln_dist_checked(q, each->formula(q->arguments, p->arguments), 0);
     /* Independent normals have an axis more than a vector's divergence, and check themselves. */
-    return q->core_rank == p->core_rank ? kiln_density_checked(p, sum, 0) : sum;
+    return q->core_rank == p->core_rank ? kiln_dist_checked(p, sum, 0) : sum;
 }
 
 /* Any pair for which q has finitely many values. Their events are just their cores. */
-static kiln_tensor by_summing(const kiln_density *q, const kiln_density *p) {
-    int64_t count = kiln_density_value_count(q);
+static kiln_tensor by_summing(const kiln_dist *q, const kiln_dist *p) {
+    int64_t count = kiln_dist_value_count(q);
     if (!count) return (kiln_tensor){0};
-    kiln_tensor choice = kiln_choice("a divergence", count), value = kiln_density_value(q, choice);
-    kiln_tensor log_q = kiln_density_log_prob(q, value, (kiln_constraint){0}, false);
-    kiln_tensor log_p = kiln_density_log_prob(p, value, (kiln_constraint){0}, false);
+    kiln_tensor choice = kiln_choice("a divergence", count), value = kiln_dist_value(q, choice);
+    kiln_tensor log_q = kiln_dist_log_prob(q, value, (kiln_constraint){0}, false);
+    kiln_tensor log_p = kiln_dist_log_prob(p, value, (kiln_constraint){0}, false);
     kiln_tensor term = kiln_mul(kiln_exp(log_q), kiln_sub(log_q, log_p));
     return kiln_choice_sum(kiln_where(kiln_eq(log_q, -INFINITY), 0.0, term), choice);
 }
 
-kiln_tensor kiln_divergence(const kiln_density *q, const kiln_density *p) {
+kiln_tensor kiln_divergence(const kiln_dist *q, const kiln_dist *p) {
     kiln_shape outer;
     if (q->event_rank != p->event_rank || q->core_rank < p->core_rank ||
         !kiln_shape_broadcast(q->shape, p->shape, &outer))
         return (kiln_tensor){0};
-    kiln_density one_q = *q, one_p = *p;
+    kiln_dist one_q = *q, one_p = *p;
     one_q.event_rank = one_p.event_rank = q->core_rank;
     kiln_tensor each = from_table(q, p);
     if (!kiln_given(each) && q->core_rank == p->core_rank) each = by_summing(&one_q, &one_p);

@@ -1,7 +1,7 @@
 /* Markov chains: what each did, and trace and rank plots of the elements that mixed worst. */
 #include "report/report.h"
 
-#include "inference/chains/chains.h"
+#include "inference/results/chains.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_REPORT_LAYOUT_H
 #define KILN_REPORT_LAYOUT_H
 
-#include "ppl/trace.h"
+#include "ppl/core/trace.h"
 
 enum { KILN_MOST_NODES = 48, KILN_NODE_HEIGHT = 40, KILN_NODE_CHARACTERS = 18 };
 

@@ -1,7 +1,7 @@
 /* Choosing a diagram's nodes and arrows. */
 #include "report/layout.h"
 
-#include "inference/arrows.h"
+#include "inference/model/dependencies.h"
 #include "report/page.h"
 
 #include <math.h>
@@ -29,7 +29,7 @@ static bool are_copies(const kiln_site *a, const kiln_site *b) {
 }
 
 static double width_of(const kiln_site *site) {
-    const kiln_density *density = site->distribution.density;
+    const kiln_dist *density = site->distribution.density;
     const char *below = density ? density->family->name : "";
     return fmax(78, 30 + fmax(8.0 * kiln_page_text_length(site->name, KILN_NODE_CHARACTERS),
                               6.0 * kiln_page_text_length(below, KILN_NODE_CHARACTERS)));

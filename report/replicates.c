@@ -2,8 +2,8 @@
  * interpreted, for a sample of the rows alone: compiling would cost more than most fits do. */
 #include "report/replicates.h"
 
-#include "inference/forward.h"
-#include "tensor/glimpse.h"
+#include "inference/predict/simulate.h"
+#include "tensor/preview.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +53,7 @@ static kiln_status select_elements(kiln_shape whole, int most, selection *chosen
 static kiln_tensor selected(kiln_tensor t, const selection *chosen) {
     for (int axis = 0; axis < chosen->whole.rank; axis++)
         if (chosen->kept.sizes[axis] < chosen->whole.sizes[axis])
-            t = kiln_glimpse(t, axis, chosen->positions[axis], chosen->kept.sizes[axis]);
+            t = kiln_preview(t, axis, chosen->positions[axis], chosen->kept.sizes[axis]);
     return kiln_cast(t, KILN_WIDE);
 }
 
@@ -119,7 +119,7 @@ static kiln_status survey_all(kiln_tensor observations, kiln_replicates *made) {
 
 static kiln_status censor(const kiln_site *site, const selection *chosen, double *budget,
                           kiln_replicates *made) {
-    const kiln_density *density = site->distribution.density;
+    const kiln_dist *density = site->distribution.density;
     for (int side = 0; side < 2 && strcmp(density->family->name, "Censored") == 0; side++) {
         kiln_tensor bound = density->arguments[side];
         double bounds[KILN_MOST_COMPARED];

@@ -1,10 +1,10 @@
 /* Putting the page together, and the public calls that write it. */
 #include "report/report.h"
 
+#include "base/float_environment.h"
 #include "inference/nuts/sampler.h"
-#include "inference/output.h"
-#include "inference/svi.h"
-#include "tensor/float_environment.h"
+#include "inference/results/folder/write.h"
+#include "inference/svi/fit.h"
 
 #include <string.h>
 

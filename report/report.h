@@ -3,7 +3,7 @@
 #ifndef KILN_REPORT_REPORT_H
 #define KILN_REPORT_REPORT_H
 
-#include "inference/posterior.h"
+#include "inference/predict/posterior.h"
 #include "report/plot.h"
 
 #include <kiln/output.h>

@@ -2,9 +2,9 @@
 #include "report/report.h"
 
 #include "inference/nuts/sampler.h"
-#include "inference/settings.h"
-#include "inference/svi.h"
-#include "io/array.h"
+#include "inference/svi/fit.h"
+#include "inference/svi/settings.h"
+#include "io/data/array.h"
 
 #include <inttypes.h>
 

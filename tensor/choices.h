@@ -36,10 +36,10 @@ typedef struct kiln_thread {
     int scan;
 } kiln_thread;
 
-typedef struct kiln_reach {
+typedef struct kiln_dependence {
     bool used;
     kiln_thread along[KILN_MAX_RANK]; /* for each axis of the source */
-} kiln_reach;
+} kiln_dependence;
 
 typedef struct kiln_tensor_list {
     int count;
@@ -49,16 +49,16 @@ typedef struct kiln_tensor_list {
 /* Fills one entry of `reach` for each target. The `inputs` count as leaves that vary: dependence
  * does not pass through one, and an index that is computed from one mixes. */
 void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
-                     kiln_reach *reach);
+                     kiln_dependence *reach);
 /* Whether two indices of threads, each of which may be {0}, are one. */
 bool kiln_same_index(kiln_tensor a, kiln_tensor b);
 
 /* For each element of the source, the sum of the elements of t that depend on it. `shape` is the
  * leading part of the source's, with 1 for any axis to ignore, and the result broadcasts to it. */
-kiln_tensor kiln_reach_collect(kiln_tensor t, const kiln_reach *reach, kiln_shape shape);
+kiln_tensor kiln_dependence_collect(kiln_tensor t, const kiln_dependence *reach, kiln_shape shape);
 /* The other way: t has such a shape, and no mixed axis. The result lines up with the target, whose
  * rank is given. */
-kiln_tensor kiln_reach_spread(kiln_tensor t, const kiln_reach *reach, int rank);
+kiln_tensor kiln_dependence_spread(kiln_tensor t, const kiln_dependence *reach, int rank);
 
 /* ---- Scans ---- */
 

@@ -3,8 +3,9 @@
 #ifndef KILN_TENSOR_GRAPH_H
 #define KILN_TENSOR_GRAPH_H
 
-#include "tensor/error.h"
-#include "tensor/text.h"
+#include "base/error.h"
+#include "base/table.h"
+#include "base/text.h"
 
 #include <kiln/functions.h>
 
@@ -49,9 +50,6 @@ typedef struct kiln_shape_text {
 kiln_shape_text kiln_shape_format(kiln_shape shape); /* "(3, 1)", "(3)", "()" */
 /* "[2,0]" for a row-major position, and nothing for a scalar. */
 void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
-
-uint64_t kiln_hash_bytes(uint64_t hash, const void *bytes, size_t count);
-uint64_t kiln_hash_string(uint64_t hash, const char *string);
 
 /* ---- Leaves ---- */
 

@@ -97,7 +97,7 @@ const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, k
     const kiln_slot *slot = node ? find_slot(program, node) : NULL;
     if (slot) return *dims = slot->variable->dims, slot->variable;
     for (int i = 0; i < program->graph.output_count; i++) {
-        const kiln_output *output = &program->graph.outputs[i];
+        const kiln_step_output *output = &program->graph.outputs[i];
         if (output->node == node)
             return *dims = output->dims, program->graph.roots.items[output->root];
     }

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-const kiln_density *kiln_base_check(const char *call, kiln_distribution base, int needs) {
+const kiln_dist *kiln_base_check(const char *call, kiln_distribution base, int needs) {
     if (kiln_failed()) return NULL;
-    const kiln_density *density = kiln_density_of(base);
+    const kiln_dist *density = kiln_dist_of(base);
     if (!density) {
         kiln_error_prepend("%s: ", call);
         return NULL;
@@ -15,7 +15,7 @@ const kiln_density *kiln_base_check(const char *call, kiln_distribution base, in
         kiln_fail("%s needs a distribution of single numbers, but this %s has event rank %d%s",
                   call, name, density->event_rank,
                   density->core_rank ? "" : "; apply kiln_iid or kiln_to_event afterwards");
-    else if ((needs & KILN_NEEDS_CDF) && !kiln_density_has_cdf(density))
+    else if ((needs & KILN_NEEDS_CDF) && !kiln_dist_has_cdf(density))
         kiln_fail("%s needs a distribution function, which this %s lacks", call, name);
     else if ((needs & KILN_NEEDS_NO_ATOMS) && density->has_atoms)
         kiln_fail("%s cannot take this %s, which has both a density and point masses; apply it to "
@@ -24,7 +24,7 @@ const kiln_density *kiln_base_check(const char *call, kiln_distribution base, in
     return kiln_failed() ? NULL : density;
 }
 
-kiln_shape kiln_event_shape(const kiln_density *density) {
+kiln_shape kiln_event_shape(const kiln_dist *density) {
     kiln_shape event = {.rank = density->event_rank};
     memcpy(event.sizes, density->shape.sizes + density->shape.rank - event.rank,
            (size_t)event.rank * sizeof *event.sizes);
@@ -33,7 +33,7 @@ kiln_shape kiln_event_shape(const kiln_density *density) {
 
 kiln_distribution kiln_with_atoms(kiln_distribution distribution) {
     if (!distribution.density || kiln_is_discrete(distribution)) return distribution;
-    kiln_density marked = *distribution.density;
+    kiln_dist marked = *distribution.density;
     marked.has_atoms = true;
     return kiln_distribution_keep(&marked);
 }

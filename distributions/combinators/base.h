@@ -2,13 +2,13 @@
 #ifndef KILN_DISTRIBUTIONS_COMBINATORS_BASE_H
 #define KILN_DISTRIBUTIONS_COMBINATORS_BASE_H
 
-#include "distributions/common.h"
+#include "distributions/common/common.h"
 
 #include <kiln/combinators.h>
 
 /* The base of the combinator whose formula got these arguments. */
 static inline kiln_distribution kiln_base_of(const kiln_tensor *arguments) {
-    return kiln_density_holding(arguments)->children[0];
+    return kiln_dist_holding(arguments)->children[0];
 }
 
 static inline bool kiln_is_discrete(kiln_distribution distribution) {
@@ -18,9 +18,9 @@ static inline bool kiln_is_discrete(kiln_distribution distribution) {
 /* What a combinator asks of its base. */
 enum { KILN_NEEDS_NUMBERS = 1, KILN_NEEDS_CDF = 2, KILN_NEEDS_NO_ATOMS = 4 };
 /* NULL, with an error that names `call`, if the base is invalid or lacks any of `needs`. */
-const kiln_density *kiln_base_check(const char *call, kiln_distribution base, int needs);
+const kiln_dist *kiln_base_check(const char *call, kiln_distribution base, int needs);
 
-kiln_shape kiln_event_shape(const kiln_density *density);
+kiln_shape kiln_event_shape(const kiln_dist *density);
 /* The same distribution, marked as having point masses unless it is discrete. */
 kiln_distribution kiln_with_atoms(kiln_distribution distribution);
 

@@ -1,5 +1,5 @@
 /* Truncated and censored distributions: the mass beyond two bounds is dropped, or piled on them. */
-#include "distributions/combinators/window.h"
+#include "distributions/combinators/truncation.h"
 
 enum { LOW, HIGH };
 
@@ -76,22 +76,22 @@ static kiln_tensor truncated_log_survival(const kiln_tensor *arguments, kiln_ten
     return by_side(arguments, value, 0, kiln_sub(mass, log_kept(arguments)), -INFINITY);
 }
 
-static kiln_window window_of(const kiln_tensor *arguments) {
-    const kiln_density *self = kiln_density_holding(arguments);
-    kiln_window window = {.base = kiln_base_of(arguments),
-                          .support = self->support,
-                          .rank = self->shape.rank,
-                          .log_kept = log_kept(arguments)};
+static kiln_truncation window_of(const kiln_tensor *arguments) {
+    const kiln_dist *self = kiln_dist_holding(arguments);
+    kiln_truncation window = {.base = kiln_base_of(arguments),
+                              .support = self->support,
+                              .rank = self->shape.rank,
+                              .log_kept = log_kept(arguments)};
     if (has_low(arguments)) window.log_before = kiln_log_cdf(window.base, start_of(arguments));
     if (has_high(arguments)) window.log_after = kiln_log_survival(window.base, arguments[HIGH]);
     return window;
 }
 
 static kiln_tensor truncated_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
-    kiln_window window = window_of(arguments);
+    kiln_truncation window = window_of(arguments);
     probability = kiln_wide(probability);
-    return within_bounds(arguments, kiln_window_quantile(&window, kiln_log(probability),
-                                                         kiln_log1p(kiln_neg(probability))));
+    return within_bounds(arguments, kiln_truncation_quantile(&window, kiln_log(probability),
+                                                             kiln_log1p(kiln_neg(probability))));
 }
 
 static kiln_tensor widened(kiln_tensor t, void *unused) {
@@ -101,7 +101,7 @@ static kiln_tensor widened(kiln_tensor t, void *unused) {
 
 /* The arguments of the same distribution in float64, or NULL. */
 static const kiln_tensor *in_float64(const kiln_tensor *arguments) {
-    kiln_distribution self = kiln_distribution_keep(kiln_density_holding(arguments));
+    kiln_distribution self = kiln_distribution_keep(kiln_dist_holding(arguments));
     self = kiln_distribution_map(self, (kiln_shape){0}, widened, NULL);
     return self.density ? self.density->arguments : NULL;
 }
@@ -118,8 +118,8 @@ static kiln_tensor with_pile(kiln_tensor moment, kiln_tensor log_mass, kiln_tens
 static kiln_tensor moment(const kiln_tensor *arguments, bool piled, kiln_tensor centre) {
     arguments = in_float64(arguments);
     if (!arguments) return (kiln_tensor){0};
-    kiln_window window = window_of(arguments);
-    kiln_tensor within = kiln_window_moment(&window, centre);
+    kiln_truncation window = window_of(arguments);
+    kiln_tensor within = kiln_truncation_moment(&window, centre);
     if (!piled) return within;
     within = kiln_mul(kiln_exp(window.log_kept), within);
     return with_pile(with_pile(within, window.log_before, arguments[LOW], centre), window.log_after,
@@ -201,7 +201,7 @@ static const kiln_family censored = {
 
 static kiln_distribution bounded(const char *call, const kiln_family *family,
                                  kiln_distribution base, kiln_tensor low, kiln_tensor high) {
-    const kiln_density *density =
+    const kiln_dist *density =
         kiln_base_check(call, base, KILN_NEEDS_NUMBERS | KILN_NEEDS_CDF | KILN_NEEDS_NO_ATOMS);
     if (!density) return (kiln_distribution){0};
     bool discrete = kiln_is_discrete(base);
@@ -212,11 +212,11 @@ static kiln_distribution bounded(const char *call, const kiln_family *family,
     if (kiln_always_at_most(kiln_high_of(cut), just_below(base, kiln_low_of(own))) ||
         kiln_always_at_most(kiln_high_of(own), just_below(base, kiln_low_of(cut))))
         kiln_fail("%s: the bounds leave nothing of the support of %s", call, density->family->name);
-    return kiln_distribution_build((kiln_density_spec){.family = family,
-                                                       .arguments = (kiln_tensor[]){low, high},
-                                                       .support = kiln_overlap(own, cut),
-                                                       .children = &base,
-                                                       .child_count = 1});
+    return kiln_distribution_build((kiln_dist_spec){.family = family,
+                                                    .arguments = (kiln_tensor[]){low, high},
+                                                    .support = kiln_overlap(own, cut),
+                                                    .children = &base,
+                                                    .child_count = 1});
 }
 
 kiln_distribution(kiln_truncated)(kiln_distribution base, kiln_tensor low, kiln_tensor high) {

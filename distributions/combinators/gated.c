@@ -9,11 +9,11 @@ typedef struct gating {
 static const gating inflating = {false}, hurdling = {true};
 
 static bool is_hurdle(const kiln_tensor *arguments) {
-    return ((const gating *)kiln_density_holding(arguments)->details)->hurdle;
+    return ((const gating *)kiln_dist_holding(arguments)->details)->hurdle;
 }
 
 static bool has_logits(const kiln_tensor *arguments) {
-    return kiln_density_holding(arguments)->family->arguments[0].rule != KILN_RULE_PROBABILITY;
+    return kiln_dist_holding(arguments)->family->arguments[0].rule != KILN_RULE_PROBABILITY;
 }
 
 static kiln_tensor log_gate(const kiln_tensor *arguments) {
@@ -38,14 +38,13 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     if (kiln_is_discrete(base) && !is_hurdle(arguments))
         zero = kiln_logaddexp(zero, kiln_without_impossible(other));
     else
-        zero = kiln_density_checked(base.density, zero, 0);
+        zero = kiln_dist_checked(base.density, zero, 0);
     return kiln_where(kiln_eq(value, 0), zero, other);
 }
 
 static kiln_tensor draw_not_zero(kiln_distribution base, const kiln_noise_address *at) {
-    if (kiln_density_has_cdf(base.density))
-        return kiln_draw(at, 0, kiln_truncated(base, 1, INFINITY));
-    return kiln_density_draw_within(base.density, at, kiln_integer_interval(1, INFINITY));
+    if (kiln_dist_has_cdf(base.density)) return kiln_draw(at, 0, kiln_truncated(base, 1, INFINITY));
+    return kiln_dist_draw_within(base.density, at, kiln_integer_interval(1, INFINITY));
 }
 
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
@@ -116,20 +115,20 @@ static const kiln_family hurdle_by_logits = GATED("Hurdle", BY_LOGITS);
 
 static kiln_distribution gated(const char *call, const kiln_family *family, kiln_distribution base,
                                kiln_tensor gate) {
-    const kiln_density *density =
+    const kiln_dist *density =
         kiln_base_check(call, base, KILN_NEEDS_NUMBERS | KILN_NEEDS_NO_ATOMS);
     if (!density) return (kiln_distribution){0};
     bool is_hurdling = kiln_is_discrete(base) && (family == &hurdle || family == &hurdle_by_logits);
     if (is_hurdling && !kiln_always_within(kiln_low_of(density->support), 0, INFINITY))
         kiln_fail("%s needs counts, but this %s may be negative", call, density->family->name);
     kiln_constraint zero = kiln_between(kiln_scalar(0), kiln_scalar(0));
-    return kiln_with_atoms(kiln_distribution_build(
-        (kiln_density_spec){.family = family,
-                            .arguments = &gate,
-                            .support = kiln_hull(density->support, zero),
-                            .children = &base,
-                            .child_count = 1,
-                            .details = is_hurdling ? &hurdling : &inflating}));
+    return kiln_with_atoms(
+        kiln_distribution_build((kiln_dist_spec){.family = family,
+                                                 .arguments = &gate,
+                                                 .support = kiln_hull(density->support, zero),
+                                                 .children = &base,
+                                                 .child_count = 1,
+                                                 .details = is_hurdling ? &hurdling : &inflating}));
 }
 
 kiln_distribution(kiln_zero_inflated)(kiln_distribution base, kiln_tensor gate) {

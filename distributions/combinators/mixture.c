@@ -1,7 +1,7 @@
 /* Mixtures, with the choice of component summed out. The components lie along the last batch axis
  * of one child, or are the children. */
 #include "distributions/combinators/base.h"
-#include "distributions/vectors.h"
+#include "distributions/common/vectors.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,12 +9,12 @@
 /* Something that a component gives for a value, or for a draw's address. */
 typedef kiln_tensor (*feature)(kiln_distribution component, kiln_tensor value);
 
-static int component_axis(const kiln_density *mixture) { return -1 - mixture->core_rank; }
+static int component_axis(const kiln_dist *mixture) { return -1 - mixture->core_rank; }
 
 /* Each component's feature, along an axis before the last `inner` axes. */
 static kiln_tensor of_components(const kiln_tensor *arguments, feature each, kiln_tensor value,
                                  int inner) {
-    const kiln_density *mixture = kiln_density_holding(arguments);
+    const kiln_dist *mixture = kiln_dist_holding(arguments);
     if (mixture->child_axes) {
         if (kiln_given(value)) value = kiln_unsqueeze(value, component_axis(mixture));
         return each(mixture->children[0], value);
@@ -45,7 +45,7 @@ static kiln_tensor density_of(kiln_distribution component, kiln_tensor value) {
 
 static kiln_tensor density_of_present(kiln_distribution component, kiln_tensor value) {
     return guarded(component,
-                   kiln_density_log_prob(component.density, value, (kiln_constraint){0}, true));
+                   kiln_dist_log_prob(component.density, value, (kiln_constraint){0}, true));
 }
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
@@ -67,7 +67,7 @@ static kiln_tensor log_survival(const kiln_tensor *arguments, kiln_tensor value)
 /* ---- Moments ---- */
 
 static kiln_tensor average(const kiln_tensor *arguments, kiln_tensor features) {
-    const kiln_density *mixture = kiln_density_holding(arguments);
+    const kiln_dist *mixture = kiln_dist_holding(arguments);
     kiln_tensor weights = kiln_trailing_axes(kiln_probs_in(arguments, 0), mixture->core_rank);
     return kiln_sum(kiln_mul(weights, features), component_axis(mixture));
 }
@@ -83,18 +83,18 @@ static kiln_tensor spread_about(kiln_distribution component, kiln_tensor centre)
 }
 
 static kiln_tensor mean(const kiln_tensor *arguments) {
-    int inner = kiln_density_holding(arguments)->core_rank;
+    int inner = kiln_dist_holding(arguments)->core_rank;
     return average(arguments, of_components(arguments, mean_of, (kiln_tensor){0}, inner));
 }
 
 static kiln_tensor variance(const kiln_tensor *arguments) {
-    int inner = kiln_density_holding(arguments)->core_rank;
+    int inner = kiln_dist_holding(arguments)->core_rank;
     return average(arguments, of_components(arguments, spread_about, mean(arguments), inner));
 }
 
 /* ---- Draws ---- */
 
-static kiln_tensor draw_along_axis(const kiln_density *mixture, const kiln_noise_address *at,
+static kiln_tensor draw_along_axis(const kiln_dist *mixture, const kiln_noise_address *at,
                                    kiln_tensor choice, kiln_tensor known) {
     int64_t count = kiln_size(mixture->arguments[0], -1);
     const kiln_noise_address *all = kiln_noise_axes(at, mixture->core_rank, count);
@@ -110,7 +110,7 @@ static kiln_tensor draw_along_axis(const kiln_density *mixture, const kiln_noise
 /* What is known, unless that is {0}, tells of the component too. */
 static kiln_tensor draw_given(const kiln_tensor *arguments, const kiln_noise_address *at,
                               kiln_tensor known) {
-    const kiln_density *mixture = kiln_density_holding(arguments);
+    const kiln_dist *mixture = kiln_dist_holding(arguments);
     kiln_distribution mixing = kiln_is_logits(arguments, 0) ? kiln_categorical_logits(arguments[0])
                                                             : kiln_categorical(arguments[0]);
     if (kiln_given(known))
@@ -142,7 +142,7 @@ static const kiln_family by_probs = MIXTURE(KILN_PROBS), by_logits = MIXTURE(KIL
 
 /* ---- Making ---- */
 
-static kiln_constraint support_along_axis(const kiln_density *components, int64_t count) {
+static kiln_constraint support_along_axis(const kiln_dist *components, int64_t count) {
     int axis = -1 - components->event_rank;
     if (components->shape.rank + axis < 0 ||
         components->shape.sizes[components->shape.rank + axis] != count)
@@ -159,12 +159,12 @@ static kiln_constraint support_along_axis(const kiln_density *components, int64_
 
 static kiln_constraint support_of_list(int count, const kiln_distribution *components,
                                        int64_t weights) {
-    const kiln_density *first = components[0].density;
+    const kiln_dist *first = components[0].density;
     if (weights != count)
         kiln_fail("kiln_mixture has %" PRId64 " weights, but %d components", weights, count);
     kiln_constraint support = first->support;
     for (int k = 1; k < count && !kiln_failed(); k++) {
-        const kiln_density *next = components[k].density;
+        const kiln_dist *next = components[k].density;
         bool numbers = !kiln_constraint_event_rank(support) && !next->support.type->event_rank;
         if (!kiln_shape_equal(kiln_event_shape(first), kiln_event_shape(next)))
             kiln_fail("kiln_mixture: the events of its components have shapes %s and %s",
@@ -186,7 +186,7 @@ static kiln_constraint support_of_list(int count, const kiln_distribution *compo
 kiln_distribution kiln_mixture_of(kiln_distribution mixing, int count,
                                   const kiln_distribution *components) {
     const char *call = "kiln_mixture";
-    const kiln_density *choice = kiln_base_check(call, mixing, KILN_NEEDS_NUMBERS);
+    const kiln_dist *choice = kiln_base_check(call, mixing, KILN_NEEDS_NUMBERS);
     if (choice && (strcmp(choice->family->name, "Categorical") != 0 || choice->argument_count != 1))
         kiln_fail("%s chooses a component by a Categorical, not by %s", call, choice->family->name);
     if (!choice || count < 1 || !components) {
@@ -196,18 +196,18 @@ kiln_distribution kiln_mixture_of(kiln_distribution mixing, int count,
     for (int k = 0; k < count; k++)
         if (!kiln_base_check(call, components[k], 0)) return (kiln_distribution){0};
 
-    const kiln_density *first = components[0].density;
+    const kiln_dist *first = components[0].density;
     bool scores_parts = first->event_rank > first->core_rank || first->log_prob_of_part;
     int64_t weights = kiln_size(choice->arguments[0], -1);
     return kiln_distribution_build(
-        (kiln_density_spec){.family = kiln_is_logits(choice->arguments, 0) ? &by_logits : &by_probs,
-                            .arguments = choice->arguments,
-                            .support = count == 1 ? support_along_axis(first, weights)
-                                                  : support_of_list(count, components, weights),
-                            .core = kiln_event_shape(first),
-                            .children = components,
-                            .child_count = count,
-                            .child_axes = count == 1,
-                            .log_prob_of_part = scores_parts ? log_prob_of_part : NULL,
-                            .draw_given = scores_parts ? draw_given : NULL});
+        (kiln_dist_spec){.family = kiln_is_logits(choice->arguments, 0) ? &by_logits : &by_probs,
+                         .arguments = choice->arguments,
+                         .support = count == 1 ? support_along_axis(first, weights)
+                                               : support_of_list(count, components, weights),
+                         .core = kiln_event_shape(first),
+                         .children = components,
+                         .child_count = count,
+                         .child_axes = count == 1,
+                         .log_prob_of_part = scores_parts ? log_prob_of_part : NULL,
+                         .draw_given = scores_parts ? draw_given : NULL});
 }

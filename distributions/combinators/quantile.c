@@ -83,14 +83,14 @@ static kiln_tensor start_by_icdf(const goal *to) {
     return kiln_clamp(x, kiln_low_of(to->within), kiln_high_of(to->within));
 }
 
-static bool has_closed_icdf(const kiln_density *density) {
+static bool has_closed_icdf(const kiln_dist *density) {
     if (!density->family->icdf || density->family->icdf == kiln_searched_icdf) return false;
     return density->child_count == 0 || has_closed_icdf(density->children[0].density);
 }
 
 kiln_tensor kiln_quantile(kiln_distribution of, kiln_tensor log_below, kiln_tensor log_above,
                           kiln_constraint within) {
-    if (!kiln_density_of(of)) return (kiln_tensor){0};
+    if (!kiln_dist_of(of)) return (kiln_tensor){0};
     const goal to = {of, log_below, log_above, within};
     /* Bisection would land on a point mass only nearly, and Newton's method would leave it. */
     if (of.density->has_atoms)
@@ -105,7 +105,7 @@ kiln_tensor kiln_quantile(kiln_distribution of, kiln_tensor log_below, kiln_tens
 
 /* The slack lets a probability that is exactly a count's own give that count. */
 static kiln_tensor search_at(kiln_distribution of, kiln_tensor probability) {
-    if (!kiln_density_of(of)) return (kiln_tensor){0};
+    if (!kiln_dist_of(of)) return (kiln_tensor){0};
     kiln_constraint support = of.density->support;
     kiln_tensor log_below = kiln_wide_log(probability), x;
     if (kiln_is_discrete(of))
@@ -117,7 +117,7 @@ static kiln_tensor search_at(kiln_distribution of, kiln_tensor probability) {
 }
 
 kiln_tensor kiln_searched_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
-    kiln_density single = *kiln_density_holding(arguments);
+    kiln_dist single = *kiln_dist_holding(arguments);
     single.event_rank = single.core_rank;
     return search_at(kiln_distribution_keep(&single), probability);
 }

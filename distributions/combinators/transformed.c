@@ -5,15 +5,15 @@
 #include <string.h>
 
 static const kiln_bijection *bijection_of(const kiln_tensor *arguments) {
-    return kiln_density_holding(arguments)->details;
+    return kiln_dist_holding(arguments)->details;
 }
 
-kiln_tensor kiln_transformed_forward(const kiln_density *density, kiln_tensor x) {
+kiln_tensor kiln_transformed_forward(const kiln_dist *density, kiln_tensor x) {
     return bijection_of(density->arguments)->forward(density->arguments, x);
 }
 
 /* Rounding must not carry the image of a bound back to just outside it. */
-kiln_tensor kiln_transformed_inverse(const kiln_density *density, kiln_tensor y) {
+kiln_tensor kiln_transformed_inverse(const kiln_dist *density, kiln_tensor y) {
     kiln_tensor x = bijection_of(density->arguments)->inverse(density->arguments, y);
     kiln_constraint domain = density->children[0].density->support;
     if (kiln_given(domain.low)) x = kiln_where(kiln_lt(x, domain.low), domain.low, x);
@@ -24,7 +24,7 @@ kiln_tensor kiln_transformed_inverse(const kiln_density *density, kiln_tensor y)
 /* ---- Formulas ---- */
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
-    const kiln_density *density = kiln_density_holding(arguments);
+    const kiln_dist *density = kiln_dist_holding(arguments);
     const kiln_bijection *bijection = bijection_of(arguments);
     kiln_distribution base = kiln_base_of(arguments);
     kiln_tensor x = kiln_transformed_inverse(density, value);
@@ -33,7 +33,7 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     if (summed > 0) {
         kiln_shape each = kiln_shape_of(x);
         each.rank -= bijection->event_rank;
-        log_det = kiln_density_result(density, "log_det", log_det, each);
+        log_det = kiln_dist_result(density, "log_det", log_det, each);
     }
     for (int i = 0; i < summed; i++) log_det = kiln_sum(log_det, -1);
     kiln_tensor sum = kiln_sub(kiln_log_prob(base, x), log_det);
@@ -50,8 +50,8 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
 }
 
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {
-    const kiln_density *density = kiln_density_holding(arguments);
-    const kiln_density *base = density->children[0].density;
+    const kiln_dist *density = kiln_dist_holding(arguments);
+    const kiln_dist *base = density->children[0].density;
     at = kiln_noise_axes(at, density->core_rank, 0);
     for (int axis = base->shape.rank - base->event_rank; axis < base->shape.rank; axis++)
         at = kiln_noise_axes(at, 0, base->shape.sizes[axis]);
@@ -68,7 +68,7 @@ static kiln_tensor affine_variance(const kiln_tensor *arguments) {
 }
 
 static kiln_tensor log_tail(const kiln_tensor *arguments, kiln_tensor value, bool upper) {
-    const kiln_density *density = kiln_density_holding(arguments);
+    const kiln_dist *density = kiln_dist_holding(arguments);
     kiln_tensor x = kiln_transformed_inverse(density, value);
     kiln_tensor inside = upper != bijection_of(arguments)->decreasing
                              ? kiln_log_survival(kiln_base_of(arguments), x)
@@ -92,9 +92,7 @@ static kiln_tensor icdf(const kiln_tensor *arguments, kiln_tensor p) {
     return bijection->forward(arguments, kiln_quantile_at(kiln_base_of(arguments), p));
 }
 
-bool kiln_is_transformed(const kiln_density *density) {
-    return density->family->log_prob == log_prob;
-}
+bool kiln_is_transformed(const kiln_dist *density) { return density->family->log_prob == log_prob; }
 
 /* ---- Making ---- */
 
@@ -117,7 +115,7 @@ static kiln_constraint image_of(const kiln_bound_bijection *map, kiln_constraint
     return image;
 }
 
-static bool check_base(const kiln_bound_bijection *map, const kiln_density *base) {
+static bool check_base(const kiln_bound_bijection *map, const kiln_dist *base) {
     const char *name = base->family->name, *own = map->bijection->name;
     kiln_constraint domain = base->support;
     bool bounded = kiln_given(domain.low) || kiln_given(domain.high);
@@ -134,7 +132,7 @@ static bool check_base(const kiln_bound_bijection *map, const kiln_density *base
 }
 
 /* The base's event, whose last axis a constraint's bijection may reshape. */
-static kiln_shape core_of(const kiln_bound_bijection *map, const kiln_density *base) {
+static kiln_shape core_of(const kiln_bound_bijection *map, const kiln_dist *base) {
     kiln_shape event = kiln_event_shape(base), core = event;
     int rank = kiln_constraint_event_rank(map->constraint);
     if (rank == 0 || core.rank - 1 + rank > KILN_MAX_RANK) return core;
@@ -170,7 +168,7 @@ static void line_up(kiln_family *family, kiln_tensor *arguments, kiln_shape core
 }
 
 static kiln_distribution apply(kiln_distribution base, kiln_bound_bijection map) {
-    const kiln_density *inner = kiln_base_check("kiln_transformed", base, KILN_NEEDS_NO_ATOMS);
+    const kiln_dist *inner = kiln_base_check("kiln_transformed", base, KILN_NEEDS_NO_ATOMS);
     kiln_family *family = kiln_graph_alloc(sizeof *family);
     if (!inner || !family || !check_base(&map, inner)) return (kiln_distribution){0};
     *family = (kiln_family){.name = map.bijection->name,
@@ -185,13 +183,13 @@ static kiln_distribution apply(kiln_distribution base, kiln_bound_bijection map)
     memcpy(family->arguments, map.bijection->arguments, sizeof family->arguments);
     kiln_shape core = core_of(&map, inner);
     line_up(family, map.arguments, core, map.bijection->event_rank);
-    return kiln_distribution_build((kiln_density_spec){.family = family,
-                                                       .arguments = map.arguments,
-                                                       .support = image_of(&map, inner->support),
-                                                       .core = core,
-                                                       .children = &base,
-                                                       .child_count = 1,
-                                                       .details = map.bijection});
+    return kiln_distribution_build((kiln_dist_spec){.family = family,
+                                                    .arguments = map.arguments,
+                                                    .support = image_of(&map, inner->support),
+                                                    .core = core,
+                                                    .children = &base,
+                                                    .child_count = 1,
+                                                    .details = map.bijection});
 }
 
 kiln_distribution kiln_transformed_of(kiln_distribution base, int count,

@@ -1,7 +1,7 @@
 /* The transforms that come with Kiln, and the making of a user's own. */
 #include "distributions/combinators/transforms.h"
 
-#include "ppl/run.h"
+#include "ppl/core/run.h"
 
 static kiln_transform keep(kiln_bound_bijection bound) {
     const kiln_argument *arguments = bound.bijection->arguments;
@@ -89,15 +89,15 @@ kiln_transform kiln_sigmoid_transform(void) {
 /* ---- Into a constraint's set ---- */
 
 static kiln_tensor into_set(const kiln_tensor *arguments, kiln_tensor x) {
-    return kiln_constrain(kiln_density_holding(arguments)->support, x);
+    return kiln_constrain(kiln_dist_holding(arguments)->support, x);
 }
 
 static kiln_tensor out_of_set(const kiln_tensor *arguments, kiln_tensor y) {
-    return kiln_unconstrain(kiln_density_holding(arguments)->support, y);
+    return kiln_unconstrain(kiln_dist_holding(arguments)->support, y);
 }
 
 static kiln_tensor set_log_det(const kiln_tensor *arguments, kiln_tensor x) {
-    return kiln_constrain_log_det(kiln_density_holding(arguments)->support, x);
+    return kiln_constrain_log_det(kiln_dist_holding(arguments)->support, x);
 }
 
 #define CONSTRAINED(rank, falls)                                                                   \

@@ -13,9 +13,9 @@ typedef struct kiln_bound_bijection {
     bool affine;
 } kiln_bound_bijection;
 
-bool kiln_is_transformed(const kiln_density *density);
+bool kiln_is_transformed(const kiln_dist *density);
 /* The map from a value of such a density's child to one of its own, and back. */
-kiln_tensor kiln_transformed_forward(const kiln_density *density, kiln_tensor x);
-kiln_tensor kiln_transformed_inverse(const kiln_density *density, kiln_tensor y);
+kiln_tensor kiln_transformed_forward(const kiln_dist *density, kiln_tensor x);
+kiln_tensor kiln_transformed_inverse(const kiln_dist *density, kiln_tensor y);
 
 #endif

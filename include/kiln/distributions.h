@@ -7,7 +7,7 @@
 
 /* An immutable handle, owned by the graph as a tensor is; its fields are private. */
 typedef struct kiln_distribution {
-    const struct kiln_density *density;
+    const struct kiln_dist *density;
     kiln_tensor anchor;
 } kiln_distribution;
 

@@ -2,8 +2,8 @@
  * series of growing windows, and tunes the step size throughout and for a while after them. */
 #include "inference/nuts/chain.h"
 
-#include "inference/forward.h"
-#include "inference/start/sweep.h"
+#include "inference/model/init/line_scan.h"
+#include "inference/predict/simulate.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ enum { PATIENT_ATTEMPTS = 20, SWEPT_WINDOW = 2 };
 static const double start_radius = 2, least_radius = 1e-3, wild_factor = 1e4;
 static const double settling_share = 0.12; /* of the warm-up, after the last window */
 
-kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
+kiln_chain *kiln_chain_create(kiln_space *space, const kiln_init_region *region,
                               kiln_chain_settings settings, kiln_metric_kind kind) {
     kiln_chain *chain = malloc(sizeof *chain);
     if (!chain) return kiln_fail_memory(), NULL;
@@ -26,7 +26,7 @@ kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
     if (chain->point && chain->spare && chain->tree &&
         kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
         kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK &&
-        kiln_reach_init(&chain->reach, space) == KILN_OK)
+        kiln_min_length_init(&chain->reach, space) == KILN_OK)
         return chain;
     kiln_chain_destroy(chain);
     return NULL;
@@ -34,7 +34,7 @@ kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
 
 void kiln_chain_destroy(kiln_chain *chain) {
     if (!chain) return;
-    kiln_reach_free(&chain->reach);
+    kiln_min_length_free(&chain->reach);
     kiln_points_free(&chain->points);
     kiln_metric_free(&chain->metric);
     kiln_tree_destroy(chain->tree);
@@ -89,7 +89,7 @@ static void open_window(kiln_chain *chain) {
     chain->rough = false;
     kiln_points_restart(&chain->points, chain->space, chain->window_end - now);
     if (chain->window_end == last)
-        kiln_reach_restart(&chain->reach, chain->space, chain->point, last - now);
+        kiln_min_length_restart(&chain->reach, chain->space, chain->point, last - now);
 }
 
 /* Under a poor metric a full trajectory is very long, and a short one teaches as much. */
@@ -105,7 +105,7 @@ static int least_depth(const kiln_chain *chain, double step, int most) {
     bool climbing = chain->windows >= CLIMBING_WINDOW && chain->transitions < chain->window_end &&
                     chain->transitions < chain->climbed + CLIMBING_MEMORY;
     if (climbing) return most < CLIMBING_DEPTH ? most : CLIMBING_DEPTH;
-    return kiln_reach_depth(&chain->reach, step, most);
+    return kiln_min_length_depth(&chain->reach, step, most);
 }
 
 static void adapt_afresh(kiln_chain *chain) {
@@ -114,7 +114,7 @@ static void adapt_afresh(kiln_chain *chain) {
     chain->rough = false;
     chain->step = 1;
     kiln_metric_guess(&chain->metric, chain->space, chain->point);
-    kiln_reach_restart(&chain->reach, chain->space, chain->point, 0);
+    kiln_min_length_restart(&chain->reach, chain->space, chain->point, 0);
     search_step(chain);
     open_window(chain);
 }
@@ -133,12 +133,12 @@ static double log_density_at(void *context, const double *position) {
 }
 
 /* Returns whether the sweep has moved the chain, which then begins its adaptation again. */
-static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_sweep *, double *, double *)) {
+static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_line_scan *, double *, double *)) {
     kiln_space *space = chain->space;
-    const kiln_region *region = chain->region;
+    const kiln_init_region *region = chain->region;
     int first_span = chain->dice.chain * region->layout.count / chain->settings.count;
-    kiln_sweep sweep = {&region->layout, region->movable, space->places, space->size,
-                        log_density_at,  chain,           first_span};
+    kiln_line_scan sweep = {&region->layout, region->movable, space->places, space->size,
+                            log_density_at,  chain,           first_span};
     if (!sweep_by(&sweep, chain->point, chain->spare + kiln_point_size(space))) return false;
     kiln_space_evaluate(space, chain->point);
     kiln_space_align(space, chain->point);
@@ -146,7 +146,7 @@ static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_sweep *, double 
     return true;
 }
 
-bool kiln_chain_leap_to_bump(kiln_chain *chain) { return leap(chain, kiln_sweep_to_bump); }
+bool kiln_chain_leap_to_bump(kiln_chain *chain) { return leap(chain, kiln_line_scan_to_bump); }
 
 /* Once a chain that is no scout has settled, and while most of its warm-up is ahead. */
 static bool is_due_for_sweep(const kiln_chain *chain) {
@@ -160,8 +160,8 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
     if (gain > 10 + 4 * sqrt((double)chain->space->dimension)) chain->climbed = chain->transitions;
     if (chain->transitions <= chain->window_end && made->moved)
         kiln_points_add(&chain->points, chain->space, chain->point);
-    kiln_reach_learn(&chain->reach, chain->space, &chain->points, chain->point,
-                     made->step * (double)made->leapfrogs);
+    kiln_min_length_learn(&chain->reach, chain->space, &chain->points, chain->point,
+                          made->step * (double)made->leapfrogs);
     chain->rough |= shows_roughness(&chain->averaging, made);
     tune_step(chain, made->accept);
     if (chain->transitions == chain->window_end || chain->transitions == chain->settings.warmup)
@@ -170,7 +170,7 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
     if (kiln_metric_estimate(&chain->metric, chain->space, &chain->points) != KILN_OK)
         return KILN_FAILED;
     chain->windows++;
-    if (is_due_for_sweep(chain) && leap(chain, kiln_sweep_from)) return KILN_OK;
+    if (is_due_for_sweep(chain) && leap(chain, kiln_line_scan_from)) return KILN_OK;
     search_step(chain);
     open_window(chain);
     return KILN_OK;
@@ -181,7 +181,7 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
 static double next_step(kiln_chain *chain) {
     bool varies = chain->rough || chain->reach.least_time > 0;
     if (chain->transitions < chain->settings.warmup || !varies) return chain->step;
-    return chain->step * pow(3, -kiln_dice_uniform(&chain->dice));
+    return chain->step * pow(3, -kiln_rng_uniform(&chain->dice));
 }
 
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
@@ -203,7 +203,7 @@ kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
 static bool try_start(kiln_chain *chain, const double *start, double radius) {
     kiln_space *space = chain->space;
     double *point = chain->point;
-    kiln_dice_uniforms(&chain->dice, space, point);
+    kiln_rng_uniforms(&chain->dice, space, point);
     for (int64_t i = 0; i < space->size; i++) {
         int64_t place = space->places[i];
         double offset = chain->region->movable[place] ? radius * (2 * point[i] - 1) : 0;
@@ -249,7 +249,7 @@ bool kiln_chain_restart(kiln_chain *chain, const double *start) {
 
 bool kiln_chain_begin(kiln_chain *chain, int number, int64_t transitions, const double *start) {
     const char *purpose = transitions ? "nuts, after scouting" : "nuts";
-    chain->dice = (kiln_dice){.key = kiln_seed_for(chain->settings.seed, purpose), .chain = number};
+    chain->dice = (kiln_rng){.key = kiln_seed_for(chain->settings.seed, purpose), .chain = number};
     chain->transitions = transitions;
     return kiln_chain_restart(chain, start);
 }

@@ -2,9 +2,9 @@
 #ifndef KILN_INFERENCE_NUTS_CHAIN_H
 #define KILN_INFERENCE_NUTS_CHAIN_H
 
-#include "inference/chains/chains.h"
-#include "inference/nuts/reach.h"
-#include "inference/nuts/region.h"
+#include "inference/nuts/init_region.h"
+#include "inference/nuts/min_length.h"
+#include "inference/results/chains.h"
 
 enum { KILN_START_ATTEMPTS = 100 };
 
@@ -18,11 +18,11 @@ typedef struct kiln_averaging {
 typedef struct kiln_chain {
     kiln_chain_settings settings;
     kiln_space *space;
-    const kiln_region *region;
+    const kiln_init_region *region;
     kiln_metric metric;
     kiln_points points;
-    kiln_reach reach;
-    kiln_dice dice;
+    kiln_min_length reach;
+    kiln_rng dice;
     kiln_tree *tree;
     double *point, *spare; /* the second has room for two */
     double step;
@@ -36,7 +36,7 @@ typedef struct kiln_chain {
 } kiln_chain;
 
 /* It borrows the space and the region. NULL on failure. */
-kiln_chain *kiln_chain_create(kiln_space *space, const kiln_region *region,
+kiln_chain *kiln_chain_create(kiln_space *space, const kiln_init_region *region,
                               kiln_chain_settings settings, kiln_metric_kind kind);
 void kiln_chain_destroy(kiln_chain *chain);
 

@@ -9,7 +9,7 @@
 #include "inference/nuts/metric.h"
 
 #include "inference/nuts/matrices.h"
-#include "inference/results.h"
+#include "inference/results/results.h"
 #include "tensor/blas.h"
 
 #include <gsl/gsl_cblas.h>

@@ -1,8 +1,8 @@
 /* Products and functions of small symmetric matrices, by OpenBLAS and GSL. */
 #include "inference/nuts/matrices.h"
 
-#include "inference/gsl_objects.h"
-#include "tensor/error.h"
+#include "base/error.h"
+#include "base/gsl_objects.h"
 
 #include <gsl/gsl_cblas.h>
 #include <gsl/gsl_eigen.h>

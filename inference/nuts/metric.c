@@ -1,7 +1,7 @@
 /* Applying a metric. */
 #include "inference/nuts/metric.h"
 
-#include "inference/results.h"
+#include "inference/results/results.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 #ifndef KILN_INFERENCE_NUTS_METRIC_H
 #define KILN_INFERENCE_NUTS_METRIC_H
 
-#include "inference/nuts/space.h"
+#include "inference/model/space.h"
 
 typedef enum kiln_metric_kind { KILN_DIAGONAL, KILN_LOW_RANK, KILN_DENSE } kiln_metric_kind;
 

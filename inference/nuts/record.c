@@ -2,8 +2,8 @@
  * the leapfrogs pay nothing for them. */
 #include "inference/nuts/sampler.h"
 
-#include "inference/chains/review.h"
-#include "inference/forward.h"
+#include "inference/predict/simulate.h"
+#include "inference/results/chain_warnings.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -23,7 +23,7 @@ static bool is_huge(const kiln_site *site, double draws, double budget) {
 }
 
 /* The least that divides a chain's length and keeps the huge sites within the budget. */
-static int64_t thinning_for(const kiln_plan *plan, const kiln_chain_settings *settings,
+static int64_t thinning_for(const kiln_computation *plan, const kiln_chain_settings *settings,
                             double budget) {
     double draws = (double)settings->count * (double)settings->length, numbers = 0;
     for (int i = 0; i < plan->output_count; i++)
@@ -35,7 +35,7 @@ static int64_t thinning_for(const kiln_plan *plan, const kiln_chain_settings *se
 }
 
 kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
-    const kiln_plan *plan = &sampler->record.first;
+    const kiln_computation *plan = &sampler->record.first;
     int64_t all = sampler->settings.count * sampler->settings.length;
     int64_t thinning = thinning_for(plan, &sampler->settings, budget);
     kiln_draws *draws = sampler->draws = kiln_chains_create(sampler->settings);
@@ -64,7 +64,7 @@ kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
 
 /* ---- A worker's recorder ---- */
 
-static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_plan *plan,
+static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_computation *plan,
                                   const int64_t *offsets) {
     int64_t output_size = 0;
     for (int i = 0; i < plan->memory_count; i++)
@@ -83,7 +83,7 @@ static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_plan *plan
     return KILN_OK;
 }
 
-static kiln_status open_port(kiln_recorder *recorder, const kiln_plan *plan) {
+static kiln_status open_port(kiln_recorder *recorder, const kiln_computation *plan) {
     kiln_tensor *variables = calloc((size_t)plan->memory_count + 1, sizeof *variables);
     if (!variables) return kiln_fail_memory();
     for (int i = 0; i < plan->memory_count; i++) variables[i] = plan->memories[i].variable;
@@ -106,7 +106,7 @@ static bool must_gather(const kiln_recorder *recorder, kiln_space *space) {
 
 kiln_status kiln_recorder_open(kiln_nuts *sampler, kiln_worker *worker, kiln_runner *runner) {
     kiln_recorder *recorder = &runner->recorder;
-    const kiln_plan *plan = kiln_job_plan_of(&sampler->record, worker);
+    const kiln_computation *plan = kiln_job_plan_of(&sampler->record, worker);
     recorder->position = kiln_doubles(sampler->facts.dimension);
     if (!recorder->position ||
         (plan->program && (open_port(recorder, plan) != KILN_OK ||
@@ -208,7 +208,7 @@ static double *r_hats_of(kiln_nuts *sampler, int site, const int64_t *drawn) {
 
 /* The sites and the sampled latents are both in order of name. */
 kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws) {
-    const kiln_plan *density = &sampler->density.first;
+    const kiln_computation *density = &sampler->density.first;
     int count = draws->site_count;
     kiln_site_evidence *evidence = calloc((size_t)count + 1, sizeof *evidence);
     int64_t *drawn = calloc((size_t)sampler->settings.count, sizeof *drawn);

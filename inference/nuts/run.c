@@ -2,9 +2,9 @@
  * and reports. Where a round ends changes no draw. */
 #include "inference/nuts/sampler.h"
 
-#include "inference/output.h"
-#include "parallel/waiting.h"
-#include "tensor/float_environment.h"
+#include "base/float_environment.h"
+#include "base/waiting.h"
+#include "inference/results/folder/write.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -51,7 +51,7 @@ static kiln_status advance(kiln_nuts *sampler, const kiln_worker *worker, kiln_r
     do {
         kiln_transition made;
         if (kiln_chain_advance(chain, &made) != KILN_OK) return KILN_FAILED;
-        if (sampler->scouts_out) kiln_scout_on(sampler, worker, runner);
+        if (sampler->scouts_out) kiln_multistart_on(sampler, worker, runner);
         if (chain->transitions <= sampler->settings.warmup) continue;
         if (kiln_nuts_record(sampler, worker, runner, &made) != KILN_OK) return KILN_FAILED;
         divergences += made.divergent;
@@ -146,7 +146,7 @@ static void end_scouting_if_done(kiln_nuts *sampler) {
     if (!sampler->scouts_out ||
         sampler->progress.transitions < sampler->settings.count * sampler->region.scouting)
         return;
-    kiln_scouts_report(sampler);
+    kiln_multistart_report(sampler);
     sampler->scouts_out = false;
     sampler->next_chain = 0;
     for (int i = 0; i < sampler->density.placement.workers; i++)

@@ -5,14 +5,14 @@
 #include <string.h>
 
 /* Lists the latents that all workers have before those that are split. */
-static void order_latents(const kiln_plan *plan, int *order) {
+static void order_latents(const kiln_computation *plan, int *order) {
     for (int split = 0, count = 0; split < 2; split++)
         for (int i = 0; i < plan->memory_count; i++)
             if (kiln_program_is_split(plan->program, plan->memories[i].variable) == split)
                 order[count++] = i;
 }
 
-static kiln_status open_port(kiln_space *space, const kiln_plan *plan, const int *order) {
+static kiln_status open_port(kiln_space *space, const kiln_computation *plan, const int *order) {
     int count = plan->memory_count;
     kiln_tensor *variables = calloc(2 * (size_t)count + 1, sizeof *variables);
     if (!variables) return kiln_fail_memory();
@@ -32,8 +32,8 @@ static kiln_status open_port(kiln_space *space, const kiln_plan *plan, const int
     return kiln_status_now();
 }
 
-static kiln_status place_coordinates(kiln_space *space, const kiln_plan *plan, const int *order,
-                                     const int64_t *offsets) {
+static kiln_status place_coordinates(kiln_space *space, const kiln_computation *plan,
+                                     const int *order, const int64_t *offsets) {
     for (int i = 0; i < plan->memory_count; i++)
         space->size += kiln_port_input(space->port, i).count;
     space->places = calloc((size_t)space->size + 1, sizeof *space->places);
@@ -54,7 +54,7 @@ static kiln_status place_coordinates(kiln_space *space, const kiln_plan *plan, c
 }
 
 static kiln_status open_space(kiln_nuts *sampler, kiln_worker *worker, kiln_space *space) {
-    const kiln_plan *plan = kiln_job_plan_of(&sampler->density, worker);
+    const kiln_computation *plan = kiln_job_plan_of(&sampler->density, worker);
     int *order = calloc((size_t)plan->memory_count + 1, sizeof *order);
     if (!order) return kiln_fail_memory();
     order_latents(plan, order);

@@ -1,9 +1,9 @@
 /* Creating and destroying a sampler. */
 #include "inference/nuts/sampler.h"
 
-#include "inference/forward.h"
-#include "inference/training.h"
-#include "tensor/float_environment.h"
+#include "base/float_environment.h"
+#include "inference/predict/simulate.h"
+#include "inference/results/fit_record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +64,7 @@ static kiln_status agree(const kiln_nuts *sampler, kiln_status status) {
 }
 
 static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, int64_t budget) {
-    if (kiln_nuts_settle(sampler, options) != KILN_OK ||
+    if (kiln_nuts_validate(sampler, options) != KILN_OK ||
         kiln_nuts_take_parameters(sampler) != KILN_OK)
         return KILN_FAILED;
     sampler->density =

@@ -2,9 +2,9 @@
 #ifndef KILN_INFERENCE_NUTS_SAMPLER_H
 #define KILN_INFERENCE_NUTS_SAMPLER_H
 
-#include "inference/chains/halves.h"
+#include "inference/model/density.h"
 #include "inference/nuts/chain.h"
-#include "inference/nuts/model.h"
+#include "inference/results/split_moments.h"
 
 #include <kiln/data.h>
 #include <kiln/nuts.h>
@@ -56,7 +56,7 @@ struct kiln_nuts {
     int64_t *offsets;  /* of each latent in the whole position */
     kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
     double *starts;    /* whole positions: one for all chains, or one for each */
-    kiln_region region;
+    kiln_init_region region;
     double *proposals; /* whole positions for some of each chain's scouts, or NULL */
     double *scouted;   /* where each chain's best scout ended, as far as this process has it */
     bool scouts_out;   /* the rounds run scouts, not yet chains */
@@ -79,7 +79,7 @@ kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t bud
 /* ---- settings.c ---- */
 
 /* Fills in `options`, `common` and `settings`. */
-kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *options);
+kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options);
 kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
 /* The `rearrange` of its density. */
 kiln_status kiln_nuts_arrange(kiln_job *job);
@@ -97,11 +97,11 @@ kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain);
 /* ---- scouts.c ---- */
 
 /* Decides how many there are, and makes their proposals. */
-kiln_status kiln_scouts_prepare(kiln_nuts *sampler);
+kiln_status kiln_multistart_prepare(kiln_nuts *sampler);
 /* After each transition of a scout: ends it, and starts the next, if that is due. */
-void kiln_scout_on(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
+void kiln_multistart_on(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
 /* Once all have ended, between rounds: gives each chain its start. */
-void kiln_scouts_report(kiln_nuts *sampler);
+void kiln_multistart_report(kiln_nuts *sampler);
 
 /* ---- runner.c ---- */
 

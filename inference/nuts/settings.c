@@ -1,8 +1,8 @@
 /* A sampler's options, and what it chooses where they are silent. */
 #include "inference/nuts/sampler.h"
 
-#include "io/number.h"
-#include "parallel/machine.h"
+#include "io/text/number.h"
+#include "parallel/placement/machine.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -55,7 +55,7 @@ static kiln_status check(const kiln_nuts_options *o, const kiln_chain_settings *
     return kiln_status_now();
 }
 
-kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *options) {
+kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options) {
     kiln_nuts_options *o = &sampler->options;
     if (kiln_options_copy(o, sizeof *o, options) != KILN_OK) return KILN_FAILED;
     sampler->common = (kiln_svi_options){.model = o->model,
@@ -74,7 +74,7 @@ kiln_status kiln_nuts_settle(kiln_nuts *sampler, const kiln_nuts_options *option
                                                                : WARMUP,
                               .target_accept = o->target_accept != 0 ? o->target_accept : 0.8,
                               .seed = o->seed};
-    if (kiln_options_settle(&sampler->common) != KILN_OK || settle_metric(o) != KILN_OK)
+    if (kiln_options_validate(&sampler->common) != KILN_OK || settle_metric(o) != KILN_OK)
         return KILN_FAILED;
     return check(o, &sampler->settings);
 }

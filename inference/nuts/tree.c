@@ -3,7 +3,7 @@
  * Carlo" (2017). The trajectory doubles, forwards or backwards, until some part of it turns. */
 #include "inference/nuts/tree.h"
 
-#include "inference/results.h"
+#include "inference/results/results.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,7 +24,7 @@ typedef struct span {
 struct kiln_tree {
     kiln_space *space;
     const kiln_metric *metric;
-    kiln_dice *dice;
+    kiln_rng *dice;
     double *memory, *scratch;
     tip tips[2]; /* backwards and forwards in time */
     span whole;  /* in order of time */
@@ -45,7 +45,7 @@ static span take_span(double **next, int64_t size) {
     return (span){all, all + size, all + 2 * size};
 }
 
-kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_dice *dice,
+kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_rng *dice,
                             int max_depth) {
     int64_t size = space->size, point = kiln_point_size(space);
     kiln_tree *tree = malloc(sizeof *tree);
@@ -106,7 +106,7 @@ static void launch(kiln_tree *tree, const double *point) {
     kiln_space *space = tree->space;
     const tip *at = &tree->tips[0];
     copy(at->point, point, kiln_point_size(space));
-    kiln_dice_normals(tree->dice, space, at->momentum);
+    kiln_rng_normals(tree->dice, space, at->momentum);
     kiln_metric_force(tree->metric, space, kiln_gradient(space, point), at->force);
     tree->start_energy = energy_at(tree, at);
 }
@@ -188,7 +188,7 @@ static weight grow(kiln_tree *tree, const tip *at, double step, kiln_transition 
         if (made->divergent) return (weight){0};
         made->accept += error > 0 ? exp(-error) : 1;
         if (leaf == 0) total = (weight){energy, 1};
-        if (leaf == 0 || kiln_dice_uniform(tree->dice) < add_weight(&total, (weight){energy, 1})) {
+        if (leaf == 0 || kiln_rng_uniform(tree->dice) < add_weight(&total, (weight){energy, 1})) {
             copy(tree->candidate, at->point, kiln_point_size(space));
             tree->candidate_energy = energy;
         }
@@ -215,12 +215,12 @@ kiln_transition kiln_tree_transition(kiln_tree *tree, double *point, double step
     weight total = {tree->start_energy, 1};
     kiln_transition made = {.step = step, .energy = tree->start_energy};
     for (bool turned = false; !turned && made.depth < max_depth; made.depth++) {
-        bool forwards = kiln_dice_uniform(tree->dice) < 0.5;
+        bool forwards = kiln_rng_uniform(tree->dice) < 0.5;
         weight added = grow(tree, &tree->tips[forwards], forwards ? step : -step, &made);
         if (added.sum == 0) break;
         /* The new half wins by its weight over the old half's, which favours a far point. */
         double share = add_weight(&total, added);
-        if (kiln_dice_uniform(tree->dice) * (1 - share) < share) {
+        if (kiln_rng_uniform(tree->dice) * (1 - share) < share) {
             copy(point, tree->candidate, kiln_point_size(space));
             made.energy = tree->candidate_energy;
             made.moved = true;

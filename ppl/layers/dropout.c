@@ -1,8 +1,8 @@
 /* Dropout. Its noise is addressed like a site's, so workers do not change it. */
 #include "ppl/layers/layer.h"
 
-#include "io/number.h"
-#include "ppl/scan.h"
+#include "io/text/number.h"
+#include "ppl/core/scan.h"
 
 static kiln_tensor noise_for(kiln_layer layer, kiln_tensor x) {
     const char *name = kiln_layer_part(layer, "dropout");

@@ -2,8 +2,8 @@
 #ifndef KILN_PPL_LAYERS_LAYER_H
 #define KILN_PPL_LAYERS_LAYER_H
 
-#include "ppl/run.h"
-#include "ppl/state.h"
+#include "ppl/core/run.h"
+#include "ppl/core/state.h"
 
 #include <kiln/layers.h>
 

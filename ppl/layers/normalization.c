@@ -2,8 +2,8 @@
  * sharded plate is already one over all its workers, so nothing here knows about them. */
 #include "ppl/layers/layer.h"
 
-#include "io/number.h"
-#include "ppl/scan.h"
+#include "io/text/number.h"
+#include "ppl/core/scan.h"
 
 static const double usual_epsilon = 1e-5, usual_momentum = 0.1;
 

@@ -7,7 +7,7 @@
 typedef struct kiln_latent_weight {
     struct kiln_latent_weight *next;
     const char *name;
-    const kiln_density *prior;
+    const kiln_dist *prior;
     kiln_tensor value;
     const kiln_frame *within; /* the innermost block that saw it */
 } kiln_latent_weight;
@@ -59,7 +59,7 @@ static const kiln_latent_weight *find_latent(const kiln_run *run, const char *na
 
 /* The prior of the whole weight, as one event. */
 static kiln_distribution whole_prior(const kiln_weight_spec *spec) {
-    const kiln_density *density = kiln_density_of(spec->prior);
+    const kiln_dist *density = kiln_dist_of(spec->prior);
     kiln_shape both;
     if (!density) return (kiln_distribution){0};
     if (!kiln_shape_broadcast(density->shape, spec->shape, &both) ||
@@ -79,7 +79,7 @@ static kiln_tensor latent_weight(kiln_run *run, const char *name, const kiln_wei
     const char *scoped = kiln_scoped_name(run->top, name);
     const kiln_latent_weight *known = find_latent(run, scoped);
     if (known) {
-        if (!kiln_density_same(known->prior, prior.density))
+        if (!kiln_dist_same(known->prior, prior.density))
             kiln_fail("'%s' was declared before with another shape or prior", name);
         return known->value;
     }

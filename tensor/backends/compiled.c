@@ -1,7 +1,7 @@
 /* What the cpu and cuda backends share. */
 #include "tensor/backends/compiled.h"
 
-#include "tensor/backends/crew.h"
+#include "base/thread_pool.h"
 #include "tensor/emit/emit.h"
 #include "tensor/toolchain/cpu_compiler.h"
 

@@ -2,9 +2,9 @@
 #ifndef KILN_TENSOR_GRAPH_NODE_H
 #define KILN_TENSOR_GRAPH_NODE_H
 
+#include "base/table.h"
 #include "tensor/graph.h"
 #include "tensor/op.h"
-#include "tensor/table.h"
 
 /* An axis's label is a plate's number, KILN_NO_PLATE, or this less the depth of its particles. */
 enum { KILN_PARTICLE_LABEL = -2 };
@@ -44,7 +44,7 @@ typedef struct kiln_node {
     double low, high;
     int labels[KILN_MAX_RANK];
     unsigned contents; /* of an array: see kiln_array_contents; 0 until it is read */
-    bool is_shares;    /* see tensor/shares.h */
+    bool is_simplex;   /* see tensor/simplex.h */
     bool was_item;     /* kiln_item has read it, so the model uses it outside the graph */
     /* If it is the result of kiln_cumsum, whichever ops spell that: its argument and axis. */
     const struct kiln_node *summands;

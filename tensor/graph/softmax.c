@@ -1,6 +1,6 @@
 /* Normalising exponentials along an axis. */
 #include "tensor/graph/node.h"
-#include "tensor/shares.h"
+#include "tensor/simplex.h"
 
 /* Subtracting the largest first keeps the differences exact, however large t is. */
 static kiln_tensor below_top(const char *call, kiln_tensor t, int axis) {
@@ -17,7 +17,7 @@ static kiln_tensor sum_in_place(kiln_tensor t, int axis) {
 kiln_tensor kiln_softmax(kiln_tensor t, int axis) {
     kiln_tensor weights = kiln_exp(below_top("kiln_softmax", t, axis));
     kiln_tensor shares = kiln_div(weights, sum_in_place(weights, axis));
-    return axis == -1 || axis == kiln_rank(t) - 1 ? kiln_mark_shares(shares) : shares;
+    return axis == -1 || axis == kiln_rank(t) - 1 ? kiln_mark_simplex(shares) : shares;
 }
 
 kiln_tensor kiln_log_softmax(kiln_tensor t, int axis) {

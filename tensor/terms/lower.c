@@ -2,7 +2,7 @@
  * gets one view for each plate that uses it, and views and reshapes become index arithmetic. */
 #include "tensor/terms/lower.h"
 
-#include "tensor/headroom.h"
+#include "base/headroom.h"
 #include "tensor/terms/accuracy.h"
 #include "tensor/terms/products.h"
 

@@ -192,9 +192,9 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
         KILN_APPLY(terms, KILN_OP_ADD, loss, lower_scalar(step, &lowering, spec->check));
     step->loss = add_root(step, loss, loss->axes);
     step->check = add_root(step, check, check->axes);
-    step->outputs = KILN_NEW(&terms->arena, kiln_output, spec->output_count);
+    step->outputs = KILN_NEW(&terms->arena, kiln_step_output, spec->output_count);
     for (int i = 0; i < spec->output_count; i++) {
-        kiln_output *output = &step->outputs[step->output_count++];
+        kiln_step_output *output = &step->outputs[step->output_count++];
         output->node = node_of(step, spec->outputs[i]);
         output->dims = kiln_own_dims(&lowering, output->node);
         output->root =

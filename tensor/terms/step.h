@@ -14,17 +14,17 @@ typedef struct kiln_slot {
     int next;    /* a next, a put, or KILN_NO_ROOT */
 } kiln_slot;
 
-typedef struct kiln_output {
+typedef struct kiln_step_output {
     const kiln_node *node;
     kiln_dims dims;
     int root; /* a copy, which may lack some of the axes */
-} kiln_output;
+} kiln_step_output;
 
 typedef struct kiln_step_graph {
     kiln_terms terms;
     kiln_term_list roots;
     kiln_slot *slots;
-    kiln_output *outputs;
+    kiln_step_output *outputs;
     int slot_count, output_count;
     int loss, check; /* float64 scalars; the step commits if the second is finite */
 } kiln_step_graph;

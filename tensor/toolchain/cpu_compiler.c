@@ -1,7 +1,7 @@
 /* Compiles C with the system's compiler, and loads the result. */
 #include "tensor/toolchain/cpu_compiler.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 #include "tensor/toolchain/cache.h"
 #include "tensor/toolchain/files.h"
 #include "tensor/toolchain/process.h"

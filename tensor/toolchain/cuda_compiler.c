@@ -1,7 +1,7 @@
 /* Compiles CUDA C with NVRTC. */
 #include "tensor/toolchain/cuda_compiler.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #ifdef KILN_WITH_CUDA
 #include "tensor/toolchain/cuda_toolkit.h"

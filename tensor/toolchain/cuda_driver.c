@@ -1,7 +1,7 @@
 /* The CUDA driver, loaded at run time. */
 #include "tensor/toolchain/cuda_driver.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #ifdef KILN_WITH_CUDA
 #include "tensor/toolchain/library.h"

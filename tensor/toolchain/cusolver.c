@@ -2,7 +2,7 @@
 #include "tensor/toolchain/cusolver.h"
 
 #ifdef KILN_WITH_CUDA
-#include "tensor/error.h"
+#include "base/error.h"
 #include "tensor/toolchain/cuda_toolkit.h"
 #include "tensor/toolchain/library.h"
 

@@ -1,7 +1,7 @@
 /* Looks up embedded files, and joins them into self-contained source. */
 #include "tensor/toolchain/embedded.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #include <stdio.h>
 #include <string.h>

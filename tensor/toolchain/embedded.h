@@ -2,7 +2,7 @@
 #ifndef KILN_TENSOR_TOOLCHAIN_EMBEDDED_H
 #define KILN_TENSOR_TOOLCHAIN_EMBEDDED_H
 
-#include "tensor/text.h"
+#include "base/text.h"
 
 /* The text of a file such as "scalar.h"; NULL, with an error, if there is none. */
 const char *kiln_embedded(const char *file_name);

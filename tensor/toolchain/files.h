@@ -2,7 +2,7 @@
 #ifndef KILN_TENSOR_TOOLCHAIN_FILES_H
 #define KILN_TENSOR_TOOLCHAIN_FILES_H
 
-#include "tensor/text.h"
+#include "base/text.h"
 #include "tensor/toolchain/cache.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* Finds and runs another program. */
 #include "tensor/toolchain/process.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_TENSOR_TOOLCHAIN_PROCESSOR_H
 #define KILN_TENSOR_TOOLCHAIN_PROCESSOR_H
 
-#include "tensor/text.h"
+#include "base/text.h"
 
 /* Appends a line that is the same on every core of a machine, and differs between processors with
  * different instructions, such as the nodes of a cluster that share one home folder. */

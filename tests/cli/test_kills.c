@@ -3,11 +3,11 @@
  * KILN_TEST_KILLS sets their number. Given arguments, this program is its own subject. */
 #include "tests/cli/one_mean.h"
 
-#include "inference/manifest.h"
-#include "io/crc32.h"
-#include "io/mapping.h"
-#include "io/stage.h"
-#include "parallel/waiting.h"
+#include "base/waiting.h"
+#include "inference/results/folder/manifest.h"
+#include "io/binary/crc32.h"
+#include "io/binary/mapping.h"
+#include "io/folder/staging.h"
 
 #include <glob.h>
 #include <gsl/gsl_rng.h>

@@ -2,7 +2,7 @@
  * --resume takes. Given arguments, this program is its own subject. */
 #include "tests/cli/one_mean.h"
 
-#include "inference/checkpoint.h"
+#include "inference/svi/checkpoint/checkpoint.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

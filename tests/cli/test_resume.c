@@ -1,7 +1,7 @@
 /* Stopping the command line and resuming it. Given arguments, this program is its own subject. */
 #include "tests/inference/saving.h"
 
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tests/support/launch.h"
 
 #include <fcntl.h>

@@ -45,8 +45,8 @@ TEST(a_mixture_of_vectors_chooses_once_for_each) {
     kiln_distribution pair =
         kiln_multivariate_normal(kiln_reshape(kiln_vector(0, 0, 1, 1), 2, 2),
                                  kiln_reshape(kiln_vector(1, 0.5, 0.5, 1), 2, 2));
-    assert_close(number_of(kiln_density_log_prob(kiln_mixture(halves(), pair).density,
-                                                 kiln_vector(NAN, 2), (kiln_constraint){0}, true)),
+    assert_close(number_of(kiln_dist_log_prob(kiln_mixture(halves(), pair).density,
+                                              kiln_vector(NAN, 2), (kiln_constraint){0}, true)),
                  log_probs[1], 1e-13, 0);
     close_graph();
 }

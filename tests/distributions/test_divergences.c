@@ -12,7 +12,7 @@ static void assert_divergence(kiln_distribution q, kiln_distribution p) {
     require_no_error();
     kiln_noise_address at = {.shape = q.density->shape};
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) at.plates[axis] = KILN_NO_PLATE;
-    kiln_tensor draw = kiln_density_draw(q.density, &at);
+    kiln_tensor draw = kiln_dist_draw(q.density, &at);
     kiln_tensor ratio = kiln_sub(kiln_log_prob(q, draw), kiln_log_prob(p, draw));
     evaluate(kiln_particles(ratio, DRAWS), (kiln_point){0}, ratios);
     double error = gsl_stats_sd(ratios, 1, DRAWS) / sqrt(DRAWS);

@@ -270,16 +270,14 @@ TEST(finite_supports_are_listed) {
     const kiln_distribution finite[] = {kiln_bernoulli(0.3), kiln_categorical(thirds),
                                         kiln_one_hot_categorical(thirds)};
     for (int i = 0; i < COUNT(finite); i++) {
-        kiln_tensor all = kiln_arange(kiln_density_value_count(finite[i].density));
-        kiln_tensor log_probs =
-            kiln_log_prob(finite[i], kiln_density_value(finite[i].density, all));
+        kiln_tensor all = kiln_arange(kiln_dist_value_count(finite[i].density));
+        kiln_tensor log_probs = kiln_log_prob(finite[i], kiln_dist_value(finite[i].density, all));
         assert_close(number_of(kiln_logsumexp(log_probs, 0)), 0, 1e-15, 0);
     }
     assert_int_equal(
-        kiln_density_value_count(kiln_flat(kiln_integer_interval(2, kiln_vector(4, 9))).density),
-        8);
-    assert_int_equal(kiln_density_value_count(kiln_poisson(1).density), 0);
-    assert_int_equal(kiln_density_value_count(kiln_iid(kiln_bernoulli(0.5), 2).density), 0);
+        kiln_dist_value_count(kiln_flat(kiln_integer_interval(2, kiln_vector(4, 9))).density), 8);
+    assert_int_equal(kiln_dist_value_count(kiln_poisson(1).density), 0);
+    assert_int_equal(kiln_dist_value_count(kiln_iid(kiln_bernoulli(0.5), 2).density), 0);
     close_graph();
 }
 
@@ -320,12 +318,12 @@ TEST(a_standard_form_differs_by_the_scale_alone) {
                {kiln_gaussian_random_walk(3, 2), 9}};
     kiln_tensor value = kiln_vector(1, 2);
     for (int i = 0; i < COUNT(all); i++) {
-        const kiln_density *density = all[i].distribution.density;
-        kiln_tensor z = kiln_density_to_standard(density, value);
-        assert_close(number_of(kiln_log_prob(kiln_density_standard(density), z)),
+        const kiln_dist *density = all[i].distribution.density;
+        kiln_tensor z = kiln_dist_to_standard(density, value);
+        assert_close(number_of(kiln_log_prob(kiln_dist_standard(density), z)),
                      number_of(kiln_log_prob(all[i].distribution, value)) + log(all[i].determinant),
                      1e-14, 0);
-        kiln_tensor back = kiln_density_from_standard(density, z);
+        kiln_tensor back = kiln_dist_from_standard(density, z);
         assert_close(number_of(kiln_total(kiln_abs(kiln_sub(back, value)))), 0, 1e-15, 0);
     }
     close_graph();

@@ -1,6 +1,6 @@
 /* Distributions over categories, vectors and matrices: their densities, gradients and moments
  * against NumPyro's, from make_multivariate_cases.py, and their edges against exact values. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/ppl/tracing.h"
 
 #include <kiln/multivariate.h>
@@ -264,8 +264,8 @@ TEST(missing_elements_are_summed_out) {
          kiln_logsumexp(kiln_log_prob(chain, kiln_stack(kiln_arange(40), kiln_full(3, 40), 1)), 0)},
     };
     for (int i = 0; i < COUNT(parts); i++) {
-        kiln_tensor got = kiln_density_log_prob(parts[i].whole.density, parts[i].value,
-                                                (kiln_constraint){0}, true);
+        kiln_tensor got =
+            kiln_dist_log_prob(parts[i].whole.density, parts[i].value, (kiln_constraint){0}, true);
         assert_close(number_of(got), number_of(parts[i].expected), 1e-13, 0);
     }
     close_graph();

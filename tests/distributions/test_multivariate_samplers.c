@@ -41,8 +41,8 @@ static kiln_tensor draw_within(kiln_distribution distribution, kiln_constraint n
     for (int axis = own.rank - distribution.density->event_rank; axis < own.rank; axis++)
         shape.sizes[shape.rank++] = own.sizes[axis];
     kiln_noise_address at = kiln_site_address(&(kiln_site){.name = name}, shape);
-    assert_true(kiln_density_can_draw(distribution.density, narrowed));
-    return kiln_density_draw_within(distribution.density, &at, narrowed);
+    assert_true(kiln_dist_can_draw(distribution.density, narrowed));
+    return kiln_dist_draw_within(distribution.density, &at, narrowed);
 }
 
 /* The draws, spoilt by a NaN wherever one is outside the support. */

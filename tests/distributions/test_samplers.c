@@ -21,12 +21,12 @@ static kiln_noise_address address(const char *name, int64_t columns) {
 static kiln_tensor draw(const char *name, kiln_distribution distribution, int64_t columns) {
     kiln_noise_address at = address(name, columns);
     assert_non_null(distribution.density);
-    return kiln_density_draw(distribution.density, &at);
+    return kiln_dist_draw(distribution.density, &at);
 }
 
 /* P(X <= x) at each mark. Without a formula it sums the masses, or the density of an angle. */
 static void cdf_at(kiln_distribution distribution, double *marks, int count) {
-    if (kiln_density_has_cdf(distribution.density)) {
+    if (kiln_dist_has_cdf(distribution.density)) {
         evaluate(kiln_cdf(distribution, kiln_vector_of(count, marks)), (kiln_point){0}, marks);
         return;
     }
@@ -148,7 +148,7 @@ TEST(a_constraint_truncates_the_draws) {
     kiln_noise_address at = address("x", 1);
     kiln_distribution normal = kiln_normal(0, 1);
     kiln_tensor output =
-        kiln_density_draw_within(normal.density, &at, kiln_interval(bounds[0], bounds[1]));
+        kiln_dist_draw_within(normal.density, &at, kiln_interval(bounds[0], bounds[1]));
     kiln_program *program = run_once(on, 64, 1, &output);
     assert_ok(kiln_program_read(program, output, draws));
     assert_fits("truncated", kiln_truncated_normal(0, 1, bounds[0], bounds[1]), draws, 1, false);

@@ -257,12 +257,12 @@ TEST(all_is_differentiable) {
             misses += misses_of_gradient("second derivative", i, r.tensors[k], in);
         /* Its tails are sums, too long for the hard rows; test_integrals.c has their slope. */
         bool summed = strcmp(catalogue[i].name, "BetaBinomial") == 0;
-        if (kiln_density_has_cdf(distribution.density) && !summed) {
+        if (kiln_dist_has_cdf(distribution.density) && !summed) {
             misses += misses_of_gradient("log_cdf's slope", i, kiln_log_cdf(distribution, x), in);
             misses += misses_of_gradient("log_survival's slope", i,
                                          kiln_log_survival(distribution, x), in);
         }
-        if (kiln_density_has_icdf(distribution.density) && !is_discrete(distribution))
+        if (kiln_dist_has_icdf(distribution.density) && !is_discrete(distribution))
             misses += misses_of_gradient("quantile's slope", i, kiln_icdf(distribution, 0.3), in);
         close_graph();
     }

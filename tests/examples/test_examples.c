@@ -1,5 +1,5 @@
 /* The examples, run as a user runs them. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/devices.h"
 #include "tests/support/files.h"
 

@@ -1,8 +1,8 @@
 /* One cell's text: it reads back as it was written, a column gives back its spelling, and the fast
  * reading of a number agrees with the C library's. */
-#include "io/column.h"
-#include "io/plain_vector.h"
-#include "io/writers.h"
+#include "io/data/column.h"
+#include "io/text/fast_number_simd.h"
+#include "io/write/writers.h"
 #include "tests/fuzz/fuzzing.h"
 
 static void check_writing(const char *text) {

@@ -1,5 +1,5 @@
 /* Draws in Stan's CSV format. */
-#include "io/read_draws.h"
+#include "io/csv/stan.h"
 #include "tests/fuzz/fuzzing.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The record of a training: a prediction is made from a folder of results that has each. */
-#include "inference/training.h"
+#include "inference/results/fit_record.h"
 #include "tests/fuzz/fuzzing.h"
 
 #include <kiln/kiln.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_TESTS_FUZZ_FUZZING_H
 #define KILN_TESTS_FUZZ_FUZZING_H
 
-#include "io/data.h"
+#include "io/data/data.h"
 
 #include <stdio.h>
 #include <stdlib.h>

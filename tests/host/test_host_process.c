@@ -1,7 +1,7 @@
 /* Kiln inside a program that forks, traps, dies, or uses GSL and other BLAS libraries itself. */
 #include "tests/inference/sampling.h"
 
-#include "tensor/backends/crew.h"
+#include "base/thread_pool.h"
 #include "tensor/toolchain/cpu_compiler.h"
 #include "tests/support/files.h"
 #include "tests/support/workers.h"

@@ -2,7 +2,7 @@
 #ifndef KILN_TESTS_INFERENCE_SAVING_H
 #define KILN_TESTS_INFERENCE_SAVING_H
 
-#include "io/safetensors.h"
+#include "io/binary/safetensors.h"
 #include "tests/inference/fitting.h"
 #include "tests/support/files.h"
 

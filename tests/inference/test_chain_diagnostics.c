@@ -1,5 +1,5 @@
 /* The chains' diagnostics against ArviZ's on the same draws, and the warnings that follow. */
-#include "inference/chains/review.h"
+#include "inference/results/chain_warnings.h"
 #include "tests/inference/sampling.h"
 
 typedef struct chain_case {

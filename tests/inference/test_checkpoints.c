@@ -1,8 +1,8 @@
 /* Saving and loading fits: across workers, devices and processes, and files that are refused. */
 #include "tests/inference/saving.h"
 
-#include "io/crc32.h"
-#include "parallel/team.h"
+#include "io/binary/crc32.h"
+#include "parallel/team/team.h"
 #include "tests/support/launch.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* Summing out discrete latents, against a sum over all their joint values one by one. */
-#include "inference/enumerate.h"
+#include "inference/model/enumerate.h"
 #include "tests/inference/fitting.h"
 #include "tests/ppl/tracing.h"
 

@@ -1,8 +1,8 @@
 /* Runs whose kept draws would pass the usual diagnostics, and that must fail all the same. */
 #include "tests/inference/sampling.h"
 
-#include "inference/chains/halves.h"
 #include "inference/nuts/sampler.h"
+#include "inference/results/split_moments.h"
 
 static kiln_draws *ended(kiln_nuts *sampler, kiln_status status) {
     assert_int_equal(kiln_nuts_run(MUST(sampler)), status);

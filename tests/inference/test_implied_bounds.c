@@ -1,8 +1,8 @@
 /* Latents that are the ends of an observation's support. */
 #include "tests/inference/sampling.h"
 
-#include "inference/implied_bounds.h"
-#include "inference/latents.h"
+#include "inference/model/implied_bounds.h"
+#include "inference/model/latents.h"
 #include "tests/support/files.h"
 
 static void unknown_top(void *context) {

@@ -1,7 +1,7 @@
 /* Models of thousands of scalar sites, which are wide and not deep. */
 #include "tests/inference/fitting.h"
 
-#include "inference/svi.h"
+#include "inference/svi/fit.h"
 #include "tensor/graph/node.h"
 
 #include <kiln/kiln.h>
@@ -22,8 +22,8 @@ static void seven_thousand_sites_are_no_chain(void **state) {
     (void)state;
     int count = 3500;
     kiln_svi_options options = {.model = pairs, .context = &count};
-    assert_ok(kiln_options_settle(&options));
-    kiln_plan plan = {.graph = MUST(kiln_graph_create())};
+    assert_ok(kiln_options_validate(&options));
+    kiln_computation plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph *outer = kiln_graph_enter(plan.graph);
     kiln_tensor loss = kiln_svi_step_loss(&plan, &(kiln_job){.options = &options}, true);
     assert_true(MUST(kiln_node_of(loss))->depth < 1200);

@@ -1,6 +1,6 @@
 /* Lengthened trajectories: when the warm-up keeps them, and that they leave the posterior alone. */
-#include "inference/chains/mixing.h"
 #include "inference/nuts/sampler.h"
+#include "inference/results/convergence.h"
 #include "tests/inference/sampling.h"
 
 enum { WINDOW = 400 };
@@ -10,23 +10,23 @@ enum { WINDOW = 400 };
 static double least_time_after(double usual, double lengthened) {
     kiln_space space = {.size = 2, .shared = 2, .dimension = 2};
     kiln_points points;
-    kiln_reach reach;
+    kiln_min_length reach;
     double point[5] = {0};
     assert_ok(kiln_points_init(&points, KILN_DIAGONAL, &space, WINDOW));
-    assert_ok(kiln_reach_init(&reach, &space));
+    assert_ok(kiln_min_length_init(&reach, &space));
     kiln_points_restart(&points, &space, WINDOW);
-    kiln_reach_restart(&reach, &space, point, WINDOW);
+    kiln_min_length_restart(&reach, &space, point, WINDOW);
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
     for (int i = 0; i < WINDOW; i++) {
         double memory = reach.least_time > 0 ? lengthened : usual;
         point[0] = gsl_ran_ugaussian(random);
         point[1] = memory * point[1] + sqrt(1 - memory * memory) * gsl_ran_ugaussian(random);
         kiln_points_add(&points, &space, point);
-        kiln_reach_learn(&reach, &space, &points, point, fmax(reach.least_time, 3));
+        kiln_min_length_learn(&reach, &space, &points, point, fmax(reach.least_time, 3));
     }
     double time = reach.least_time;
     gsl_rng_free(random);
-    kiln_reach_free(&reach);
+    kiln_min_length_free(&reach);
     kiln_points_free(&points);
     return time;
 }
@@ -36,8 +36,8 @@ static void they_are_kept_only_if_they_pay(void **state) {
     assert_close(least_time_after(0.85, 0.2), 12, 1e-12, 0);
     assert_close(least_time_after(0.85, 0.85), 0, 0, 0);
     assert_close(least_time_after(0.1, 0), 0, 0, 0);
-    assert_int_equal(kiln_reach_depth(&(kiln_reach){.least_time = 12}, 0.2, 10), 6);
-    assert_int_equal(kiln_reach_depth(&(kiln_reach){.least_time = 12}, 1e-9, 10), 8);
+    assert_int_equal(kiln_min_length_depth(&(kiln_min_length){.least_time = 12}, 0.2, 10), 6);
+    assert_int_equal(kiln_min_length_depth(&(kiln_min_length){.least_time = 12}, 1e-9, 10), 8);
 }
 
 static void skewed(void *context) {

@@ -1,5 +1,5 @@
 /* Workers, threads, processes and devices do not change a chain. */
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tests/inference/sampling.h"
 #include "tests/support/launch.h"
 

@@ -2,7 +2,7 @@
 #include "tests/inference/arviz_values.h"
 #include "tests/inference/predicting.h"
 
-#include "inference/posterior.h"
+#include "inference/predict/posterior.h"
 
 #include <sys/stat.h>
 

@@ -1,5 +1,5 @@
 /* Labels keep the meaning that they had in training, whatever others come with them later. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <kiln/kiln.h>

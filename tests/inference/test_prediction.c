@@ -1,8 +1,8 @@
 /* Prediction from a fit: each of its rules, with its message. */
 #include "tests/inference/predicting.h"
 
-#include "inference/forward.h"
-#include "inference/posterior.h"
+#include "inference/predict/posterior.h"
+#include "inference/predict/simulate.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Processes that share a fit must have the same data. */
 #include "tests/inference/fitting.h"
 
-#include "inference/job.h"
+#include "inference/runtime/job.h"
 #include "tests/support/launch.h"
 #include "tests/support/pages.h"
 

@@ -2,8 +2,8 @@
  */
 #include "tests/inference/predicting.h"
 
-#include "inference/posterior.h"
-#include "io/writers.h"
+#include "inference/predict/posterior.h"
+#include "io/write/writers.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -120,10 +120,10 @@ static void dotted_names_and_chosen_draws_read_back(void **state) {
     fclose(file);
     assert_int_equal(assert_reads_back(draws, "dots", 90), 90);
 
-    kiln_block blocks[8];
+    kiln_named_array blocks[8];
     for (int i = 0; i < 8; i++) {
         const kiln_drawn_site *site = kiln_draws_at(draws, i);
-        blocks[i] = (kiln_block){
+        blocks[i] = (kiln_named_array){
             site->name, {site->rank, {site->sizes[0], site->sizes[1]}}, 90, site->draws};
     }
     assert_true(mkdir("binary", 0700) == 0 && (file = fopen("binary/draws.safetensors", "w")));

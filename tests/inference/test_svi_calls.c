@@ -2,8 +2,8 @@
  * None of this depends on a backend, so most of it runs on the one that compiles nothing. */
 #include "tests/inference/fitting.h"
 
-#include "inference/optimizer.h"
-#include "inference/schedule.h"
+#include "inference/svi/optimizers/optimizer.h"
+#include "inference/svi/stopping.h"
 
 #include <kiln/scan.h>
 #include <pthread.h>
@@ -93,8 +93,8 @@ static void the_rate_drops_only_on_plateaus(void **state) {
     for (int i = 0; i < STEPS; i++)
         losses[i] = 0.01 * fmax(0, SLOPE_END - i) + gsl_ran_gaussian(random, 1) + 1e6 * !(i % 97);
     gsl_rng_free(random);
-    kiln_schedule schedule = kiln_schedule_make(
-        (kiln_pace){KILN_FIRST_RATE, .drops = true, .averages = true, .patience = 1, .epoch = 1});
+    kiln_schedule schedule = kiln_schedule_make((kiln_stopping_config){
+        KILN_FIRST_RATE, .drops = true, .averages = true, .patience = 1, .epoch = 1});
     assert_ok(kiln_schedule_review(&schedule, losses, SLOPE_END, true));
     assert_true(schedule.rate == KILN_FIRST_RATE && !schedule.converged);
     assert_ok(kiln_schedule_review(&schedule, losses, STEPS / 2, false));

@@ -1,10 +1,10 @@
 /* Each family of automatic guide, and lists that mix them. */
 #include "tests/inference/resuming.h"
 
-#include "inference/autoguide.h"
-#include "inference/elbo.h"
-#include "inference/guides/block.h"
-#include "inference/job.h"
+#include "inference/runtime/job.h"
+#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/guides/block.h"
+#include "inference/svi/objectives/elbo.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <kiln/multivariate.h>
@@ -188,8 +188,8 @@ enum { GRADIENT_DRAWS = 200, MOST_ELEMENTS = 16 };
  * have the given values. With `score`, the gradient keeps its score term. */
 static kiln_summary gradient_at(kiln_svi_options options, const double (*values)[MOST_ELEMENTS],
                                 int parameter, int element, bool score) {
-    assert_ok(kiln_options_settle(&options));
-    kiln_plan plan = {.graph = MUST(kiln_graph_create())};
+    assert_ok(kiln_options_validate(&options));
+    kiln_computation plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph_enter(plan.graph);
     kiln_tensor loss = kiln_elbo_loss(&plan, &(kiln_job){.options = &options},
                                       (kiln_elbo_spec){.whitened = true, .particles = 1});

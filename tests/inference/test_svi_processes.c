@@ -1,7 +1,7 @@
 /* Fits in other processes: under mpirun, and afresh with one seed. */
 #include "tests/inference/fitting.h"
 
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tests/support/launch.h"
 #include "tests/support/pages.h"
 

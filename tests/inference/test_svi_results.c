@@ -1,8 +1,8 @@
 /* Draws, their names and summaries, prediction, log densities and descriptions. */
 #include "tests/inference/fitting.h"
 
-#include "inference/forward.h"
-#include "inference/svi.h"
+#include "inference/predict/simulate.h"
+#include "inference/svi/fit.h"
 
 static void assert_name(const kiln_draws *draws, const char *site, int element, const char *want) {
     char name[32], cut[4];

@@ -1,7 +1,7 @@
 /* Fits whose threads add through real NCCL on one GPU, which needs NCCL 2.30.3 or later. */
 #include "tests/inference/sampling.h"
 
-#include "inference/svi.h"
+#include "inference/svi/fit.h"
 
 static int force_nccl(void **state) {
     (void)state;

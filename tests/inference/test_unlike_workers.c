@@ -1,7 +1,7 @@
 /* Workers that round differently keep their copies of the global state together. */
 #include "tests/inference/sampling.h"
 
-#include "inference/svi.h"
+#include "inference/svi/fit.h"
 #include "tests/support/files.h"
 #include "tests/support/launch.h"
 
@@ -55,7 +55,7 @@ typedef struct measurement {
 
 static kiln_status measure_gap(kiln_worker *worker, void *context) {
     measurement *m = context;
-    const kiln_plan *plan = kiln_job_plan_of(m->job, worker);
+    const kiln_computation *plan = kiln_job_plan_of(m->job, worker);
     for (int i = 0; i < plan->parameter_count; i++) {
         static _Thread_local double own[10000], first[10000];
         memset(own, 0, sizeof own);

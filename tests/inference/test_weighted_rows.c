@@ -1,7 +1,7 @@
 /* KILN_SCALE as a weight for each row: a weight of 0 drops its row, and LOO undoes the weight. */
 #include "tests/inference/predicting.h"
 
-#include "inference/posterior.h"
+#include "inference/predict/posterior.h"
 
 #include <gsl/gsl_cdf.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 /* Arrays that a program adds, and the codes and indices derived from any array. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* Tables of many windows, which several workers store: every value, spelling and line, and the
  * limits. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Data in .npy, .safetensors and IDX files, whole and malformed. */
-#include "io/crc32.h"
-#include "io/data.h"
+#include "io/binary/crc32.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Draws as Stan's interfaces write them, and safetensors headers that are unusual but valid. */
-#include "io/data.h"
-#include "io/read_draws.h"
+#include "io/csv/stan.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <stdio.h>

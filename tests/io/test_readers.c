@@ -1,5 +1,5 @@
 /* Tables and JSON, as people save them: the right values, or a refusal that names the cause. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <math.h>

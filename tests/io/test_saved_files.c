@@ -1,6 +1,6 @@
 /* The demo's table and a JSON data set, saved in every mixture of the ordinary ways, and as other
  * programs have saved a small table: each must read as the clean file does, to the bit. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 /* What spreadsheets and reports do to a table: signs, separators, totals, quotes and comments. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <math.h>

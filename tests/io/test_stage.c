@@ -1,6 +1,6 @@
 /* A folder's files are replaced all at once: a writer is killed before each of its changes to the
  * folder in turn, by stand-ins for the system's calls. */
-#include "io/folder.h"
+#include "io/folder/folder.h"
 #include "tests/support/files.h"
 
 #include <errno.h>

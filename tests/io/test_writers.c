@@ -1,8 +1,8 @@
 /* The formats that Kiln writes, and the replacing of files in a folder. */
-#include "io/data.h"
-#include "io/folder.h"
-#include "io/read_draws.h"
-#include "io/writers.h"
+#include "io/csv/stan.h"
+#include "io/data/data.h"
+#include "io/folder/folder.h"
+#include "io/write/writers.h"
 #include "tests/support/files.h"
 
 #include <json.h>
@@ -14,7 +14,7 @@
 
 static const double matrices[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
 static const double scalars[] = {0.1, -INFINITY, 3};
-static const kiln_block blocks[] = {
+static const kiln_named_array blocks[] = {
     {"a,\"b\"", {.rank = 0}, 3, scalars},
     {"w", {.rank = 2, .sizes = {2, 3}}, 2, matrices},
 };
@@ -60,8 +60,8 @@ static void text_is_no_formula_and_reads_back(void **state) {
 
 static void draws_read_back_under_any_name(void **state) {
     (void)state;
-    const kiln_block odd[] = {{"=a\n\n#\"b\" ", {.rank = 0}, 2, scalars},
-                              {"-w ", blocks[1].shape, 2, matrices}};
+    const kiln_named_array odd[] = {{"=a\n\n#\"b\" ", {.rank = 0}, 2, scalars},
+                                    {"-w ", blocks[1].shape, 2, matrices}};
     FILE *stream = fopen("draws.csv", "w");
     assert_non_null(stream);
     kiln_stan_csv_write(stream, odd, 2);

@@ -1,8 +1,8 @@
 /* Each layer's outputs, gradients and running statistics against PyTorch's.
  * make_fixtures.py has the same cases, and wrote the two files. */
-#include "io/data.h"
-#include "ppl/state.h"
-#include "ppl/trace.h"
+#include "io/data/data.h"
+#include "ppl/core/state.h"
+#include "ppl/core/trace.h"
 #include "tests/inference/fitting.h"
 #include "tests/support/files.h"
 

@@ -1,5 +1,5 @@
 /* Networks inside plates give the same fit on any number of workers, with no word about them. */
-#include "io/data.h"
+#include "io/data/data.h"
 #include "tests/inference/fitting.h"
 
 #include <gsl/gsl_statistics_float.h>

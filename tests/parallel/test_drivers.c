@@ -1,6 +1,6 @@
 /* Choosing GPUs under old drivers, other toolkits and launchers. A driver is loaded once, so each
  * case runs this program again, with a double for it. */
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tensor/toolchain/cuda_compiler.h"
 #include "tests/support/files.h"
 #include "tests/support/launch.h"

@@ -4,7 +4,7 @@
 
 #ifdef KILN_WITH_NCCL
 
-#include "parallel/communicator.h"
+#include "parallel/transport/nccl.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Device strings, launchers' variables, CPU quotas and the default number of workers. */
-#include "parallel/machine.h"
-#include "parallel/placement.h"
+#include "parallel/placement/machine.h"
+#include "parallel/placement/placement.h"
 #include "tensor/toolchain/cuda_driver.h"
 #include "tests/support/testing.h"
 

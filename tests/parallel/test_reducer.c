@@ -1,5 +1,5 @@
 /* The reducer between threads with GPUs: on host memory everywhere, and on real GPUs if any. */
-#include "parallel/communicator.h"
+#include "parallel/transport/nccl.h"
 #include "tensor/toolchain/cuda_driver.h"
 #include "tests/support/devices.h"
 #include "tests/support/workers.h"

@@ -1,7 +1,7 @@
 /* A matrix of thousands of named columns, which are found by hash and by bisection. */
 #include "tests/support/files.h"
 
-#include "tensor/text.h"
+#include "base/text.h"
 
 #include <kiln/kiln.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_TESTS_PPL_TRACING_H
 #define KILN_TESTS_PPL_TRACING_H
 
-#include "ppl/trace.h"
+#include "ppl/core/trace.h"
 #include "tests/support/devices.h"
 
 #include <math.h>

@@ -96,7 +96,7 @@ static void a_sample_of_many_rows_is_replicated_cheaply(void **state) {
     kiln_draws_add(draws, "mu", (kiln_shape){0}, 100);
     kiln_svi_options options =
         KILN_SVI_OPTIONS_(.model = groups, .data = data, .device = "reference");
-    assert_ok(kiln_options_settle(&options));
+    assert_ok(kiln_options_validate(&options));
     assert_non_null(draws->training = kiln_training_record(&options, NULL, NULL));
 
     kiln_trace *trace = kiln_trace_create(.model = groups, .data = data);

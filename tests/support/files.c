@@ -1,7 +1,7 @@
 /* Files and programs, for tests that run in a temporary folder. */
 #include "tests/support/files.h"
 
-#include "io/data.h"
+#include "io/data/data.h"
 
 #include <dirent.h>
 #include <fcntl.h>

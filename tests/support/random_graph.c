@@ -2,7 +2,7 @@
  * be 1, and stays bounded so that rounding errors do too. */
 #include "tests/support/random_graph.h"
 
-#include "tensor/table.h"
+#include "base/table.h"
 
 #include <math.h>
 #include <stdio.h>

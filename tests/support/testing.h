@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 #ifdef __clang_analyzer__
 /* cmocka leaves a failed test by longjmp, which its header does not tell the analyser. */

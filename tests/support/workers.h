@@ -2,8 +2,8 @@
 #ifndef KILN_TESTS_SUPPORT_WORKERS_H
 #define KILN_TESTS_SUPPORT_WORKERS_H
 
-#include "parallel/gpu.h"
-#include "tensor/error.h"
+#include "base/error.h"
+#include "parallel/transport/gpu.h"
 #include "tests/parallel/double_nccl.h"
 
 /* cmocka's assertions belong to the main thread, so a task fails with the condition's text. */

@@ -1,5 +1,5 @@
 /* Workers plan their steps apart, and not always alike, yet must pack an all-reduce alike. */
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tests/support/devices.h"
 
 enum { ROWS = 3000, GROUPS = 20 };

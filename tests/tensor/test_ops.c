@@ -325,9 +325,9 @@ static void add_gradients_through_choices(void) {
     GRADIENTS(kiln_choice_logsumexp(kiln_pick(t, choice), choice), t);
     kiln_tensor effects = parameter(SHAPE(3)),
                 rows = kiln_sin(kiln_at(effects, group_ids(7, 3, 2)));
-    kiln_reach reach;
+    kiln_dependence reach;
     kiln_find_reach(effects, (kiln_tensor_list){0}, (kiln_tensor_list){1, &rows}, &reach);
-    GRADIENTS(kiln_reach_collect(rows, &reach, SHAPE(3)), effects);
+    GRADIENTS(kiln_dependence_collect(rows, &reach, SHAPE(3)), effects);
 }
 
 static kiln_tensor noise(kiln_noise_kind kind, kiln_tensor parameter) {

@@ -1,5 +1,5 @@
 /* What a program promises on each backend: commits, its step, transfers, plans and workers. */
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tests/tensor/expectations.h"
 
 #include <stdlib.h>

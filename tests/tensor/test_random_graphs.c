@@ -1,7 +1,7 @@
 /* Every backend, precision and worker count against one worker of the reference backend, on
  * seeded random graphs. KILN_TEST_GRAPHS=first:count runs others than the usual. CTest runs each
  * case by name, so a new one needs a line in cmake/Tests.cmake. */
-#include "parallel/team.h"
+#include "parallel/team/team.h"
 #include "tensor/toolchain/cuda_compiler.h"
 #include "tests/support/devices.h"
 #include "tests/support/random_graph.h"

@@ -2,8 +2,8 @@
 #ifndef KILN_TENSOR_BACKENDS_CPU_CALLS_H
 #define KILN_TENSOR_BACKENDS_CPU_CALLS_H
 
+#include "base/thread_pool.h"
 #include "tensor/backends/compiled.h"
-#include "tensor/backends/crew.h"
 
 void kiln_cpu_call(const kiln_compiled *compiled, kiln_crew *crew, const kiln_launch *launch,
                    kiln_moment at);

@@ -1,0 +1,43 @@
+/* Each thread's first error. */
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char message[KILN_ERROR_BYTES];
+
+const char *kiln_error(void) { return message; }
+const char *kiln_version(void) { return KILN_VERSION; }
+bool kiln_failed(void) { return message[0] != '\0'; }
+void kiln_error_clear(void) { message[0] = '\0'; }
+kiln_status kiln_fail_memory(void) { return kiln_fail("out of host memory"); }
+
+kiln_status kiln_fail(const char *format, ...) {
+    if (kiln_failed()) return KILN_FAILED;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    return KILN_FAILED;
+}
+
+void kiln_error_prepend(const char *format, ...) {
+    if (!kiln_failed()) return;
+    char held[KILN_ERROR_BYTES];
+    memcpy(held, message, sizeof held);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    strncat(message, held, sizeof message - 1 - strlen(message));
+}
+
+void kiln_error_append(const char *format, ...) {
+    if (!kiln_failed()) return;
+    size_t used = strlen(message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + used, sizeof message - used, format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,22 @@
+/* Each thread's first error. */
+#ifndef KILN_BASE_ERROR_H
+#define KILN_BASE_ERROR_H
+
+#include <kiln/base.h>
+
+enum { KILN_ERROR_BYTES = 4096 };
+
+/* Records the message unless this thread already holds one, and returns KILN_FAILED. A message
+ * starts in lower case, has no final full stop, and names the cause and the fix. */
+kiln_status kiln_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+kiln_status kiln_fail_memory(void);
+bool kiln_failed(void);
+
+/* Public calls that compile, run, read or write start with this. Graph building never calls it. */
+void kiln_error_clear(void);
+
+/* Add context around the error that is held, if there is one. */
+void kiln_error_prepend(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void kiln_error_append(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,123 @@
+/* Deadlines, polling that backs off, and the alarm that ends every wait of a team. */
+#include "base/waiting.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* Long enough for one worker to compile, or to write results, while the others wait. */
+static const double default_timeout = 600;
+
+kiln_status kiln_timeout_read(double *seconds) {
+    *seconds = default_timeout;
+    const char *setting = getenv("KILN_TIMEOUT");
+    if (!setting || !*setting) return KILN_OK;
+    /* Not strtod, whose decimal point follows the locale. */
+    double value = 0, unit = 1;
+    const char *at = setting;
+    for (; *at >= '0' && *at <= '9'; at++) value = 10 * value + (*at - '0');
+    if (*at == '.')
+        for (at++; *at >= '0' && *at <= '9'; at++) value += (unit /= 10) * (*at - '0');
+    if (*at || value <= 0)
+        return kiln_fail("KILN_TIMEOUT is '%.40s'; give a positive number of seconds", setting);
+    *seconds = value;
+    return KILN_OK;
+}
+
+kiln_status kiln_fail_late(double timeout, const char *format, ...) {
+    char what[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    bool whole = timeout == floor(timeout);
+    return kiln_fail("%s within %.0f %s; if it is only slow, raise KILN_TIMEOUT", what,
+                     whole ? timeout : 1e3 * timeout, whole ? "s" : "ms");
+}
+
+double kiln_clock_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void kiln_backoff_pause(kiln_backoff *patience) {
+    double now = kiln_clock_seconds();
+    if (patience->start == 0) patience->start = now;
+    patience->waited = now - patience->start;
+    if (patience->waited < 5e-6) return;
+    if (patience->waited < 1e-3) {
+        sched_yield();
+        return;
+    }
+    /* Oversleeping then adds at most a sixteenth to the wait. */
+    struct timespec nap = {.tv_nsec = (long)(1e9 * fmin(patience->waited / 16, 1e-3))};
+    nanosleep(&nap, NULL);
+}
+
+void kiln_alarm_init(kiln_alarm *alarm, double timeout) {
+    atomic_init(&alarm->raised, false);
+    alarm->timeout = timeout;
+    alarm->watch = NULL;
+    pthread_mutex_init(&alarm->lock, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&alarm->bell, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+void kiln_alarm_free(kiln_alarm *alarm) {
+    pthread_cond_destroy(&alarm->bell);
+    pthread_mutex_destroy(&alarm->lock);
+}
+
+static kiln_status raise_alarm(kiln_alarm *alarm, int source, bool symptom) {
+    pthread_mutex_lock(&alarm->lock);
+    if (!kiln_alarm_raised(alarm)) alarm->symptom = symptom;
+    if (!kiln_alarm_raised(alarm) ||
+        (alarm->source == source && strstr(kiln_error(), alarm->message))) {
+        alarm->source = source;
+        snprintf(alarm->message, sizeof alarm->message, "%s", kiln_error());
+        atomic_store(&alarm->raised, true);
+    }
+    pthread_cond_broadcast(&alarm->bell);
+    pthread_mutex_unlock(&alarm->lock);
+    return KILN_FAILED;
+}
+
+kiln_status kiln_alarm_raise(kiln_alarm *alarm, int source) {
+    return raise_alarm(alarm, source, false);
+}
+
+kiln_status kiln_alarm_raise_symptom(kiln_alarm *alarm, int source) {
+    return raise_alarm(alarm, source, true);
+}
+
+bool kiln_alarm_poll(kiln_alarm *alarm, int index) {
+    if (index == 0 && alarm->watch) alarm->watch(alarm->watcher);
+    return kiln_alarm_raised(alarm);
+}
+
+kiln_status kiln_fail_stopped(void) { return kiln_fail("stopped because another worker failed"); }
+
+void kiln_alarm_doze(kiln_alarm *alarm) {
+    enum { DOZE_NANOSECONDS = 20000000, SECOND = 1000000000 };
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += DOZE_NANOSECONDS;
+    until.tv_sec += until.tv_nsec / SECOND;
+    until.tv_nsec %= SECOND;
+    pthread_cond_timedwait(&alarm->bell, &alarm->lock, &until);
+}
+
+void kiln_alarm_ring(kiln_alarm *alarm) {
+    /* Passing through the lock orders this after a sleeper's last look at its condition. */
+    pthread_mutex_lock(&alarm->lock);
+    pthread_mutex_unlock(&alarm->lock);
+    pthread_cond_broadcast(&alarm->bell);
+}

@@ -1,0 +1,29 @@
+/* What the files of distributions share: their construction, and pieces of formulas. */
+#ifndef KILN_DISTRIBUTIONS_COMMON_COMMON_H
+#define KILN_DISTRIBUTIONS_COMMON_COMMON_H
+
+#include "ppl/distribution/distribution.h"
+
+#include <math.h>
+
+#define KILN_LOG_PI 1.14472988584940017414
+#define KILN_LOG_SQRT_2PI 0.91893853320467274178
+
+/* kiln_interval, which leaves it to its caller to refuse bounds in the wrong order. */
+kiln_constraint kiln_between(kiln_tensor low, kiln_tensor high);
+
+/* A distribution of a family with a fixed support. */
+#define KILN_DISTRIBUTION(family, ...)                                                             \
+    kiln_distribution_make(family, (const kiln_tensor[]){__VA_ARGS__}, (kiln_constraint){0})
+
+/* The value, with elements outside the closed range replaced by one inside it. The check of the
+ * support then gives minus infinity there, where the formula would have made it NaN. */
+kiln_tensor kiln_kept_within(kiln_tensor value, double low, double high);
+
+/* weight * logarithm, where 0 times the logarithm of 0 is 0. */
+kiln_tensor kiln_weighted_log(kiln_tensor weight, kiln_tensor logarithm);
+
+/* A family's `icdf`, by a search of its distribution function. */
+kiln_tensor kiln_searched_icdf(const kiln_tensor *arguments, kiln_tensor probability);
+
+#endif

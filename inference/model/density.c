@@ -1,0 +1,283 @@
+/* Tracing a model with its latents unconstrained. */
+#include "inference/model/density.h"
+
+#include "inference/model/angles.h"
+#include "inference/model/enumerate.h"
+#include "inference/model/implied_bounds.h"
+#include "inference/model/latents.h"
+#include "inference/predict/simulate.h"
+#include "io/data/data.h"
+#include "tensor/addends.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct latent {
+    struct latent *next;
+    const char *site, *name;
+    kiln_tensor initial;
+    kiln_constraint support; /* within the implied bounds */
+    bool started;            /* `initial` is a value that was asked for */
+} latent;
+
+typedef struct supplier {
+    const kiln_data *parameters;
+    bool finds_start;
+    const kiln_data *init;
+    latent *latents;
+    const kiln_trace *earlier; /* a first run, and the bounds that it implied; or NULL */
+    const kiln_constraint *bounds;
+} supplier;
+
+/* ---- Tracing ---- */
+
+/* The site as the sampler's bijection sees it. */
+static kiln_site narrowed(const kiln_site *site, const latent *own) {
+    kiln_site copy = *site;
+    copy.support = own->support;
+    return copy;
+}
+
+static void choose_start(latent *own, const kiln_site *site, const kiln_data *init) {
+    kiln_tensor given = site->init;
+    kiln_shape shape = kiln_site_shape(site);
+    if (kiln_data_has(init, site->name))
+        given = kiln_given_array(init, "starting value", site->name, shape);
+    own->started = kiln_given(given);
+    if (!own->started) return;
+    if (kiln_constraint_event_rank(site->support) > 0) given = kiln_expand(given, shape);
+    kiln_free_start(site->name, site->support, given); /* for its check */
+    kiln_site within = narrowed(site, own);
+    own->initial = kiln_finite_start(kiln_nuts_unconstrain(&within, kiln_cast(given, KILN_REAL)));
+}
+
+static void supply_latent(kiln_site *site, supplier *all) {
+    latent *own = kiln_graph_alloc(sizeof *own);
+    if (!own) return;
+    *own =
+        (latent){all->latents,
+                 site->name,
+                 kiln_graph_format(all->bounds ? "auto.%s.narrowed" : "auto.%s.free", site->name),
+                 kiln_scalar(0),
+                 kiln_implied_support(site, all->earlier, all->bounds),
+                 false};
+    kiln_site within = narrowed(site, own);
+    all->latents = own;
+    if (all->finds_start) choose_start(own, site, all->init);
+    own->initial = kiln_expand(own->initial, kiln_nuts_unconstrained_shape(&within));
+    kiln_tensor whole = kiln_site_label(site, kiln_variable(own->name, own->initial));
+    site->value = kiln_nuts_constrain(&within, kiln_latent_batch(site, whole, -1));
+}
+
+static void hold_parameter(kiln_site *site, const kiln_data *values) {
+    kiln_tensor value = kiln_given_array(values, "value", site->name, kiln_site_shape(site));
+    kiln_free_start(site->name, site->constraint, value); /* for its check */
+    site->value = value;
+}
+
+static void supply(kiln_site *site, void *context) {
+    supplier *all = context;
+    if (site->kind == KILN_SITE_PARAM && kiln_data_has(all->parameters, site->name))
+        hold_parameter(site, all->parameters);
+    if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
+    if (kiln_constraint_is_discrete(site->support))
+        kiln_fail("site '%s' is a discrete latent that cannot be summed out; observe it, or give "
+                  "it a distribution with finitely many values",
+                  site->name);
+    else
+        supply_latent(site, all);
+}
+
+static const latent *find_latent(const supplier *all, const char *site) {
+    const latent *each = all->latents;
+    while (each && strcmp(each->site, site) != 0) each = each->next;
+    return each;
+}
+
+/* A masked element is no part of the model, and with no density at all it would drift for ever. */
+static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln_tensor free) {
+    kiln_tensor log_det = kiln_nuts_log_det(site, free);
+    if (!kiln_given(site->mask)) return kiln_total(kiln_site_label(site, log_det));
+    kiln_tracer_warn(tracer,
+                     "site '%s' is masked, so where the mask is false its unconstrained value is "
+                     "given a standard normal; for a latent with no prior, use kiln_flat",
+                     site->name);
+    kiln_tensor parts[] = {log_det, kiln_mul(-0.5, kiln_square(free))}, total = kiln_scalar(0);
+    for (int i = 0; i < 2; i++) {
+        kiln_tensor mask = i ? kiln_not(site->mask) : site->mask;
+        for (int axis = site->rank - site->event_rank; axis < kiln_rank(parts[i]); axis++)
+            mask = kiln_unsqueeze(mask, -1);
+        total = kiln_add(total, kiln_total(kiln_site_label(site, kiln_where(mask, parts[i], 0.0))));
+    }
+    return total;
+}
+
+static kiln_tensor at_late_step(kiln_tensor t) {
+    kiln_tensor step = kiln_step(), late = kiln_cast(kiln_scalar(KILN_LATE_STEP), KILN_INT);
+    return kiln_rewrite(t, 1, &step, &late);
+}
+
+/* Adds the latents to the plan, and returns the log density. */
+static kiln_tensor trace(kiln_computation *plan, const kiln_svi_options *options, supplier *all) {
+    if (kiln_computation_begin(plan, options, false, false) != KILN_OK) return (kiln_tensor){0};
+    kiln_handler handler = {.before = supply, .context = all};
+    kiln_run_spec run = {.model = options->model, .handler = &handler};
+    all->earlier = plan->model = kiln_run_enumerating(plan->tracer, run);
+    all->bounds = plan->model ? kiln_implied_bounds(plan->model) : NULL;
+    if (all->bounds) plan->model = kiln_run_enumerating(plan->tracer, run);
+    if (!plan->model) return (kiln_tensor){0};
+    kiln_addends density = kiln_addends_from(kiln_trace_log_joint(plan->model));
+    for (int i = 0; i < plan->model->count; i++) {
+        const kiln_site *site = plan->model->sites[i];
+        const latent *own = find_latent(all, site->name);
+        if (!own || kiln_shape_count(kiln_shape_of(own->initial)) == 0) continue;
+        kiln_tensor free =
+            kiln_site_label(site, kiln_computation_add_memory(plan, own->name, own->initial));
+        kiln_site within = narrowed(site, own);
+        kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free));
+        plan->memories[plan->memory_count - 1].name = site->name;
+    }
+    return at_late_step(kiln_addends_sum(&density));
+}
+
+/* ---- The two programs ---- */
+
+static void warn_of_parameters(kiln_computation *plan, const kiln_data *values) {
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next)
+        if (!kiln_data_has(values, each->name))
+            kiln_tracer_warn(plan->tracer,
+                             "parameter '%s' has no prior, so it is held at its initial value; "
+                             "make it a latent, or start from a fit",
+                             each->name);
+}
+
+kiln_status kiln_nuts_build_density(kiln_computation *plan, const kiln_job *job) {
+    kiln_tensor density = trace(plan, job->options, &(supplier){.parameters = job->request});
+    if (kiln_failed()) return KILN_FAILED;
+    warn_of_parameters(plan, job->request);
+    kiln_computation_add_output(plan, (kiln_output){.name = "log density"}, density);
+    kiln_addends labelled = kiln_addends_from(density);
+    for (int i = 0; i < plan->memory_count; i++) {
+        kiln_named_variable own = plan->memories[i];
+        const kiln_site *site = kiln_trace_find(plan->model, own.name);
+        kiln_tensor gradient = kiln_site_label(site, kiln_grad(density, own.variable));
+        kiln_computation_add_output(plan, (kiln_output){own.name, site}, gradient);
+        /* Equal labels make a worker's share of the two the same. */
+        kiln_addends_add(&labelled, kiln_total(kiln_mul(own.variable, gradient)));
+    }
+    plan->labelled = kiln_addends_sum(&labelled);
+    return kiln_status_now();
+}
+
+kiln_status kiln_nuts_build_record(kiln_computation *plan, const kiln_job *job) {
+    plan->labelled = trace(plan, job->options, &(supplier){.parameters = job->request});
+    for (int i = 0; !kiln_failed() && i < plan->model->count; i++) {
+        const kiln_site *site = plan->model->sites[i];
+        if (site->kind == KILN_SITE_DETERMINISTIC || kiln_site_is_latent(site))
+            kiln_computation_add_output(plan, (kiln_output){site->name, site},
+                                        at_late_step(site->value));
+    }
+    return kiln_status_now();
+}
+
+int64_t kiln_nuts_offset(const kiln_job *density, int latents) {
+    int64_t offset = 0;
+    for (int i = 0; i < latents; i++)
+        offset += kiln_shape_count(kiln_job_shape(density, density->first.memories[i].variable));
+    return offset;
+}
+
+/* ---- Starts ---- */
+
+kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_latent_layout *layout) {
+    const kiln_computation *plan = &density->first;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_span *spans = kiln_graph_alloc((plan->memory_count + 1) * sizeof *spans);
+    *layout = (kiln_latent_layout){plan,
+                                   density->options,
+                                   spans,
+                                   plan->memory_count,
+                                   .step = KILN_LATE_STEP,
+                                   .unconstrain = kiln_nuts_unconstrain};
+    for (int i = 0; spans && i < plan->memory_count; i++) {
+        kiln_named_variable own = plan->memories[i];
+        spans[i] = (kiln_span){own.name, own.variable, layout->size,
+                               kiln_shape_count(kiln_shape_of(own.variable))};
+        layout->size += spans[i].count;
+    }
+    kiln_graph_enter(outer);
+    return kiln_status_now();
+}
+
+static void check_names(const kiln_computation *plan, const kiln_data *init) {
+    for (int64_t i = 0; i < kiln_data_count(init); i++) {
+        const char *name = kiln_data_name(kiln_data_at(init, i));
+        const kiln_site *site = kiln_trace_find(plan->model, name);
+        if (!site || !(kiln_site_is_latent(site) || site->kind == KILN_SITE_PARAM))
+            kiln_fail("there is a starting value for '%s', which is neither a latent nor a "
+                      "parameter",
+                      name);
+    }
+}
+
+static void evaluate_start(const kiln_job *density, const kiln_data *init, double *position) {
+    kiln_computation plan = {.graph = kiln_graph_current()};
+    supplier all = {.parameters = density->request, .finds_start = true, .init = init};
+    trace(&plan, density->options, &all);
+    if (kiln_failed()) return;
+    check_names(&plan, init);
+    const double *end = position + kiln_nuts_offset(density, density->first.memory_count);
+    for (int i = 0; i < plan.memory_count && !kiln_failed(); i++) {
+        kiln_named_variable own = plan.memories[i];
+        int64_t count = kiln_shape_count(kiln_shape_of(own.variable));
+        if (count > end - position)
+            kiln_fail("site '%s' differs between two runs of the model, which must be alike",
+                      own.name);
+        else if (find_latent(&all, own.name)->started)
+            kiln_evaluate(1, &own.variable, &position, (kiln_point){0});
+        else
+            for (int64_t at = 0; at < count; at++) position[at] = NAN;
+        position += count;
+    }
+}
+
+kiln_status kiln_nuts_find_start(const kiln_job *density, const kiln_data *init, double *position) {
+    kiln_graph *graph = kiln_graph_create();
+    if (!graph) return kiln_fail_memory();
+    kiln_graph *outer = kiln_graph_enter(graph);
+    evaluate_start(density, init, position);
+    kiln_graph_enter(outer);
+    kiln_graph_destroy(graph);
+    return kiln_status_now();
+}
+
+static bool explain_gradient(const kiln_computation *plan, kiln_point point, kiln_text *why) {
+    for (int i = 1; i < plan->output_count && !kiln_failed(); i++) {
+        kiln_tensor faults = kiln_total(kiln_poison(plan->output_tensors[i]));
+        double found = 0, *into = &found;
+        if (kiln_evaluate(1, &faults, &into, point) != KILN_OK || found == 0) continue;
+        kiln_text_add(why, "the gradient for site '%s' is not finite", plan->outputs[i].name);
+        return true;
+    }
+    return false;
+}
+
+kiln_status kiln_nuts_explain(const kiln_job *density, const double *position) {
+    const kiln_computation *plan = &density->first;
+    kiln_binding *bindings = calloc((size_t)plan->memory_count + 1, sizeof *bindings);
+    if (!bindings) return kiln_fail_memory();
+    for (int i = 0; i < plan->memory_count; i++)
+        bindings[i] =
+            (kiln_binding){plan->memories[i].variable, position + kiln_nuts_offset(density, i)};
+    kiln_point point = {density->options->seed, 0, bindings, plan->memory_count};
+    kiln_text why = {0};
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    if (!kiln_trace_diagnose(plan->model, point, 1, &why) && !explain_gradient(plan, point, &why))
+        kiln_text_add(&why, "the log density overflows float%d", density->options->precision);
+    kiln_graph_enter(outer);
+    kiln_fail("%s", kiln_text_string(&why));
+    kiln_text_free(&why);
+    free(bindings);
+    return KILN_FAILED;
+}

@@ -1,0 +1,86 @@
+/* Evaluating, summing and drawing in a worker's part of the space. */
+#include "inference/model/space.h"
+
+#include "tensor/kernels/scalar.h"
+
+#include <math.h>
+
+void kiln_space_evaluate(kiln_space *space, double *point) {
+    space->evaluations++;
+    if (space->failed || kiln_port_call(space->port, 0, point, point + space->size) != KILN_OK) {
+        space->failed = true;
+        point[space->size] = NAN;
+    }
+}
+
+void kiln_space_broadcast(kiln_space *space, double *a, int64_t a_count, double *b,
+                          int64_t b_count) {
+    if (!space->worker || space->failed) return;
+    space->failed = kiln_worker_broadcast_pair(space->worker, a, a_count * (int64_t)sizeof *a, b,
+                                               b_count * (int64_t)sizeof *b, 0) != KILN_OK;
+}
+
+static uint64_t hash_shared(const kiln_space *space, const double *point) {
+    size_t bytes = (size_t)space->shared * sizeof *point;
+    return kiln_hash_bytes(kiln_hash_bytes(0, point, bytes), kiln_gradient(space, point), bytes);
+}
+
+static void broadcast_point(kiln_space *space, double *point) {
+    kiln_space_broadcast(space, point, space->shared, point + space->size, space->shared + 1);
+}
+
+void kiln_space_align(kiln_space *space, double *point) {
+    if (!space->worker || space->unlike) return broadcast_point(space, point);
+    uint64_t own = hash_shared(space, point);
+    broadcast_point(space, point);
+    double strays = own != hash_shared(space, point);
+    kiln_space_sum(space, &strays, 1);
+    space->unlike = strays > 0;
+    if (!space->unlike) return;
+    /* Its density was added up at several positions. */
+    kiln_space_evaluate(space, point);
+    broadcast_point(space, point);
+}
+
+double kiln_space_sum_aligning(kiln_space *space, double part, double *vector, double *scratch) {
+    int64_t count = space->unlike ? space->shared : 0;
+    scratch[count] = part;
+    for (int64_t i = 0; i < count; i++) scratch[i] = kiln_space_once(space, vector[i]);
+    kiln_space_sum(space, scratch, count + 1);
+    for (int64_t i = 0; i < count; i++) vector[i] = scratch[i];
+    return scratch[count];
+}
+
+void kiln_space_sum(kiln_space *space, double *parts, int64_t count) {
+    if (!space->worker) return;
+    space->failed = space->failed || kiln_worker_sum(space->worker, parts, count) != KILN_OK;
+    for (int64_t i = 0; space->failed && i < count; i++) parts[i] = NAN;
+}
+
+double kiln_space_dot(const kiln_space *space, const double *a, const double *b) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = space->counted; i < space->size; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+static void next_turn(kiln_rng *dice) {
+    dice->turn++;
+    dice->throws = 0;
+}
+
+void kiln_rng_normals(kiln_rng *dice, const kiln_space *space, double *vector) {
+    next_turn(dice);
+    for (int64_t i = 0; i < space->size; i++)
+        vector[i] = k_normal_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+}
+
+void kiln_rng_uniforms(kiln_rng *dice, const kiln_space *space, double *vector) {
+    next_turn(dice);
+    for (int64_t i = 0; i < space->size; i++)
+        vector[i] = k_uniform_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+}
+
+double kiln_rng_uniform(kiln_rng *dice) {
+    return k_uniform_f64(dice->throws++, dice->chain, dice->turn, (i64)~dice->key);
+}

@@ -1,0 +1,366 @@
+/* PSIS-LOO (Vehtari, Gelman and Gabry, 2017). The draws stream past: an observation keeps only its
+ * largest importance ratios and two sums, so the table of log likelihoods is never held whole.
+ * A ratio undoes what the observation did to the posterior, so it includes the site's scale. */
+#include "base/float_environment.h"
+#include "base/waiting.h"
+#include "inference/predict/posterior.h"
+#include "inference/predict/simulate.h"
+#include "inference/results/pareto.h"
+
+#include <gsl/gsl_sort_double.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- One observation ---- */
+
+/* The logarithm of a sum of exponentials; {0} is empty. */
+typedef struct log_sum {
+    double top, scaled;
+} log_sum;
+
+static void add_to(log_sum *sum, double x) {
+    if (x == -INFINITY) return;
+    if (sum->scaled > 0 && x <= sum->top) {
+        sum->scaled += exp(x - sum->top);
+        return;
+    }
+    sum->scaled = sum->scaled > 0 ? sum->scaled * exp(sum->top - x) + 1 : 1;
+    sum->top = x;
+}
+
+static double log_of(log_sum sum) { return sum.top + log(sum.scaled); }
+
+typedef struct tally {
+    double least; /* of the largest ratios; a copy, so that most draws do not touch those */
+    log_sum likelihoods, other_ratios;
+    log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
+    bool scored;            /* a masked or skipped one has the log likelihood 0 at every draw */
+} tally;
+
+/* The largest ratios as a binary heap, and if the site has a scale, their log likelihoods. */
+typedef struct tail {
+    double *ratios, *likelihoods;
+    int64_t size;
+} tail;
+
+static void replace_least(tail heap, double ratio, double log_likelihood) {
+    int64_t at = 0;
+    for (int64_t child = 1; child < heap.size; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap.size && heap.ratios[child + 1] < heap.ratios[child];
+        if (heap.ratios[child] >= ratio) break;
+        heap.ratios[at] = heap.ratios[child];
+        if (heap.likelihoods) heap.likelihoods[at] = heap.likelihoods[child];
+    }
+    heap.ratios[at] = ratio;
+    if (heap.likelihoods) heap.likelihoods[at] = log_likelihood;
+}
+
+static void count_draw(tally *own, tail heap, double log_likelihood, double scale) {
+    if (scale == 0 && isnan(log_likelihood)) log_likelihood = -INFINITY;
+    double ratio = scale == 0 ? 0 : -scale * log_likelihood;
+    bool enters = ratio > own->least;
+    own->scored |= log_likelihood != 0 && (scale != 0 || log_likelihood > -INFINITY);
+    add_to(&own->likelihoods, log_likelihood);
+    add_to(&own->other_ratios, enters ? own->least : ratio);
+    if (heap.likelihoods)
+        add_to(&own->other_products,
+               enters ? own->least + heap.likelihoods[0] : ratio + log_likelihood);
+    if (!enters) return;
+    replace_least(heap, ratio, log_likelihood);
+    own->least = heap.ratios[0];
+}
+
+typedef struct estimate {
+    double elpd, p, k;
+} estimate;
+
+static estimate conclude(const tally *own, tail heap, int64_t draws, double *smoothed) {
+    double *largest = heap.ratios;
+    int64_t size = heap.size;
+    if (!own->scored) return (estimate){0, 0, NAN};
+    if (isnan(log_of(own->likelihoods))) return (estimate){NAN, NAN, NAN};
+    if (heap.likelihoods)
+        gsl_sort2(largest, 1, heap.likelihoods, 1, (size_t)size);
+    else
+        gsl_sort(largest, 1, (size_t)size);
+    if (isinf(largest[size - 1])) return (estimate){-INFINITY, INFINITY, INFINITY};
+    estimate found = {.k = kiln_pareto_smooth(largest, size, smoothed)};
+    log_sum weights = own->other_ratios, products = {0, (double)(draws - size)};
+    if (heap.likelihoods) products = own->other_products;
+    for (int64_t i = 0; i < size; i++) {
+        add_to(&weights, smoothed[i]);
+        add_to(&products, smoothed[i] + (heap.likelihoods ? heap.likelihoods[i] : -largest[i]));
+    }
+    found.elpd = log_of(products) - log_of(weights);
+    found.p = log_of(own->likelihoods) - log((double)draws) - found.elpd;
+    return found;
+}
+
+/* ---- A block of one site's observations, shared out among the workers ---- */
+
+typedef struct watcher {
+    void (*report)(const kiln_progress *progress, void *context); /* or NULL */
+    void *context;
+    kiln_progress progress;
+    double began;
+} watcher;
+
+typedef struct block {
+    int64_t first, count, elements; /* the last of the whole site */
+    int64_t draws, size;            /* in all, and in each heap */
+    int workers;
+    tally *tallies;
+    bool scaled;
+    double *heaps, *likelihoods; /* the latter only if it is scaled */
+    double *chunk, *scales;      /* `arrived` draws of the whole site */
+    watcher *watch;
+    int64_t arrived;
+    double *elpd, *p, *k;
+} block;
+
+static int64_t share_start(const block *work, int worker) {
+    return work->count * worker / work->workers;
+}
+
+static tail tail_of(const block *work, int64_t observation) {
+    double *likelihoods = work->scaled ? work->likelihoods + observation * work->size : NULL;
+    return (tail){work->heaps + observation * work->size, likelihoods, work->size};
+}
+
+static kiln_status count_task(kiln_worker *worker, void *context) {
+    const block *work = context;
+    for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
+         i++)
+        for (int64_t draw = 0; draw < work->arrived; draw++) {
+            int64_t at = draw * work->elements + work->first + i;
+            count_draw(&work->tallies[i], tail_of(work, i), work->chunk[at],
+                       work->scaled ? work->scales[at] : 1);
+        }
+    return KILN_OK;
+}
+
+static kiln_status conclude_task(kiln_worker *worker, void *context) {
+    const block *work = context;
+    double *smoothed = kiln_doubles(work->size);
+    if (!smoothed) return KILN_FAILED;
+    for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
+         i++) {
+        estimate found = conclude(&work->tallies[i], tail_of(work, i), work->draws, smoothed);
+        work->elpd[work->first + i] = found.elpd;
+        work->p[work->first + i] = found.p;
+        work->k[work->first + i] = found.k;
+    }
+    free(smoothed);
+    return KILN_OK;
+}
+
+static void report_progress(watcher *watch, int64_t draws) {
+    watch->progress.step += draws;
+    watch->progress.seconds = kiln_clock_seconds() - watch->began;
+    if (watch->report) watch->report(&watch->progress, watch->context);
+}
+
+static kiln_status stream(kiln_job *job, int output, block *work) {
+    for (int64_t i = 0; i < work->count; i++) work->tallies[i] = (tally){.least = -INFINITY};
+    for (int64_t i = 0; i < work->count * work->size; i++) work->heaps[i] = -INFINITY;
+    int64_t step = kiln_chunk_of(job->first.model), taken = 0;
+    kiln_job_set_step(job, 0);
+    for (int64_t at = 0; at < work->draws && !kiln_failed(); at += step) {
+        work->arrived = work->draws - at < step ? work->draws - at : step;
+        if (kiln_replay_feed(job, job->request, at, work->draws) == KILN_OK &&
+            kiln_job_run(job, 1, NULL, &taken) == KILN_OK &&
+            kiln_job_read_output(job, output, work->chunk) == KILN_OK &&
+            (!work->scaled || kiln_job_read_output(job, output + 1, work->scales) == KILN_OK))
+            kiln_team_run(job->team, count_task, work);
+        report_progress(work->watch, work->arrived);
+    }
+    return kiln_failed() ? KILN_FAILED : kiln_team_run(job->team, conclude_task, work);
+}
+
+static double *add_array(kiln_values *result, const char *kind, const char *site,
+                         kiln_shape shape) {
+    kiln_text name = {0};
+    kiln_text_add(&name, "%s/%s", kind, site);
+    double *elements = kiln_values_add(result, kiln_text_string(&name), shape);
+    kiln_text_free(&name);
+    return elements;
+}
+
+/* ---- Totals ---- */
+
+typedef struct totals {
+    double count, mean, squares, p; /* of the observations' elpd, by Welford's updates */
+    double elpd, worst;
+    int64_t unreliable;
+    kiln_text worst_name;
+} totals;
+
+static void add_up(totals *all, const char *site, kiln_shape shape, const block *work) {
+    for (int64_t i = 0; i < work->elements && !kiln_failed(); i++) {
+        double elpd = work->elpd[i], k = work->k[i], off = elpd - all->mean;
+        if (isnan(elpd) || k > all->worst) {
+            all->worst = k;
+            all->worst_name.length = 0;
+            kiln_text_add(&all->worst_name, "%s", site);
+            kiln_text_add_position(&all->worst_name, shape, i);
+        }
+        if (isnan(elpd))
+            kiln_fail("the log likelihood of %s is NaN; the observation is missing, or an argument "
+                      "of its distribution is invalid",
+                      kiln_text_string(&all->worst_name));
+        if (isnan(k)) continue;
+        all->mean += off / ++all->count;
+        all->squares += off * (elpd - all->mean);
+        all->elpd += elpd;
+        all->p += work->p[i];
+        all->unreliable += k > kiln_pareto_limit(work->draws);
+    }
+}
+
+static block block_for(const kiln_job *job, int output, block work) {
+    const kiln_computation *plan = &job->first;
+    work.elements = kiln_shape_count(kiln_output_shape(job, output));
+    work.scaled = output + 1 < plan->output_count &&
+                  plan->outputs[output + 1].site == plan->outputs[output].site;
+    return work;
+}
+
+/* More observations than the budget holds take several passes over the draws. */
+static int64_t most_in_pass(const block *work, int64_t budget) {
+    int64_t fitting = budget / (work->size * (1 + work->scaled));
+    return (int64_t)fmax(fmin((double)work->elements, (double)fitting), 1);
+}
+
+static void score_site(kiln_job *job, int output, block work, int64_t budget, totals *all,
+                       kiln_values *result) {
+    const char *site = job->first.outputs[output].name;
+    kiln_shape shape = kiln_output_shape(job, output);
+    work.elpd = add_array(result, "elpd_loo", site, shape);
+    work.p = add_array(result, "p_loo", site, shape);
+    work.k = add_array(result, "pareto_k", site, shape);
+    int64_t most = most_in_pass(&work, budget);
+    int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
+    work.chunk = kiln_doubles(numbers);
+    work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
+    work.heaps = kiln_doubles(most * work.size);
+    work.likelihoods = work.scaled ? kiln_doubles(most * work.size) : NULL;
+    work.tallies = calloc((size_t)most + 1, sizeof *work.tallies);
+    if (!work.tallies) kiln_fail_memory();
+    for (; work.tallies && work.first < work.elements && !kiln_failed(); work.first += most) {
+        work.count = work.elements - work.first < most ? work.elements - work.first : most;
+        stream(job, output, &work);
+    }
+    add_up(all, site, shape, &work);
+    free(work.tallies);
+    free(work.heaps);
+    free(work.likelihoods);
+    free(work.scales);
+    free(work.chunk);
+}
+
+static void score_sites(kiln_job *job, block work, int64_t budget, totals *all,
+                        kiln_values *result) {
+    for (int i = 0; i < job->first.output_count; i += 1 + work.scaled) {
+        work = block_for(job, i, work);
+        int64_t most = most_in_pass(&work, budget);
+        work.watch->progress.last_step += (work.elements + most - 1) / most * work.draws;
+    }
+    work.watch->began = kiln_clock_seconds();
+    for (int i = 0; i < job->first.output_count && !kiln_failed(); i += 1 + work.scaled) {
+        work = block_for(job, i, work);
+        score_site(job, i, work, budget, all, result);
+    }
+}
+
+static void report(const totals *all, int64_t draws, kiln_values *result) {
+    const struct {
+        const char *name;
+        double value;
+    } scalars[] = {{"elpd_loo", all->elpd},
+                   {"se", sqrt(all->squares)},
+                   {"p_loo", all->p},
+                   {"observations", all->count},
+                   {"draws", (double)draws}};
+    for (size_t i = 0; i < sizeof scalars / sizeof *scalars; i++) {
+        double *value = kiln_values_add(result, scalars[i].name, (kiln_shape){0});
+        if (value) *value = scalars[i].value;
+    }
+    if (all->unreliable > 0)
+        kiln_warn(
+            &result->warnings,
+            "Pareto k is above %.2g for %" PRId64 " of %.0f observations, and %.2f for %s, so "
+            "elpd_loo is unreliable and likely too high; they sway the fit too much, being "
+            "outliers or having latents of their own. Score held-out rows with loglik instead",
+            kiln_pareto_limit(draws), all->unreliable, all->count, all->worst,
+            kiln_text_string(&all->worst_name));
+}
+
+static kiln_status build_likelihood(kiln_computation *plan, const kiln_job *job) {
+    return kiln_replay_build(plan, job->request);
+}
+
+static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_t budget,
+                                watcher *watch, kiln_values *result) {
+    int64_t held = kiln_posterior_count(posterior);
+    if (draws == 0) draws = held;
+    if (posterior->changed)
+        return kiln_fail(
+            "LOO needs the training data, but '%s' has changed; score new data with loglik",
+            posterior->changed);
+    if (draws < KILN_FEWEST_RATIOS)
+        return kiln_fail("LOO needs at least %d distinct draws, not %" PRId64, KILN_FEWEST_RATIOS,
+                         draws);
+    if (draws > held)
+        return kiln_fail("LOO needs distinct draws, but %" PRId64
+                         " are asked for and %s holds %" PRId64,
+                         draws, posterior->name, held);
+    posterior->with_scales = true;
+    result->warnings = posterior->warnings;
+    posterior->warnings = (kiln_warnings){0};
+    posterior->options.seed = kiln_seed_for(posterior->options.seed, "predictions");
+    kiln_job job = {.options = &posterior->options,
+                    .build = build_likelihood,
+                    .request = posterior,
+                    .warnings = &result->warnings};
+    totals all = {.worst = -INFINITY};
+    if (kiln_job_start(&job) == KILN_OK) kiln_replay_start(&job, posterior);
+    block work = {.draws = draws,
+                  .size = kiln_pareto_needs(draws),
+                  .workers = job.placement.workers,
+                  .watch = watch};
+    if (!kiln_failed()) score_sites(&job, work, budget, &all, result);
+    kiln_job_finish(&job);
+    if (!kiln_failed()) report(&all, draws, result);
+    kiln_text_free(&all.worst_name);
+    return kiln_status_now();
+}
+
+static kiln_values *loo(const kiln_predict_options *options, int64_t budget, watcher watch) {
+    kiln_posterior posterior;
+    kiln_values *result = NULL;
+    int64_t draws = 0;
+    if (kiln_posterior_open(&posterior, options, KILN_ASK_LIKELIHOOD, &draws) == KILN_OK)
+        result = kiln_values_create();
+    if (result && estimate_all(&posterior, draws, budget, &watch, result) != KILN_OK) {
+        kiln_values_destroy(result);
+        result = NULL;
+    }
+    kiln_posterior_close(&posterior);
+    return result;
+}
+
+kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget) {
+    return loo(options, budget, (watcher){0});
+}
+
+kiln_values *kiln_loo_watched(const kiln_predict_options *options,
+                              void (*progress)(const kiln_progress *, void *), void *context) {
+    return loo(options, KILN_DRAW_BUDGET, (watcher){.report = progress, .context = context});
+}
+
+kiln_values *kiln_loo_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
+    return kiln_loo_within(options, KILN_DRAW_BUDGET);
+}

@@ -1,0 +1,84 @@
+/* A posterior as prediction sees it: draws of the latents from any method, the record of their
+ * training, and how the data at hand differs from that. */
+#ifndef KILN_INFERENCE_PREDICT_POSTERIOR_H
+#define KILN_INFERENCE_PREDICT_POSTERIOR_H
+
+#include "inference/results/fit_record.h"
+#include "io/binary/mapping.h"
+
+#include <kiln/query.h>
+
+typedef enum kiln_question {
+    KILN_ASK_SITES,     /* draws of every site, observed ones too */
+    KILN_ASK_LIKELIHOOD /* each observation's log probability */
+} kiln_question;
+
+typedef struct kiln_posterior {
+    kiln_question question;
+    kiln_svi_options options; /* settled */
+    const char *name;         /* for messages */
+    const kiln_draws *draws;
+    kiln_draws *read;    /* the same, if they came from a folder */
+    kiln_mapping mapped; /* the file in which those may lie */
+    const kiln_training *training;
+    kiln_fitted_column *columns;
+    const char *changed; /* the first array that is not as it was in training, or NULL */
+    bool keep_latents, keep_observed;
+    bool with_scales; /* the likelihood of a site with a scale is followed by that scale */
+    bool *series; /* for each array of the record: a latent of the rows that is kept all the same */
+    int64_t rows;
+    kiln_warnings warnings;
+} kiln_posterior;
+
+/* ---- posterior.c ---- */
+
+/* Begins a public call. With neither .fit nor .posterior only `options` is set, and the draws are
+ * NULL; that is an error for a likelihood. `count` gets .draws. Close the result either way. */
+kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
+                                kiln_question question, int64_t *count);
+void kiln_posterior_close(kiln_posterior *posterior);
+/* Whether the latent with that entry in the record is among `series`. */
+bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value *entry);
+/* How many joint draws there are of the latents that are not redrawn. */
+int64_t kiln_posterior_count(const kiln_posterior *posterior);
+
+/* ---- stored_draws.c ---- */
+
+/* Sets `read` and `draws` from a folder of results. If `wanted` is not 0, it may read
+ * only the draws that kiln_replay_feed would take to make that many. */
+kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, int64_t wanted);
+
+/* ---- matching.c ---- */
+
+/* Sets `columns` and `changed`, and warns of unseen levels. */
+kiln_status kiln_posterior_match(kiln_posterior *posterior);
+/* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
+void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
+
+/* ---- replay.c and replay_program.c ---- */
+
+/* Sets `series`, and fails if the model cannot be carried over to the data at hand. */
+kiln_status kiln_replay_survey(kiln_posterior *posterior);
+/* Traces the model with its latents taken from the posterior, and adds an output with a chunk of
+ * draws for each site that answers the question. */
+kiln_status kiln_replay_build(kiln_computation *plan, const kiln_posterior *posterior);
+/* Traces into the current graph, and gives the prediction of one site, in which step s reads the
+ * posterior's draw s, modulo their count, from where it lies. The draws outlive the graph. */
+kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name);
+void kiln_restore_frozen(const kiln_training *training, kiln_tracer *tracer); /* before a run */
+/* Gives a started job the fit's parameters. */
+kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior);
+/* Loads the posterior's draws for the step that makes the chunk from `first` on, of `count` in all.
+ * They are spread evenly over those that there are. */
+kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
+                             int64_t count);
+
+/* ---- loo.c ---- */
+
+/* kiln_loo, holding about `budget` numbers at a time. */
+kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget);
+/* kiln_loo, with reports in which a step is one draw's turn in one pass over the draws. */
+kiln_values *kiln_loo_watched(const kiln_predict_options *options,
+                              void (*progress)(const kiln_progress *, void *), void *context);
+
+#endif

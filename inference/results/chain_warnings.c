@@ -1,0 +1,246 @@
+/* Diagnosing every element and chain of a set of draws, and saying plainly what is wrong. */
+#include "inference/results/chain_warnings.h"
+
+#include "base/thread_pool.h"
+#include "inference/results/convergence.h"
+#include "io/text/number.h"
+#include "parallel/placement/machine.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* The limits that Vehtari and others (2021) and Betancourt (2016) advise. Among thousands of
+ * elements one passes 1.01 by chance, so only a larger R-hat fails the run. */
+static const double warned_r_hat = 1.01, failed_r_hat = 1.05, least_ess_a_chain = 100;
+static const double most_relative_mcse = 0.1, least_e_bfmi = 0.3;
+
+enum { NUMBERS_A_THREAD = 1 << 18 }; /* about 30 ms of work */
+enum { LEAST_THINNED_LENGTH = 250 };
+enum { LEAST_STUCK_LENGTH = 20 }; /* fewer transitions may all be rejected by chance */
+
+/* ---- Diagnosing ---- */
+
+typedef struct diagnosing {
+    kiln_drawn *drawn;
+    int chains, threads;
+    atomic_bool failed;
+} diagnosing;
+
+static void diagnose_part(void *context, int part) {
+    diagnosing *work = context;
+    const kiln_drawn_site *site = &work->drawn->site;
+    kiln_mixing *mixing = kiln_mixing_create(work->chains, site->draw_count / work->chains);
+    if (!mixing) work->failed = true;
+    int64_t count = site->element_count, end = count * (part + 1) / work->threads;
+    for (int64_t i = count * part / work->threads; mixing && i < end; i++)
+        work->drawn->diagnostics[i] = kiln_mixing_diagnose(mixing, site->draws + i, count);
+    kiln_mixing_destroy(mixing);
+}
+
+static kiln_status diagnose(kiln_drawn *drawn, int chains) {
+    int64_t useful = drawn->site.element_count * drawn->site.draw_count / NUMBERS_A_THREAD;
+    diagnosing work = {drawn, chains, useful < 2 ? 1 : (int)fmin(useful, kiln_usable_cores()),
+                       false};
+    drawn->diagnostics = calloc((size_t)drawn->site.element_count + 1, sizeof *drawn->diagnostics);
+    kiln_crew *crew = drawn->diagnostics ? kiln_crew_create(work.threads) : NULL;
+    if (crew) kiln_crew_run(crew, diagnose_part, &work);
+    kiln_crew_destroy(crew);
+    return crew && !work.failed ? KILN_OK : kiln_fail_memory();
+}
+
+static kiln_chain_facts facts_of(const kiln_chains *chains, int chain) {
+    int64_t length = chains->settings.length;
+    const double *columns[KILN_SAMPLER_COLUMNS];
+    for (int i = 0; i < KILN_SAMPLER_COLUMNS; i++)
+        columns[i] = chains->sampler->sites[i].draws + chain * length;
+    kiln_chain_facts facts = {.e_bfmi = kiln_e_bfmi(columns[KILN_ENERGY], length)};
+    for (int64_t i = 0; i < length; i++) {
+        facts.step_size += columns[KILN_STEP_SIZE][i] / (double)length;
+        facts.accept += columns[KILN_ACCEPT_STAT][i] / (double)length;
+        facts.divergences += columns[KILN_DIVERGENT][i] != 0;
+        facts.cut_short += columns[KILN_TREE_DEPTH][i] >= chains->settings.max_depth;
+        facts.leapfrogs += (int64_t)columns[KILN_LEAPFROGS][i];
+    }
+    return facts;
+}
+
+bool kiln_chains_keep_too_few(const kiln_draws *draws, const kiln_drawn_site *site) {
+    return kiln_chains_thinning(draws, site) > 1 &&
+           site->draw_count / draws->chains->settings.count < LEAST_THINNED_LENGTH;
+}
+
+/* ---- Chains that never move ---- */
+
+static bool rests(const kiln_drawn_site *site, int chains, int chain, int64_t element) {
+    int64_t length = site->draw_count / chains, stride = site->element_count;
+    const double *x = site->draws + chain * length * stride + element;
+    for (int64_t i = 1; i < length; i++)
+        if (x[i * stride] != x[0]) return false;
+    return length > 1;
+}
+
+static bool is_stuck(const kiln_drawn_site *site, kiln_motion motion, int chains, int chain) {
+    int64_t resting = 0;
+    for (int64_t i = 0; motion != KILN_MAY_REST && i < site->element_count; i++)
+        resting += rests(site, chains, chain, i);
+    return resting > 0 && (motion == KILN_ALL_MOVE || resting == site->element_count);
+}
+
+/* A constant is usually known exactly. In a run that is stuck, each chain has one draw of it. */
+static void discount_constants(kiln_drawn *drawn, int chains) {
+    for (int64_t i = 0; i < drawn->site.element_count; i++) {
+        int resting = 0;
+        for (int c = 0; c < chains; c++) resting += rests(&drawn->site, chains, c, i);
+        if (resting < chains) continue;
+        kiln_diagnostics *found = &drawn->diagnostics[i];
+        found->ess_bulk = found->ess_tail = chains;
+        found->mcse_mean = found->mcse_sd = NAN;
+    }
+}
+
+static bool warn_of_stuck_chain(kiln_draws *draws, const kiln_site_evidence *evidence) {
+    int chains = draws->chains->settings.count;
+    if (!evidence || draws->chains->settings.length < LEAST_STUCK_LENGTH) return false;
+    for (int i = 0; i < draws->site_count; i++)
+        for (int c = 0; c < chains; c++) {
+            if (!is_stuck(&draws->sites[i].site, evidence[i].motion, chains, c)) continue;
+            kiln_warn(&draws->warnings,
+                      "chain %d never moved in site '%s'; look for a density that is zero around "
+                      "its start, or a posterior too narrow for the precision",
+                      c + 1, draws->sites[i].site.name);
+            for (int j = 0; j < draws->site_count; j++)
+                discount_constants(&draws->sites[j], chains);
+            discount_constants(&draws->chains->sampler->sites[KILN_LP], chains);
+            return true;
+        }
+    return false;
+}
+
+/* ---- Warnings about elements ---- */
+
+/* Larger is worse in each of these, and a NaN is never bad. */
+typedef double badness(const kiln_diagnostics *found);
+static double r_hat(const kiln_diagnostics *found) { return found->r_hat; }
+static double few_in_bulk(const kiln_diagnostics *found) { return -found->ess_bulk; }
+static double few_in_tail(const kiln_diagnostics *found) { return -found->ess_tail; }
+
+typedef struct offenders {
+    int64_t count;
+    double worst;
+    char name[128]; /* of the worst */
+} offenders;
+
+static double relative_mcse(const kiln_drawn_site *site, int64_t element) {
+    double mean = 0, squares = 0;
+    for (int64_t i = 0; i < site->draw_count; i++) { /* Welford's recurrence */
+        double x = site->draws[i * site->element_count + element], step = x - mean;
+        mean += step / (double)(i + 1);
+        squares += step * (x - mean);
+    }
+    return kiln_drawn_diagnostics(site, element)->mcse_mean /
+           sqrt(squares / (double)(site->draw_count - 1));
+}
+
+/* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hat is from all.
+ */
+static offenders find_offenders(const kiln_draws *draws, badness *measure, double limit) {
+    offenders found = {.worst = limit};
+    for (const kiln_drawn *each = draws->sites; each < draws->sites + draws->site_count; each++) {
+        if (measure != r_hat && kiln_chains_keep_too_few(draws, &each->site)) continue;
+        for (int64_t i = 0; i < each->site.element_count; i++) {
+            double value = measure ? measure(&each->diagnostics[i]) : relative_mcse(&each->site, i);
+            found.count += value > limit;
+            if (!(value > found.worst)) continue;
+            found.worst = value;
+            kiln_drawn_name(&each->site, i, found.name, sizeof found.name);
+        }
+    }
+    return found;
+}
+
+static void warn_of(kiln_draws *draws, offenders found, const char *measure, double limit,
+                    const char *meaning) {
+    if (!found.count) return;
+    kiln_text others = {0};
+    if (found.count > 1) kiln_text_add(&others, " (and for %" PRId64 " more)", found.count - 1);
+    kiln_warn(&draws->warnings, "%s is %s for %s, %s %s%s: %s", measure,
+              kiln_number_rounded(fabs(found.worst), 4).chars, found.name,
+              limit < 0 ? "below" : "above", kiln_number_exact(fabs(limit)).chars,
+              kiln_text_string(&others), meaning);
+    kiln_text_free(&others);
+}
+
+/* Returns the largest R-hat, or the limit if none is above it. */
+static double warn_of_elements(kiln_draws *draws) {
+    double least_ess = least_ess_a_chain * draws->chains->settings.count;
+    offenders apart = find_offenders(draws, r_hat, warned_r_hat);
+    warn_of(draws, apart, "R-hat", warned_r_hat,
+            "the chains do not agree yet; run them longer, or look for several modes or a latent "
+            "that the data does not identify");
+    warn_of(draws, find_offenders(draws, few_in_bulk, -least_ess), "the bulk ESS", -least_ess,
+            "too few independent draws to trust means and medians; take more draws");
+    warn_of(draws, find_offenders(draws, few_in_tail, -least_ess), "the tail ESS", -least_ess,
+            "too few independent draws to trust the 5% and 95% quantiles; take more draws");
+    warn_of(draws, find_offenders(draws, NULL, most_relative_mcse), "the MCSE over the sd",
+            most_relative_mcse, "another run would give a visibly different mean; take more draws");
+    return apart.worst;
+}
+
+/* ---- Warnings about the sampler ---- */
+
+/* Returns whether some chain diverged at every transition. */
+static bool warn_of_sampler(kiln_draws *draws) {
+    const kiln_chains *chains = draws->chains;
+    int64_t divergences = 0, cut_short = 0,
+            total = chains->settings.count * chains->settings.length;
+    int slowest = 0;
+    bool stuck = false;
+    for (int c = 0; c < chains->settings.count; c++) {
+        divergences += chains->facts[c].divergences;
+        cut_short += chains->facts[c].cut_short;
+        stuck |= chains->facts[c].divergences == chains->settings.length;
+        if (chains->facts[c].e_bfmi < chains->facts[slowest].e_bfmi) slowest = c;
+    }
+    if (divergences)
+        kiln_warn(&draws->warnings,
+                  "%" PRId64 " of %" PRId64 " transitions were divergent, so the draws may miss a "
+                  "narrow part of the posterior; raise the target acceptance above %s, or "
+                  "reparameterise, as by non-centring a hierarchy",
+                  divergences, total, kiln_number_exact(chains->settings.target_accept).chars);
+    if (cut_short)
+        kiln_warn(&draws->warnings,
+                  "%" PRId64 " of %" PRId64 " transitions reached the maximum tree depth of %d, "
+                  "which is slow but not wrong; raise it, or check that the posterior is proper",
+                  cut_short, total, chains->settings.max_depth);
+    if (chains->facts[slowest].e_bfmi < least_e_bfmi)
+        kiln_warn(&draws->warnings,
+                  "E-BFMI is %s in chain %d, below %s: the sampler crosses the posterior's tails "
+                  "slowly; reparameterise, as by non-centring a hierarchy",
+                  kiln_number_rounded(chains->facts[slowest].e_bfmi, 2).chars, slowest + 1,
+                  kiln_number_exact(least_e_bfmi).chars);
+    return stuck;
+}
+
+kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evidence) {
+    kiln_chains *chains = draws->chains;
+    for (int i = 0; i < draws->site_count; i++) {
+        kiln_drawn *drawn = &draws->sites[i];
+        if (diagnose(drawn, chains->settings.count) != KILN_OK) return KILN_FAILED;
+        const double *r_hats = evidence ? evidence[i].r_hats : NULL;
+        for (int64_t at = 0; r_hats && at < drawn->site.element_count; at++)
+            drawn->diagnostics[at].r_hat = r_hats[at] > 0 ? r_hats[at] : NAN;
+    }
+    if (diagnose(&chains->sampler->sites[KILN_LP], chains->settings.count) != KILN_OK)
+        return KILN_FAILED;
+    for (int c = 0; c < chains->settings.count; c++) chains->facts[c] = facts_of(chains, c);
+    kiln_draws_warn_of_nans(draws);
+    if (chains->settings.length < KILN_LEAST_DIAGNOSED)
+        kiln_warn(&draws->warnings, "the chains are too short to diagnose; take more draws");
+    bool stuck = warn_of_stuck_chain(draws, evidence);
+    stuck |= warn_of_sampler(draws);
+    bool apart = warn_of_elements(draws) > failed_r_hat;
+    if (kiln_failed()) return KILN_FAILED;
+    return stuck || apart ? KILN_NOT_CONVERGED : KILN_OK;
+}

@@ -1,0 +1,111 @@
+/* Storing draws by chain. */
+#include "inference/results/chains.h"
+
+#include "base/float_environment.h"
+#include "inference/results/fit_record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const columns[KILN_SAMPLER_COLUMNS] = {
+    "lp__",         "accept_stat__", "stepsize__", "treedepth__",
+    "n_leapfrog__", "divergent__",   "energy__"};
+
+static kiln_status add_sampler(kiln_draws *draws, kiln_chain_settings settings) {
+    kiln_chains *chains =
+        calloc(1, sizeof *chains + (size_t)settings.count * sizeof *chains->facts);
+    if (!chains) return kiln_fail_memory();
+    draws->chains = chains;
+    chains->settings = settings;
+    chains->sampler = kiln_draws_create();
+    for (int i = 0; i < KILN_SAMPLER_COLUMNS; i++)
+        if (!chains->sampler || !kiln_draws_add(chains->sampler, columns[i], (kiln_shape){0},
+                                                settings.count * settings.length))
+            return KILN_FAILED;
+    return KILN_OK;
+}
+
+kiln_draws *kiln_chains_create(kiln_chain_settings settings) {
+    kiln_draws *draws = kiln_draws_create();
+    if (draws && add_sampler(draws, settings) == KILN_OK) return draws;
+    kiln_draws_destroy(draws);
+    return NULL;
+}
+
+void kiln_chains_destroy(kiln_chains *chains) {
+    if (chains) kiln_draws_destroy(chains->sampler);
+    free(chains);
+}
+
+int64_t kiln_chains_thinning(const kiln_draws *draws, const kiln_drawn_site *site) {
+    return draws->chains->settings.count * draws->chains->settings.length / site->draw_count;
+}
+
+double *kiln_chains_row(const kiln_draws *draws, const kiln_drawn *drawn, int chain, int64_t draw) {
+    int64_t thinning = kiln_chains_thinning(draws, &drawn->site);
+    int64_t row = (chain * draws->chains->settings.length + draw) / thinning;
+    return draw % thinning ? NULL : drawn->draws + row * drawn->site.element_count;
+}
+
+static void copy_rows(const kiln_draws *from, const kiln_drawn *old, kiln_drawn *made,
+                      const int *chains, int count) {
+    int64_t each = made->site.draw_count / count * made->site.element_count;
+    for (int i = 0; i < count; i++)
+        memcpy(made->draws + i * each, kiln_chains_row(from, old, chains[i], 0),
+               (size_t)each * sizeof *made->draws);
+}
+
+static kiln_status copy_site(kiln_draws *to, const kiln_draws *from, const kiln_drawn *old,
+                             const int *chains) {
+    const kiln_chain_settings *settings = &to->chains->settings;
+    kiln_shape shape = {.rank = old->site.rank};
+    memcpy(shape.sizes, old->site.sizes, sizeof shape.sizes);
+    int64_t rows = settings->count * settings->length / kiln_chains_thinning(from, &old->site);
+    kiln_drawn *made = kiln_draws_add(to, old->site.name, shape, rows);
+    if (!made) return KILN_FAILED;
+    copy_rows(from, old, made, chains, settings->count);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (old->labels[axis] &&
+            kiln_drawn_label(made, axis, (const char *const *)old->labels[axis]) != KILN_OK)
+            return KILN_FAILED;
+    return KILN_OK;
+}
+
+kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int count,
+                               int64_t length) {
+    kiln_chain_settings settings = draws->chains->settings;
+    settings.count = count;
+    settings.length = length;
+    kiln_draws *copy = kiln_chains_create(settings);
+    if (copy) copy->training = kiln_training_share(draws->training);
+    for (int i = 0; copy && i < KILN_SAMPLER_COLUMNS; i++)
+        copy_rows(draws, &draws->chains->sampler->sites[i], &copy->chains->sampler->sites[i],
+                  chains, count);
+    for (int i = 0; copy && i < draws->site_count && !kiln_failed(); i++)
+        copy_site(copy, draws, &draws->sites[i], chains);
+    for (int i = 0; copy && i < draws->warnings.count && !kiln_failed(); i++)
+        kiln_warn(&copy->warnings, "%s", draws->warnings.texts[i]);
+    if (!kiln_failed()) return copy;
+    kiln_draws_destroy(copy);
+    return NULL;
+}
+
+int kiln_draws_chain_count(const kiln_draws *draws) {
+    return draws && draws->chains ? draws->chains->settings.count : 0;
+}
+
+const kiln_draws *kiln_draws_sampler(const kiln_draws *draws) {
+    return draws && draws->chains ? draws->chains->sampler : NULL;
+}
+
+const kiln_chain_facts *kiln_draws_chain(const kiln_draws *draws, int chain) {
+    return chain >= 0 && chain < kiln_draws_chain_count(draws) ? &draws->chains->facts[chain]
+                                                               : NULL;
+}
+
+const kiln_diagnostics *kiln_drawn_diagnostics(const kiln_drawn_site *site, int64_t element) {
+    KILN_DEFAULT_FENV;
+    const kiln_drawn *drawn = (const kiln_drawn *)site;
+    bool exists = site && drawn->diagnostics && element >= 0 && element < site->element_count;
+    return exists ? &drawn->diagnostics[element] : NULL;
+}

@@ -1,0 +1,186 @@
+/* Stored draws: their sites, the names of their elements, and their summaries. */
+#include "base/float_environment.h"
+#include "inference/results/chains.h"
+#include "inference/results/fit_record.h"
+
+#include <gsl/gsl_statistics_double.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+kiln_draws *kiln_draws_create(void) {
+    kiln_draws *draws = calloc(1, sizeof *draws);
+    if (!draws) kiln_fail_memory();
+    return draws;
+}
+
+kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count) {
+    kiln_drawn *sites = realloc(draws->sites, (draws->site_count + 1) * sizeof *sites);
+    if (!sites) {
+        kiln_fail_memory();
+        return NULL;
+    }
+    draws->sites = sites;
+    kiln_drawn *drawn = &sites[draws->site_count++];
+    *drawn = (kiln_drawn){.site = {.name = strdup(name),
+                                   .rank = shape.rank,
+                                   .element_count = kiln_shape_count(shape),
+                                   .draw_count = count}};
+    memcpy(drawn->site.sizes, shape.sizes, shape.rank * sizeof *shape.sizes);
+    drawn->site.draws = drawn->draws = kiln_doubles(count * drawn->site.element_count);
+    if (drawn->site.name && drawn->draws) return drawn;
+    kiln_fail_memory();
+    return NULL;
+}
+
+kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels) {
+    int64_t count = drawn->site.sizes[axis];
+    size_t bytes = count * sizeof(char *) + 1;
+    for (int64_t i = 0; i < count; i++) bytes += strlen(labels[i]) + 1;
+    char **copy = malloc(bytes); /* the pointers, then their text */
+    if (!copy) return kiln_fail_memory();
+    char *text = (char *)(copy + count);
+    for (int64_t i = 0; i < count; i++) {
+        copy[i] = text;
+        text = stpcpy(text, labels[i]) + 1;
+    }
+    drawn->labels[axis] = copy;
+    return KILN_OK;
+}
+
+void kiln_draws_destroy(kiln_draws *draws) {
+    if (!draws) return;
+    for (int i = 0; i < draws->site_count; i++) {
+        kiln_drawn *drawn = &draws->sites[i];
+        free((void *)drawn->site.name);
+        free(drawn->draws);
+        free(drawn->moments);
+        free(drawn->diagnostics);
+        for (int axis = 0; axis < drawn->site.rank; axis++) free(drawn->labels[axis]);
+    }
+    free(draws->sites);
+    kiln_training_destroy(draws->training);
+    kiln_training_destroy(draws->basis);
+    kiln_chains_destroy(draws->chains);
+    kiln_warnings_free(&draws->warnings);
+    free(draws);
+}
+
+int kiln_draws_site_count(const kiln_draws *draws) { return draws ? draws->site_count : 0; }
+
+int64_t kiln_draws_count(const kiln_draws *draws) {
+    int64_t least = 0;
+    for (int i = 0; i < kiln_draws_site_count(draws); i++) {
+        int64_t count = draws->sites[i].site.draw_count;
+        if (i == 0 || count < least) least = count;
+    }
+    return least;
+}
+
+const kiln_drawn_site *kiln_draws_at(const kiln_draws *draws, int index) {
+    return index >= 0 && index < kiln_draws_site_count(draws) ? &draws->sites[index].site : NULL;
+}
+
+const kiln_drawn_site *kiln_draws_find(const kiln_draws *draws, const char *name) {
+    for (int i = 0; name && i < kiln_draws_site_count(draws); i++)
+        if (strcmp(draws->sites[i].site.name, name) == 0) return &draws->sites[i].site;
+    return NULL;
+}
+
+const char *kiln_draws_warning(const kiln_draws *draws, int index) {
+    return draws ? kiln_warnings_at(&draws->warnings, index) : NULL;
+}
+
+void kiln_draws_warn_of_nans(kiln_draws *draws) {
+    for (int i = 0; i < draws->site_count; i++) {
+        const kiln_drawn_site *site = &draws->sites[i].site;
+        int64_t count = site->draw_count * site->element_count, nans = 0;
+        for (int64_t at = 0; at < count; at++) nans += isnan(site->draws[at]) != 0;
+        if (nans > 0)
+            kiln_warn(&draws->warnings,
+                      "%" PRId64 " of the %" PRId64 " numbers drawn for site '%s' are NaN; what it "
+                      "is made from is missing, out of range or overflows",
+                      nans, count, site->name);
+    }
+}
+
+static size_t append(char *name, size_t capacity, size_t length, const char *text) {
+    if (length < capacity) snprintf(name + length, capacity - length, "%s", text);
+    return length + strlen(text);
+}
+
+size_t kiln_drawn_name(const kiln_drawn_site *site, int64_t element, char *name, size_t capacity) {
+    if (!site || element < 0 || element >= site->element_count)
+        return append(name, capacity, 0, "");
+    const kiln_drawn *drawn = (const kiln_drawn *)site;
+    size_t length = append(name, capacity, 0, site->name);
+    int64_t stride = site->element_count;
+    for (int axis = 0; axis < site->rank; axis++) {
+        stride /= site->sizes[axis];
+        int64_t at = element / stride % site->sizes[axis];
+        char number[24];
+        snprintf(number, sizeof number, "%" PRId64, at);
+        length = append(name, capacity, length, axis ? "," : "[");
+        length =
+            append(name, capacity, length, drawn->labels[axis] ? drawn->labels[axis][at] : number);
+    }
+    return site->rank ? append(name, capacity, length, "]") : length;
+}
+
+/* By selection, which for a prediction's many rows is several times faster than sorting. */
+static double quantile(double *column, int64_t count, double fraction) {
+    double place = fraction * (double)(count - 1), share = place - floor(place);
+    double low = gsl_stats_select(column, 1, (size_t)count, (size_t)place), high = INFINITY;
+    int64_t up_to = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double above = column[i] > low ? column[i] : INFINITY;
+        up_to += column[i] <= low;
+        high = above < high ? above : high;
+    }
+    if (share == 0 || up_to > (int64_t)place + 1) return low;
+    double between = (1 - share) * low + share * high;
+    return isnan(between) ? (share < 0.5 ? low : high) : between; /* between the two infinities */
+}
+
+/* Sums are taken about a draw, so that a constant has exactly its own mean, and an sd of 0. */
+static kiln_summary summarise(double *column, int64_t count) {
+    double origin = isfinite(column[0]) ? column[0] : 0, share = 1 / (double)count, off = 0;
+    for (int64_t i = 0; i < count; i++) off += (column[i] - origin) * share;
+    kiln_summary summary = {.mean = origin + off};
+    long double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares += (long double)(column[i] - summary.mean) * (column[i] - summary.mean);
+    summary.sd = count > 1 ? (double)sqrtl(squares / (long double)(count - 1)) : NAN;
+    summary.q50 = quantile(column, count, 0.5);
+    summary.q05 = quantile(column, count, 0.05);
+    summary.q95 = quantile(column, count, 0.95);
+    return summary;
+}
+
+kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,
+                               kiln_summary *summary) {
+    KILN_DEFAULT_FENV;
+    kiln_error_clear();
+    if (!site || !summary) return kiln_fail("kiln_drawn_summary needs a site and a summary");
+    if (element < 0 || element >= site->element_count)
+        return kiln_fail("site '%s' has %" PRId64 " elements, so none is number %" PRId64,
+                         site->name, site->element_count, element);
+    double *column = kiln_doubles(site->draw_count);
+    if (!column) return KILN_FAILED;
+    bool any_nan = false;
+    for (int64_t i = 0; i < site->draw_count; i++) {
+        column[i] = site->draws[i * site->element_count + element];
+        any_nan |= isnan(column[i]);
+    }
+    *summary =
+        any_nan ? (kiln_summary){NAN, NAN, NAN, NAN, NAN} : summarise(column, site->draw_count);
+    free(column);
+    const double *moments = ((const kiln_drawn *)site)->moments;
+    if (moments && !any_nan) {
+        summary->mean = moments[2 * element];
+        summary->sd = moments[2 * element + 1];
+    }
+    return KILN_OK;
+}

@@ -1,0 +1,121 @@
+/* Chains as Stan CSV files, one each. */
+#include "inference/results/chains.h"
+
+#include "io/text/number.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* 100 MB, as a drawn number takes about 20 bytes. */
+static const double most_csv_numbers = 5e6;
+
+/* Whether there is room for this site and all that are no larger. */
+static bool fits(const kiln_draws *draws, const kiln_drawn_site *site) {
+    double elements = 0;
+    for (int i = 0; i < draws->site_count; i++)
+        if (draws->sites[i].site.element_count <= site->element_count)
+            elements += (double)draws->sites[i].site.element_count;
+    return kiln_chains_thinning(draws, site) == 1 &&
+           elements * (double)site->draw_count <= most_csv_numbers;
+}
+
+bool kiln_chains_fit_csv(const kiln_draws *draws) {
+    for (int i = 0; i < draws->site_count; i++)
+        if (!fits(draws, &draws->sites[i].site)) return false;
+    return true;
+}
+
+static kiln_named_array block_of(const kiln_draws *draws, const kiln_drawn *drawn, int chain) {
+    kiln_named_array block = {.name = drawn->site.name,
+                              .shape.rank = drawn->site.rank,
+                              .draws = draws->chains->settings.length,
+                              .values = kiln_chains_row(draws, drawn, chain, 0)};
+    memcpy(block.shape.sizes, drawn->site.sizes, sizeof block.shape.sizes);
+    return block;
+}
+
+/* The sampler's columns, and then the sites that fit. The caller frees the list. */
+static kiln_named_array *list_blocks(const kiln_draws *draws, int chain, int *count) {
+    kiln_named_array *blocks =
+        calloc((size_t)draws->site_count + KILN_SAMPLER_COLUMNS, sizeof *blocks);
+    if (!blocks) return kiln_fail_memory(), NULL;
+    for (*count = 0; *count < KILN_SAMPLER_COLUMNS; ++*count)
+        blocks[*count] = block_of(draws, &draws->chains->sampler->sites[*count], chain);
+    for (const kiln_drawn *each = draws->sites; each < draws->sites + draws->site_count; each++)
+        if (fits(draws, &each->site)) blocks[(*count)++] = block_of(draws, each, chain);
+    return blocks;
+}
+
+static void write_settings(FILE *stream, const kiln_draws *draws, int chain) {
+    const kiln_chain_settings *settings = &draws->chains->settings;
+    fprintf(stream,
+            "# kiln_version = " KILN_VERSION "\n# method = sample\n# num_samples = %" PRId64
+            "\n# num_warmup = %" PRId64 "\n# save_warmup = 0\n# thin = 1\n# delta = %s\n"
+            "# algorithm = hmc\n# engine = nuts\n# max_depth = %d\n# id = %d\n# seed = %" PRIu64
+            "\n",
+            settings->length, settings->warmup, kiln_number_exact(settings->target_accept).chars,
+            settings->max_depth, chain + 1, settings->seed);
+}
+
+static kiln_chain_file file_for(const kiln_draws *draws, int chain, int64_t first, int64_t end) {
+    kiln_chain_file file = {.draws = draws, .chain = chain, .first = first, .end = end};
+    snprintf(file.name, sizeof file.name, "draws-%d.csv", chain + 1);
+    return file;
+}
+
+static kiln_status write_rows(FILE *stream, const void *context) {
+    const kiln_chain_file *file = context;
+    int count = 0;
+    kiln_named_array *blocks = list_blocks(file->draws, file->chain, &count);
+    if (!blocks) return KILN_FAILED;
+    if (file->first < 0) write_settings(stream, file->draws, file->chain);
+    for (int64_t row = file->first; row < file->end && !ferror(stream); row++) {
+        kiln_stan_csv_write_row(stream, blocks, count, row);
+        if (row < 0) fputs("# The warm-up is over\n", stream);
+    }
+    /* CmdStanPy counts the draws between that comment and two more. */
+    if (file->first < 0 && file->end > 0) fputs("#\n# The chain ends here\n", stream);
+    free(blocks);
+    return KILN_OK;
+}
+
+kiln_chain_file *kiln_chain_files(const kiln_draws *draws, int64_t length,
+                                  kiln_folder_file *files) {
+    int count = kiln_draws_chain_count(draws);
+    kiln_chain_file *own = calloc((size_t)count + 1, sizeof *own);
+    if (!own) return kiln_fail_memory(), NULL;
+    for (int chain = 0; chain < count; chain++) {
+        own[chain] = file_for(draws, chain, -1, length);
+        files[chain] = (kiln_folder_file){own[chain].name, write_rows, &own[chain]};
+    }
+    return own;
+}
+
+static kiln_status append(const char *path, const char *bytes, size_t count) {
+    FILE *stream = fopen(path, "ae");
+    if (!stream) return kiln_fail("cannot write %s: %s", path, strerror(errno));
+    setvbuf(stream, NULL, _IONBF, 0);
+    bool failed = fwrite(bytes, 1, count, stream) != count;
+    if (fclose(stream) == 0 && !failed) return KILN_OK;
+    return kiln_fail("cannot write %s: %s", path, strerror(errno));
+}
+
+/* In one write, so that a kill seldom finds half a line there. */
+kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
+                              int64_t end) {
+    kiln_chain_file file = file_for(draws, chain, first, end);
+    char path[PATH_MAX + sizeof file.name], *bytes = NULL;
+    snprintf(path, sizeof path, "%s/%s", folder, file.name);
+    size_t count = 0;
+    FILE *memory = open_memstream(&bytes, &count);
+    if (!memory) return kiln_fail_memory();
+    kiln_status status = write_rows(memory, &file);
+    bool failed = ferror(memory);
+    if (fclose(memory) != 0 || failed || !bytes) status = kiln_fail_memory();
+    if (status == KILN_OK) status = append(path, bytes, count);
+    free(bytes);
+    return status;
+}

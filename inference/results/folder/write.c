@@ -1,0 +1,190 @@
+/* The files of a folder of results. */
+#include "inference/results/folder/write.h"
+
+#include "inference/results/chains.h"
+#include "inference/results/fit_record.h"
+#include "inference/results/folder/stan_config.h"
+#include "io/text/number.h"
+#include "io/write/writers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LARGEST_DRAWS_CSV_BYTES 100e6
+
+enum { MOST_FILES = 6 }; /* beside the two of each chain */
+
+static void write_numbers(FILE *stream, const double *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
+}
+
+static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element) {
+    kiln_summary summary;
+    if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
+    size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
+    char *name = malloc(capacity);
+    if (!name) return kiln_fail_memory();
+    kiln_drawn_name(site, element, name, capacity);
+    kiln_csv_write_cell(stream, name, "");
+    free(name);
+    const double cells[] = {summary.mean, summary.sd, summary.q05, summary.q50, summary.q95};
+    write_numbers(stream, cells, sizeof cells / sizeof *cells);
+    const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
+    if (found) {
+        const double more[] = {found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
+                               found->mcse_sd};
+        write_numbers(stream, more, sizeof more / sizeof *more);
+    }
+    fputc('\n', stream);
+    return KILN_OK;
+}
+
+static kiln_status write_summary(FILE *stream, const void *draws) {
+    fprintf(stream, "name,mean,sd,q05,q50,q95%s\n",
+            kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "");
+    for (int i = 0; i < kiln_draws_site_count(draws); i++) {
+        const kiln_drawn_site *site = kiln_draws_at(draws, i);
+        for (int64_t element = 0; element < site->element_count && !ferror(stream); element++) {
+            if (write_summary_row(stream, site, element) != KILN_OK) return KILN_FAILED;
+        }
+    }
+    return KILN_OK;
+}
+
+static kiln_status write_losses(FILE *stream, const void *fit) {
+    const double *losses = kiln_svi_losses(fit);
+    fputs("step,loss\n", stream);
+    for (int64_t step = 0; step < kiln_svi_steps(fit) && !ferror(stream); step++) {
+        fprintf(stream, "%" PRId64 ",%s\n", step + 1, kiln_number_exact(losses[step]).chars);
+    }
+    return KILN_OK;
+}
+
+typedef struct block_list {
+    kiln_named_array *blocks;
+    int count;
+} block_list;
+
+static kiln_status list_blocks(const kiln_draws *draws, block_list *list) {
+    int sites = kiln_draws_site_count(draws);
+    list->count = sites + kiln_draws_site_count(kiln_draws_sampler(draws));
+    list->blocks = calloc((size_t)list->count + 1, sizeof *list->blocks);
+    if (!list->blocks) return kiln_fail_memory();
+    for (int i = 0; i < list->count; i++) {
+        const kiln_drawn_site *site = i < sites
+                                          ? kiln_draws_at(draws, i)
+                                          : kiln_draws_at(kiln_draws_sampler(draws), i - sites);
+        list->blocks[i] = (kiln_named_array){.name = site->name,
+                                             .shape.rank = site->rank,
+                                             .draws = site->draw_count,
+                                             .values = site->draws};
+        memcpy(list->blocks[i].shape.sizes, site->sizes, sizeof site->sizes);
+    }
+    return KILN_OK;
+}
+
+static kiln_status write_draws_csv(FILE *stream, const void *context) {
+    const block_list *list = context;
+    kiln_stan_csv_write(stream, list->blocks, list->count);
+    return KILN_OK;
+}
+
+static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
+    const block_list *list = context;
+    return kiln_safetensors_write(stream, list->blocks, list->count);
+}
+
+kiln_status kiln_output_check(const char *folder) {
+    kiln_error_clear();
+    kiln_destination to = {.folder = folder};
+    kiln_status status = kiln_destination_open(&to);
+    kiln_destination_close(&to);
+    return status;
+}
+
+/* ---- Chains that are still running ---- */
+
+kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws) {
+    int chains = kiln_draws_chain_count(draws);
+    kiln_folder_file *files = calloc((size_t)chains + 1, sizeof *files);
+    if (!files) return kiln_fail_memory();
+    files[chains] = (kiln_folder_file){KILN_TRAINING_FILE, kiln_training_write, draws->training};
+    kiln_chain_file *own = kiln_chain_files(draws, 0, files);
+    kiln_status status = own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
+    free(own);
+    free(files);
+    return status;
+}
+
+kiln_status kiln_output_rescue_chains(const char *workplace, const kiln_draws *draws) {
+    block_list list = {0};
+    if (list_blocks(draws, &list) != KILN_OK) return KILN_FAILED;
+    kiln_folder_file file = {KILN_BINARY_DRAWS_FILE, write_draws_safetensors, &list};
+    kiln_status status = kiln_folder_replace(workplace, &file, 1);
+    free(list.blocks);
+    return status;
+}
+
+/* ---- A finished run ---- */
+
+kiln_result_kind kiln_output_kind(const kiln_output_options *given) {
+    if (!given->draws || given->draws->source == KILN_FROM_POSTERIOR) return KILN_OF_FIT;
+    return given->draws->source == KILN_FROM_LIKELIHOOD ? KILN_OF_LIKELIHOOD : KILN_OF_PREDICTION;
+}
+
+typedef struct file_list {
+    kiln_folder_file *files;
+    int count;
+    block_list blocks;
+    kiln_chain_file *chains;
+    kiln_stan_config *configs;
+} file_list;
+
+static void add(file_list *all, const char *name, kiln_status (*write)(FILE *, const void *),
+                const void *context) {
+    all->files[all->count++] = (kiln_folder_file){name, write, context};
+}
+
+static void add_configs(file_list *all, const kiln_draws *draws, int count) {
+    if (!(all->configs = calloc((size_t)count, sizeof *all->configs))) kiln_fail_memory();
+    for (int i = 0; all->configs && i < count; i++)
+        all->files[all->count++] = kiln_stan_config_file(&all->configs[i], draws, i + 1);
+}
+
+static void add_draws(file_list *all, const kiln_draws *draws) {
+    block_list *list = &all->blocks;
+    if (list_blocks(draws, list) != KILN_OK) return;
+    add(all, KILN_SUMMARY_FILE, write_summary, draws);
+    if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
+    if (draws->chains ? !kiln_chains_fit_csv(draws)
+                      : kiln_stan_csv_bytes(list->blocks, list->count) > LARGEST_DRAWS_CSV_BYTES) {
+        add(all, KILN_BINARY_DRAWS_FILE, write_draws_safetensors, list);
+    } else if (draws->chains) {
+        all->chains =
+            kiln_chain_files(draws, draws->chains->settings.length, all->files + all->count);
+        all->count += kiln_draws_chain_count(draws);
+        add_configs(all, draws, kiln_draws_chain_count(draws));
+    } else {
+        add(all, "draws-1.csv", write_draws_csv, list);
+        add_configs(all, draws, 1);
+    }
+}
+
+kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_options *given,
+                                kiln_status (*report)(FILE *stream, const void *options)) {
+    const kiln_draws *draws = given->draws;
+    file_list all = {
+        .files = calloc(MOST_FILES + 2 * (size_t)kiln_draws_chain_count(draws), sizeof *all.files)};
+    if (!all.files) return kiln_fail_memory();
+    if (draws) add_draws(&all, draws);
+    if (given->fit) add(&all, KILN_LOSS_FILE, write_losses, given->fit);
+    add(&all, KILN_REPORT_FILE, report, given);
+    if (!kiln_failed())
+        kiln_destination_fill(to, all.files, all.count, draws ? draws->ending : KILN_FINISHED);
+    free(all.chains);
+    free(all.configs);
+    free(all.blocks.blocks);
+    free(all.files);
+    return kiln_status_now();
+}

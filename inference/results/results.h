@@ -1,0 +1,71 @@
+/* Filling in the objects of <kiln/results.h>, and the lists of warnings that they and fits keep. */
+#ifndef KILN_INFERENCE_RESULTS_RESULTS_H
+#define KILN_INFERENCE_RESULTS_RESULTS_H
+
+#include "tensor/graph.h"
+
+#include <kiln/results.h>
+
+/* Starts as {0}. `texts` is NULL or ends with NULL. */
+typedef struct kiln_warnings {
+    char **texts;
+    int count;
+} kiln_warnings;
+
+/* A text that the list already holds is not added again. */
+kiln_status kiln_warn(kiln_warnings *warnings, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+const char *kiln_warnings_at(const kiln_warnings *warnings, int index);
+void kiln_warnings_free(kiln_warnings *warnings);
+
+/* Zeroed; NULL, with the error, if there is no room. */
+double *kiln_doubles(int64_t count);
+
+struct kiln_values {
+    kiln_value *items;
+    int count;
+    kiln_warnings warnings;
+};
+
+kiln_shape kiln_value_shape(const kiln_value *value);
+kiln_values *kiln_values_create(void);
+/* Returns the new array's zeroed elements, or NULL. Names are copied, and may come in any order. */
+double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape);
+
+typedef struct kiln_drawn {
+    kiln_drawn_site site; /* first, so that the public pointer leads here */
+    double *draws;
+    char **labels[KILN_MAX_RANK];         /* of each axis's positions, or NULL */
+    struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
+    /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
+    double *moments;
+    bool predicted; /* an observed site, drawn anew */
+} kiln_drawn;
+
+/* How a fit ended. */
+typedef enum kiln_ending { KILN_FINISHED, KILN_UNCONVERGED, KILN_INTERRUPTED } kiln_ending;
+
+struct kiln_draws {
+    kiln_drawn *sites;
+    int site_count;
+    struct kiln_training *training; /* NULL unless these are the draws of a fit */
+    struct kiln_training *basis;    /* of the fit behind a prediction or a likelihood, or NULL */
+    enum {
+        KILN_FROM_POSTERIOR,
+        KILN_FROM_PRIOR,
+        KILN_FROM_PREDICTION,
+        KILN_FROM_LIKELIHOOD
+    } source;
+    kiln_ending ending;         /* of the fit whose draws these are */
+    uint64_t seed;              /* of independent draws */
+    struct kiln_chains *chains; /* NULL for independent draws */
+    kiln_warnings warnings;
+};
+
+kiln_draws *kiln_draws_create(void);
+/* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
+kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
+void kiln_draws_warn_of_nans(kiln_draws *draws);
+kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
+
+#endif

@@ -1,0 +1,145 @@
+/* Describing a fit without compiling it. */
+#include "base/float_environment.h"
+#include "inference/model/dot.h"
+#include "inference/svi/fit.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct portrait {
+    kiln_description public; /* first, so that the public pointer leads here */
+    kiln_text text, dot, plate;
+    kiln_svi_facts facts;
+    kiln_warnings warnings;
+} portrait;
+
+static void add_plates(kiln_text *text, const kiln_job *job) {
+    if (job->first.tracer->plates) kiln_text_add(text, "\nplates\n");
+    for (const kiln_declared_plate *each = job->first.tracer->plates; each; each = each->next) {
+        const kiln_plate *plate = &each->plate;
+        kiln_text_add(text, "  %s: size %" PRId64 ", dim %d", plate->name, plate->size, plate->dim);
+        if (plate->batch < plate->size) kiln_text_add(text, ", batch %" PRId64, plate->batch);
+        kiln_text_add(text, "%s\n", plate->id == job->plate ? ", sharded" : "");
+    }
+}
+
+static void add_guide(kiln_text *text, const kiln_job *job, const kiln_svi_facts *facts) {
+    const kiln_computation *plan = &job->first;
+    kiln_text_add(text, "\nguide: %s\n", facts->guide);
+    if (plan->guide) kiln_trace_describe(plan->guide, text);
+    for (int i = 0; !plan->guide && i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        kiln_text_add(text, "  %s %s\n", parameter->name,
+                      kiln_shape_format(kiln_shape_of(parameter->constrained)).chars);
+    }
+}
+
+static const char *treatment_of(const kiln_job *job, const kiln_site *site) {
+    const kiln_computation *plan = &job->first;
+    const kiln_site *twin = plan->guide ? kiln_trace_find(plan->guide, site->name) : NULL;
+    if (site->enumerated) return "summed out of the model";
+    if (!twin || kiln_is_data(twin->value)) return "held at a given value";
+    const char *baseline = kiln_graph_format("%s.baseline", site->name);
+    bool weighted = job->options->importance_samples > 0;
+    if (!weighted && kiln_computation_find_memory(plan, "auto.", baseline) < 0)
+        return "enumerated in the guide";
+    return kiln_graph_format("sampled, with score-function gradients, since %s",
+                             plan->why_sampled ? plan->why_sampled : "the objective says so");
+}
+
+static void add_discrete_sites(kiln_text *text, const kiln_job *job) {
+    const char *heading = "\ndiscrete latents\n";
+    for (int i = 0; i < job->first.model->count; i++) {
+        const kiln_site *site = job->first.model->sites[i];
+        if (!kiln_site_is_latent(site) || !kiln_constraint_is_discrete(site->support)) continue;
+        kiln_text_add(text, "%s  %s: %s\n", heading, site->name, treatment_of(job, site));
+        heading = "";
+    }
+}
+
+/* One worker exchanges nothing, so its description says what several would. */
+static void add_exchanges(kiln_text *text, const kiln_job *job) {
+    int workers = job->placement.workers * kiln_job_processes(job);
+    kiln_program_spec spec = kiln_job_spec(job, workers > 1 ? workers : 2);
+    kiln_program_facts facts;
+    if (kiln_program_plan(&spec, &facts, NULL, NULL) != KILN_OK) return;
+    kiln_text_add(text, "all-reduces in a step%s: %d, of %" PRId64 " bytes\n",
+                  workers > 1 ? "" : " on several workers", facts.exchanges, facts.exchange_bytes);
+}
+
+static void add_step(kiln_text *text, kiln_job *job, const kiln_svi_facts *facts,
+                     const kiln_text *schedule) {
+    kiln_text_add(text, "\ndevice: ");
+    kiln_placement_describe(&job->placement, text);
+    kiln_text_add(text, ", float%d, %" PRId64 " bytes on the first\n", facts->precision,
+                  facts->memory_bytes);
+    if (facts->sharded_plate) {
+        kiln_text_add(text, "shard: plate '%s'\n", facts->sharded_plate);
+        add_exchanges(text, job);
+    } else {
+        kiln_text why = {0};
+        kiln_job_choose_plate(job, &why);
+        kiln_text_add(text, "shard: none, since %s\n", kiln_text_string(&why));
+        kiln_text_free(&why);
+    }
+    kiln_text_add(text, "\nkernels: %d in a step, %d over the sharded plate\n%s", facts->passes,
+                  facts->plate_passes, kiln_text_string(schedule));
+}
+
+static void write_description(portrait *made, kiln_job *job) {
+    static const char *const no_warnings[] = {NULL};
+    kiln_text schedule = {0};
+    if (kiln_svi_gather_facts(job, &made->facts, &schedule) == KILN_OK) {
+        kiln_graph *outer = kiln_graph_enter(job->first.graph);
+        kiln_trace_describe(job->first.model, &made->text);
+        add_plates(&made->text, job);
+        add_guide(&made->text, job, &made->facts);
+        add_discrete_sites(&made->text, job);
+        add_step(&made->text, job, &made->facts, &schedule);
+        kiln_trace_dot(job->first.model, &made->dot);
+        kiln_graph_enter(outer);
+    }
+    kiln_text_free(&schedule);
+    if (made->facts.sharded_plate) {
+        kiln_text_add(&made->plate, "%s", made->facts.sharded_plate);
+        made->facts.sharded_plate = kiln_text_string(&made->plate);
+    }
+    made->public = (kiln_description){
+        .text = kiln_text_string(&made->text),
+        .dot = kiln_text_string(&made->dot),
+        .facts = &made->facts,
+        .warnings = made->warnings.texts ? (const char *const *)made->warnings.texts : no_warnings};
+}
+
+kiln_description *kiln_describe_with(const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
+    kiln_svi_options settled;
+    if (kiln_begin_call() != KILN_OK ||
+        kiln_options_copy(&settled, sizeof settled, options) != KILN_OK ||
+        kiln_options_validate(&settled) != KILN_OK)
+        return NULL;
+    portrait *made = calloc(1, sizeof *made);
+    if (!made) {
+        kiln_fail_memory();
+        return NULL;
+    }
+    kiln_job job = {.options = &settled,
+                    .build = kiln_svi_build,
+                    .warnings = &made->warnings,
+                    .only_plans = true};
+    if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);
+    kiln_job_finish(&job);
+    if (!kiln_failed()) return &made->public;
+    kiln_description_destroy(&made->public);
+    return NULL;
+}
+
+void kiln_description_destroy(kiln_description *description) {
+    portrait *made = (portrait *)description;
+    if (!made) return;
+    kiln_text_free(&made->text);
+    kiln_text_free(&made->dot);
+    kiln_text_free(&made->plate);
+    kiln_warnings_free(&made->warnings);
+    free(made);
+}

@@ -1,0 +1,84 @@
+/* Comparing the two halves of an average of iterates. */
+#include "inference/svi/drift.h"
+
+#include "inference/svi/guides/block.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Of more elements than FEW, some always stray, so their root mean square is what counts. */
+enum { FEW = 200, MOST_WATCHED = 1 << 20 };
+
+/* Between the halves. The whole average's error is about half of the difference. */
+static const double most_shift = 0.15, most_stretch = 0.1;
+/* Minibatches pay for each further digit with many epochs. */
+static const double minibatch_leniency = 2;
+
+/* A flow's frame trades places with its networks, and a minibatch's rows each have few iterates. */
+static bool is_watched(const kiln_block *block) {
+    return !block->family->seeks_mode && block->family != &kiln_guide_flow &&
+           block->loc->parameter.batch_plate == KILN_NO_PLATE && block->size <= MOST_WATCHED;
+}
+
+int64_t kiln_drift_mark_count(const kiln_job *job) {
+    const kiln_autoguide *guide = job->first.automatic;
+    int64_t count = 0;
+    for (int i = 0; guide && i < guide->block_count; i++)
+        if (is_watched(&guide->blocks[i])) count += 2 * guide->blocks[i].size;
+    return count;
+}
+
+static kiln_status mark_block(kiln_job *job, const kiln_block *block, double *means) {
+    double *log_sds = means + block->size;
+    int64_t width =
+        block->mixing ? kiln_job_shape(job, block->mixing->parameter.variable).sizes[1] : 0;
+    double *mixing = kiln_doubles(block->size * width);
+    if (mixing && kiln_job_read_variable(job, block->loc->index, means) == KILN_OK &&
+        kiln_job_read_variable(job, block->scale->index, log_sds) == KILN_OK && block->mixing)
+        kiln_job_read_variable(job, block->mixing->index, mixing);
+    for (int64_t i = 0; mixing && i < block->size; i++) {
+        double squares = 1;
+        for (int64_t j = 0; j < width; j++) squares += pow(mixing[i * width + j], 2);
+        log_sds[i] = log(kiln_scale_of(log_sds[i])) + log(squares) / 2;
+    }
+    free(mixing);
+    return kiln_status_now();
+}
+
+kiln_status kiln_drift_mark(kiln_job *job, double *marks) {
+    const kiln_autoguide *guide = job->first.automatic;
+    for (int i = 0; guide && i < guide->block_count; i++) {
+        if (!is_watched(&guide->blocks[i])) continue;
+        if (mark_block(job, &guide->blocks[i], marks) != KILN_OK) return KILN_FAILED;
+        marks += 2 * guide->blocks[i].size;
+    }
+    return KILN_OK;
+}
+
+/* As a share of what is tolerated. The whole average lies midway between its halves. */
+static double drift_of(const double *half, const double *whole, int64_t size) {
+    double largest = 0, squares = 0;
+    for (int64_t i = 0; i < size; i++) {
+        double shift = 2 * (whole[i] - half[i]) / exp(whole[size + i]) / most_shift;
+        double stretch = 2 * (whole[size + i] - half[size + i]) / most_stretch;
+        double drift = fmax(fabs(shift), fabs(stretch));
+        largest = fmax(largest, drift);
+        squares += drift * drift;
+    }
+    return size <= FEW ? largest : sqrt(squares / (double)size);
+}
+
+kiln_status kiln_drift_judge(kiln_job *job, const double *marks, bool *steady) {
+    const kiln_autoguide *guide = job->first.automatic;
+    double *now = kiln_doubles(kiln_drift_mark_count(job));
+    *steady = now && kiln_drift_mark(job, now) == KILN_OK;
+    double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;
+    int64_t at = 0;
+    for (int i = 0; *steady && guide && i < guide->block_count; i++) {
+        if (!is_watched(&guide->blocks[i])) continue;
+        *steady = drift_of(marks + at, now + at, guide->blocks[i].size) <= tolerance;
+        at += 2 * guide->blocks[i].size;
+    }
+    free(now);
+    return kiln_status_now();
+}

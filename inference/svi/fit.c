@@ -1,0 +1,172 @@
+/* Creating a fit. */
+#include "inference/svi/fit.h"
+
+#include "base/float_environment.h"
+#include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/svi/drift.h"
+#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/init/init.h"
+#include "inference/svi/objectives/elbo.h"
+#include "inference/svi/optimizers/optimizer.h"
+#include "ppl/core/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* State commits with the parameters, and takes the mean of what the particles ask for. */
+static void update_state(kiln_computation *plan, int particles) {
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
+        kiln_tensor value = kiln_state_after(plan->model, each);
+        if (!kiln_given(value)) continue;
+        if (particles > 1) value = kiln_mean(kiln_particles(value, particles), 0);
+        kiln_computation_add_update(plan, each, each->variable, value);
+        plan->check = kiln_add(plan->check, kiln_total(kiln_poison(value)));
+    }
+}
+
+/* Minibatches multiply the noise of a gradient by sqrt(size / batch). For a guide's spreads that
+ * part is odd in the draw, so a second, mirrored draw on the same rows cancels it. */
+kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool whitened) {
+    const kiln_svi_options *options = job->options;
+    kiln_tensor loss = kiln_elbo_loss(
+        plan, job,
+        (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
+    if (kiln_failed() || options->rate > 0 || !plan->automatic || kiln_computation_epoch(plan) == 1)
+        return loss;
+    return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->automatic, loss)));
+}
+
+kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job) {
+    const kiln_svi_options *options = job->options;
+    plan->loss = kiln_svi_step_loss(plan, job, options->rate == 0);
+    if (kiln_failed()) return KILN_FAILED;
+    kiln_optimizer_minimise(plan, options);
+    if (!plan->trains && !plan->model->enumeration) /* whose posterior needs no training */
+        kiln_fail("there is nothing to fit: %s",
+                  options->guide ? "neither the guide nor the model has a kiln_param"
+                                 : "the model has no latent site and no kiln_param");
+    update_state(plan, options->particles);
+    return kiln_status_now();
+}
+
+static kiln_status build_on_declared_supports(kiln_computation *plan, const kiln_job *job) {
+    plan->declared_supports = true;
+    return kiln_svi_build(plan, job);
+}
+
+kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule) {
+    static const char *const devices[] = {
+        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
+    const kiln_computation *plan = &job->first;
+    kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
+    kiln_program_facts planned = {0};
+    if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
+    *facts = (kiln_svi_facts){
+        .device = devices[job->placement.backend],
+        .guide = plan->automatic ? kiln_autoguide_name(plan->automatic) : "handwritten",
+        .sharded_plate =
+            job->plate == KILN_NO_PLATE ? NULL : kiln_graph_plate_name(plan->graph, job->plate),
+        .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options->precision,
+        .workers = job->placement.workers,
+        .process = kiln_process_rank(),
+        .processes = kiln_process_count(),
+        .passes = planned.passes,
+        .plate_passes = planned.plate_passes,
+        .products = planned.products,
+        .launches = planned.launches,
+        .exchanges = planned.exchanges,
+        .exchange_bytes = planned.exchange_bytes,
+        .memory_bytes = planned.memory_bytes};
+    return KILN_OK;
+}
+
+/* The caller's strings need not last. Those that are only names have been settled to our own. */
+static kiln_status keep_strings(kiln_svi *fit) {
+    const char **strings[KILN_KEPT_STRINGS] = {&fit->options.auto_guide, &fit->options.rates,
+                                               &fit->options.checkpoint, &fit->options.device};
+    for (int i = 0; i < KILN_KEPT_STRINGS; i++) {
+        if (!*strings[i]) continue;
+        *strings[i] = fit->strings[i] = strdup(*strings[i]);
+        if (!fit->strings[i]) return kiln_fail_memory();
+    }
+    return KILN_OK;
+}
+
+static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool declared_supports) {
+    if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
+        return KILN_FAILED;
+    bool open_precision = fit->options.precision == 0;
+    if (open_precision && fit->options.warm_start &&
+        kiln_checkpoint_precision(fit->options.warm_start) == 64) {
+        fit->options.precision = 64;
+        open_precision = false;
+    }
+    if (kiln_options_validate(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
+        return KILN_FAILED;
+    fit->job = (kiln_job){.options = &fit->options,
+                          .build = declared_supports ? build_on_declared_supports : kiln_svi_build,
+                          .warnings = &fit->warnings};
+    if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
+    fit->may_widen =
+        open_precision && fit->options.rate == 0 && fit->job.placement.backend != KILN_REFERENCE;
+    fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
+    fit->chunk = 1;
+    fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
+    /* Now, so that a save in a hurry has nothing to compile or to read. */
+    if (!fit->marks || (fit->options.checkpoint && kiln_svi_survey_data(fit) != KILN_OK))
+        return KILN_FAILED;
+    kiln_svi_plan_next_save(fit, 0);
+    return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
+}
+
+kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports) {
+    if (kiln_begin_call() != KILN_OK) return NULL;
+    kiln_svi *fit = calloc(1, sizeof *fit);
+    if (!fit) kiln_fail_memory();
+    if (fit && set_up(fit, options, declared_supports) == KILN_OK) return fit;
+    kiln_svi_destroy(fit);
+    return NULL;
+}
+
+kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
+    kiln_svi *fit = kiln_svi_create_unstarted(options, false);
+    if (!fit) return NULL;
+    const char *earlier = fit->options.warm_start;
+    fit->options.warm_start = NULL;
+    if ((earlier ? kiln_start_warm(fit, earlier) : kiln_start_search(fit)) == KILN_OK &&
+        kiln_laplace_refresh(fit) == KILN_OK)
+        return fit;
+    kiln_svi_destroy(fit);
+    return NULL;
+}
+
+void kiln_svi_destroy(kiln_svi *fit) {
+    if (!fit) return;
+    kiln_laplace_finish(fit);
+    kiln_job_finish(&fit->job);
+    kiln_warnings_free(&fit->warnings);
+    kiln_values_destroy(fit->frozen);
+    kiln_values_destroy(fit->fingerprints);
+    for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
+    free(fit->marks);
+    free(fit->losses);
+    free(fit->view);
+    free(fit);
+}
+
+int64_t kiln_svi_steps(const kiln_svi *fit) { return fit ? fit->steps : 0; }
+const double *kiln_svi_losses(const kiln_svi *fit) { return fit ? fit->losses : NULL; }
+const kiln_svi_facts *kiln_svi_facts_of(const kiln_svi *fit) { return fit ? &fit->facts : NULL; }
+
+const char *kiln_svi_warning(const kiln_svi *fit, int index) {
+    return fit ? kiln_warnings_at(&fit->warnings, index) : NULL;
+}
+
+kiln_status kiln_svi_begin_call(const kiln_svi *fit) {
+    /* The reason why kiln_svi_create gave NULL is the more useful message. */
+    if (!fit) return kiln_fail("there is no fit: it is NULL");
+    if (kiln_begin_call() != KILN_OK) return KILN_FAILED;
+    if (fit->broken) return kiln_fail("a device or worker of this fit has failed; create another");
+    return KILN_OK;
+}

@@ -1,0 +1,236 @@
+/* Judging a fitted guide by its importance ratios (Yao, Vehtari, Simpson and Gelman, 2018). */
+#include "base/float_environment.h"
+#include "inference/predict/simulate.h"
+#include "inference/results/pareto.h"
+#include "inference/svi/fit.h"
+#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/objectives/elbo.h"
+
+#include <gsl/gsl_statistics_double.h>
+#include <inttypes.h>
+#include <kiln/diagnostics.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_DRAWS = 4000,
+    FEWEST_DRAWS = 200,
+    FREE_ELEMENTS = 20000000, /* scored in a few hundredths of a second */
+    WATCHED_ELEMENTS = 512,   /* of latents whose means are checked */
+    MANY_LATENTS = 100
+};
+
+static bool is_continuous_latent(const kiln_site *site) {
+    return kiln_site_is_latent(site) && !kiln_constraint_is_discrete(site->support);
+}
+
+/* ---- How many draws ---- */
+
+typedef struct census {
+    double step, whole; /* elements scored in a step, and over all rows */
+    int64_t latents;
+} census;
+
+static census take_census(const kiln_trace *model) {
+    census found = {.step = 1, .whole = 1};
+    for (int i = 0; i < model->count; i++) {
+        const kiln_site *site = model->sites[i];
+        if (site->kind != KILN_SITE_SAMPLE && site->kind != KILN_SITE_FACTOR) continue;
+        int64_t whole = 1;
+        for (int axis = 0; axis < site->rank; axis++)
+            whole *= site->axes[axis] ? site->axes[axis]->size : site->sizes[axis];
+        found.step += (double)kiln_shape_count(kiln_site_shape(site));
+        found.whole += (double)whole;
+        if (is_continuous_latent(site)) found.latents += whole;
+    }
+    return found;
+}
+
+/* A tenth of the fit's work, a step with its gradient counting as three draws. The fewest draws
+ * that tell anything may take more, up to half of it. */
+static int64_t affordable_draws(const kiln_svi *fit, census size) {
+    double work = 3 * size.step * (double)fit->steps * fmax(fit->options.particles, 1);
+    double draws = fmax(0.1 * work, FREE_ELEMENTS) / size.whole;
+    if (5 * draws < FEWEST_DRAWS) return 0;
+    return (int64_t)fmin(fmax(draws, FEWEST_DRAWS), MOST_DRAWS);
+}
+
+/* ---- Drawing ---- */
+
+/* The first output is the log ratio, and the others are the smaller latents. */
+static kiln_status build_ratios(kiln_computation *plan, const kiln_job *job) {
+    kiln_tensor loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
+    if (kiln_failed()) return KILN_FAILED;
+    int64_t chunk = kiln_chunk_of(plan->model), room = WATCHED_ELEMENTS;
+    kiln_computation_add_output(plan, (kiln_output){.name = "log_ratios"},
+                                kiln_particles(kiln_stop_clock(plan, kiln_neg(loss)), chunk));
+    for (int i = 0; i < plan->model->count; i++) {
+        const kiln_site *site = plan->model->sites[i];
+        int64_t elements = kiln_shape_count(kiln_site_shape(site));
+        if (!is_continuous_latent(site) || 2 * elements > room) continue;
+        room -= elements;
+        kiln_computation_add_output(plan, (kiln_output){site->name, site},
+                                    kiln_particles(kiln_stop_clock(plan, site->value), chunk));
+    }
+    return kiln_status_now();
+}
+
+/* Fills `drawn` in the order of the outputs, with room for a whole last chunk. */
+static kiln_status collect(kiln_job *job, int64_t count, kiln_draws *drawn) {
+    const kiln_computation *plan = &job->first;
+    int64_t chunk = kiln_chunk_of(plan->model), taken = 0;
+    for (int i = 0; i < plan->output_count; i++) {
+        const kiln_site *site = plan->outputs[i].site;
+        kiln_shape shape = site ? kiln_site_shape(site) : (kiln_shape){0};
+        if (!kiln_draws_add(drawn, plan->outputs[i].name, shape, count + chunk)) return KILN_FAILED;
+    }
+    for (int64_t at = 0; at < count; at += chunk) {
+        if (kiln_job_run(job, 1, NULL, &taken) != KILN_OK) return KILN_FAILED;
+        for (int i = 0; i < plan->output_count; i++) {
+            double *place = drawn->sites[i].draws + at * drawn->sites[i].site.element_count;
+            if (kiln_job_read_output(job, i, place) != KILN_OK) return KILN_FAILED;
+        }
+    }
+    return KILN_OK;
+}
+
+static kiln_status draw_ratios(kiln_svi *fit, int64_t count, kiln_draws *drawn) {
+    kiln_svi_options options = fit->options;
+    options.seed = kiln_seed_for(options.seed, "check");
+    kiln_job job = {.options = &options,
+                    .build = build_ratios,
+                    .warnings = &fit->warnings,
+                    .parent = &fit->job};
+    if (kiln_job_start(&job) == KILN_OK &&
+        kiln_job_set_scalars(&job, (double)fit->steps) == KILN_OK)
+        collect(&job, count, drawn);
+    kiln_job_finish(&job);
+    return kiln_status_now();
+}
+
+/* ---- Judging ---- */
+
+typedef struct evidence {
+    int64_t count, latents;
+    const kiln_draws *drawn;
+    const double *weights;
+    double k, effective; /* how many draws the weights are worth */
+    double moved;        /* the share of the guide's mass that they shift: a total variation */
+} evidence;
+
+static const char *advice_for(const kiln_svi *fit) {
+    return strcmp(fit->facts.guide, "normal") == 0 || strcmp(fit->facts.guide, "low-rank") == 0
+               ? "try --guide full-rank, or sample with nuts"
+               : "sample with nuts, or take more steps, or write hierarchical latents non-centred";
+}
+
+/* A guide that is merely shifted has a light tail, so k alone would pass it. */
+static void warn_of_shift(const evidence *seen, const char *advice, kiln_warnings *warnings) {
+    double largest = 0.5 + 3 / sqrt(seen->effective);
+    char name[200] = "";
+    for (int i = 1; i < seen->drawn->site_count; i++) {
+        const kiln_drawn_site *site = &seen->drawn->sites[i].site;
+        size_t stride = (size_t)site->element_count, count = (size_t)seen->count;
+        for (int64_t element = 0; element < site->element_count; element++) {
+            const double *x = site->draws + element;
+            double mean = gsl_stats_mean(x, stride, count), shift = 0;
+            for (size_t at = 0; at < count; at++)
+                shift += seen->weights[at] * (x[at * stride] - mean);
+            double sd = gsl_stats_sd_m(x, stride, count, mean);
+            if (!(sd > 0 && fabs(shift) > largest * sd)) continue;
+            largest = fabs(shift) / sd;
+            kiln_drawn_name(site, element, name, sizeof name);
+        }
+    }
+    if (name[0])
+        kiln_warn(warnings,
+                  "the guide is off centre: importance weights move the mean of %s by %.1f sd "
+                  "(Pareto k is %.2f); %s",
+                  name, largest, seen->k, advice);
+}
+
+static void judge(const evidence *seen, const char *advice, kiln_warnings *warnings) {
+    double limit = kiln_pareto_limit(seen->count);
+    /* k ignores scale. A normal guide to a slightly skewed posterior has nearly equal weights, a
+     * few outliers among which make k large; such fits move 0.05 to 0.1, and sds 30% short move
+     * 0.25. */
+    if (seen->k <= limit || seen->moved < 0.15)
+        warn_of_shift(seen, advice, warnings);
+    else if (seen->latents <= MANY_LATENTS)
+        kiln_warn(warnings,
+                  "Pareto k is %.2f, above %.2g: the guide misses part of the posterior, so its "
+                  "means may be off and its intervals too narrow; %s",
+                  seen->k, limit, advice);
+    else
+        kiln_warn(warnings,
+                  "Pareto k is %.2f, above %.2g, so the fit is unconfirmed. Over %" PRId64
+                  " latents even small errors add up to that, and it may still predict well; "
+                  "before relying on its intervals or on group-level scales, compare with nuts, on "
+                  "part of the data if need be",
+                  seen->k, limit, seen->latents);
+}
+
+static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result) {
+    const double *ratios = seen.drawn->sites[0].draws;
+    double *kept = kiln_values_add(result, "log_ratios", (kiln_shape){1, {seen.count}});
+    double *k = kiln_values_add(result, "pareto_k", (kiln_shape){0});
+    double *moved = kiln_values_add(result, "moved", (kiln_shape){0});
+    if (!kept || !k || !moved) return KILN_FAILED;
+    memcpy(kept, ratios, (size_t)seen.count * sizeof *kept);
+    int64_t faults = 0;
+    for (int64_t i = 0; i < seen.count; i++) faults += !isfinite(ratios[i]);
+    if (faults > 0) {
+        *k = INFINITY;
+        *moved = NAN;
+        return kiln_warn(&result->warnings,
+                         "the log density over all rows is not finite at %" PRId64 " of %" PRId64
+                         " draws from the guide; it may reach outside the model's support, or a "
+                         "row that no minibatch visited may hold a bad value",
+                         faults, seen.count);
+    }
+    double *weights = seen.drawn->sites[0].draws, squares = 0;
+    if (kiln_pareto_weights(weights, seen.count, k) != KILN_OK) return KILN_FAILED;
+    for (int64_t i = 0; i < seen.count; i++) {
+        squares += weights[i] * weights[i];
+        *moved += fabs(weights[i] - 1 / (double)seen.count) / 2;
+    }
+    seen.moved = *moved;
+    seen.weights = weights;
+    seen.k = *k;
+    seen.effective = 1 / squares;
+    judge(&seen, advice_for(fit), &result->warnings);
+    return kiln_status_now();
+}
+
+static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
+    census size = take_census(fit->job.first.model);
+    bool points = fit->job.first.automatic && kiln_autoguide_has_points(fit->job.first.automatic);
+    if (size.latents == 0 || points) return KILN_OK;
+    if (count == 0) count = affordable_draws(fit, size);
+    /* A minibatch's noise would swamp the ratios, so there is no cheaper estimate. */
+    if (count == 0)
+        return kiln_warn(&result->warnings,
+                         "the guide is unchecked: Pareto k needs hundreds of passes over all rows, "
+                         "which is much beside this fit's work; --check-draws %d computes it",
+                         FEWEST_DRAWS);
+    kiln_draws *drawn = kiln_draws_create();
+    if (drawn && draw_ratios(fit, count, drawn) == KILN_OK)
+        weigh(fit, (evidence){.count = count, .latents = size.latents, .drawn = drawn}, result);
+    kiln_draws_destroy(drawn);
+    return kiln_status_now();
+}
+
+kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count) {
+    KILN_DEFAULT_FENV;
+    if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
+    if (count != 0 && (count < KILN_FEWEST_RATIOS || count > INT32_MAX)) {
+        kiln_fail("Pareto k needs from %d to %d draws, not %" PRId64, KILN_FEWEST_RATIOS, INT32_MAX,
+                  count);
+        return NULL;
+    }
+    kiln_values *result = kiln_values_create();
+    if (result && check(fit, count, result) == KILN_OK) return result;
+    kiln_values_destroy(result);
+    return NULL;
+}

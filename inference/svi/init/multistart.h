@@ -1,0 +1,34 @@
+/* Searching a surface from several starts for the optimum that holds the most mass. The effort
+ * depends on counts of operations, never on the clock. */
+#ifndef KILN_INFERENCE_SVI_INIT_MULTISTART_H
+#define KILN_INFERENCE_SVI_INIT_MULTISTART_H
+
+#include "inference/svi/init/curvature.h"
+
+typedef struct kiln_candidate {
+    double *point;
+    kiln_scaling scaling;
+    double value; /* of the surface */
+    double loss;  /* the negative ELBO of a normal there; infinite if there is no candidate */
+    bool settled; /* the descent ended at an optimum */
+} kiln_candidate;
+
+typedef struct kiln_findings {
+    kiln_candidate best;
+    int64_t pole;  /* a coordinate in which another descent ended at a pole, or -1 */
+    int64_t rival; /* a coordinate in which a mode of similar mass lies far off, or -1 */
+    bool ample;    /* evaluations are cheap enough to be spent on polish */
+} kiln_findings;
+
+/* Free the best candidate even after a failure. */
+kiln_status kiln_search(kiln_surface *surface, kiln_findings *found);
+/* Goes on descending from a candidate that has not settled. */
+kiln_status kiln_search_finish(kiln_surface *surface, kiln_candidate *candidate);
+void kiln_candidate_free(kiln_candidate *candidate);
+
+/* The negative ELBO of the normal that the scaling describes, after multiplying its deviations by
+ * the power of a half that does best, which `shrinkage` gets. */
+double kiln_search_score(kiln_surface *surface, const double *point, const kiln_scaling *scaling,
+                         double *shrinkage);
+
+#endif

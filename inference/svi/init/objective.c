@@ -1,0 +1,279 @@
+/* Compiling and evaluating a probe. */
+#include "inference/svi/init/objective.h"
+
+#include "inference/svi/guides/block.h"
+#include "inference/svi/objectives/elbo.h"
+#include "tensor/toolchain/cpu_compiler.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_COORDINATES = 1 << 18, LONGEST_BATCH = 1 << 15 };
+
+/* In a step's operations, of which a core does a few in a nanosecond. A probe needs about a third.
+ */
+static const double longest_evaluation = 1e8, small_model = 5e7, tiny_model = 2e4;
+static const double call_work = 1e4, coordinate_work = 100;
+
+/* ---- What it covers, and where it runs ---- */
+
+/* The part of a step that grows with the data. */
+static double row_work(const kiln_job *fit) {
+    kiln_program_spec spec = kiln_job_spec(fit, 1);
+    kiln_work work = {0};
+    kiln_program_work(&spec, fit->plate, &work);
+    return fmax(1, fit->plate == KILN_NO_PLATE ? work.replicated : work.split);
+}
+
+/* All the rows if that is affordable. Otherwise one fixed, long minibatch stands for them. */
+static int64_t affordable_batch(const kiln_computation *plan, double work) {
+    double shortest = INFINITY, largest = 0;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each; each = each->next) {
+        if (each->plate.batch == each->plate.size) continue;
+        shortest = fmin(shortest, (double)each->plate.batch);
+        largest = fmax(largest, (double)each->plate.size);
+    }
+    double affordable = shortest * longest_evaluation / work;
+    return (int64_t)(largest <= affordable ? largest : fmin(affordable, LONGEST_BATCH));
+}
+
+static bool can_cover(const kiln_job *fit, int64_t least_batch) {
+    int64_t size = 0;
+    for (int i = 0; i < fit->first.parameter_count; i++) {
+        const kiln_trained *trained = fit->first.parameters[i];
+        if (trained->role == KILN_GUIDE_SPREAD) continue;
+        size += kiln_shape_count(kiln_job_shape(fit, trained->parameter.variable));
+        for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
+            const kiln_plate *plate = trained->parameter.axes[axis];
+            if (plate && plate->batch < plate->size && least_batch < plate->size) return false;
+        }
+    }
+    return size > 0 && size <= MOST_COORDINATES;
+}
+
+static kiln_status work_alone(kiln_job *job) {
+    job->plate = KILN_NO_PLATE;
+    job->placement.alone = true;
+    return KILN_OK;
+}
+
+static kiln_status build(kiln_computation *plan, const kiln_job *job) {
+    const kiln_probe *probe = job->request;
+    plan->probing = true;
+    plan->least_batch = probe->least_batch;
+    plan->declared_supports = probe->declared_supports;
+    plan->loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.subsample = true, .particles = 1});
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        if (parameter->trained)
+            kiln_computation_add_output(plan, (kiln_output){.name = parameter->name},
+                                        kiln_grad(plan->loss, parameter->variable));
+    }
+    kiln_computation_add_output(plan, (kiln_output){.name = "loss"}, plan->loss);
+    return kiln_status_now();
+}
+
+/* A small model is probed by one CPU worker, in float64. That is faster than a round trip to other
+ * workers or a GPU, and a search would magnify the rounding by which those differ. Even for a fit
+ * on the interpreter, thousands of evaluations are worth compiling unless the model is tiny. */
+static kiln_status start_job(kiln_probe *probe, kiln_job *fit, double work) {
+    kiln_svi_options *options = &probe->options;
+    *options = *fit->options;
+    options->objective = "elbo";
+    options->importance_samples = 0;
+    probe->job = (kiln_job){.options = options,
+                            .build = build,
+                            .request = probe,
+                            .warnings = &probe->warnings,
+                            .inherits = KILN_INHERIT_NOTHING};
+    kiln_backend_kind backend = fit->placement.backend;
+    bool small = work <= small_model || backend == KILN_REFERENCE;
+    bool interpreted = backend == KILN_REFERENCE && work <= tiny_model;
+    if (small && (backend != KILN_CUDA || kiln_cpu_compiler_found())) {
+        options->device = interpreted ? "reference" : "cpu";
+        options->workers = 1;
+        probe->job.rearrange = work_alone;
+    } else {
+        probe->job.parent = fit;
+    }
+    if (small) options->precision = 64;
+    probe->rounding = options->precision == 64 ? 1e-13 : 1e-6;
+    return kiln_job_start(&probe->job);
+}
+
+static kiln_tensor unconstrain(const kiln_site *site, kiln_tensor value) {
+    return kiln_unconstrain(site->support, value);
+}
+
+static kiln_status list_spans(kiln_probe *probe) {
+    const kiln_computation *plan = &probe->job.first;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_span *spans = kiln_graph_alloc((plan->parameter_count + 1) * sizeof *spans);
+    kiln_graph_enter(outer);
+    if (!spans) return KILN_FAILED;
+    for (int i = 0; i < plan->automatic->count; i++) {
+        const kiln_guide_latent *own = &plan->automatic->latents[i];
+        spans[own->block->loc->index].site = own->surveyed->name;
+    }
+    int count = 0;
+    for (int i = 0; i < plan->parameter_count; i++)
+        if (plan->parameters[i]->parameter.trained)
+            spans[count++] =
+                (kiln_span){spans[i].site, plan->parameters[i]->parameter.variable,
+                            probe->offsets[i], probe->offsets[i + 1] - probe->offsets[i]};
+    probe->layout = (kiln_latent_layout){plan,  &probe->options, spans,
+                                         count, probe->size,     .unconstrain = unconstrain};
+    return KILN_OK;
+}
+
+static kiln_status lay_out(kiln_probe *probe) {
+    const kiln_computation *plan = &probe->job.first;
+    probe->offsets = calloc((size_t)plan->parameter_count + 1, sizeof *probe->offsets);
+    if (!probe->offsets) return kiln_fail_memory();
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_parameter *parameter = &plan->parameters[i]->parameter;
+        if (parameter->trained)
+            probe->size += kiln_shape_count(kiln_job_shape(&probe->job, parameter->variable));
+        probe->offsets[i + 1] = probe->size;
+    }
+    kiln_program_spec spec = kiln_job_spec(&probe->job, 1);
+    kiln_work work = {0};
+    kiln_status status = kiln_program_work(&spec, KILN_NO_PLATE, &work);
+    probe->work = work.split + work.replicated + call_work + coordinate_work * (double)probe->size;
+    return status == KILN_OK ? list_spans(probe) : status;
+}
+
+static int64_t *add_places(int64_t *next, kiln_share share, int64_t first) {
+    for (int64_t i = 0; i < share.count; i++) *next++ = first + share.places[i];
+    return next;
+}
+
+/* The program has no place for a variable that the loss does not read. */
+static kiln_status open_port(kiln_worker *worker, void *context) {
+    (void)worker;
+    kiln_probe *probe = context;
+    const kiln_computation *plan = &probe->job.first;
+    const kiln_span *spans = probe->layout.spans;
+    int count = probe->layout.count, held = 0;
+    kiln_tensor *variables = calloc((size_t)count + 1, sizeof *variables);
+    probe->places = calloc(2 * (size_t)probe->size + 1, sizeof *probe->places);
+    probe->staged = kiln_doubles(2 * probe->size + 1);
+    if (!variables || !probe->places || !probe->staged) return free(variables), kiln_fail_memory();
+    for (int i = 0; i < count; i++)
+        if (kiln_program_holds(plan->program, spans[i].variable))
+            variables[held++] = spans[i].variable;
+    probe->port =
+        kiln_port_create(plan->program, held, variables, plan->output_count, plan->output_tensors);
+    int64_t *next = probe->places;
+    for (int i = 0, input = 0; probe->port && i < count; i++)
+        if (kiln_same(variables[input], spans[i].variable))
+            next = add_places(next, kiln_port_input(probe->port, input++), spans[i].first);
+    probe->input_size = next - probe->places;
+    for (int i = 0; probe->port && i < count; i++)
+        next = add_places(next, kiln_port_output(probe->port, i), spans[i].first);
+    free(variables);
+    return kiln_status_now();
+}
+
+kiln_probe *kiln_probe_create(kiln_job *fit) {
+    double work = row_work(fit);
+    int64_t least_batch = affordable_batch(&fit->first, work);
+    if (kiln_failed() || !can_cover(fit, least_batch)) return NULL;
+    kiln_probe *probe = calloc(1, sizeof *probe);
+    if (!probe) return kiln_fail_memory(), NULL;
+    probe->least_batch = least_batch;
+    probe->declared_supports = fit->first.declared_supports;
+    if (start_job(probe, fit, work * kiln_computation_epoch(&fit->first)) == KILN_OK &&
+        lay_out(probe) == KILN_OK &&
+        (probe->job.parent || kiln_team_run(probe->job.team, open_port, probe) == KILN_OK))
+        return probe;
+    kiln_probe_destroy(probe);
+    return NULL;
+}
+
+void kiln_probe_destroy(kiln_probe *probe) {
+    if (!probe) return;
+    kiln_port_destroy(probe->port);
+    kiln_job_finish(&probe->job);
+    free(probe->places);
+    free(probe->staged);
+    kiln_warnings_free(&probe->warnings);
+    free(probe->offsets);
+    free(probe);
+}
+
+/* ---- Evaluating ---- */
+
+static kiln_status call_port(kiln_worker *worker, void *context) {
+    (void)worker;
+    const kiln_probe *probe = context;
+    return kiln_port_call(probe->port, probe->layout.step, probe->staged,
+                          probe->staged + probe->input_size);
+}
+
+static double loss_by_port(kiln_probe *probe, const double *point, double *gradient) {
+    int64_t inputs = probe->input_size, end = inputs + probe->size;
+    for (int64_t i = 0; i < inputs; i++) probe->staged[i] = point[probe->places[i]];
+    if (kiln_failed() || kiln_team_run(probe->job.team, call_port, probe) != KILN_OK)
+        return INFINITY;
+    for (int64_t i = inputs; gradient && i < end; i++)
+        gradient[probe->places[i]] = probe->staged[i];
+    return probe->staged[end];
+}
+
+static double loss_by_workers(kiln_probe *probe, const double *point, double *gradient) {
+    kiln_job *job = &probe->job;
+    const kiln_computation *plan = &job->first;
+    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
+        if (plan->parameters[i]->parameter.trained)
+            kiln_job_write_variable(job, i, point + probe->offsets[i]);
+    double loss = INFINITY;
+    int64_t taken = 0;
+    if (kiln_failed() || kiln_job_set_step(job, probe->layout.step) != KILN_OK ||
+        kiln_job_run(job, 1, &loss, &taken) != KILN_OK || taken == 0)
+        return INFINITY;
+    for (int i = 0, output = 0; gradient && i < plan->parameter_count; i++)
+        if (plan->parameters[i]->parameter.trained &&
+            kiln_job_read_output(job, output++, gradient + probe->offsets[i]) != KILN_OK)
+            return INFINITY;
+    return loss;
+}
+
+double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
+    probe->evaluations++;
+    double loss = (probe->port ? loss_by_port : loss_by_workers)(probe, point, gradient);
+    for (int64_t i = 0; gradient && i < probe->size; i++)
+        if (!isfinite(gradient[i])) return INFINITY;
+    return isfinite(loss) ? loss : INFINITY;
+}
+
+kiln_status kiln_probe_origin(kiln_probe *probe, double *point) {
+    const kiln_computation *plan = &probe->job.first;
+    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
+        if (plan->parameters[i]->parameter.trained)
+            kiln_job_read_variable(&probe->job, i, point + probe->offsets[i]);
+    return kiln_status_now();
+}
+
+/* ---- Coordinates ---- */
+
+int64_t kiln_probe_latent_offset(const kiln_probe *probe, const char *site) {
+    return probe->offsets[kiln_guide_find(probe->job.first.automatic, site)->block->loc->index];
+}
+
+int64_t kiln_probe_parameter_offset(const kiln_probe *probe, const char *parameter) {
+    int at = 0;
+    while (strcmp(probe->job.first.parameters[at]->parameter.name, parameter) != 0) at++;
+    return probe->offsets[at];
+}
+
+const char *kiln_probe_owner(const kiln_probe *probe, int64_t coordinate) {
+    const kiln_computation *plan = &probe->job.first;
+    int at = 0;
+    while (probe->offsets[at + 1] <= coordinate) at++;
+    for (int i = 0; i < plan->automatic->count; i++)
+        if (plan->automatic->latents[i].block->loc->index == at)
+            return plan->automatic->latents[i].surveyed->name;
+    return plan->parameters[at]->parameter.name;
+}

@@ -1,0 +1,32 @@
+/* The optimizers, written in tensor ops. */
+#ifndef KILN_INFERENCE_SVI_OPTIMIZERS_OPTIMIZER_H
+#define KILN_INFERENCE_SVI_OPTIMIZERS_OPTIMIZER_H
+
+#include "inference/runtime/computation.h"
+
+/* The default's rate at the start, in a guide's standard deviations. */
+#define KILN_FIRST_RATE 0.1
+/* A point or a declared parameter has no such unit. Unless the start measures one, it is this. */
+#define KILN_DECLARED_SHARE 0.2
+
+/* Checks the optimizer's options. If any is given, `optimizer` and `rate` are both set afterwards;
+ * so the default of docs/inference.md is in use exactly when the rate is 0. */
+kiln_status kiln_optimizer_validate(kiln_svi_options *options);
+/* Whether the named schedule, which may be NULL, runs for a number of decay steps. */
+bool kiln_schedule_is_timed(const char *name);
+/* Whether the host lowers the rate on plateaus. */
+bool kiln_optimizer_drops(const kiln_svi_options *options);
+
+/* Adds the updates and the check that minimise plan->loss, and makes the rate the plan's dial. The
+ * default needs an automatic guide, if there is one, to be traced with whitened gradients. */
+void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options);
+
+/* Names of the default's memories. The first holds the step from which iterates are averaged. */
+#define KILN_AVERAGE_FROM "adam.average_from"
+#define KILN_ITERATE "adam.iterate."
+#define KILN_UNIT "adam.unit."
+
+/* The most elements of a parameter that gets a boost, or a unit unless it is a guide's. */
+enum { KILN_SMALL_PARAMETER = 1024 };
+
+#endif

@@ -1,0 +1,87 @@
+/* Optimizers' variables, Adam's moments, and committing the moves. */
+#include "inference/svi/optimizers/state.h"
+
+#include "tensor/addends.h"
+
+#include <math.h>
+
+static kiln_tensor labelled(const kiln_parameter *parameter, kiln_tensor t) {
+    for (int axis = 0; axis < KILN_MAX_RANK; axis++)
+        if (parameter->axes[axis]) t = kiln_label(t, axis, parameter->axes[axis]->id);
+    return t;
+}
+
+kiln_memory kiln_memory_of(kiln_computation *plan, const kiln_parameter *parameter,
+                           kiln_tensor variable) {
+    kiln_tensor now = labelled(parameter, variable);
+    if (parameter->batch_plate != KILN_NO_PLATE)
+        now = kiln_take(now, kiln_plate_rows(parameter->batch_plate), parameter->batch_axis);
+    return (kiln_memory){plan, parameter, variable, now};
+}
+
+kiln_memory kiln_memory_declare(kiln_computation *plan, const kiln_parameter *parameter,
+                                const char *kind, kiln_tensor initial) {
+    initial = labelled(parameter, kiln_expand(initial, kiln_shape_of(parameter->variable)));
+    const char *name = kiln_graph_format("%s%s", kind, parameter->name);
+    return kiln_memory_of(plan, parameter, kiln_computation_add_memory(plan, name, initial));
+}
+
+kiln_tensor kiln_memory_set(kiln_memory memory, kiln_tensor next) {
+    kiln_computation_add_update(memory.plan, memory.parameter, memory.variable, next);
+    return next;
+}
+
+/* How many updates the parameter has had, this one included: a scalar, or one for each row. */
+static kiln_tensor updates_of(const kiln_parameter *parameter) {
+    if (parameter->batch_plate == KILN_NO_PLATE) return kiln_add(kiln_step(), 1);
+    kiln_tensor visits = kiln_plate_visits(parameter->batch_plate);
+    for (int axis = parameter->batch_axis + 1; axis < kiln_rank(parameter->leaf); axis++)
+        visits = kiln_unsqueeze(visits, -1);
+    return visits;
+}
+
+/* 1 - decay^count, without the cancellation that float32 would suffer. */
+static kiln_tensor filled_share(double decay, kiln_tensor count) {
+    return decay > 0 ? kiln_neg(kiln_expm1(kiln_mul(log(decay), count))) : kiln_scalar(1);
+}
+
+static kiln_tensor follow(kiln_memory memory, kiln_tensor share, kiln_tensor target) {
+    return kiln_memory_set(memory,
+                           kiln_add(memory.now, kiln_mul(share, kiln_sub(target, memory.now))));
+}
+
+kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter,
+                         kiln_tensor gradient, kiln_adam_decays decays) {
+    kiln_tensor zero = kiln_scalar(0);
+    kiln_tensor first = follow(kiln_memory_declare(plan, parameter, "adam.first.", zero),
+                               kiln_scalar(1 - decays.first), gradient);
+    kiln_tensor second = follow(kiln_memory_declare(plan, parameter, "adam.second.", zero),
+                                decays.forgetting, kiln_square(gradient));
+    kiln_tensor count = updates_of(parameter), root = kiln_sqrt(filled_share(decays.second, count));
+    return (kiln_adam_step){
+        .correction = kiln_div(root, filled_share(decays.first, count)),
+        .ratio = kiln_div(first, kiln_add(kiln_sqrt(second), kiln_mul(decays.epsilon, root))),
+        .second = second};
+}
+
+void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options) {
+    bool plain = options->rate > 0;
+    plan->dial = kiln_variable("adam.rate", kiln_scalar(plain ? options->rate : KILN_FIRST_RATE));
+    if (plain)
+        kiln_plain_propose(plan, options);
+    else
+        kiln_default_propose(plan);
+
+    kiln_addends check = kiln_addends_from(kiln_total(kiln_scalar(0)));
+    for (int i = 0; i < plan->parameter_count; i++) {
+        const kiln_trained *trained = plan->parameters[i];
+        if (!trained->parameter.trained) continue;
+        kiln_computation_add_update(plan, &trained->parameter, trained->parameter.variable,
+                                    trained->moved);
+        kiln_tensor both = kiln_add(trained->moved, trained->guard);
+        kiln_addends_add(&check, kiln_total(kiln_poison(both)));
+        plan->trains = true;
+    }
+    plan->check = kiln_addends_sum(&check);
+    if (!plain) kiln_average_iterates(plan);
+}

@@ -1,0 +1,210 @@
+/* Taking a fit's steps: following its schedule, reporting progress and saving on the way. */
+#include "base/float_environment.h"
+#include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/svi/drift.h"
+#include "inference/svi/init/init.h"
+#include "inference/svi/optimizers/optimizer.h"
+#include "io/text/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
+enum { MAX_STEPS = 200000, MAX_PATIENT_STEPS = 1000000 };
+static const double report_seconds = 0.2;
+static const double notable_setback = 5; /* nats */
+
+/* By default, saving takes at most a twentieth of the time. */
+enum { SAVE_SECONDS = 60, SAVE_SHARE = 20 };
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken) {
+    double asked = fit->options.checkpoint_seconds;
+    fit->next_save = now() + (asked ? asked : fmax(SAVE_SECONDS, SAVE_SHARE * seconds_taken));
+}
+
+typedef struct run {
+    kiln_svi *fit;
+    int64_t last_step;
+    bool until_converged;
+    double began, reported; /* by the clock */
+    int64_t reported_step;
+    bool has_reported;
+} run;
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static bool is_over(const run *going) {
+    const kiln_svi *fit = going->fit;
+    return fit->steps >= going->last_step || (going->until_converged && fit->schedule.converged);
+}
+
+static kiln_status reserve_losses(kiln_svi *fit, int64_t count) {
+    if (count <= fit->capacity) return KILN_OK;
+    double *losses = realloc(fit->losses, 2 * count * sizeof *losses);
+    if (!losses) return kiln_fail_memory();
+    fit->losses = losses;
+    fit->capacity = 2 * count;
+    return KILN_OK;
+}
+
+static kiln_status take_steps(kiln_svi *fit, int64_t count) {
+    int64_t taken = 0;
+    if (reserve_losses(fit, fit->steps + count) != KILN_OK) return KILN_FAILED;
+    fit->broken = kiln_job_run(&fit->job, count, fit->losses + fit->steps, &taken) != KILN_OK;
+    if (fit->broken) return KILN_FAILED;
+    fit->steps += taken;
+    if (taken == count) return KILN_OK;
+    if (kiln_svi_diagnose(fit) != KILN_FAULT_OF_FLOAT32 || !fit->may_widen) return KILN_FAILED;
+    kiln_error_clear();
+    return kiln_svi_widen(fit);
+}
+
+kiln_status kiln_svi_set_scalars(kiln_svi *fit) {
+    int from = kiln_computation_find_memory(&fit->job.first, KILN_AVERAGE_FROM, "");
+    fit->broken = kiln_job_set_scalars(&fit->job, fit->schedule.rate) != KILN_OK ||
+                  (from >= 0 && kiln_job_write_variable(&fit->job, from,
+                                                        &fit->schedule.average_from) != KILN_OK);
+    return kiln_status_now();
+}
+
+static kiln_status follow_schedule(kiln_svi *fit) {
+    const kiln_schedule before = fit->schedule;
+    int64_t midpoint = kiln_schedule_midpoint(&before);
+    bool steady = false;
+    if (fit->steps == midpoint) kiln_drift_mark(&fit->job, fit->marks);
+    if (midpoint >= 0 && fit->steps == before.next_review)
+        kiln_drift_judge(&fit->job, fit->marks, &steady);
+    if (kiln_failed() ||
+        kiln_schedule_review(&fit->schedule, fit->losses, fit->steps, steady) != KILN_OK)
+        return KILN_FAILED;
+    /* Process 0 decides, since another's maths library might tip a review the other way. */
+    if (fit->steps >= before.next_review &&
+        kiln_team_broadcast_processes(fit->job.team, &fit->schedule, sizeof before) != KILN_OK)
+        return KILN_FAILED;
+    bool same =
+        fit->schedule.rate == before.rate && fit->schedule.average_from == before.average_from;
+    return same ? KILN_OK : kiln_svi_set_scalars(fit);
+}
+
+/* The next step at which the schedule needs a look. */
+static int64_t next_stop(const kiln_svi *fit) {
+    int64_t midpoint = kiln_schedule_midpoint(&fit->schedule);
+    return fit->steps < midpoint ? midpoint : fit->schedule.next_review;
+}
+
+/* Returns whether the callback wants to go on. */
+static bool report(run *going, double time) {
+    const kiln_svi *fit = going->fit;
+    bool due = !going->has_reported || time - going->reported > report_seconds / 2;
+    if (!fit->options.progress || fit->steps == going->reported_step || !(due || is_over(going)))
+        return true;
+    double sum = 0;
+    for (int64_t step = going->reported_step; step < fit->steps; step++) sum += fit->losses[step];
+    kiln_progress progress = {.step = fit->steps,
+                              .last_step = going->until_converged ? 0 : going->last_step,
+                              .loss = sum / (fit->steps - going->reported_step),
+                              .seconds = time - going->began};
+    going->has_reported = true;
+    going->reported = time;
+    going->reported_step = fit->steps;
+    bool go_on = fit->options.progress(&progress, fit->options.progress_context);
+    kiln_error_clear(); /* of calls that the callback made */
+    return go_on;
+}
+
+static kiln_status save_now(kiln_svi *fit) {
+    double started = now();
+    kiln_status status = kiln_svi_save_in_passing(fit);
+    kiln_svi_plan_next_save(fit, now() - started);
+    return status;
+}
+
+/* Reports, sizes the next chunk by the time that this one took, and saves if that is due. Any
+ * process may cancel, and all must take equal chunks and save together, so they share what they
+ * decide. */
+static kiln_status pace(run *going, int64_t count, double started) {
+    enum { CANCEL, CHUNK, SAVE, DECISIONS };
+    kiln_svi *fit = going->fit;
+    double time = now(), seconds = report_seconds;
+    if (fit->options.checkpoint_seconds) seconds = fmin(seconds, fit->options.checkpoint_seconds);
+    double fitting = count * seconds / fmax(time - started, 1e-9);
+    bool shared = kiln_job_processes(&fit->job) > 1;
+    double decided[DECISIONS] = {[CANCEL] = !report(going, time)};
+    if (!shared || kiln_process_rank() == 0) {
+        decided[CHUNK] = fmax(1, fmin(fitting, fmin(CHUNK_GROWTH * fit->chunk, MOST_CHUNK)));
+        decided[SAVE] = fit->options.checkpoint && time >= fit->next_save;
+    }
+    if (shared && kiln_team_sum_processes(fit->job.team, decided, DECISIONS) != KILN_OK)
+        return KILN_FAILED;
+    fit->chunk = (int64_t)decided[CHUNK];
+    if (decided[CANCEL] > 0 && !is_over(going)) return KILN_CANCELLED;
+    return decided[SAVE] > 0 ? save_now(fit) : KILN_OK;
+}
+
+static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
+    run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
+    bool scheduled = until_converged || fit->schedule.pace.drops;
+    bool paced =
+        fit->options.progress || fit->options.checkpoint || kiln_job_processes(&fit->job) > 1;
+    kiln_status status = scheduled ? follow_schedule(fit) : KILN_OK;
+    while (status == KILN_OK && !is_over(&going)) {
+        int64_t count = smaller(last_step - fit->steps, paced ? fit->chunk : MOST_CHUNK);
+        if (scheduled && !fit->schedule.converged)
+            count = smaller(count, next_stop(fit) - fit->steps);
+        double started = now();
+        status = take_steps(fit, count);
+        if (status == KILN_OK && scheduled) status = follow_schedule(fit);
+        if (status == KILN_OK && paced) status = pace(&going, count, started);
+    }
+    if (status != KILN_FAILED && kiln_laplace_refresh(fit) != KILN_OK) return KILN_FAILED;
+    if (status == KILN_CANCELLED) kiln_fail("cancelled after step %" PRId64, fit->steps);
+    return status;
+}
+
+kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
+    KILN_DEFAULT_FENV;
+    if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
+    if (steps < 0)
+        return kiln_fail("the number of steps is %" PRId64 ", but cannot be negative", steps);
+    return advance(fit, fit->steps + smaller(steps, INT64_MAX - fit->steps), false);
+}
+
+/* A fit that diverges also ends on a plateau. */
+static kiln_status warn_of_setback(kiln_svi *fit) {
+    if (fit->schedule.setback < notable_setback) return KILN_OK;
+    return kiln_warn(&fit->warnings,
+                     "the loss settled %s above its earlier best, so the fit may have diverged; "
+                     "try a lower rate, more particles or another seed",
+                     kiln_number_rounded(fit->schedule.setback, 3).chars);
+}
+
+int64_t kiln_svi_most_steps(const kiln_svi *fit) {
+    if (fit->options.max_steps) return fit->options.max_steps;
+    return (fit->schedule.pace.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS) +
+           fit->schedule.pace.earliest;
+}
+
+kiln_status kiln_svi_converge(kiln_svi *fit) {
+    KILN_DEFAULT_FENV;
+    if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
+    int64_t max_steps = kiln_svi_most_steps(fit);
+    kiln_status status = advance(fit, max_steps, true);
+    if (status != KILN_OK) return status;
+    if (fit->schedule.converged) return warn_of_setback(fit);
+    fit->gave_up = true;
+    if (kiln_warn(&fit->warnings,
+                  "the fit has not converged after %" PRId64 " steps; take more, standardise the "
+                  "data, or check that the posterior is proper",
+                  fit->steps) != KILN_OK)
+        return KILN_FAILED;
+    kiln_fail("the fit has not converged after %" PRId64 " steps", fit->steps);
+    return KILN_NOT_CONVERGED;
+}

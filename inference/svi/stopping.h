@@ -1,0 +1,53 @@
+/* When the rate drops, when iterates are averaged, and when a fit has converged. No clock has a
+ * say, so these are the same for any workers, and however the steps were divided between calls. */
+#ifndef KILN_INFERENCE_SVI_STOPPING_H
+#define KILN_INFERENCE_SVI_STOPPING_H
+
+#include "inference/runtime/computation.h"
+
+/* What follows from the model and the options. */
+typedef struct kiln_stopping_config {
+    double first_rate;
+    bool drops, averages;
+    /* Stretches every window: more than 1 for declared parameters, which move slowly, and for
+     * minibatches, which make the losses noisy and the visits to a row rare. */
+    double patience;
+    int64_t epoch;    /* steps in which minibatches cover the data */
+    int64_t annealed; /* the step from which kiln_step() no longer changes the model or guide */
+    int64_t earliest; /* that, or the end of the optimizer's schedule if it is later */
+} kiln_stopping_config;
+
+typedef struct kiln_schedule {
+    kiln_stopping_config pace;
+    double rate;
+    int drops_left;
+    int64_t stage_start; /* the step at which the rate last dropped */
+    int64_t next_review; /* the next step at which anything can change */
+    bool converged;
+    double best;         /* the lowest loss that any window has surely had */
+    double setback;      /* how far above that the latest window surely is */
+    double average_from; /* the step from which iterates are averaged, or infinity */
+} kiln_schedule;
+
+kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options);
+kiln_schedule kiln_schedule_make(kiln_stopping_config pace);
+
+/* The step at which the average that is on trial is half done, or -1. */
+int64_t kiln_schedule_midpoint(const kiln_schedule *schedule);
+/* Holds every review that is due once `steps` losses are known. An average is accepted only if it
+ * is `steady`: if its halves agree. */
+kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps,
+                                 bool steady);
+
+/* Begins a new stage at `step`, unconverged, since the losses before it are of another fit. */
+void kiln_schedule_reopen(kiln_schedule *schedule, int64_t step);
+
+/* The state that a checkpoint holds, under these names. */
+enum { KILN_SCHEDULE_NUMBERS = 8 };
+extern const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS];
+void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]);
+/* False if no schedule could be in that state after `steps` steps. */
+bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
+                           int64_t steps);
+
+#endif

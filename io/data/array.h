@@ -1,0 +1,120 @@
+/* The insides of a data set, shared by the files that fill it and derive from it. */
+#ifndef KILN_IO_DATA_ARRAY_H
+#define KILN_IO_DATA_ARRAY_H
+
+#include "io/binary/mapping.h"
+#include "io/data/column.h"
+#include "io/data/data.h"
+#include "io/text/buffer.h"
+
+#include <pthread.h>
+
+enum { KILN_MOST_ARRAYS = 1 << 20 }; /* in one file */
+
+/* From `row` on, rows start `step` lines apart. */
+typedef struct kiln_row_run {
+    int64_t row, line, step;
+} kiln_row_run;
+
+typedef struct kiln_data_file {
+    char *path;
+    kiln_column *columns; /* NULL unless this is a table */
+    int64_t rows, column_count, header_line;
+    int64_t gap_line, total_line; /* of rows that were left out: empty cells, and totals; or 0 */
+    kiln_row_run *runs;
+    int64_t run_count;
+    kiln_mapping mapping; /* of a binary file */
+    char *unpacked;       /* the same, if it could not be mapped */
+    struct kiln_data_file *next;
+} kiln_data_file;
+
+/* Indices made 0-based from one base. */
+typedef struct kiln_shifted {
+    int64_t base;
+    kiln_source source;
+    struct kiln_shifted *next;
+} kiln_shifted;
+
+/* Codes after a recoding, which comes first in `values`. */
+typedef struct kiln_recoded {
+    struct kiln_recoded *next;
+    const void *from;
+    int32_t values[];
+} kiln_recoded;
+
+/* What is computed on first use, under the lock. */
+typedef struct kiln_derived {
+    pthread_mutex_t lock;
+    bool searched, measured, coded[2];
+    int64_t first_missing;
+    int64_t first_unfit; /* the first element that no index could be, or -1 */
+    int64_t low, high;   /* of the elements, if there is no such one */
+    kiln_shifted *shifted;
+    kiln_recoded *recoded;
+    kiln_coding codings[2]; /* the second reads numbers as text */
+} kiln_derived;
+
+struct kiln_data_array {
+    char *name;
+    kiln_shape shape;
+    kiln_source source;
+    void *owned;                /* the source's values, unless they are borrowed or a column's */
+    const kiln_data_file *file; /* NULL if a program added it */
+    kiln_column *column;        /* if the elements came as text; a table owns its own */
+    char *fault;                /* why the array cannot be used at all, or NULL */
+    kiln_derived *derived;
+    struct kiln_data_array *next_in_bucket; /* an earlier one */
+};
+
+struct kiln_data {
+    kiln_data_array **arrays;
+    int64_t count, capacity;
+    kiln_data_array **buckets; /* as many as the capacity, by the name in small letters */
+    kiln_data_file *files;     /* the latest first */
+    bool dates_as_text;
+};
+
+/* ---- data.c ---- */
+
+/* Appends a scalar with no values; NULL on failure. */
+kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file);
+/* Destroys the arrays after the first `count`, and returns KILN_FAILED. */
+kiln_status kiln_data_take_back(kiln_data *data, int64_t count);
+/* For a set with a capacity. */
+kiln_data_array **kiln_data_bucket(const kiln_data *data, const char *name);
+void kiln_file_destroy(kiln_data_file *file);
+void kiln_coding_free(kiln_coding *coding);
+
+/* ---- array.c ---- */
+
+static inline bool kiln_array_in_table(const kiln_data_array *array) {
+    return array->file && array->file->columns;
+}
+/* Room for the array's values, as its source; NULL on failure. */
+void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count);
+/* Outside a table, text goes into the array's own column between these two calls. */
+kiln_status kiln_array_start_column(kiln_data_array *array);
+void kiln_array_finish_column(kiln_data_array *array);
+void kiln_array_use_column(kiln_data_array *array, kiln_column *column);
+/* The message waits until the array is used. Fails only without memory. */
+kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line);
+int64_t kiln_file_line(const kiln_data_file *file, int64_t row);
+
+/* One value, which need not be aligned, in its shortest exact form. */
+kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value);
+/* An element of an array of numbers, as its file spells it if that is text. */
+kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position);
+
+/* ---- The readers, which append a file's arrays. A window has just been opened. ---- */
+
+kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_text_buffer *window);
+kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, kiln_text_buffer *window);
+
+typedef enum kiln_format { KILN_TEXT, KILN_NPY, KILN_IDX, KILN_SAFETENSORS } kiln_format;
+/* `name` is for the array of a format that names none. */
+kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
+                             kiln_format format, kiln_cell name);
+
+#endif

@@ -1,0 +1,120 @@
+/* An array read as indices: checked, and counted from 0. */
+#include "io/data/array.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* Past this a double skips whole numbers, so an index may not be the one that was written. */
+#define LARGEST_INDEX (INT64_C(1) << 53)
+
+/* False for an element that is missing, fractional or vast. */
+static inline bool whole_at(kiln_source source, int64_t position, int64_t *whole) {
+    double value = 0;
+    switch (source.dtype) {
+    case KILN_I32: *whole = ((const int32_t *)source.values)[position]; return true;
+    case KILN_U8: *whole = ((const uint8_t *)source.values)[position]; return true;
+    case KILN_I64: value = (double)((const int64_t *)source.values)[position]; break;
+    case KILN_F32: value = ((const float *)source.values)[position]; break;
+    case KILN_F64: value = ((const double *)source.values)[position]; break;
+    }
+    *whole = fabs(value) < (double)LARGEST_INDEX ? (int64_t)value : 0;
+    return (double)*whole == value;
+}
+
+static void measure(const kiln_data_array *array) {
+    kiln_source source = array->source;
+    int64_t count = kiln_shape_count(array->shape), low = INT64_MAX, high = INT64_MIN, i = 0;
+    for (int64_t whole = 0; i < count && whole_at(source, i, &whole); i++) {
+        low = whole < low ? whole : low;
+        high = whole > high ? whole : high;
+    }
+    kiln_derived *derived = array->derived;
+    derived->first_unfit = i < count ? i : -1;
+    derived->low = low;
+    derived->high = high;
+    derived->measured = true;
+}
+
+static kiln_status fail_unfit(const kiln_data_array *array, int64_t position) {
+    kiln_data_place place = kiln_data_locate(array, position);
+    kiln_excerpt value = kiln_array_excerpt(array, position);
+    if (position == kiln_data_first_missing(array)) {
+        return kiln_fail("%s: the index is missing; fill it in or remove the row", place.chars);
+    }
+    return kiln_fail("%s: the index %s is not a whole number below 2^53; read labels with "
+                     "kiln_codes",
+                     place.chars, value.chars);
+}
+
+static kiln_status fail_outside(const kiln_data_array *array, int64_t base, int64_t size) {
+    int64_t position = 0, whole = 0;
+    while (whole_at(array->source, position, &whole) && whole >= base &&
+           (size == 0 || whole - base < size)) {
+        position++;
+    }
+    kiln_data_place place = kiln_data_locate(array, position);
+    if (whole < base) {
+        return kiln_fail("%s: the index %" PRId64 " is %s, but the first is %" PRId64
+                         "; correct the data or .base",
+                         place.chars, whole, whole < 0 ? "negative" : "too small", base);
+    }
+    return kiln_fail("%s: the index %" PRId64 " is too large for the range %" PRId64 " to %" PRId64
+                     "; correct the data, .base or .size",
+                     place.chars, whole, base, base + size - 1);
+}
+
+static kiln_status shift(const kiln_data_array *array, int64_t base, kiln_source *indices) {
+    kiln_derived *derived = array->derived;
+    for (const kiln_shifted *known = derived->shifted; known; known = known->next) {
+        if (known->base != base) continue;
+        *indices = known->source;
+        return KILN_OK;
+    }
+    int64_t count = kiln_shape_count(array->shape);
+    kiln_dtype dtype = derived->high <= INT32_MAX + base ? KILN_I32 : KILN_I64;
+    kiln_shifted *shifted = malloc(sizeof *shifted);
+    void *values = malloc((size_t)count * kiln_dtype_bytes(dtype) + 1);
+    if (!shifted || !values) {
+        free(shifted);
+        free(values);
+        return kiln_fail_memory();
+    }
+    kiln_source source = array->source;
+    for (int64_t i = 0, whole = 0; i < count; i++) {
+        whole_at(source, i, &whole);
+        if (dtype == KILN_I32) {
+            ((int32_t *)values)[i] = (int32_t)(whole - base);
+        } else {
+            ((int64_t *)values)[i] = whole - base;
+        }
+    }
+    *indices = (kiln_source){.values = values, .dtype = dtype};
+    *shifted = (kiln_shifted){.base = base, .source = *indices, .next = derived->shifted};
+    derived->shifted = shifted;
+    return KILN_OK;
+}
+
+kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
+                              kiln_source *indices) {
+    if (base < -LARGEST_INDEX || base > LARGEST_INDEX || *size < 0 || *size > LARGEST_INDEX) {
+        return kiln_fail("index '%s' cannot have .base = %" PRId64 " and .size = %" PRId64,
+                         array->name, base, *size);
+    }
+    if (kiln_data_numbers(array, indices) != KILN_OK) return KILN_FAILED;
+    kiln_derived *derived = array->derived;
+    pthread_mutex_lock(&derived->lock);
+    if (!derived->measured) measure(array);
+    pthread_mutex_unlock(&derived->lock);
+
+    if (derived->first_unfit >= 0) return fail_unfit(array, derived->first_unfit);
+    if (derived->low < base || (*size > 0 && derived->high >= base + *size)) {
+        return fail_outside(array, base, *size);
+    }
+    if (*size == 0 && derived->high >= base) *size = derived->high - base + 1;
+    if (base == 0 && (indices->dtype == KILN_I32 || indices->dtype == KILN_I64)) return KILN_OK;
+    pthread_mutex_lock(&derived->lock);
+    kiln_status status = shift(array, base, indices);
+    pthread_mutex_unlock(&derived->lock);
+    return status;
+}

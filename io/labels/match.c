@@ -1,0 +1,74 @@
+/* Finding labels among known levels. */
+#include "io/labels/labels.h"
+
+#include "base/error.h"
+#include "io/text/number.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct level {
+    const char *label;
+    double value;
+    int32_t code;
+} level;
+
+static bool read_value(level *l) {
+    size_t length = strlen(l->label);
+    return kiln_number_read(l->label, length, strchr(l->label, ',') ? ',' : '.', &l->value);
+}
+
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(((const level *)a)->label, ((const level *)b)->label);
+}
+
+static int by_value(const void *left, const void *right) {
+    const level *a = left, *b = right;
+    if (a->value != b->value) return a->value < b->value ? -1 : 1;
+    return kiln_number_compare(a->label, b->label);
+}
+
+/* NULL without memory. */
+static level *sorted(kiln_label_list known, bool *numeric) {
+    size_t count = (size_t)known.count;
+    level *levels = calloc(count + 1, sizeof *levels);
+    if (!levels) return kiln_fail_memory(), NULL;
+    *numeric = kiln_labels_mark(known.labels, known.count) != 0;
+    for (int32_t i = 0; i < known.count; i++) {
+        levels[i] = (level){.label = known.labels[i], .code = i};
+        if (*numeric) read_value(&levels[i]);
+    }
+    if (*numeric) qsort(levels, count, sizeof *levels, by_value);
+    for (size_t i = 1; *numeric && i < count; i++) *numeric = by_value(&levels[i - 1], &levels[i]);
+    if (!*numeric) qsort(levels, count, sizeof *levels, by_bytes);
+    return levels;
+}
+
+bool kiln_labels_are_numbers(kiln_label_list known) {
+    bool numeric = false;
+    if (kiln_labels_mark(known.labels, known.count)) free(sorted(known, &numeric));
+    return numeric;
+}
+
+kiln_status kiln_labels_match(kiln_label_list known, kiln_label_list wanted, int32_t *codes) {
+    bool numeric = false;
+    level *levels = sorted(known, &numeric);
+    if (!levels) return KILN_FAILED;
+    for (int64_t i = 0; i < wanted.count; i++) {
+        level key = {.label = wanted.labels[i]};
+        const level *found = numeric && !read_value(&key)
+                                 ? NULL
+                                 : bsearch(&key, levels, (size_t)known.count, sizeof *levels,
+                                           numeric ? by_value : by_bytes);
+        codes[i] = found ? found->code : -1;
+    }
+    free(levels);
+    return KILN_OK;
+}
+
+bool kiln_labels_equal(kiln_label_list a, kiln_label_list b) {
+    if (a.count != b.count) return false;
+    for (int64_t i = 0; a.labels != b.labels && i < a.count; i++)
+        if (strcmp(a.labels[i], b.labels[i]) != 0) return false;
+    return true;
+}

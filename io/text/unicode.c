@@ -1,0 +1,122 @@
+/* UTF-8 and letter case, alike in every locale. */
+#include "io/text/unicode.h"
+
+#include <string.h>
+
+static bool is_character(uint32_t c) { return c < 0xd800 || (c > 0xdfff && c <= 0x10ffff); }
+static int bytes_of(uint32_t c) { return 1 + (c >= 0x80) + (c >= 0x800) + (c >= 0x10000); }
+
+char *kiln_utf8_put(char *out, uint32_t character) {
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    if (!is_character(character)) character = KILN_REPLACEMENT_CHARACTER;
+    int more = bytes_of(character) - 1;
+    *out++ = (char)(leads[more] | character >> 6 * more);
+    while (more-- > 0) *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return out;
+}
+
+uint32_t kiln_utf16_pair(uint32_t high, uint32_t low) {
+    if (high >> 10 != 0xd800 >> 10 || low >> 10 != 0xdc00 >> 10) return 0;
+    return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+}
+
+int32_t kiln_utf8_next(const char **at, const char *end) {
+    const uint8_t *bytes = (const uint8_t *)(*at)++;
+    if (bytes[0] < 0x80) return bytes[0];
+    int count = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || end - (const char *)bytes < count) return -bytes[0];
+    uint32_t character = bytes[0] & (0x7f >> count);
+    for (int i = 1; i < count; i++) {
+        if ((bytes[i] & 0xc0) != 0x80) return -bytes[0];
+        character = character << 6 | (bytes[i] & 0x3f);
+    }
+    if (!is_character(character) || bytes_of(character) != count) return -bytes[0];
+    *at += count - 1;
+    return (int32_t)character;
+}
+
+bool kiln_is_printable(int32_t c) {
+    bool steers = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    return c >= ' ' && (c < 0x7f || c >= 0xa0) && !steers && c != 0xfffe && c != 0xffff;
+}
+
+void kiln_utf8_disarm(char *text, bool keep_lines) {
+    char *out = text;
+    for (const char *at = text, *end = text + strlen(text); at < end;) {
+        const char *start = at;
+        int32_t character = kiln_utf8_next(&at, end);
+        if (kiln_is_printable(character) || (keep_lines && character == '\n'))
+            while (start < at) *out++ = *start++;
+        else
+            *out++ = '?';
+    }
+    *out = '\0';
+}
+
+enum { BLOCK = 256 };
+
+/* These two have no branch, so that they vectorise. A NUL passes neither. */
+static bool is_ascii(const int8_t *bytes) {
+    int8_t other = 0;
+    for (int i = 0; i < BLOCK; i++) other = (int8_t)(other | -(bytes[i] <= 0));
+    return !other;
+}
+
+/* Whether there are only characters of one and two bytes. It reads one byte more. */
+static bool is_narrow(const int8_t *bytes) {
+    const int8_t leads = (int8_t)0xc0, first_lead = (int8_t)0xc2, last_lead = (int8_t)0xdf;
+    int8_t other = 0;
+    for (int i = 0; i < BLOCK; i++) {
+        int8_t byte = bytes[i], lead = (int8_t) - ((byte >= first_lead) & (byte <= last_lead));
+        int8_t stray = (int8_t)(-((byte >= leads) & (byte <= 0)) & ~lead);
+        other = (int8_t)(other | stray | (lead ^ -(bytes[i + 1] < leads)));
+    }
+    return !other && bytes[0] >= leads;
+}
+
+size_t kiln_utf8_span(const char *chars, size_t length) {
+    const char *at = chars, *end = chars + length;
+    while (at < end) {
+        const int8_t *bytes = (const int8_t *)at;
+        bool whole = end - at > BLOCK;
+        const char *stop = whole ? at + BLOCK : end;
+        if (whole && is_ascii(bytes)) at = stop;
+        if (whole && at < stop && is_narrow(bytes))
+            at = stop + (bytes[BLOCK - 1] < 0 && (*stop & 0xc0) == 0x80);
+        for (const char *next = at; at < stop; at = next)
+            if ((int8_t)*next > 0)
+                next++;
+            else if (kiln_utf8_next(&next, end) <= 0)
+                return (size_t)(at - chars);
+    }
+    return length;
+}
+
+bool kiln_utf8_is_valid(const char *chars, size_t length) {
+    return kiln_utf8_span(chars, length) == length;
+}
+
+int32_t kiln_lower_case(int32_t c) {
+    /* Capitals lie `step` apart from `first` to `last`, and `offset` before their small letters. */
+    static const struct {
+        int32_t first, last, step, offset;
+    } capitals[] = {{'A', 'Z', 1, 32},    {0xc0, 0xd6, 1, 32},   {0xd8, 0xde, 1, 32},
+                    {0x100, 0x136, 2, 1}, {0x139, 0x147, 2, 1},  {0x14a, 0x176, 2, 1},
+                    {0x179, 0x17d, 2, 1}, {0x391, 0x3ab, 1, 32}, {0x400, 0x40f, 1, 80},
+                    {0x410, 0x42f, 1, 32}};
+    for (size_t i = 0; i < sizeof capitals / sizeof *capitals && c >= capitals[i].first; i++) {
+        if (c <= capitals[i].last && (c - capitals[i].first) % capitals[i].step == 0)
+            return c + capitals[i].offset;
+    }
+    return c;
+}
+
+bool kiln_utf8_same_letters(const char *a, const char *b) {
+    const char *a_end = a + strlen(a), *b_end = b + strlen(b);
+    while (a < a_end && b < b_end) {
+        if (kiln_lower_case(kiln_utf8_next(&a, a_end)) !=
+            kiln_lower_case(kiln_utf8_next(&b, b_end)))
+            return false;
+    }
+    return a == a_end && b == b_end;
+}

@@ -1,0 +1,29 @@
+/* UTF-8, and the little that Kiln knows of letter case. */
+#ifndef KILN_IO_TEXT_UNICODE_H
+#define KILN_IO_TEXT_UNICODE_H
+
+#include <kiln/base.h>
+
+enum { KILN_REPLACEMENT_CHARACTER = 0xfffd };
+
+/* Writes at most 4 bytes, and returns their end. What is no character is replaced. */
+char *kiln_utf8_put(char *out, uint32_t character);
+/* The character of a UTF-16 surrogate pair, or 0 if the units are not one. */
+uint32_t kiln_utf16_pair(uint32_t high, uint32_t low);
+
+/* Steps past one character. Where there is none, steps past one byte and returns its negative. */
+int32_t kiln_utf8_next(const char **at, const char *end);
+/* False for such a byte, a control character, and one that breaks lines or reverses their text. */
+bool kiln_is_printable(int32_t character);
+/* Replaces each of those by a question mark, so that a terminal only shows the text. */
+void kiln_utf8_disarm(char *text, bool keep_lines);
+
+/* The bytes before the first NUL, or before the first that are no character. */
+size_t kiln_utf8_span(const char *chars, size_t length);
+bool kiln_utf8_is_valid(const char *chars, size_t length);
+
+int32_t kiln_lower_case(int32_t character);
+/* Whether two strings differ only in the case of Latin, Greek or Cyrillic letters. */
+bool kiln_utf8_same_letters(const char *a, const char *b);
+
+#endif

@@ -1,0 +1,117 @@
+/* A new team's first meeting: who is in it, and whether NCCL or the host carries its sums. */
+#include "parallel/placement/machine.h"
+#include "parallel/placement/placement.h"
+#include "parallel/team/member.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum preference { PREFER_AUTO, PREFER_MEMORY, PREFER_NCCL } preference;
+
+typedef struct roll_entry {
+    int32_t workers, backend, preference;
+} roll_entry;
+
+static kiln_status read_preference(int32_t *preference) {
+    const char *setting = getenv("KILN_COLLECTIVE");
+    if (!setting || !*setting || strcmp(setting, "auto") == 0)
+        *preference = PREFER_AUTO;
+    else if (strcmp(setting, "memory") == 0)
+        *preference = PREFER_MEMORY;
+    else if (strcmp(setting, "nccl") == 0)
+        *preference = PREFER_NCCL;
+    else
+        return kiln_fail("KILN_COLLECTIVE is '%.40s'; use auto, memory or nccl", setting);
+    return KILN_OK;
+}
+
+static kiln_status read_roll(kiln_team *team, const roll_entry *roll, int process, int processes) {
+    for (int i = 0; i < processes; i++) {
+        if (roll[i].backend != roll[0].backend)
+            return kiln_fail("processes 0 and %d have different kinds of device; name one that "
+                             "every machine has",
+                             i);
+        if (roll[i].preference != roll[0].preference)
+            return kiln_fail("processes 0 and %d have different values of KILN_COLLECTIVE", i);
+        if (i == process) team->first_rank = team->size;
+        team->size += roll[i].workers;
+    }
+    return KILN_OK;
+}
+
+static kiln_status call_roll(kiln_team *team, const roll_entry *own) {
+    int process = team->link ? kiln_process_rank() : 0;
+    int processes = team->link ? kiln_process_count() : 1;
+    roll_entry *roll = calloc((size_t)processes, sizeof *roll);
+    if (!roll) return kiln_fail_memory();
+    roll[process] = *own;
+    kiln_status status =
+        kiln_team_combine(team, KILN_CALL_GATHER, roll, processes * (int64_t)sizeof *roll);
+    if (status == KILN_OK) status = read_roll(team, roll, process, processes);
+    free(roll);
+    return status;
+}
+
+/* By machine and place on the bus; never 0. */
+static kiln_status identify_gpu(const kiln_team *team, uint64_t host, int ordinal,
+                                uint64_t *identity) {
+    char bus_id[KILN_BUS_ID_BYTES] = "";
+    kiln_status status = team->gpu->bus_id(ordinal, bus_id);
+    *identity = kiln_hash_string(host, bus_id) | 1;
+    return status;
+}
+
+/* A launcher may show each process all of a machine's GPUs, or only its own. */
+kiln_status kiln_team_divide_gpus(kiln_team *team) {
+    if (!team->link) return KILN_OK;
+    kiln_placement *placement = &team->placement;
+    int own = kiln_process_rank(), processes = kiln_process_count();
+    kiln_gpu_view *views = calloc((size_t)processes, sizeof *views);
+    if (!views) return kiln_fail_memory();
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < placement->offered_count && status == KILN_OK; i++)
+        status =
+            identify_gpu(team, kiln_host_identity(), placement->offered[i], &views[own].gpus[i]);
+    if (status == KILN_OK)
+        status =
+            kiln_team_combine(team, KILN_CALL_GATHER, views, processes * (int64_t)sizeof *views);
+    if (status == KILN_OK && placement->offered_count > 0)
+        kiln_placement_divide(placement, views, processes, own);
+    free(views);
+    return status;
+}
+
+/* As NCCL would see it, for which NCCL_HOSTID stands for the machine. */
+static kiln_status find_sharing(kiln_team *team, bool *shared) {
+    const char *host_id = getenv("NCCL_HOSTID");
+    uint64_t host = host_id ? kiln_hash_string(0, host_id) : kiln_host_identity();
+    uint64_t *gpus = calloc((size_t)team->size, sizeof *gpus);
+    if (!gpus) return kiln_fail_memory();
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < team->placement.workers && status == KILN_OK; i++)
+        status = identify_gpu(team, host, kiln_placement_device(&team->placement, i).ordinal,
+                              &gpus[team->first_rank + i]);
+    if (status == KILN_OK)
+        status =
+            kiln_team_combine(team, KILN_CALL_GATHER, gpus, team->size * (int64_t)sizeof *gpus);
+    for (int i = 0; i < team->size; i++)
+        for (int j = 0; j < i; j++) *shared |= gpus[i] == gpus[j];
+    free(gpus);
+    return status;
+}
+
+kiln_status kiln_team_setup(kiln_team *team) {
+    roll_entry own = {.workers = team->placement.workers, .backend = team->placement.backend};
+    if (read_preference(&own.preference) != KILN_OK || call_roll(team, &own) != KILN_OK)
+        return KILN_FAILED;
+    if (!team->gpu || team->size < 2 || own.preference == PREFER_MEMORY) return KILN_OK;
+    bool shared = false;
+    if (find_sharing(team, &shared) != KILN_OK) return KILN_FAILED;
+    if (shared && own.preference != PREFER_NCCL) return KILN_OK;
+    team->lacks_nccl = own.preference == PREFER_AUTO && kiln_nccl_is_absent();
+    if (kiln_team_combine(team, KILN_CALL_GATHER, &team->lacks_nccl, sizeof(bool)) != KILN_OK)
+        return KILN_FAILED;
+    if (team->lacks_nccl) return KILN_OK;
+    team->nccl = kiln_nccl_create(!team->link && kiln_process_count() == 1, shared);
+    return team->nccl ? KILN_OK : KILN_FAILED;
+}

@@ -1,0 +1,15 @@
+/* Sites that use an index out of range inside a scan. */
+#ifndef KILN_PPL_CORE_INDEX_FAULTS_H
+#define KILN_PPL_CORE_INDEX_FAULTS_H
+
+#include "ppl/core/trace.h"
+
+/* Fails if the step and the data alone put an index out of range where a site uses it. */
+void kiln_refuse_index_faults(const kiln_trace *trace);
+/* The site's masked log density, made NaN where a comparison or KILN_SKIP would hide an index that
+ * a latent or a carry has put out of range. */
+kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_prob);
+/* Whether the site uses such an index at that point; if so, `why` gets it. */
+bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why);
+
+#endif
