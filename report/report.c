@@ -28,7 +28,7 @@ static void find_trace(kiln_subject *subject, kiln_posterior *basis) {
         return;
     }
     basis->options =
-        (kiln_svi_options){.model = given->model, .context = given->context, .data = given->data};
+        (kiln_run_options){.model = given->model, .context = given->context, .data = given->data};
     basis->rows = kiln_rows_or_zero(given->data);
     if (draws) basis->training = draws->training ? draws->training : draws->basis;
     bool matched = !draws || !draws->basis || kiln_posterior_match(basis) == KILN_OK;
@@ -67,7 +67,7 @@ static void print_sections(FILE *out, const kiln_subject *subject) {
 }
 
 static kiln_output_options with_model(kiln_output_options given) {
-    const kiln_svi_options *own = given.fit       ? &given.fit->options
+    const kiln_run_options *own = given.fit       ? &given.fit->job.options
                                   : given.sampler ? &given.sampler->common
                                                   : NULL;
     if (own && !given.model) {

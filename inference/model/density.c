@@ -5,7 +5,7 @@
 #include "inference/model/enumerate.h"
 #include "inference/model/implied_bounds.h"
 #include "inference/model/latents.h"
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 #include "io/data/data.h"
 #include "tensor/addends.h"
 
@@ -119,7 +119,7 @@ static kiln_tensor at_late_step(kiln_tensor t) {
 }
 
 /* Adds the latents to the plan, and returns the log density. */
-static kiln_tensor trace(kiln_computation *plan, const kiln_svi_options *options, supplier *all) {
+static kiln_tensor trace(kiln_computation *plan, const kiln_run_options *options, supplier *all) {
     if (kiln_computation_begin(plan, options, false, false) != KILN_OK) return (kiln_tensor){0};
     kiln_handler handler = {.before = supply, .context = all};
     kiln_run_spec run = {.model = options->model, .handler = &handler};
@@ -133,10 +133,10 @@ static kiln_tensor trace(kiln_computation *plan, const kiln_svi_options *options
         const latent *own = find_latent(all, site->name);
         if (!own || kiln_shape_count(kiln_shape_of(own->initial)) == 0) continue;
         kiln_tensor free =
-            kiln_site_label(site, kiln_computation_add_memory(plan, own->name, own->initial));
+            kiln_site_label(site, kiln_computation_add_input(plan, own->name, own->initial));
         kiln_site within = narrowed(site, own);
         kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free));
-        plan->memories[plan->memory_count - 1].name = site->name;
+        plan->inputs[plan->input_count - 1].name = site->name;
     }
     return at_late_step(kiln_addends_sum(&density));
 }
@@ -153,13 +153,13 @@ static void warn_of_parameters(kiln_computation *plan, const kiln_data *values) 
 }
 
 kiln_status kiln_nuts_build_density(kiln_computation *plan, const kiln_job *job) {
-    kiln_tensor density = trace(plan, job->options, &(supplier){.parameters = job->request});
+    kiln_tensor density = trace(plan, &job->options, &(supplier){.parameters = job->request});
     if (kiln_failed()) return KILN_FAILED;
     warn_of_parameters(plan, job->request);
     kiln_computation_add_output(plan, (kiln_output){.name = "log density"}, density);
     kiln_addends labelled = kiln_addends_from(density);
-    for (int i = 0; i < plan->memory_count; i++) {
-        kiln_named_variable own = plan->memories[i];
+    for (int i = 0; i < plan->input_count; i++) {
+        kiln_named_variable own = plan->inputs[i];
         const kiln_site *site = kiln_trace_find(plan->model, own.name);
         kiln_tensor gradient = kiln_site_label(site, kiln_grad(density, own.variable));
         kiln_computation_add_output(plan, (kiln_output){own.name, site}, gradient);
@@ -171,7 +171,7 @@ kiln_status kiln_nuts_build_density(kiln_computation *plan, const kiln_job *job)
 }
 
 kiln_status kiln_nuts_build_record(kiln_computation *plan, const kiln_job *job) {
-    plan->labelled = trace(plan, job->options, &(supplier){.parameters = job->request});
+    plan->labelled = trace(plan, &job->options, &(supplier){.parameters = job->request});
     for (int i = 0; !kiln_failed() && i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         if (site->kind == KILN_SITE_DETERMINISTIC || kiln_site_is_latent(site))
@@ -184,7 +184,7 @@ kiln_status kiln_nuts_build_record(kiln_computation *plan, const kiln_job *job) 
 int64_t kiln_nuts_offset(const kiln_job *density, int latents) {
     int64_t offset = 0;
     for (int i = 0; i < latents; i++)
-        offset += kiln_shape_count(kiln_job_shape(density, density->first.memories[i].variable));
+        offset += kiln_shape_count(kiln_job_shape(density, density->first.inputs[i].variable));
     return offset;
 }
 
@@ -193,15 +193,15 @@ int64_t kiln_nuts_offset(const kiln_job *density, int latents) {
 kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_latent_layout *layout) {
     const kiln_computation *plan = &density->first;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
-    kiln_span *spans = kiln_graph_alloc((plan->memory_count + 1) * sizeof *spans);
+    kiln_span *spans = kiln_graph_alloc((plan->input_count + 1) * sizeof *spans);
     *layout = (kiln_latent_layout){plan,
-                                   density->options,
+                                   &density->options,
                                    spans,
-                                   plan->memory_count,
+                                   plan->input_count,
                                    .step = KILN_LATE_STEP,
                                    .unconstrain = kiln_nuts_unconstrain};
-    for (int i = 0; spans && i < plan->memory_count; i++) {
-        kiln_named_variable own = plan->memories[i];
+    for (int i = 0; spans && i < plan->input_count; i++) {
+        kiln_named_variable own = plan->inputs[i];
         spans[i] = (kiln_span){own.name, own.variable, layout->size,
                                kiln_shape_count(kiln_shape_of(own.variable))};
         layout->size += spans[i].count;
@@ -224,12 +224,12 @@ static void check_names(const kiln_computation *plan, const kiln_data *init) {
 static void evaluate_start(const kiln_job *density, const kiln_data *init, double *position) {
     kiln_computation plan = {.graph = kiln_graph_current()};
     supplier all = {.parameters = density->request, .finds_start = true, .init = init};
-    trace(&plan, density->options, &all);
+    trace(&plan, &density->options, &all);
     if (kiln_failed()) return;
     check_names(&plan, init);
-    const double *end = position + kiln_nuts_offset(density, density->first.memory_count);
-    for (int i = 0; i < plan.memory_count && !kiln_failed(); i++) {
-        kiln_named_variable own = plan.memories[i];
+    const double *end = position + kiln_nuts_offset(density, density->first.input_count);
+    for (int i = 0; i < plan.input_count && !kiln_failed(); i++) {
+        kiln_named_variable own = plan.inputs[i];
         int64_t count = kiln_shape_count(kiln_shape_of(own.variable));
         if (count > end - position)
             kiln_fail("site '%s' differs between two runs of the model, which must be alike",
@@ -265,16 +265,16 @@ static bool explain_gradient(const kiln_computation *plan, kiln_point point, kil
 
 kiln_status kiln_nuts_explain(const kiln_job *density, const double *position) {
     const kiln_computation *plan = &density->first;
-    kiln_binding *bindings = calloc((size_t)plan->memory_count + 1, sizeof *bindings);
+    kiln_binding *bindings = calloc((size_t)plan->input_count + 1, sizeof *bindings);
     if (!bindings) return kiln_fail_memory();
-    for (int i = 0; i < plan->memory_count; i++)
+    for (int i = 0; i < plan->input_count; i++)
         bindings[i] =
-            (kiln_binding){plan->memories[i].variable, position + kiln_nuts_offset(density, i)};
-    kiln_point point = {density->options->seed, 0, bindings, plan->memory_count};
+            (kiln_binding){plan->inputs[i].variable, position + kiln_nuts_offset(density, i)};
+    kiln_point point = {density->options.seed, 0, bindings, plan->input_count};
     kiln_text why = {0};
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     if (!kiln_trace_diagnose(plan->model, point, 1, &why) && !explain_gradient(plan, point, &why))
-        kiln_text_add(&why, "the log density overflows float%d", density->options->precision);
+        kiln_text_add(&why, "the log density overflows float%d", density->options.precision);
     kiln_graph_enter(outer);
     kiln_fail("%s", kiln_text_string(&why));
     kiln_text_free(&why);

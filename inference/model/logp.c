@@ -3,7 +3,7 @@
 
 #include "base/float_environment.h"
 #include "inference/model/enumerate.h"
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 #include "io/data/data.h"
 
 #include <kiln/query.h>
@@ -24,10 +24,10 @@ static void supply(kiln_site *site, void *at) {
 
 static kiln_status build_logp(kiln_computation *plan, const kiln_job *job) {
     const kiln_data *at = job->request;
-    if (kiln_computation_begin(plan, job->options, false, false) != KILN_OK) return KILN_FAILED;
+    if (kiln_computation_begin(plan, &job->options, false, false) != KILN_OK) return KILN_FAILED;
     kiln_handler handler = {.before = supply, .context = (void *)at};
     plan->model = kiln_run_enumerating(
-        plan->tracer, (kiln_run_spec){.model = job->options->model, .handler = &handler});
+        plan->tracer, (kiln_run_spec){.model = job->options.model, .handler = &handler});
     if (!plan->model) return KILN_FAILED;
     plan->loss = kiln_trace_log_joint(plan->model);
     for (int64_t i = 0; i < kiln_data_count(at); i++) {
@@ -45,7 +45,7 @@ static kiln_status build_logp(kiln_computation *plan, const kiln_job *job) {
 static void explain(const kiln_job *job) {
     kiln_text why = {0};
     if (!kiln_trace_diagnose(job->first.model, (kiln_point){.step = KILN_LATE_STEP}, 1, &why))
-        kiln_text_add(&why, "it overflows float%d", job->options->precision);
+        kiln_text_add(&why, "it overflows float%d", job->options.precision);
     kiln_fail("the log density is not finite: %s", kiln_text_string(&why));
     kiln_text_free(&why);
 }
@@ -55,17 +55,12 @@ kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *options) 
     kiln_logp_options given;
     if (kiln_begin_call() != KILN_OK || kiln_options_copy(&given, sizeof given, options) != KILN_OK)
         return NULL;
-    kiln_svi_options settled = {.model = given.model,
-                                .context = given.context,
-                                .data = given.data,
-                                .device = given.device,
-                                .workers = given.workers,
-                                .precision = given.precision ? given.precision : 64};
-    if (kiln_options_validate(&settled) != KILN_OK) return NULL;
-
     kiln_warnings warnings = {0};
-    kiln_job job = {
-        .options = &settled, .build = build_logp, .request = given.at, .warnings = &warnings};
+    kiln_job job = {.options = KILN_RUN_OPTIONS_OF(&given),
+                    .build = build_logp,
+                    .request = given.at,
+                    .warnings = &warnings};
+    if (kiln_run_options_validate(&job.options, 64) != KILN_OK) return NULL;
     kiln_values *gradient = NULL;
     double value = NAN;
     int64_t taken = 0;

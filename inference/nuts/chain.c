@@ -3,7 +3,7 @@
 #include "inference/nuts/chain.h"
 
 #include "inference/model/init/line_scan.h"
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 
 #include <math.h>
 #include <stdlib.h>

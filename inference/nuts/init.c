@@ -24,8 +24,8 @@ static kiln_status start_at_draw(const kiln_nuts *sampler, const kiln_draws *dra
     const kiln_computation *plan = &sampler->density.first;
     kiln_data *init = kiln_data_create();
     kiln_status status = init ? KILN_OK : KILN_FAILED;
-    for (int i = 0; status == KILN_OK && i < plan->memory_count; i++) {
-        const char *name = plan->memories[i].name;
+    for (int i = 0; status == KILN_OK && i < plan->input_count; i++) {
+        const char *name = plan->inputs[i].name;
         const kiln_drawn_site *site = kiln_draws_find(draws, name);
         status =
             site ? kiln_data_borrow_of(init, name, KILN_F64,

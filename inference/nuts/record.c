@@ -2,8 +2,8 @@
  * the leapfrogs pay nothing for them. */
 #include "inference/nuts/sampler.h"
 
-#include "inference/predict/simulate.h"
 #include "inference/results/chain_warnings.h"
+#include "inference/runtime/particles.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -67,7 +67,7 @@ kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget) {
 static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_computation *plan,
                                   const int64_t *offsets) {
     int64_t output_size = 0;
-    for (int i = 0; i < plan->memory_count; i++)
+    for (int i = 0; i < plan->input_count; i++)
         recorder->size += kiln_port_input(recorder->port, i).count;
     for (int i = 0; i < plan->output_count; i++)
         output_size += kiln_port_output(recorder->port, i).count;
@@ -76,7 +76,7 @@ static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_computatio
     if (!recorder->inputs || !recorder->places) return kiln_fail_memory();
     recorder->outputs = recorder->inputs + recorder->size;
     int64_t *next = recorder->places;
-    for (int i = 0; i < plan->memory_count; i++) {
+    for (int i = 0; i < plan->input_count; i++) {
         kiln_share share = kiln_port_input(recorder->port, i);
         for (int64_t k = 0; k < share.count; k++) *next++ = offsets[i] + share.places[k];
     }
@@ -84,10 +84,10 @@ static kiln_status connect_inputs(kiln_recorder *recorder, const kiln_computatio
 }
 
 static kiln_status open_port(kiln_recorder *recorder, const kiln_computation *plan) {
-    kiln_tensor *variables = calloc((size_t)plan->memory_count + 1, sizeof *variables);
+    kiln_tensor *variables = calloc((size_t)plan->input_count + 1, sizeof *variables);
     if (!variables) return kiln_fail_memory();
-    for (int i = 0; i < plan->memory_count; i++) variables[i] = plan->memories[i].variable;
-    recorder->port = kiln_port_create(plan->program, plan->memory_count, variables,
+    for (int i = 0; i < plan->input_count; i++) variables[i] = plan->inputs[i].variable;
+    recorder->port = kiln_port_create(plan->program, plan->input_count, variables,
                                       plan->output_count, plan->output_tensors);
     free(variables);
     return kiln_status_now();
@@ -216,8 +216,8 @@ kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws) {
     for (int c = 0; c < sampler->settings.count; c++) drawn[c] = sampler->chains[c].published;
     for (int i = 0, latent = 0; i < count && !kiln_failed(); i++) {
         const kiln_site *site = sampler->record.first.outputs[i].site;
-        bool sampled = latent < density->memory_count &&
-                       strcmp(density->memories[latent].name, site->name) == 0;
+        bool sampled =
+            latent < density->input_count && strcmp(density->inputs[latent].name, site->name) == 0;
         if (sampled)
             evidence[i].motion =
                 kiln_constraint_event_rank(site->support) ? KILN_SOME_MOVE : KILN_ALL_MOVE;

@@ -7,24 +7,24 @@
 /* Lists the latents that all workers have before those that are split. */
 static void order_latents(const kiln_computation *plan, int *order) {
     for (int split = 0, count = 0; split < 2; split++)
-        for (int i = 0; i < plan->memory_count; i++)
-            if (kiln_program_is_split(plan->program, plan->memories[i].variable) == split)
+        for (int i = 0; i < plan->input_count; i++)
+            if (kiln_program_is_split(plan->program, plan->inputs[i].variable) == split)
                 order[count++] = i;
 }
 
 static kiln_status open_port(kiln_space *space, const kiln_computation *plan, const int *order) {
-    int count = plan->memory_count;
+    int count = plan->input_count;
     kiln_tensor *variables = calloc(2 * (size_t)count + 1, sizeof *variables);
     if (!variables) return kiln_fail_memory();
     kiln_tensor *outputs = variables + count;
     outputs[0] = plan->output_tensors[0];
     for (int i = 0; i < count; i++) {
-        variables[i] = plan->memories[order[i]].variable;
+        variables[i] = plan->inputs[order[i]].variable;
         outputs[i + 1] = plan->output_tensors[order[i] + 1];
         if (!kiln_program_holds(plan->program, variables[i]))
             kiln_fail("nothing in the model depends on site '%s', so its posterior is improper; "
                       "give it a proper prior",
-                      plan->memories[order[i]].name);
+                      plan->inputs[order[i]].name);
     }
     if (!kiln_failed())
         space->port = kiln_port_create(plan->program, count, variables, count + 1, outputs);
@@ -34,19 +34,19 @@ static kiln_status open_port(kiln_space *space, const kiln_computation *plan, co
 
 static kiln_status place_coordinates(kiln_space *space, const kiln_computation *plan,
                                      const int *order, const int64_t *offsets) {
-    for (int i = 0; i < plan->memory_count; i++)
+    for (int i = 0; i < plan->input_count; i++)
         space->size += kiln_port_input(space->port, i).count;
     space->places = calloc((size_t)space->size + 1, sizeof *space->places);
     if (!space->places) return kiln_fail_memory();
     int64_t *next = space->places;
-    for (int i = 0; i < plan->memory_count; i++) {
+    for (int i = 0; i < plan->input_count; i++) {
         kiln_share share = kiln_port_input(space->port, i);
         kiln_share gradient = kiln_port_output(space->port, i + 1);
         if (gradient.count != share.count ||
             memcmp(gradient.places, share.places, (size_t)share.count * sizeof *share.places) != 0)
             return kiln_fail("site '%s' and its gradient are stored differently, which is a fault "
                              "in Kiln",
-                             plan->memories[order[i]].name);
+                             plan->inputs[order[i]].name);
         for (int64_t k = 0; k < share.count; k++) *next++ = offsets[order[i]] + share.places[k];
         if (!share.split) space->shared += share.count;
     }
@@ -55,7 +55,7 @@ static kiln_status place_coordinates(kiln_space *space, const kiln_computation *
 
 static kiln_status open_space(kiln_nuts *sampler, kiln_worker *worker, kiln_space *space) {
     const kiln_computation *plan = kiln_job_plan_of(&sampler->density, worker);
-    int *order = calloc((size_t)plan->memory_count + 1, sizeof *order);
+    int *order = calloc((size_t)plan->input_count + 1, sizeof *order);
     if (!order) return kiln_fail_memory();
     order_latents(plan, order);
     if (open_port(space, plan, order) == KILN_OK)

@@ -2,8 +2,8 @@
 #include "inference/nuts/sampler.h"
 
 #include "base/float_environment.h"
-#include "inference/predict/simulate.h"
 #include "inference/results/fit_record.h"
+#include "inference/runtime/particles.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,13 +13,13 @@ static kiln_status gather_facts(kiln_nuts *sampler) {
         [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
     const kiln_job *job = &sampler->density;
     const kiln_chain_settings *settings = &sampler->settings;
-    int latents = job->first.memory_count, workers = job->placement.workers;
+    int latents = job->first.input_count, workers = job->placement.workers;
     sampler->offsets = calloc((size_t)latents + 1, sizeof *sampler->offsets);
     if (!sampler->offsets) return kiln_fail_memory();
     for (int i = 0; i < latents; i++)
         sampler->offsets[i + 1] =
             sampler->offsets[i] +
-            kiln_shape_count(kiln_job_shape(job, job->first.memories[i].variable));
+            kiln_shape_count(kiln_job_shape(job, job->first.inputs[i].variable));
     bool sharded = job->plate != KILN_NO_PLATE && workers * kiln_job_processes(job) > 1;
     sampler->facts = (kiln_nuts_facts){
         .device = devices[job->placement.backend],
@@ -68,7 +68,7 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
         kiln_nuts_take_parameters(sampler) != KILN_OK)
         return KILN_FAILED;
     sampler->density =
-        (kiln_job){.options = &sampler->common,
+        (kiln_job){.options = sampler->common,
                    .build = kiln_nuts_build_density,
                    .request = sampler->fitted ? sampler->fitted : sampler->options.init,
                    .warnings = &sampler->warnings};
@@ -76,6 +76,7 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
     sampler->record.build = kiln_nuts_build_record;
     sampler->record.parent = &sampler->density;
     sampler->density.rearrange = kiln_nuts_arrange;
+    sampler->density.rearrange_context = sampler;
     if (kiln_job_start(&sampler->density) != KILN_OK ||
         agree(sampler, prepare(sampler)) != KILN_OK ||
         kiln_job_start(&sampler->record) != KILN_OK ||

@@ -46,7 +46,7 @@ typedef struct kiln_chain_record {
 
 struct kiln_nuts {
     kiln_nuts_options options; /* settled */
-    kiln_svi_options common;   /* as jobs take them */
+    kiln_run_options common;   /* as jobs take them */
     kiln_chain_settings settings;
     kiln_metric_kind metric;
     kiln_warnings warnings;
@@ -82,7 +82,7 @@ kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t bud
 kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options);
 kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
 /* The `rearrange` of its density. */
-kiln_status kiln_nuts_arrange(kiln_job *job);
+kiln_status kiln_nuts_arrange(kiln_job *job, const void *context);
 
 /* ---- starts.c ---- */
 

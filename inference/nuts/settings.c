@@ -25,7 +25,7 @@ static void check_range(const char *what, int64_t value, int64_t least, int64_t 
                   most);
 }
 
-static kiln_status settle_metric(kiln_nuts_options *o) {
+static kiln_status validate_metric(kiln_nuts_options *o) {
     for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
         if (strcmp(o->metric ? o->metric : "auto", metrics[i]) != 0) continue;
         o->metric = metrics[i]; /* the caller's string need not last */
@@ -58,13 +58,8 @@ static kiln_status check(const kiln_nuts_options *o, const kiln_chain_settings *
 kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options) {
     kiln_nuts_options *o = &sampler->options;
     if (kiln_options_copy(o, sizeof *o, options) != KILN_OK) return KILN_FAILED;
-    sampler->common = (kiln_svi_options){.model = o->model,
-                                         .context = o->context,
-                                         .data = o->data,
-                                         .device = o->device,
-                                         .workers = o->workers,
-                                         .precision = o->precision ? o->precision : 64,
-                                         .seed = o->seed};
+    sampler->common = KILN_RUN_OPTIONS_OF(o);
+    sampler->common.seed = o->seed;
     sampler->settings =
         (kiln_chain_settings){.count = o->chains ? o->chains : KILN_USUAL_CHAINS,
                               .max_depth = o->max_depth ? o->max_depth : DEPTH,
@@ -74,7 +69,7 @@ kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *opti
                                                                : WARMUP,
                               .target_accept = o->target_accept != 0 ? o->target_accept : 0.8,
                               .seed = o->seed};
-    if (kiln_options_validate(&sampler->common) != KILN_OK || settle_metric(o) != KILN_OK)
+    if (kiln_run_options_validate(&sampler->common, 64) != KILN_OK || validate_metric(o) != KILN_OK)
         return KILN_FAILED;
     return check(o, &sampler->settings);
 }
@@ -130,8 +125,8 @@ static void run_apart(kiln_job *job, int threads) {
     job->placement.threads /= threads;
 }
 
-kiln_status kiln_nuts_arrange(kiln_job *job) {
-    const kiln_nuts *sampler = (kiln_nuts *)((char *)job - offsetof(kiln_nuts, density));
+kiln_status kiln_nuts_arrange(kiln_job *job, const void *context) {
+    const kiln_nuts *sampler = context;
     const kiln_nuts_options *o = &sampler->options;
     int chains = sampler->settings.count;
     bool on_gpu = job->placement.backend == KILN_CUDA;
@@ -144,7 +139,7 @@ kiln_status kiln_nuts_arrange(kiln_job *job) {
     kiln_work work = {0};
     kiln_program_spec spec = kiln_job_spec(job, 1);
     if (kiln_program_work(&spec, job->plate, &work) != KILN_OK) return KILN_FAILED;
-    double vectors = per_coordinate * (double)kiln_nuts_offset(job, job->first.memory_count);
+    double vectors = per_coordinate * (double)kiln_nuts_offset(job, job->first.input_count);
     double gpu_cost = chains * (gpu_latency + vectors + (work.split + work.replicated) / gpu_speed);
     *(job->plate == KILN_NO_PLATE ? &work.replicated : &work.split) += vectors;
     arrangement best = best_on_cpu(job, &work, chains);

@@ -320,7 +320,7 @@ static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_
     result->warnings = posterior->warnings;
     posterior->warnings = (kiln_warnings){0};
     posterior->options.seed = kiln_seed_for(posterior->options.seed, "predictions");
-    kiln_job job = {.options = &posterior->options,
+    kiln_job job = {.options = posterior->options,
                     .build = build_likelihood,
                     .request = posterior,
                     .warnings = &result->warnings};

@@ -82,14 +82,9 @@ kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_op
         check_source(&given, question) != KILN_OK)
         return KILN_FAILED;
     *count = given.draws;
-    posterior->options = (kiln_svi_options){.model = given.model,
-                                            .context = given.context,
-                                            .data = given.data,
-                                            .device = given.device,
-                                            .workers = given.workers,
-                                            .precision = given.precision,
-                                            .seed = given.seed};
-    if (kiln_options_validate(&posterior->options) != KILN_OK) return KILN_FAILED;
+    posterior->options = KILN_RUN_OPTIONS_OF(&given);
+    posterior->options.seed = given.seed;
+    if (kiln_run_options_validate(&posterior->options, 32) != KILN_OK) return KILN_FAILED;
     if (!given.fit && !given.posterior) return KILN_OK;
     kiln_status status = prepare(posterior, &given);
     return kiln_processes_agree(status, status == KILN_OK ? hash_folder(posterior) : 0, "fits");

@@ -15,7 +15,7 @@ typedef enum kiln_question {
 
 typedef struct kiln_posterior {
     kiln_question question;
-    kiln_svi_options options; /* settled */
+    kiln_run_options options; /* settled */
     const char *name;         /* for messages */
     const kiln_draws *draws;
     kiln_draws *read;    /* the same, if they came from a folder */

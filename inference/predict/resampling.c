@@ -223,7 +223,7 @@ static void write_choices(const chooser *c) {
     const kiln_computation *plan = &c->job->first;
     for (int i = c->weight + 1; i < c->end && !kiln_failed(); i++)
         kiln_job_write_variable(
-            c->job, kiln_computation_find_memory(plan, "", plan->outputs[i].name), c->held[i]);
+            c->job, kiln_computation_find_input(plan, "", plan->outputs[i].name), c->held[i]);
 }
 
 static void offer(reservoir *r, double log_weight, double share) {
@@ -334,7 +334,7 @@ kiln_status kiln_resample(kiln_job *job, const kiln_posterior *posterior, int64_
     c.updates = plan->outputs[c.weight].name == update_name;
     c.units = size_of(&c, c.weight) / c.chunk;
     if (make_room(&c)) {
-        gsl_rng_set(c.random, kiln_seed_for(job->options->seed + (uint64_t)first, "resampling"));
+        gsl_rng_set(c.random, kiln_seed_for(job->options.seed + (uint64_t)first, "resampling"));
         write_choices(&c);
         if (choose(&c, first, joint) == KILN_OK &&
             kiln_job_set_step(job, first / c.chunk) == KILN_OK)

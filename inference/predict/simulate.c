@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PARTICLES = 250, CHUNK_ELEMENTS = 1 << 20, HUGE_SHARE = 16 };
+enum { HUGE_SHARE = 16 };
 static const int64_t most_draws = INT32_MAX;
 
 typedef struct request {
@@ -19,16 +19,6 @@ typedef struct request {
     bool skip_huge;
     const kiln_posterior *posterior; /* to replay, or NULL */
 } request;
-
-uint64_t kiln_seed_for(uint64_t seed, const char *purpose) {
-    return kiln_hash_bytes(kiln_hash_string(0, purpose), &seed, sizeof seed);
-}
-
-kiln_tensor kiln_stop_clock(kiln_computation *plan, kiln_tensor t) {
-    plan->dial = kiln_variable("auto.step", kiln_cast(kiln_scalar(0), KILN_WIDE));
-    kiln_tensor step = kiln_step(), stopped = kiln_cast(plan->dial, KILN_INT);
-    return kiln_rewrite(t, 1, &step, &stopped);
-}
 
 /* ---- The program ---- */
 
@@ -65,21 +55,13 @@ kiln_shape kiln_output_shape(const kiln_job *job, int output) {
     return shape;
 }
 
-/* Observed sites count too, as a measure of the values that may lie behind a drawn one. */
-int64_t kiln_chunk_of(const kiln_trace *model) {
-    int64_t elements = 1;
-    for (int i = 0; i < model->count; i++) elements += element_count(model->sites[i]);
-    int64_t chunk = CHUNK_ELEMENTS / elements;
-    return chunk < 1 ? 1 : chunk > MOST_PARTICLES ? MOST_PARTICLES : chunk;
-}
-
 static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
     const request *asked = job->request;
     if (asked->posterior) return kiln_replay_build(plan, asked->posterior);
     if (job->parent)
         plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
-    else if (kiln_computation_begin(plan, job->options, false, true) == KILN_OK)
-        plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options->model});
+    else if (kiln_computation_begin(plan, &job->options, false, true) == KILN_OK)
+        plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.model});
     if (kiln_failed()) return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model);
     for (int i = 0; i < plan->model->count; i++) {
@@ -94,17 +76,6 @@ static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
 }
 
 /* ---- Room for the draws ---- */
-
-kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
-                                  const kiln_tracer *tracer) {
-    for (int axis = 0; axis < drawn->site.rank; axis++) {
-        const kiln_plate *plate = site->axes[axis];
-        if (!plate || !kiln_tracer_coded(tracer, plate->name)) continue;
-        kiln_label_list levels = kiln_tracer_labels(tracer, plate->name);
-        if (levels.count == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, levels.labels);
-    }
-    return kiln_status_now();
-}
 
 /* Means are what a prediction is for, so there the draws that are not kept are made all the same.
  */
@@ -194,7 +165,7 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
     for (int i = 0; i < kiln_site_output_count(&job->first); i++)
         largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
     if ((posterior ? kiln_replay_start(job, posterior)
-                   : kiln_job_set_scalars(job, kiln_svi_steps(fit))) != KILN_OK ||
+                   : kiln_job_set_scalar(job, kiln_svi_steps(fit))) != KILN_OK ||
         kiln_job_set_step(job, first / chunk) != KILN_OK)
         return KILN_FAILED;
     double *scratch = kiln_doubles(chunk * largest);
@@ -238,7 +209,7 @@ static void note_source(kiln_draws *draws, const kiln_svi *fit, const kiln_poste
 }
 
 /* `earlier` warnings become the result's first. */
-static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, request asked,
+static kiln_draws *make_draws(const kiln_run_options *options, kiln_svi *fit, request asked,
                               kiln_warnings *earlier) {
     if (asked.count < 1 || asked.count > most_draws) {
         kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64, asked.count,
@@ -251,13 +222,12 @@ static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, re
     *earlier = (kiln_warnings){0};
     draws->seed = options->seed;
     note_source(draws, fit, asked.posterior);
-    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
-    kiln_svi_options own = *options;
-    own.seed = kiln_seed_for(options->seed, asked.posterior ? "predictions" : "draws");
-    kiln_job job = {.options = &own,
+    kiln_job job = {.options = *options,
                     .build = build_draws,
                     .warnings = fit ? &fit->warnings : &draws->warnings,
                     .parent = fit ? &fit->job : NULL};
+    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
+    job.options.seed = kiln_seed_for(options->seed, asked.posterior ? "predictions" : "draws");
     if (draw_all(job, fit, asked, draws) == KILN_OK) kiln_draws_warn_of_nans(draws);
     if (fit && !kiln_failed()) draws->training = kiln_training_record(options, fit, NULL);
     if (!kiln_failed()) return draws;
@@ -265,7 +235,7 @@ static kiln_draws *make_draws(const kiln_svi_options *options, kiln_svi *fit, re
     return NULL;
 }
 
-kiln_draws *kiln_forward_draws(const kiln_svi_options *options, kiln_svi *fit, int64_t count,
+kiln_draws *kiln_forward_draws(const kiln_run_options *options, kiln_svi *fit, int64_t count,
                                int64_t budget) {
     return make_draws(options, fit, (request){.count = count, .budget = budget},
                       &(kiln_warnings){0});

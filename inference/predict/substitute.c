@@ -264,7 +264,7 @@ static void add_fitted(kiln_computation *plan, const kiln_posterior *posterior) 
 
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan) {
     const kiln_posterior *posterior = run->posterior;
-    const kiln_svi_options *options = &posterior->options;
+    const kiln_run_options *options = &posterior->options;
     bool predicts = posterior->question == KILN_ASK_SITES;
     if (kiln_computation_begin(plan, options, false, predicts) != KILN_OK) return KILN_FAILED;
     run->tracer = plan->tracer;

@@ -28,7 +28,7 @@ kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run,
     shape = kiln_shape_of(kiln_unsqueeze(kiln_expand(kiln_scalar(0), shape), 0));
     shape.sizes[0] = run->chunk;
     kiln_tensor variable =
-        kiln_computation_add_memory(plan, name, kiln_expand(kiln_scalar(0), shape));
+        kiln_computation_add_input(plan, name, kiln_expand(kiln_scalar(0), shape));
     return kiln_take(variable, kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT}),
                      0);
 }
@@ -153,7 +153,7 @@ kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior) {
         const kiln_value *value = kiln_training_find(posterior->training, "param", name);
         if (kiln_job_write_variable(job, i, value->elements) != KILN_OK) return KILN_FAILED;
     }
-    return kiln_job_set_scalars(job, kiln_training_fact(posterior->training, "step"));
+    return kiln_job_set_scalar(job, kiln_training_fact(posterior->training, "step"));
 }
 
 kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, const int64_t *joint) {

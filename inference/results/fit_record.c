@@ -302,14 +302,14 @@ static void add_parameters(kiln_training *training, const kiln_job *job, kiln_sv
                                     kiln_given_array(job->request, "value", each->name, shape));
         }
         double *held = add(training, "param", each->name, kiln_shape_of(free));
-        if (held) kiln_evaluate(1, &free, &held, (kiln_point){.seed = job->options->seed});
+        if (held) kiln_evaluate(1, &free, &held, (kiln_point){.seed = job->options.seed});
     }
     kiln_values_destroy(trained);
 }
 
 static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fit) {
     const kiln_trace *model = job->first.model;
-    const kiln_data *data = job->options->data;
+    const kiln_data *data = job->options.data;
     add_columns(training, model->tracer);
     for (const kiln_column_read *read = model->tracer->reads; read; read = read->next)
         note_outcome(training, model, read);
@@ -325,12 +325,12 @@ static void add_model(kiln_training *training, const kiln_job *job, kiln_svi *fi
     add_scalar(training, "fit", "rows", (double)kiln_rows_or_zero(data));
     add_scalar(training, "fit", "step", fit ? (double)kiln_svi_steps(fit) : KILN_LATE_STEP);
     add_scalar(training, "fit", "thinned", fit == NULL);
-    add_scalar(training, "fit", "precision", job->options->precision);
+    add_scalar(training, "fit", "precision", job->options.precision);
 }
 
 static kiln_status build_frozen(kiln_computation *plan, const kiln_job *job) {
-    if (kiln_computation_begin(plan, job->options, false, false) != KILN_OK) return KILN_FAILED;
-    plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options->model});
+    if (kiln_computation_begin(plan, &job->options, false, false) != KILN_OK) return KILN_FAILED;
+    plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.model});
     if (!plan->model) return KILN_FAILED;
     plan->labelled = kiln_trace_log_joint(plan->model);
     for (const kiln_frozen_value *each = plan->tracer->frozen; each; each = each->next)
@@ -356,10 +356,10 @@ static void add_frozen(kiln_training *training, kiln_job unstarted, const kiln_s
     kiln_values_destroy(computed);
 }
 
-kiln_training *kiln_training_record(const kiln_svi_options *options, kiln_svi *fit,
+kiln_training *kiln_training_record(const kiln_run_options *options, kiln_svi *fit,
                                     const kiln_data *held) {
     kiln_warnings repeated = {0}; /* the fit has given them all */
-    const kiln_job unstarted = {.options = options,
+    const kiln_job unstarted = {.options = *options,
                                 .build = build_frozen,
                                 .request = held,
                                 .warnings = &repeated,

@@ -7,6 +7,7 @@
 #include "inference/runtime/job.h"
 #include "ppl/data/levels.h"
 
+#include <kiln/svi.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -38,7 +39,7 @@ extern const char *const kiln_column_kinds[3]; /* by kiln_column_use */
 /* Records the training of the options' model on their data. `fit` is NULL for draws by MCMC, in
  * which a huge site's draws are thinned, and parameters have their constrained values in `held`,
  * or else their initial ones. All processes call it. NULL on failure. */
-kiln_training *kiln_training_record(const kiln_svi_options *options, kiln_svi *fit,
+kiln_training *kiln_training_record(const kiln_run_options *options, kiln_svi *fit,
                                     const kiln_data *held);
 kiln_training *kiln_training_share(kiln_training *training); /* with one more who destroys it */
 kiln_training *kiln_training_create(void);                   /* empty */

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-kiln_status kiln_computation_begin(kiln_computation *plan, const kiln_svi_options *options,
+kiln_status kiln_computation_begin(kiln_computation *plan, const kiln_run_options *options,
                                    bool subsample, bool predict) {
     plan->tracer = kiln_tracer_create((kiln_tracer_spec){.data = options->data,
                                                          .context = options->context,
@@ -37,44 +37,44 @@ kiln_trained *kiln_computation_add_parameter(kiln_computation *plan,
     return trained;
 }
 
-void kiln_computation_remember(kiln_computation *plan, const char *name, kiln_tensor variable) {
+void kiln_computation_list_input(kiln_computation *plan, const char *name, kiln_tensor variable) {
     if (plan->tracer && kiln_tracer_parameter(plan->tracer, name))
         kiln_fail("parameter '%s' needs another name: the optimizer uses that one", name);
-    kiln_named_variable *list = with_room(plan->memories, plan->memory_count, sizeof *list);
+    kiln_named_variable *list = with_room(plan->inputs, plan->input_count, sizeof *list);
     if (!list) return;
-    plan->memories = list;
-    list[plan->memory_count++] = (kiln_named_variable){name, variable};
+    plan->inputs = list;
+    list[plan->input_count++] = (kiln_named_variable){name, variable};
 }
 
-kiln_tensor kiln_computation_add_memory(kiln_computation *plan, const char *name,
-                                        kiln_tensor initial) {
+kiln_tensor kiln_computation_add_input(kiln_computation *plan, const char *name,
+                                       kiln_tensor initial) {
     kiln_tensor variable = kiln_variable(name, initial);
-    kiln_computation_remember(plan, name, variable);
+    kiln_computation_list_input(plan, name, variable);
     return variable;
 }
 
 int kiln_computation_variable_count(const kiln_computation *plan) {
-    return plan->parameter_count + plan->memory_count;
+    return plan->parameter_count + plan->input_count;
 }
 
 kiln_named_variable kiln_computation_variable(const kiln_computation *plan, int index) {
-    if (index >= plan->parameter_count) return plan->memories[index - plan->parameter_count];
+    if (index >= plan->parameter_count) return plan->inputs[index - plan->parameter_count];
     const kiln_trained *own = plan->parameters[index];
     return (kiln_named_variable){own->parameter.name,
                                  kiln_given(own->average) ? own->average : own->parameter.variable};
 }
 
 int kiln_computation_iterate(const kiln_computation *plan, const kiln_trained *trained) {
-    for (int i = 0; i < plan->memory_count; i++)
-        if (kiln_same(plan->memories[i].variable, trained->parameter.variable))
+    for (int i = 0; i < plan->input_count; i++)
+        if (kiln_same(plan->inputs[i].variable, trained->parameter.variable))
             return plan->parameter_count + i;
     return trained->index;
 }
 
-int kiln_computation_find_memory(const kiln_computation *plan, const char *kind, const char *name) {
+int kiln_computation_find_input(const kiln_computation *plan, const char *kind, const char *name) {
     size_t length = strlen(kind);
-    for (int i = 0; i < plan->memory_count; i++) {
-        const char *own = plan->memories[i].name;
+    for (int i = 0; i < plan->input_count; i++) {
+        const char *own = plan->inputs[i].name;
         if (strncmp(own, kind, length) == 0 && strcmp(own + length, name) == 0)
             return plan->parameter_count + i;
     }

@@ -1,13 +1,29 @@
-/* A plan: one worker's graph, and what its program is to compute. All that a plan points to lives
- * in that graph's memory. Calls that add to a plan need its graph to be current; as with tensors,
- * they record the first error and carry on. */
+/* A computation: one worker's graph, and the plan of what its program is to compute. All that it
+ * points to lives in that graph's memory. Calls that add to it need its graph to be current; as
+ * with tensors, they record the first error and carry on. */
 #ifndef KILN_INFERENCE_RUNTIME_COMPUTATION_H
 #define KILN_INFERENCE_RUNTIME_COMPUTATION_H
 
 #include "ppl/core/trace.h"
 #include "tensor/program.h"
 
-#include <kiln/svi.h>
+#include <kiln/data.h>
+
+/* What every run of a model takes, whatever the algorithm. The pointers are borrowed. */
+typedef struct kiln_run_options {
+    kiln_model model;
+    void *context;
+    const kiln_data *data;
+    const char *device;
+    int workers, precision;
+    bool tf32;
+    uint64_t seed;
+} kiln_run_options;
+
+/* From any of the public structs of options. */
+#define KILN_RUN_OPTIONS_OF(o)                                                                     \
+    ((kiln_run_options){(o)->model, (o)->context, (o)->data, (o)->device, (o)->workers,            \
+                        (o)->precision, .tf32 = false})
 
 typedef enum kiln_role {
     KILN_DECLARED, /* by the model or a handwritten guide */
@@ -41,57 +57,50 @@ typedef struct kiln_named_variable {
 
 typedef struct kiln_computation {
     kiln_graph *graph;
-    /* Set before tracing: every latent is to be a point, and minibatches at least this long. */
-    bool probing;
-    int64_t least_batch;
-    /* Likewise: an automatic guide is to ignore the bounds that the data implies. */
-    bool declared_supports;
+    int64_t least_batch; /* set before tracing: minibatches are at least this long */
     kiln_tracer *tracer;
-    kiln_trace *model, *guide;        /* `guide` is that of a handwritten one */
-    struct kiln_autoguide *automatic; /* or NULL */
-    const char *why_sampled;          /* why that guide's discrete sites are not enumerated */
+    kiln_trace *model;
+    struct kiln_svi_step *svi; /* what SVI adds, which only SVI reads; or NULL */
 
     kiln_trained **parameters;
     int parameter_count;
-    kiln_named_variable *memories; /* of the optimizer */
-    int memory_count;
+    kiln_named_variable *inputs; /* other variables that the host reads or writes by name */
+    int input_count;
     kiln_output *outputs;
     kiln_tensor *output_tensors;
     int output_count;
     kiln_update *updates;
     int update_count;
-    bool trains;                       /* some update is an optimizer's */
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */
-    kiln_tensor dial; /* a scalar variable that the host sets, such as the rate; or {0} */
+    kiln_tensor host_scalar; /* a variable that the host sets, such as the learning rate; or {0} */
 
     kiln_program *program;
 } kiln_computation;
 
 /* Makes the tracer. */
-kiln_status kiln_computation_begin(kiln_computation *plan, const kiln_svi_options *options,
+kiln_status kiln_computation_begin(kiln_computation *plan, const kiln_run_options *options,
                                    bool subsample, bool predict);
 /* The parameter is copied; NULL on failure. */
 kiln_trained *kiln_computation_add_parameter(kiln_computation *plan,
                                              const kiln_parameter *parameter);
-/* A variable in which the optimizer remembers something from step to step, and which checkpoints
- * therefore hold under this name. The name is borrowed. */
-kiln_tensor kiln_computation_add_memory(kiln_computation *plan, const char *name,
-                                        kiln_tensor initial);
+/* Makes a variable, and lists it among the inputs. The name is borrowed. */
+kiln_tensor kiln_computation_add_input(kiln_computation *plan, const char *name,
+                                       kiln_tensor initial);
 /* The same for a variable that exists. */
-void kiln_computation_remember(kiln_computation *plan, const char *name, kiln_tensor variable);
+void kiln_computation_list_input(kiln_computation *plan, const char *name, kiln_tensor variable);
 void kiln_computation_add_output(kiln_computation *plan, kiln_output output, kiln_tensor tensor);
 /* `variable` has the shape of `like`'s variable and `value` that of its leaf. */
 void kiln_computation_add_update(kiln_computation *plan, const kiln_parameter *like,
                                  kiln_tensor variable, kiln_tensor value);
 
-/* The parameters' variables or averages, in their order, and then the optimizer's. */
+/* The parameters' variables or averages, in their order, and then the inputs. */
 int kiln_computation_variable_count(const kiln_computation *plan);
 kiln_named_variable kiln_computation_variable(const kiln_computation *plan, int index);
 
 /* The index of the variable from which a parameter's steps go on. */
 int kiln_computation_iterate(const kiln_computation *plan, const kiln_trained *trained);
-/* The index of the memory whose name is `kind` followed by `name`, or -1. */
-int kiln_computation_find_memory(const kiln_computation *plan, const char *kind, const char *name);
+/* The index of the input whose name is `kind` followed by `name`, or -1. */
+int kiln_computation_find_input(const kiln_computation *plan, const char *kind, const char *name);
 
 /* The most steps that the minibatches of a plate take to cover it; 1 without any. */
 double kiln_computation_epoch(const kiln_computation *plan);

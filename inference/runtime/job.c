@@ -2,7 +2,6 @@
 #include "inference/runtime/job.h"
 
 #include "inference/runtime/same_data.h"
-#include "inference/svi/settings.h"
 #include "tensor/toolchain/cuda_driver.h"
 
 #include <stdlib.h>
@@ -21,10 +20,10 @@ static kiln_program_spec spec_of(const kiln_job *job, const kiln_computation *pl
                                .loss = plan->loss,
                                .check = plan->check,
                                .labelled = plan->labelled,
-                               .precision = job->options->precision,
-                               .tf32 = job->options->tf32,
+                               .precision = job->options.precision,
+                               .tf32 = job->options.tf32,
                                .threads = job->placement.threads,
-                               .seed = job->options->seed,
+                               .seed = job->options.seed,
                                .shard = {.plate = job->plate, .workers = 1}};
 }
 
@@ -59,7 +58,7 @@ static kiln_status build(const kiln_job *job, kiln_computation *plan) {
 
 /* A GPU's plan can be described on a machine that has none. */
 static kiln_status resolve(kiln_job *job, int workers, const kiln_work *work) {
-    const char *device = job->options->device;
+    const char *device = job->options.device;
     if (!job->only_plans || !device || strcmp(device, "cuda") != 0 || kiln_cuda_device_count() ||
         workers < 0 || workers > KILN_MAX_WORKERS)
         return kiln_placement_resolve(device, workers, work, &job->placement);
@@ -71,7 +70,7 @@ static kiln_status resolve(kiln_job *job, int workers, const kiln_work *work) {
 }
 
 static kiln_status place(kiln_job *job, const char *why_unsplit) {
-    const kiln_svi_options *options = job->options;
+    const kiln_run_options *options = &job->options;
     bool alone = job->plate == KILN_NO_PLATE;
     int workers =
         alone && (options->workers || job->placement.backend != KILN_CPU) ? 1 : options->workers;
@@ -84,7 +83,8 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
     if (job->placement.warning[0] &&
         kiln_warn(job->warnings, "%s", job->placement.warning) != KILN_OK)
         return KILN_FAILED;
-    if (job->rearrange && job->rearrange(job) != KILN_OK) return KILN_FAILED;
+    if (job->rearrange && job->rearrange(job, job->rearrange_context) != KILN_OK)
+        return KILN_FAILED;
     if (job->copies && kiln_process_count() == 1) return KILN_OK;
     bool several = options->workers > 1 || kiln_process_count() > 1;
     return alone && several ? kiln_warn(job->warnings, "using one worker, since %s", why_unsplit)
@@ -92,6 +92,7 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
 }
 
 kiln_status kiln_job_plan(kiln_job *job) {
+    if (job->parent && !job->settings) job->settings = job->parent->settings;
     if (job->parent)
         job->placement = job->parent->placement;
     else if (resolve(job, 1, NULL) != KILN_OK)
@@ -116,12 +117,11 @@ kiln_status kiln_job_plan(kiln_job *job) {
 static const char agreed[] = "models, data shapes or settings";
 
 static uint64_t hash_of(const kiln_job *job, const kiln_computation *plan) {
-    const kiln_svi_options *options = job->options;
+    const kiln_run_options *options = &job->options;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
-    uint64_t parts[] = {kiln_computation_hash(plan), options->seed,
-                        options->precision,          options->tf32,
-                        options->max_steps,          job->plate,
-                        options->plain_start,        kiln_settings_hash(options)};
+    uint64_t parts[] = {
+        kiln_computation_hash(plan), options->seed, options->precision, options->tf32, job->plate,
+        job->settings_hash};
     kiln_graph_enter(outer);
     return kiln_hash_bytes(0, parts, sizeof parts);
 }
@@ -166,7 +166,7 @@ static kiln_status write_start(const kiln_job *job, kiln_computation *plan,
                                const kiln_trained *trained) {
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
-    kiln_point point = {.seed = job->options->seed};
+    kiln_point point = {.seed = job->options.seed};
     kiln_status status = values ? kiln_evaluate(1, &trained->start, &values, point) : KILN_FAILED;
     kiln_graph_enter(outer);
     if (status == KILN_OK)
@@ -193,18 +193,18 @@ static kiln_status write_parameter(const launch *start, kiln_computation *plan,
     return kiln_program_write(plan->program, parameter->variable, value->elements);
 }
 
-/* The parent's parameters, and those of its memories that the job has too, such as baselines. */
+/* The parent's parameters, and those of its inputs that the job has too, such as baselines. */
 static kiln_values *inheritance(kiln_job *job) {
     kiln_values *values = job->inherits == KILN_INHERIT_ITERATES ? kiln_job_iterates(job->parent)
                                                                  : kiln_job_variables(job->parent);
     const kiln_computation *own = &job->first, *parent = &job->parent->first;
-    for (int i = 0; values && i < own->memory_count; i++)
-        for (int j = 0; j < parent->memory_count; j++) {
-            kiln_shape shape = kiln_job_shape(job, own->memories[i].variable);
-            if (strcmp(own->memories[i].name, parent->memories[j].name) != 0 ||
-                !kiln_shape_equal(shape, kiln_job_shape(job->parent, parent->memories[j].variable)))
+    for (int i = 0; values && i < own->input_count; i++)
+        for (int j = 0; j < parent->input_count; j++) {
+            kiln_shape shape = kiln_job_shape(job, own->inputs[i].variable);
+            if (strcmp(own->inputs[i].name, parent->inputs[j].name) != 0 ||
+                !kiln_shape_equal(shape, kiln_job_shape(job->parent, parent->inputs[j].variable)))
                 continue;
-            double *elements = kiln_values_add(values, own->memories[i].name, shape);
+            double *elements = kiln_values_add(values, own->inputs[i].name, shape);
             if (elements)
                 kiln_job_read_variable(job->parent, parent->parameter_count + j, elements);
         }
@@ -233,9 +233,9 @@ static kiln_status start_task(kiln_worker *worker, void *context) {
     if (!plan->program) return KILN_FAILED;
     for (int i = 0; i < plan->parameter_count; i++)
         if (write_parameter(start, plan, plan->parameters[i]) != KILN_OK) return KILN_FAILED;
-    for (int i = 0; start->inherited && i < plan->memory_count && !kiln_failed(); i++) {
-        const kiln_value *value = kiln_values_find(start->inherited, plan->memories[i].name);
-        if (value) kiln_program_write(plan->program, plan->memories[i].variable, value->elements);
+    for (int i = 0; start->inherited && i < plan->input_count && !kiln_failed(); i++) {
+        const kiln_value *value = kiln_values_find(start->inherited, plan->inputs[i].name);
+        if (value) kiln_program_write(plan->program, plan->inputs[i].variable, value->elements);
     }
     return kiln_status_now();
 }
@@ -247,7 +247,7 @@ static kiln_status form_team(kiln_job *job) {
     job->other = calloc(job->placement.workers, sizeof *job->other);
     if (!job->other) return kiln_fail_memory();
     /* Only a job that takes many steps has anything to lose by slower sums. */
-    const char *warning = job->first.trains ? kiln_team_warning(job->team) : NULL;
+    const char *warning = job->first.update_count ? kiln_team_warning(job->team) : NULL;
     return warning ? kiln_warn(job->warnings, "%s", warning) : KILN_OK;
 }
 
@@ -256,7 +256,7 @@ static kiln_status find_replicas(kiln_job *job) {
     if (job->plate == KILN_NO_PLATE || kiln_team_size(job->team) == 1 ||
         (job->first.update_count == 0 && kiln_job_processes(job) == 1))
         return KILN_OK;
-    job->replicas = kiln_replicas_create(&job->first, job->options->precision);
+    job->replicas = kiln_replicas_create(&job->first, job->options.precision);
     return kiln_status_now();
 }
 
@@ -340,14 +340,15 @@ kiln_status kiln_job_set_step(kiln_job *job, int64_t step) {
     return kiln_team_run(job->team, step_task, &(order){.job = job, .number = step});
 }
 
-static kiln_status dial_task(kiln_worker *worker, void *context) {
+static kiln_status scalar_task(kiln_worker *worker, void *context) {
     const order *set = context;
     const kiln_computation *plan = kiln_job_plan_of(set->job, worker);
-    return plan->program ? kiln_program_write(plan->program, plan->dial, set->values) : KILN_OK;
+    return plan->program ? kiln_program_write(plan->program, plan->host_scalar, set->values)
+                         : KILN_OK;
 }
 
-kiln_status kiln_job_set_scalars(kiln_job *job, double value) {
-    return kiln_team_run(job->team, dial_task, &(order){.job = job, .values = &value});
+kiln_status kiln_job_set_scalar(kiln_job *job, double value) {
+    return kiln_team_run(job->team, scalar_task, &(order){.job = job, .values = &value});
 }
 
 static kiln_status write_task(kiln_worker *worker, void *context) {
@@ -413,7 +414,7 @@ static kiln_status read_start(const order *read, const kiln_computation *plan) {
     kiln_tensor start = kiln_given(trained->start) ? trained->start : trained->parameter.variable;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     kiln_status status =
-        kiln_evaluate(1, &start, &read->values, (kiln_point){.seed = read->job->options->seed});
+        kiln_evaluate(1, &start, &read->values, (kiln_point){.seed = read->job->options.seed});
     kiln_graph_enter(outer);
     return status;
 }

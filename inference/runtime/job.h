@@ -1,6 +1,6 @@
-/* A job: one plan on each worker, split along one plate, and the programs made from them. Fitting,
- * drawing and evaluating are all jobs, and differ in what builds their plans. Under mpirun every
- * process makes the same calls. */
+/* A job: one computation on each worker, split along one plate, and the programs made from them.
+ * Fitting, drawing and evaluating are all jobs, and differ in what builds the computation. Under
+ * mpirun every process makes the same calls. */
 #ifndef KILN_INFERENCE_RUNTIME_JOB_H
 #define KILN_INFERENCE_RUNTIME_JOB_H
 
@@ -14,7 +14,11 @@ typedef struct kiln_job kiln_job;
 
 /* The caller zeroes a job and sets the fields before `placement`, all of which it borrows. */
 struct kiln_job {
-    const kiln_svi_options *options;
+    kiln_run_options options;
+    /* The algorithm's own options, for `build`, and a hash of those that all processes must agree
+     * on. A job without settings takes its parent's. */
+    const void *settings;
+    uint64_t settings_hash;
     /* Runs on each worker, with the plan's new graph current. */
     kiln_status (*build)(kiln_computation *plan, const kiln_job *job);
     const void *request; /* for `build` */
@@ -28,7 +32,8 @@ struct kiln_job {
     } inherits;
     bool only_plans; /* nothing will run, so the device need not exist */
     /* Optional: may change the placement and the plate once they are chosen, and set `copies`. */
-    kiln_status (*rearrange)(kiln_job *job);
+    kiln_status (*rearrange)(kiln_job *job, const void *context);
+    const void *rearrange_context;
 
     kiln_placement placement;
     kiln_team *team;
@@ -41,8 +46,8 @@ struct kiln_job {
 
 /* Begins a public call: refuses one from inside a model, else clears the thread's error. */
 kiln_status kiln_begin_call(void);
-/* Refuses bad values and fills in the defaults. */
-kiln_status kiln_options_validate(kiln_svi_options *options);
+/* Refuses bad values. A precision of 0 becomes the default that is given. */
+kiln_status kiln_run_options_validate(kiln_run_options *options, int default_precision);
 
 /* Fails in all processes, with one message, if `status` is a failure in one or the hashes differ.
  * `what` is as for kiln_worker_agree. */
@@ -63,7 +68,7 @@ int kiln_job_processes(const kiln_job *job); /* that share its work */
 /* As kiln_program_run. Every process gets the same losses. */
 kiln_status kiln_job_run(kiln_job *job, int64_t steps, double *losses, int64_t *taken);
 kiln_status kiln_job_set_step(kiln_job *job, int64_t step);
-kiln_status kiln_job_set_scalars(kiln_job *job, double value);
+kiln_status kiln_job_set_scalar(kiln_job *job, double value);
 /* `index` is as for kiln_computation_variable, and every process passes the whole tensor. Unless it
  * is split, all workers get the values of process 0. */
 kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *values);

@@ -26,8 +26,8 @@ static void add_plates(kiln_text *text, const kiln_job *job) {
 static void add_guide(kiln_text *text, const kiln_job *job, const kiln_svi_facts *facts) {
     const kiln_computation *plan = &job->first;
     kiln_text_add(text, "\nguide: %s\n", facts->guide);
-    if (plan->guide) kiln_trace_describe(plan->guide, text);
-    for (int i = 0; !plan->guide && i < plan->parameter_count; i++) {
+    if (plan->svi->guide) kiln_trace_describe(plan->svi->guide, text);
+    for (int i = 0; !plan->svi->guide && i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         kiln_text_add(text, "  %s %s\n", parameter->name,
                       kiln_shape_format(kiln_shape_of(parameter->constrained)).chars);
@@ -36,15 +36,16 @@ static void add_guide(kiln_text *text, const kiln_job *job, const kiln_svi_facts
 
 static const char *treatment_of(const kiln_job *job, const kiln_site *site) {
     const kiln_computation *plan = &job->first;
-    const kiln_site *twin = plan->guide ? kiln_trace_find(plan->guide, site->name) : NULL;
+    const kiln_site *twin = plan->svi->guide ? kiln_trace_find(plan->svi->guide, site->name) : NULL;
     if (site->enumerated) return "summed out of the model";
     if (!twin || kiln_is_data(twin->value)) return "held at a given value";
     const char *baseline = kiln_graph_format("%s.baseline", site->name);
-    bool weighted = job->options->importance_samples > 0;
-    if (!weighted && kiln_computation_find_memory(plan, "auto.", baseline) < 0)
+    bool weighted = ((const kiln_svi_options *)job->settings)->importance_samples > 0;
+    if (!weighted && kiln_computation_find_input(plan, "auto.", baseline) < 0)
         return "enumerated in the guide";
     return kiln_graph_format("sampled, with score-function gradients, since %s",
-                             plan->why_sampled ? plan->why_sampled : "the objective says so");
+                             plan->svi->why_sampled ? plan->svi->why_sampled
+                                                    : "the objective says so");
 }
 
 static void add_discrete_sites(kiln_text *text, const kiln_job *job) {
@@ -116,17 +117,15 @@ kiln_description *kiln_describe_with(const kiln_svi_options *options) {
     kiln_svi_options settled;
     if (kiln_begin_call() != KILN_OK ||
         kiln_options_copy(&settled, sizeof settled, options) != KILN_OK ||
-        kiln_options_validate(&settled) != KILN_OK)
+        kiln_svi_options_validate(&settled) != KILN_OK)
         return NULL;
     portrait *made = calloc(1, sizeof *made);
     if (!made) {
         kiln_fail_memory();
         return NULL;
     }
-    kiln_job job = {.options = &settled,
-                    .build = kiln_svi_build,
-                    .warnings = &made->warnings,
-                    .only_plans = true};
+    kiln_job job = kiln_svi_job(&settled, &made->warnings);
+    job.only_plans = true;
     if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);
     kiln_job_finish(&job);
     if (!kiln_failed()) return &made->public;

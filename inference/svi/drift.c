@@ -21,7 +21,7 @@ static bool is_watched(const kiln_block *block) {
 }
 
 int64_t kiln_drift_mark_count(const kiln_job *job) {
-    const kiln_autoguide *guide = job->first.automatic;
+    const kiln_autoguide *guide = job->first.svi->automatic;
     int64_t count = 0;
     for (int i = 0; guide && i < guide->block_count; i++)
         if (is_watched(&guide->blocks[i])) count += 2 * guide->blocks[i].size;
@@ -46,7 +46,7 @@ static kiln_status mark_block(kiln_job *job, const kiln_block *block, double *me
 }
 
 kiln_status kiln_drift_mark(kiln_job *job, double *marks) {
-    const kiln_autoguide *guide = job->first.automatic;
+    const kiln_autoguide *guide = job->first.svi->automatic;
     for (int i = 0; guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;
         if (mark_block(job, &guide->blocks[i], marks) != KILN_OK) return KILN_FAILED;
@@ -69,7 +69,7 @@ static double drift_of(const double *half, const double *whole, int64_t size) {
 }
 
 kiln_status kiln_drift_judge(kiln_job *job, const double *marks, bool *steady) {
-    const kiln_autoguide *guide = job->first.automatic;
+    const kiln_autoguide *guide = job->first.svi->automatic;
     double *now = kiln_doubles(kiln_drift_mark_count(job));
     *steady = now && kiln_drift_mark(job, now) == KILN_OK;
     double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;

@@ -4,6 +4,7 @@
 #define KILN_INFERENCE_SVI_DRIFT_H
 
 #include "inference/runtime/job.h"
+#include "inference/svi/step.h"
 
 /* A mean and a log deviation for each watched element; the count may be 0. */
 int64_t kiln_drift_mark_count(const kiln_job *job);

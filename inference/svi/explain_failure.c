@@ -80,7 +80,8 @@ static bool find_fault(const kiln_svi *fit, kiln_point point, kiln_text *why) {
     const kiln_computation *plan = &fit->job.first;
     int particles = fit->options.particles;
     if (find_bad_parameter(plan, point, why)) return true;
-    if (plan->guide && !kiln_failed() && kiln_trace_diagnose(plan->guide, point, particles, why)) {
+    if (plan->svi->guide && !kiln_failed() &&
+        kiln_trace_diagnose(plan->svi->guide, point, particles, why)) {
         kiln_text_add(why, " (in the guide)");
         return true;
     }

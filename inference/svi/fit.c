@@ -27,21 +27,22 @@ static void update_state(kiln_computation *plan, int particles) {
 /* Minibatches multiply the noise of a gradient by sqrt(size / batch). For a guide's spreads that
  * part is odd in the draw, so a second, mirrored draw on the same rows cancels it. */
 kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool whitened) {
-    const kiln_svi_options *options = job->options;
+    const kiln_svi_options *options = job->settings;
     kiln_tensor loss = kiln_elbo_loss(
         plan, job,
         (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
-    if (kiln_failed() || options->rate > 0 || !plan->automatic || kiln_computation_epoch(plan) == 1)
+    if (kiln_failed() || options->rate > 0 || !plan->svi->automatic ||
+        kiln_computation_epoch(plan) == 1)
         return loss;
-    return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->automatic, loss)));
+    return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->svi->automatic, loss)));
 }
 
 kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job) {
-    const kiln_svi_options *options = job->options;
+    const kiln_svi_options *options = job->settings;
     plan->loss = kiln_svi_step_loss(plan, job, options->rate == 0);
     if (kiln_failed()) return KILN_FAILED;
     kiln_optimizer_minimise(plan, options);
-    if (!plan->trains && !plan->model->enumeration) /* whose posterior needs no training */
+    if (!plan->svi->trains && !plan->model->enumeration) /* whose posterior needs no training */
         kiln_fail("there is nothing to fit: %s",
                   options->guide ? "neither the guide nor the model has a kiln_param"
                                  : "the model has no latent site and no kiln_param");
@@ -50,7 +51,8 @@ kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job) {
 }
 
 static kiln_status build_on_declared_supports(kiln_computation *plan, const kiln_job *job) {
-    plan->declared_supports = true;
+    if (!kiln_svi_step_of(plan)) return KILN_FAILED;
+    plan->svi->declared_supports = true;
     return kiln_svi_build(plan, job);
 }
 
@@ -63,10 +65,10 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
     *facts = (kiln_svi_facts){
         .device = devices[job->placement.backend],
-        .guide = plan->automatic ? kiln_autoguide_name(plan->automatic) : "handwritten",
+        .guide = plan->svi->automatic ? kiln_autoguide_name(plan->svi->automatic) : "handwritten",
         .sharded_plate =
             job->plate == KILN_NO_PLATE ? NULL : kiln_graph_plate_name(plan->graph, job->plate),
-        .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options->precision,
+        .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options.precision,
         .workers = job->placement.workers,
         .process = kiln_process_rank(),
         .processes = kiln_process_count(),
@@ -101,11 +103,10 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
         fit->options.precision = 64;
         open_precision = false;
     }
-    if (kiln_options_validate(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
+    if (kiln_svi_options_validate(&fit->options) != KILN_OK || keep_strings(fit) != KILN_OK)
         return KILN_FAILED;
-    fit->job = (kiln_job){.options = &fit->options,
-                          .build = declared_supports ? build_on_declared_supports : kiln_svi_build,
-                          .warnings = &fit->warnings};
+    fit->job = kiln_svi_job(&fit->options, &fit->warnings);
+    if (declared_supports) fit->job.build = build_on_declared_supports;
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
     fit->may_widen =
         open_precision && fit->options.rate == 0 && fit->job.placement.backend != KILN_REFERENCE;

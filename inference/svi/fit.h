@@ -3,6 +3,7 @@
 #define KILN_INFERENCE_SVI_FIT_H
 
 #include "inference/runtime/job.h"
+#include "inference/svi/step.h"
 #include "inference/svi/stopping.h"
 
 enum { KILN_KEPT_STRINGS = 4 };
@@ -30,8 +31,16 @@ struct kiln_svi {
     double next_save;                 /* by the clock */
 };
 
+/* Refuses bad values and fills in the defaults. */
+kiln_status kiln_svi_options_validate(kiln_svi_options *options);
+kiln_run_options kiln_svi_run_options(const kiln_svi_options *options);
+/* Unstarted jobs: one that trains, and borrows the options; and one on a fit's workers. */
+kiln_job kiln_svi_job(const kiln_svi_options *options, kiln_warnings *warnings);
+kiln_job kiln_svi_child_job(kiln_svi *fit,
+                            kiln_status (*build)(kiln_computation *, const kiln_job *));
+
 /* A fit whose parameters are at their initial values, for a checkpoint to replace.
- * `declared_supports` is as in kiln_computation. */
+ * `declared_supports` is as in kiln_svi_step. */
 kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports);
 /* Sets the time of the next periodic save, after one that took so long. */
 void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);

@@ -96,14 +96,9 @@ static kiln_status collect(kiln_job *job, int64_t count, kiln_draws *drawn) {
 }
 
 static kiln_status draw_ratios(kiln_svi *fit, int64_t count, kiln_draws *drawn) {
-    kiln_svi_options options = fit->options;
-    options.seed = kiln_seed_for(options.seed, "check");
-    kiln_job job = {.options = &options,
-                    .build = build_ratios,
-                    .warnings = &fit->warnings,
-                    .parent = &fit->job};
-    if (kiln_job_start(&job) == KILN_OK &&
-        kiln_job_set_scalars(&job, (double)fit->steps) == KILN_OK)
+    kiln_job job = kiln_svi_child_job(fit, build_ratios);
+    job.options.seed = kiln_seed_for(job.options.seed, "check");
+    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_scalar(&job, (double)fit->steps) == KILN_OK)
         collect(&job, count, drawn);
     kiln_job_finish(&job);
     return kiln_status_now();
@@ -205,7 +200,8 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
 
 static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
     census size = take_census(fit->job.first.model);
-    bool points = fit->job.first.automatic && kiln_autoguide_has_points(fit->job.first.automatic);
+    bool points =
+        fit->job.first.svi->automatic && kiln_autoguide_has_points(fit->job.first.svi->automatic);
     if (size.latents == 0 || points) return KILN_OK;
     if (count == 0) count = affordable_draws(fit, size);
     /* A minibatch's noise would swamp the ratios, so there is no cheaper estimate. */

@@ -12,12 +12,6 @@
 
 enum { ELBO_DRAWS = 1000, POSTERIOR_DRAWS = 4000 };
 
-static kiln_job child_of(kiln_svi *fit, const kiln_svi_options *options,
-                         kiln_status (*build)(kiln_computation *, const kiln_job *)) {
-    return (kiln_job){
-        .options = options, .build = build, .warnings = &fit->warnings, .parent = &fit->job};
-}
-
 /* ---- Parameters ---- */
 
 static void constrain_all(const kiln_computation *plan, kiln_point point,
@@ -62,7 +56,7 @@ static kiln_status build_gradient(kiln_computation *plan, const kiln_job *job) {
 kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
-    kiln_job job = child_of(fit, &fit->options, build_gradient);
+    kiln_job job = kiln_svi_child_job(fit, build_gradient);
     job.inherits = KILN_INHERIT_ITERATES;
     int64_t taken = 0;
     double own_loss = NAN;
@@ -86,11 +80,10 @@ static kiln_status build_elbo(kiln_computation *plan, const kiln_job *job) {
 }
 
 static kiln_status draw_losses(kiln_svi *fit, int64_t count, double *losses) {
-    kiln_svi_options options = fit->options;
-    options.seed = kiln_seed_for(options.seed, "elbo");
-    kiln_job job = child_of(fit, &options, build_elbo);
+    kiln_job job = kiln_svi_child_job(fit, build_elbo);
+    job.options.seed = kiln_seed_for(job.options.seed, "elbo");
     int64_t taken = 0;
-    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_scalars(&job, fit->steps) == KILN_OK &&
+    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_scalar(&job, fit->steps) == KILN_OK &&
         kiln_job_run(&job, count, losses, &taken) == KILN_OK && taken < count)
         kiln_fail("the ELBO is not finite at draw %" PRId64 ", over all rows; the guide may reach "
                   "outside the model's support, or a row may hold a bad value",
@@ -140,8 +133,8 @@ static void warn_of_unvisited_rows(const kiln_svi *fit, kiln_warnings *warnings)
 kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
-    kiln_draws *draws =
-        kiln_forward_draws(&fit->options, fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
+    kiln_draws *draws = kiln_forward_draws(&fit->job.options, fit, count ? count : POSTERIOR_DRAWS,
+                                           KILN_DRAW_BUDGET);
     if (draws && fit->gave_up && !fit->schedule.converged) draws->ending = KILN_UNCONVERGED;
     if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
     if (draws && fit->off_mode)

@@ -68,8 +68,8 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
 }
 
 kiln_status kiln_svi_set_scalars(kiln_svi *fit) {
-    int from = kiln_computation_find_memory(&fit->job.first, KILN_AVERAGE_FROM, "");
-    fit->broken = kiln_job_set_scalars(&fit->job, fit->schedule.rate) != KILN_OK ||
+    int from = kiln_computation_find_input(&fit->job.first, KILN_AVERAGE_FROM, "");
+    fit->broken = kiln_job_set_scalar(&fit->job, fit->schedule.rate) != KILN_OK ||
                   (from >= 0 && kiln_job_write_variable(&fit->job, from,
                                                         &fit->schedule.average_from) != KILN_OK);
     return kiln_status_now();

@@ -28,7 +28,7 @@ static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t annealing_end(const kiln_computation *plan) {
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     kiln_tensor densities = kiln_trace_log_joint(plan->model);
-    if (plan->guide) densities = kiln_add(densities, kiln_trace_log_joint(plan->guide));
+    if (plan->svi->guide) densities = kiln_add(densities, kiln_trace_log_joint(plan->svi->guide));
     int64_t end = kiln_annealing_end(densities, KILN_LATE_STEP);
     kiln_graph_enter(outer);
     return end;
@@ -37,8 +37,8 @@ static int64_t annealing_end(const kiln_computation *plan) {
 kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options) {
     bool plain = options->rate > 0;
     double epoch = kiln_computation_epoch(plan), patience = fmin(sqrt(epoch), MOST_NOISE_PATIENCE);
-    for (int i = 0; !plain && plan->automatic && i < plan->automatic->block_count; i++)
-        if (plan->automatic->blocks[i].family->slow)
+    for (int i = 0; !plain && plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
+        if (plan->svi->automatic->blocks[i].family->slow)
             patience = fmax(patience, 1 / KILN_DECLARED_SHARE);
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_trained *trained = plan->parameters[i];

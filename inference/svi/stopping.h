@@ -3,7 +3,7 @@
 #ifndef KILN_INFERENCE_SVI_STOPPING_H
 #define KILN_INFERENCE_SVI_STOPPING_H
 
-#include "inference/runtime/computation.h"
+#include "inference/svi/step.h"
 
 /* What follows from the model and the options. */
 typedef struct kiln_stopping_config {

@@ -9,7 +9,9 @@ static kiln_status restart(kiln_svi *fit, double *const *state, int count) {
     kiln_job_finish(job);
     fit->options.precision = 64;
     fit->may_widen = false;
-    *job = (kiln_job){.options = job->options, .build = job->build, .warnings = job->warnings};
+    kiln_status (*build)(kiln_computation *, const kiln_job *) = job->build;
+    *job = kiln_svi_job(&fit->options, &fit->warnings);
+    job->build = build;
     if (kiln_job_start(job) != KILN_OK || kiln_job_set_step(job, fit->steps) != KILN_OK)
         return KILN_FAILED;
     if (kiln_computation_variable_count(&job->first) != count)

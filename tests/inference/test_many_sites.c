@@ -22,10 +22,11 @@ static void seven_thousand_sites_are_no_chain(void **state) {
     (void)state;
     int count = 3500;
     kiln_svi_options options = {.model = pairs, .context = &count};
-    assert_ok(kiln_options_validate(&options));
+    assert_ok(kiln_svi_options_validate(&options));
     kiln_computation plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph *outer = kiln_graph_enter(plan.graph);
-    kiln_tensor loss = kiln_svi_step_loss(&plan, &(kiln_job){.options = &options}, true);
+    kiln_tensor loss = kiln_svi_step_loss(
+        &plan, &(kiln_job){.options = kiln_svi_run_options(&options), .settings = &options}, true);
     assert_true(MUST(kiln_node_of(loss))->depth < 1200);
     /* With every latent at 0, whatever its draw. */
     kiln_tensor *values = MUST(kiln_graph_alloc(2 * (size_t)count * sizeof *values));

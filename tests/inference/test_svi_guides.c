@@ -2,6 +2,7 @@
 #include "tests/inference/resuming.h"
 
 #include "inference/runtime/job.h"
+#include "inference/svi/fit.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/objectives/elbo.h"
@@ -188,13 +189,14 @@ enum { GRADIENT_DRAWS = 200, MOST_ELEMENTS = 16 };
  * have the given values. With `score`, the gradient keeps its score term. */
 static kiln_summary gradient_at(kiln_svi_options options, const double (*values)[MOST_ELEMENTS],
                                 int parameter, int element, bool score) {
-    assert_ok(kiln_options_validate(&options));
+    assert_ok(kiln_svi_options_validate(&options));
     kiln_computation plan = {.graph = MUST(kiln_graph_create())};
     kiln_graph_enter(plan.graph);
-    kiln_tensor loss = kiln_elbo_loss(&plan, &(kiln_job){.options = &options},
-                                      (kiln_elbo_spec){.whitened = true, .particles = 1});
+    kiln_tensor loss = kiln_elbo_loss(
+        &plan, &(kiln_job){.options = kiln_svi_run_options(&options), .settings = &options},
+        (kiln_elbo_spec){.whitened = true, .particles = 1});
     assert_ok(kiln_status_now());
-    if (score) loss = kiln_add(loss, kiln_autoguide_score(plan.automatic));
+    if (score) loss = kiln_add(loss, kiln_autoguide_score(plan.svi->automatic));
     kiln_binding bindings[3];
     for (int i = 0; i < plan.parameter_count; i++)
         bindings[i] = (kiln_binding){plan.parameters[i]->parameter.variable, values[i]};

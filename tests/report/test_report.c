@@ -94,9 +94,8 @@ static void a_sample_of_many_rows_is_replicated_cheaply(void **state) {
     double *levels = kiln_draws_add(draws, "level", (kiln_shape){1, {GROUPS}}, 100)->draws;
     for (int i = 0; i < 100 * GROUPS; i++) levels[i] = 10 * (i % GROUPS);
     kiln_draws_add(draws, "mu", (kiln_shape){0}, 100);
-    kiln_svi_options options =
-        KILN_SVI_OPTIONS_(.model = groups, .data = data, .device = "reference");
-    assert_ok(kiln_options_validate(&options));
+    kiln_run_options options = {
+        .model = groups, .data = data, .device = "reference", .precision = 32};
     assert_non_null(draws->training = kiln_training_record(&options, NULL, NULL));
 
     kiln_trace *trace = kiln_trace_create(.model = groups, .data = data);

@@ -2,7 +2,7 @@
 #include "inference/model/init/feasible.h"
 
 #include "base/gsl_objects.h"
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 #include "tensor/domain.h"
 
 #include <gsl/gsl_randist.h>

@@ -1,7 +1,7 @@
 /* Running a model forward for starting points. */
 #include "inference/model/init/proposals.h"
 
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 #include "tensor/addends.h"
 
 #include <math.h>

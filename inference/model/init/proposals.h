@@ -29,7 +29,7 @@ typedef struct kiln_span {
 /* A model's unconstrained space. All of it lives as long as the plan. */
 typedef struct kiln_latent_layout {
     const kiln_computation *plan;
-    const kiln_svi_options *options;
+    const kiln_run_options *options;
     const kiln_span *spans;
     int count;
     int64_t size, step;

@@ -106,7 +106,7 @@ static bool has_parameters(const kiln_training *training) {
 
 /* Draws by another program come without a record, so the data at hand must stand for its own. */
 static kiln_training *assume_training(kiln_posterior *posterior, const char *folder) {
-    kiln_svi_options options = posterior->options;
+    kiln_run_options options = posterior->options;
     options.precision = 64; /* as Stan's */
     kiln_training *training = kiln_training_record(&options, NULL, NULL);
     if (training && has_parameters(training)) kiln_fail("the model's parameters are unknown");

@@ -117,7 +117,7 @@ static void put_model(json_object *metadata, const kiln_computation *plan) {
                 plate->batch);
     }
     put_sites(metadata, "site/", plan->model);
-    put_sites(metadata, "guide_site/", plan->guide);
+    put_sites(metadata, "guide_site/", plan->svi->guide);
     for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
         kiln_text text = {0};
         kiln_text_add(&text, "%s shape %s", each->is_state ? "state" : "parameter",
@@ -126,8 +126,8 @@ static void put_model(json_object *metadata, const kiln_computation *plan) {
         put(metadata, "declared/", each->name, "%s", kiln_text_string(&text));
         kiln_text_free(&text);
     }
-    if (plan->automatic) put_families(metadata, plan->automatic);
-    uint64_t hashes[] = {hash_formulas(plan, plan->model), hash_formulas(plan, plan->guide)};
+    if (plan->svi->automatic) put_families(metadata, plan->svi->automatic);
+    uint64_t hashes[] = {hash_formulas(plan, plan->model), hash_formulas(plan, plan->svi->guide)};
     put(metadata, "formulas", "", "%016" PRIx64, kiln_hash_bytes(0, hashes, sizeof hashes));
 }
 
@@ -145,7 +145,7 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "optimizer", "", "%s",
         options->rate > 0 ? options->optimizer : KILN_DEFAULT_OPTIMIZER);
     if (fit->may_widen) put(metadata, "may_widen", "", "1");
-    if (!fit->job.first.declared_supports) put(metadata, "implied_bounds", "", "1");
+    if (!fit->job.first.svi->declared_supports) put(metadata, "implied_bounds", "", "1");
     put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);
     put(metadata, "importance_samples", "", "%d", options->importance_samples);

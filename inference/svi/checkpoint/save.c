@@ -34,10 +34,7 @@ static kiln_status build_frozen(kiln_computation *plan, const kiln_job *job) {
 /* The workers compute them, so that each reads only its own rows. */
 static kiln_status find_frozen(kiln_svi *fit) {
     if (fit->frozen || !fit->job.first.tracer->frozen) return KILN_OK;
-    kiln_job job = {.options = &fit->options,
-                    .build = build_frozen,
-                    .warnings = &fit->warnings,
-                    .parent = &fit->job};
+    kiln_job job = kiln_svi_child_job(fit, build_frozen);
     int64_t taken = 0;
     if (kiln_job_start(&job) == KILN_OK && kiln_job_run(&job, 1, NULL, &taken) == KILN_OK)
         fit->frozen = kiln_job_outputs(&job);

@@ -74,7 +74,7 @@ static void draw(kiln_block *block, kiln_tensor noise) {
 
 static void make_blocks(kiln_computation *plan, kiln_autoguide *guide, kiln_block fresh) {
     for (kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count; own++) {
-        if (plan->probing && own->family != &kiln_guide_map) own->family = &kiln_guide_point;
+        if (plan->svi->probing && own->family != &kiln_guide_map) own->family = &kiln_guide_point;
         place(guide, own, fresh);
     }
     for (kiln_block *block = guide->blocks; block < guide->blocks + guide->block_count; block++) {
@@ -151,11 +151,11 @@ static kiln_autoguide *guide_for(const kiln_computation *plan, const kiln_trace 
     kiln_guide_latent *latents = kiln_graph_alloc((survey->count + 1) * sizeof *latents);
     kiln_block *blocks = kiln_graph_alloc((survey->count + 1) * sizeof *blocks);
     if (!guide || !latents || !blocks) return NULL;
-    *guide =
-        (kiln_autoguide){.survey = survey,
-                         .bounds = plan->declared_supports ? NULL : kiln_implied_bounds(survey),
-                         .latents = latents,
-                         .blocks = blocks};
+    *guide = (kiln_autoguide){.survey = survey,
+                              .bounds =
+                                  plan->svi->declared_supports ? NULL : kiln_implied_bounds(survey),
+                              .latents = latents,
+                              .blocks = blocks};
     for (int i = 0; i < survey->count; i++) {
         const kiln_site *site = survey->sites[i];
         if (!kiln_site_is_latent(site) || !kiln_given(site->init)) continue;
@@ -170,7 +170,7 @@ static kiln_autoguide *guide_for(const kiln_computation *plan, const kiln_trace 
 kiln_status kiln_autoguide_trace(kiln_computation *plan, const kiln_svi_options *options,
                                  bool whitened) {
     const kiln_trace *survey = kiln_latents_survey(plan->tracer, options->model, options->init);
-    kiln_autoguide *guide = plan->automatic = survey ? guide_for(plan, survey) : NULL;
+    kiln_autoguide *guide = plan->svi->automatic = survey ? guide_for(plan, survey) : NULL;
     if (!guide) return KILN_FAILED;
     kiln_guide_choose(guide, plan->tracer, options->auto_guide);
     if (kiln_failed()) return KILN_FAILED;

@@ -3,15 +3,15 @@
 #ifndef KILN_INFERENCE_SVI_GUIDES_AUTOGUIDE_H
 #define KILN_INFERENCE_SVI_GUIDES_AUTOGUIDE_H
 
-#include "inference/runtime/computation.h"
+#include "inference/svi/step.h"
 
 typedef struct kiln_autoguide kiln_autoguide;
 
 /* Refuses an `auto_guide` option that is misspelled, whatever the model. */
 kiln_status kiln_autoguide_check(const char *choice);
 
-/* Traces the model under a new guide; sets plan->model and plan->automatic, and adds the guide's
- * parameters. The guide's family depends on the model alone, not on workers or subsampling.
+/* Traces the model under a new guide; sets plan->model and plan->svi->automatic, and adds the
+ * guide's parameters. The guide's family depends on the model alone, not on workers or subsampling.
  *
  * With `whitened`, the same parameters give the same values, but a parameter's gradient is taken in
  * the frame in which the guide is a standard normal, and without the score term of the guide's

@@ -18,7 +18,7 @@ enum { MOST_MEASURED = 1024 };
 /* The probe's coordinate of each of the block's elements. The caller frees them. */
 static int64_t *coordinates_of(const kiln_svi *fit, const kiln_probe *probe,
                                const kiln_block *block) {
-    const kiln_autoguide *guide = fit->job.first.automatic;
+    const kiln_autoguide *guide = fit->job.first.svi->automatic;
     int64_t *coordinates = calloc((size_t)block->size + 1, sizeof *coordinates);
     if (!coordinates) return kiln_fail_memory(), NULL;
     for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
@@ -54,7 +54,7 @@ static void write_point(kiln_svi *fit, const kiln_trained *trained, const kiln_c
         units[i] = best->scaling.units[coordinates ? coordinates[i] : first + i];
     }
     write_parameter(fit, trained, values);
-    int unit = kiln_computation_find_memory(&fit->job.first, KILN_UNIT, trained->parameter.name);
+    int unit = kiln_computation_find_input(&fit->job.first, KILN_UNIT, trained->parameter.name);
     if (unit >= 0 && take_from_first_process(fit, units, count) == KILN_OK)
         kiln_job_write_variable(&fit->job, unit, units);
     free(values);
@@ -101,8 +101,8 @@ static void start_from(kiln_svi *fit, kiln_surface *surface, kiln_findings *foun
     double shrinkage = 1;
     if (kiln_scaling_join(&best->scaling, NULL, 0) == KILN_OK)
         kiln_search_score(surface, best->point, &best->scaling, &shrinkage);
-    for (int i = 0; i < plan->automatic->block_count && !kiln_failed(); i++)
-        start_block(fit, surface, found, &plan->automatic->blocks[i], shrinkage);
+    for (int i = 0; i < plan->svi->automatic->block_count && !kiln_failed(); i++)
+        start_block(fit, surface, found, &plan->svi->automatic->blocks[i], shrinkage);
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         const kiln_trained *trained = plan->parameters[i];
         if (trained->role == KILN_DECLARED && trained->parameter.trained)
@@ -144,13 +144,13 @@ static bool wants_search(const kiln_svi *fit) {
         if (plan->parameters[i]->role == KILN_DECLARED)
             declared += kiln_shape_count(
                 kiln_job_shape(&fit->job, plan->parameters[i]->parameter.variable));
-    return plan->automatic && plan->automatic->count > 0 && fit->options.rate == 0 &&
+    return plan->svi->automatic && plan->svi->automatic->count > 0 && fit->options.rate == 0 &&
            !fit->options.plain_start && declared <= KILN_SMALL_PARAMETER;
 }
 
 /* The search prefers mass, so its best may be a start from which it never descended. */
 static void require_mode(kiln_svi *fit, kiln_surface *surface, kiln_findings *found) {
-    const kiln_autoguide *guide = fit->job.first.automatic;
+    const kiln_autoguide *guide = fit->job.first.svi->automatic;
     bool seeks_mode = false;
     for (int i = 0; i < guide->block_count; i++) seeks_mode |= guide->blocks[i].family->seeks_mode;
     if (seeks_mode && kiln_search_finish(surface, &found->best) == KILN_OK &&
@@ -210,8 +210,8 @@ static kiln_status read_point(kiln_svi *fit, double *point) {
     const kiln_computation *plan = &fit->job.first;
     const kiln_surface *surface = fit->surface;
     double *log_scales = kiln_doubles(surface->probe->size);
-    for (int i = 0; log_scales && i < plan->automatic->block_count; i++)
-        read_block(fit, &plan->automatic->blocks[i], point, log_scales);
+    for (int i = 0; log_scales && i < plan->svi->automatic->block_count; i++)
+        read_block(fit, &plan->svi->automatic->blocks[i], point, log_scales);
     for (int64_t i = 0; log_scales && i < surface->smoothed_count; i++)
         point[surface->probe->size + i] = log_scales[surface->smoothed[i]];
     free(log_scales);
@@ -243,7 +243,7 @@ static void measure_laplace(kiln_svi *fit, const kiln_block *block, kiln_candida
 }
 
 kiln_status kiln_laplace_refresh(kiln_svi *fit) {
-    const kiln_autoguide *guide = fit->job.first.automatic;
+    const kiln_autoguide *guide = fit->job.first.svi->automatic;
     const kiln_block *block = NULL;
     for (int i = 0; guide && i < guide->block_count; i++)
         if (guide->blocks[i].family == &kiln_guide_laplace) block = &guide->blocks[i];

@@ -37,7 +37,7 @@ static bool is_pole(const kiln_candidate *end, const double *slope, const kiln_s
 
 int64_t kiln_find_pole(kiln_surface *surface, const kiln_candidate *end) {
     const kiln_probe *probe = surface->probe;
-    const kiln_autoguide *guide = probe->job.first.automatic;
+    const kiln_autoguide *guide = probe->job.first.svi->automatic;
     double *slope = kiln_doubles(surface->size);
     int64_t found = -1;
     if (slope) kiln_surface_at(surface, end->point, slope);
@@ -126,8 +126,8 @@ kiln_status kiln_require_mode(const kiln_job *fit, kiln_surface *surface,
     inquiry q = {surface, best,       kiln_surface_at(surface, best->point, all),
                  all,     all + size, all + 2 * size};
     kiln_graph *outer = kiln_graph_enter(fit->first.graph);
-    try_singly(&q, fit->first.automatic);
-    if (!kiln_failed()) try_together(&q, fit->first.automatic);
+    try_singly(&q, fit->first.svi->automatic);
+    if (!kiln_failed()) try_together(&q, fit->first.svi->automatic);
     kiln_graph_enter(outer);
     free(all);
     return kiln_status_now();

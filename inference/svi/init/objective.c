@@ -52,7 +52,8 @@ static bool can_cover(const kiln_job *fit, int64_t least_batch) {
     return size > 0 && size <= MOST_COORDINATES;
 }
 
-static kiln_status work_alone(kiln_job *job) {
+static kiln_status work_alone(kiln_job *job, const void *context) {
+    (void)context;
     job->plate = KILN_NO_PLATE;
     job->placement.alone = true;
     return KILN_OK;
@@ -60,9 +61,10 @@ static kiln_status work_alone(kiln_job *job) {
 
 static kiln_status build(kiln_computation *plan, const kiln_job *job) {
     const kiln_probe *probe = job->request;
-    plan->probing = true;
+    if (!kiln_svi_step_of(plan)) return KILN_FAILED;
+    plan->svi->probing = true;
     plan->least_batch = probe->least_batch;
-    plan->declared_supports = probe->declared_supports;
+    plan->svi->declared_supports = probe->declared_supports;
     plan->loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.subsample = true, .particles = 1});
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
@@ -78,15 +80,16 @@ static kiln_status build(kiln_computation *plan, const kiln_job *job) {
  * workers or a GPU, and a search would magnify the rounding by which those differ. Even for a fit
  * on the interpreter, thousands of evaluations are worth compiling unless the model is tiny. */
 static kiln_status start_job(kiln_probe *probe, kiln_job *fit, double work) {
-    kiln_svi_options *options = &probe->options;
-    *options = *fit->options;
-    options->objective = "elbo";
-    options->importance_samples = 0;
-    probe->job = (kiln_job){.options = options,
+    probe->options = *(const kiln_svi_options *)fit->settings;
+    probe->options.objective = "elbo";
+    probe->options.importance_samples = 0;
+    probe->job = (kiln_job){.options = fit->options,
+                            .settings = &probe->options,
                             .build = build,
                             .request = probe,
                             .warnings = &probe->warnings,
                             .inherits = KILN_INHERIT_NOTHING};
+    kiln_run_options *options = &probe->job.options;
     kiln_backend_kind backend = fit->placement.backend;
     bool small = work <= small_model || backend == KILN_REFERENCE;
     bool interpreted = backend == KILN_REFERENCE && work <= tiny_model;
@@ -112,8 +115,8 @@ static kiln_status list_spans(kiln_probe *probe) {
     kiln_span *spans = kiln_graph_alloc((plan->parameter_count + 1) * sizeof *spans);
     kiln_graph_enter(outer);
     if (!spans) return KILN_FAILED;
-    for (int i = 0; i < plan->automatic->count; i++) {
-        const kiln_guide_latent *own = &plan->automatic->latents[i];
+    for (int i = 0; i < plan->svi->automatic->count; i++) {
+        const kiln_guide_latent *own = &plan->svi->automatic->latents[i];
         spans[own->block->loc->index].site = own->surveyed->name;
     }
     int count = 0;
@@ -122,8 +125,8 @@ static kiln_status list_spans(kiln_probe *probe) {
             spans[count++] =
                 (kiln_span){spans[i].site, plan->parameters[i]->parameter.variable,
                             probe->offsets[i], probe->offsets[i + 1] - probe->offsets[i]};
-    probe->layout = (kiln_latent_layout){plan,  &probe->options, spans,
-                                         count, probe->size,     .unconstrain = unconstrain};
+    probe->layout = (kiln_latent_layout){plan,  &probe->job.options, spans,
+                                         count, probe->size,         .unconstrain = unconstrain};
     return KILN_OK;
 }
 
@@ -183,7 +186,7 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
     kiln_probe *probe = calloc(1, sizeof *probe);
     if (!probe) return kiln_fail_memory(), NULL;
     probe->least_batch = least_batch;
-    probe->declared_supports = fit->first.declared_supports;
+    probe->declared_supports = fit->first.svi->declared_supports;
     if (start_job(probe, fit, work * kiln_computation_epoch(&fit->first)) == KILN_OK &&
         lay_out(probe) == KILN_OK &&
         (probe->job.parent || kiln_team_run(probe->job.team, open_port, probe) == KILN_OK))
@@ -259,7 +262,8 @@ kiln_status kiln_probe_origin(kiln_probe *probe, double *point) {
 /* ---- Coordinates ---- */
 
 int64_t kiln_probe_latent_offset(const kiln_probe *probe, const char *site) {
-    return probe->offsets[kiln_guide_find(probe->job.first.automatic, site)->block->loc->index];
+    return probe
+        ->offsets[kiln_guide_find(probe->job.first.svi->automatic, site)->block->loc->index];
 }
 
 int64_t kiln_probe_parameter_offset(const kiln_probe *probe, const char *parameter) {
@@ -272,8 +276,8 @@ const char *kiln_probe_owner(const kiln_probe *probe, int64_t coordinate) {
     const kiln_computation *plan = &probe->job.first;
     int at = 0;
     while (probe->offsets[at + 1] <= coordinate) at++;
-    for (int i = 0; i < plan->automatic->count; i++)
-        if (plan->automatic->latents[i].block->loc->index == at)
-            return plan->automatic->latents[i].surveyed->name;
+    for (int i = 0; i < plan->svi->automatic->count; i++)
+        if (plan->svi->automatic->latents[i].block->loc->index == at)
+            return plan->svi->automatic->latents[i].surveyed->name;
     return plan->parameters[at]->parameter.name;
 }

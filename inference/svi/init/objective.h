@@ -5,6 +5,7 @@
 
 #include "inference/model/init/proposals.h"
 #include "inference/runtime/job.h"
+#include "inference/svi/step.h"
 #include "tensor/port.h"
 
 typedef struct kiln_probe {

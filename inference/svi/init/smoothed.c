@@ -2,7 +2,7 @@
 #include "inference/svi/init/smoothed.h"
 
 #include "base/gsl_objects.h"
-#include "inference/predict/simulate.h"
+#include "inference/runtime/particles.h"
 #include "inference/svi/guides/block.h"
 #include "io/data/data.h"
 
@@ -42,11 +42,11 @@ static void add_spread(kiln_surface *surface, int64_t coordinate) {
 
 static void classify(kiln_surface *surface, const kiln_job *fit) {
     const kiln_computation *plan = &fit->first;
-    for (int i = 0; i < plan->automatic->count; i++) {
-        const kiln_guide_latent *own = &plan->automatic->latents[i];
+    for (int i = 0; i < plan->svi->automatic->count; i++) {
+        const kiln_guide_latent *own = &plan->svi->automatic->latents[i];
         const char *name = own->surveyed->name;
         int64_t first = kiln_probe_latent_offset(surface->probe, name), end = first + own->count;
-        bool given = kiln_data_has(fit->options->init, name);
+        bool given = kiln_data_has(surface->probe->options.init, name);
         surface->has_hierarchy_of_points |= own->is_hierarchical && own->family->seeks_mode;
         bool global = !kiln_has_rows(plan->tracer, own->surveyed->axes);
         for (int64_t at = first; at < end; at++) given |= surface->origin[at] != 0;
@@ -87,7 +87,7 @@ kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step) {
     if (!surface->random || !surface->smoothed || !surface->movable || !surface->global)
         kiln_fail_memory();
     else if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
-        gsl_rng_set(surface->random, kiln_seed_for(fit->options->seed, "surface"));
+        gsl_rng_set(surface->random, kiln_seed_for(fit->options.seed, "surface"));
         find_live_coordinates(surface);
         classify(surface, fit);
     }

@@ -114,7 +114,7 @@ static void overlay(warming *w, const kiln_trained *trained, int64_t offset, con
 
 static void copy_unit(warming *w, const char *name) {
     kiln_job *job = &w->fit->job;
-    int unit = kiln_computation_find_memory(&job->first, KILN_UNIT, name);
+    int unit = kiln_computation_find_input(&job->first, KILN_UNIT, name);
     const kiln_stored *from = kiln_checkpoint_find(&w->saved, "optimizer/" KILN_UNIT, name);
     if (unit < 0 ||
         !kiln_stored_has_reals(
@@ -219,8 +219,8 @@ static void copy_block(warming *w, const kiln_autoguide *guide, const kiln_block
 
 static kiln_status copy_all(warming *w) {
     const kiln_computation *plan = &w->fit->job.first;
-    for (int i = 0; plan->automatic && i < plan->automatic->block_count; i++)
-        copy_block(w, plan->automatic, &plan->automatic->blocks[i]);
+    for (int i = 0; plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
+        copy_block(w, plan->svi->automatic, &plan->svi->automatic->blocks[i]);
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         const kiln_trained *trained = plan->parameters[i];
         if (trained->role == KILN_DECLARED && !kiln_given(trained->start))

@@ -50,17 +50,17 @@ static void add_trace(kiln_costs *costs, const kiln_trace *trace, bool negated) 
 }
 
 kiln_costs kiln_costs_of(const kiln_computation *plan) {
-    size_t most = (size_t)plan->model->count + (plan->guide ? plan->guide->count : 0) + 1;
+    size_t most = (size_t)plan->model->count + (plan->svi->guide ? plan->svi->guide->count : 0) + 1;
     kiln_costs costs = {.values = kiln_graph_alloc(most * sizeof *costs.values),
                         .sites = kiln_graph_alloc(most * sizeof *costs.sites),
                         .plain = kiln_graph_alloc(most * sizeof *costs.plain),
                         .sampled = kiln_graph_alloc(most * sizeof *costs.sampled)};
     if (!costs.values || !costs.sites || !costs.plain || !costs.sampled) return (kiln_costs){0};
-    if (plan->guide) add_trace(&costs, plan->guide, false);
+    if (plan->svi->guide) add_trace(&costs, plan->svi->guide, false);
     add_trace(&costs, plan->model, true);
-    for (int i = 0; plan->guide && i < plan->guide->count; i++)
-        if (lacks_pathwise_gradient(plan->guide->sequence[i]))
-            costs.sampled[costs.sampled_count++] = plan->guide->sequence[i];
+    for (int i = 0; plan->svi->guide && i < plan->svi->guide->count; i++)
+        if (lacks_pathwise_gradient(plan->svi->guide->sequence[i]))
+            costs.sampled[costs.sampled_count++] = plan->svi->guide->sequence[i];
     return costs;
 }
 

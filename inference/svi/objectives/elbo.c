@@ -42,19 +42,19 @@ static void require_value(kiln_site *site, void *context) {
 
 static kiln_status trace_pair(kiln_computation *plan, const kiln_svi_options *options) {
     kiln_handler settler = {.after = kiln_settle_guide_draw};
-    plan->guide = kiln_tracer_run(plan->tracer,
-                                  (kiln_run_spec){.model = options->guide, .handler = &settler});
-    if (!plan->guide) {
+    plan->svi->guide = kiln_tracer_run(
+        plan->tracer, (kiln_run_spec){.model = options->guide, .handler = &settler});
+    if (!plan->svi->guide) {
         kiln_error_prepend("in the guide: ");
         return KILN_FAILED;
     }
     kiln_handler handler = {.before = require_value};
     plan->model = kiln_run_enumerating(
         plan->tracer,
-        (kiln_run_spec){.model = options->model, .replay = plan->guide, .handler = &handler});
-    for (int i = 0; plan->model && i < plan->guide->count; i++)
-        if (plan->guide->sites[i]->kind == KILN_SITE_SAMPLE)
-            check_guide_site(plan->guide->sites[i], plan->model);
+        (kiln_run_spec){.model = options->model, .replay = plan->svi->guide, .handler = &handler});
+    for (int i = 0; plan->model && i < plan->svi->guide->count; i++)
+        if (plan->svi->guide->sites[i]->kind == KILN_SITE_SAMPLE)
+            check_guide_site(plan->svi->guide->sites[i], plan->model);
     return kiln_status_now();
 }
 
@@ -78,7 +78,7 @@ static void check_init_names(const kiln_computation *plan, const kiln_data *init
         const char *name = kiln_data_name(kiln_data_at(init, i));
         const kiln_site *site = kiln_trace_find(plan->model, name);
         bool latent = site && kiln_site_is_latent(site);
-        if (kiln_tracer_parameter(plan->tracer, name) || (latent && plan->automatic)) continue;
+        if (kiln_tracer_parameter(plan->tracer, name) || (latent && plan->svi->automatic)) continue;
         kiln_fail("there is a starting value for '%s', %s", name,
                   latent ? "but a handwritten guide starts from its parameters; name those"
                          : "which is neither a latent nor a parameter");
@@ -88,8 +88,8 @@ static void check_init_names(const kiln_computation *plan, const kiln_data *init
 /* ---- The loss ---- */
 
 static kiln_tensor log_ratio(const kiln_computation *plan) {
-    kiln_tensor log_guide = plan->guide ? kiln_trace_log_joint(plan->guide)
-                                        : kiln_autoguide_log_density(plan->automatic);
+    kiln_tensor log_guide = plan->svi->guide ? kiln_trace_log_joint(plan->svi->guide)
+                                             : kiln_autoguide_log_density(plan->svi->automatic);
     return kiln_sub(log_guide, kiln_trace_log_joint(plan->model));
 }
 
@@ -104,7 +104,7 @@ static kiln_tensor training_loss(kiln_computation *plan, const kiln_svi_options 
                                  int particles) {
     if (options->importance_samples)
         return kiln_importance_loss(plan, options->importance_samples, particles);
-    if (!plan->guide) return mean_of_particles(log_ratio(plan), particles);
+    if (!plan->svi->guide) return mean_of_particles(log_ratio(plan), particles);
     kiln_costs costs = kiln_costs_of(plan);
     if (strcmp(options->objective, KILN_SAMPLED_ELBO) != 0) {
         kiln_use_analytic_kl(&costs, plan);
@@ -135,9 +135,10 @@ kiln_status kiln_objective_validate(kiln_svi_options *options) {
 }
 
 kiln_tensor kiln_elbo_loss(kiln_computation *plan, const kiln_job *job, kiln_elbo_spec spec) {
-    const kiln_svi_options *options = job->options;
-    if (job->parent) plan->declared_supports = job->parent->first.declared_supports;
-    if (kiln_computation_begin(plan, options, spec.subsample, false) != KILN_OK)
+    const kiln_svi_options *options = job->settings;
+    if (!kiln_svi_step_of(plan)) return (kiln_tensor){0};
+    if (job->parent) plan->svi->declared_supports = job->parent->first.svi->declared_supports;
+    if (kiln_computation_begin(plan, &job->options, spec.subsample, false) != KILN_OK)
         return (kiln_tensor){0};
     kiln_status traced = options->guide ? trace_pair(plan, options)
                                         : kiln_autoguide_trace(plan, options, spec.whitened);

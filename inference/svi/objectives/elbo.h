@@ -3,6 +3,7 @@
 #define KILN_INFERENCE_SVI_OBJECTIVES_ELBO_H
 
 #include "inference/runtime/job.h"
+#include "inference/svi/step.h"
 
 /* The objective that samples all of a handwritten guide, as checkpoints that name none did. */
 #define KILN_SAMPLED_ELBO "sampled-elbo"

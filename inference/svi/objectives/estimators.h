@@ -2,7 +2,7 @@
 #ifndef KILN_INFERENCE_SVI_OBJECTIVES_ESTIMATORS_H
 #define KILN_INFERENCE_SVI_OBJECTIVES_ESTIMATORS_H
 
-#include "inference/runtime/computation.h"
+#include "inference/svi/step.h"
 #include "tensor/choices.h"
 
 /* The negative ELBO of one draw, as a sum of the elements of several tensors. */

@@ -49,8 +49,8 @@ static kiln_tensor weighted(const kiln_site *site, kiln_tensor t) {
 }
 
 void kiln_use_analytic_kl(kiln_costs *costs, const kiln_computation *plan) {
-    for (int i = 0; i < plan->guide->count && !kiln_failed(); i++) {
-        const kiln_site *q = plan->guide->sites[i], *p = kiln_trace_find(plan->model, q->name);
+    for (int i = 0; i < plan->svi->guide->count && !kiln_failed(); i++) {
+        const kiln_site *q = plan->svi->guide->sites[i], *p = kiln_trace_find(plan->model, q->name);
         if (!kiln_site_is_latent(q)) continue;
         int own = cost_of(costs, q), prior = cost_of(costs, p);
         if (own < 0 || prior < 0 || !has_plain_divergence(q, p)) continue;
@@ -87,7 +87,7 @@ static kiln_tensor at_choices(const listing *list, kiln_tensor t, int count) {
 }
 
 static bool give_up(const listing *list, const char *why) {
-    list->plan->why_sampled = why;
+    list->plan->svi->why_sampled = why;
     return false;
 }
 
@@ -175,7 +175,7 @@ void kiln_enumerate_guide(kiln_costs *costs, kiln_computation *plan) {
     if (!list.sites || !list.drawn || !list.chosen || !means) return;
     for (int i = 0; i < costs->sampled_count; i++)
         if (is_listable(costs->sampled[i])) list_site(&list, costs->sampled[i]);
-    plan->why_sampled = "its values cannot be listed, or it is in a scan or an event";
+    plan->svi->why_sampled = "its values cannot be listed, or it is in a scan or an event";
     if (!list.count) return;
     if (feeds_sampled_site(costs, &list))
         return (void)give_up(&list, "one discrete site leads to another that cannot be listed");

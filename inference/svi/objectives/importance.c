@@ -85,9 +85,9 @@ static ratios by_rows(const kiln_plate *plate, const kiln_costs *costs, const bo
 static ratios as_a_whole(const kiln_computation *plan, const kiln_costs *costs) {
     ratios r = {.cost = kiln_costs_total(costs), .weights = kiln_scalar(1), .rest = kiln_scalar(0)};
     for (int i = 0; i < costs->count; i++) refuse_minibatches(costs->sites[i], NULL);
-    if (plan->automatic)
-        r.cost = kiln_add(r.cost, kiln_autoguide_log_density(plan->automatic),
-                          kiln_autoguide_score(plan->automatic));
+    if (plan->svi->automatic)
+        r.cost = kiln_add(r.cost, kiln_autoguide_log_density(plan->svi->automatic),
+                          kiln_autoguide_score(plan->svi->automatic));
     for (int i = 0; i < costs->sampled_count; i++) {
         kiln_tensor own = kiln_total(costs->sampled[i]->log_prob);
         r.score = i ? kiln_add(r.score, own) : own;
@@ -99,13 +99,13 @@ static ratios as_a_whole(const kiln_computation *plan, const kiln_costs *costs) 
 static ratios ratios_of(const kiln_computation *plan, const kiln_costs *costs) {
     const kiln_plate *best = NULL;
     const bool *best_affected = NULL;
-    for (const kiln_declared_plate *each = plan->tracer->plates; each && plan->guide;
+    for (const kiln_declared_plate *each = plan->tracer->plates; each && plan->svi->guide;
          each = each->next) {
         const kiln_plate *plate = &each->plate;
         if (is_subsampled(best) || (best && !is_subsampled(plate) && plate->size <= best->size))
             continue;
         bool *affected = kiln_graph_alloc(((size_t)costs->count + 1) * sizeof *affected);
-        if (!affected || !separates(plate, plan->guide, costs, affected)) continue;
+        if (!affected || !separates(plate, plan->svi->guide, costs, affected)) continue;
         best = plate;
         best_affected = affected;
     }
@@ -131,7 +131,8 @@ static kiln_tensor left_out(kiln_tensor log_ratios, int samples) {
 kiln_tensor kiln_importance_loss(const kiln_computation *plan, int samples, int particles) {
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
-        const kiln_site *twin = plan->guide ? kiln_trace_find(plan->guide, site->name) : NULL;
+        const kiln_site *twin =
+            plan->svi->guide ? kiln_trace_find(plan->svi->guide, site->name) : NULL;
         if (twin && kiln_site_is_latent(twin) && !kiln_always_equals(twin->scale, 1))
             kiln_fail(
                 "the guide's site '%s' is inside KILN_SCALE, so its ratios are not importance "

@@ -42,8 +42,8 @@ static kiln_tensor baseline_of(kiln_computation *plan, const kiln_site *site, ki
         }
     }
     kiln_tensor variable =
-        kiln_computation_add_memory(plan, kiln_graph_format("auto.%s.baseline", site->name),
-                                    label_whole_axes(site, kiln_expand(kiln_scalar(0), whole)));
+        kiln_computation_add_input(plan, kiln_graph_format("auto.%s.baseline", site->name),
+                                   label_whole_axes(site, kiln_expand(kiln_scalar(0), whole)));
     kiln_tensor now = label_whole_axes(site, variable), visits = kiln_add(kiln_step(), 1);
     if (rows.batch_plate != KILN_NO_PLATE) {
         now = kiln_take(now, kiln_plate_rows(rows.batch_plate), rows.batch_axis);

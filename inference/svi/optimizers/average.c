@@ -21,8 +21,8 @@ static kiln_memory average_of(const averaging *all, kiln_trained *trained) {
         initial = kiln_cast(initial, KILN_WIDE);
     trained->average =
         kiln_variable(kiln_graph_format("adam.average.%s", parameter->name), initial);
-    kiln_computation_remember(all->plan, kiln_graph_format(KILN_ITERATE "%s", parameter->name),
-                              parameter->variable);
+    kiln_computation_list_input(all->plan, kiln_graph_format(KILN_ITERATE "%s", parameter->name),
+                                parameter->variable);
     return kiln_memory_of(all->plan, parameter, trained->average);
 }
 
@@ -63,11 +63,11 @@ static void average_factor(const averaging *all, const kiln_block *block) {
 }
 
 void kiln_average_iterates(kiln_computation *plan) {
-    kiln_tensor from = kiln_computation_add_memory(plan, KILN_AVERAGE_FROM,
-                                                   kiln_cast(kiln_scalar(INFINITY), KILN_WIDE));
+    kiln_tensor from = kiln_computation_add_input(plan, KILN_AVERAGE_FROM,
+                                                  kiln_cast(kiln_scalar(INFINITY), KILN_WIDE));
     const averaging all = {plan, kiln_add(kiln_sub(kiln_step(), from), 1)};
-    for (int i = 0; plan->automatic && i < plan->automatic->block_count; i++) {
-        const kiln_block *block = &plan->automatic->blocks[i];
+    for (int i = 0; plan->svi->automatic && i < plan->svi->automatic->block_count; i++) {
+        const kiln_block *block = &plan->svi->automatic->blocks[i];
         if (block->mixing && block->mixing->parameter.trained) average_factor(&all, block);
     }
     for (int i = 0; i < plan->parameter_count; i++) {

@@ -2,7 +2,7 @@
 #ifndef KILN_INFERENCE_SVI_OPTIMIZERS_OPTIMIZER_H
 #define KILN_INFERENCE_SVI_OPTIMIZERS_OPTIMIZER_H
 
-#include "inference/runtime/computation.h"
+#include "inference/svi/step.h"
 
 /* The default's rate at the start, in a guide's standard deviations. */
 #define KILN_FIRST_RATE 0.1

@@ -146,7 +146,7 @@ static double chosen(double given, double otherwise) {
 
 static kiln_tensor scheduled_rate(const kiln_computation *plan, const kiln_svi_options *options) {
     const course *own = course_named(options->schedule);
-    kiln_tensor rate = plan->dial;
+    kiln_tensor rate = plan->host_scalar;
     if (options->warmup_steps)
         rate = kiln_mul(
             rate, kiln_minimum(kiln_div(kiln_add(kiln_step(), 1), options->warmup_steps), 1.0));

@@ -23,7 +23,7 @@ kiln_memory kiln_memory_declare(kiln_computation *plan, const kiln_parameter *pa
                                 const char *kind, kiln_tensor initial) {
     initial = labelled(parameter, kiln_expand(initial, kiln_shape_of(parameter->variable)));
     const char *name = kiln_graph_format("%s%s", kind, parameter->name);
-    return kiln_memory_of(plan, parameter, kiln_computation_add_memory(plan, name, initial));
+    return kiln_memory_of(plan, parameter, kiln_computation_add_input(plan, name, initial));
 }
 
 kiln_tensor kiln_memory_set(kiln_memory memory, kiln_tensor next) {
@@ -66,7 +66,8 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
 
 void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options) {
     bool plain = options->rate > 0;
-    plan->dial = kiln_variable("adam.rate", kiln_scalar(plain ? options->rate : KILN_FIRST_RATE));
+    plan->host_scalar =
+        kiln_variable("adam.rate", kiln_scalar(plain ? options->rate : KILN_FIRST_RATE));
     if (plain)
         kiln_plain_propose(plan, options);
     else
@@ -80,7 +81,7 @@ void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *opt
                                     trained->moved);
         kiln_tensor both = kiln_add(trained->moved, trained->guard);
         kiln_addends_add(&check, kiln_total(kiln_poison(both)));
-        plan->trains = true;
+        plan->svi->trains = true;
     }
     plan->check = kiln_addends_sum(&check);
     if (!plain) kiln_average_iterates(plan);

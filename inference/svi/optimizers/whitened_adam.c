@@ -53,8 +53,8 @@ static kiln_adam_decays decays_of(const kiln_computation *plan, const kiln_param
                                   epsilon};
     /* A short memory soon forgets the huge gradients of the start, and a long one does not bias the
      * end. The correction for a constant decay has died out before the rate first drops. */
-    return (kiln_adam_decays){first_decay, 1 - KILN_FIRST_RATE / 2, kiln_mul(0.5, plan->dial),
-                              epsilon};
+    return (kiln_adam_decays){first_decay, 1 - KILN_FIRST_RATE / 2,
+                              kiln_mul(0.5, plan->host_scalar), epsilon};
 }
 
 /* Adam divides by the gradient's noise, which minibatches make sqrt(size / batch) times larger. At
@@ -64,11 +64,11 @@ static kiln_tensor rate_of(const kiln_computation *plan, const kiln_trained *tra
                            kiln_tensor second) {
     double haste = sqrt(kiln_computation_epoch(plan));
     bool located = trained->role == KILN_GUIDE_LOCATION || trained->role == KILN_GUIDE_POINT;
-    if (haste == 1 || !located || !is_global(plan, trained)) return plan->dial;
+    if (haste == 1 || !located || !is_global(plan, trained)) return plan->host_scalar;
     kiln_tensor most = kiln_scalar(KILN_FIRST_RATE);
     if (is_whitened(trained))
         most = kiln_maximum(most, kiln_mul(most_newton_share, kiln_sqrt(second)));
-    return kiln_minimum(kiln_mul(haste, plan->dial), most);
+    return kiln_minimum(kiln_mul(haste, plan->host_scalar), most);
 }
 
 /* A factor that grows while an element keeps moving one way, and is 1 once it only jitters. With
@@ -85,7 +85,8 @@ static kiln_tensor boost(kiln_computation *plan, const kiln_parameter *parameter
 /* What a move of 1 is, for a parameter without a whitened frame; 0 unless the start measures it. */
 static kiln_tensor unit_of(kiln_computation *plan, const kiln_trained *trained) {
     kiln_tensor none = kiln_scalar(0);
-    bool measurable = trained->role == KILN_GUIDE_POINT || (plan->automatic && is_small(trained));
+    bool measurable =
+        trained->role == KILN_GUIDE_POINT || (plan->svi->automatic && is_small(trained));
     return measurable ? kiln_memory_declare(plan, &trained->parameter, KILN_UNIT, none).now : none;
 }
 
@@ -109,5 +110,5 @@ static void propose(kiln_computation *plan, kiln_trained *trained) {
 void kiln_default_propose(kiln_computation *plan) {
     for (int i = 0; i < plan->parameter_count; i++)
         if (plan->parameters[i]->parameter.trained) propose(plan, plan->parameters[i]);
-    if (plan->automatic) kiln_autoguide_steer(plan->automatic, plan->dial);
+    if (plan->svi->automatic) kiln_autoguide_steer(plan->svi->automatic, plan->host_scalar);
 }
