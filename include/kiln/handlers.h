@@ -15,7 +15,7 @@ typedef struct kiln_handler {
 
 typedef struct kiln_reparam_options {
     size_t struct_size;
-    kiln_tensor centered; /* from 0, the default, to 1, which changes nothing; may be a parameter */
+    kiln_tensor centered; /* from 0 (default) to 1, fully centred; may be a parameter */
 } kiln_reparam_options;
 
 /* The calls behind the blocks below; kiln_leave takes their result. */

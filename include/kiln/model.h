@@ -9,8 +9,8 @@
 /* A model or a guide. Every worker thread runs it, so it must only read `context`. */
 typedef void (*kiln_model)(void *context);
 
-/* Fails the call that is running this model, with the message as its error. A model that cannot
- * finish must call it, since one that only returns early is a smaller model. It does return. */
+/* Fails the call that is running this model, with the message as its error. It returns, unlike
+ * abort(). A model that cannot finish must call it, or it would be fitted as far as it got. */
 KILN_API void kiln_abort(const char *message);
 
 /* ---- Data ---- */

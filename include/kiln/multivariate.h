@@ -19,7 +19,7 @@ KILN_API kiln_distribution kiln_multinomial_logits(kiln_tensor total_count, kiln
 KILN_API kiln_distribution kiln_dirichlet_multinomial(kiln_tensor concentration,
                                                       kiln_tensor total_count);
 
-/* Proportions. The relaxed ones near their discrete namesakes as the temperature falls to 0. */
+/* Proportions. As the temperature falls to 0, a relaxed one approaches its discrete namesake. */
 KILN_API kiln_distribution kiln_dirichlet(kiln_tensor concentration);
 KILN_API kiln_distribution kiln_relaxed_bernoulli(kiln_tensor temperature, kiln_tensor probs);
 KILN_API kiln_distribution kiln_relaxed_bernoulli_logits(kiln_tensor temperature,
@@ -40,7 +40,7 @@ KILN_API kiln_distribution kiln_low_rank_multivariate_normal(kiln_tensor loc,
                                                              kiln_tensor cov_diag);
 KILN_API kiln_distribution kiln_multivariate_student_t(kiln_tensor df, kiln_tensor loc,
                                                        kiln_tensor scale_tril);
-/* The places after each of `steps` normal steps from 0. */
+/* The position after each of `steps` normal steps from 0. */
 KILN_API kiln_distribution kiln_gaussian_random_walk(kiln_tensor scale, int64_t steps);
 /* `size` normals of that scale, less their mean. */
 KILN_API kiln_distribution kiln_zero_sum_normal(kiln_tensor scale, int64_t size);

@@ -33,7 +33,7 @@ typedef struct kiln_drawn_site {
     int rank; /* of one draw */
     int64_t sizes[KILN_MAX_RANK];
     int64_t element_count;
-    int64_t draw_count;  /* fewer than were asked for only if the site is huge; a warning says so */
+    int64_t draw_count;  /* fewer than were asked for only for a large site, with a warning */
     const double *draws; /* draw_count by element_count, row-major */
 } kiln_drawn_site;
 

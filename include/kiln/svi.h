@@ -25,27 +25,27 @@ typedef struct kiln_svi_options {
     const kiln_data *data;        /* borrowed until the fit is destroyed */
     const char *device;           /* "auto" (default), "cpu", "cuda", "cuda:0,2" or "reference" */
     int workers;                  /* in this process; default: one a GPU, or the useful cores */
-    int precision;                /* 32 or 64; default: 32, unless that proves too narrow */
+    int precision;                /* 32 or 64; default: 32, unless the fit needs 64 */
     uint64_t seed;
     /* "auto" (default), "normal", "full-rank", "low-rank", "flow", "laplace" or "map"; or a list
      * that names sites too, as in "normal,beta=full-rank,tau=map". Strings are copied. */
     const char *auto_guide;
     int rank; /* of a low-rank guide; default: the square root of its size, up to 16 */
     /* Any of the options from here to `final_rate` replaces the default optimizer, and the start
-     * that goes with it, by a published one. KILN_ZERO asks for a 0 that is not the default. */
-    double rate; /* default 0.01, or 0.0001 for sgd and 0.1 for adagrad */
-    const char
-        *optimizer;    /* "adam" (default), "adamw", "clipped-adam", "sgd", "rmsprop", "adagrad" */
-    const char *rates; /* of parameters by name or pattern: "w=0.1,encoder.*=0.001" */
-    double momentum;   /* the decay of the mean gradient; default 0.9, or 0 for rmsprop */
-    double square_decay;  /* that of the mean square; default 0.999, or 0.99 for rmsprop */
+     * that goes with it, by a standard one. KILN_ZERO asks for a 0 that is not the default. */
+    double rate; /* the learning rate; default 0.01, or 0.0001 for sgd and 0.1 for adagrad */
+    /* "adam" (default), "adamw", "clipped-adam", "sgd", "rmsprop" or "adagrad". */
+    const char *optimizer;
+    const char *rates;    /* learning rates by parameter name or pattern: "w=0.1,encoder.*=0.001" */
+    double momentum;      /* Adam's beta1, or momentum; default 0.9, or 0 for rmsprop */
+    double square_decay;  /* Adam's beta2; default 0.999, or 0.99 for rmsprop */
     double weight_decay;  /* default 0, or 0.01 for adamw */
     double clip;          /* of each element of a gradient; default none, or 10 for clipped-adam */
     const char *schedule; /* "constant" (default), "plateau", "linear", "cosine", "exponential" */
-    int64_t warmup_steps; /* over which the rate first rises in a line */
-    int64_t decay_steps;  /* over which the last three schedules then fall... */
-    double final_rate;    /* ...to this; default: a hundredth of the rate */
-    bool plain_start;     /* the default skips its preliminary optimisation */
+    int64_t warmup_steps; /* over which the learning rate first rises linearly */
+    int64_t decay_steps;  /* over which a linear, cosine or exponential schedule then falls */
+    double final_rate;    /* where it ends; default: a hundredth of `rate` */
+    bool plain_start;     /* skips the search for a start */
     const char *warm_start; /* the checkpoint of an earlier fit, whose parameters start this one */
     int particles;          /* draws averaged in each step; default 1 */
     bool tf32;              /* matrix products on a GPU may round their operands to TF32 */
@@ -63,7 +63,7 @@ typedef struct kiln_svi_options {
     /* "elbo" (default), in which a handwritten guide's terms are averaged exactly where they can
      * be; "sampled-elbo", in which none is; or "importance-weighted". */
     const char *objective;
-    int importance_samples; /* of that last one, which they imply; default 8 */
+    int importance_samples; /* implies "importance-weighted"; default 8 */
     char reserved_[4];      /* see KILN_OPTIONS_ */
 } kiln_svi_options;
 
