@@ -113,6 +113,10 @@ if(NOT KILN_SANITIZE)
   add_test(NAME test_install COMMAND sh "${PROJECT_SOURCE_DIR}/tests/install/check.sh"
            "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "${CMAKE_C_COMPILER}")
   set_tests_properties(test_install PROPERTIES LABELS install TIMEOUT 600)
+  kiln_add_test(test_released install sh "${PROJECT_SOURCE_DIR}/tests/released/check.sh"
+                "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "${CMAKE_C_COMPILER}")
+  # Installing writes its list of files into the build folder.
+  set_tests_properties(test_install test_released PROPERTIES RESOURCE_LOCK install_manifest)
   foreach(check names code)
     kiln_add_test(test_manual_${check} docs sh "${PROJECT_SOURCE_DIR}/tests/docs/${check}.sh"
                   "${PROJECT_BINARY_DIR}" "${CMAKE_C_COMPILER}")
