@@ -1,0 +1,33 @@
+#!/bin/sh
+# tools/check_layers.py accepts a sound tree, and names each kind of wrong include.
+set -eu
+check=$(cd "$(dirname "$0")/../.." && pwd)/tools/check_layers.py
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+mkdir -p include/kiln base io/csv io/json io/text ppl cli
+touch include/kiln/data.h base/text.h io/data.h io/text/stream.h ppl/site.h
+printf '#include "io/data.h"\n#include "io/text/stream.h"\n' >io/csv/scan.h
+printf '#include "io/csv/scan.h"\n' >io/json/scan.h
+printf '#include "io/json/scan.h"\n#include "base/text.h"\n' >io/read.c
+printf '#include <kiln/data.h>\n#include <stdio.h>\n#include "base/text.h"\n' >cli/main.c
+"$check" .
+
+# refused FILE INCLUDE REASON
+refused() {
+    cp "$1" before
+    echo "#include $2" >>"$1"
+    if "$check" . >findings || ! grep -q "$3" findings; then
+        echo "FAILED: $1 includes $2, and the check said: $(cat findings)" >&2
+        exit 1
+    fi
+    mv before "$1"
+}
+refused io/read.c '"ppl/site.h"' "io/read.c:3: .* ppl/ is not below io/"
+refused io/read.c '"../ppl/site.h"' "ppl/ is not below io/"
+refused include/kiln/data.h '<base/text.h>' "base/ is not below include/"
+refused cli/main.c '"ppl/site.h"' "cli/ may use only"
+refused io/text/stream.h '"io/csv/scan.h"' "cycle .*io/csv"
+refused io/text/stream.h '"io/json/scan.h"' "cycle .*io/json"
+refused io/data.h '"io/csv/scan.h"' "cycle .*io/data.h"
