@@ -1,73 +1,18 @@
 /* Seeded random programs. Every tensor has the axes (rows, columns, components), of which any may
  * be 1, and stays bounded so that rounding errors do too. */
-#include "tests/support/random_graph.h"
-
-#include "base/table.h"
+#include "tests/support/random_maker.h"
 
 #include <math.h>
-#include <stdio.h>
-
-enum { ROWS, COLUMNS, COMPONENTS, OPERATIONS = 14 };
-
-typedef struct maker {
-    kiln_random_graph *random;
-    uint64_t state;
-    int plate;
-    int64_t sizes[3], batch;
-    kiln_tensor pool[3 * OPERATIONS], points[KILN_RANDOM_TENSORS];
-    int pool_count, names;
-} maker;
-
-static int64_t below(maker *m, int64_t limit) {
-    m->state = kiln_hash_word(m->state, 1);
-    return (int64_t)(m->state % (uint64_t)limit);
-}
-
-#define ONE_OF(m, ...)                                                                             \
-    ((const int64_t[]){__VA_ARGS__}[below(m, sizeof((int64_t[]){__VA_ARGS__}) / 8)])
-
-static const char *fresh_name(maker *m) {
-    char name[16];
-    snprintf(name, sizeof name, "v%d", m->names++);
-    return kiln_graph_string(name);
-}
-
-/* Exact in float32, so that both precisions start from the same numbers. */
-static kiln_tensor data(maker *m, kiln_shape shape) {
-    float *values = kiln_graph_alloc((size_t)kiln_shape_count(shape) * sizeof *values);
-    for (int64_t i = 0; i < kiln_shape_count(shape); i++)
-        values[i] = (float)(below(m, 2001) - 1000) / 1024;
-    return kiln_array(fresh_name(m), (kiln_source){values, KILN_F32, NULL}, shape);
-}
-
-static kiln_tensor variable(maker *m, kiln_shape shape, bool per_row) {
-    kiln_tensor v = kiln_variable(fresh_name(m), data(m, shape)), point = v;
-    if (per_row)
-        point = kiln_hold(kiln_take(kiln_label(v, 0, m->plate), kiln_plate_rows(m->plate), 0));
-    m->points[m->random->spec.update_count] = point;
-    m->random->updates[m->random->spec.update_count++] =
-        (kiln_update){.variable = v, .rows_only = per_row, .plate = m->plate};
-    return point;
-}
 
 static kiln_shape some_shape(maker *m, int64_t first) {
     int64_t columns = below(m, 2) ? m->sizes[COLUMNS] : 1;
     return (kiln_shape){3, {first, columns, below(m, 3) ? 1 : m->sizes[COMPONENTS]}};
 }
 
-static kiln_tensor batch_of(maker *m, kiln_tensor t) {
-    return kiln_take(t, kiln_plate_rows(m->plate), 0);
-}
-
-/* Group 0 often holds half the rows. */
 static kiln_tensor group_effect(maker *m) {
-    int64_t groups = ONE_OF(m, 2, 5, 20, 20, 90, 700), rows = m->sizes[ROWS], skewed = below(m, 2);
-    int32_t *ids = kiln_graph_alloc((size_t)rows * sizeof *ids);
-    for (int64_t i = 0; i < rows; i++)
-        ids[i] = skewed && below(m, 2) ? 0 : (int32_t)below(m, groups);
-    kiln_tensor index = kiln_index_array(fresh_name(m), (kiln_source){ids, KILN_I32, NULL},
-                                         (kiln_shape){1, {rows}}, groups);
-    return kiln_take(variable(m, some_shape(m, groups), false), batch_of(m, index), 0);
+    int64_t groups = ONE_OF(m, 2, 5, 20, 20, 90, 700);
+    kiln_tensor keys = group_keys(m, groups);
+    return kiln_take(variable(m, some_shape(m, groups), false), keys, 0);
 }
 
 static kiln_tensor noise(maker *m) {
@@ -151,10 +96,7 @@ static void choose_sizes(maker *m, bool long_plate) {
 }
 
 void kiln_random_graph_build(kiln_random_graph *random, uint64_t seed, bool long_plate) {
-    *random = (kiln_random_graph){.spec = {.graph = kiln_graph_current(),
-                                           .outputs = random->outputs,
-                                           .updates = random->updates,
-                                           .seed = seed}};
+    *random = (kiln_random_graph){.spec.seed = seed};
     maker m = {.random = random, .state = seed};
     choose_sizes(&m, long_plate);
     kiln_tensor x = batch_of(&m, data(&m, (kiln_shape){3, {m.sizes[ROWS], m.sizes[COLUMNS], 1}}));
@@ -166,17 +108,26 @@ void kiln_random_graph_build(kiln_random_graph *random, uint64_t seed, bool long
     }
     kiln_tensor last =
         kiln_add(m.pool[m.pool_count - 1], kiln_unsqueeze(kiln_mean(x, COLUMNS), COLUMNS));
-    kiln_tensor weights = kiln_unsqueeze(kiln_unsqueeze(kiln_plate_weights(m.plate), -1), -1);
-    kiln_tensor loss = kiln_total(kiln_mul(weights, kiln_square(kiln_label(last, 0, m.plate))));
-    int64_t per_row = kiln_shape_count(kiln_shape_of(last)) / m.batch;
-    loss = kiln_div(loss, (double)(per_row * m.sizes[ROWS]));
-    if (!long_plate && !below(&m, 4)) loss = kiln_mean(kiln_particles(loss, 3), 0);
+    kiln_random_graph_finish(&m, last, !long_plate && !below(&m, 4));
+}
+
+void kiln_random_graph_finish(maker *m, kiln_tensor last, bool particles) {
+    kiln_random_graph *random = m->random;
+    kiln_tensor weights = kiln_plate_weights(m->plate);
+    for (int axis = 1; axis < kiln_rank(last); axis++) weights = kiln_unsqueeze(weights, -1);
+    kiln_tensor loss = kiln_total(kiln_mul(weights, kiln_square(kiln_label(last, 0, m->plate))));
+    int64_t per_row = kiln_shape_count(kiln_shape_of(last)) / m->batch;
+    loss = kiln_div(loss, (double)(per_row * m->sizes[ROWS]));
+    if (particles) loss = kiln_mean(kiln_particles(loss, 3), 0);
+    random->spec.graph = kiln_graph_current();
+    random->spec.outputs = random->outputs;
+    random->spec.updates = random->updates;
     random->spec.loss = loss;
-    random->spec.shard.plate = m.plate;
+    random->spec.shard.plate = m->plate;
     random->outputs[random->spec.output_count++] = last;
     for (int i = 0; i < random->spec.update_count; i++) {
-        kiln_tensor gradient = kiln_grad(loss, m.points[i]);
+        kiln_tensor gradient = kiln_grad(loss, m->points[i]);
         random->outputs[random->spec.output_count++] = gradient;
-        random->updates[i].value = kiln_sub(m.points[i], kiln_mul(0.25, gradient));
+        random->updates[i].value = kiln_sub(m->points[i], kiln_mul(0.25, gradient));
     }
 }

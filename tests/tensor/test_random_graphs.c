@@ -9,17 +9,30 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { STEPS = 3, RESULTS = 2 * KILN_RANDOM_TENSORS };
 
+typedef enum family { MIXED, LONG_PLATE, LARGE_SHAPE } family;
+
 typedef struct trial {
     uint64_t seed;
-    bool long_plate;
+    family family;
     int precision;
     double losses[STEPS];
     double *results[RESULTS]; /* the outputs, then the variables */
     int64_t counts[RESULTS];
 } trial;
+
+static kiln_graph *build(kiln_random_graph *random, uint64_t seed, family of) {
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    if (of == LARGE_SHAPE)
+        kiln_random_shape_build(random, seed);
+    else
+        kiln_random_graph_build(random, seed, of == LONG_PLATE);
+    return graph;
+}
 
 static kiln_status read_results(kiln_worker *worker, trial *t, const kiln_program_spec *spec,
                                 kiln_program *program) {
@@ -41,10 +54,8 @@ static kiln_status read_results(kiln_worker *worker, trial *t, const kiln_progra
 
 static kiln_status run_worker(kiln_worker *worker, void *context) {
     trial *t = context;
-    kiln_graph *graph = kiln_graph_create();
-    kiln_graph_enter(graph);
     kiln_random_graph random;
-    kiln_random_graph_build(&random, t->seed, t->long_plate);
+    kiln_graph *graph = build(&random, t->seed, t->family);
     kiln_program_spec *spec = &random.spec;
     spec->device = worker->device;
     spec->precision = t->precision;
@@ -109,15 +120,14 @@ static void choose_graphs(long *first, long *count) {
     *count = *rest ? strtol(rest + 1, NULL, 10) : 1;
 }
 
-static void compare(const kiln_test_device *on, long first, long count, bool long_plate) {
+static void compare(const kiln_test_device *on, long first, long count, family of) {
     static const int worker_counts[] = {1, 1, 3, 1, 2, 1, 9};
     int failures = 0;
     choose_graphs(&first, &count);
     for (long seed = first; seed < first + count; seed++) {
         bool reference = on->device.backend == KILN_REFERENCE;
         int workers = reference ? 2 + (int)(seed % 8) : worker_counts[seed % 7];
-        trial want = {.seed = (uint64_t)seed, .long_plate = long_plate, .precision = 64},
-              got = want;
+        trial want = {.seed = (uint64_t)seed, .family = of, .precision = 64}, got = want;
         if (!reference && seed % 2) got.precision = 32;
         run_trial(&want, "reference", 1);
         run_trial(&got, on->name, workers);
@@ -131,10 +141,41 @@ static void compare(const kiln_test_device *on, long first, long count, bool lon
 }
 
 static void matches_the_reference(void **state) {
-    compare(kiln_test_device_of(state), 0, 24, false);
+    compare(kiln_test_device_of(state), 0, 24, MIXED);
 }
 static void matches_on_long_plates(void **state) {
-    compare(kiln_test_device_of(state), 0, 2, true);
+    compare(kiln_test_device_of(state), 0, 2, LONG_PLATE);
+}
+static void matches_on_large_shapes(void **state) {
+    compare(kiln_test_device_of(state), 0, KILN_RANDOM_SHAPES, LARGE_SHAPE);
+}
+
+static void large_shapes_get_their_plans(void **state) {
+    (void)state;
+    long first = 0, count = KILN_RANDOM_SHAPES;
+    int failures = 0;
+    choose_graphs(&first, &count);
+    for (long seed = first; seed < first + count; seed++) {
+        const kiln_random_shape *shape = kiln_random_shape_of((uint64_t)seed);
+        kiln_random_graph random;
+        kiln_graph *graph = build(&random, (uint64_t)seed, LARGE_SHAPE);
+        random.spec.precision = seed % 2 ? 32 : 64;
+        for (int gpu = 0; gpu < 2; gpu++) {
+            const char *words = gpu ? shape->on_gpu : shape->on_cpu;
+            kiln_text schedule = {0};
+            random.spec.device.backend = gpu ? KILN_CUDA : KILN_CPU;
+            assert_ok(kiln_program_plan(&random.spec, NULL, &schedule, NULL));
+            const char *text = kiln_text_string(&schedule);
+            bool sorts = strstr(text, "sort keys") != NULL;
+            if ((words && !strstr(text, words)) || sorts != (gpu && shape->sorts_keys)) {
+                fprintf(stderr, "graph %ld (%s) has another plan:\n%s", seed, shape->name, text);
+                failures++;
+            }
+            kiln_text_free(&schedule);
+        }
+        kiln_graph_destroy(graph);
+    }
+    assert_int_equal(failures, 0);
 }
 
 static void kernels_compile_with_nvrtc(void **state) {
@@ -143,10 +184,8 @@ static void kernels_compile_with_nvrtc(void **state) {
     long first = 0, count = 5;
     choose_graphs(&first, &count);
     for (long seed = first; seed < first + count; seed++) {
-        kiln_graph *graph = kiln_graph_create();
-        kiln_graph_enter(graph);
         kiln_random_graph random;
-        kiln_random_graph_build(&random, (uint64_t)seed, seed % 5 == 4);
+        kiln_graph *graph = build(&random, (uint64_t)seed, seed % 5 == 4 ? LONG_PLATE : MIXED);
         random.spec.device.backend = KILN_CUDA;
         random.spec.precision = seed % 2 ? 32 : 64;
         kiln_text source = {0};
@@ -163,6 +202,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(matches_the_reference),
         KILN_TEST_ON_COMPILED_DEVICES(matches_on_long_plates),
+        KILN_TEST_ON_EACH_DEVICE(matches_on_large_shapes),
+        cmocka_unit_test(large_shapes_get_their_plans),
         cmocka_unit_test(kernels_compile_with_nvrtc),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);
