@@ -77,6 +77,10 @@ if(KILN_SANITIZE MATCHES "thread")
   kiln_select_cases(test_svi_start "*_by_all_workers*")
 endif()
 
+if(KILN_SANITIZE) # planning at the other sizes would take a minute
+  kiln_select_cases(test_real_plans "kernels_*")
+endif()
+
 # The random graphs are the longest test, so each case runs in parts that can go side by side.
 function(kiln_add_random_graphs name labels case graphs_in_part)
   foreach(first IN LISTS ARGN)
