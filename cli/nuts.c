@@ -115,7 +115,7 @@ static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 
 static void announce(const kiln_nuts *sampler) {
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
-    int count = facts->sharded_plate ? kiln_team_size(sampler->density.team) : facts->threads;
+    int count = facts->sharded_plate ? kiln_team_size(sampler->density.job.team) : facts->threads;
     fprintf(stderr,
             "Sampling %d chain%s on %s, with %d %s%s, in float%d, with a %s metric of %" PRId64
             " dimension%s\n",

@@ -68,7 +68,7 @@ static void print_sections(FILE *out, const kiln_subject *subject) {
 
 static kiln_output_options with_model(kiln_output_options given) {
     const kiln_run_options *own = given.fit       ? &given.fit->job.options
-                                  : given.sampler ? &given.sampler->common
+                                  : given.sampler ? &given.sampler->density.job.options
                                                   : NULL;
     if (own && !given.model) {
         given.model = own->model;

@@ -148,7 +148,7 @@ static void print_chains(FILE *out, const kiln_chain_settings *settings, const k
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
     if (facts) {
         print_placement(out, facts->device, facts->precision, facts->workers, facts->processes,
-                        sampler->density.team);
+                        sampler->density.job.team);
         print_setting(out, "threads", "%d", facts->threads);
         print_setting(out, "metric", "%s, of %" PRId64 " dimensions", facts->metric,
                       facts->dimension);

@@ -7,6 +7,7 @@
 #include <kiln/combinators.h>
 #include <kiln/constraints.h>
 #include <kiln/data.h>
+#include <kiln/density.h>
 #include <kiln/diagnostics.h>
 #include <kiln/distributions.h>
 #include <kiln/family.h>

@@ -34,20 +34,20 @@ static circle circle_of(const kiln_site *site) {
 static kiln_tensor across(kiln_tensor free) { return kiln_add(kiln_take(free, 0, -1), 1); }
 static kiln_tensor up(kiln_tensor free) { return kiln_take(free, 1, -1); }
 
-kiln_shape kiln_nuts_unconstrained_shape(const kiln_site *site) {
+kiln_shape kiln_coordinates_shape(const kiln_site *site) {
     kiln_shape shape = kiln_latent_shape(site);
     if (circle_of(site).turn > 0) shape.sizes[shape.rank++] = 2;
     return shape;
 }
 
-kiln_tensor kiln_nuts_constrain(const kiln_site *site, kiln_tensor free) {
+kiln_tensor kiln_from_coordinates(const kiln_site *site, kiln_tensor free) {
     circle own = circle_of(site);
     if (own.turn == 0) return kiln_constrain(site->support, free);
     kiln_tensor angle = kiln_mul(own.turn / (2 * M_PI), kiln_atan2(up(free), across(free)));
     return kiln_clamp(kiln_add(own.middle, angle), site->support.low, site->support.high);
 }
 
-kiln_tensor kiln_nuts_unconstrain(const kiln_site *site, kiln_tensor value) {
+kiln_tensor kiln_to_coordinates(const kiln_site *site, kiln_tensor value) {
     circle own = circle_of(site);
     if (own.turn == 0) return kiln_unconstrain(site->support, value);
     kiln_tensor angle = kiln_mul(2 * M_PI / own.turn, kiln_sub(value, own.middle));
@@ -55,7 +55,7 @@ kiln_tensor kiln_nuts_unconstrain(const kiln_site *site, kiln_tensor value) {
     return kiln_stack_of(2, sides, -1);
 }
 
-kiln_tensor kiln_nuts_log_det(const kiln_site *site, kiln_tensor free) {
+kiln_tensor kiln_coordinates_log_det(const kiln_site *site, kiln_tensor free) {
     circle own = circle_of(site);
     if (own.turn == 0) return kiln_constrain_log_det(site->support, free);
     kiln_tensor log_distance =

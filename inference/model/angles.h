@@ -1,7 +1,7 @@
-/* The sampler's unconstrained form of a latent. It is the support's own, except for an angle: an
- * interval's bijection puts its two ends infinitely far apart, so that no chain crosses from one to
- * the other. An angle is instead the direction of a point in a plane, near the unit circle, which
- * leaves its distribution as it is whether or not the density is periodic. */
+/* A latent's coordinates in a density. They are its support's unconstrained form, except for an
+ * angle: an interval's bijection puts its two ends infinitely far apart, so that no chain crosses
+ * from one to the other. An angle is instead the direction of a point in a plane, near the unit
+ * circle, which leaves its distribution as it is whether or not the density is periodic. */
 #ifndef KILN_INFERENCE_MODEL_ANGLES_H
 #define KILN_INFERENCE_MODEL_ANGLES_H
 
@@ -9,10 +9,10 @@
 
 /* As their namesakes in ppl/distribution/constraint.h. An angle's free numbers have one more axis,
  * of 2. */
-kiln_shape kiln_nuts_unconstrained_shape(const kiln_site *site);
-kiln_tensor kiln_nuts_constrain(const kiln_site *site, kiln_tensor free);
-kiln_tensor kiln_nuts_unconstrain(const kiln_site *site, kiln_tensor value);
+kiln_shape kiln_coordinates_shape(const kiln_site *site);
+kiln_tensor kiln_from_coordinates(const kiln_site *site, kiln_tensor free);
+kiln_tensor kiln_to_coordinates(const kiln_site *site, kiln_tensor value);
 /* For an angle, the log density of the point's distance takes the Jacobian's place. */
-kiln_tensor kiln_nuts_log_det(const kiln_site *site, kiln_tensor free);
+kiln_tensor kiln_coordinates_log_det(const kiln_site *site, kiln_tensor free);
 
 #endif

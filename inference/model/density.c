@@ -23,7 +23,7 @@ typedef struct latent {
 
 typedef struct supplier {
     const kiln_data *parameters;
-    bool finds_start;
+    bool finds_start, exact; /* `exact` is as for kiln_density_locate */
     const kiln_data *init;
     latent *latents;
     const kiln_trace *earlier; /* a first run, and the bounds that it implied; or NULL */
@@ -32,14 +32,15 @@ typedef struct supplier {
 
 /* ---- Tracing ---- */
 
-/* The site as the sampler's bijection sees it. */
+/* The site as the density's bijection sees it. */
 static kiln_site narrowed(const kiln_site *site, const latent *own) {
     kiln_site copy = *site;
     copy.support = own->support;
     return copy;
 }
 
-static void choose_start(latent *own, const kiln_site *site, const kiln_data *init) {
+static void choose_start(latent *own, const kiln_site *site, const supplier *all) {
+    const kiln_data *init = all->init;
     kiln_tensor given = site->init;
     kiln_shape shape = kiln_site_shape(site);
     if (kiln_data_has(init, site->name))
@@ -49,7 +50,8 @@ static void choose_start(latent *own, const kiln_site *site, const kiln_data *in
     if (kiln_constraint_event_rank(site->support) > 0) given = kiln_expand(given, shape);
     kiln_free_start(site->name, site->support, given); /* for its check */
     kiln_site within = narrowed(site, own);
-    own->initial = kiln_finite_start(kiln_nuts_unconstrain(&within, kiln_cast(given, KILN_REAL)));
+    own->initial = kiln_to_coordinates(&within, kiln_cast(given, KILN_REAL));
+    if (!all->exact) own->initial = kiln_finite_start(own->initial);
 }
 
 static void supply_latent(kiln_site *site, supplier *all) {
@@ -64,10 +66,10 @@ static void supply_latent(kiln_site *site, supplier *all) {
                  false};
     kiln_site within = narrowed(site, own);
     all->latents = own;
-    if (all->finds_start) choose_start(own, site, all->init);
-    own->initial = kiln_expand(own->initial, kiln_nuts_unconstrained_shape(&within));
+    if (all->finds_start) choose_start(own, site, all);
+    own->initial = kiln_expand(own->initial, kiln_coordinates_shape(&within));
     kiln_tensor whole = kiln_site_label(site, kiln_variable(own->name, own->initial));
-    site->value = kiln_nuts_constrain(&within, kiln_latent_batch(site, whole, -1));
+    site->value = kiln_from_coordinates(&within, kiln_latent_batch(site, whole, -1));
 }
 
 static void hold_parameter(kiln_site *site, const kiln_data *values) {
@@ -97,7 +99,7 @@ static const latent *find_latent(const supplier *all, const char *site) {
 
 /* A masked element is no part of the model, and with no density at all it would drift for ever. */
 static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln_tensor free) {
-    kiln_tensor log_det = kiln_nuts_log_det(site, free);
+    kiln_tensor log_det = kiln_coordinates_log_det(site, free);
     if (!kiln_given(site->mask)) return kiln_total(kiln_site_label(site, log_det));
     kiln_tracer_warn(tracer,
                      "site '%s' is masked, so where the mask is false its unconstrained value is "
@@ -138,7 +140,7 @@ static kiln_tensor trace(kiln_computation *plan, const kiln_run_options *options
         kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free));
         plan->inputs[plan->input_count - 1].name = site->name;
     }
-    return at_late_step(kiln_addends_sum(&density));
+    return kiln_addends_sum(&density);
 }
 
 /* ---- The two programs ---- */
@@ -152,26 +154,32 @@ static void warn_of_parameters(kiln_computation *plan, const kiln_data *values) 
                              each->name);
 }
 
-kiln_status kiln_nuts_build_density(kiln_computation *plan, const kiln_job *job) {
-    kiln_tensor density = trace(plan, &job->options, &(supplier){.parameters = job->request});
-    if (kiln_failed()) return KILN_FAILED;
-    warn_of_parameters(plan, job->request);
-    kiln_computation_add_output(plan, (kiln_output){.name = "log density"}, density);
-    kiln_addends labelled = kiln_addends_from(density);
+void kiln_density_add_outputs(kiln_computation *plan, kiln_tensor log_density) {
+    log_density = at_late_step(log_density);
+    kiln_computation_add_output(plan, (kiln_output){.name = "log density"}, log_density);
+    kiln_addends labelled = kiln_addends_from(log_density);
     for (int i = 0; i < plan->input_count; i++) {
         kiln_named_variable own = plan->inputs[i];
         const kiln_site *site = kiln_trace_find(plan->model, own.name);
-        kiln_tensor gradient = kiln_site_label(site, kiln_grad(density, own.variable));
+        kiln_tensor gradient = kiln_site_label(site, kiln_grad(log_density, own.variable));
         kiln_computation_add_output(plan, (kiln_output){own.name, site}, gradient);
         /* Equal labels make a worker's share of the two the same. */
         kiln_addends_add(&labelled, kiln_total(kiln_mul(own.variable, gradient)));
     }
     plan->labelled = kiln_addends_sum(&labelled);
+}
+
+static kiln_status build_gradient(kiln_computation *plan, const kiln_job *job) {
+    kiln_tensor density = trace(plan, &job->options, &(supplier){.parameters = job->request});
+    if (kiln_failed()) return KILN_FAILED;
+    warn_of_parameters(plan, job->request);
+    kiln_density_add_outputs(plan, density);
     return kiln_status_now();
 }
 
-kiln_status kiln_nuts_build_record(kiln_computation *plan, const kiln_job *job) {
-    plan->labelled = trace(plan, &job->options, &(supplier){.parameters = job->request});
+static kiln_status build_sites(kiln_computation *plan, const kiln_job *job) {
+    plan->labelled =
+        at_late_step(trace(plan, &job->options, &(supplier){.parameters = job->request}));
     for (int i = 0; !kiln_failed() && i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         if (site->kind == KILN_SITE_DETERMINISTIC || kiln_site_is_latent(site))
@@ -181,25 +189,60 @@ kiln_status kiln_nuts_build_record(kiln_computation *plan, const kiln_job *job) 
     return kiln_status_now();
 }
 
-int64_t kiln_nuts_offset(const kiln_job *density, int latents) {
-    int64_t offset = 0;
-    for (int i = 0; i < latents; i++)
-        offset += kiln_shape_count(kiln_job_shape(density, density->first.inputs[i].variable));
-    return offset;
+kiln_status kiln_density_start(kiln_density *density, const kiln_density_spec *spec) {
+    density->job = (kiln_job){.options = spec->options,
+                              .build = spec->build ? spec->build : build_gradient,
+                              .request = spec->values,
+                              .warnings = spec->warnings,
+                              .rearrange = spec->chains ? kiln_density_place : NULL,
+                              .rearrange_context = spec};
+    if (kiln_job_start(&density->job) != KILN_OK ||
+        kiln_evaluator_open(&density->gradient, &density->job) != KILN_OK)
+        return KILN_FAILED;
+    density->dimension = density->gradient.input_size;
+    return KILN_OK;
 }
 
-/* ---- Starts ---- */
+static void finish_sites(kiln_density *density) {
+    kiln_evaluator_close(&density->sites);
+    kiln_job_finish(&density->sites_job);
+}
 
-kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_latent_layout *layout) {
-    const kiln_computation *plan = &density->first;
+kiln_status kiln_density_start_sites(kiln_density *density) {
+    if (density->sites.job) return KILN_OK;
+    kiln_job *parent = &density->job, *job = &density->sites_job;
+    *job = (kiln_job){.options = parent->options,
+                      .build = build_sites,
+                      .request = parent->request,
+                      .warnings = parent->warnings,
+                      .parent = parent,
+                      .inherits = KILN_INHERIT_NOTHING};
+    if (kiln_job_start(job) == KILN_OK && kiln_evaluator_open(&density->sites, job) == KILN_OK) {
+        if (density->sites.input_size == density->dimension) return KILN_OK;
+        kiln_fail("the latents differ between two runs of the model, which must be alike");
+    }
+    finish_sites(density);
+    return KILN_FAILED;
+}
+
+void kiln_density_finish(kiln_density *density) {
+    finish_sites(density);
+    kiln_evaluator_close(&density->gradient);
+    kiln_job_finish(&density->job);
+}
+
+/* ---- Positions ---- */
+
+kiln_status kiln_density_lay_out(const kiln_density *density, kiln_latent_layout *layout) {
+    const kiln_computation *plan = &density->job.first;
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     kiln_span *spans = kiln_graph_alloc((plan->input_count + 1) * sizeof *spans);
     *layout = (kiln_latent_layout){plan,
-                                   &density->options,
+                                   &density->job.options,
                                    spans,
                                    plan->input_count,
                                    .step = KILN_LATE_STEP,
-                                   .unconstrain = kiln_nuts_unconstrain};
+                                   .unconstrain = kiln_to_coordinates};
     for (int i = 0; spans && i < plan->input_count; i++) {
         kiln_named_variable own = plan->inputs[i];
         spans[i] = (kiln_span){own.name, own.variable, layout->size,
@@ -210,24 +253,14 @@ kiln_status kiln_nuts_lay_out(const kiln_job *density, kiln_latent_layout *layou
     return kiln_status_now();
 }
 
-static void check_names(const kiln_computation *plan, const kiln_data *init) {
-    for (int64_t i = 0; i < kiln_data_count(init); i++) {
-        const char *name = kiln_data_name(kiln_data_at(init, i));
-        const kiln_site *site = kiln_trace_find(plan->model, name);
-        if (!site || !(kiln_site_is_latent(site) || site->kind == KILN_SITE_PARAM))
-            kiln_fail("there is a starting value for '%s', which is neither a latent nor a "
-                      "parameter",
-                      name);
-    }
-}
-
-static void evaluate_start(const kiln_job *density, const kiln_data *init, double *position) {
+static void evaluate_start(const kiln_density *density, const kiln_data *values, bool exact,
+                           double *position) {
     kiln_computation plan = {.graph = kiln_graph_current()};
-    supplier all = {.parameters = density->request, .finds_start = true, .init = init};
-    trace(&plan, &density->options, &all);
+    supplier all = {
+        .parameters = density->job.request, .finds_start = true, .exact = exact, .init = values};
+    trace(&plan, &density->job.options, &all);
     if (kiln_failed()) return;
-    check_names(&plan, init);
-    const double *end = position + kiln_nuts_offset(density, density->first.input_count);
+    const double *end = position + density->dimension;
     for (int i = 0; i < plan.input_count && !kiln_failed(); i++) {
         kiln_named_variable own = plan.inputs[i];
         int64_t count = kiln_shape_count(kiln_shape_of(own.variable));
@@ -242,11 +275,12 @@ static void evaluate_start(const kiln_job *density, const kiln_data *init, doubl
     }
 }
 
-kiln_status kiln_nuts_find_start(const kiln_job *density, const kiln_data *init, double *position) {
+kiln_status kiln_density_locate(const kiln_density *density, const kiln_data *values, bool exact,
+                                double *position) {
     kiln_graph *graph = kiln_graph_create();
     if (!graph) return kiln_fail_memory();
     kiln_graph *outer = kiln_graph_enter(graph);
-    evaluate_start(density, init, position);
+    evaluate_start(density, values, exact, position);
     kiln_graph_enter(outer);
     kiln_graph_destroy(graph);
     return kiln_status_now();
@@ -263,18 +297,18 @@ static bool explain_gradient(const kiln_computation *plan, kiln_point point, kil
     return false;
 }
 
-kiln_status kiln_nuts_explain(const kiln_job *density, const double *position) {
-    const kiln_computation *plan = &density->first;
+kiln_status kiln_density_explain(const kiln_density *density, const double *position) {
+    const kiln_computation *plan = &density->job.first;
     kiln_binding *bindings = calloc((size_t)plan->input_count + 1, sizeof *bindings);
     if (!bindings) return kiln_fail_memory();
     for (int i = 0; i < plan->input_count; i++)
         bindings[i] =
-            (kiln_binding){plan->inputs[i].variable, position + kiln_nuts_offset(density, i)};
-    kiln_point point = {density->options.seed, 0, bindings, plan->input_count};
+            (kiln_binding){plan->inputs[i].variable, position + density->gradient.input_offsets[i]};
+    kiln_point point = {density->job.options.seed, KILN_LATE_STEP, bindings, plan->input_count};
     kiln_text why = {0};
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     if (!kiln_trace_diagnose(plan->model, point, 1, &why) && !explain_gradient(plan, point, &why))
-        kiln_text_add(&why, "the log density overflows float%d", density->options.precision);
+        kiln_text_add(&why, "the log density overflows float%d", density->job.options.precision);
     kiln_graph_enter(outer);
     kiln_fail("%s", kiln_text_string(&why));
     kiln_text_free(&why);

@@ -1,13 +1,14 @@
-/* A model's log joint density and its gradient, at a point given by name. */
-#include "inference/runtime/job.h"
+/* A model's log joint density and its gradient, at a point given by name. It is a density whose
+ * coordinates are the constrained latents, so it has no Jacobian. */
+#include "inference/model/density.h"
 
 #include "base/float_environment.h"
 #include "inference/model/enumerate.h"
-#include "inference/runtime/particles.h"
 #include "io/data/data.h"
 
 #include <kiln/query.h>
 #include <math.h>
+#include <stdlib.h>
 
 static kiln_tensor variable_for(const kiln_site *site, const kiln_data *at) {
     kiln_tensor given = kiln_given_array(at, "value", site->name, kiln_site_shape(site));
@@ -29,25 +30,39 @@ static kiln_status build_logp(kiln_computation *plan, const kiln_job *job) {
     plan->model = kiln_run_enumerating(
         plan->tracer, (kiln_run_spec){.model = job->options.model, .handler = &handler});
     if (!plan->model) return KILN_FAILED;
-    plan->loss = kiln_trace_log_joint(plan->model);
     for (int64_t i = 0; i < kiln_data_count(at); i++) {
         const char *name = kiln_data_name(kiln_data_at(at, i));
         const kiln_site *site = kiln_trace_find(plan->model, name);
         if (!site || !kiln_site_is_latent(site))
             return kiln_fail("the point has a value for '%s', which is not a latent site", name);
         if (!kiln_constraint_is_discrete(site->support))
-            kiln_computation_add_output(plan, (kiln_output){site->name, site},
-                                        kiln_grad(plan->loss, variable_for(site, at)));
+            kiln_computation_list_input(plan, site->name, variable_for(site, at));
     }
+    kiln_density_add_outputs(plan, kiln_trace_log_joint(plan->model));
     return kiln_status_now();
 }
 
-static void explain(const kiln_job *job) {
-    kiln_text why = {0};
-    if (!kiln_trace_diagnose(job->first.model, (kiln_point){.step = KILN_LATE_STEP}, 1, &why))
-        kiln_text_add(&why, "it overflows float%d", job->options.precision);
-    kiln_fail("the log density is not finite: %s", kiln_text_string(&why));
-    kiln_text_free(&why);
+/* The variables' initial values are the point's. */
+static kiln_status evaluate(kiln_density *density, double *position) {
+    const kiln_computation *plan = &density->job.first;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    for (int i = 0; i < plan->input_count && !kiln_failed(); i++) {
+        double *into = position + density->gradient.input_offsets[i];
+        kiln_evaluate(1, &plan->inputs[i].variable, &into, (kiln_point){0});
+    }
+    kiln_graph_enter(outer);
+    return kiln_failed() ? KILN_FAILED : kiln_evaluator_call(&density->gradient, 0, position);
+}
+
+static kiln_values *answer(kiln_density *density, double *log_prob) {
+    double *position = kiln_doubles(density->dimension);
+    if (position && evaluate(density, position) == KILN_OK) {
+        *log_prob = density->gradient.outputs[0];
+        if (!isfinite(*log_prob)) kiln_density_explain(density, position);
+        kiln_error_prepend("the log density is not finite: ");
+    }
+    free(position);
+    return kiln_failed() ? NULL : kiln_evaluator_values(&density->gradient, 1);
 }
 
 kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *options) {
@@ -56,22 +71,14 @@ kiln_values *kiln_logp_with(double *log_prob, const kiln_logp_options *options) 
     if (kiln_begin_call() != KILN_OK || kiln_options_copy(&given, sizeof given, options) != KILN_OK)
         return NULL;
     kiln_warnings warnings = {0};
-    kiln_job job = {.options = KILN_RUN_OPTIONS_OF(&given),
-                    .build = build_logp,
-                    .request = given.at,
-                    .warnings = &warnings};
-    if (kiln_run_options_validate(&job.options, 64) != KILN_OK) return NULL;
-    kiln_values *gradient = NULL;
+    kiln_density_spec spec = {KILN_RUN_OPTIONS_OF(&given), given.at, &warnings,
+                              .build = build_logp};
+    if (kiln_run_options_validate(&spec.options, 64) != KILN_OK) return NULL;
+    kiln_density density = {0};
     double value = NAN;
-    int64_t taken = 0;
-    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_step(&job, KILN_LATE_STEP) == KILN_OK &&
-        kiln_job_run(&job, 1, &value, &taken) == KILN_OK) {
-        if (taken == 1)
-            gradient = kiln_job_outputs(&job);
-        else
-            explain(&job);
-    }
-    kiln_job_finish(&job);
+    kiln_values *gradient =
+        kiln_density_start(&density, &spec) == KILN_OK ? answer(&density, &value) : NULL;
+    kiln_density_finish(&density);
     if (log_prob) *log_prob = value;
     if (gradient)
         gradient->warnings = warnings;

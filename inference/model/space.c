@@ -5,6 +5,32 @@
 
 #include <math.h>
 
+kiln_status kiln_space_open(kiln_space *space, kiln_density *density, kiln_worker *worker) {
+    const kiln_computation *plan = kiln_job_plan_of(&density->job, worker);
+    for (int i = 0; i < plan->input_count; i++)
+        if (!kiln_program_holds(plan->program, plan->inputs[i].variable))
+            return kiln_fail(
+                "nothing in the model depends on site '%s', so its posterior is improper; "
+                "give it a proper prior",
+                plan->inputs[i].name);
+    const kiln_local_evaluator *own = density->gradient.locals[worker->index];
+    bool alike = own->out.size == own->in.size + 1;
+    for (int64_t i = 0; alike && i < own->in.size; i++)
+        alike = own->out.places[i + 1] == own->in.places[i] + 1;
+    if (!alike)
+        return kiln_fail(
+            "latents and their gradients are stored differently, which is a fault in Kiln");
+    bool sharded = density->job.plate != KILN_NO_PLATE && worker->count > 1;
+    *space = (kiln_space){.size = own->in.size,
+                          .shared = own->in.shared,
+                          .counted = sharded && worker->rank > 0 ? own->in.shared : 0,
+                          .dimension = density->dimension,
+                          .places = own->in.places,
+                          .port = own->port,
+                          .worker = sharded ? worker : NULL};
+    return KILN_OK;
+}
+
 void kiln_space_evaluate(kiln_space *space, double *point) {
     space->evaluations++;
     if (space->failed || kiln_port_call(space->port, 0, point, point + space->size) != KILN_OK) {

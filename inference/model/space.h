@@ -4,21 +4,23 @@
 #ifndef KILN_INFERENCE_MODEL_SPACE_H
 #define KILN_INFERENCE_MODEL_SPACE_H
 
-#include "parallel/team/team.h"
-#include "tensor/port.h"
+#include "inference/model/density.h"
 
 typedef struct kiln_space {
-    int64_t size;        /* of this worker's vectors */
-    int64_t shared;      /* how many of their coordinates all workers have */
-    int64_t counted;     /* the first that this worker adds to sums: only one counts those shared */
-    int64_t dimension;   /* over all workers */
-    int64_t *places;     /* of each coordinate among all of them */
-    kiln_port *port;     /* from a position to the log density and its gradient */
-    kiln_worker *worker; /* NULL if it has the chain to itself */
+    int64_t size;      /* of this worker's vectors */
+    int64_t shared;    /* how many of their coordinates all workers have */
+    int64_t counted;   /* the first that this worker adds to sums: only one counts those shared */
+    int64_t dimension; /* over all workers */
+    const int64_t *places; /* of each coordinate among all of them */
+    kiln_port *port;       /* from a position to the log density and its gradient */
+    kiln_worker *worker;   /* NULL if it has the chain to itself */
     int64_t evaluations;
     bool unlike; /* the workers have been seen to round differently */
     bool failed; /* a device or worker has; from then on sums and densities are NaN */
 } kiln_space;
+
+/* In a task, on a worker that has the density's program. The space borrows from the density. */
+kiln_status kiln_space_open(kiln_space *space, kiln_density *density, kiln_worker *worker);
 
 /* A point is one array: the position, the log density there, and its gradient. */
 static inline int64_t kiln_point_size(const kiln_space *space) { return 2 * space->size + 1; }

@@ -2,6 +2,7 @@
 #include "inference/nuts/sampler.h"
 
 #include "inference/model/init/feasible.h"
+#include "io/data/data.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler) {
 }
 
 static kiln_status start_at_draw(const kiln_nuts *sampler, const kiln_draws *draws, int chain) {
-    const kiln_computation *plan = &sampler->density.first;
+    const kiln_computation *plan = &sampler->density.job.first;
     kiln_data *init = kiln_data_create();
     kiln_status status = init ? KILN_OK : KILN_FAILED;
     for (int i = 0; status == KILN_OK && i < plan->input_count; i++) {
@@ -34,8 +35,8 @@ static kiln_status start_at_draw(const kiln_nuts *sampler, const kiln_draws *dra
                  : kiln_fail("it has no site '%s', so it is of another model", name);
     }
     if (status == KILN_OK)
-        status = kiln_nuts_find_start(&sampler->density, init,
-                                      sampler->starts + chain * sampler->facts.dimension);
+        status = kiln_density_locate(&sampler->density, init, false,
+                                     sampler->starts + chain * sampler->facts.dimension);
     kiln_data_destroy(init);
     kiln_error_prepend("cannot start from the fit: ");
     return status;
@@ -49,6 +50,17 @@ static kiln_status start_from_fit(const kiln_nuts *sampler) {
     return kiln_status_now();
 }
 
+static void check_names(const kiln_computation *plan, const kiln_data *init) {
+    for (int64_t i = 0; i < kiln_data_count(init); i++) {
+        const char *name = kiln_data_name(kiln_data_at(init, i));
+        const kiln_site *site = kiln_trace_find(plan->model, name);
+        if (!site || !(kiln_site_is_latent(site) || site->kind == KILN_SITE_PARAM))
+            kiln_fail("there is a starting value for '%s', which is neither a latent nor a "
+                      "parameter",
+                      name);
+    }
+}
+
 kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
     int64_t dimension = sampler->facts.dimension, chains = sampler->settings.count;
     bool fitted = sampler->options.fit != NULL;
@@ -58,11 +70,13 @@ kiln_status kiln_nuts_find_starts(kiln_nuts *sampler) {
     region->movable = calloc((size_t)dimension + 1, sizeof *region->movable);
     region->centre_density = -INFINITY;
     if (!sampler->starts || !region->centre || !region->movable) return kiln_fail_memory();
-    if (kiln_nuts_lay_out(&sampler->density, &region->layout) != KILN_OK) return KILN_FAILED;
+    if (kiln_density_lay_out(&sampler->density, &region->layout) != KILN_OK) return KILN_FAILED;
     for (int c = 0; c < chains; c++)
         sampler->chains[c].start = sampler->starts + (fitted ? c * dimension : 0);
     if (fitted) return start_from_fit(sampler);
-    if (kiln_nuts_find_start(&sampler->density, sampler->options.init, sampler->starts) != KILN_OK)
+    check_names(&sampler->density.job.first, sampler->options.init);
+    if (kiln_failed() || kiln_density_locate(&sampler->density, sampler->options.init, false,
+                                             sampler->starts) != KILN_OK)
         return KILN_FAILED;
     for (int64_t i = 0; i < dimension; i++) {
         region->movable[i] = isnan(sampler->starts[i]) != 0;
@@ -83,20 +97,20 @@ static kiln_status centre_task(kiln_worker *worker, void *context) {
 
 kiln_status kiln_nuts_find_centre(kiln_nuts *sampler) {
     kiln_init_region *region = &sampler->region;
-    kiln_team *team = sampler->density.team;
+    kiln_team *team = sampler->density.job.team;
     if (!region->random) return KILN_OK;
     if (kiln_team_run(team, centre_task, sampler) != KILN_OK) return KILN_FAILED;
     if (isfinite(region->centre_density)) return KILN_OK;
-    kiln_find_support(&region->layout, sampler->density.first.output_tensors[0], region->movable,
-                      region->centre);
+    kiln_find_support(&region->layout, sampler->density.job.first.output_tensors[0],
+                      region->movable, region->centre);
     if (kiln_processes_agree(kiln_status_now(), 0, "starts") != KILN_OK) return KILN_FAILED;
     return kiln_team_run(team, centre_task, sampler);
 }
 
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain) {
     const kiln_init_region *region = &sampler->region;
-    kiln_nuts_explain(&sampler->density,
-                      region->random ? region->centre : sampler->chains[chain].start);
+    kiln_density_explain(&sampler->density,
+                         region->random ? region->centre : sampler->chains[chain].start);
     if (region->random)
         kiln_error_prepend("chain %d cannot start at any of %d random points; at the last, ",
                            chain + 1, KILN_START_ATTEMPTS);

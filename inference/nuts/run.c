@@ -83,7 +83,7 @@ static kiln_status begin_stream(kiln_nuts *sampler) {
     if (kiln_workplace_create(sampler->stream, &workplace) != KILN_OK) return KILN_FAILED;
     char *copy = strdup(workplace.chars);
     if (!copy) return kiln_fail_memory();
-    sampler->streaming = kiln_output_begin_chains(copy, sampler->draws) == KILN_OK;
+    sampler->streaming = kiln_output_begin_chains(copy, sampler->recording.draws) == KILN_OK;
     if (!sampler->streaming && strcmp(copy, sampler->stream) != 0) rmdir(copy);
     free(sampler->stream);
     sampler->stream = copy;
@@ -94,7 +94,7 @@ static kiln_status begin_stream(kiln_nuts *sampler) {
 static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t end) {
     if (!sampler->stream || kiln_process_rank() != 0) return KILN_OK;
     if ((sampler->streaming || begin_stream(sampler) == KILN_OK) &&
-        kiln_chain_append(sampler->stream, sampler->draws, chain, first, end) == KILN_OK)
+        kiln_chain_append(sampler->stream, sampler->recording.draws, chain, first, end) == KILN_OK)
         return KILN_OK;
     kiln_status status = kiln_warn(
         &sampler->warnings, "%s; the chains go on, but an interruption would lose their new draws",
@@ -115,8 +115,8 @@ static kiln_status publish(kiln_nuts *sampler) {
     for (int c = 0; c < sampler->settings.count; c++) {
         kiln_chain_record *chain = &sampler->chains[c];
         if (chain->unstartable) return kiln_nuts_refuse_start(sampler, c);
-        int64_t first = chain->published, end = chain->published = draws_of(sampler, c);
-        if (first < end && (kiln_nuts_assemble(sampler, c, first, end) != KILN_OK ||
+        int64_t first = sampler->recording.lengths[c], end = draws_of(sampler, c);
+        if (first < end && (kiln_recording_assemble(&sampler->recording, c, end) != KILN_OK ||
                             stream(sampler, c, first, end) != KILN_OK))
             return KILN_FAILED;
         progress->transitions += chain->transitions;
@@ -135,7 +135,8 @@ static kiln_status report(kiln_nuts *sampler) {
     const kiln_nuts_options *o = &sampler->options;
     double cancels = o->progress && !o->progress(&sampler->progress, o->progress_context);
     kiln_error_clear(); /* of calls that the callback made */
-    if (kiln_team_sum_processes(sampler->density.team, &cancels, 1) != KILN_OK) return KILN_FAILED;
+    if (kiln_team_sum_processes(sampler->density.job.team, &cancels, 1) != KILN_OK)
+        return KILN_FAILED;
     if (cancels == 0 || is_finished(sampler)) return KILN_OK;
     kiln_fail("cancelled after %" PRId64 " of %" PRId64 " transitions",
               sampler->progress.transitions, sampler->progress.total);
@@ -149,14 +150,14 @@ static void end_scouting_if_done(kiln_nuts *sampler) {
     kiln_multistart_report(sampler);
     sampler->scouts_out = false;
     sampler->next_chain = 0;
-    for (int i = 0; i < sampler->density.placement.workers; i++)
+    for (int i = 0; i < sampler->density.job.placement.workers; i++)
         if (sampler->runners[i]) sampler->runners[i]->begun = 0;
 }
 
 static kiln_status run_round(kiln_nuts *sampler) {
     double began = kiln_clock_seconds();
     sampler->deadline = began + round_seconds;
-    if (kiln_team_run(sampler->density.team, round_task, sampler) != KILN_OK ||
+    if (kiln_team_run(sampler->density.job.team, round_task, sampler) != KILN_OK ||
         publish(sampler) != KILN_OK)
         return KILN_FAILED;
     end_scouting_if_done(sampler);
@@ -177,13 +178,13 @@ static int64_t largest_thinning(const kiln_draws *draws) {
 /* Lists the finished chains, or failing those the ones with draws, and finds their common length.
  */
 static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length) {
-    int64_t thinning = largest_thinning(sampler->draws), least = 0;
+    int64_t thinning = largest_thinning(sampler->recording.draws), least = 0;
     *length = sampler->settings.length;
     for (int c = 0; c < sampler->settings.count; c++)
-        if (sampler->chains[c].published == *length) least = *length;
+        if (sampler->recording.lengths[c] == *length) least = *length;
     int count = 0;
     for (int c = 0; c < sampler->settings.count; c++) {
-        int64_t whole = sampler->chains[c].published / thinning * thinning;
+        int64_t whole = sampler->recording.lengths[c] / thinning * thinning;
         if (whole == 0 || whole < least) continue;
         chosen[count++] = c;
         if (whole < *length) *length = whole;
@@ -193,10 +194,10 @@ static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length)
 
 /* A copy of the draws so far, chain after chain, however long each is. NULL on failure. */
 static kiln_draws *pool_draws(const kiln_nuts *sampler) {
-    const kiln_draws *all = sampler->draws;
+    const kiln_draws *all = sampler->recording.draws;
     int64_t unit = largest_thinning(all), total = 0;
     for (int c = 0; c < sampler->settings.count; c++)
-        total += sampler->chains[c].published / unit * unit;
+        total += sampler->recording.lengths[c] / unit * unit;
     if (total == 0) return kiln_fail("they are thinned, and none is kept yet"), NULL;
     kiln_draws *pooled = kiln_draws_create();
     for (const kiln_drawn *old = all->sites; pooled && old < all->sites + all->site_count; old++) {
@@ -207,7 +208,7 @@ static kiln_draws *pool_draws(const kiln_nuts *sampler) {
         if (!made) return kiln_draws_destroy(pooled), NULL;
         double *to = made->draws;
         for (int c = 0; c < sampler->settings.count; c++) {
-            int64_t rows = sampler->chains[c].published / unit * unit / thinning;
+            int64_t rows = sampler->recording.lengths[c] / unit * unit / thinning;
             to = mempcpy(to, kiln_chains_row(all, old, c, 0),
                          (size_t)(rows * old->site.element_count) * sizeof *to);
         }
@@ -217,7 +218,8 @@ static kiln_draws *pool_draws(const kiln_nuts *sampler) {
 
 /* The growing files lack the largest sites, which a run that is cancelled must not lose. */
 static void rescue_large_sites(kiln_nuts *sampler) {
-    if (!sampler->stream || !sampler->streaming || kiln_chains_fit_csv(sampler->draws)) return;
+    if (!sampler->stream || !sampler->streaming || kiln_chains_fit_csv(sampler->recording.draws))
+        return;
     char cancelled[KILN_ERROR_BYTES];
     snprintf(cancelled, sizeof cancelled, "%s", kiln_error());
     kiln_error_clear();
@@ -236,11 +238,13 @@ static kiln_status review(kiln_nuts *sampler) {
     int64_t length = 0;
     int count = choose_chains(sampler, chosen, &length);
     kiln_draws_destroy(sampler->reviewed);
-    sampler->reviewed = count ? kiln_chains_select(sampler->draws, chosen, count, length) : NULL;
+    sampler->reviewed =
+        count ? kiln_chains_select(sampler->recording.draws, chosen, count, length) : NULL;
     free(chosen);
     if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
-    kiln_status status =
-        sampler->reviewed ? kiln_nuts_review(sampler, sampler->reviewed) : KILN_FAILED;
+    kiln_status status = sampler->reviewed
+                             ? kiln_recording_review(&sampler->recording, sampler->reviewed)
+                             : KILN_FAILED;
     if (status == KILN_NOT_CONVERGED) sampler->reviewed->ending = KILN_UNCONVERGED;
     if (sampler->reviewed && !is_finished(sampler)) sampler->reviewed->ending = KILN_INTERRUPTED;
     if (status != KILN_FAILED) return status;

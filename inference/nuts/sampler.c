@@ -11,25 +11,19 @@
 static kiln_status gather_facts(kiln_nuts *sampler) {
     static const char *const devices[] = {
         [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
-    const kiln_job *job = &sampler->density;
+    const kiln_job *job = &sampler->density.job;
     const kiln_chain_settings *settings = &sampler->settings;
-    int latents = job->first.input_count, workers = job->placement.workers;
-    sampler->offsets = calloc((size_t)latents + 1, sizeof *sampler->offsets);
-    if (!sampler->offsets) return kiln_fail_memory();
-    for (int i = 0; i < latents; i++)
-        sampler->offsets[i + 1] =
-            sampler->offsets[i] +
-            kiln_shape_count(kiln_job_shape(job, job->first.inputs[i].variable));
+    int workers = job->placement.workers;
     bool sharded = job->plate != KILN_NO_PLATE && workers * kiln_job_processes(job) > 1;
     sampler->facts = (kiln_nuts_facts){
         .device = devices[job->placement.backend],
         .sharded_plate = sharded ? kiln_graph_plate_name(job->first.graph, job->plate) : NULL,
-        .precision = job->placement.backend == KILN_REFERENCE ? 64 : sampler->common.precision,
+        .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options.precision,
         .workers = sharded ? workers : 1,
         .processes = kiln_job_processes(job),
         .threads = job->copies ? workers : 1,
         .chains = settings->count,
-        .dimension = sampler->offsets[latents],
+        .dimension = sampler->density.dimension,
         .progress = &sampler->progress};
     sampler->progress.total = settings->count * (settings->warmup + settings->length);
     return kiln_nuts_choose_metric(sampler);
@@ -44,10 +38,11 @@ static bool has_latent(const kiln_trace *model) {
 /* What can fail in one process alone, after the programs exist. */
 static kiln_status prepare(kiln_nuts *sampler) {
     const char *stream = sampler->options.stream;
-    if (!has_latent(sampler->density.first.model))
+    if (!has_latent(sampler->density.job.first.model))
         return kiln_fail("there is nothing to sample: the model has no latent site");
     sampler->chains = calloc((size_t)sampler->settings.count, sizeof *sampler->chains);
-    sampler->runners = calloc((size_t)sampler->density.placement.workers, sizeof(kiln_runner *));
+    sampler->runners =
+        calloc((size_t)sampler->density.job.placement.workers, sizeof(kiln_runner *));
     sampler->stream = stream ? strdup(stream) : NULL;
     if (!sampler->chains || !sampler->runners || (stream && !sampler->stream))
         return kiln_fail_memory();
@@ -64,31 +59,30 @@ static kiln_status agree(const kiln_nuts *sampler, kiln_status status) {
 }
 
 static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, int64_t budget) {
-    if (kiln_nuts_validate(sampler, options) != KILN_OK ||
+    kiln_density_spec spec = {.warnings = &sampler->warnings};
+    if (kiln_nuts_validate(sampler, options, &spec.options) != KILN_OK ||
         kiln_nuts_take_parameters(sampler) != KILN_OK)
         return KILN_FAILED;
-    sampler->density =
-        (kiln_job){.options = sampler->common,
-                   .build = kiln_nuts_build_density,
-                   .request = sampler->fitted ? sampler->fitted : sampler->options.init,
-                   .warnings = &sampler->warnings};
-    sampler->record = sampler->density;
-    sampler->record.build = kiln_nuts_build_record;
-    sampler->record.parent = &sampler->density;
-    sampler->density.rearrange = kiln_nuts_arrange;
-    sampler->density.rearrange_context = sampler;
-    if (kiln_job_start(&sampler->density) != KILN_OK ||
+    spec.values = sampler->fitted ? sampler->fitted : sampler->options.init;
+    spec.chains = sampler->settings.count;
+    spec.threads = sampler->options.threads;
+    kiln_density *density = &sampler->density;
+    if (kiln_density_start(density, &spec) != KILN_OK ||
         agree(sampler, prepare(sampler)) != KILN_OK ||
-        kiln_job_start(&sampler->record) != KILN_OK ||
-        agree(sampler, kiln_nuts_make_room(sampler, (double)budget)) != KILN_OK)
+        kiln_density_start_sites(density) != KILN_OK ||
+        agree(sampler, kiln_recording_init(&sampler->recording, density, sampler->settings,
+                                           (double)budget)) != KILN_OK)
         return KILN_FAILED;
-    sampler->draws->training =
-        kiln_training_record(&sampler->common, NULL, sampler->density.request);
+    if (sampler->stream && !kiln_chains_fit_csv(sampler->recording.draws))
+        kiln_warn(&sampler->warnings,
+                  "the draws are too many for CSV files, so the largest sites are written only at "
+                  "the end or on an interruption, and a kill would lose them");
+    sampler->recording.draws->training = kiln_training_record(&spec.options, NULL, spec.values);
     if (agree(sampler, kiln_status_now()) != KILN_OK) return KILN_FAILED;
     /* The caller's strings and fit need not last. */
-    sampler->options.device = sampler->options.stream = sampler->common.device = NULL;
+    sampler->options.device = sampler->options.stream = density->job.options.device = NULL;
     sampler->options.fit = NULL;
-    if (kiln_team_run(sampler->density.team, kiln_runner_open, sampler) != KILN_OK)
+    if (kiln_team_run(sampler->density.job.team, kiln_runner_open, sampler) != KILN_OK)
         return KILN_FAILED;
     return kiln_nuts_find_centre(sampler);
 }
@@ -109,19 +103,15 @@ kiln_nuts *kiln_nuts_create_with(const kiln_nuts_options *options) {
 
 void kiln_nuts_destroy(kiln_nuts *sampler) {
     if (!sampler) return;
-    if (sampler->record.team) kiln_team_run(sampler->record.team, kiln_runner_close, sampler);
-    kiln_job_finish(&sampler->record);
-    kiln_job_finish(&sampler->density);
-    for (int i = 0; sampler->halves && i < sampler->draws->site_count; i++)
-        kiln_halves_destroy(sampler->halves[i]);
-    free(sampler->halves);
-    kiln_draws_destroy(sampler->draws);
+    if (sampler->density.sites.job)
+        kiln_team_run(sampler->density.job.team, kiln_runner_close, sampler);
+    kiln_density_finish(&sampler->density);
+    kiln_recording_free(&sampler->recording);
     kiln_draws_destroy(sampler->reviewed);
     kiln_data_destroy(sampler->fitted);
     kiln_warnings_free(&sampler->warnings);
     free(sampler->runners);
     free(sampler->chains);
-    free(sampler->offsets);
     free(sampler->starts);
     free(sampler->scouted);
     free(sampler->proposals);

@@ -2,9 +2,8 @@
 #ifndef KILN_INFERENCE_NUTS_SAMPLER_H
 #define KILN_INFERENCE_NUTS_SAMPLER_H
 
-#include "inference/model/density.h"
+#include "inference/model/recording.h"
 #include "inference/nuts/chain.h"
-#include "inference/results/split_moments.h"
 
 #include <kiln/data.h>
 #include <kiln/nuts.h>
@@ -12,19 +11,11 @@
 
 enum { KILN_NO_CHAIN = -1 };
 
-/* Turns one worker's positions into draws of the sites. */
-typedef struct kiln_recorder {
-    kiln_port *port; /* NULL if this worker has no part in that */
-    int64_t *places; /* of the inputs, in the whole position */
-    int64_t size;    /* of the inputs */
-    double *position, *inputs, *outputs;
-    bool gathers; /* some worker needs coordinates that another holds */
-} kiln_recorder;
-
 /* All that one worker has. */
 typedef struct kiln_runner {
     kiln_space space;
-    kiln_recorder recorder;
+    double *position; /* whole, but with only the coordinates that its sites need */
+    bool gathers;     /* some worker's sites need coordinates that another holds */
     kiln_chain *chain;
     int number;        /* of the chain that it is running, or KILN_NO_CHAIN */
     double best_score; /* of that chain's scouts */
@@ -38,7 +29,6 @@ static inline bool kiln_runner_leads(const kiln_runner *runner, const kiln_worke
 
 typedef struct kiln_chain_record {
     int64_t transitions, divergences;
-    int64_t published;   /* the draws that all processes have, and that are in the stream */
     const double *start; /* a whole position */
     double score;        /* of its best scout */
     bool unstartable;
@@ -46,28 +36,25 @@ typedef struct kiln_chain_record {
 
 struct kiln_nuts {
     kiln_nuts_options options; /* settled */
-    kiln_run_options common;   /* as jobs take them */
     kiln_chain_settings settings;
     kiln_metric_kind metric;
     kiln_warnings warnings;
     kiln_nuts_facts facts;
     kiln_nuts_progress progress;
 
-    int64_t *offsets;  /* of each latent in the whole position */
     kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
     double *starts;    /* whole positions: one for all chains, or one for each */
     kiln_init_region region;
     double *proposals; /* whole positions for some of each chain's scouts, or NULL */
     double *scouted;   /* where each chain's best scout ended, as far as this process has it */
     bool scouts_out;   /* the rounds run scouts, not yet chains */
-    kiln_job density, record;
+    kiln_density density;
     kiln_runner **runners; /* by worker; each is allocated by its own thread */
 
     kiln_chain_record *chains;
     atomic_int next_chain;
-    double deadline;      /* of this round */
-    kiln_draws *draws;    /* with room for all */
-    kiln_halves **halves; /* by site; NULL for one that keeps enough draws */
+    double deadline; /* of this round */
+    kiln_recording recording;
     kiln_draws *reviewed; /* a finished run's result, until it is handed over */
     char *stream;         /* NULL once it has failed */
     bool streaming, broken;
@@ -78,11 +65,10 @@ kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t bud
 
 /* ---- settings.c ---- */
 
-/* Fills in `options`, `common` and `settings`. */
-kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options);
+/* Fills in `options` and `settings`, and gives what the density takes. */
+kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options,
+                               kiln_run_options *run);
 kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
-/* The `rearrange` of its density. */
-kiln_status kiln_nuts_arrange(kiln_job *job, const void *context);
 
 /* ---- starts.c ---- */
 
@@ -111,15 +97,10 @@ kiln_status kiln_runner_close(kiln_worker *worker, void *context);
 
 /* ---- record.c ---- */
 
-kiln_status kiln_nuts_make_room(kiln_nuts *sampler, double budget);
-kiln_status kiln_recorder_open(kiln_nuts *sampler, kiln_worker *worker, kiln_runner *runner);
-void kiln_recorder_close(kiln_recorder *recorder);
+kiln_status kiln_runner_open_record(kiln_nuts *sampler, const kiln_worker *worker,
+                                    kiln_runner *runner);
 /* Stores this worker's part of the chain's latest draw. */
 kiln_status kiln_nuts_record(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner,
                              const kiln_transition *made);
-/* Reviews draws of the sites, in the light of the model and of the draws that were not kept. */
-kiln_status kiln_nuts_review(kiln_nuts *sampler, kiln_draws *draws);
-/* Between rounds: gives every process the draws from `first` to before `end`. */
-kiln_status kiln_nuts_assemble(kiln_nuts *sampler, int chain, int64_t first, int64_t end);
 
 #endif

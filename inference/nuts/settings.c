@@ -2,10 +2,8 @@
 #include "inference/nuts/sampler.h"
 
 #include "io/text/number.h"
-#include "parallel/placement/machine.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum { WARMUP = 1000, DRAWS = 1000, DEPTH = 10, MOST_CHAINS = 1024 };
@@ -55,11 +53,12 @@ static kiln_status check(const kiln_nuts_options *o, const kiln_chain_settings *
     return kiln_status_now();
 }
 
-kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options) {
+kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *options,
+                               kiln_run_options *run) {
     kiln_nuts_options *o = &sampler->options;
     if (kiln_options_copy(o, sizeof *o, options) != KILN_OK) return KILN_FAILED;
-    sampler->common = KILN_RUN_OPTIONS_OF(o);
-    sampler->common.seed = o->seed;
+    *run = KILN_RUN_OPTIONS_OF(o);
+    run->seed = o->seed;
     sampler->settings =
         (kiln_chain_settings){.count = o->chains ? o->chains : KILN_USUAL_CHAINS,
                               .max_depth = o->max_depth ? o->max_depth : DEPTH,
@@ -69,7 +68,7 @@ kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *opti
                                                                : WARMUP,
                               .target_accept = o->target_accept != 0 ? o->target_accept : 0.8,
                               .seed = o->seed};
-    if (kiln_run_options_validate(&sampler->common, 64) != KILN_OK || validate_metric(o) != KILN_OK)
+    if (kiln_run_options_validate(run, 64) != KILN_OK || validate_metric(o) != KILN_OK)
         return KILN_FAILED;
     return check(o, &sampler->settings);
 }
@@ -87,67 +86,4 @@ kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler) {
     return kiln_fail("a %s metric takes at most %" PRId64 " dimensions, but the model has %" PRId64
                      "; choose the metric auto",
                      sampler->facts.metric, most, dimension);
-}
-
-/* ---- Where the chains run ---- */
-
-/* In the operations of kiln_step_cost: the host's work on a coordinate in a leapfrog; a GPU's
- * launch, copies and wait, which are about 25 microseconds; and how many a GPU does in the time of
- * one. */
-static const double per_coordinate = 30, gpu_latency = 1e5, gpu_speed = 200;
-
-typedef struct arrangement {
-    kiln_placement placement;
-    int threads; /* 1 if the chains run one after another */
-    double cost; /* of a leapfrog in every chain */
-} arrangement;
-
-/* Sharding reads one copy of the data, so it wins a near tie. */
-static arrangement best_on_cpu(const kiln_job *job, const kiln_work *work, int chains) {
-    arrangement best = {.threads = 1};
-    kiln_placement_resolve(job->placement.backend == KILN_REFERENCE ? "reference" : "cpu", 0, work,
-                           &best.placement);
-    int threads = (int)fmin(chains, kiln_usable_cores());
-    int sharers = (int)fmax(best.placement.workers, best.placement.threads);
-    best.cost = chains * kiln_step_cost(work, sharers, 1);
-    double apart = ceil((double)chains / threads) * kiln_step_cost(work, 1, 1);
-    if (job->plate == KILN_NO_PLATE || 1.1 * apart < best.cost) {
-        best.threads = threads;
-        best.cost = apart;
-    }
-    return best;
-}
-
-static void run_apart(kiln_job *job, int threads) {
-    job->plate = KILN_NO_PLATE;
-    job->copies = job->placement.alone = true;
-    job->placement.workers = threads;
-    job->placement.threads /= threads;
-}
-
-kiln_status kiln_nuts_arrange(kiln_job *job, const void *context) {
-    const kiln_nuts *sampler = context;
-    const kiln_nuts_options *o = &sampler->options;
-    int chains = sampler->settings.count;
-    bool on_gpu = job->placement.backend == KILN_CUDA;
-    bool may_leave_gpu = !o->device || !*o->device || strcmp(o->device, "auto") == 0;
-    if (kiln_process_count() > 1) return KILN_OK;
-    if (o->workers && job->plate == KILN_NO_PLATE && !on_gpu)
-        run_apart(job, (int)fmin(o->workers, chains));
-    if (o->workers) return KILN_OK;
-
-    kiln_work work = {0};
-    kiln_program_spec spec = kiln_job_spec(job, 1);
-    if (kiln_program_work(&spec, job->plate, &work) != KILN_OK) return KILN_FAILED;
-    double vectors = per_coordinate * (double)kiln_nuts_offset(job, job->first.input_count);
-    double gpu_cost = chains * (gpu_latency + vectors + (work.split + work.replicated) / gpu_speed);
-    *(job->plate == KILN_NO_PLATE ? &work.replicated : &work.split) += vectors;
-    arrangement best = best_on_cpu(job, &work, chains);
-    if (on_gpu && !(may_leave_gpu && best.cost < gpu_cost))
-        best = (arrangement){.placement = job->placement, .threads = 1};
-    best.placement.alone = job->placement.alone;
-    job->placement = best.placement;
-    int threads = o->threads ? (int)fmin(o->threads, chains) : best.threads;
-    if (threads > 1 || o->threads) run_apart(job, threads);
-    return kiln_status_now();
 }

@@ -27,6 +27,7 @@ typedef struct kiln_chain_settings {
     int64_t length, warmup;
     double target_accept;
     uint64_t seed;
+    bool external; /* a user's own sampler ran them, so of the sampler's columns only lp__ is set */
 } kiln_chain_settings;
 
 /* A site with fewer draws than the chains have is thinned: it keeps every k-th of each chain. */

@@ -326,7 +326,8 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
                              .ample = budget > MOST_EVALUATIONS};
     search s = begin_search(surface);
     if (!kiln_failed() && !isfinite(kiln_probe_at(probe, surface->origin, NULL)))
-        kiln_find_support(&probe->layout, probe->job.first.loss, surface->movable, surface->origin);
+        kiln_find_support(&probe->layout, probe->job.first.labelled, surface->movable,
+                          surface->origin);
     int starts = memchr(surface->movable, true, (size_t)probe->size) ? MOST_STARTS : 1;
     for (int number = -1; number < starts && !is_sure(&s) && !kiln_failed(); number++) {
         if ((double)probe->evaluations > (s.descents ? budget : fmax(budget, LEAST_EVALUATIONS)))

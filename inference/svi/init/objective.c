@@ -65,14 +65,15 @@ static kiln_status build(kiln_computation *plan, const kiln_job *job) {
     plan->svi->probing = true;
     plan->least_batch = probe->least_batch;
     plan->svi->declared_supports = probe->declared_supports;
-    plan->loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.subsample = true, .particles = 1});
+    plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.subsample = true, .particles = 1});
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
-        if (parameter->trained)
-            kiln_computation_add_output(plan, (kiln_output){.name = parameter->name},
-                                        kiln_grad(plan->loss, parameter->variable));
+        if (!parameter->trained) continue;
+        kiln_computation_list_input(plan, "auto.point", parameter->variable);
+        kiln_computation_add_output(plan, (kiln_output){.name = parameter->name},
+                                    kiln_grad(plan->labelled, parameter->variable));
     }
-    kiln_computation_add_output(plan, (kiln_output){.name = "loss"}, plan->loss);
+    kiln_computation_add_output(plan, (kiln_output){.name = "loss"}, plan->labelled);
     return kiln_status_now();
 }
 
@@ -147,38 +148,6 @@ static kiln_status lay_out(kiln_probe *probe) {
     return status == KILN_OK ? list_spans(probe) : status;
 }
 
-static int64_t *add_places(int64_t *next, kiln_share share, int64_t first) {
-    for (int64_t i = 0; i < share.count; i++) *next++ = first + share.places[i];
-    return next;
-}
-
-/* The program has no place for a variable that the loss does not read. */
-static kiln_status open_port(kiln_worker *worker, void *context) {
-    (void)worker;
-    kiln_probe *probe = context;
-    const kiln_computation *plan = &probe->job.first;
-    const kiln_span *spans = probe->layout.spans;
-    int count = probe->layout.count, held = 0;
-    kiln_tensor *variables = calloc((size_t)count + 1, sizeof *variables);
-    probe->places = calloc(2 * (size_t)probe->size + 1, sizeof *probe->places);
-    probe->staged = kiln_doubles(2 * probe->size + 1);
-    if (!variables || !probe->places || !probe->staged) return free(variables), kiln_fail_memory();
-    for (int i = 0; i < count; i++)
-        if (kiln_program_holds(plan->program, spans[i].variable))
-            variables[held++] = spans[i].variable;
-    probe->port =
-        kiln_port_create(plan->program, held, variables, plan->output_count, plan->output_tensors);
-    int64_t *next = probe->places;
-    for (int i = 0, input = 0; probe->port && i < count; i++)
-        if (kiln_same(variables[input], spans[i].variable))
-            next = add_places(next, kiln_port_input(probe->port, input++), spans[i].first);
-    probe->input_size = next - probe->places;
-    for (int i = 0; probe->port && i < count; i++)
-        next = add_places(next, kiln_port_output(probe->port, i), spans[i].first);
-    free(variables);
-    return kiln_status_now();
-}
-
 kiln_probe *kiln_probe_create(kiln_job *fit) {
     double work = row_work(fit);
     int64_t least_batch = affordable_batch(&fit->first, work);
@@ -188,8 +157,7 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
     probe->least_batch = least_batch;
     probe->declared_supports = fit->first.svi->declared_supports;
     if (start_job(probe, fit, work * kiln_computation_epoch(&fit->first)) == KILN_OK &&
-        lay_out(probe) == KILN_OK &&
-        (probe->job.parent || kiln_team_run(probe->job.team, open_port, probe) == KILN_OK))
+        lay_out(probe) == KILN_OK && kiln_evaluator_open(&probe->evaluator, &probe->job) == KILN_OK)
         return probe;
     kiln_probe_destroy(probe);
     return NULL;
@@ -197,10 +165,8 @@ kiln_probe *kiln_probe_create(kiln_job *fit) {
 
 void kiln_probe_destroy(kiln_probe *probe) {
     if (!probe) return;
-    kiln_port_destroy(probe->port);
+    kiln_evaluator_close(&probe->evaluator);
     kiln_job_finish(&probe->job);
-    free(probe->places);
-    free(probe->staged);
     kiln_warnings_free(&probe->warnings);
     free(probe->offsets);
     free(probe);
@@ -208,44 +174,14 @@ void kiln_probe_destroy(kiln_probe *probe) {
 
 /* ---- Evaluating ---- */
 
-static kiln_status call_port(kiln_worker *worker, void *context) {
-    (void)worker;
-    const kiln_probe *probe = context;
-    return kiln_port_call(probe->port, probe->layout.step, probe->staged,
-                          probe->staged + probe->input_size);
-}
-
-static double loss_by_port(kiln_probe *probe, const double *point, double *gradient) {
-    int64_t inputs = probe->input_size, end = inputs + probe->size;
-    for (int64_t i = 0; i < inputs; i++) probe->staged[i] = point[probe->places[i]];
-    if (kiln_failed() || kiln_team_run(probe->job.team, call_port, probe) != KILN_OK)
-        return INFINITY;
-    for (int64_t i = inputs; gradient && i < end; i++)
-        gradient[probe->places[i]] = probe->staged[i];
-    return probe->staged[end];
-}
-
-static double loss_by_workers(kiln_probe *probe, const double *point, double *gradient) {
-    kiln_job *job = &probe->job;
-    const kiln_computation *plan = &job->first;
-    for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++)
-        if (plan->parameters[i]->parameter.trained)
-            kiln_job_write_variable(job, i, point + probe->offsets[i]);
-    double loss = INFINITY;
-    int64_t taken = 0;
-    if (kiln_failed() || kiln_job_set_step(job, probe->layout.step) != KILN_OK ||
-        kiln_job_run(job, 1, &loss, &taken) != KILN_OK || taken == 0)
-        return INFINITY;
-    for (int i = 0, output = 0; gradient && i < plan->parameter_count; i++)
-        if (plan->parameters[i]->parameter.trained &&
-            kiln_job_read_output(job, output++, gradient + probe->offsets[i]) != KILN_OK)
-            return INFINITY;
-    return loss;
-}
-
 double kiln_probe_at(kiln_probe *probe, const double *point, double *gradient) {
     probe->evaluations++;
-    double loss = (probe->port ? loss_by_port : loss_by_workers)(probe, point, gradient);
+    if (kiln_failed() ||
+        kiln_evaluator_call(&probe->evaluator, probe->layout.step, point) != KILN_OK)
+        return INFINITY;
+    double loss = probe->evaluator.outputs[probe->size];
+    if (gradient)
+        memcpy(gradient, probe->evaluator.outputs, (size_t)probe->size * sizeof *gradient);
     for (int64_t i = 0; gradient && i < probe->size; i++)
         if (!isfinite(gradient[i])) return INFINITY;
     return isfinite(loss) ? loss : INFINITY;

@@ -4,14 +4,13 @@
 #define KILN_INFERENCE_SVI_INIT_OBJECTIVE_H
 
 #include "inference/model/init/proposals.h"
-#include "inference/runtime/job.h"
+#include "inference/runtime/evaluator.h"
 #include "inference/svi/step.h"
-#include "tensor/port.h"
 
 typedef struct kiln_probe {
     kiln_svi_options options;
     kiln_warnings warnings; /* which the fit has already given */
-    kiln_job job;
+    kiln_job job;           /* whose `labelled` is the loss */
     int64_t least_batch;
     bool declared_supports;    /* as in the fit's plan */
     kiln_latent_layout layout; /* whose step is what kiln_step() reads */
@@ -20,12 +19,7 @@ typedef struct kiln_probe {
     double work;     /* operations in an evaluation, roughly */
     double rounding; /* the relative error of a loss */
     int64_t evaluations;
-
-    /* Of a probe that has a worker to itself: a port, whose cost does not grow with the square of
-     * the number of sites, and the coordinates of its inputs and then of its gradients. */
-    kiln_port *port;
-    int64_t input_size, *places;
-    double *staged; /* its inputs, and then its outputs */
+    kiln_evaluator evaluator; /* from a point to the gradient, and then the loss */
 } kiln_probe;
 
 /* NULL, with no error, if the fit has too many latents to hold several copies of on the host, or
