@@ -13,7 +13,7 @@ add_library(kiln_sampling STATIC ${sampling_sources})
 target_link_libraries(kiln_sampling PUBLIC kiln_posteriors kiln_dependency::gsl kiln_dependency::openblas m)
 
 if(KILN_BUILD_EXAMPLES)
-  foreach(name IN ITEMS calibrate leapfrogs sample)
+  foreach(name IN ITEMS calibrate gradient leapfrogs sample)
     add_executable(bench_${name} ${name}.c)
     set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
     target_link_libraries(bench_${name} PRIVATE kiln_sampling kiln_workloads kiln)

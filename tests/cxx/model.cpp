@@ -125,6 +125,9 @@ static void infer(const kiln_data *data) {
     CHECK(gradient && kiln_values_at(gradient, 0)->elements[0] == 6);
     kiln_values_destroy(gradient);
     kiln_data_destroy(at);
+    kiln_density *density = kiln_density_create(.device = "reference", .data = data, .model = line);
+    CHECK(kiln_density_dimension(density) > 0);
+    kiln_density_destroy(density);
 
     kiln_svi *fit = kiln_svi_create(.plain_start = true, .seed = 1, .device = "reference",
                                     .data = data, .model = line);

@@ -24,6 +24,7 @@ static void options_end_without_padding(void **state) {
     ASSERT_NO_PADDING(kiln_predict_options, keep_observed);
     ASSERT_NO_PADDING(kiln_logp_options, at);
     ASSERT_NO_PADDING(kiln_nuts_options, progress_context);
+    ASSERT_NO_PADDING(kiln_density_options, parameters);
 }
 
 static __attribute__((noinline)) void soil_the_stack(void) {
