@@ -189,6 +189,6 @@ void kiln_report_chains(FILE *out, const kiln_subject *subject) {
           "largest R-hat, each at its worst element, and of the log density. Chains that agree "
           "overlap, and have flat ranks. Marks on the axis are divergences.</p>\n",
           out);
-    print_table(out, draws);
+    if (!draws->chains->settings.external) print_table(out, draws);
     for (int i = 0; i < count && !kiln_failed(); i++) print_series(out, draws, chosen[i]);
 }

@@ -18,6 +18,8 @@ static void print_fact(FILE *out, const char *name, kiln_number_text value) {
 
 static const char *method_of(const kiln_output_options *given) {
     if (!given->draws || given->fit) return "The posterior, by stochastic variational inference";
+    if (given->draws->chains && given->draws->chains->settings.external)
+        return "The posterior, by the program's own sampler";
     if (given->draws->chains) return "The posterior, by the No-U-Turn sampler";
     switch (given->draws->source) {
     case KILN_FROM_PRIOR: return "Draws from the prior";
@@ -152,6 +154,11 @@ static void print_chains(FILE *out, const kiln_chain_settings *settings, const k
         print_setting(out, "threads", "%d", facts->threads);
         print_setting(out, "metric", "%s, of %" PRId64 " dimensions", facts->metric,
                       facts->dimension);
+    }
+    if (settings->external) {
+        print_setting(out, "chains", "%d, each of %" PRId64 " draws", settings->count,
+                      settings->length);
+        return;
     }
     print_setting(out, "seed", "%" PRIu64, settings->seed);
     print_setting(out, "chains", "%d, each of %" PRId64 " draws after a warm-up of %" PRId64,

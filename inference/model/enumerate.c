@@ -217,7 +217,7 @@ static bool is_local(const enumeration *e, const kiln_discrete *variable, const 
 
 /* The sum over the local variables of all potentials but that of `without`, row by row. */
 static kiln_tensor row_sums(const enumeration *e, kiln_discrete *locals, int local_count,
-                            const kiln_tensor *settled, const kiln_site *without) {
+                            const kiln_tensor *fixed, const kiln_site *without) {
     kiln_potential *list = kiln_graph_alloc(((size_t)e->count + local_count) * sizeof *list);
     if (!list) return (kiln_tensor){0};
     int count = 0;
@@ -225,7 +225,7 @@ static kiln_tensor row_sums(const enumeration *e, kiln_discrete *locals, int loc
         if (e->before[i].site == without) continue;
         list[count++] = (kiln_potential){
             .site = e->before[i].site,
-            .value = kiln_rewrite(e->before[i].value, e->variable_count, e->numbers, settled),
+            .value = kiln_rewrite(e->before[i].value, e->variable_count, e->numbers, fixed),
             .scale = kiln_scalar(1)};
     }
     kiln_tensor sum = kiln_scalar(0);
@@ -239,21 +239,21 @@ kiln_tensor kiln_pointwise_log_prob(const kiln_trace *trace, const kiln_site *si
     const enumeration *e = trace->enumeration;
     if (!e) return site->log_prob;
     kiln_discrete *locals = kiln_graph_alloc(e->variable_count * sizeof *locals);
-    kiln_tensor *settled = kiln_graph_alloc(e->variable_count * sizeof *settled);
+    kiln_tensor *fixed = kiln_graph_alloc(e->variable_count * sizeof *fixed);
     bool *used = kiln_graph_alloc(e->variable_count * sizeof *used), uses_local = false;
-    if (!locals || !settled || !used) return (kiln_tensor){0};
+    if (!locals || !fixed || !used) return (kiln_tensor){0};
     for (int i = 0; i < e->count; i++)
         if (e->before[i].site == site)
             kiln_find_uses(e->before[i].value, e->variable_count, e->numbers, used);
     int count = 0;
     for (int i = 0; i < e->variable_count; i++) {
         bool local = is_local(e, &e->variables[i], site);
-        settled[i] = local ? e->numbers[i] : e->drawn[i];
+        fixed[i] = local ? e->numbers[i] : e->drawn[i];
         if (local) locals[count++] = e->variables[i];
         uses_local |= local && used[i];
     }
     if (!uses_local) return site->log_prob;
-    kiln_tensor with = row_sums(e, locals, count, settled, NULL);
-    kiln_tensor difference = kiln_sub(with, row_sums(e, locals, count, settled, site));
+    kiln_tensor with = row_sums(e, locals, count, fixed, NULL);
+    kiln_tensor difference = kiln_sub(with, row_sums(e, locals, count, fixed, site));
     return kiln_site_label(site, kiln_cast(difference, KILN_REAL));
 }

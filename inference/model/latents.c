@@ -65,7 +65,7 @@ kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_t
 static void start_latent(kiln_site *site, void *init) {
     if (!kiln_site_is_latent(site)) return;
     if (kiln_given(site->value)) {
-        site->init = (kiln_tensor){0}; /* it is enumerated, or the model's own handler settled it */
+        site->init = (kiln_tensor){0}; /* it is enumerated, or the model's own handler set it */
         return;
     }
     if (kiln_constraint_is_discrete(site->support)) {

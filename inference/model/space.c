@@ -90,23 +90,23 @@ double kiln_space_dot(const kiln_space *space, const double *a, const double *b)
     return sum;
 }
 
-static void next_turn(kiln_rng *dice) {
-    dice->turn++;
-    dice->throws = 0;
+static void next_vector(kiln_rng *rng) {
+    rng->vectors++;
+    rng->scalars = 0;
 }
 
-void kiln_rng_normals(kiln_rng *dice, const kiln_space *space, double *vector) {
-    next_turn(dice);
+void kiln_rng_normals(kiln_rng *rng, const kiln_space *space, double *vector) {
+    next_vector(rng);
     for (int64_t i = 0; i < space->size; i++)
-        vector[i] = k_normal_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+        vector[i] = k_normal_f64(space->places[i], rng->chain, rng->vectors, (i64)rng->key);
 }
 
-void kiln_rng_uniforms(kiln_rng *dice, const kiln_space *space, double *vector) {
-    next_turn(dice);
+void kiln_rng_uniforms(kiln_rng *rng, const kiln_space *space, double *vector) {
+    next_vector(rng);
     for (int64_t i = 0; i < space->size; i++)
-        vector[i] = k_uniform_f64(space->places[i], dice->chain, dice->turn, (i64)dice->key);
+        vector[i] = k_uniform_f64(space->places[i], rng->chain, rng->vectors, (i64)rng->key);
 }
 
-double kiln_rng_uniform(kiln_rng *dice) {
-    return k_uniform_f64(dice->throws++, dice->chain, dice->turn, (i64)~dice->key);
+double kiln_rng_uniform(kiln_rng *rng) {
+    return k_uniform_f64(rng->scalars++, rng->chain, rng->vectors, (i64)~rng->key);
 }

@@ -58,12 +58,12 @@ double kiln_space_dot(const kiln_space *space, const double *a, const double *b)
 typedef struct kiln_rng {
     uint64_t key;
     int chain;
-    int64_t turn;   /* counts the vectors drawn */
-    int64_t throws; /* and the numbers drawn since the latest */
+    int64_t vectors; /* drawn so far */
+    int64_t scalars; /* drawn since the latest vector */
 } kiln_rng;
 
-void kiln_rng_normals(kiln_rng *dice, const kiln_space *space, double *vector);
-void kiln_rng_uniforms(kiln_rng *dice, const kiln_space *space, double *vector);
-double kiln_rng_uniform(kiln_rng *dice);
+void kiln_rng_normals(kiln_rng *rng, const kiln_space *space, double *vector);
+void kiln_rng_uniforms(kiln_rng *rng, const kiln_space *space, double *vector);
+double kiln_rng_uniform(kiln_rng *rng);
 
 #endif

@@ -13,7 +13,7 @@ enum { FIRST_WINDOW = 10, FIRST_DEPTH = 5, MOST_DOUBLINGS = 100 };
 enum { CLIMBING_WINDOW = 3, CLIMBING_MEMORY = 5, CLIMBING_DEPTH = 6 };
 enum { PATIENT_ATTEMPTS = 20, SWEPT_WINDOW = 2 };
 static const double start_radius = 2, least_radius = 1e-3, wild_factor = 1e4;
-static const double settling_share = 0.12; /* of the warm-up, after the last window */
+static const double final_share = 0.12; /* of the warm-up, after the last window */
 
 kiln_chain *kiln_chain_create(kiln_space *space, const kiln_init_region *region,
                               kiln_chain_settings settings, kiln_metric_kind kind) {
@@ -22,7 +22,7 @@ kiln_chain *kiln_chain_create(kiln_space *space, const kiln_init_region *region,
     *chain = (kiln_chain){.settings = settings, .space = space, .region = region};
     chain->point = kiln_doubles(kiln_point_size(space));
     chain->spare = kiln_doubles(2 * kiln_point_size(space));
-    chain->tree = kiln_tree_create(space, &chain->metric, &chain->dice, settings.max_depth);
+    chain->tree = kiln_tree_create(space, &chain->metric, &chain->rng, settings.max_depth);
     if (chain->point && chain->spare && chain->tree &&
         kiln_metric_init(&chain->metric, kind, space) == KILN_OK &&
         kiln_points_init(&chain->points, kind, space, settings.warmup) == KILN_OK &&
@@ -82,7 +82,7 @@ static bool shows_roughness(const kiln_averaging *a, const kiln_transition *made
  * little for two more. */
 static void open_window(kiln_chain *chain) {
     int64_t now = chain->transitions, warmup = chain->settings.warmup;
-    int64_t last = warmup - (int64_t)fmax(settling_share * (double)warmup, FIRST_WINDOW);
+    int64_t last = warmup - (int64_t)fmax(final_share * (double)warmup, FIRST_WINDOW);
     int64_t half = (now - chain->origin) / 2, length = half > FIRST_WINDOW ? half : FIRST_WINDOW;
     chain->window_end = now + 3 * length > last ? last : now + length;
     if (chain->window_end <= now) return;
@@ -136,7 +136,7 @@ static double log_density_at(void *context, const double *position) {
 static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_line_scan *, double *, double *)) {
     kiln_space *space = chain->space;
     const kiln_init_region *region = chain->region;
-    int first_span = chain->dice.chain * region->layout.count / chain->settings.count;
+    int first_span = chain->rng.chain * region->layout.count / chain->settings.count;
     kiln_line_scan sweep = {&region->layout, region->movable, space->places, space->size,
                             log_density_at,  chain,           first_span};
     if (!sweep_by(&sweep, chain->point, chain->spare + kiln_point_size(space))) return false;
@@ -148,10 +148,11 @@ static bool leap(kiln_chain *chain, bool (*sweep_by)(const kiln_line_scan *, dou
 
 bool kiln_chain_leap_to_bump(kiln_chain *chain) { return leap(chain, kiln_line_scan_to_bump); }
 
-/* Once a chain that is no scout has settled, and while most of its warm-up is ahead. */
+/* Once a chain that is past its pilots has reached the bulk, and while most of its warm-up is
+ * ahead. */
 static bool is_due_for_sweep(const kiln_chain *chain) {
     return chain->region->random && chain->windows == SWEPT_WINDOW &&
-           chain->origin >= chain->region->scouting &&
+           chain->origin >= chain->region->pilot_transitions &&
            2 * chain->transitions <= chain->settings.warmup;
 }
 
@@ -181,7 +182,7 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
 static double next_step(kiln_chain *chain) {
     bool varies = chain->rough || chain->reach.least_time > 0;
     if (chain->transitions < chain->settings.warmup || !varies) return chain->step;
-    return chain->step * pow(3, -kiln_rng_uniform(&chain->dice));
+    return chain->step * pow(3, -kiln_rng_uniform(&chain->rng));
 }
 
 kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
@@ -203,7 +204,7 @@ kiln_status kiln_chain_advance(kiln_chain *chain, kiln_transition *made) {
 static bool try_start(kiln_chain *chain, const double *start, double radius) {
     kiln_space *space = chain->space;
     double *point = chain->point;
-    kiln_rng_uniforms(&chain->dice, space, point);
+    kiln_rng_uniforms(&chain->rng, space, point);
     for (int64_t i = 0; i < space->size; i++) {
         int64_t place = space->places[i];
         double offset = chain->region->movable[place] ? radius * (2 * point[i] - 1) : 0;
@@ -248,8 +249,9 @@ bool kiln_chain_restart(kiln_chain *chain, const double *start) {
 }
 
 bool kiln_chain_begin(kiln_chain *chain, int number, int64_t transitions, const double *start) {
+    /* These words are hashed into the seed, so they cannot change without changing the draws. */
     const char *purpose = transitions ? "nuts, after scouting" : "nuts";
-    chain->dice = (kiln_rng){.key = kiln_seed_for(chain->settings.seed, purpose), .chain = number};
+    chain->rng = (kiln_rng){.key = kiln_seed_for(chain->settings.seed, purpose), .chain = number};
     chain->transitions = transitions;
     return kiln_chain_restart(chain, start);
 }

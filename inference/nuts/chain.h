@@ -22,7 +22,7 @@ typedef struct kiln_chain {
     kiln_metric metric;
     kiln_points points;
     kiln_min_length reach;
-    kiln_rng dice;
+    kiln_rng rng;
     kiln_tree *tree;
     double *point, *spare; /* the second has room for two */
     double step;

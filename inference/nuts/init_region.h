@@ -10,7 +10,7 @@ typedef struct kiln_init_region {
     bool random;    /* some coordinate is movable */
     double *centre; /* the given values, and for the others a place of finite density if any */
     double centre_density;
-    int64_t scouting; /* how many of each chain's transitions are its scouts' */
+    int64_t pilot_transitions; /* how many of each chain's transitions are its pilots' */
 } kiln_init_region;
 
 #endif

@@ -40,7 +40,7 @@ void kiln_metric_move(const kiln_metric *metric, kiln_space *space, double step,
 void kiln_metric_force(const kiln_metric *metric, kiln_space *space, const double *gradient,
                        double *force);
 
-/* ---- points.c ---- */
+/* ---- window_samples.c ---- */
 
 /* Points that a metric is estimated from. Each of its pairs is of positions and of gradients. */
 typedef struct kiln_points {

@@ -15,8 +15,8 @@ static const double round_seconds = 0.1;
 
 /* The transition at which a worker lets go of a chain. */
 static int64_t chain_length(const kiln_nuts *sampler) {
-    return sampler->scouts_out ? sampler->region.scouting
-                               : sampler->settings.warmup + sampler->settings.length;
+    return sampler->piloting ? sampler->region.pilot_transitions
+                             : sampler->settings.warmup + sampler->settings.length;
 }
 
 static int64_t draws_of(const kiln_nuts *sampler, int chain) {
@@ -30,7 +30,7 @@ static int64_t draws_of(const kiln_nuts *sampler, int chain) {
 static bool begin_chain(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner) {
     int number = runner->space.worker ? runner->begun++ : atomic_fetch_add(&sampler->next_chain, 1);
     if (number >= sampler->settings.count) return false;
-    int64_t done = sampler->scouts_out ? 0 : sampler->region.scouting;
+    int64_t done = sampler->piloting ? 0 : sampler->region.pilot_transitions;
     if (kiln_chain_begin(runner->chain, number, done, sampler->chains[number].start))
         runner->number = number;
     else if (kiln_runner_leads(runner, worker))
@@ -51,7 +51,7 @@ static kiln_status advance(kiln_nuts *sampler, const kiln_worker *worker, kiln_r
     do {
         kiln_transition made;
         if (kiln_chain_advance(chain, &made) != KILN_OK) return KILN_FAILED;
-        if (sampler->scouts_out) kiln_multistart_on(sampler, worker, runner);
+        if (sampler->piloting) kiln_multistart_advance(sampler, worker, runner);
         if (chain->transitions <= sampler->settings.warmup) continue;
         if (kiln_nuts_record(sampler, worker, runner, &made) != KILN_OK) return KILN_FAILED;
         divergences += made.divergent;
@@ -143,12 +143,12 @@ static kiln_status report(kiln_nuts *sampler) {
     return KILN_CANCELLED;
 }
 
-static void end_scouting_if_done(kiln_nuts *sampler) {
-    if (!sampler->scouts_out ||
-        sampler->progress.transitions < sampler->settings.count * sampler->region.scouting)
+static void end_pilots_if_done(kiln_nuts *sampler) {
+    if (!sampler->piloting ||
+        sampler->progress.transitions < sampler->settings.count * sampler->region.pilot_transitions)
         return;
-    kiln_multistart_report(sampler);
-    sampler->scouts_out = false;
+    kiln_multistart_choose(sampler);
+    sampler->piloting = false;
     sampler->next_chain = 0;
     for (int i = 0; i < sampler->density.job.placement.workers; i++)
         if (sampler->runners[i]) sampler->runners[i]->begun = 0;
@@ -160,7 +160,7 @@ static kiln_status run_round(kiln_nuts *sampler) {
     if (kiln_team_run(sampler->density.job.team, round_task, sampler) != KILN_OK ||
         publish(sampler) != KILN_OK)
         return KILN_FAILED;
-    end_scouting_if_done(sampler);
+    end_pilots_if_done(sampler);
     sampler->progress.seconds += kiln_clock_seconds() - began;
     return report(sampler);
 }

@@ -113,7 +113,7 @@ void kiln_nuts_destroy(kiln_nuts *sampler) {
     free(sampler->runners);
     free(sampler->chains);
     free(sampler->starts);
-    free(sampler->scouted);
+    free(sampler->pilot_ends);
     free(sampler->proposals);
     free(sampler->region.centre);
     free(sampler->region.movable);

@@ -18,7 +18,7 @@ typedef struct kiln_runner {
     bool gathers;     /* some worker's sites need coordinates that another holds */
     kiln_chain *chain;
     int number;        /* of the chain that it is running, or KILN_NO_CHAIN */
-    double best_score; /* of that chain's scouts */
+    double best_score; /* of that chain's pilots */
     int begun;         /* how many it has begun */
 } kiln_runner;
 
@@ -30,12 +30,12 @@ static inline bool kiln_runner_leads(const kiln_runner *runner, const kiln_worke
 typedef struct kiln_chain_record {
     int64_t transitions, divergences;
     const double *start; /* a whole position */
-    double score;        /* of its best scout */
+    double score;        /* of its best pilot */
     bool unstartable;
 } kiln_chain_record;
 
 struct kiln_nuts {
-    kiln_nuts_options options; /* settled */
+    kiln_nuts_options options; /* validated */
     kiln_chain_settings settings;
     kiln_metric_kind metric;
     kiln_warnings warnings;
@@ -45,9 +45,9 @@ struct kiln_nuts {
     kiln_data *fitted; /* the parameters of the fit that it started from, or NULL */
     double *starts;    /* whole positions: one for all chains, or one for each */
     kiln_init_region region;
-    double *proposals; /* whole positions for some of each chain's scouts, or NULL */
-    double *scouted;   /* where each chain's best scout ended, as far as this process has it */
-    bool scouts_out;   /* the rounds run scouts, not yet chains */
+    double *proposals;  /* whole positions for some of each chain's pilots, or NULL */
+    double *pilot_ends; /* where each chain's best pilot ended, as far as this process has it */
+    bool piloting;      /* the rounds run pilots, not yet chains */
     kiln_density density;
     kiln_runner **runners; /* by worker; each is allocated by its own thread */
 
@@ -70,7 +70,7 @@ kiln_status kiln_nuts_validate(kiln_nuts *sampler, const kiln_nuts_options *opti
                                kiln_run_options *run);
 kiln_status kiln_nuts_choose_metric(kiln_nuts *sampler);
 
-/* ---- starts.c ---- */
+/* ---- init.c ---- */
 
 /* Before the density is planned, and after. */
 kiln_status kiln_nuts_take_parameters(kiln_nuts *sampler);
@@ -80,14 +80,14 @@ kiln_status kiln_nuts_find_centre(kiln_nuts *sampler);
 /* Records why that chain could not begin, and returns KILN_FAILED. */
 kiln_status kiln_nuts_refuse_start(const kiln_nuts *sampler, int chain);
 
-/* ---- scouts.c ---- */
+/* ---- multistart.c ---- */
 
 /* Decides how many there are, and makes their proposals. */
 kiln_status kiln_multistart_prepare(kiln_nuts *sampler);
-/* After each transition of a scout: ends it, and starts the next, if that is due. */
-void kiln_multistart_on(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
+/* After each transition of a pilot: ends it, and starts the next, if that is due. */
+void kiln_multistart_advance(kiln_nuts *sampler, const kiln_worker *worker, kiln_runner *runner);
 /* Once all have ended, between rounds: gives each chain its start. */
-void kiln_multistart_report(kiln_nuts *sampler);
+void kiln_multistart_choose(kiln_nuts *sampler);
 
 /* ---- runner.c ---- */
 

@@ -24,7 +24,7 @@ typedef struct span {
 struct kiln_tree {
     kiln_space *space;
     const kiln_metric *metric;
-    kiln_rng *dice;
+    kiln_rng *rng;
     double *memory, *scratch;
     tip tips[2]; /* backwards and forwards in time */
     span whole;  /* in order of time */
@@ -45,13 +45,13 @@ static span take_span(double **next, int64_t size) {
     return (span){all, all + size, all + 2 * size};
 }
 
-kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_rng *dice,
+kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_rng *rng,
                             int max_depth) {
     int64_t size = space->size, point = kiln_point_size(space);
     kiln_tree *tree = malloc(sizeof *tree);
     double *next = kiln_doubles(1 + 3 * point + (8 + 3 * (int64_t)max_depth) * size);
     if (!tree || !next) return free(tree), free(next), kiln_fail_memory(), NULL;
-    *tree = (kiln_tree){.space = space, .metric = metric, .dice = dice, .memory = next};
+    *tree = (kiln_tree){.space = space, .metric = metric, .rng = rng, .memory = next};
     for (tip *each = tree->tips; each < tree->tips + 2; each++) {
         each->point = take(&next, point);
         each->momentum = take(&next, size);
@@ -106,7 +106,7 @@ static void launch(kiln_tree *tree, const double *point) {
     kiln_space *space = tree->space;
     const tip *at = &tree->tips[0];
     copy(at->point, point, kiln_point_size(space));
-    kiln_rng_normals(tree->dice, space, at->momentum);
+    kiln_rng_normals(tree->rng, space, at->momentum);
     kiln_metric_force(tree->metric, space, kiln_gradient(space, point), at->force);
     tree->start_energy = energy_at(tree, at);
 }
@@ -188,7 +188,7 @@ static weight grow(kiln_tree *tree, const tip *at, double step, kiln_transition 
         if (made->divergent) return (weight){0};
         made->accept += error > 0 ? exp(-error) : 1;
         if (leaf == 0) total = (weight){energy, 1};
-        if (leaf == 0 || kiln_rng_uniform(tree->dice) < add_weight(&total, (weight){energy, 1})) {
+        if (leaf == 0 || kiln_rng_uniform(tree->rng) < add_weight(&total, (weight){energy, 1})) {
             copy(tree->candidate, at->point, kiln_point_size(space));
             tree->candidate_energy = energy;
         }
@@ -215,12 +215,12 @@ kiln_transition kiln_tree_transition(kiln_tree *tree, double *point, double step
     weight total = {tree->start_energy, 1};
     kiln_transition made = {.step = step, .energy = tree->start_energy};
     for (bool turned = false; !turned && made.depth < max_depth; made.depth++) {
-        bool forwards = kiln_rng_uniform(tree->dice) < 0.5;
+        bool forwards = kiln_rng_uniform(tree->rng) < 0.5;
         weight added = grow(tree, &tree->tips[forwards], forwards ? step : -step, &made);
         if (added.sum == 0) break;
         /* The new half wins by its weight over the old half's, which favours a far point. */
         double share = add_weight(&total, added);
-        if (kiln_rng_uniform(tree->dice) * (1 - share) < share) {
+        if (kiln_rng_uniform(tree->rng) * (1 - share) < share) {
             copy(point, tree->candidate, kiln_point_size(space));
             made.energy = tree->candidate_energy;
             made.moved = true;

@@ -15,7 +15,7 @@ typedef struct kiln_transition {
 
 /* Working memory. It borrows its arguments; NULL on failure. */
 typedef struct kiln_tree kiln_tree;
-kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_rng *dice,
+kiln_tree *kiln_tree_create(kiln_space *space, const kiln_metric *metric, kiln_rng *rng,
                             int max_depth);
 void kiln_tree_destroy(kiln_tree *tree);
 

@@ -3,6 +3,7 @@
 #include "tests/support/testing.h"
 
 #include <math.h>
+#include <string.h>
 
 #define PROGRAM KILN_TEST_BINARY_DIR "/examples/own_sampler"
 
@@ -43,6 +44,9 @@ static void it_recovers_the_posterior(void **state) {
     exact_means(&mu, &tau);
     assert_mean("mu", mu);
     assert_mean("tau", tau);
+    const char *report = files_read("fit/report.html");
+    assert_true(strstr(report, "own sampler") && !strstr(report, "No-U-Turn") &&
+                !strstr(report, "tree depth"));
 }
 
 int main(void) {

@@ -86,7 +86,7 @@ static const double rate = 0.304945, rate_sd = 0.007;
 static void chains_leave_a_plateau(void **state) {
     (void)state;
     for (int i = 0; i < 4; i++) {
-        int64_t warmup = i % 2 ? 140 : 1000; /* too short for scouts, or the default */
+        int64_t warmup = i % 2 ? 140 : 1000; /* too short for pilots, or the default */
         kiln_draws *draws =
             finish(kiln_nuts_create(.model = decaying, .context = &decays[i], .device = "reference",
                                     .chains = 2, .warmup = warmup, .draws = 300));

@@ -138,7 +138,7 @@ static void cancelling_changes_no_draw(void **state) {
         finish(ON_FIVE(.model = mean_model, .chains = 2, .warmup = 300, .draws = 300));
     kiln_nuts *sampler = MUST(
         ON_FIVE(.model = mean_model, .chains = 2, .warmup = 300, .draws = 300, .progress = cancel));
-    assert_int_equal(kiln_nuts_run(sampler), KILN_CANCELLED); /* a round ends with the scouts */
+    assert_int_equal(kiln_nuts_run(sampler), KILN_CANCELLED); /* a round ends with the pilots */
     assert_null(kiln_nuts_draws(sampler));
     assert_error_contains("no draws yet");
     while (kiln_nuts_run(sampler) == KILN_CANCELLED) continue;

@@ -66,7 +66,7 @@ static void a_worker_may_have_no_rows(void **state) {
     kiln_draws_destroy(want);
 }
 
-/* With scouts, whose results pass between threads. */
+/* With pilots, whose results pass between threads. */
 static void threads_change_no_bit(void **state) {
     const char *device = kiln_test_device_of(state)->name;
     kiln_draws *want = finish(few_rows_sampler(device, 1, 0, 300));

@@ -132,6 +132,17 @@ static bool sample(run *r) {
     return kiln_nuts_run(r->sampler) != KILN_FAILED && (r->draws = kiln_nuts_draws(r->sampler));
 }
 
+static bool use_density(run *r) {
+    kiln_density *density =
+        kiln_density_create(.model = model, .data = r->data, .device = r->device);
+    const double positions[32] = {0};
+    kiln_values *sites = density ? kiln_density_constrain(density, positions) : NULL;
+    if (sites) r->draws = kiln_density_draws(density, positions, 1, 2);
+    kiln_values_destroy(sites);
+    kiln_density_destroy(density);
+    return r->draws;
+}
+
 typedef bool stage(run *r);
 
 static void clear(run *r) {
@@ -189,6 +200,7 @@ static void try_fit(const char *device) {
 static void try_sampler(const char *device) {
     TRY(device, 1, create_sampler);
     TRY(device, 1, create_sampler, sample);
+    TRY(device, getenv("KILN_TEST_ALL") ? 1 : 7, use_density);
 }
 
 /* ---- The tests ---- */

@@ -12,7 +12,7 @@ enum { SIGN_VECTORS = 3, MOST_PASSES = 8, MOST_RETREATS = 12, MOST_RANGES = 64 }
 
 /* A coordinate that the loss does not depend on keeps this. */
 static const double first_unit = 0.1;
-static const double retreat = 0.1, most_change = 100, settled_change = 2.5, most_unit = 1e15;
+static const double retreat = 0.1, most_change = 100, converged_change = 2.5, most_unit = 1e15;
 
 kiln_status kiln_scaling_init(kiln_scaling *scaling, int64_t size) {
     *scaling = (kiln_scaling){.size = size, .units = kiln_doubles(size)};
@@ -101,10 +101,10 @@ static bool measure_rows(const kiln_scaling *scaling, gauge *g, int64_t first, i
  * positive at a saddle, and a few products give them all. */
 static void equilibrate_range(kiln_scaling *scaling, gauge *g, int64_t first, int64_t end,
                               double *squares) {
-    bool settled = first == end;
-    for (int pass = 0; pass < MOST_PASSES && !settled && !kiln_failed(); pass++) {
+    bool converged = first == end;
+    for (int pass = 0; pass < MOST_PASSES && !converged && !kiln_failed(); pass++) {
         bool finite = measure_rows(scaling, g, first, end, squares);
-        settled = finite;
+        converged = finite;
         for (int64_t i = first; i < end; i++) {
             if (finite && squares[i] == 0) continue;
             double change = finite ? pow(squares[i], -0.25) : retreat * retreat;
@@ -112,7 +112,7 @@ static void equilibrate_range(kiln_scaling *scaling, gauge *g, int64_t first, in
             double limit = pass < MOST_PASSES / 2 ? 10 : 2;
             change = fmin(fmax(change, 1 / most_change), limit);
             scaling->units[i] = fmin(scaling->units[i] * change, most_unit);
-            settled &= change > 1 / settled_change && change < settled_change;
+            converged &= change > 1 / converged_change && change < converged_change;
         }
     }
 }

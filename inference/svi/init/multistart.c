@@ -167,12 +167,13 @@ static void descend(search *s, kiln_candidate *own) {
         double before = own->value;
         own->value = kiln_descend(s->surface, &own->scaling, own->point, last < end ? last : end);
         if (!isfinite(own->value)) return;
-        own->settled = before - own->value < negligible_gain + s->probe->rounding * fabs(before) &&
-                       isfinite(before);
-        if (!own->settled) measure(s, own);
+        own->converged =
+            before - own->value < negligible_gain + s->probe->rounding * fabs(before) &&
+            isfinite(before);
+        if (!own->converged) measure(s, own);
         round += round / 4;
-    } while (!own->settled && s->probe->evaluations < end && !kiln_failed());
-    if (own->settled)
+    } while (!own->converged && s->probe->evaluations < end && !kiln_failed());
+    if (own->converged)
         kiln_scaling_measure(&own->scaling, s->surface, own->point, 2, KILN_USUAL_REACH);
 }
 
@@ -206,9 +207,9 @@ static void compare(search *s, kiln_candidate *own, kiln_findings *found) {
         if (own->loss < s->pole.loss) swap(own, &s->pole);
     }
     if (pole >= 0 || !isfinite(own->loss)) return;
-    if (own->loss < found->best.loss - (found->best.settled ? clear_gain : 0))
+    if (own->loss < found->best.loss - (found->best.converged ? clear_gain : 0))
         swap(own, &found->best);
-    int64_t gap = own->settled && found->best.settled ? find_gap(s, own, &found->best) : -1;
+    int64_t gap = own->converged && found->best.converged ? find_gap(s, own, &found->best) : -1;
     if (gap < 0 || own->loss >= s->rival_loss) return;
     s->rival_loss = own->loss;
     found->rival = gap;
@@ -337,13 +338,13 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
     if (!kiln_failed()) leave_plateaus(&s, found);
     if (surface->has_hierarchy_of_points && found->pole < 0 && !kiln_failed())
         look_for_pole(&s, found);
-    if (isfinite(s.pole.loss) && !found->best.settled) swap(&s.pole, &found->best);
+    if (isfinite(s.pole.loss) && !found->best.converged) swap(&s.pole, &found->best);
     if (!(s.rival_loss < found->best.loss + similar_mass)) found->rival = -1;
     return end_search(&s);
 }
 
 kiln_status kiln_search_finish(kiln_surface *surface, kiln_candidate *candidate) {
     search s = begin_search(surface);
-    if (!candidate->settled && !kiln_failed()) descend(&s, candidate);
+    if (!candidate->converged && !kiln_failed()) descend(&s, candidate);
     return end_search(&s);
 }

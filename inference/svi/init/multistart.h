@@ -8,9 +8,9 @@
 typedef struct kiln_candidate {
     double *point;
     kiln_scaling scaling;
-    double value; /* of the surface */
-    double loss;  /* the negative ELBO of a normal there; infinite if there is no candidate */
-    bool settled; /* the descent ended at an optimum */
+    double value;   /* of the surface */
+    double loss;    /* the negative ELBO of a normal there; infinite if there is no candidate */
+    bool converged; /* the descent ended at an optimum */
 } kiln_candidate;
 
 typedef struct kiln_findings {
@@ -22,7 +22,7 @@ typedef struct kiln_findings {
 
 /* Free the best candidate even after a failure. */
 kiln_status kiln_search(kiln_surface *surface, kiln_findings *found);
-/* Goes on descending from a candidate that has not settled. */
+/* Goes on descending from a candidate that has not converged. */
 kiln_status kiln_search_finish(kiln_surface *surface, kiln_candidate *candidate);
 void kiln_candidate_free(kiln_candidate *candidate);
 
