@@ -6,20 +6,32 @@
 #include <string.h>
 
 static _Thread_local char message[KILN_ERROR_BYTES];
+static _Thread_local kiln_error_kind held_kind;
 
 const char *kiln_error(void) { return message; }
+kiln_error_kind kiln_last_error_kind(void) { return kiln_failed() ? held_kind : KILN_ERROR_NONE; }
 const char *kiln_version(void) { return KILN_VERSION; }
 bool kiln_failed(void) { return message[0] != '\0'; }
 void kiln_error_clear(void) { message[0] = '\0'; }
-kiln_status kiln_fail_memory(void) { return kiln_fail("out of host memory"); }
+kiln_status kiln_fail_memory(void) { return kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory"); }
 
-kiln_status kiln_fail(const char *format, ...) {
+kiln_status kiln_fail_as(kiln_error_kind kind, const char *format, ...) {
     if (kiln_failed()) return KILN_FAILED;
+    held_kind = kind;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     return KILN_FAILED;
+}
+
+void kiln_error_save(kiln_saved_error *saved) {
+    saved->kind = kiln_last_error_kind();
+    memcpy(saved->message, message, strlen(message) + 1);
+}
+
+kiln_status kiln_error_restore(const kiln_saved_error *saved) {
+    return saved->message[0] ? kiln_fail_as(saved->kind, "%s", saved->message) : KILN_OK;
 }
 
 void kiln_error_prepend(const char *format, ...) {

@@ -5,13 +5,22 @@
 
 #include <string.h>
 
-kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs) {
+bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const void *theirs,
+                        size_t their_size) {
     memset(ours, 0, our_size);
-    size_t size = theirs ? *(const size_t *)theirs : 0;
-    if (size < sizeof size) return kiln_fail("the options must begin with their struct's size");
-    for (size_t i = our_size; i < size; i++)
+    if (!theirs) return true;
+    const char *problem =
+        their_size < sizeof(size_t) ? "set the options' struct_size to their sizeof" : NULL;
+    for (size_t i = our_size; i < their_size; i++)
         if (((const char *)theirs)[i])
-            return kiln_fail("an option is newer than this library, version %s", KILN_VERSION);
-    memcpy(ours, theirs, size < our_size ? size : our_size);
-    return KILN_OK;
+            problem = "an option is newer than this library, version " KILN_VERSION;
+    if (problem) return kiln_fail("%s%s%s", call, *call ? ": " : "", problem), false;
+    memcpy(ours, theirs, their_size < our_size ? their_size : our_size);
+    return true;
+}
+
+kiln_status kiln_options_copy(void *ours, size_t our_size, const void *theirs) {
+    static const size_t sizeless = 0;
+    const size_t *size = theirs ? theirs : &sizeless;
+    return kiln_read_keywords("", ours, our_size, size, *size) ? KILN_OK : KILN_FAILED;
 }

@@ -1,108 +1,128 @@
-/* Threads that share one worker's passes, or its compiling. */
+/* The pool's threads, and how they wait for tasks and for one another. */
 #include "base/thread_pool.h"
 
-#include "base/error.h"
 #include "base/forks.h"
+#include "base/waiting.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* A yield takes about a microsecond, and gives the core away if another thread needs it. */
 enum { YIELDS_BEFORE_SLEEP = 1000 };
+/* Workers run the user's model, which may count on a main thread's usual stack. */
+enum { LEAST_STACK_BYTES = 8 << 20 };
 
-typedef struct member {
-    pthread_t thread;
-    kiln_crew *crew;
-    int part;
-} member;
+typedef struct thread {
+    pthread_t id;
+    kiln_crew *pool;
+    long served; /* how many tasks were posted before it started */
+} thread;
 
 struct kiln_crew {
     pthread_mutex_t lock;
-    pthread_cond_t changed;
-    atomic_long posted, finished; /* jobs, and parts of them other than the caller's */
-    kiln_crew_job *job;           /* NULL asks the threads to end */
-    void *context;
-    int count, started;
+    pthread_cond_t has_task, is_idle;
+    atomic_long posted;
+    atomic_int busy;
+    kiln_crew_job *task; /* NULL asks the threads to end */
+    void (*watch)(void *watcher);
+    void *context, *watcher;
+    int count, started; /* both include the caller */
     unsigned fork_depth;
-    member members[];
+    thread threads[];
 };
 
-static void await(kiln_crew *crew, atomic_long *counter, long value) {
-    for (int i = 0; i < YIELDS_BEFORE_SLEEP; i++) {
-        if (atomic_load(counter) >= value) return;
-        sched_yield();
-    }
-    pthread_mutex_lock(&crew->lock);
-    while (atomic_load(counter) < value) pthread_cond_wait(&crew->changed, &crew->lock);
-    pthread_mutex_unlock(&crew->lock);
-}
-
-static void count_up(kiln_crew *crew, atomic_long *counter) {
-    atomic_fetch_add(counter, 1);
-    pthread_mutex_lock(&crew->lock);
-    pthread_cond_broadcast(&crew->changed);
-    pthread_mutex_unlock(&crew->lock);
-}
-
-static void *serve(void *context) {
-    const member *self = context;
-    kiln_crew *crew = self->crew;
-    for (long job = 1;; job++) {
-        await(crew, &crew->posted, job);
-        if (!crew->job) return NULL;
-        crew->job(crew->context, self->part);
-        count_up(crew, &crew->finished);
+static void *serve(void *argument) {
+    const thread *self = argument;
+    kiln_crew *pool = self->pool;
+    for (long served = self->served;; served++) {
+        for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->posted == served; i++) sched_yield();
+        if (pool->posted == served) {
+            pthread_mutex_lock(&pool->lock);
+            while (pool->posted == served) pthread_cond_wait(&pool->has_task, &pool->lock);
+            pthread_mutex_unlock(&pool->lock);
+        }
+        if (!pool->task) return NULL;
+        pool->task(pool->context, (int)(self - pool->threads));
+        if (--pool->busy == 0) kiln_condition_wake(&pool->is_idle, &pool->lock);
     }
 }
 
-/* Also in a forked child, which has none of the parent's threads. Returns an errno. */
-static int start_threads(kiln_crew *crew) {
-    pthread_mutex_init(&crew->lock, NULL);
-    pthread_cond_init(&crew->changed, NULL);
-    atomic_store(&crew->posted, 0);
-    atomic_store(&crew->finished, 0);
-    crew->fork_depth = kiln_fork_depth();
-    for (crew->started = 0; crew->started + 1 < crew->count; crew->started++) {
-        member *next = &crew->members[crew->started];
-        *next = (member){.crew = crew, .part = crew->started + 1};
-        int error = pthread_create(&next->thread, NULL, serve, next);
-        if (error) return error;
+static void post(kiln_crew *pool, kiln_crew_job *task, void *context) {
+    pool->task = task;
+    pool->context = context;
+    pool->busy = pool->started - 1;
+    pool->posted++;
+    if (pool->started > 1) kiln_condition_wake(&pool->has_task, &pool->lock);
+}
+
+/* Returns an errno. */
+static int start_threads(kiln_crew *pool) {
+    if (pool->started == 0 || pool->fork_depth != kiln_fork_depth()) {
+        pthread_mutex_init(&pool->lock, NULL);
+        kiln_condition_init(&pool->has_task);
+        kiln_condition_init(&pool->is_idle);
+        pool->fork_depth = kiln_fork_depth();
+        pool->started = 1;
     }
-    return 0;
+    pthread_attr_t attributes;
+    size_t stack_bytes = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack_bytes);
+    if (stack_bytes < LEAST_STACK_BYTES) pthread_attr_setstacksize(&attributes, LEAST_STACK_BYTES);
+    int error = 0;
+    for (; !error && pool->started < pool->count; pool->started += !error) {
+        thread *next = &pool->threads[pool->started];
+        *next = (thread){.pool = pool, .served = pool->posted};
+        error = pthread_create(&next->id, &attributes, serve, next);
+    }
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
+kiln_status kiln_crew_start(kiln_crew *pool) {
+    int error = start_threads(pool);
+    if (!error) return KILN_OK;
+    return kiln_fail_as(KILN_ERROR_WORKER,
+                        "cannot start thread %d of %d: %s; ask for fewer workers", pool->started,
+                        pool->count, strerror(error));
 }
 
 kiln_crew *kiln_crew_create(int count) {
-    kiln_crew *crew = calloc(1, sizeof *crew + (size_t)count * sizeof(member));
-    if (!crew) return kiln_fail_memory(), NULL;
-    crew->count = count;
-    int error = start_threads(crew);
-    if (!error) return crew;
-    kiln_fail("cannot start thread %d of %d: %s; ask for one worker", crew->started + 1, count,
-              strerror(error));
-    kiln_crew_destroy(crew);
+    kiln_crew *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(thread));
+    if (!pool) return kiln_fail_memory(), NULL;
+    pool->count = count;
+    if (kiln_crew_start(pool) == KILN_OK) return pool;
+    kiln_crew_destroy(pool);
     return NULL;
 }
 
-void kiln_crew_destroy(kiln_crew *crew) {
-    if (!crew || crew->fork_depth != kiln_fork_depth()) return free(crew);
-    crew->job = NULL;
-    count_up(crew, &crew->posted);
-    for (int i = 0; i < crew->started; i++) pthread_join(crew->members[i].thread, NULL);
-    pthread_cond_destroy(&crew->changed);
-    pthread_mutex_destroy(&crew->lock);
-    free(crew);
+void kiln_crew_destroy(kiln_crew *pool) {
+    if (pool && pool->fork_depth == kiln_fork_depth()) {
+        post(pool, NULL, NULL);
+        for (int i = 1; i < pool->started; i++) pthread_join(pool->threads[i].id, NULL);
+        pthread_cond_destroy(&pool->has_task);
+        pthread_cond_destroy(&pool->is_idle);
+        pthread_mutex_destroy(&pool->lock);
+    }
+    free(pool);
 }
 
-void kiln_crew_run(kiln_crew *crew, kiln_crew_job *job, void *context) {
-    if (crew->fork_depth != kiln_fork_depth()) start_threads(crew);
-    crew->job = job;
-    crew->context = context;
-    count_up(crew, &crew->posted);
-    job(context, 0);
-    /* Only a child that could not start all its threads has parts left over. */
-    for (int part = crew->started + 1; part < crew->count; part++) job(context, part);
-    await(crew, &crew->finished, atomic_load(&crew->posted) * crew->started);
+void kiln_crew_watch(kiln_crew *pool, void (*watch)(void *watcher), void *watcher) {
+    pool->watch = watch;
+    pool->watcher = watcher;
+}
+
+void kiln_crew_run(kiln_crew *pool, kiln_crew_job *task, void *context) {
+    if (pool->fork_depth != kiln_fork_depth()) start_threads(pool);
+    post(pool, task, context);
+    task(context, 0);
+    for (int index = pool->started; index < pool->count; index++) task(context, index);
+    for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->busy > 0; i++) sched_yield();
+    while (pool->busy > 0) {
+        pthread_mutex_lock(&pool->lock);
+        if (pool->busy > 0) kiln_condition_wait_briefly(&pool->is_idle, &pool->lock);
+        pthread_mutex_unlock(&pool->lock);
+        if (pool->busy > 0 && pool->watch) pool->watch(pool->watcher);
+    }
 }

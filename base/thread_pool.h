@@ -1,15 +1,24 @@
-/* Threads that share one worker's passes, or its compiling. A step forks and joins dozens of times,
- * so between jobs they spin for a moment before they sleep. */
+/* Persistent threads that run one task at a time, each with its own index: a team's workers, or
+ * the parts of one worker's pass. A step forks and joins dozens of times, so between tasks they
+ * spin for a moment before they sleep. */
 #ifndef KILN_BASE_THREAD_POOL_H
 #define KILN_BASE_THREAD_POOL_H
 
+#include <kiln/base.h>
+
 typedef struct kiln_crew kiln_crew;
-typedef void kiln_crew_job(void *context, int part);
+typedef void kiln_crew_job(void *context, int index);
 
 /* `count` includes the caller. NULL, with an error, on failure. */
 kiln_crew *kiln_crew_create(int count);
-void kiln_crew_destroy(kiln_crew *crew);
-/* Runs parts 0 to count - 1, the first on the caller, and returns when all have ended. */
-void kiln_crew_run(kiln_crew *crew, kiln_crew_job *job, void *context);
+void kiln_crew_destroy(kiln_crew *pool);
+/* Runs indices 0 to count - 1, the first on the caller, and returns when all have ended. There is
+ * no deadline, as a running task cannot be abandoned: its own waits must have one. */
+void kiln_crew_run(kiln_crew *pool, kiln_crew_job *task, void *context);
+/* From now on a caller that has to wait calls `watch`, unless that is NULL, every 20 ms. */
+void kiln_crew_watch(kiln_crew *pool, void (*watch)(void *watcher), void *watcher);
+/* A forked child has none of the threads. A run starts them again, and takes on itself the indices
+ * of any that will not start; call this first if the tasks wait for one another. */
+kiln_status kiln_crew_start(kiln_crew *pool);
 
 #endif

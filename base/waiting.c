@@ -35,14 +35,9 @@ kiln_status kiln_fail_late(double timeout, const char *format, ...) {
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     bool whole = timeout == floor(timeout);
-    return kiln_fail("%s within %.0f %s; if it is only slow, raise KILN_TIMEOUT", what,
-                     whole ? timeout : 1e3 * timeout, whole ? "s" : "ms");
-}
-
-double kiln_clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    return kiln_fail_as(KILN_ERROR_WORKER,
+                        "%s within %.0f %s; if it is only slow, raise KILN_TIMEOUT", what,
+                        whole ? timeout : 1e3 * timeout, whole ? "s" : "ms");
 }
 
 void kiln_backoff_pause(kiln_backoff *patience) {
@@ -64,11 +59,7 @@ void kiln_alarm_init(kiln_alarm *alarm, double timeout) {
     alarm->timeout = timeout;
     alarm->watch = NULL;
     pthread_mutex_init(&alarm->lock, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&alarm->bell, &attributes);
-    pthread_condattr_destroy(&attributes);
+    kiln_condition_init(&alarm->bell);
 }
 
 void kiln_alarm_free(kiln_alarm *alarm) {
@@ -80,9 +71,9 @@ static kiln_status raise_alarm(kiln_alarm *alarm, int source, bool symptom) {
     pthread_mutex_lock(&alarm->lock);
     if (!kiln_alarm_raised(alarm)) alarm->symptom = symptom;
     if (!kiln_alarm_raised(alarm) ||
-        (alarm->source == source && strstr(kiln_error(), alarm->message))) {
+        (alarm->source == source && strstr(kiln_error(), alarm->error.message))) {
         alarm->source = source;
-        snprintf(alarm->message, sizeof alarm->message, "%s", kiln_error());
+        kiln_error_save(&alarm->error);
         atomic_store(&alarm->raised, true);
     }
     pthread_cond_broadcast(&alarm->bell);
@@ -103,21 +94,31 @@ bool kiln_alarm_poll(kiln_alarm *alarm, int index) {
     return kiln_alarm_raised(alarm);
 }
 
-kiln_status kiln_fail_stopped(void) { return kiln_fail("stopped because another worker failed"); }
-
-void kiln_alarm_doze(kiln_alarm *alarm) {
-    enum { DOZE_NANOSECONDS = 20000000, SECOND = 1000000000 };
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += DOZE_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / SECOND;
-    until.tv_nsec %= SECOND;
-    pthread_cond_timedwait(&alarm->bell, &alarm->lock, &until);
+kiln_status kiln_fail_stopped(void) {
+    return kiln_fail_as(KILN_ERROR_WORKER, "stopped because another worker failed");
 }
 
-void kiln_alarm_ring(kiln_alarm *alarm) {
+void kiln_condition_init(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+void kiln_condition_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock) {
+    enum { WAIT_NANOSECONDS = 20000000, SECOND = 1000000000 };
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += WAIT_NANOSECONDS;
+    until.tv_sec += until.tv_nsec / SECOND;
+    until.tv_nsec %= SECOND;
+    pthread_cond_timedwait(condition, lock, &until);
+}
+
+void kiln_condition_wake(pthread_cond_t *condition, pthread_mutex_t *lock) {
     /* Passing through the lock orders this after a sleeper's last look at its condition. */
-    pthread_mutex_lock(&alarm->lock);
-    pthread_mutex_unlock(&alarm->lock);
-    pthread_cond_broadcast(&alarm->bell);
+    pthread_mutex_lock(lock);
+    pthread_mutex_unlock(lock);
+    pthread_cond_broadcast(condition);
 }

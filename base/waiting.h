@@ -2,6 +2,7 @@
 #ifndef KILN_BASE_WAITING_H
 #define KILN_BASE_WAITING_H
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <pthread.h>
@@ -13,8 +14,6 @@ kiln_status kiln_timeout_read(double *seconds);
 /* The error of a missed deadline; the format says what did not happen. */
 kiln_status kiln_fail_late(double timeout, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-double kiln_clock_seconds(void); /* monotonic */
 
 /* One polling loop. Starts as {0}, and reads no clock until the first pause. */
 typedef struct kiln_backoff {
@@ -35,7 +34,7 @@ typedef struct kiln_alarm {
     pthread_cond_t bell;
     int source;   /* the failed worker's index, or KILN_ELSEWHERE */
     bool symptom; /* a failure in another process would explain this one */
-    char message[KILN_ERROR_BYTES];
+    kiln_saved_error error;
 } kiln_alarm;
 
 enum { KILN_ELSEWHERE = -1 };
@@ -56,8 +55,10 @@ bool kiln_alarm_poll(kiln_alarm *alarm, int index);
 /* The error of a worker that gives up because of the alarm. */
 kiln_status kiln_fail_stopped(void);
 
-/* With the lock held: sleeps until the bell rings, but briefly enough to keep deadlines. */
-void kiln_alarm_doze(kiln_alarm *alarm);
-void kiln_alarm_ring(kiln_alarm *alarm);
+void kiln_condition_init(pthread_cond_t *condition);
+/* With the lock held: sleeps until woken, but briefly enough to keep deadlines. */
+void kiln_condition_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock);
+/* Without the lock: wakes all that sleep. */
+void kiln_condition_wake(pthread_cond_t *condition, pthread_mutex_t *lock);
 
 #endif

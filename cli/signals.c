@@ -1,8 +1,9 @@
 /* The handler of SIGINT and SIGTERM. */
 #include "cli/signals.h"
 
+#include "base/clock.h"
+
 #include <stdatomic.h>
-#include <time.h>
 
 /* One request can arrive twice in a moment: from a wrapper, and through the process group. */
 enum { ECHO_MILLISECONDS = 1000 };
@@ -13,9 +14,7 @@ static atomic_int caught;
 static atomic_llong caught_at;
 
 static void note(int number) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long long now = time.tv_sec * 1000LL + time.tv_nsec / 1000000, first = 0;
+    long long now = (long long)(1000 * kiln_clock_seconds()), first = 0;
     if (atomic_compare_exchange_strong(&caught_at, &first, now)) {
         caught = number;
     } else if (number == SIGINT && now - first >= ECHO_MILLISECONDS) {

@@ -97,15 +97,18 @@ bool kiln_is_transformed(const kiln_dist *density) { return density->family->log
 /* ---- Making ---- */
 
 /* The image of the base's bounds, or failing that the bijection's range. */
-static kiln_constraint image_of(const kiln_bound_bijection *map, kiln_constraint domain) {
+static kiln_constraint image_of(const kiln_bound_bijection *map, const kiln_family *family,
+                                kiln_constraint domain) {
     const kiln_bijection *bijection = map->bijection;
     if (map->constraint.type) return map->constraint;
     kiln_constraint image = bijection->range ? bijection->range() : kiln_real();
+    kiln_dist unfinished = {.family = family}; /* where the formula finds its state */
+    memcpy(unfinished.arguments, map->arguments, sizeof map->arguments);
     kiln_tensor *ends[] = {&image.low, &image.high};
     if (kiln_given(domain.low))
-        *ends[bijection->decreasing] = bijection->forward(map->arguments, domain.low);
+        *ends[bijection->decreasing] = bijection->forward(unfinished.arguments, domain.low);
     if (kiln_given(domain.high))
-        *ends[!bijection->decreasing] = bijection->forward(map->arguments, domain.high);
+        *ends[!bijection->decreasing] = bijection->forward(unfinished.arguments, domain.high);
     if (kiln_constraint_event_rank(image) > 0) return image;
     /* A constant that turned out infinite, such as the log of 0, is no bound. */
     for (int i = 0; i < 2; i++)
@@ -179,17 +182,19 @@ static kiln_distribution apply(kiln_distribution base, kiln_bound_bijection map)
                             .variance = map.affine ? affine_variance : NULL,
                             .log_cdf = log_cdf,
                             .log_survival = log_survival,
-                            .icdf = icdf};
+                            .icdf = icdf,
+                            .state = map.bijection->state};
     memcpy(family->arguments, map.bijection->arguments, sizeof family->arguments);
     kiln_shape core = core_of(&map, inner);
     line_up(family, map.arguments, core, map.bijection->event_rank);
-    return kiln_distribution_build((kiln_dist_spec){.family = family,
-                                                    .arguments = map.arguments,
-                                                    .support = image_of(&map, inner->support),
-                                                    .core = core,
-                                                    .children = &base,
-                                                    .child_count = 1,
-                                                    .details = map.bijection});
+    return kiln_distribution_build(
+        (kiln_dist_spec){.family = family,
+                         .arguments = map.arguments,
+                         .support = image_of(&map, family, inner->support),
+                         .core = core,
+                         .children = &base,
+                         .child_count = 1,
+                         .details = map.bijection});
 }
 
 kiln_distribution kiln_transformed_of(kiln_distribution base, int count,

@@ -1,7 +1,7 @@
 /* The transforms that come with Kiln, and the making of a user's own. */
 #include "distributions/combinators/transforms.h"
 
-#include "ppl/core/run.h"
+#include "base/options.h"
 
 static kiln_transform keep(kiln_bound_bijection bound) {
     const kiln_argument *arguments = bound.bijection->arguments;

@@ -33,6 +33,16 @@ typedef enum kiln_dtype { KILN_F64 = 1, KILN_F32, KILN_I64, KILN_I32, KILN_U8 } 
 /* The first error of this thread's latest failed call, or "". Valid until its next Kiln call. */
 KILN_API const char *kiln_error(void);
 
+typedef enum kiln_error_kind {
+    KILN_ERROR_NONE = 0,
+    KILN_ERROR_OTHER = 1,  /* a bad model, data, option or file, and whatever is not listed below */
+    KILN_ERROR_MEMORY = 2, /* the host or a GPU has too little */
+    KILN_ERROR_WORKER = 3  /* a thread or process could not start, exited or stopped answering */
+} kiln_error_kind;
+
+/* The kind of that error. One worker's error keeps its kind in all threads and processes. */
+KILN_API kiln_error_kind kiln_last_error_kind(void);
+
 /* The version of the library that is running; KILN_VERSION is that of the headers. */
 KILN_API const char *kiln_version(void);
 

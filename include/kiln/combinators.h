@@ -40,6 +40,7 @@ typedef struct kiln_bijection {
     kiln_tensor (*inverse)(const kiln_tensor *arguments, kiln_tensor y);
     /* log |det dy/dx|, for each number or vector. */
     kiln_tensor (*log_det)(const kiln_tensor *arguments, kiln_tensor x);
+    const void *state; /* for kiln_formula_state; borrowed until the fit or trace is destroyed */
 } kiln_bijection;
 
 /* A bijection with its arguments: a handle like a distribution's, whose fields are private. */

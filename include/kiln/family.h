@@ -69,7 +69,13 @@ typedef struct kiln_family {
     kiln_tensor (*log_cdf)(const kiln_tensor *arguments, kiln_tensor value);
     kiln_tensor (*log_survival)(const kiln_tensor *arguments, kiln_tensor value);
     kiln_tensor (*icdf)(const kiln_tensor *arguments, kiln_tensor probability);
+    /* Yours, for the formulas. Like the family, it is borrowed; workers read it at once. */
+    const void *state;
 } kiln_family;
+
+/* Inside a formula of a family or a bijection, given the `arguments` pointer that it was called
+ * with: that descriptor's `state`. */
+KILN_API const void *kiln_formula_state(const kiln_tensor *arguments);
 
 /* kiln_distribution_of(&family, argument, ...) is a distribution of the family, which is borrowed
  * until the fit or trace is destroyed. */

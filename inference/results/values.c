@@ -39,7 +39,8 @@ void kiln_warnings_free(kiln_warnings *warnings) {
 
 double *kiln_doubles(int64_t count) {
     double *doubles = calloc(count > 0 ? count : 1, sizeof *doubles);
-    if (!doubles) kiln_fail("out of host memory for %" PRId64 " numbers", count);
+    if (!doubles)
+        kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory for %" PRId64 " numbers", count);
     return doubles;
 }
 

@@ -1,11 +1,11 @@
 /* Storing a tile's cells in their columns, on one thread or several. */
 #include "io/csv/batch.h"
 
-#include "base/threads.h"
+#include "base/cores.h"
 #include "io/text/fast_number_simd.h"
-#include "parallel/placement/machine.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -196,63 +196,44 @@ static kiln_status store_column(const kiln_csv_batch *tile, int64_t position) {
 
 /* ---- All columns ---- */
 
-typedef struct kiln_csv_batch_crew {
-    kiln_alarm alarm;
-    kiln_threads *threads;
+typedef struct storing {
+    const kiln_csv_batch *tile;
     _Atomic int64_t next_column;
     atomic_bool failed;
-    char error[KILN_ERROR_BYTES];
-} crew;
+    kiln_saved_error error; /* the first */
+} storing;
 
 static void store_share(void *context, int index) {
     (void)index;
-    const kiln_csv_batch *tile = context;
-    crew *c = tile->crew;
-    int64_t count = tile->file->column_count, stretch = count / (8 * MOST_THREADS) + 1;
-    for (int64_t first; (first = atomic_fetch_add(&c->next_column, stretch)) < count;) {
+    storing *s = context;
+    int64_t count = s->tile->file->column_count, stretch = count / (8 * MOST_THREADS) + 1;
+    for (int64_t first; (first = atomic_fetch_add(&s->next_column, stretch)) < count;) {
         for (int64_t i = first; i < first + stretch && i < count; i++) {
-            if (store_column(tile, i) == KILN_OK) continue;
-            if (!atomic_exchange(&c->failed, true))
-                snprintf(c->error, sizeof c->error, "%s", kiln_error());
+            if (store_column(s->tile, i) == KILN_OK) continue;
+            if (!atomic_exchange(&s->failed, true)) kiln_error_save(&s->error);
             return;
         }
     }
 }
 
 kiln_status kiln_csv_batch_store(kiln_csv_batch *tile) {
-    kiln_status status = KILN_OK;
-    if (tile->crew) {
-        tile->crew->next_column = 0;
-        kiln_threads_run(tile->crew->threads, store_share, tile, false);
-        if (tile->crew->failed) status = kiln_fail("%s", tile->crew->error);
-    } else {
-        for (int64_t i = 0; i < tile->file->column_count && status == KILN_OK; i++)
-            status = store_column(tile, i);
-    }
+    storing s = {.tile = tile};
+    if (tile->threads)
+        kiln_crew_run(tile->threads, store_share, &s);
+    else
+        store_share(&s, 0);
     tile->rows = 0;
-    return status;
-}
-
-static void dismiss(kiln_csv_batch *tile) {
-    if (!tile->crew) return;
-    kiln_threads_destroy(tile->crew->threads);
-    kiln_alarm_free(&tile->crew->alarm);
-    free(tile->crew);
-    tile->crew = NULL;
+    return kiln_error_restore(&s.error);
 }
 
 void kiln_csv_batch_use_threads(kiln_csv_batch *tile) {
     int count = kiln_usable_cores();
     if (count > MOST_THREADS) count = MOST_THREADS;
     if (count > tile->file->column_count) count = (int)tile->file->column_count;
-    if (count < 2 || !(tile->crew = calloc(1, sizeof *tile->crew))) return;
-    kiln_alarm_init(&tile->crew->alarm, 0);
-    if ((tile->crew->threads = kiln_threads_create(count, &tile->crew->alarm))) return;
-    dismiss(tile);
-    kiln_error_clear();
+    if (count > 1 && !(tile->threads = kiln_crew_create(count))) kiln_error_clear();
 }
 
 void kiln_csv_batch_free(kiln_csv_batch *tile) {
-    dismiss(tile);
+    kiln_crew_destroy(tile->threads);
     free(tile->starts);
 }

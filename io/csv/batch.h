@@ -4,6 +4,7 @@
 #ifndef KILN_IO_CSV_BATCH_H
 #define KILN_IO_CSV_BATCH_H
 
+#include "base/thread_pool.h"
 #include "io/data/array.h"
 
 typedef struct kiln_csv_batch {
@@ -15,7 +16,7 @@ typedef struct kiln_csv_batch {
     uint32_t *starts;
     int64_t rows;
     size_t capacity;
-    struct kiln_csv_batch_crew *crew; /* NULL while one thread does all */
+    kiln_crew *threads; /* NULL while one thread does all */
 } kiln_csv_batch;
 
 #define KILN_QUOTE_ADVICE "; inside a quoted cell, write a quote as two"

@@ -2,13 +2,7 @@
 #ifndef KILN_IO_CSV_DIALECT_H
 #define KILN_IO_CSV_DIALECT_H
 
-#include <kiln/base.h>
-
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-enum { KILN_SAMPLED_ROWS = 8 }; /* so that short inputs go beyond the sample */
-#else
-enum { KILN_SAMPLED_ROWS = 200 };
-#endif
+#include "io/text/cells.h"
 
 typedef struct kiln_dialect {
     char delimiter;

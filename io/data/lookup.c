@@ -1,7 +1,6 @@
 /* Finding a data set's arrays by name, and its number of rows. */
 #include "io/data/array.h"
 
-#include "io/csv/dialect.h"
 #include "io/text/unicode.h"
 
 #include <inttypes.h>

@@ -4,6 +4,13 @@
 
 #include <kiln/base.h>
 
+/* How many of a table's first rows decide its dialect. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { KILN_SAMPLED_ROWS = 8 }; /* so that short inputs go beyond the sample */
+#else
+enum { KILN_SAMPLED_ROWS = 200 };
+#endif
+
 /* Borrowed text, without its quotes, its outer spaces and any guard. */
 typedef struct kiln_cell {
     const char *chars;

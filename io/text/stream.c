@@ -140,7 +140,9 @@ kiln_status kiln_check_room(const char *path, double bytes) {
     if (bytes <= always_fits) return KILN_OK;
     double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (memory <= 0 || bytes <= memory) return KILN_OK;
-    return kiln_fail("%s needs more than the %.0f GB of memory that this machine has; a plain .npy "
-                     "or .safetensors file is mapped, and has no such limit",
-                     path, memory / 1e9);
+    return kiln_fail_as(
+        KILN_ERROR_MEMORY,
+        "%s needs more than the %.0f GB of memory that this machine has; a plain .npy "
+        "or .safetensors file is mapped, and has no such limit",
+        path, memory / 1e9);
 }

@@ -206,10 +206,12 @@ kiln_device kiln_placement_device(const kiln_placement *placement, int index) {
     return (kiln_device){placement->backend, ordinal};
 }
 
+const char *kiln_backend_name(kiln_backend_kind backend) {
+    return backend == KILN_REFERENCE ? "reference" : backend == KILN_CPU ? "cpu" : "cuda";
+}
+
 void kiln_placement_describe(const kiln_placement *placement, kiln_text *text) {
-    static const char *const names[] = {
-        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
-    kiln_text_add(text, "%s", names[placement->backend]);
+    kiln_text_add(text, "%s", kiln_backend_name(placement->backend));
     for (int i = 0; i < placement->gpu_count; i++)
         kiln_text_add(text, "%c%d", i == 0 ? ':' : ',', placement->gpus[i]);
     kiln_text_add(text, ", %d worker%s", placement->workers, placement->workers == 1 ? "" : "s");

@@ -2,8 +2,8 @@
 #ifndef KILN_PARALLEL_TEAM_MEMBER_H
 #define KILN_PARALLEL_TEAM_MEMBER_H
 
-#include "base/threads.h"
-#include "parallel/transport/gpu.h"
+#include "base/thread_pool.h"
+#include "parallel/team/team.h"
 #include "parallel/transport/nccl.h"
 #include "parallel/transport/thread_group.h"
 
@@ -23,7 +23,7 @@ struct kiln_team {
     kiln_placement placement;
     int first_rank, size;
     kiln_alarm alarm;
-    kiln_threads *threads;
+    kiln_crew *threads;
     kiln_thread_group *hub;
     kiln_process_group *link; /* NULL in one process */
     const kiln_gpu_api *gpu;  /* NULL on the CPU */

@@ -3,7 +3,6 @@
 #include "parallel/placement/machine.h"
 #include "parallel/team/member.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,8 +40,7 @@ static kiln_status survive_fork(kiln_team *team) {
                          team->gpu ? "its GPU" : "its other processes");
     team->fork_depth = kiln_fork_depth();
     kiln_alarm_init(&team->alarm, team->alarm.timeout);
-    if (kiln_threads_restart(team->threads) == KILN_OK) return KILN_OK;
-    kiln_threads_stop(team->threads);
+    if (kiln_crew_start(team->threads) == KILN_OK) return KILN_OK;
     team->fork_depth--; /* the next call tries again */
     return KILN_FAILED;
 }
@@ -50,21 +48,17 @@ static kiln_status survive_fork(kiln_team *team) {
 /* ---- The frame of a run ---- */
 
 /* The caller's error, set aside while its thread serves as worker 0. */
-typedef struct held_error {
-    char message[KILN_ERROR_BYTES];
-} held_error;
-
-static void hold_error(held_error *held) {
-    snprintf(held->message, sizeof held->message, "%s", kiln_error());
+static void hold_error(kiln_saved_error *held) {
+    kiln_error_save(held);
     kiln_error_clear();
 }
 
-static void restore_error(const held_error *held) {
+static void restore_error(const kiln_saved_error *held) {
     kiln_error_clear();
-    if (held->message[0]) kiln_fail("%s", held->message);
+    kiln_error_restore(held);
 }
 
-static void open_run(kiln_team *team, held_error *held) {
+static void open_run(kiln_team *team, kiln_saved_error *held) {
     hold_error(held);
     atomic_store(&team->alarm.raised, false);
     if (team->link) kiln_process_group_begin(team->link);
@@ -93,14 +87,15 @@ static void release_job(void *context, int index) {
     if (member->communicator || member->pinned) on_device(member, release);
 }
 
-static kiln_status close_run(kiln_team *team, const held_error *held) {
+static kiln_status close_run(kiln_team *team, const kiln_saved_error *held) {
     if (team->link) kiln_process_group_settle(team->link);
     bool failed = kiln_alarm_raised(&team->alarm);
     /* Workers that finished before the failure still hold their end of a broken communicator. */
     if (failed && atomic_load(&team->communicators) > 0)
-        kiln_threads_run(team->threads, release_job, team, false);
+        kiln_crew_run(team->threads, release_job, team);
     restore_error(held);
-    return failed ? kiln_fail("%s", team->alarm.message) : KILN_OK;
+    if (failed) kiln_error_restore(&team->alarm.error);
+    return failed ? KILN_FAILED : KILN_OK;
 }
 
 /* ---- Running ---- */
@@ -128,12 +123,14 @@ static void task_job(void *context, int index) {
 kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
     if (refuse_nesting() != KILN_OK || survive_fork(team) != KILN_OK) return KILN_FAILED;
     if (team->nccl) kiln_nccl_take_turn();
-    held_error held;
+    kiln_saved_error held;
     open_run(team, &held);
     kiln_thread_group_reset(team->hub, team->first_rank);
     team->task = task;
     team->context = context;
-    kiln_threads_run(team->threads, task_job, team, true);
+    kiln_crew_watch(team->threads, team->alarm.watch, team->alarm.watcher);
+    kiln_crew_run(team->threads, task_job, team);
+    kiln_crew_watch(team->threads, NULL, NULL);
     kiln_status status = close_run(team, &held);
     if (team->nccl) kiln_nccl_end_turn();
     return status == KILN_OK ? team->members[0].status : status;
@@ -156,7 +153,7 @@ static kiln_status combine_between_runs(kiln_team *team, kiln_call_kind kind, vo
     if (inside_worker) return kiln_fail("a sum over processes belongs between runs, not in one");
     if (!team->link) return KILN_OK;
     if (survive_fork(team) != KILN_OK) return KILN_FAILED;
-    held_error held;
+    kiln_saved_error held;
     open_run(team, &held);
     if (kiln_team_combine(team, kind, data, bytes) != KILN_OK) kiln_alarm_raise(&team->alarm, 0);
     return close_run(team, &held);
@@ -183,7 +180,7 @@ static kiln_status assemble(kiln_team *team, const kiln_gpu_api *gpu) {
     int workers = team->placement.workers;
     bool crowded = workers > 1 && workers > kiln_usable_cores();
     team->hub = kiln_thread_group_create(workers, crowded, &team->alarm, team->link);
-    team->threads = team->hub ? kiln_threads_create(workers, &team->alarm) : NULL;
+    team->threads = team->hub ? kiln_crew_create(workers) : NULL;
     if (!team->threads || kiln_team_setup(team) != KILN_OK) return KILN_FAILED;
     for (int i = 0; i < workers; i++) {
         kiln_member *member = &team->members[i];
@@ -203,7 +200,7 @@ static kiln_status start(kiln_team *team, const kiln_gpu_api *gpu) {
         team->link = kiln_process_group_create(&team->alarm);
         if (!team->link) return KILN_FAILED;
     }
-    held_error held;
+    kiln_saved_error held;
     open_run(team, &held);
     if (assemble(team, gpu) != KILN_OK) kiln_alarm_raise(&team->alarm, 0);
     return close_run(team, &held);
@@ -238,16 +235,16 @@ kiln_team *kiln_team_create(const kiln_placement *placement) {
 void kiln_team_destroy(kiln_team *team) {
     if (!team || survive_fork(team) != KILN_OK) return; /* what it holds is the parent's */
     if (team->gpu && team->threads) {
-        held_error held;
+        kiln_saved_error held;
         hold_error(&held);
         /* A worker's own team may hold the turn, and is waiting for that worker. */
         bool take_turn = team->nccl && !inside_worker;
         if (take_turn) kiln_nccl_take_turn();
-        kiln_threads_run(team->threads, release_job, team, false);
+        kiln_crew_run(team->threads, release_job, team);
         if (take_turn) kiln_nccl_end_turn();
         restore_error(&held);
     }
-    kiln_threads_destroy(team->threads);
+    kiln_crew_destroy(team->threads);
     kiln_thread_group_destroy(team->hub);
     kiln_process_group_destroy(team->link);
     kiln_nccl_destroy(team->nccl);

@@ -1,51 +1,12 @@
-/* Workers: where they run, the threads that carry them, and what they can do together.
+/* Workers: the threads that carry them, and what they can do together.
  *
  * Under mpirun or srun a team spans all processes. Each of them then creates, runs and destroys
  * its teams in the same order, and a run fails in all of them or in none. */
 #ifndef KILN_PARALLEL_TEAM_TEAM_H
 #define KILN_PARALLEL_TEAM_TEAM_H
 
-#include "tensor/program.h"
-
-/* ---- Processes ---- */
-
-/* From the launcher's environment, without starting MPI; 0 and 1 with no launcher. Only process 0
- * prints and writes. */
-int kiln_process_rank(void);
-int kiln_process_count(void);
-
-/* ---- Placement ---- */
-
-enum { KILN_MAX_WORKERS = 1024, KILN_MAX_GPUS = 64 }; /* in one process */
-
-typedef struct kiln_placement {
-    kiln_backend_kind backend;
-    int workers; /* in this process */
-    int threads; /* that share each CPU worker's passes; 0 is one */
-    int gpus[KILN_MAX_GPUS];
-    int gpu_count; /* 0 off the GPU; worker i of this process takes gpus[i % gpu_count] */
-    /* The GPUs that this process could use, before it leaves its neighbours their shares. */
-    int offered[KILN_MAX_GPUS], offered_count;
-    bool one_per_gpu;  /* the number of workers is to follow the share */
-    char warning[512]; /* why `auto` passed over a GPU, or "" */
-    bool alone;        /* the caller may set this to leave the other processes out of the team */
-} kiln_placement;
-
-/* Checks the spelling alone: auto, cpu, reference, cuda, or cuda:0,2. NULL and "" mean auto. */
-kiln_status kiln_device_check(const char *device);
-
-/* `workers` counts those of this process, and 0 asks for the default: one for each GPU, or on the
- * CPU as many cores as `work` can use (one if it is NULL). The call is cheap and talks to nobody,
- * so resolve once to learn the backend, and again when the work is known. It supposes that the
- * processes on a machine see the same GPUs; a team finds out. */
-kiln_status kiln_placement_resolve(const char *device, int workers, const kiln_work *work,
-                                   kiln_placement *placement);
-
-/* The device of this process's worker number `index`. */
-kiln_device kiln_placement_device(const kiln_placement *placement, int index);
-
-/* Adds, for instance, "cpu, 4 workers" or "cuda:0,2, 2 workers in each of 3 processes". */
-void kiln_placement_describe(const kiln_placement *placement, kiln_text *text);
+#include "parallel/placement/placement.h"
+#include "parallel/transport/gpu.h"
 
 /* ---- Teams ---- */
 
@@ -65,6 +26,9 @@ typedef kiln_status (*kiln_task)(kiln_worker *worker, void *context);
 /* Starts the threads and meets the other processes; NULL on failure, and inside a worker. Several
  * teams may exist and run at once, each used by one thread at a time. */
 kiln_team *kiln_team_create(const kiln_placement *placement);
+
+/* kiln_team_create, with these GPUs if the placement's backend is KILN_CUDA. */
+kiln_team *kiln_team_create_on(const kiln_placement *placement, const kiln_gpu_api *gpu);
 
 /* Destroy the team's programs first, in a run. Accepts NULL, and leaves kiln_error() alone. */
 void kiln_team_destroy(kiln_team *team);

@@ -3,7 +3,7 @@
 #ifndef KILN_PARALLEL_TRANSPORT_GPU_H
 #define KILN_PARALLEL_TRANSPORT_GPU_H
 
-#include "parallel/team/team.h"
+#include "base/error.h"
 
 enum { KILN_BUS_ID_BYTES = 32 };
 
@@ -22,8 +22,5 @@ typedef struct kiln_gpu_api {
 
 /* NULL, with an error, without a driver. */
 const kiln_gpu_api *kiln_gpu_driver(void);
-
-/* kiln_team_create, with these GPUs if the placement's backend is KILN_CUDA. */
-kiln_team *kiln_team_create_on(const kiln_placement *placement, const kiln_gpu_api *gpu);
 
 #endif

@@ -2,8 +2,8 @@
 #include "parallel/transport/mpi.h"
 
 #include "base/forks.h"
+#include "base/launcher.h"
 #include "base/waiting.h"
-#include "parallel/team/team.h"
 
 #ifdef KILN_WITH_MPI
 
@@ -40,7 +40,7 @@ static struct {
     MPI_Datatype byte;
     MPI_Errhandler errors_return;
     bool tried, abandoned;
-    char failure[KILN_ERROR_BYTES];
+    kiln_saved_error failure;
     unsigned fork_depth; /* of the process that first used it */
     pid_t owner;         /* the process that initialised MPI, if Kiln did */
     int rank, size;
@@ -54,7 +54,7 @@ static kiln_status check(int result, const char *call) {
     char cause[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
     mpi.Error_string(result, cause, &length);
-    return kiln_fail("%s failed: %s", call, cause);
+    return kiln_fail_as(KILN_ERROR_WORKER, "%s failed: %s", call, cause);
 }
 
 static kiln_status check_and_unlock(int result, const char *call) {
@@ -240,10 +240,9 @@ kiln_status kiln_mpi_start(double timeout) {
                          "fork, " KILN_OR_INDEPENDENT);
     }
     mpi.timeout = timeout;
-    if (!mpi.tried && initialize() != KILN_OK)
-        snprintf(mpi.failure, sizeof mpi.failure, "%s", kiln_error());
+    if (!mpi.tried && initialize() != KILN_OK) kiln_error_save(&mpi.failure);
     mpi.tried = true;
-    kiln_status status = mpi.failure[0] ? kiln_fail("%s", mpi.failure) : check_usable();
+    kiln_status status = mpi.failure.kind ? kiln_error_restore(&mpi.failure) : check_usable();
     pthread_mutex_unlock(&lock);
     return status;
 }

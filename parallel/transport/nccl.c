@@ -56,8 +56,10 @@ enum { FIRST_WITH_SHARED_GPUS = NCCL_VERSION(2, 30, 3) };
 static kiln_status check(const kiln_nccl *nccl, ncclResult_t result, const char *what) {
     if (result == ncclSuccess || result == ncclInProgress) return KILN_OK;
     const char *detail = nccl->GetLastError(NULL);
-    return kiln_fail("NCCL failed while %s: %s%s%s", what, nccl->GetErrorString(result),
-                     detail && *detail ? ": " : "", detail ? detail : "");
+    bool lost = result == ncclRemoteError || result == ncclSystemError;
+    return kiln_fail_as(lost ? KILN_ERROR_WORKER : KILN_ERROR_OTHER, "NCCL failed while %s: %s%s%s",
+                        what, nccl->GetErrorString(result), detail && *detail ? ": " : "",
+                        detail ? detail : "");
 }
 
 static const char *named_library(void) {

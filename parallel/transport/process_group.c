@@ -7,12 +7,11 @@
  * the others can watch while they wait for a GPU. */
 #include "parallel/transport/process_group.h"
 
-#include "parallel/team/team.h"
+#include "base/launcher.h"
 #include "parallel/transport/mpi.h"
 
 #ifdef KILN_WITH_MPI
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +23,7 @@ typedef struct letter {
 typedef struct report {
     bool lost; /* a process has stopped answering, so nobody should wait for the markers */
     bool symptom;
-    char message[KILN_ERROR_BYTES];
+    kiln_saved_error error;
 } report;
 
 typedef struct peer {
@@ -115,7 +114,7 @@ void kiln_process_group_begin(kiln_process_group *link) {
     for (int i = 0; i < link->size; i++) link->peers[i].ended = link->peers[i].reported = false;
     if (!link->lost && kiln_mpi_start(link->alarm->timeout) == KILN_OK) return;
     link->lost = link->closed = true;
-    kiln_fail("a process of this job was lost earlier; start the job again");
+    kiln_fail_as(KILN_ERROR_WORKER, "a process of this job was lost earlier; start the job again");
     kiln_alarm_raise(link->alarm, 0);
 }
 
@@ -137,8 +136,9 @@ static kiln_status pause_for(kiln_process_group *link, int process, vigil *wait)
     if (last_error && wait->farewell_at == 0) wait->farewell_at = waited;
     /* What it sent before its farewell may still be arriving. */
     if (last_error && waited > wait->farewell_at + 10 * grace_seconds)
-        return kiln_fail("process %d exited while the others were still at work%s%s", process,
-                         *last_error ? ": " : "", last_error);
+        return kiln_fail_as(KILN_ERROR_WORKER,
+                            "process %d exited while the others were still at work%s%s", process,
+                            *last_error ? ": " : "", last_error);
     if (waited > link->alarm->timeout)
         return kiln_fail_late(link->alarm->timeout, "process %d did not answer", process);
     return KILN_OK;
@@ -230,8 +230,8 @@ static kiln_status announce_end(kiln_process_group *link) {
     self->reported = kiln_alarm_raised(link->alarm) && link->alarm->source != KILN_ELSEWHERE;
     self->report.lost = link->lost;
     self->report.symptom = link->alarm->symptom;
-    if (self->reported) memcpy(self->report.message, link->alarm->message, KILN_ERROR_BYTES);
-    size_t report_bytes = offsetof(report, message) + strlen(self->report.message) + 1;
+    if (self->reported) self->report.error = link->alarm->error;
+    size_t report_bytes = offsetof(report, error.message) + strlen(self->report.error.message) + 1;
     link->marker = (kiln_call){.kind = KILN_CALL_END, .root = self->reported};
     for (int i = 0; i < link->size; i++) {
         peer *to = &link->peers[i];
@@ -274,14 +274,14 @@ static kiln_status drain(kiln_process_group *link) {
 }
 
 /* A cause before a symptom, and then the lowest rank, so that all processes say the same. */
-static const char *chosen_message(const kiln_process_group *link) {
+static const kiln_saved_error *chosen_error(const kiln_process_group *link) {
     const report *chosen = NULL;
     for (int i = 0; i < link->size; i++) {
         const peer *from = &link->peers[i];
         if (from->reported && (!chosen || (chosen->symptom && !from->report.symptom)))
             chosen = &from->report;
     }
-    return chosen ? chosen->message : NULL;
+    return chosen ? &chosen->error : NULL;
 }
 
 void kiln_process_group_settle(kiln_process_group *link) {
@@ -290,11 +290,12 @@ void kiln_process_group_settle(kiln_process_group *link) {
     kiln_error_clear();
     if (announce_end(link) != KILN_OK || (!link->lost && drain(link) != KILN_OK)) lose(link);
     link->closed = link->lost;
-    const char *message = chosen_message(link);
-    if (!message && !link->lost) return;
-    if (!message) kiln_fail("another process failed, and its message was lost");
+    const kiln_saved_error *error = chosen_error(link);
+    if (!error && !link->lost) return;
+    if (!error) kiln_fail_as(KILN_ERROR_WORKER, "another process failed, and its message was lost");
     kiln_alarm_raise(alarm, KILN_ELSEWHERE);
-    snprintf(alarm->message, sizeof alarm->message, "%s", message ? message : kiln_error());
+    kiln_error_save(&alarm->error);
+    if (error) alarm->error = *error;
 }
 
 #else

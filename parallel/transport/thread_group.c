@@ -99,7 +99,7 @@ static uint64_t post(kiln_thread_group *hub, int index, const kiln_call *call) {
     /* Sequential consistency makes the last to post see both the sleepers and a full house. */
     int absent = 0;
     if (atomic_load(&hub->sleepers) > 0 && all_present(hub, turn, &absent))
-        kiln_alarm_ring(hub->alarm);
+        kiln_condition_wake(&hub->alarm->bell, &hub->alarm->lock);
     return turn;
 }
 
@@ -107,7 +107,7 @@ static void doze(kiln_thread_group *hub, uint64_t turn, int *absent) {
     pthread_mutex_lock(&hub->alarm->lock);
     atomic_fetch_add(&hub->sleepers, 1);
     if (!all_present(hub, turn, absent) && !kiln_alarm_raised(hub->alarm))
-        kiln_alarm_doze(hub->alarm);
+        kiln_condition_wait_briefly(&hub->alarm->bell, &hub->alarm->lock);
     atomic_fetch_sub(&hub->sleepers, 1);
     pthread_mutex_unlock(&hub->alarm->lock);
 }

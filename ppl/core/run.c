@@ -37,24 +37,6 @@ kiln_run *kiln_run_for_site(const char *call, const char *name) {
     return kiln_run_naming(call, name);
 }
 
-bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const void *theirs,
-                        size_t their_size) {
-    memset(ours, 0, our_size);
-    if (!theirs) return true;
-    if (their_size < sizeof(size_t)) {
-        kiln_fail("%s: set the options' struct_size to their sizeof", call);
-        return false;
-    }
-    memcpy(ours, theirs, their_size < our_size ? their_size : our_size);
-    for (size_t i = our_size; i < their_size; i++) {
-        if (((const char *)theirs)[i] == 0) continue;
-        kiln_fail("%s was given an option that Kiln %s lacks; use a newer library", call,
-                  KILN_VERSION);
-        return false;
-    }
-    return true;
-}
-
 int kiln_run_push(kiln_run *run, kiln_frame frame) {
     frame.outer = run->top;
     frame.depth = run->top ? run->top->depth + 1 : 1;

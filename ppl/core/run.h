@@ -2,6 +2,7 @@
 #ifndef KILN_PPL_CORE_RUN_H
 #define KILN_PPL_CORE_RUN_H
 
+#include "base/options.h"
 #include "ppl/core/trace.h"
 
 /* An open block. */
@@ -79,12 +80,6 @@ bool kiln_parameter_lift(kiln_run *run, const kiln_site *site, kiln_tensor initi
 /* Passes on a parameter's site, after declaring the parameter. */
 kiln_tensor kiln_parameter_send(kiln_run *run, kiln_site *site, kiln_tensor initial,
                                 kiln_param_options given, bool is_state);
-
-/* Copies the caller's keyword struct, which may be NULL, or older or newer than ours. */
-bool kiln_read_keywords(const char *call, void *ours, size_t our_size, const void *theirs,
-                        size_t their_size);
-#define KILN_READ_KEYWORDS(call, ours, theirs)                                                     \
-    kiln_read_keywords(call, &(ours), sizeof(ours), theirs, (theirs) ? (theirs)->struct_size : 0)
 
 /* ---- The stages of a site ---- */
 

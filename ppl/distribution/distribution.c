@@ -23,7 +23,11 @@ const kiln_dist *kiln_dist_of(kiln_distribution distribution) {
 }
 
 const kiln_dist *kiln_dist_holding(const kiln_tensor *arguments) {
-    return (const kiln_dist *)((const char *)arguments - offsetof(kiln_dist, arguments));
+    return (const kiln_dist *)(const void *)arguments;
+}
+
+const void *kiln_formula_state(const kiln_tensor *arguments) {
+    return kiln_dist_holding(arguments)->family->state;
 }
 
 /* ---- Making ---- */

@@ -14,9 +14,10 @@ typedef kiln_tensor kiln_conditional_draw(const kiln_tensor *arguments,
  * kiln_iid made part of the event, then the family's own event: its core. The arguments' batch axes
  * line up with the axes before the core, which are called outer. */
 typedef struct kiln_dist {
+    /* Real, and not broadcast. First, so that the pointer which formulas get is also this one. */
+    kiln_tensor arguments[KILN_MAX_ARGUMENTS];
     const kiln_family *family;
     int argument_count;
-    kiln_tensor arguments[KILN_MAX_ARGUMENTS]; /* real, and not broadcast */
     int child_count, child_axes;
     const kiln_distribution *children;
     const void *details;
@@ -80,7 +81,7 @@ int64_t kiln_dist_value_count(const kiln_dist *density);
 /* The values numbered `k`, integers that broadcast against the batch axes. */
 kiln_tensor kiln_dist_value(const kiln_dist *density, kiln_tensor k);
 
-/* ---- Draws (distribution_draws.c) ---- */
+/* ---- Draws (draws.c) ---- */
 
 /* Whether it has draws that lie in `narrowed`, which may be {0}. */
 bool kiln_dist_can_draw(const kiln_dist *density, kiln_constraint narrowed);
@@ -99,12 +100,12 @@ kiln_tensor kiln_dist_draw_given(const kiln_dist *density, const kiln_noise_addr
 kiln_tensor kiln_draw_given(const kiln_noise_address *at, int part, kiln_distribution distribution,
                             kiln_tensor known);
 
-/* ---- Distribution functions (distribution_functions.c) ---- */
+/* ---- Distribution functions (functions.c) ---- */
 
 bool kiln_dist_has_cdf(const kiln_dist *density); /* and so its logarithm and survival */
 bool kiln_dist_has_icdf(const kiln_dist *density);
 
-/* ---- Looking inside (distribution_parts.c) ---- */
+/* ---- Looking inside (parts.c) ---- */
 
 /* An argument of a density or of one inside it. */
 typedef struct kiln_dist_input {

@@ -29,7 +29,8 @@ static const kiln_dist_input *list(const kiln_dist *density, int depth,
 const kiln_dist_input *kiln_dist_inputs(const kiln_dist *density) { return list(density, 0, NULL); }
 
 bool kiln_dist_same(const kiln_dist *a, const kiln_dist *b) {
-    bool same = a->family->log_prob == b->family->log_prob && a->details == b->details &&
+    bool same = a->family->log_prob == b->family->log_prob &&
+                a->family->state == b->family->state && a->details == b->details &&
                 a->argument_count == b->argument_count && a->child_count == b->child_count &&
                 kiln_shape_equal(a->shape, b->shape) && a->support.type == b->support.type &&
                 kiln_same(a->support.low, b->support.low) &&

@@ -1,5 +1,6 @@
 /* Distributions of a user's own family, whose descriptor is checked before it is trusted. */
-#include "ppl/core/run.h"
+#include "base/options.h"
+#include "ppl/distribution/distribution.h"
 
 static void check_argument(const char *owner, const kiln_argument *argument, int index) {
     const char *problem = NULL;

@@ -2,6 +2,7 @@
  * key, then the result. Comparing the key makes a collision of hashes a miss, never wrong code. */
 #include "tensor/toolchain/cache.h"
 
+#include "base/clock.h"
 #include "tensor/toolchain/files.h"
 
 #include <dirent.h>
@@ -185,20 +186,14 @@ static void evict(const char *path) {
 
 /* ---- One builder at a time ---- */
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 /* The locked file, or -1 at the deadline or where locks do not work. An flock belongs to the open
  * file, so it parts threads as well as processes, and it ends when its holder dies. */
 static int take_lock(const char *path, double seconds) {
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (file < 0) return -1;
-    double deadline = seconds_now() + seconds;
+    double deadline = kiln_clock_seconds() + seconds;
     while (flock(file, LOCK_EX | LOCK_NB) != 0) {
-        if ((errno != EWOULDBLOCK && errno != EINTR) || seconds_now() > deadline) {
+        if ((errno != EWOULDBLOCK && errno != EINTR) || kiln_clock_seconds() > deadline) {
             close(file);
             return -1;
         }

@@ -99,8 +99,9 @@ const kiln_cuda_api *kiln_cuda(void) {
 kiln_status kiln_cuda_check(CUresult result, const char *what) {
     if (result == CUDA_SUCCESS) return KILN_OK;
     pthread_once(&once, load);
-    return kiln_fail("CUDA failed in %s: %s (%s, %d)", what, error_text(result), error_name(result),
-                     (int)result);
+    return kiln_fail_as(result == CUDA_ERROR_OUT_OF_MEMORY ? KILN_ERROR_MEMORY : KILN_ERROR_OTHER,
+                        "CUDA failed in %s: %s (%s, %d)", what, error_text(result),
+                        error_name(result), (int)result);
 }
 
 #else

@@ -125,7 +125,7 @@ static const mistake mistakes[] = {
     {no_record, "site 'd': "},
     {odd_missing, "site 'y': .missing must be KILN_SKIP"},
     {sizeless_options, "kiln_sample: set the options' struct_size"},
-    {newer_options, "KILN_PLATE was given an option that Kiln "},
+    {newer_options, "KILN_PLATE: an option is newer than this library"},
     {redeclared, "site 'w': a parameter of this name was declared with another shape, constraint"},
     {bad_start, "site 'w': the initial value must be at least 0, and not on the boundary"},
     {deep_event, "site 'w': .event_rank is 1, but the initial value has shape ()"},

@@ -3,7 +3,7 @@
 #define KILN_TESTS_SUPPORT_WORKERS_H
 
 #include "base/error.h"
-#include "parallel/transport/gpu.h"
+#include "parallel/team/team.h"
 #include "tests/parallel/double_nccl.h"
 
 /* cmocka's assertions belong to the main thread, so a task fails with the condition's text. */

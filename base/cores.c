@@ -1,7 +1,7 @@
-/* How many cores this process may use, and how many of them a step can keep busy. */
-#include "parallel/placement/machine.h"
+/* Counting cores from the affinity mask and the quotas of control groups. */
+#include "base/cores.h"
 
-#include "parallel/transport/packet.h"
+#include "base/launcher.h"
 
 #include <limits.h>
 #include <math.h>
@@ -86,38 +86,4 @@ int kiln_usable_cores(void) {
     if (shared < own) shared = own;
     int share = tighter(shared, kiln_cgroup_cores("")) / neighbours;
     return share < 1 ? 1 : tighter(own, share);
-}
-
-double kiln_step_cost(const kiln_work *work, int workers, int processes) {
-    const double meeting = 4000, meeting_per_worker = 400, per_element_read = 4;
-    double cost = work->replicated + work->split / workers / processes;
-    if (workers == 1) return cost;
-    /* A small exchange is read whole from everybody; a large one is copied in, added, and out. */
-    double reads = 8 * work->exchanged <= KILN_SMALL_BYTES ? workers : 3;
-    return cost + meeting + meeting_per_worker * workers +
-           per_element_read * reads * work->exchanged;
-}
-
-/* Every worker of a network would all-reduce and update all its weights. Measured on a 700,000
- * weight autoencoder, one weight costs as much as 500 operations of a matrix product. */
-int kiln_useful_threads(const kiln_work *work, int cores) {
-    const double per_weight = 500, tolerated = 0.1, least_each = 3e7;
-    if (work->split == 0) return (int)fmax(1, fmin(cores, work->replicated / 2e6));
-    if (2 * work->multiplied < work->split + work->replicated ||
-        per_weight * work->exchanged < tolerated * work->split / cores)
-        return 1;
-    return (int)fmax(1, fmin(cores, work->multiplied / least_each));
-}
-
-int kiln_useful_workers(const kiln_work *work, int cores, int processes) {
-    /* A step of a few microseconds has little to gain, and much to lose if a core is busy. */
-    const double least_shared = 1e5;
-    double best = kiln_step_cost(work, 1, processes);
-    if (best < least_shared) return 1;
-    for (int workers = 2; workers <= cores; workers++)
-        best = fmin(best, kiln_step_cost(work, workers, processes));
-    /* The last few percent are not worth the cores that they take. */
-    int workers = 1;
-    while (workers < cores && kiln_step_cost(work, workers, processes) > 1.05 * best) workers++;
-    return workers;
 }

@@ -1,6 +1,5 @@
 /* What the launcher says about this process, in its environment. */
-#include "parallel/placement/machine.h"
-#include "parallel/team/team.h"
+#include "base/launcher.h"
 
 #include <limits.h>
 #include <stdlib.h>
