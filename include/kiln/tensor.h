@@ -154,8 +154,22 @@ static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
 #define KILN_FOLD8_(f, a, b, c, d, e, g, h, i) \
     f(KILN_FOLD7_(f, a, b, c, d, e, g, h), KILN_TENSOR(i))
 #define KILN_NINTH_(a, b, c, d, e, f, g, h, n, ...) n
-#define KILN_FOLD_(f, ...) KILN_NINTH_(__VA_ARGS__, KILN_FOLD8_, KILN_FOLD7_, KILN_FOLD6_, \
+/* Beyond eight operands, the first eight become one. */
+#define KILN_EIGHT_(f, a, b, c, d, e, g, h, i, ...) KILN_FOLD8_(f, a, b, c, d, e, g, h, i), __VA_ARGS__
+#define KILN_33RD_(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, \
+    aa, ab, ac, ad, ae, af, chosen, ...) chosen
+#define KILN_FOLD_8_(f, ...) KILN_NINTH_(__VA_ARGS__, KILN_FOLD8_, KILN_FOLD7_, KILN_FOLD6_, \
     KILN_FOLD5_, KILN_FOLD4_, KILN_FOLD3_, KILN_FOLD2_, kiln_needs_two_operands, 0)(f, __VA_ARGS__)
+#define KILN_FOLD_15_(f, ...) KILN_FOLD_8_(f, KILN_EIGHT_(f, __VA_ARGS__))
+#define KILN_FOLD_22_(f, ...) KILN_FOLD_15_(f, KILN_EIGHT_(f, __VA_ARGS__))
+#define KILN_FOLD_29_(f, ...) KILN_FOLD_22_(f, KILN_EIGHT_(f, __VA_ARGS__))
+#define KILN_FOLD_32_(f, ...) KILN_FOLD_29_(f, KILN_EIGHT_(f, __VA_ARGS__))
+#define KILN_FOLD_(f, ...) KILN_33RD_(__VA_ARGS__, KILN_FOLD_32_, KILN_FOLD_32_, KILN_FOLD_32_, \
+    KILN_FOLD_29_, KILN_FOLD_29_, KILN_FOLD_29_, KILN_FOLD_29_, KILN_FOLD_29_, KILN_FOLD_29_, \
+    KILN_FOLD_29_, KILN_FOLD_22_, KILN_FOLD_22_, KILN_FOLD_22_, KILN_FOLD_22_, KILN_FOLD_22_, \
+    KILN_FOLD_22_, KILN_FOLD_22_, KILN_FOLD_15_, KILN_FOLD_15_, KILN_FOLD_15_, KILN_FOLD_15_, \
+    KILN_FOLD_15_, KILN_FOLD_15_, KILN_FOLD_15_, KILN_FOLD_8_, KILN_FOLD_8_, KILN_FOLD_8_, \
+    KILN_FOLD_8_, KILN_FOLD_8_, KILN_FOLD_8_, KILN_FOLD_8_, KILN_FOLD_8_, 0)(f, __VA_ARGS__)
 
 /* Calls f(count, tensors, axis) for two to eight operands and an axis. */
 #define KILN_PACK_(f, count, axis, ...) f(count, KILN_TENSORS_(__VA_ARGS__), axis)
@@ -180,8 +194,8 @@ static inline kiln_tensor kiln_lift_tensor_(kiln_tensor t) { return t; }
 #define kiln_vector(...) kiln_vector_of(KILN_LIST(double, __VA_ARGS__))
 #define kiln_full(value, ...) kiln_full_of(KILN_TENSOR(value), KILN_LIST(int64_t, __VA_ARGS__))
 #define kiln_reshape(t, ...) kiln_reshape_of(KILN_TENSOR(t), KILN_LIST(int64_t, __VA_ARGS__))
-#define kiln_add(...) KILN_FOLD_((kiln_add), __VA_ARGS__) /* two to eight operands */
-#define kiln_mul(...) KILN_FOLD_((kiln_mul), __VA_ARGS__) /* two to eight operands */
+#define kiln_add(...) KILN_FOLD_((kiln_add), __VA_ARGS__) /* 2 to 32 operands */
+#define kiln_mul(...) KILN_FOLD_((kiln_mul), __VA_ARGS__) /* 2 to 32 operands */
 #define kiln_sub(a, b) kiln_sub(KILN_TENSOR(a), KILN_TENSOR(b))
 #define kiln_div(a, b) kiln_div(KILN_TENSOR(a), KILN_TENSOR(b))
 #define kiln_pow(a, b) kiln_pow(KILN_TENSOR(a), KILN_TENSOR(b))
