@@ -20,6 +20,8 @@ kiln_graph *kiln_graph_current(void);
  */
 void *kiln_graph_alloc(size_t bytes);
 const char *kiln_graph_string(const char *string);
+/* Text that lives as long as the current graph; "" on failure. */
+const char *kiln_graph_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* ---- Looking at a tensor ---- */
 

@@ -123,17 +123,6 @@ uint64_t kiln_computation_hash(const kiln_computation *plan) {
     return hash;
 }
 
-const char *kiln_graph_format(const char *format, ...) {
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
-    const char *kept = kiln_graph_string(kiln_text_string(&text));
-    kiln_text_free(&text);
-    return kept ? kept : "";
-}
-
 kiln_tensor kiln_given_array(const kiln_data *data, const char *what, const char *name,
                              kiln_shape shape) {
     const kiln_data_array *array = kiln_data_find(data, name);

@@ -108,9 +108,6 @@ double kiln_computation_epoch(const kiln_computation *plan);
 /* Covers all that the program computes. Needs the graph to be current. */
 uint64_t kiln_computation_hash(const kiln_computation *plan);
 
-/* Text that lives as long as the current graph; "" on failure. */
-const char *kiln_graph_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 /* The named array of a data set that gives values for `what`, checked to have the shape. */
 kiln_tensor kiln_given_array(const kiln_data *data, const char *what, const char *name,
                              kiln_shape shape);

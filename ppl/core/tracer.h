@@ -93,8 +93,9 @@ typedef struct kiln_tracer {
     kiln_warning *warnings; /* in order, each text once, without the "warning: " */
     kiln_absent_column *absent;
     kiln_origin *origins;
-    struct kiln_coded_column *coded; /* see ppl/data/levels.h */
-    struct kiln_column_read *reads;  /* see ppl/data/columns.h */
+    struct kiln_coded_column *coded;   /* see ppl/data/levels.h */
+    struct kiln_column_read *reads;    /* see ppl/data/columns.h */
+    struct kiln_model_matrix *designs; /* see ppl/formulas/design.h */
     kiln_batch_statistic *batch_statistics;
     kiln_kept_outcome *kept;
     /* Prediction from a fit sets these before the run. */
@@ -125,7 +126,7 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run);
 
 const kiln_parameter *kiln_tracer_parameter(const kiln_tracer *tracer, const char *name);
 kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *name);
-/* Whether the model has levels for that column. */
+/* Whether the model has levels for that column, or a design of that name. */
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name);
 
 /* Before a run: makes kiln_frozen(name, ...) give these values, which are copied. */

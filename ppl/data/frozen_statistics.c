@@ -1,5 +1,5 @@
 /* Statistics of the training data that a fit keeps, and standardising by them. */
-#include "ppl/core/run.h"
+#include "ppl/data/frozen_statistics.h"
 
 #include <string.h>
 
@@ -57,6 +57,12 @@ kiln_tensor(kiln_frozen)(const char *name, kiln_tensor t) {
     bool known = *place && strcmp((*place)->name, name) == 0;
     kiln_status status = known ? check_again(*place, t) : insert(place, name, t, false);
     return status == KILN_OK && *place ? (*place)->value : (kiln_tensor){0};
+}
+
+kiln_tensor kiln_frozen_before(const kiln_run *run, const char *name) {
+    name = kiln_scoped_name(run->top, name);
+    const kiln_frozen_value *frozen = *place_of(run->tracer, name);
+    return frozen && strcmp(frozen->name, name) == 0 ? frozen->value : (kiln_tensor){0};
 }
 
 static kiln_tensor freeze_part(const char *name, const char *part, kiln_tensor t) {

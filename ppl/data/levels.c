@@ -16,7 +16,7 @@ kiln_coded_column *kiln_tracer_find_coded(const kiln_tracer *tracer, const char 
 }
 
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name) {
-    return kiln_tracer_find_coded(tracer, name) != NULL;
+    return kiln_tracer_find_coded(tracer, name) || kiln_design_labels(tracer, name);
 }
 
 static kiln_coded_column *add(kiln_tracer *tracer, const char *name, kiln_label_list levels,
@@ -64,7 +64,8 @@ int64_t kiln_level_count(const kiln_tracer *tracer, const kiln_coded_column *col
 
 kiln_label_list kiln_tracer_labels(const kiln_tracer *tracer, const char *name) {
     const kiln_coded_column *column = kiln_tracer_find_coded(tracer, name);
-    return column ? column->levels : (kiln_label_list){0};
+    const kiln_label_list *labels = column ? &column->levels : kiln_design_labels(tracer, name);
+    return labels ? *labels : (kiln_label_list){0};
 }
 
 int64_t kiln_levels(const char *name) {

@@ -34,7 +34,8 @@ typedef struct kiln_coded_column {
 kiln_coded_column *kiln_tracer_find_coded(const kiln_tracer *tracer, const char *name);
 /* The same, added if need be; NULL on failure. */
 kiln_coded_column *kiln_tracer_add_coded(kiln_tracer *tracer, const char *name);
-/* The labels of a coded column, in the order of their codes; none for another name. */
+/* The labels of a coded column, in the order of their codes, or the names of a design's columns;
+ * none for another name. */
 kiln_label_list kiln_tracer_labels(const kiln_tracer *tracer, const char *name);
 int64_t kiln_level_count(const kiln_tracer *tracer, const kiln_coded_column *column);
 /* How the column's array is read; {0} for no column. */
@@ -47,6 +48,11 @@ kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, cons
 void kiln_text_add_labels(kiln_text *text, kiln_label_list list);
 /* For each of the `wanted` labels its code among `known`, or -1; in the graph's memory. */
 int32_t *kiln_recoding(kiln_label_list known, kiln_label_list wanted);
+
+/* ---- formulas/design.c ---- */
+
+/* The names of the columns of the design that labels this plate, or NULL. */
+const kiln_label_list *kiln_design_labels(const kiln_tracer *tracer, const char *plate);
 
 /* ---- code_uses.c ---- */
 

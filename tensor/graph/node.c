@@ -47,6 +47,17 @@ const char *kiln_graph_string(const char *string) {
     return tracing() ? kiln_arena_format(&current->arena, "%s", string) : NULL;
 }
 
+const char *kiln_graph_format(const char *format, ...) {
+    kiln_text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    kiln_text_vadd(&text, format, arguments);
+    va_end(arguments);
+    const char *kept = kiln_graph_string(kiln_text_string(&text));
+    kiln_text_free(&text);
+    return kept ? kept : "";
+}
+
 static bool belongs(const kiln_graph *graph, kiln_tensor t) {
     return graph && t.generation == graph->generation && t.id < graph->node_count;
 }

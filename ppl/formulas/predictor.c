@@ -1,0 +1,219 @@
+/* A formula's linear predictor: the sites of its coefficients and varying effects, and priors that
+ * are scaled to the data. */
+#include "ppl/formulas/design.h"
+
+#include <kiln/formulas.h>
+#include <kiln/multivariate.h>
+
+enum { MOST_VARYING_COLUMNS = 16, ROWS_TO_CENTRE = 20 };
+static const double prior_width = 2.5; /* in standard deviations of the outcome and a column */
+
+typedef struct builder {
+    kiln_run *run;
+    kiln_predictor_options options;
+    kiln_tensor sum;
+} builder;
+
+static kiln_distribution given_or(kiln_distribution given, kiln_distribution otherwise) {
+    return given.density ? given : otherwise;
+}
+
+/* The frozen "mean" or "sd" of the block's numbers. */
+static kiln_tensor statistic(const builder *b, const kiln_term_block *block, const char *which) {
+    const char *name = kiln_graph_format("term %s", block->label);
+    kiln_standardize(name, block->numbers);
+    kiln_tensor kept = kiln_frozen_before(b->run, kiln_graph_format("%s.%s", name, which));
+    return kiln_cast(kept, KILN_REAL);
+}
+
+static kiln_tensor spread_of(const builder *b, const kiln_term_block *block) {
+    kiln_tensor spread = block->has_numbers ? statistic(b, block, "sd") : kiln_scalar(1);
+    return block->width > 1 ? kiln_mean(spread, 0) : spread;
+}
+
+/* ---- Coefficients ---- */
+
+static kiln_tensor spreads_of(const builder *b, const kiln_model_matrix *matrix) {
+    kiln_tensor spreads[KILN_MOST_TERMS];
+    for (int i = 0; i < matrix->block_count; i++) {
+        const kiln_term_block *block = &matrix->blocks[i];
+        spreads[i] = kiln_expand(spread_of(b, block), (kiln_shape){1, {block->count}});
+    }
+    return kiln_concatenate_of(matrix->block_count, spreads, 0);
+}
+
+/* Terms of numbers alone are centred, so that the intercept's prior is about a typical row, and a
+ * column such as the year does not cancel against it in float32. */
+static void add_coefficients(builder *b, const kiln_formula *formula) {
+    kiln_model_matrix *matrix = kiln_model_matrix_of(b->run, formula, false);
+    if (!matrix) return;
+    kiln_model_matrix_name(b->run, matrix, "terms");
+    kiln_tensor width = kiln_mul(prior_width, b->options.scale), coefficients = {0};
+    if (matrix->block_count) {
+        kiln_distribution prior = kiln_normal(0, kiln_div(width, spreads_of(b, matrix)));
+        KILN_PLATE("terms", matrix->names.count, .shard = KILN_NEVER) {
+            coefficients = kiln_sample("b", given_or(b->options.coefficient, prior));
+        }
+    }
+    kiln_tensor at_means = kiln_scalar(0);
+    for (int i = 0; i < matrix->block_count && !kiln_failed(); i++) {
+        kiln_term_block block = matrix->blocks[i], means = block;
+        if (formula->has_intercept && !kiln_given(block.cell)) {
+            means.numbers = kiln_unsqueeze(statistic(b, &block, "mean"), 0);
+            block.numbers = kiln_sub(block.numbers, means.numbers);
+            at_means = kiln_add(at_means, kiln_sum(kiln_block_product(&means, coefficients), 0));
+        }
+        b->sum = kiln_add(b->sum, kiln_block_product(&block, coefficients));
+    }
+    if (!formula->has_intercept || b->options.no_intercept) return;
+    kiln_tensor centred =
+        kiln_sample("intercept_at_means",
+                    given_or(b->options.intercept, kiln_normal(b->options.location, width)));
+    kiln_deterministic("intercept", kiln_sub(centred, at_means));
+    b->sum = kiln_add(b->sum, centred);
+}
+
+/* ---- Varying effects ---- */
+
+typedef struct effect {
+    const char *name; /* the group's, and the column's unless that is the intercept */
+    const char *label;
+    kiln_tensor column, sd;
+} effect;
+
+/* Levels with many rows are known well by themselves, and those with few through their spread. */
+static bool is_centred(const builder *b, const char *group, kiln_tensor codes, int64_t levels) {
+    if (b->options.centering) return b->options.centering == KILN_CENTERED;
+    const char *name = kiln_graph_format("%s.centered", group);
+    kiln_tensor kept = kiln_frozen_before(b->run, name);
+    if (!kiln_given(kept))
+        kept = kiln_frozen(name, (double)(kiln_size(codes, 0) >= ROWS_TO_CENTRE * levels));
+    return kiln_item(kept) != 0;
+}
+
+static kiln_tensor sample_correlations(const builder *b, const char *group, const effect *effects,
+                                       int count) {
+    kiln_tensor lower = kiln_sample(kiln_graph_format("cholesky_%s", effects[0].name),
+                                    kiln_lkj_cholesky(count, b->options.lkj));
+    for (int i = 1; i < count; i++)
+        for (int j = 0; j < i; j++)
+            kiln_deterministic(
+                kiln_graph_format("cor_%s_%s_%s", group, effects[j].label, effects[i].label),
+                kiln_sum(kiln_mul(kiln_at(lower, i), kiln_at(lower, j)), 0));
+    return lower;
+}
+
+/* Each effect is normal given the earlier ones. So correlated effects are vectors over the levels,
+ * as independent ones are, and can be non-centred or drawn for an unseen level in the same way. */
+static void add_effects(builder *b, const char *group, const effect *effects, int count,
+                        bool correlated) {
+    kiln_tensor codes = kiln_codes(group), noise[MOST_VARYING_COLUMNS];
+    int64_t levels = kiln_levels(group);
+    bool centred = is_centred(b, group, codes, levels);
+    kiln_tensor lower =
+        correlated ? sample_correlations(b, group, effects, count) : (kiln_tensor){0};
+    for (int i = 0; i < count && !kiln_failed(); i++) {
+        kiln_tensor mean = kiln_scalar(0), sd = effects[i].sd, value = {0};
+        if (correlated && i > 0) {
+            kiln_tensor row = kiln_mul(sd, kiln_at(lower, i));
+            for (int j = 0; j < i; j++) mean = kiln_add(mean, kiln_mul(kiln_at(row, j), noise[j]));
+            sd = kiln_at(row, i);
+        }
+        const char *site = kiln_graph_format("r_%s", effects[i].name);
+        KILN_PLATE(group, levels) {
+            if (centred) {
+                value = kiln_sample(site, kiln_normal(mean, sd));
+                noise[i] = kiln_div(kiln_sub(value, mean), sd);
+            } else {
+                noise[i] =
+                    kiln_sample(kiln_graph_format("z_%s", effects[i].name), kiln_normal(0, 1));
+                value = kiln_deterministic(site, kiln_add(mean, kiln_mul(sd, noise[i])));
+            }
+        }
+        b->sum = kiln_add(b->sum, kiln_mul(kiln_take(value, codes, 0), effects[i].column));
+    }
+}
+
+static void add_group(builder *b, const char *group, const kiln_model_matrix *matrix,
+                      bool correlated) {
+    effect effects[MOST_VARYING_COLUMNS];
+    int count = 0;
+    for (const kiln_term_block *block = matrix->blocks;
+         block < matrix->blocks + matrix->block_count; block++)
+        for (int64_t i = 0; i < block->count; i++, count++) {
+            bool intercept = !kiln_given(block->cell) && !block->has_numbers;
+            const char *label = intercept ? "intercept" : matrix->names.labels[count];
+            const char *name = intercept ? group : kiln_graph_format("%s_%s", group, label);
+            kiln_distribution prior =
+                kiln_exponential(kiln_div(spread_of(b, block), b->options.scale));
+            kiln_tensor sd =
+                kiln_sample(kiln_graph_format("sd_%s", name), given_or(b->options.sd, prior),
+                            .constraint = kiln_positive());
+            effects[count] = (effect){name, label, kiln_block_column(block, i), sd};
+        }
+    add_effects(b, group, effects, count, correlated && count > 1);
+}
+
+/* The name of the column that the term's columns make together. */
+static const char *group_of(const kiln_formula *groups, uint64_t term) {
+    const char *name = NULL;
+    for (; term; term &= term - 1) {
+        const kiln_syntax *node = groups->variables[__builtin_ctzll(term)];
+        const char *column = kiln_column_named_by(node);
+        if (!column) return kiln_syntax_fail(node, "only a column can be a group"), NULL;
+        name = name ? kiln_graph_format("%s:%s", name, column) : column;
+    }
+    return name;
+}
+
+static void add_bar(builder *b, const kiln_syntax *bar) {
+    const kiln_formula *terms = kiln_formula_of(bar->left), *groups = kiln_formula_of(bar->right);
+    if (!terms || !groups) return;
+    if (terms->bars | terms->offsets | groups->bars | groups->offsets)
+        kiln_syntax_fail(bar, "varying effects hold only plain terms; put each in parentheses of "
+                              "its own: (1 | a) + (1 | b)");
+    if (!groups->term_count) kiln_syntax_fail(bar, "a column of groups must follow the bar");
+    const kiln_model_matrix *matrix = kiln_model_matrix_of(b->run, terms, true);
+    if (!matrix) return;
+    if (matrix->names.count < 1 || matrix->names.count > MOST_VARYING_COLUMNS)
+        kiln_syntax_fail(bar, "from 1 to %d columns can vary together", MOST_VARYING_COLUMNS);
+    for (int i = 0; i < groups->term_count && !kiln_failed(); i++) {
+        const char *group = group_of(groups, groups->terms[i]);
+        if (group) add_group(b, group, matrix, kiln_syntax_is(bar, "|"));
+        kiln_syntax_blame(bar->right);
+    }
+}
+
+/* ---- The calls ---- */
+
+static kiln_tensor predictor(const char *call, const char *text,
+                             const kiln_predictor_options *options, bool only_varying) {
+    builder b = {.run = kiln_formula_run(call)};
+    if (!b.run || !KILN_READ_KEYWORDS(call, b.options, options)) return (kiln_tensor){0};
+    if (!kiln_given(b.options.location)) b.options.location = kiln_scalar(0);
+    if (!kiln_given(b.options.scale)) b.options.scale = kiln_scalar(1);
+    if (b.options.lkj == 0) b.options.lkj = 2;
+    const kiln_formula *formula = kiln_formula_of(kiln_syntax_parse(text));
+    if (!formula) return (kiln_tensor){0};
+    uint64_t others = formula->term_count ? formula->terms[0] : formula->offsets;
+    if (only_varying && (others || !formula->bars))
+        kiln_syntax_fail(others ? formula->variables[__builtin_ctzll(others)] : formula->tree,
+                         "kiln_varying takes only varying effects, such as (1 | g); "
+                         "kiln_predictor takes this too");
+    b.sum = kiln_scalar(0);
+    if (!only_varying) add_coefficients(&b, formula);
+    for (int v = 0; v < formula->variable_count && !kiln_failed(); v++) {
+        const kiln_syntax *node = formula->variables[v];
+        if (formula->bars >> v & 1) add_bar(&b, node);
+        if (formula->offsets >> v & 1) b.sum = kiln_add(b.sum, kiln_expression_value(b.run, node));
+    }
+    return kiln_for_all_rows(b.sum);
+}
+
+kiln_tensor kiln_predictor_with(const char *formula, const kiln_predictor_options *options) {
+    return predictor("kiln_predictor", formula, options, false);
+}
+
+kiln_tensor kiln_varying_with(const char *formula, const kiln_predictor_options *options) {
+    return predictor("kiln_varying", formula, options, true);
+}
