@@ -40,17 +40,17 @@ kiln_status kiln_fail_late(double timeout, const char *format, ...) {
                         whole ? timeout : 1e3 * timeout, whole ? "s" : "ms");
 }
 
-void kiln_backoff_pause(kiln_backoff *patience) {
+void kiln_backoff_pause(kiln_backoff *backoff) {
     double now = kiln_clock_seconds();
-    if (patience->start == 0) patience->start = now;
-    patience->waited = now - patience->start;
-    if (patience->waited < 5e-6) return;
-    if (patience->waited < 1e-3) {
+    if (backoff->start == 0) backoff->start = now;
+    backoff->waited = now - backoff->start;
+    if (backoff->waited < 5e-6) return;
+    if (backoff->waited < 1e-3) {
         sched_yield();
         return;
     }
     /* Oversleeping then adds at most a sixteenth to the wait. */
-    struct timespec nap = {.tv_nsec = (long)(1e9 * fmin(patience->waited / 16, 1e-3))};
+    struct timespec nap = {.tv_nsec = (long)(1e9 * fmin(backoff->waited / 16, 1e-3))};
     nanosleep(&nap, NULL);
 }
 
@@ -59,11 +59,11 @@ void kiln_alarm_init(kiln_alarm *alarm, double timeout) {
     alarm->timeout = timeout;
     alarm->watch = NULL;
     pthread_mutex_init(&alarm->lock, NULL);
-    kiln_condition_init(&alarm->bell);
+    kiln_condition_init(&alarm->wakeup);
 }
 
 void kiln_alarm_free(kiln_alarm *alarm) {
-    pthread_cond_destroy(&alarm->bell);
+    pthread_cond_destroy(&alarm->wakeup);
     pthread_mutex_destroy(&alarm->lock);
 }
 
@@ -76,7 +76,7 @@ static kiln_status raise_alarm(kiln_alarm *alarm, int source, bool symptom) {
         kiln_error_save(&alarm->error);
         atomic_store(&alarm->raised, true);
     }
-    pthread_cond_broadcast(&alarm->bell);
+    pthread_cond_broadcast(&alarm->wakeup);
     pthread_mutex_unlock(&alarm->lock);
     return KILN_FAILED;
 }

@@ -21,9 +21,9 @@ typedef struct kiln_backoff {
 } kiln_backoff;
 
 /* Spins at first, then yields, then sleeps for a small part of the time waited so far. */
-void kiln_backoff_pause(kiln_backoff *patience);
+void kiln_backoff_pause(kiln_backoff *backoff);
 
-/* The first failure of a run in this process, and a bell for workers that sleep. */
+/* The first failure of a run in this process, and a condition for workers that sleep. */
 typedef struct kiln_alarm {
     atomic_bool raised;
     double timeout;
@@ -31,7 +31,7 @@ typedef struct kiln_alarm {
     void (*watch)(void *watcher);
     void *watcher;
     pthread_mutex_t lock;
-    pthread_cond_t bell;
+    pthread_cond_t wakeup;
     int source;   /* the failed worker's index, or KILN_ELSEWHERE */
     bool symptom; /* a failure in another process would explain this one */
     kiln_saved_error error;

@@ -78,19 +78,21 @@ static kiln_tensor truncated_log_survival(const kiln_tensor *arguments, kiln_ten
 
 static kiln_truncation window_of(const kiln_tensor *arguments) {
     const kiln_dist *self = kiln_dist_holding(arguments);
-    kiln_truncation window = {.base = kiln_base_of(arguments),
-                              .support = self->support,
-                              .rank = self->shape.rank,
-                              .log_kept = log_kept(arguments)};
-    if (has_low(arguments)) window.log_before = kiln_log_cdf(window.base, start_of(arguments));
-    if (has_high(arguments)) window.log_after = kiln_log_survival(window.base, arguments[HIGH]);
-    return window;
+    kiln_truncation truncation = {.base = kiln_base_of(arguments),
+                                  .support = self->support,
+                                  .rank = self->shape.rank,
+                                  .log_kept = log_kept(arguments)};
+    if (has_low(arguments))
+        truncation.log_before = kiln_log_cdf(truncation.base, start_of(arguments));
+    if (has_high(arguments))
+        truncation.log_after = kiln_log_survival(truncation.base, arguments[HIGH]);
+    return truncation;
 }
 
 static kiln_tensor truncated_icdf(const kiln_tensor *arguments, kiln_tensor probability) {
-    kiln_truncation window = window_of(arguments);
+    kiln_truncation truncation = window_of(arguments);
     probability = kiln_wide(probability);
-    return within_bounds(arguments, kiln_truncation_quantile(&window, kiln_log(probability),
+    return within_bounds(arguments, kiln_truncation_quantile(&truncation, kiln_log(probability),
                                                              kiln_log1p(kiln_neg(probability))));
 }
 
@@ -118,12 +120,12 @@ static kiln_tensor with_pile(kiln_tensor moment, kiln_tensor log_mass, kiln_tens
 static kiln_tensor moment(const kiln_tensor *arguments, bool piled, kiln_tensor centre) {
     arguments = in_float64(arguments);
     if (!arguments) return (kiln_tensor){0};
-    kiln_truncation window = window_of(arguments);
-    kiln_tensor within = kiln_truncation_moment(&window, centre);
+    kiln_truncation truncation = window_of(arguments);
+    kiln_tensor within = kiln_truncation_moment(&truncation, centre);
     if (!piled) return within;
-    within = kiln_mul(kiln_exp(window.log_kept), within);
-    return with_pile(with_pile(within, window.log_before, arguments[LOW], centre), window.log_after,
-                     arguments[HIGH], centre);
+    within = kiln_mul(kiln_exp(truncation.log_kept), within);
+    return with_pile(with_pile(within, truncation.log_before, arguments[LOW], centre),
+                     truncation.log_after, arguments[HIGH], centre);
 }
 
 static kiln_tensor truncated_mean(const kiln_tensor *arguments) {

@@ -35,12 +35,12 @@ static kiln_distribution less_centred(const kiln_dist *density, kiln_tensor cent
 /* ---- Any distribution ---- */
 
 /* A latent that stands in for another, and how to go from the values of one to the other's. */
-typedef struct standin {
+typedef struct auxiliary {
     const kiln_dist *original;
     kiln_distribution distribution;
-    const struct standin *inner; /* of a transformed distribution: that of its base, or NULL */
+    const struct auxiliary *inner; /* of a transformed distribution: that of its base, or NULL */
     bool partial;
-} standin;
+} auxiliary;
 
 static const kiln_dist *as_transformed(const kiln_dist *density) {
     if (density->family != kiln_log_normal(0, 1).density->family) return density;
@@ -67,13 +67,13 @@ static kiln_distribution spread_like(kiln_distribution base, const kiln_dist *de
 }
 
 /* NULL if there is none. */
-static const standin *standin_for(const kiln_dist *density, kiln_tensor centered) {
-    standin *made = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *made);
+static const auxiliary *auxiliary_for(const kiln_dist *density, kiln_tensor centered) {
+    auxiliary *made = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *made);
     if (!made) return NULL;
     density = as_transformed(density);
-    *made = (standin){.original = density, .partial = kiln_given(centered)};
+    *made = (auxiliary){.original = density, .partial = kiln_given(centered)};
     if (kiln_is_transformed(density)) {
-        made->inner = standin_for(density->children[0].density, centered);
+        made->inner = auxiliary_for(density->children[0].density, centered);
         made->distribution =
             spread_like(made->inner ? made->inner->distribution : density->children[0], density);
     } else if (density->family->location_scale) {
@@ -82,7 +82,7 @@ static const standin *standin_for(const kiln_dist *density, kiln_tensor centered
     return made->distribution.density ? made : NULL;
 }
 
-static kiln_tensor original_value(const standin *of, kiln_tensor value) {
+static kiln_tensor original_value(const auxiliary *of, kiln_tensor value) {
     if (kiln_is_transformed(of->original)) {
         if (of->inner) value = original_value(of->inner, value);
         return kiln_dist_checked(of->original, kiln_transformed_forward(of->original, value),
@@ -92,7 +92,7 @@ static kiln_tensor original_value(const standin *of, kiln_tensor value) {
     return kiln_dist_from_standard(of->original, value);
 }
 
-static kiln_tensor standin_value(const standin *of, kiln_tensor value) {
+static kiln_tensor standin_value(const auxiliary *of, kiln_tensor value) {
     if (kiln_is_transformed(of->original)) {
         value = kiln_transformed_inverse(of->original, value);
         return of->inner ? standin_value(of->inner, value) : value;
@@ -109,9 +109,9 @@ static bool is_subsampled(const kiln_site *site) {
     return false;
 }
 
-static const standin *checked_standin(const reparam *how, const kiln_site *site) {
+static const auxiliary *checked_standin(const reparam *how, const kiln_site *site) {
     const kiln_dist *density = site->distribution.density;
-    const standin *found = NULL;
+    const auxiliary *found = NULL;
     kiln_shape own = kiln_given(how->centered) ? kiln_shape_of(how->centered) : (kiln_shape){0};
     kiln_shape both, shape = kiln_site_shape(site);
     if (site->kind != KILN_SITE_SAMPLE)
@@ -121,7 +121,7 @@ static const standin *checked_standin(const reparam *how, const kiln_site *site)
     else if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
         kiln_fail(".centered has shape %s, which does not broadcast to %s",
                   kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
-    else if (!(found = standin_for(density, how->centered)))
+    else if (!(found = auxiliary_for(density, how->centered)))
         kiln_fail("%s has no location or scale to take out", density->family->name);
     kiln_error_prepend("site '%s': KILN_REPARAM cannot change it: ", site->name);
     return kiln_failed() ? NULL : found;
@@ -133,7 +133,7 @@ static void decenter(kiln_site *site, void *context) {
     /* With a value there is nothing to sample, and the density is the same either way. */
     if (site->kind == KILN_SITE_SAMPLE && (!kiln_site_is_latent(site) || kiln_given(site->value)))
         return;
-    const standin *found = checked_standin(how, site);
+    const auxiliary *found = checked_standin(how, site);
     kiln_site *free = found ? kiln_graph_alloc(sizeof *free) : NULL;
     if (!free) return;
     *free = *site;

@@ -16,6 +16,15 @@ kiln_constraint kiln_between(kiln_tensor low, kiln_tensor high);
 #define KILN_DISTRIBUTION(family, ...)                                                             \
     kiln_distribution_make(family, (const kiln_tensor[]){__VA_ARGS__}, (kiln_constraint){0})
 
+/* Parts of a kiln_family, whose file has named each formula after its field. */
+#define KILN_DENSITY_AND_MOMENTS .log_prob = log_prob, .mean = mean, .variance = variance
+#define KILN_LOG_TAILS .log_cdf = log_cdf, .log_survival = log_survival
+/* A family on the real line whose only arguments are `loc` and `scale`. */
+#define KILN_LOCATION_SCALE                                                                        \
+    .arguments = {{"loc", KILN_RULE_FINITE, .self_checking = true},                                \
+                  {"scale", KILN_RULE_POSITIVE, .self_checking = true}},                           \
+    .reparameterized = true, .location_scale = true, .support = kiln_real
+
 /* The value, with elements outside the closed range replaced by one inside it. The check of the
  * support then gives minus infinity there, where the formula would have made it NaN. */
 kiln_tensor kiln_kept_within(kiln_tensor value, double low, double high);

@@ -33,10 +33,8 @@ static const kiln_family family = {
     .arguments = {{"point", KILN_RULE_FINITE, .self_checking = true}},
     .reparameterized = true,
     .support = kiln_real,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .cdf = cdf,
     .icdf = icdf,
 };

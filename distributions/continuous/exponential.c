@@ -30,10 +30,8 @@ static const kiln_family family = {
     .arguments = {{"rate", KILN_RULE_POSITIVE, .self_checking = true}},
     .reparameterized = true,
     .support = kiln_positive,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .log_survival = log_survival,
     .icdf = icdf,
 };

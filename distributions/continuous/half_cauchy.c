@@ -40,8 +40,7 @@ static const kiln_family family = {
     .support = kiln_positive,
     .log_prob = log_prob,
     .cdf = cdf,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

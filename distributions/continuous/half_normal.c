@@ -51,13 +51,10 @@ static const kiln_family family = {
     .reparameterized = true,
     .location_scale = true,
     .support = kiln_positive,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .cdf = cdf,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

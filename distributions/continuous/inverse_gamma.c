@@ -51,12 +51,9 @@ static const kiln_family family = {
                   {"rate", KILN_RULE_POSITIVE, .self_checking = true}},
     .reparameterized = true,
     .support = kiln_positive,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

@@ -33,18 +33,11 @@ static kiln_tensor icdf(const kiln_tensor *arguments, kiln_tensor probability) {
 
 static const kiln_family family = {
     .name = "Normal",
-    .arguments = {{"loc", KILN_RULE_FINITE, .self_checking = true},
-                  {"scale", KILN_RULE_POSITIVE, .self_checking = true}},
-    .reparameterized = true,
-    .location_scale = true,
-    .support = kiln_real,
-    .log_prob = log_prob,
+    KILN_LOCATION_SCALE,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .cdf = cdf,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

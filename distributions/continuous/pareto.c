@@ -44,10 +44,8 @@ static const kiln_family family = {
                   {"alpha", KILN_RULE_POSITIVE, .self_checking = true}},
     .reparameterized = true,
     .support_of = support_of,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .log_survival = log_survival,
     .icdf = icdf,
 };

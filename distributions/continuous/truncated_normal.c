@@ -176,11 +176,8 @@ static const kiln_family family = {
                    .must_be = "greater than low"}},
     .reparameterized = true,
     .support_of = support_of,
-    .log_prob = log_prob,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_DENSITY_AND_MOMENTS,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

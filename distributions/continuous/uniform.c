@@ -56,12 +56,9 @@ static const kiln_family family = {
                   {"high", KILN_RULE_ABOVE_PREVIOUS, .self_checking = true}},
     .reparameterized = true,
     .support_of = support_of,
-    .log_prob = log_prob,
-    .mean = mean,
-    .variance = variance,
+    KILN_DENSITY_AND_MOMENTS,
     .cdf = cdf,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

@@ -98,12 +98,9 @@ static const kiln_family family = {
     .arguments = {{"loc", KILN_RULE_FINITE, .self_checking = true},
                   {"concentration", KILN_RULE_NONNEGATIVE, .self_checking = false}},
     .support_of = support_of,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = kiln_searched_icdf,
 };
 

@@ -72,12 +72,9 @@ static const kiln_family by_probs = {
     .name = "Bernoulli",
     .arguments = {{"probs", KILN_RULE_PROBABILITY, .self_checking = false}},
     .support = kiln_binary,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

@@ -112,12 +112,9 @@ static const kiln_family by_probs = {
     .arguments = {{"total_count", KILN_RULE_COUNT, .self_checking = false},
                   {"probs", KILN_RULE_PROBABILITY, .self_checking = false}},
     .support_of = support_of,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = kiln_searched_icdf,
 };
 

@@ -42,10 +42,8 @@ static const kiln_family family = {
     .name = "Geometric",
     .arguments = {{"probs", KILN_RULE_PROBABILITY, .self_checking = false}},
     .support = kiln_counts,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
     .log_survival = log_survival,
     .icdf = icdf,
 };

@@ -52,11 +52,8 @@ static const kiln_family family = {
     .name = "OrderedLogistic",
     .arguments = {{"predictor", KILN_RULE_NUMBER, .self_checking = true},
                   {"cutpoints", KILN_RULE_ORDERED, .event_rank = 1}},
-    .log_prob = log_prob,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_DENSITY_AND_MOMENTS,
+    KILN_LOG_TAILS,
     .icdf = icdf,
 };
 

@@ -50,12 +50,9 @@ static const kiln_family family = {
     .arguments = {{"gate", KILN_RULE_PROBABILITY, .self_checking = false},
                   {"rate", KILN_RULE_NONNEGATIVE, .self_checking = false}},
     .support = kiln_counts,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
-    .log_cdf = log_cdf,
-    .log_survival = log_survival,
+    KILN_LOG_TAILS,
     .icdf = kiln_searched_icdf,
 };
 

@@ -30,10 +30,8 @@ static const kiln_family family = {
     .name = "Dirichlet",
     .arguments = {{"concentration", KILN_RULE_POSITIVE, .event_rank = 1}},
     .reparameterized = true,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 kiln_distribution kiln_dirichlet(kiln_tensor concentration) {

@@ -183,10 +183,8 @@ static const kiln_family family = {
     .arguments = {{"initial_logits", KILN_RULE_LOGARITHM, .self_checking = true, .event_rank = 1},
                   {"transition_logits", KILN_RULE_LOGARITHM, .self_checking = true,
                    .event_rank = 3}},
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 /* Whether the shape ends in `steps` or 1, and then `count` axes of `states`. */

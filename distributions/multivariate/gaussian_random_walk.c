@@ -57,10 +57,8 @@ static const kiln_family family = {
     .reparameterized = true,
     .location_scale = true,
     .support = kiln_real,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 kiln_distribution(kiln_gaussian_random_walk)(kiln_tensor scale, int64_t steps) {

@@ -63,10 +63,8 @@ static const kiln_family family = {
     .name = "LKJCholesky",
     .arguments = {{"concentration", KILN_RULE_POSITIVE, .self_checking = false}},
     .reparameterized = true,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 kiln_distribution(kiln_lkj_cholesky)(int64_t size, kiln_tensor concentration) {

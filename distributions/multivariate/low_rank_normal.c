@@ -75,10 +75,8 @@ static const kiln_family family = {
                   {"cov_diag", KILN_RULE_POSITIVE, .self_checking = true, .event_rank = 1}},
     .reparameterized = true,
     .support = kiln_real,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 kiln_distribution(kiln_low_rank_multivariate_normal)(kiln_tensor loc, kiln_tensor cov_factor,

@@ -33,10 +33,8 @@ static const kiln_family family = {
     .arguments = {{"scale", KILN_RULE_POSITIVE, .self_checking = true}},
     .reparameterized = true,
     .location_scale = true,
-    .log_prob = log_prob,
+    KILN_DENSITY_AND_MOMENTS,
     .draw = draw,
-    .mean = mean,
-    .variance = variance,
 };
 
 kiln_distribution(kiln_zero_sum_normal)(kiln_tensor scale, int64_t size) {

@@ -21,18 +21,18 @@ typedef struct kiln_csv_batch {
 
 #define KILN_QUOTE_ADVICE "; inside a quoted cell, write a quote as two"
 
-/* For a large file. Without threads to be had, the tile goes on alone. */
-void kiln_csv_batch_use_threads(kiln_csv_batch *tile);
-/* Adds the rows to the file's columns, and empties the tile. */
-kiln_status kiln_csv_batch_store(kiln_csv_batch *tile);
-void kiln_csv_batch_free(kiln_csv_batch *tile);
+/* For a large file. Without threads to be had, the batch goes on alone. */
+void kiln_csv_batch_use_threads(kiln_csv_batch *batch);
+/* Adds the rows to the file's columns, and empties the batch. */
+kiln_status kiln_csv_batch_store(kiln_csv_batch *batch);
+void kiln_csv_batch_free(kiln_csv_batch *batch);
 /* A row can be read until the next is split, even after it has been stored. */
-kiln_cell kiln_csv_batch_cell(const kiln_csv_batch *tile, int64_t row, int64_t column);
+kiln_cell kiln_csv_batch_cell(const kiln_csv_batch *batch, int64_t row, int64_t column);
 
 /* ---- totals.c ---- */
 
-bool kiln_csv_batch_row_says_total(const kiln_csv_batch *tile, int64_t row);
+bool kiln_csv_batch_row_says_total(const kiln_csv_batch *batch, int64_t row);
 /* Whether a row that says so also sums a column of the file, which holds all rows above it. */
-bool kiln_csv_batch_row_is_total(const kiln_csv_batch *tile, int64_t row);
+bool kiln_csv_batch_row_is_total(const kiln_csv_batch *batch, int64_t row);
 
 #endif

@@ -174,16 +174,16 @@ static bool splits_only_labels(const sample *s, int header) {
 }
 
 /* 0 if the delimiter does not split the header; higher with each row that then fits. */
-static int try_delimiter(const char *text, char delimiter, kiln_dialect *layout) {
+static int try_delimiter(const char *text, char delimiter, kiln_dialect *dialect) {
     sample s;
     take_sample(text, delimiter, &s);
-    *layout = (kiln_dialect){.delimiter = delimiter};
+    *dialect = (kiln_dialect){.delimiter = delimiter};
     if (s.count == 0) return 0;
     int header = find_header(&s);
-    layout->header = s.rows[header].start;
-    layout->width = width_below(&s, header);
-    layout->row_names = has_row_names(&s, header);
-    if (layout->width == 1 || splits_only_labels(&s, header)) return 0;
+    dialect->header = s.rows[header].start;
+    dialect->width = width_below(&s, header);
+    dialect->row_names = has_row_names(&s, header);
+    if (dialect->width == 1 || splits_only_labels(&s, header)) return 0;
     return 2 * (1 + fitting_rows(&s, header)) - s.rows[header].broken;
 }
 
@@ -203,27 +203,27 @@ static const char *past_declaration(const char *text, char *delimiter) {
     return at + 5 + quoted;
 }
 
-kiln_status kiln_dialect_find(const char *path, const char *text, kiln_dialect *layout) {
+kiln_status kiln_dialect_find(const char *path, const char *text, kiln_dialect *dialect) {
     char declared = 0;
     const char *rest = past_declaration(text, &declared);
-    if (rest) return try_delimiter(rest, declared, layout), KILN_OK;
+    if (rest) return try_delimiter(rest, declared, dialect), KILN_OK;
 
     kiln_dialect comma, semicolon, tab, bar;
     int commas = try_delimiter(text, ',', &comma), tabs = try_delimiter(text, '\t', &tab);
     int semicolons = try_delimiter(text, ';', &semicolon), bars = try_delimiter(text, '|', &bar);
     int best = commas > semicolons ? commas : semicolons;
     if (bars > best && bars > tabs) {
-        *layout = bar;
+        *dialect = bar;
     } else if (tabs && tabs >= best && !(best && tabs_only_pad(tab.header))) {
-        *layout = tab;
+        *dialect = tab;
     } else if (best && commas == semicolons) {
         return kiln_fail("%s line %" PRId64 ": both commas and semicolons could be the delimiter; "
                          "quote the names, or start the file with the line sep=, or sep=;",
                          path, kiln_line_of(text, comma.header));
     } else if (!best) {
-        try_delimiter(text, KILN_NO_DELIMITER, layout);
+        try_delimiter(text, KILN_NO_DELIMITER, dialect);
     } else {
-        *layout = commas > semicolons ? comma : semicolon;
+        *dialect = commas > semicolons ? comma : semicolon;
     }
     return KILN_OK;
 }

@@ -22,6 +22,6 @@ static inline bool kiln_may_be_comment(const char *line) {
 }
 
 /* `text` is whole lines from the start of the file. */
-kiln_status kiln_dialect_find(const char *path, const char *text, kiln_dialect *layout);
+kiln_status kiln_dialect_find(const char *path, const char *text, kiln_dialect *dialect);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct reader {
     int64_t consumed;          /* the bytes that have left the window */
     int64_t width;             /* a row's cells; any beyond the file's columns are empty */
     int64_t gap_line, gap_row; /* of the first line of empty cells below a row */
-    kiln_csv_batch tile;
+    kiln_csv_batch batch;
 } reader;
 
 /* ---- The window ---- */
@@ -116,23 +116,23 @@ static kiln_status read_names(reader *r, kiln_data *data, bool row_names) {
 
 static kiln_status read_header(reader *r, kiln_data *data) {
     kiln_data_file *file = r->file;
-    kiln_dialect layout;
+    kiln_dialect dialect;
     if (read_sample(r) != KILN_OK) return KILN_FAILED;
-    if (kiln_dialect_find(file->path, r->scanner.at, &layout) != KILN_OK) return KILN_FAILED;
-    if (!layout.header)
+    if (kiln_dialect_find(file->path, r->scanner.at, &dialect) != KILN_OK) return KILN_FAILED;
+    if (!dialect.header)
         return kiln_fail("%s is empty%s; a table starts with a line of column names", file->path,
                          has_more(r) ? " in its first lines" : "");
-    r->line = file->header_line = kiln_line_of(r->scanner.at, layout.header);
-    if (layout.width > KILN_MOST_ARRAYS)
+    r->line = file->header_line = kiln_line_of(r->scanner.at, dialect.header);
+    if (dialect.width > KILN_MOST_ARRAYS)
         return kiln_fail("%s line %" PRId64 " has %" PRId64 " columns, but the limit is %d; save a "
                          "wide matrix as .npy",
-                         file->path, r->line, layout.width, KILN_MOST_ARRAYS);
-    r->scanner = (kiln_scanner){layout.header, layout.delimiter, .lenient = true};
-    r->width = layout.width;
+                         file->path, r->line, dialect.width, KILN_MOST_ARRAYS);
+    r->scanner = (kiln_scanner){dialect.header, dialect.delimiter, .lenient = true};
+    r->width = dialect.width;
     int64_t first = data->count;
-    if (read_names(r, data, layout.row_names) != KILN_OK) return KILN_FAILED;
+    if (read_names(r, data, dialect.row_names) != KILN_OK) return KILN_FAILED;
 
-    r->tile = (kiln_csv_batch){file, data->arrays + first, .delimiter = layout.delimiter};
+    r->batch = (kiln_csv_batch){file, data->arrays + first, .delimiter = dialect.delimiter};
     file->columns = malloc((size_t)(data->count - first + 1) * sizeof *file->columns);
     if (!file->columns) return kiln_fail_memory();
     file->column_count = data->count - first;
@@ -156,16 +156,16 @@ static kiln_status fail_width(const reader *r, int64_t line, int64_t cells, int6
                      advice);
 }
 
-/* Room in the tile for one more row; NULL on failure. */
-static uint32_t *next_starts(kiln_csv_batch *tile) {
-    size_t stride = (size_t)tile->file->column_count + 1, used = (size_t)tile->rows * stride;
-    if (used + stride > tile->capacity) {
-        uint32_t *starts = realloc(tile->starts, (2 * used + stride) * sizeof *starts);
+/* Room in the batch for one more row; NULL on failure. */
+static uint32_t *next_starts(kiln_csv_batch *batch) {
+    size_t stride = (size_t)batch->file->column_count + 1, used = (size_t)batch->rows * stride;
+    if (used + stride > batch->capacity) {
+        uint32_t *starts = realloc(batch->starts, (2 * used + stride) * sizeof *starts);
         if (!starts) return kiln_fail_memory(), NULL;
-        tile->starts = starts;
-        tile->capacity = 2 * used + stride;
+        batch->starts = starts;
+        batch->capacity = 2 * used + stride;
     }
-    return tile->starts + used;
+    return batch->starts + used;
 }
 
 /* Whether the cells past the columns are only what trailing delimiters make. */
@@ -202,7 +202,7 @@ static void skip_line(reader *r, const char *start) {
 static kiln_status read_row(reader *r) {
     const char *start = r->scanner.at;
     int64_t columns = r->file->column_count, line = r->line;
-    kiln_row_scan s = {.starts = next_starts(&r->tile), .most = columns};
+    kiln_row_scan s = {.starts = next_starts(&r->batch), .most = columns};
     if (!s.starts) return KILN_FAILED;
     kiln_row_scan_row(&r->scanner, r->window->chars, &s);
     if (quote_may_close(r)) {
@@ -220,18 +220,18 @@ static kiln_status read_row(reader *r) {
     if (!fits) return fail_width(r, line, s.cells, r->width);
     if (s.cells != columns && !has_empty_rest(r, &s)) return fail_width(r, line, s.cells, columns);
     r->line += s.lines + 1;
-    r->tile.rows++;
+    r->batch.rows++;
     return kiln_file_add_row(r->file, line);
 }
 
 /* In a table of one column, a blank line between rows is how an empty cell looks. */
 static kiln_status add_empty_rows(reader *r, int64_t count) {
     for (; count > 0 && r->width == 1; count--) {
-        uint32_t *starts = next_starts(&r->tile);
+        uint32_t *starts = next_starts(&r->batch);
         if (!starts || kiln_file_add_row(r->file, r->line - count) != KILN_OK) return KILN_FAILED;
         starts[0] = (uint32_t)(r->limit - r->window->chars);
         starts[1] = starts[0] + 1;
-        r->tile.rows++;
+        r->batch.rows++;
     }
     return KILN_OK;
 }
@@ -252,26 +252,26 @@ static kiln_status foresee_rows(const reader *r) {
 
 /* The last row is held back if it calls itself a total, until the others can show that it is. */
 static kiln_status store_rows(reader *r) {
-    kiln_csv_batch *tile = &r->tile;
+    kiln_csv_batch *batch = &r->batch;
     kiln_data_file *file = r->file;
-    int64_t last = tile->rows - 1;
-    tile->chars = r->window->chars;
+    int64_t last = batch->rows - 1;
+    batch->chars = r->window->chars;
     if (last >= 0 && file->total_line)
         return kiln_fail("%s line %" PRId64 " totals the rows above it, yet more follow; remove it",
                          file->path, file->total_line);
-    if (last < 0 || !kiln_csv_batch_row_says_total(tile, last)) return kiln_csv_batch_store(tile);
-    tile->rows--;
+    if (last < 0 || !kiln_csv_batch_row_says_total(batch, last)) return kiln_csv_batch_store(batch);
+    batch->rows--;
     file->rows--;
-    if (kiln_csv_batch_store(tile) != KILN_OK) return KILN_FAILED;
-    if (kiln_csv_batch_row_is_total(tile, last)) {
+    if (kiln_csv_batch_store(batch) != KILN_OK) return KILN_FAILED;
+    if (kiln_csv_batch_row_is_total(batch, last)) {
         file->total_line = kiln_file_line(file, file->rows);
         return KILN_OK;
     }
     size_t stride = (size_t)file->column_count + 1;
-    memmove(tile->starts, tile->starts + (size_t)last * stride, stride * sizeof *tile->starts);
-    tile->rows++;
+    memmove(batch->starts, batch->starts + (size_t)last * stride, stride * sizeof *batch->starts);
+    batch->rows++;
     file->rows++;
-    return kiln_csv_batch_store(tile);
+    return kiln_csv_batch_store(batch);
 }
 
 /* pandas writes a row of missing values as a spreadsheet writes a blank one. */
@@ -286,7 +286,7 @@ static void note_gap(reader *r, const char *line) {
 static kiln_status next_window(reader *r) {
     bool was_small = r->consumed < THREADED_BYTES;
     if (store_rows(r) != KILN_OK || read_more(r) != KILN_OK) return KILN_FAILED;
-    if (was_small && r->consumed >= THREADED_BYTES) kiln_csv_batch_use_threads(&r->tile);
+    if (was_small && r->consumed >= THREADED_BYTES) kiln_csv_batch_use_threads(&r->batch);
     return foresee_rows(r);
 }
 
@@ -317,14 +317,14 @@ kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_text_buffe
     reader r = {.file = file, .window = window, .scanner.at = window->chars, .line = 1};
     hide_partial_line(&r);
     kiln_status status = read_header(&r, data) == KILN_OK ? read_rows(&r) : KILN_FAILED;
-    kiln_csv_batch_free(&r.tile);
+    kiln_csv_batch_free(&r.batch);
     if (status != KILN_OK) return KILN_FAILED;
     if (file->rows == 0) return kiln_fail("%s has a header but no rows", file->path);
     if (r.gap_row < file->rows) file->gap_line = r.gap_line;
     kiln_resolve_decimal_marks(file->columns, file->column_count, custom_of(&r));
     for (int64_t i = 0; i < file->column_count; i++) {
-        r.tile.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
-        kiln_array_use_column(r.tile.arrays[i], &file->columns[i]);
+        r.batch.arrays[i]->shape = (kiln_shape){.rank = 1, .sizes = {file->rows}};
+        kiln_array_use_column(r.batch.arrays[i], &file->columns[i]);
     }
     return KILN_OK;
 }

@@ -53,9 +53,9 @@ static bool sums_column(const kiln_column *column, kiln_cell cell) {
     return false;
 }
 
-bool kiln_csv_batch_row_says_total(const kiln_csv_batch *tile, int64_t row) {
-    for (int64_t i = 0; i < tile->file->column_count && i < LABEL_COLUMNS; i++) {
-        if (says_total(kiln_csv_batch_cell(tile, row, i))) return true;
+bool kiln_csv_batch_row_says_total(const kiln_csv_batch *batch, int64_t row) {
+    for (int64_t i = 0; i < batch->file->column_count && i < LABEL_COLUMNS; i++) {
+        if (says_total(kiln_csv_batch_cell(batch, row, i))) return true;
     }
     return false;
 }
@@ -70,11 +70,11 @@ static bool is_new_label(const kiln_column *column, kiln_cell cell) {
     return true;
 }
 
-bool kiln_csv_batch_row_is_total(const kiln_csv_batch *tile, int64_t row) {
+bool kiln_csv_batch_row_is_total(const kiln_csv_batch *batch, int64_t row) {
     bool labelled = false, sums = false;
-    for (int64_t i = 0; i < tile->file->column_count && !(labelled && sums); i++) {
-        const kiln_column *column = &tile->file->columns[i];
-        kiln_cell cell = kiln_csv_batch_cell(tile, row, i);
+    for (int64_t i = 0; i < batch->file->column_count && !(labelled && sums); i++) {
+        const kiln_column *column = &batch->file->columns[i];
+        kiln_cell cell = kiln_csv_batch_cell(batch, row, i);
         labelled |= i < LABEL_COLUMNS && says_total(cell) && is_new_label(column, cell);
         sums = sums || sums_column(column, cell);
     }

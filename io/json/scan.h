@@ -1,5 +1,5 @@
-/* The tokens of JSON text. json-c is not used for data, since it makes an object of each number,
- * and clamps long integers. */
+/* The tokens of JSON data. json-c 0.16 takes 104 bytes for each number, clamps long integers, and
+ * turns some escaped characters, such as U+2D800, into U+FFFD, which would merge labels. */
 #ifndef KILN_IO_JSON_SCAN_H
 #define KILN_IO_JSON_SCAN_H
 

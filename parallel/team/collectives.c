@@ -13,7 +13,8 @@ kiln_status kiln_member_stop(kiln_member *member) {
 
 kiln_status kiln_member_reduce(kiln_member *member, const kiln_packet *packet) {
     if (!kiln_inside_worker()) return kiln_fail("a collective was called outside its team's run");
-    if (kiln_thread_group_reduce(member->team->hub, member->worker.index, packet) == KILN_OK)
+    if (kiln_thread_group_reduce(member->team->thread_group, member->worker.index, packet) ==
+        KILN_OK)
         return KILN_OK;
     return kiln_member_stop(member);
 }
@@ -99,8 +100,8 @@ kiln_status kiln_worker_quiesce(kiln_worker *worker, kiln_status status) {
     kiln_team *team = kiln_member_of(worker)->team;
     kiln_member_stop(kiln_member_of(worker));
     /* Each of the others gives up its communicator when it hears the alarm, or its task ends. */
-    for (kiln_backoff patience = {0};
-         atomic_load(&team->communicating) > 0 && patience.waited < team->alarm.timeout;)
-        kiln_backoff_pause(&patience);
+    for (kiln_backoff backoff = {0};
+         atomic_load(&team->communicating) > 0 && backoff.waited < team->alarm.timeout;)
+        kiln_backoff_pause(&backoff);
     return KILN_FAILED;
 }

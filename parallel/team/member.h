@@ -24,14 +24,14 @@ struct kiln_team {
     int first_rank, size;
     kiln_alarm alarm;
     kiln_crew *threads;
-    kiln_thread_group *hub;
-    kiln_process_group *link; /* NULL in one process */
-    const kiln_gpu_api *gpu;  /* NULL on the CPU */
-    kiln_nccl *nccl;          /* NULL if exchanges pass through the host */
-    bool lacks_nccl;          /* which it would have used */
-    unsigned fork_depth;      /* of the process that has its threads */
-    atomic_int communicators; /* that exist */
-    atomic_int communicating; /* workers that may have sums under way */
+    kiln_thread_group *thread_group;
+    kiln_process_group *process_group; /* NULL in one process */
+    const kiln_gpu_api *gpu;           /* NULL on the CPU */
+    kiln_nccl *nccl;                   /* NULL if exchanges pass through the host */
+    bool lacks_nccl;                   /* which it would have used */
+    unsigned fork_depth;               /* of the process that has its threads */
+    atomic_int communicators;          /* that exist */
+    atomic_int communicating;          /* workers that may have sums under way */
     kiln_task task;
     void *context;
     kiln_member members[];
@@ -41,7 +41,8 @@ static inline kiln_member *kiln_member_of(kiln_worker *worker) { return (kiln_me
 
 /* Leaves the placement with this process's share of the GPUs that others see too. */
 kiln_status kiln_team_divide_gpus(kiln_team *team);
-/* Ranks the workers of all processes and chooses how they exchange; the link's run is open. */
+/* Ranks the workers of all processes and chooses how they exchange; the process group's run is
+ * open. */
 kiln_status kiln_team_setup(kiln_team *team);
 
 /* Combines an array of each process in place, in the same way; does nothing in one process. */

@@ -29,13 +29,13 @@ void kiln_member_rest(kiln_member *member) {
 
 /* ---- Waiting ---- */
 
-static kiln_status pause_or_give_up(kiln_member *member, kiln_backoff *patience, const char *late) {
+static kiln_status pause_or_give_up(kiln_member *member, kiln_backoff *backoff, const char *late) {
     kiln_alarm *alarm = &member->team->alarm;
-    kiln_backoff_pause(patience);
-    if (patience->waited > alarm->timeout)
+    kiln_backoff_pause(backoff);
+    if (backoff->waited > alarm->timeout)
         return kiln_fail_late(alarm->timeout, "worker %d %s", member->worker.rank, late);
     /* Without a communicator, the stream depends on nobody and will drain by itself. */
-    if (member->communicator && patience->waited > grace_seconds &&
+    if (member->communicator && backoff->waited > grace_seconds &&
         kiln_alarm_poll(alarm, member->worker.index))
         return kiln_fail_stopped();
     return KILN_OK;
@@ -47,19 +47,19 @@ static kiln_status fail_in_nccl(kiln_member *member) {
 }
 
 static kiln_status await_communicator(kiln_member *member) {
-    for (kiln_backoff patience = {0};;) {
+    for (kiln_backoff backoff = {0};;) {
         bool ready = false;
         if (kiln_communicator_ready(member->team->nccl, member->communicator, &ready) != KILN_OK)
             return fail_in_nccl(member);
         if (ready) return KILN_OK;
-        if (pause_or_give_up(member, &patience, "did not reach the other GPUs") != KILN_OK)
+        if (pause_or_give_up(member, &backoff, "did not reach the other GPUs") != KILN_OK)
             return KILN_FAILED;
     }
 }
 
 /* Polls, since synchronising would never return if another rank has failed. */
 static kiln_status await_stream(kiln_member *member, void *stream) {
-    for (kiln_backoff patience = {0};;) {
+    for (kiln_backoff backoff = {0};;) {
         bool idle = false, ready = false;
         if (member->team->gpu->query(stream, &idle) != KILN_OK) return KILN_FAILED;
         if (member->communicator &&
@@ -67,7 +67,7 @@ static kiln_status await_stream(kiln_member *member, void *stream) {
             return fail_in_nccl(member);
         if (idle) member->queued = 0;
         if (idle) return KILN_OK;
-        if (pause_or_give_up(member, &patience, "did not finish its steps and sums on the GPU") !=
+        if (pause_or_give_up(member, &backoff, "did not finish its steps and sums on the GPU") !=
             KILN_OK)
             return KILN_FAILED;
     }
@@ -94,13 +94,13 @@ static kiln_status join(kiln_member *member) {
  * GPUs are busy with earlier steps meanwhile. */
 static kiln_status launch_together(kiln_member *member, const kiln_exchange *exchange) {
     kiln_team *team = member->team;
-    if (kiln_thread_group_meet_threads(team->hub, member->worker.index) != KILN_OK)
+    if (kiln_thread_group_meet_threads(team->thread_group, member->worker.index) != KILN_OK)
         return KILN_FAILED;
     if (kiln_communicator_sum(team->nccl, member->communicator, exchange) != KILN_OK)
         return fail_in_nccl(member);
     if (await_communicator(member) != KILN_OK) return KILN_FAILED;
     member->queued++;
-    return kiln_thread_group_meet_threads(team->hub, member->worker.index);
+    return kiln_thread_group_meet_threads(team->thread_group, member->worker.index);
 }
 
 static kiln_status sum_with_nccl(kiln_member *member, const kiln_exchange *exchange) {

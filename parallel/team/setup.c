@@ -1,4 +1,4 @@
-/* A new team's first meeting: who is in it, and whether NCCL or the host carries its sums. */
+/* Setting up a new team: who is in it, and whether NCCL or the host carries its sums. */
 #include "parallel/placement/machine.h"
 #include "parallel/placement/placement.h"
 #include "parallel/team/member.h"
@@ -8,9 +8,9 @@
 
 typedef enum preference { PREFER_AUTO, PREFER_MEMORY, PREFER_NCCL } preference;
 
-typedef struct roll_entry {
+typedef struct process_info {
     int32_t workers, backend, preference;
-} roll_entry;
+} process_info;
 
 static kiln_status read_preference(int32_t *preference) {
     const char *setting = getenv("KILN_COLLECTIVE");
@@ -25,30 +25,31 @@ static kiln_status read_preference(int32_t *preference) {
     return KILN_OK;
 }
 
-static kiln_status read_roll(kiln_team *team, const roll_entry *roll, int process, int processes) {
+static kiln_status assign_ranks(kiln_team *team, const process_info *infos, int process,
+                                int processes) {
     for (int i = 0; i < processes; i++) {
-        if (roll[i].backend != roll[0].backend)
+        if (infos[i].backend != infos[0].backend)
             return kiln_fail("processes 0 and %d have different kinds of device; name one that "
                              "every machine has",
                              i);
-        if (roll[i].preference != roll[0].preference)
+        if (infos[i].preference != infos[0].preference)
             return kiln_fail("processes 0 and %d have different values of KILN_COLLECTIVE", i);
         if (i == process) team->first_rank = team->size;
-        team->size += roll[i].workers;
+        team->size += infos[i].workers;
     }
     return KILN_OK;
 }
 
-static kiln_status call_roll(kiln_team *team, const roll_entry *own) {
-    int process = team->link ? kiln_process_rank() : 0;
-    int processes = team->link ? kiln_process_count() : 1;
-    roll_entry *roll = calloc((size_t)processes, sizeof *roll);
-    if (!roll) return kiln_fail_memory();
-    roll[process] = *own;
+static kiln_status gather_processes(kiln_team *team, const process_info *own) {
+    int process = team->process_group ? kiln_process_rank() : 0;
+    int processes = team->process_group ? kiln_process_count() : 1;
+    process_info *infos = calloc((size_t)processes, sizeof *infos);
+    if (!infos) return kiln_fail_memory();
+    infos[process] = *own;
     kiln_status status =
-        kiln_team_combine(team, KILN_CALL_GATHER, roll, processes * (int64_t)sizeof *roll);
-    if (status == KILN_OK) status = read_roll(team, roll, process, processes);
-    free(roll);
+        kiln_team_combine(team, KILN_CALL_GATHER, infos, processes * (int64_t)sizeof *infos);
+    if (status == KILN_OK) status = assign_ranks(team, infos, process, processes);
+    free(infos);
     return status;
 }
 
@@ -63,7 +64,7 @@ static kiln_status identify_gpu(const kiln_team *team, uint64_t host, int ordina
 
 /* A launcher may show each process all of a machine's GPUs, or only its own. */
 kiln_status kiln_team_divide_gpus(kiln_team *team) {
-    if (!team->link) return KILN_OK;
+    if (!team->process_group) return KILN_OK;
     kiln_placement *placement = &team->placement;
     int own = kiln_process_rank(), processes = kiln_process_count();
     kiln_gpu_view *views = calloc((size_t)processes, sizeof *views);
@@ -101,8 +102,8 @@ static kiln_status find_sharing(kiln_team *team, bool *shared) {
 }
 
 kiln_status kiln_team_setup(kiln_team *team) {
-    roll_entry own = {.workers = team->placement.workers, .backend = team->placement.backend};
-    if (read_preference(&own.preference) != KILN_OK || call_roll(team, &own) != KILN_OK)
+    process_info own = {.workers = team->placement.workers, .backend = team->placement.backend};
+    if (read_preference(&own.preference) != KILN_OK || gather_processes(team, &own) != KILN_OK)
         return KILN_FAILED;
     if (!team->gpu || team->size < 2 || own.preference == PREFER_MEMORY) return KILN_OK;
     bool shared = false;
@@ -112,6 +113,6 @@ kiln_status kiln_team_setup(kiln_team *team) {
     if (kiln_team_combine(team, KILN_CALL_GATHER, &team->lacks_nccl, sizeof(bool)) != KILN_OK)
         return KILN_FAILED;
     if (team->lacks_nccl) return KILN_OK;
-    team->nccl = kiln_nccl_create(!team->link && kiln_process_count() == 1, shared);
+    team->nccl = kiln_nccl_create(!team->process_group && kiln_process_count() == 1, shared);
     return team->nccl ? KILN_OK : KILN_FAILED;
 }

@@ -22,7 +22,7 @@ const char *kiln_team_warning(const kiln_team *team) {
 const char *kiln_team_collective(const kiln_team *team) {
     if (team->size == 1) return "none";
     if (team->nccl) return "nccl";
-    return team->link ? "mpi" : "memory";
+    return team->process_group ? "mpi" : "memory";
 }
 
 static kiln_status refuse_nesting(void) {
@@ -34,7 +34,7 @@ static kiln_status refuse_nesting(void) {
 /* A child inherits its parent's memory, but not its threads, GPU contexts or MPI connections. */
 static kiln_status survive_fork(kiln_team *team) {
     if (team->fork_depth == kiln_fork_depth()) return KILN_OK;
-    if (team->gpu || team->link)
+    if (team->gpu || team->process_group)
         return kiln_fail("this fit was created before a fork, and %s cannot be used in the child; "
                          "save it, and load it in a newly started program",
                          team->gpu ? "its GPU" : "its other processes");
@@ -61,7 +61,7 @@ static void restore_error(const kiln_saved_error *held) {
 static void open_run(kiln_team *team, kiln_saved_error *held) {
     hold_error(held);
     atomic_store(&team->alarm.raised, false);
-    if (team->link) kiln_process_group_begin(team->link);
+    if (team->process_group) kiln_process_group_begin(team->process_group);
 }
 
 /* Calls the job with the worker's GPU current. */
@@ -88,7 +88,7 @@ static void release_job(void *context, int index) {
 }
 
 static kiln_status close_run(kiln_team *team, const kiln_saved_error *held) {
-    if (team->link) kiln_process_group_settle(team->link);
+    if (team->process_group) kiln_process_group_end(team->process_group);
     bool failed = kiln_alarm_raised(&team->alarm);
     /* Workers that finished before the failure still hold their end of a broken communicator. */
     if (failed && atomic_load(&team->communicators) > 0)
@@ -117,7 +117,7 @@ static void task_job(void *context, int index) {
     if (member->status == KILN_FAILED)
         kiln_alarm_raise(&team->alarm, index);
     else
-        kiln_thread_group_leave(team->hub, index);
+        kiln_thread_group_leave(team->thread_group, index);
 }
 
 kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
@@ -125,7 +125,7 @@ kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
     if (team->nccl) kiln_nccl_take_turn();
     kiln_saved_error held;
     open_run(team, &held);
-    kiln_thread_group_reset(team->hub, team->first_rank);
+    kiln_thread_group_reset(team->thread_group, team->first_rank);
     team->task = task;
     team->context = context;
     kiln_crew_watch(team->threads, team->alarm.watch, team->alarm.watcher);
@@ -138,11 +138,12 @@ kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
 
 kiln_status kiln_team_combine(kiln_team *team, kiln_call_kind kind, void *data, int64_t bytes) {
     kiln_call call = {.kind = kind, .wide_bytes = bytes, .bytes = bytes};
-    for (int64_t begin = 0; team->link && begin < bytes; begin += KILN_CHUNK_BYTES) {
+    for (int64_t begin = 0; team->process_group && begin < bytes; begin += KILN_CHUNK_BYTES) {
         kiln_piece chunk = {begin,
                             bytes - begin < KILN_CHUNK_BYTES ? bytes : begin + KILN_CHUNK_BYTES};
         if (kiln_alarm_raised(&team->alarm)) return kiln_fail_stopped();
-        if (kiln_process_group_reduce(team->link, &call, chunk, (char *)data + begin) != KILN_OK)
+        if (kiln_process_group_reduce(team->process_group, &call, chunk, (char *)data + begin) !=
+            KILN_OK)
             return KILN_FAILED;
     }
     return KILN_OK;
@@ -151,7 +152,7 @@ kiln_status kiln_team_combine(kiln_team *team, kiln_call_kind kind, void *data, 
 static kiln_status combine_between_runs(kiln_team *team, kiln_call_kind kind, void *data,
                                         int64_t bytes) {
     if (inside_worker) return kiln_fail("a sum over processes belongs between runs, not in one");
-    if (!team->link) return KILN_OK;
+    if (!team->process_group) return KILN_OK;
     if (survive_fork(team) != KILN_OK) return KILN_FAILED;
     kiln_saved_error held;
     open_run(team, &held);
@@ -179,8 +180,9 @@ static kiln_status assemble(kiln_team *team, const kiln_gpu_api *gpu) {
     if (kiln_team_divide_gpus(team) != KILN_OK) return KILN_FAILED;
     int workers = team->placement.workers;
     bool crowded = workers > 1 && workers > kiln_usable_cores();
-    team->hub = kiln_thread_group_create(workers, crowded, &team->alarm, team->link);
-    team->threads = team->hub ? kiln_crew_create(workers) : NULL;
+    team->thread_group =
+        kiln_thread_group_create(workers, crowded, &team->alarm, team->process_group);
+    team->threads = team->thread_group ? kiln_crew_create(workers) : NULL;
     if (!team->threads || kiln_team_setup(team) != KILN_OK) return KILN_FAILED;
     for (int i = 0; i < workers; i++) {
         kiln_member *member = &team->members[i];
@@ -197,8 +199,8 @@ static kiln_status assemble(kiln_team *team, const kiln_gpu_api *gpu) {
 
 static kiln_status start(kiln_team *team, const kiln_gpu_api *gpu) {
     if (!team->placement.alone && kiln_process_count() > 1) {
-        team->link = kiln_process_group_create(&team->alarm);
-        if (!team->link) return KILN_FAILED;
+        team->process_group = kiln_process_group_create(&team->alarm);
+        if (!team->process_group) return KILN_FAILED;
     }
     kiln_saved_error held;
     open_run(team, &held);
@@ -216,10 +218,7 @@ kiln_team *kiln_team_create_on(const kiln_placement *placement, const kiln_gpu_a
     int most = placement->offered_count > placement->workers ? placement->offered_count
                                                              : placement->workers;
     kiln_team *team = calloc(1, sizeof *team + (size_t)most * sizeof(kiln_member));
-    if (!team) {
-        kiln_fail_memory();
-        return NULL;
-    }
+    if (!team) return kiln_fail_memory(), NULL;
     team->placement = *placement;
     team->fork_depth = kiln_fork_depth();
     kiln_alarm_init(&team->alarm, timeout);
@@ -245,8 +244,8 @@ void kiln_team_destroy(kiln_team *team) {
         restore_error(&held);
     }
     kiln_crew_destroy(team->threads);
-    kiln_thread_group_destroy(team->hub);
-    kiln_process_group_destroy(team->link);
+    kiln_thread_group_destroy(team->thread_group);
+    kiln_process_group_destroy(team->process_group);
     kiln_nccl_destroy(team->nccl);
     kiln_alarm_free(&team->alarm);
     free(team);

@@ -21,14 +21,14 @@
     X(Isend) X(Irecv) X(Recv) X(Test) X(Iprobe)
 /* clang-format on */
 
-/* A farewell is short enough for every transport to deliver it without the sender's help. */
-enum { FAREWELL_TAG = 0, FAREWELL_BYTES = 512, LARGEST_PORTABLE_TAG = 32767 };
+/* An exit notice is short enough for every transport to deliver it without the sender's help. */
+enum { EXIT_NOTICE_TAG = 0, EXIT_NOTICE_BYTES = 512, LARGEST_PORTABLE_TAG = 32767 };
 
-typedef struct farewell {
+typedef struct exit_notice {
     bool heard;
-    char error[FAREWELL_BYTES];
+    char error[EXIT_NOTICE_BYTES];
     kiln_transfer ours;
-} farewell;
+} exit_notice;
 
 /* MPI is one for the whole process. The lock covers every call into it, and these fields. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,7 +46,7 @@ static struct {
     int rank, size;
     unsigned channels;
     double timeout;
-    farewell *farewells;
+    exit_notice *exit_notices;
 } mpi;
 
 static kiln_status check(int result, const char *call) {
@@ -104,19 +104,19 @@ int kiln_mpi_open_channel(void) {
     pthread_mutex_lock(&lock);
     unsigned channel = mpi.channels++ % (LARGEST_PORTABLE_TAG / KILN_CHANNEL_TAGS);
     pthread_mutex_unlock(&lock);
-    return FAREWELL_TAG + 1 + (int)channel * KILN_CHANNEL_TAGS;
+    return EXIT_NOTICE_TAG + 1 + (int)channel * KILN_CHANNEL_TAGS;
 }
 
 /* ---- Leaving ---- */
 
-const char *kiln_mpi_farewell(int process) {
-    farewell *theirs = &mpi.farewells[process];
+const char *kiln_mpi_exit_notice(int process) {
+    exit_notice *theirs = &mpi.exit_notices[process];
     int found = 0;
     pthread_mutex_lock(&lock);
-    if (!theirs->heard) mpi.Iprobe(process, FAREWELL_TAG, mpi.comm, &found, MPI_STATUS_IGNORE);
+    if (!theirs->heard) mpi.Iprobe(process, EXIT_NOTICE_TAG, mpi.comm, &found, MPI_STATUS_IGNORE);
     if (found)
-        theirs->heard = mpi.Recv(theirs->error, FAREWELL_BYTES - 1, mpi.byte, process, FAREWELL_TAG,
-                                 mpi.comm, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+        theirs->heard = mpi.Recv(theirs->error, EXIT_NOTICE_BYTES - 1, mpi.byte, process,
+                                 EXIT_NOTICE_TAG, mpi.comm, MPI_STATUS_IGNORE) == MPI_SUCCESS;
     bool heard = theirs->heard;
     pthread_mutex_unlock(&lock);
     return heard ? theirs->error : NULL;
@@ -128,21 +128,22 @@ void kiln_mpi_abandon(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static bool exchange_farewells(double timeout) {
-    char *error = mpi.farewells[mpi.rank].error;
-    snprintf(error, FAREWELL_BYTES, "%s", kiln_error());
+static bool exchange_exit_notices(double timeout) {
+    char *error = mpi.exit_notices[mpi.rank].error;
+    snprintf(error, EXIT_NOTICE_BYTES, "%s", kiln_error());
     for (int peer = 0; peer < mpi.size; peer++)
         if (peer != mpi.rank)
-            kiln_message_send(error, strlen(error), peer, FAREWELL_TAG, &mpi.farewells[peer].ours);
-    kiln_backoff patience = {0};
-    for (int peer = 0; peer < mpi.size && patience.waited < timeout;) {
-        kiln_message_test(&mpi.farewells[peer].ours);
-        if (peer == mpi.rank || (kiln_mpi_farewell(peer) && !mpi.farewells[peer].ours))
+            kiln_message_send(error, strlen(error), peer, EXIT_NOTICE_TAG,
+                              &mpi.exit_notices[peer].ours);
+    kiln_backoff backoff = {0};
+    for (int peer = 0; peer < mpi.size && backoff.waited < timeout;) {
+        kiln_message_test(&mpi.exit_notices[peer].ours);
+        if (peer == mpi.rank || (kiln_mpi_exit_notice(peer) && !mpi.exit_notices[peer].ours))
             peer++;
         else
-            kiln_backoff_pause(&patience);
+            kiln_backoff_pause(&backoff);
     }
-    return patience.waited < timeout;
+    return backoff.waited < timeout;
 }
 
 /* MPI_Finalize waits for every process with no deadline, so it is called only once all are known
@@ -152,7 +153,7 @@ static void finalize_at_exit(void) {
     const double last_words_seconds = 1;
     int finalized = 0;
     if (mpi.owner != getpid() || mpi.Finalized(&finalized) != MPI_SUCCESS || finalized) return;
-    if (exchange_farewells(mpi.abandoned ? last_words_seconds : mpi.timeout)) mpi.Finalize();
+    if (exchange_exit_notices(mpi.abandoned ? last_words_seconds : mpi.timeout)) mpi.Finalize();
 }
 
 /* ---- Starting ---- */
@@ -196,14 +197,14 @@ static kiln_status duplicate_world(void) {
     MPI_Request request = NULL;
     if (check(mpi.Comm_idup(mpi.world, &mpi.comm, &request), "MPI_Comm_idup") != KILN_OK)
         return KILN_FAILED;
-    for (kiln_backoff patience = {0}; patience.waited < mpi.timeout;) {
+    for (kiln_backoff backoff = {0}; backoff.waited < mpi.timeout;) {
         int done = 0;
         if (check(mpi.Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Comm_idup") != KILN_OK)
             return KILN_FAILED;
         if (done)
             return check(mpi.Comm_set_errhandler(mpi.comm, mpi.errors_return),
                          "MPI_Comm_set_errhandler");
-        kiln_backoff_pause(&patience);
+        kiln_backoff_pause(&backoff);
     }
     return kiln_fail_late(mpi.timeout, "another process did not start its workers");
 }
@@ -224,8 +225,8 @@ static kiln_status initialize(void) {
             "the job with Open MPI's mpirun, or with srun --mpi=pmix, " KILN_OR_INDEPENDENT,
             kiln_process_rank(), kiln_process_count(), mpi.rank, mpi.size);
     if (duplicate_world() != KILN_OK) return KILN_FAILED;
-    mpi.farewells = calloc((size_t)mpi.size, sizeof *mpi.farewells);
-    if (!mpi.farewells) return kiln_fail_memory();
+    mpi.exit_notices = calloc((size_t)mpi.size, sizeof *mpi.exit_notices);
+    if (!mpi.exit_notices) return kiln_fail_memory();
     if (initialized) return KILN_OK;
     mpi.owner = getpid();
     return atexit(finalize_at_exit) == 0 ? KILN_OK : kiln_fail_memory();

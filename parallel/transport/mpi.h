@@ -30,7 +30,7 @@ kiln_status kiln_message_test(kiln_transfer *transfer);
 int kiln_message_sender(int tag);
 
 /* If that process is exiting, the start of the last error it held ("" for none); else NULL. */
-const char *kiln_mpi_farewell(int process);
+const char *kiln_mpi_exit_notice(int process);
 
 /* A process is lost: at exit, do not wait long for the others. */
 void kiln_mpi_abandon(void);
