@@ -148,6 +148,33 @@ static bool is_whole(const kiln_terms *terms, kiln_axes axes) {
     return true;
 }
 
+/* An index that only renames an axis, as one of two of equal size needs, is no key: that axis
+ * passes through the scatter, and takes its new name afterwards. */
+static kiln_term *renamed_after(kiln_terms *terms, const scatter *s, const char *origin) {
+    kiln_indices at = {0}, renaming = {0};
+    for (int i = 0; i < s->at.axes.count; i++) {
+        int to = s->at.axes.ids[i], from = s->at.at[i]->axis, users = 0;
+        for (int j = 0; s->at.at[i]->op == KILN_OP_IOTA && j < s->at.axes.count; j++)
+            users += kiln_axes_has(s->at.at[j]->axes, from);
+        bool renames = users == 1 && !kiln_axes_has(s->at.axes, from) &&
+                       terms->axes[from].size == terms->axes[to].size &&
+                       terms->axes[from].label < 0 && terms->axes[to].label < 0;
+        kiln_indices_set(terms, &at, renames ? from : to, s->at.at[i]);
+        if (renames) kiln_indices_set(terms, &renaming, from, kiln_term_iota(terms, to));
+    }
+    if (!renaming.axes.count) return NULL;
+    return kiln_term_gather(terms, kiln_term_scatter(terms, s->x, at, origin), renaming, origin);
+}
+
+static kiln_term *rename_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)context;
+    if (old->op != KILN_OP_SCATTER || old->open.count) return NULL;
+    scatter s = {.x = in[0], .at = kiln_indices_with(old, in)};
+    bool keyed = false;
+    for (int i = 0; i < s.at.axes.count; i++) keyed |= !s.at.at[i]->is_positional;
+    return keyed ? renamed_after(terms, &s, old->origin) : NULL;
+}
+
 static kiln_term *invert_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     (void)context;
     if (old->op != KILN_OP_SCATTER) return NULL;
@@ -173,5 +200,6 @@ static kiln_term *invert_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
 }
 
 void kiln_invert_scatters(kiln_compiler *compiler) {
+    kiln_step_rewrite(compiler->graph, rename_rule, NULL);
     kiln_step_rewrite(compiler->graph, invert_rule, NULL);
 }
