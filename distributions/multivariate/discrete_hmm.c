@@ -57,20 +57,62 @@ static kiln_tensor evidence_of(const chain *hmm, kiln_tensor value, bool skip_mi
 
 /* Each step takes the largest logarithm out of the belief, so that its size and rounding do not
  * grow with time. Any constant would do, so that one needs no gradient. */
-static kiln_tensor forward(const kiln_tensor *arguments, kiln_tensor value, bool skip_missing) {
-    chain hmm = chain_of(arguments);
-    kiln_tensor evidence = evidence_of(&hmm, value, skip_missing);
-    kiln_tensor first = first_belief(&hmm, evidence), transition = floored(hmm.transition);
-
-    kiln_scan *scan = kiln_scan_begin(hmm.steps);
+static kiln_tensor forward_in_logs(int64_t steps, kiln_tensor first, kiln_tensor transition,
+                                   kiln_tensor evidence) {
+    kiln_scan *scan = kiln_scan_begin(steps);
     kiln_tensor belief = kiln_scan_carry(scan, first);
     kiln_tensor joint = kiln_add(moved(scan, belief, transition), at_step(scan, evidence, -2));
     kiln_tensor top = kiln_max(kiln_detach(joint), -1);
     kiln_scan_next(scan, belief, floored(kiln_sub(joint, kiln_unsqueeze(top, -1))));
     kiln_scan_end(scan);
+    return kiln_add(kiln_sum(kiln_scan_history(scan, top), 0),
+                    kiln_logsumexp(kiln_scan_final(scan, belief), -1));
+}
 
-    kiln_tensor total = kiln_add(kiln_sum(kiln_scan_history(scan, top), 0),
-                                 kiln_logsumexp(kiln_scan_final(scan, belief), -1));
+/* The same on rescaled probabilities, where a move is a matrix product. `first` is normalised. */
+static kiln_tensor forward_rescaled(int64_t steps, kiln_tensor first, kiln_tensor transition,
+                                    kiln_tensor evidence) {
+    kiln_tensor peaks = kiln_unsqueeze(kiln_max(kiln_detach(evidence), -1), -1);
+    kiln_tensor likelihood = kiln_exp(kiln_sub(evidence, peaks));
+    kiln_tensor start = kiln_exp(first), moves = kiln_exp(transition);
+
+    kiln_scan *scan = kiln_scan_begin(steps);
+    kiln_tensor belief = kiln_scan_carry(scan, start);
+    kiln_tensor ahead =
+        kiln_sum(kiln_mul(kiln_unsqueeze(belief, -1), at_step(scan, moves, -3)), -2);
+    kiln_tensor joint = kiln_mul(ahead, at_step(scan, likelihood, -2));
+    kiln_tensor total = kiln_sum(kiln_detach(joint), -1);
+    kiln_scan_next(scan, belief, kiln_mul(joint, kiln_unsqueeze(kiln_div(1, total), -1)));
+    kiln_scan_end(scan);
+    return kiln_add(kiln_sum(kiln_log(kiln_scan_history(scan, total)), 0),
+                    kiln_sum(kiln_sum(peaks, -1), -1),
+                    kiln_log(kiln_sum(kiln_scan_final(scan, belief), -1)));
+}
+
+/* If no move is less likely than p, a state whose probability underflows at 1e-38 can never come to
+ * more than 1e-38 / p^2 of the whole. So where one matrix serves all, and has no rare move, the
+ * rescaled algorithm is exact. Each run of the program takes only the scan that it needs. */
+static kiln_tensor forward(const kiln_tensor *arguments, kiln_tensor value, bool skip_missing) {
+    enum { MANY_STATES = 6, LOG_RARE = -34 };
+    chain hmm = chain_of(arguments);
+    kiln_tensor evidence = evidence_of(&hmm, value, skip_missing), total;
+    kiln_tensor first = first_belief(&hmm, evidence), transition = floored(hmm.transition);
+    if (hmm.states < MANY_STATES || kiln_size(evidence, -2) != hmm.steps ||
+        kiln_shape_count(kiln_shape_of(transition)) != hmm.states * hmm.states) {
+        total = forward_in_logs(hmm.steps, first, transition, evidence);
+    } else {
+        kiln_tensor rarest = kiln_neg(kiln_detach(transition));
+        while (kiln_rank(rarest)) rarest = kiln_max(rarest, -1);
+        kiln_tensor mixes = kiln_lt(rarest, -LOG_RARE);
+        kiln_tensor exact =
+            forward_in_logs(hmm.steps, kiln_where(mixes, 0.0, first),
+                            kiln_where(mixes, 0.0, transition), kiln_where(mixes, 0.0, evidence));
+        total = kiln_where(mixes,
+                           forward_rescaled(hmm.steps, kiln_where(mixes, first, 0.0),
+                                            kiln_where(mixes, transition, 0.0),
+                                            kiln_where(mixes, evidence, 0.0)),
+                           exact);
+    }
     return kiln_where(kiln_lt(total, impossible / 2), -INFINITY, total);
 }
 

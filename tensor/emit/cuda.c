@@ -203,7 +203,7 @@ static const char *commits(kiln_emitter *e) {
 static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
     bool one_warp = pass->kernel && pass->kernel->threads < e->launch->threads;
     if (pass->after_barrier) kiln_line(e, "__syncthreads();");
-    KILN_LINE(e, "if (%s && %s) {",
+    KILN_LINE(e, "if (%s && %s && %s) {", kiln_condition_text(e, pass->body.condition),
               one_warp ? KILN_FORMAT(e, "threadIdx.x < %d", KILN_WARP) : "true",
               pass->puts ? commits(e) : "true");
     if (pass->kernel)
@@ -232,11 +232,12 @@ void kiln_emit_cuda_launch(kiln_emitter *e, int number) {
     bool in_memory = launch->argument_count > KILN_MOST_ARGUMENTS;
     const char *head = KILN_FORMAT(
         e,
-        "\nextern \"C\" __global__ void __launch_bounds__(%d) kernel_%d(const k_arguments<%d> "
+        "\nextern \"C\" __global__ void __launch_bounds__(%d%s) kernel_%d(const k_arguments<%d> "
         "passed) {\n"
         "#define given %s\n"
         "  i64 *control = k_global<i64>(given[0]), step = control[0];\n%s",
-        launch->threads, number, in_memory ? 1 : launch->argument_count,
+        launch->threads, launch->resident ? KILN_FORMAT(e, ", %d", launch->resident) : "", number,
+        in_memory ? 1 : launch->argument_count,
         in_memory ? "k_global<const i64>(passed.at[0])" : "passed.at",
         launch->repeats ? "  for (i64 last = step + passed.steps; step < last; step++) {\n" : "");
     kiln_end_function(e, head, launch->repeats ? "  }\n#undef given\n}\n" : "#undef given\n}\n");

@@ -96,10 +96,20 @@ K_INLINE void k_unstage(const S *stage, int first_thread, T *to, i64 stride) {
     }
 }
 
+/* Loads go out in batches, since waiting for them is nearly all of the time. */
 template <bool maximum, int lanes, class T> K_INLINE f64 k_total(const T *items, i64 count, i64 stride) {
-    f64 total = maximum ? -K_INF : 0;
-#pragma unroll 8
-    for (i64 i = threadIdx.x % lanes; i < count; i += lanes) total = k_combine<maximum>(total, (f64)items[i * stride]);
+    const int batch = 16;
+    const T none = maximum ? -K_INF : 0;
+    f64 total = none;
+#pragma unroll 1
+    for (int left = count - threadIdx.x % lanes; left > 0; left -= batch * lanes) {
+        const T *first = items + (count - left) * stride;
+        T loaded[batch];
+#pragma unroll
+        for (int i = 0; i < batch; i++) loaded[i] = i * lanes < left ? first[i * lanes * stride] : none;
+#pragma unroll
+        for (int i = 0; i < batch; i++) total = k_combine<maximum>(total, (f64)loaded[i]);
+    }
     return k_across<maximum, 1, lanes>(total, k_team_mask<lanes>());
 }
 

@@ -22,9 +22,20 @@ K_INLINE f64 k_log_f64(f64 x) { return K_LIBM(log)(x); }
 K_INLINE f64 k_log1p_f64(f64 x) { return K_LIBM(log1p)(x); }
 
 /* A NaN in either argument wins. */
+#if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
+K_INLINE f32 k_minimum_f32(f32 a, f32 b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+K_INLINE f32 k_maximum_f32(f32 a, f32 b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#else
 K_INLINE f32 k_minimum_f32(f32 a, f32 b) { return a < b || a != a ? a : b; }
-K_INLINE f64 k_minimum_f64(f64 a, f64 b) { return a < b || a != a ? a : b; }
 K_INLINE f32 k_maximum_f32(f32 a, f32 b) { return a > b || a != a ? a : b; }
+#endif
+K_INLINE f64 k_minimum_f64(f64 a, f64 b) { return a < b || a != a ? a : b; }
 K_INLINE f64 k_maximum_f64(f64 a, f64 b) { return a > b || a != a ? a : b; }
 
 K_INLINE f32 k_choose_f32(int condition, f32 yes, f32 no) { return condition ? yes : no; }

@@ -9,13 +9,24 @@
 
 #include "tensor/storage/buffer.h"
 
+/* That a scalar has this truth value; it always holds if `test` is NULL. */
+typedef struct kiln_condition {
+    kiln_term *test;
+    bool value;
+} kiln_condition;
+
+static inline bool kiln_conditions_equal(kiln_condition a, kiln_condition b) {
+    return a.test == b.test && a.value == b.value;
+}
+
 /* What a kernel computes. */
 typedef struct kiln_body {
-    kiln_term_list terms;  /* by increasing id */
-    kiln_term_list stores; /* those of them that other passes need */
-    kiln_term_list reads;  /* what it loads; for a view, that is the source */
-    kiln_axes fixed;       /* the time of a stepwise scan around it, which a launch is given */
-    bool once;             /* it runs when the data is bound */
+    kiln_term_list terms;     /* by increasing id */
+    kiln_term_list stores;    /* those of them that other passes need */
+    kiln_term_list reads;     /* what it loads; for a view, that is the source */
+    kiln_axes fixed;          /* the time of a stepwise scan around it, which a launch is given */
+    kiln_condition condition; /* without which nothing needs its results */
+    bool once;                /* it runs when the data is bound */
 } kiln_body;
 
 /* How a body is spread over the machine. */
@@ -177,7 +188,6 @@ typedef struct kiln_kernel {
 } kiln_kernel;
 
 static inline int64_t kiln_loop_extent(const kiln_loop *loop) { return loop->trips * loop->pack; }
-static inline int64_t kiln_divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /* ---- search.c ---- */
 

@@ -21,8 +21,11 @@ enum { INNER_ROWS, CONTIGUOUS_LANES, OTHER_LANES, SERIAL, OUTER_ROWS };
 /* A GPU's rows go innermost if they are stored in packs, or share what they load. */
 static bool takes_rows_last(const nester *n) {
     const kiln_kernel *k = n->kernel;
-    for (int i = 0; n->gpu && i < k->body.stores.count; i++)
-        if (k->spread.lanes > 1 || k->body.stores.items[i]->axes.count > k->rows.count) return true;
+    for (int i = 0; n->gpu && i < k->body.stores.count; i++) {
+        kiln_axes axes = k->body.stores.items[i]->axes;
+        if (k->spread.lanes > 1 || (kiln_axes_has(axes, k->row) && axes.count > k->rows.count))
+            return true;
+    }
     return false;
 }
 

@@ -4,8 +4,6 @@
 
 /* A thread's array of more bytes is not kept in registers, whatever indexes it. */
 enum { LARGEST_PRIVATE = 4 * KILN_MOST_SLOTS, SCRATCH_ALIGNMENT = 128 };
-/* Loads are hoisted only while two blocks still fit on a multiprocessor, or in a scan, one. */
-enum { HOISTING_REGISTERS = 128 };
 
 static kiln_scope *common_scope(kiln_scope *a, kiln_scope *b) {
     while (a && a != b) {
@@ -113,23 +111,38 @@ static bool has_scan(const kiln_kernel *k) {
     return k->body.stores.items[0]->op == KILN_OP_HISTORY;
 }
 
-static void repeat_loads(kiln_compiler *compiler, kiln_kernel *k) {
-    bool gpu = compiler->machine.gpu;
-    for (int i = 0; i < k->statement_count; i++)
-        if (is_loaded_array(k->statements[i]))
-            k->statements[i]->is_inlined = !gpu || !is_in_registers(k, k->statements[i]);
-    int limit = kiln_register_limit(k);
-    if (!has_scan(k) && limit > HOISTING_REGISTERS) limit = HOISTING_REGISTERS;
-    while (gpu && (k->registers = peak_registers(&compiler->terms->arena, k)) > limit) {
-        kiln_statement *largest = NULL;
+/* The largest go first, and of those the ones that would be found in a cache. */
+static bool is_repeated_sooner(const kiln_kernel *k, const kiln_statement *a,
+                               const kiln_statement *b) {
+    return registers_of(k, a) != registers_of(k, b) ? registers_of(k, a) > registers_of(k, b)
+                                                    : a->home->depth <= b->home->depth;
+}
+
+/* Returns whether the kernel then fits. */
+static bool repeat_loads_to_fit(kiln_compiler *compiler, kiln_kernel *k, int limit) {
+    for (int i = 0; i < k->statement_count; i++) {
+        kiln_statement *s = k->statements[i];
+        if (s->kind == KILN_LOAD && s->slots)
+            s->is_inlined = !compiler->machine.gpu || !is_in_registers(k, s);
+    }
+    while (compiler->machine.gpu &&
+           (k->registers = peak_registers(&compiler->terms->arena, k)) > limit) {
+        kiln_statement *next = NULL;
         for (int i = 0; i < k->statement_count; i++) {
             kiln_statement *s = k->statements[i];
-            if (is_loaded_array(s) && (!largest || registers_of(k, s) >= registers_of(k, largest)))
-                largest = s;
+            if (is_loaded_array(s) && (!next || is_repeated_sooner(k, s, next))) next = s;
         }
-        if (!largest) return;
-        largest->is_inlined = true;
+        if (!next) return false;
+        next->is_inlined = true;
     }
+    return true;
+}
+
+static void repeat_loads(kiln_compiler *compiler, kiln_kernel *k) {
+    int limit = kiln_register_limit(k);
+    if (has_scan(k) || limit <= KILN_AMPLE_REGISTERS ||
+        !repeat_loads_to_fit(compiler, k, KILN_AMPLE_REGISTERS))
+        repeat_loads_to_fit(compiler, k, limit);
 }
 
 /* Drops what has no code, and the loops that are left empty. */

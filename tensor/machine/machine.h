@@ -76,6 +76,9 @@ enum {
     KILN_TF32_TILE = 32,       /* these three: Kiln's own product, where latency is all */
     KILN_TF32_DEEPEST = 2048,
     KILN_TF32_WAVES = 4,
+    KILN_CUBLAS_WORKSPACE = 4 << 20, /* bytes, for each stream; */
+    KILN_SLICES_BYTES = 8 << 20,     /* and as many for the results of a deep product's slices */
+    KILN_MOST_SLICES = 128,
     KILN_MOST_GRAPH_NODES = 20000, /* for the steps of a scan */
     KILN_GRAPH_LAUNCHES = 640,     /* up to which one graph holds several steps of the program */
 
@@ -89,6 +92,7 @@ enum {
 
     /* Kernels. */
     KILN_MOST_ADDITIONS = 8192,     /* that a float32 accumulator can bear */
+    KILN_AMPLE_REGISTERS = 128,     /* a thread takes more only if it cannot do with these */
     KILN_MOST_SLOTS = 64,           /* of one array in a GPU thread's registers */
     KILN_MOST_UNROLLED = 8000,      /* instructions of a kernel */
     KILN_SHORT_LOOP = 256,          /* instructions, up to which a loop is unrolled unasked */

@@ -74,6 +74,9 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
                                         [KILN_PASS_RUN_SUMS] = "sum by key:",
                                         [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
     kiln_terms *terms = plan->compiler.terms;
+    if (pass->body.condition.test)
+        kiln_text_add(text, "%s t%d, ", pass->body.condition.value ? "if" : "unless",
+                      pass->body.condition.test->id);
     if (pass->scan)
         kiln_text_add(text, "at each step of %s, ", kiln_axis_name(terms, pass->scan->axis));
     if (pass->kind == KILN_PASS_KERNEL)

@@ -12,6 +12,7 @@ typedef struct kiln_group {
     kiln_term_list roots;
     kiln_term_list inputs, whole_inputs; /* the second: those that no kernel can share with it */
     kiln_phase phase;
+    kiln_condition condition;
     kiln_axes fixed, domain; /* the second: the largest of its roots' */
     double volume, size;     /* of that domain; in terms */
     bool is_sealed;          /* a library call, an exchange or a scan, which nothing joins */
@@ -27,11 +28,12 @@ typedef struct kiln_group {
 
 /* What is known of each term, by id. */
 typedef struct kiln_term_notes {
-    bool is_root, is_wanted; /* the second: by the program, or by a stepwise scan */
-    double size;             /* of a root: the terms that it takes, with shared ones shared out */
-    kiln_group *group;       /* of a root */
-    kiln_term_list users;    /* the roots that read it */
-    kiln_group *computed_by; /* the first in order that computes it */
+    bool is_root, is_wanted;  /* the second: by the program, or by a stepwise scan */
+    double size;              /* of a root: the terms that it takes, with shared ones shared out */
+    kiln_group *group;        /* of a root */
+    kiln_term_list users;     /* the roots that read it */
+    kiln_group *computed_by;  /* the first in order that computes it */
+    kiln_condition condition; /* without which nothing needs it */
     int visit;
 } kiln_term_notes;
 
@@ -46,6 +48,10 @@ typedef struct kiln_group_list {
     kiln_group **items;
     int count;
 } kiln_group_list;
+
+/* ---- conditions.c ---- */
+
+void kiln_find_conditions(kiln_fusion *fusion, kiln_term_list list);
 
 /* ---- roots.c ---- */
 

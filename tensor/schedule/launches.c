@@ -134,6 +134,9 @@ static void add_kernel(grouper *g, kiln_pass *pass) {
         launch->blocks = &k->blocks;
         launch->tiles = k->spread.tiles;
         launch->threads = k->threads;
+        bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4 && kiln_resident_blocks(k) > 1;
+        launch->resident = is_tight ? KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads : 0;
+        if (launch->resident > kiln_resident_blocks(k)) launch->resident = 0;
     }
     for (int i = 0; g->plan->compiler.machine.gpu && i < k->sum_count; i++) {
         if (!k->sums[i]->partials) continue;

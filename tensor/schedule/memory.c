@@ -198,19 +198,26 @@ static void note_waits(void *context, kiln_buffer *buffer, bool writes) {
     own->reader_count = 0;
 }
 
-/* NVIDIA advises 32 MB, which only large products can use. */
-static void add_workspace(kiln_plan *plan) {
-    const int64_t least = 4 << 20, most = 32 << 20;
-    bool needed = false;
-    for (int l = 0; plan->compiler.machine.gpu && l < plan->launch_count; l++)
-        needed |=
-            !plan->launches[l].generated && kiln_pass_calls_library(plan->launches[l].passes[0]);
-    if (!needed) return;
-    int64_t each = least;
-    while (each < most && 64 * each <= plan->region_bytes[KILN_KEPT]) each *= 2;
-    plan->workspace = kiln_add_buffer(&plan->compiler, KILN_TYPE_I32, KILN_STREAMS * each / 4);
-    plan->workspace->region = KILN_KEPT;
-    plan->workspace->offset = claim(plan, KILN_KEPT, kiln_buffer_bytes(plan->workspace));
+void kiln_place_workspaces(kiln_plan *plan) {
+    int64_t bytes[KILN_STREAMS] = {0};
+    for (int l = 0; l < plan->launch_count; l++) {
+        const kiln_launch *launch = &plan->launches[l];
+        if (launch->generated || !kiln_pass_calls_library(launch->passes[0])) continue;
+        const kiln_term *term = launch->passes[0]->body.stores.items[0];
+        int64_t needed = KILN_CUBLAS_WORKSPACE;
+        if (launch->passes[0]->kind == KILN_PASS_PRODUCT) {
+            kiln_product p = kiln_product_of(plan->compiler.terms, term);
+            if (kiln_slice_depth(p, term->type) < p.a.columns) needed += KILN_SLICES_BYTES;
+        }
+        if (needed > bytes[launch->stream]) bytes[launch->stream] = needed;
+    }
+    for (int s = 0; s < KILN_STREAMS; s++) {
+        if (!bytes[s]) continue;
+        kiln_buffer *own = plan->workspaces[s] =
+            kiln_add_buffer(&plan->compiler, KILN_TYPE_I32, bytes[s] / 4);
+        own->region = KILN_KEPT;
+        own->offset = claim(plan, KILN_KEPT, bytes[s]);
+    }
 }
 
 void kiln_place_buffers(kiln_plan *plan) {
@@ -231,7 +238,6 @@ void kiln_place_buffers(kiln_plan *plan) {
     for (int l = 0; l < plan->launch_count; l++) visit_launch(&p, l, place);
     for (int l = 0; l < plan->launch_count; l++)
         if (!plan->launches[l].once) visit_launch(&p, l, note_waits);
-    add_workspace(plan);
     claim(plan, KILN_KEPT, SLACK);
     claim(plan, KILN_BINDING, SLACK);
 }

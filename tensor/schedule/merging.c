@@ -41,6 +41,11 @@ kiln_group *kiln_add_group(kiln_fusion *f, kiln_group_list *groups, kiln_term_li
     group->domain = kiln_axes_minus(kiln_term_domain(f->terms, first), fixed);
     group->volume = kiln_axes_volume(f->terms, group->domain);
     group->size = f->notes[first->id].size;
+    group->condition = f->notes[first->id].condition;
+    for (int i = 0; i < roots.count; i++)
+        if (fixed.count || first->op == KILN_OP_ALL_REDUCE || first->op >= KILN_OP_CONTRACT ||
+            !kiln_conditions_equal(f->notes[roots.items[i]->id].condition, group->condition))
+            group->condition = (kiln_condition){0};
     group->is_sealed = first->op == KILN_OP_ALL_REDUCE || first->op == KILN_OP_HISTORY ||
                        first->op >= KILN_OP_CONTRACT;
     group->is_plain = kiln_op_is_elementwise(first->op) || first->op == KILN_OP_GATHER ||
@@ -112,13 +117,16 @@ static void add_outside(kiln_fusion *f, kiln_term_list *to, kiln_term_list from,
 static kiln_group *joined(kiln_fusion *f, kiln_group_list parts) {
     kiln_group *all = KILN_NEW(&f->terms->arena, kiln_group, 1);
     *all = (kiln_group){.phase = parts.items[0]->phase,
+                        .condition = parts.items[0]->condition,
                         .fixed = parts.items[0]->fixed,
                         .volume = -1,
                         .is_plain = true};
     f->mark++;
     for (int p = 0; p < parts.count; p++) {
         parts.items[p]->mark = f->mark;
-        if (parts.items[p]->is_sealed || (all->size += parts.items[p]->size) > KILN_LARGEST_KERNEL)
+        if (parts.items[p]->is_sealed ||
+            !kiln_conditions_equal(parts.items[p]->condition, all->condition) ||
+            (all->size += parts.items[p]->size) > KILN_LARGEST_KERNEL)
             return NULL;
     }
     int visit = ++f->visit;

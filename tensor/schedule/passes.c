@@ -185,6 +185,8 @@ static void share_values(kiln_fusion *f, kiln_group *group) {
         kiln_group *earlier = own->computed_by;
         if (!is_needed[i] && own->group != group) continue;
         if (!own->is_root && earlier && earlier->phase == group->phase &&
+            (!earlier->condition.test ||
+             kiln_conditions_equal(earlier->condition, group->condition)) &&
             is_worth_keeping(f, term)) {
             kiln_buffer_for(f->compiler, term);
             kiln_term_list_add(f->terms, &earlier->roots, term);
@@ -290,7 +292,9 @@ void kiln_form_passes(kiln_plan *plan) {
     }
     p.f.notes = KILN_NEW(&terms->arena, kiln_term_notes, terms->count);
     for (int i = 0; i < wanted.count; i++) p.f.notes[wanted.items[i]->id].is_wanted = true;
-    kiln_choose_roots(&p.f, kiln_terms_reachable(terms, wanted.items, wanted.count));
+    kiln_term_list reached = kiln_terms_reachable(terms, wanted.items, wanted.count);
+    kiln_find_conditions(&p.f, reached);
+    kiln_choose_roots(&p.f, reached);
     for (int k = 0; k < list.count; k++)
         if (p.f.notes[list.items[k]->id].is_root && !list.items[k]->open.count)
             kiln_term_list_add(terms, &roots, list.items[k]);

@@ -63,6 +63,7 @@ typedef struct kiln_launch {
     bool commits; /* a GPU's last of the step */
     bool repeats; /* the step's only one, so it takes many steps */
     int *blocks, tiles, threads;
+    int resident; /* blocks on a multiprocessor that its compiler must leave room for, or 0 */
     int stream;
     int *after, after_count; /* the earlier launches that it must wait for */
     kiln_kernel_argument *arguments;
@@ -75,8 +76,8 @@ typedef struct kiln_plan {
     kiln_pass **passes;
     kiln_launch *launches;
     int pass_count, launch_count;
-    kiln_buffer *control;   /* on a GPU: the step, then the ring of losses */
-    kiln_buffer *workspace; /* for cuBLAS, in equal parts for the streams; or NULL */
+    kiln_buffer *control;                  /* on a GPU: the step, then the ring of losses */
+    kiln_buffer *workspaces[KILN_STREAMS]; /* of those that call cuBLAS */
     int64_t region_bytes[2];
 } kiln_plan;
 
@@ -95,10 +96,11 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
 
 /* ---- The stages after the rewrites and the layouts, in order ---- */
 
-void kiln_form_passes(kiln_plan *plan);    /* passes.c */
-void kiln_form_launches(kiln_plan *plan);  /* launches.c */
-void kiln_place_buffers(kiln_plan *plan);  /* memory.c */
-void kiln_choose_streams(kiln_plan *plan); /* streams.c */
+void kiln_form_passes(kiln_plan *plan);      /* passes.c */
+void kiln_form_launches(kiln_plan *plan);    /* launches.c */
+void kiln_place_buffers(kiln_plan *plan);    /* memory.c */
+void kiln_choose_streams(kiln_plan *plan);   /* streams.c */
+void kiln_place_workspaces(kiln_plan *plan); /* memory.c */
 
 /* ---- launches.c ---- */
 

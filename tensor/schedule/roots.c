@@ -140,11 +140,12 @@ static void sort(kiln_term_list list) {
 
 kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *like,
                        kiln_term_list *whole) {
-    walk w = {f,
-              {.fixed = like->fixed, .once = like->phase == KILN_ONCE},
-              whole,
-              f->visit + 1,
-              f->visit + 2};
+    walk w = {
+        f,
+        {.fixed = like->fixed, .condition = like->condition, .once = like->phase == KILN_ONCE},
+        whole,
+        f->visit + 1,
+        f->visit + 2};
     f->visit += 2;
     for (int i = 0; i < roots.count; i++) f->notes[roots.items[i]->id].visit = w.member;
     for (int i = 0; i < roots.count; i++) {
@@ -155,6 +156,7 @@ kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *l
         if (stored) kiln_term_list_add(f->terms, &w.body.stores, roots.items[i]);
         compute(&w, roots.items[i]);
     }
+    if (like->condition.test) take(&w, like->condition.test, true);
     sort(w.body.terms);
     sort(w.body.stores);
     return w.body;

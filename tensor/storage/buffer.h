@@ -37,6 +37,7 @@ static inline kiln_buffer *kiln_base_of(kiln_buffer *buffer) {
 static inline int64_t kiln_buffer_bytes(const kiln_buffer *buffer) {
     return buffer->layout.count * kiln_type_bytes(buffer->layout.type);
 }
+static inline int64_t kiln_divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t kiln_round_up(int64_t value, int64_t unit) {
     return (value + unit - 1) / unit * unit;
 }
@@ -95,6 +96,8 @@ typedef struct kiln_product {
 } kiln_product;
 
 kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contraction);
+/* How much of the depth a GPU takes in each of the products that it adds up; often all. */
+int64_t kiln_slice_depth(kiln_product product, kiln_type type);
 /* A rule that lays out a call's operands and result, and copies an operand that cannot be. */
 kiln_rule kiln_lay_out_call;
 

@@ -75,6 +75,24 @@ kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contracti
     return p.c.by_columns ? (kiln_product){transposed(p.b), transposed(p.a), transposed(p.c)} : p;
 }
 
+/* Too few results leave most of a GPU idle, however deep the product. A slice is a whole number of
+ * packs, and if it can be, a divisor of the depth. */
+int64_t kiln_slice_depth(kiln_product p, kiln_type type) {
+    enum { FEWEST_SLICES = 5, THINNEST = 32, THIN = 128, PACK = 4 };
+    int64_t size = p.c.rows * p.c.columns, depth = p.a.columns;
+    if (p.c.count != 1 || !size || (p.c.rows > 1 && p.c.leading != p.c.columns)) return depth;
+    int64_t most = KILN_SLICES_BYTES / kiln_type_bytes(type) / size;
+    if (most < FEWEST_SLICES) return depth;
+    int64_t least = kiln_divide_up(depth, most < KILN_MOST_SLICES ? most : KILN_MOST_SLICES);
+    int64_t thin = size < THINNEST * THINNEST ? THINNEST
+                   : size < THINNEST * THIN   ? size / THINNEST
+                                              : THIN;
+    least = kiln_round_up(least > thin ? least : thin, PACK);
+    for (int64_t slice = least; slice < 2 * least && slice * FEWEST_SLICES <= depth; slice += PACK)
+        if (depth % slice == 0) return slice;
+    return least * FEWEST_SLICES <= depth ? least : depth;
+}
+
 /* The usual order if it will do, and else the sets one after another. */
 static void lay_out(kiln_compiler *compiler, kiln_term *x, matrix_axes axes) {
     kiln_terms *terms = compiler->terms;

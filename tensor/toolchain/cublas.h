@@ -10,7 +10,8 @@
 /* clang-format off */
 #define KILN_CUBLAS_FUNCTIONS(X) \
     X(Create) X(Destroy) X(SetStream) X(SetWorkspace) X(SetMathMode) X(GetStatusString) \
-    X(Sgemm) X(Dgemm) X(SgemmStridedBatched) X(DgemmStridedBatched) X(Strsm) X(Dtrsm)
+    X(Sgemm) X(Dgemm) X(SgemmStridedBatched) X(DgemmStridedBatched) X(Sgemv) X(Dgemv) \
+    X(Strsm) X(Dtrsm)
 /* clang-format on */
 
 typedef struct kiln_cublas_api {

@@ -45,7 +45,7 @@ static void compare(kiln_device device, bool tf32, int64_t m, int64_t n, int64_t
 
 static void products_are_exact(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
-    static const int64_t sizes[][3] = {{67, 50, 33}, {9, 130, 601}, {141, 37, 290}};
+    static const int64_t sizes[][3] = {{67, 50, 33}, {9, 130, 601}, {141, 37, 290}, {40, 36, 1280}};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
         for (int tf32 = 0; tf32 <= (on->device.backend == KILN_CUDA); tf32++)
             compare(on->device, tf32, sizes[i][0], sizes[i][1], sizes[i][2]);

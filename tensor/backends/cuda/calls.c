@@ -1,6 +1,8 @@
 /* A plan's calls to cuBLAS and cuSOLVER, which are loaded only if it has any. */
 #include "tensor/backends/cuda/gpu.h"
 
+#include <stddef.h>
+
 #ifdef KILN_WITH_CUDA
 
 typedef struct call {
@@ -24,15 +26,14 @@ static bool did(cublasStatus_t status, const char *what) {
 /* cuBLAS is column-major, so it is asked for the transpose: b' * a'. */
 #define GEMM(real, name, ...) blas->name(handle, form_b, form_a, n, m, k, &(real){1}, __VA_ARGS__)
 
-static bool multiply(const call *c) {
+/* The addresses are those of the first matrices. */
+static bool gemm(const call *c, kiln_product p, void *a, void *b, void *to) {
     const kiln_cublas_api *blas = c->gpu->blas;
     cublasHandle_t handle = c->gpu->handles[c->stream];
-    kiln_product p = kiln_product_of(c->terms, c->term);
     cublasOperation_t form_a = p.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N,
                       form_b = p.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N;
     int m = (int)p.c.rows, n = (int)p.c.columns, k = (int)p.a.columns, count = (int)p.c.count;
     int lda = (int)p.a.leading, ldb = (int)p.b.leading, ldc = (int)p.c.leading;
-    void *a = matrix(c, &p.a, 0), *b = matrix(c, &p.b, 0), *to = matrix(c, &p.c, 0);
     bool wide = c->term->type == KILN_TYPE_F64;
     if (!m || !n || !count) return true;
     if (count == 1)
@@ -43,6 +44,48 @@ static bool multiply(const call *c) {
                            &(double){0}, to, ldc, p.c.stride, count)
                     : GEMM(float, SgemmStridedBatched, b, ldb, p.b.stride, a, lda, p.a.stride,
                            &(float){0}, to, ldc, p.c.stride, count),
+               "a matrix product");
+}
+
+static char *workspace_of(const kiln_gpu *gpu, int stream) {
+    const kiln_plan *plan = &gpu->compiled.plan;
+    return (char *)kiln_compiled_address(&gpu->compiled, plan->workspaces[stream],
+                                         (kiln_moment){0});
+}
+
+typedef struct ones {
+    double wide[KILN_MOST_SLICES];
+    float narrow[KILN_MOST_SLICES];
+} ones;
+
+#define GEMV(real, name, field)                                                                    \
+    c->gpu->blas->name(c->gpu->handles[c->stream], CUBLAS_OP_N, (int)size, (int)count, &(real){1}, \
+                       (real *)parts, (int)size,                                                   \
+                       (real *)(uintptr_t)(c->gpu->ones + offsetof(ones, field)), 1, &(real){0},   \
+                       to, 1)
+
+/* Slices of the depth are multiplied side by side, and their results added up in a fixed order. */
+static bool multiply(const call *c) {
+    kiln_product p = kiln_product_of(c->terms, c->term);
+    char *a = matrix(c, &p.a, 0), *b = matrix(c, &p.b, 0);
+    void *to = matrix(c, &p.c, 0);
+    int64_t depth = p.a.columns, slice = kiln_slice_depth(p, c->term->type);
+    if (slice == depth) return gemm(c, p, a, b, to);
+    int64_t bytes = kiln_type_bytes(c->term->type), size = p.c.rows * p.c.columns;
+    int64_t whole = depth / slice, count = kiln_divide_up(depth, slice);
+    char *parts = workspace_of(c->gpu, c->stream) + KILN_CUBLAS_WORKSPACE;
+    p.a.stride = slice * (p.a.by_columns ? p.a.leading : 1);
+    p.b.stride = slice * (p.b.by_columns ? 1 : p.b.leading);
+    p.c.stride = size;
+    kiln_product rest = p;
+    p.a.columns = slice;
+    p.c.count = whole;
+    rest.a.columns = depth % slice;
+    rest.c.count = count - whole;
+    return gemm(c, p, a, b, parts) &&
+           gemm(c, rest, a + whole * p.a.stride * bytes, b + whole * p.b.stride * bytes,
+                parts + whole * size * bytes) &&
+           did(bytes == 8 ? GEMV(double, Dgemv, wide) : GEMV(float, Sgemv, narrow),
                "a matrix product");
 }
 
@@ -100,16 +143,24 @@ static bool solve(const call *c) {
     return ok;
 }
 
+static bool make_ones(kiln_gpu *gpu) {
+    ones values;
+    for (int i = 0; i < KILN_MOST_SLICES; i++) values.wide[i] = values.narrow[i] = 1;
+    const char *what = "starting cuBLAS";
+    return KILN_DID(gpu->cu->MemAlloc(&gpu->ones, sizeof values), what) &&
+           KILN_DID(gpu->cu->MemcpyHtoDAsync(gpu->ones, &values, sizeof values, gpu->streams[0]),
+                    what) &&
+           KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), what);
+}
+
 static bool start_cublas(kiln_gpu *gpu, int stream) {
-    const kiln_plan *plan = &gpu->compiled.plan;
     const kiln_cublas_api *blas = gpu->blas = kiln_cublas();
     const char *what = "starting cuBLAS";
-    size_t bytes = (size_t)kiln_buffer_bytes(plan->workspace) / KILN_STREAMS;
-    char *workspace =
-        (char *)kiln_compiled_address(&gpu->compiled, plan->workspace, (kiln_moment){0});
-    return blas && did(blas->Create(&gpu->handles[stream]), what) &&
+    return blas && (gpu->ones || make_ones(gpu)) &&
+           did(blas->Create(&gpu->handles[stream]), what) &&
            did(blas->SetStream(gpu->handles[stream], gpu->streams[stream]), what) &&
-           did(blas->SetWorkspace(gpu->handles[stream], workspace + (size_t)stream * bytes, bytes),
+           did(blas->SetWorkspace(gpu->handles[stream], workspace_of(gpu, stream),
+                                  KILN_CUBLAS_WORKSPACE),
                what);
 }
 
@@ -164,6 +215,7 @@ void kiln_gpu_stop_libraries(kiln_gpu *gpu) {
     for (int s = 0; s < KILN_STREAMS; s++)
         if (gpu->handles[s]) gpu->blas->Destroy(gpu->handles[s]);
     if (gpu->solver_handle) gpu->solver->Destroy(gpu->solver_handle);
+    if (gpu->ones) gpu->cu->MemFree(gpu->ones);
     if (gpu->solver_workspace) gpu->cu->MemFree(gpu->solver_workspace);
 }
 #endif

@@ -29,6 +29,7 @@ typedef struct kiln_gpu {
     /* The first stream runs everything; the others exist to give captured graphs branches. */
     CUstream streams[KILN_STREAMS];
     cublasHandle_t handles[KILN_STREAMS];
+    CUdeviceptr ones;                /* which add up the slices of a product */
     const kiln_cusolver_api *solver; /* NULL unless a factor needs it */
     void *solver_handle;
     CUdeviceptr solver_workspace;
