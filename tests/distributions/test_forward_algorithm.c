@@ -65,7 +65,7 @@ static void both_algorithms_are_exact(void **state) {
             const double *u = positions[i], h = 1e-5;
             double log_prob = 0, slopes[SIZE];
             assert_ok(kiln_density_gradient(density, u, &log_prob, slopes));
-            assert_close(log_prob, expected(u[0], u[1]), 1e-5, 0);
+            assert_close(log_prob, expected(u[0], u[1]), 0, 1e-5);
             assert_close(slopes[0], (expected(u[0] + h, u[1]) - expected(u[0] - h, u[1])) / (2 * h),
                          1e-3, 1e-4);
             assert_close(slopes[1], (expected(u[0], u[1] + h) - expected(u[0], u[1] - h)) / (2 * h),
