@@ -1,6 +1,7 @@
 /* Each thread's first error. */
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,11 +18,13 @@ kiln_status kiln_fail_memory(void) { return kiln_fail_as(KILN_ERROR_MEMORY, "out
 
 kiln_status kiln_fail_as(kiln_error_kind kind, const char *format, ...) {
     if (kiln_failed()) return KILN_FAILED;
-    held_kind = kind;
+    bool no_memory = errno == ENOMEM;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    /* A message that quotes strerror passes on the failure of a call such as fopen or mmap. */
+    held_kind = no_memory && strstr(message, strerror(ENOMEM)) ? KILN_ERROR_MEMORY : kind;
     return KILN_FAILED;
 }
 

@@ -175,7 +175,9 @@ static void try_stage(const char *device, int stride, stage *const *stages, int 
         reached = countdown == 0;
         countdown = 0;
         errors += !done;
-        if (!done && !strstr(kiln_error(), "memory")) faults += complain(number, kiln_error());
+        if (!done &&
+            (!strstr(kiln_error(), "memory") || kiln_last_error_kind() != KILN_ERROR_MEMORY))
+            faults += complain(number, kiln_error());
         if (done && last == save) /* what is said to be saved must be whole */
             assert_true(loads(&r));
         if (repeats && reached) continue;
