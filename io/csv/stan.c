@@ -225,7 +225,3 @@ kiln_status kiln_stan_csv_read_some(const char *path, kiln_draw_column *sites, i
     free(in.present);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
-
-kiln_status kiln_stan_csv_read(const char *path, kiln_draw_column *sites, int count) {
-    return kiln_stan_csv_read_some(path, sites, count, &(kiln_draw_choice){0});
-}

@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     const char *path = fuzz_write("input.csv", bytes, count);
     kiln_error_clear();
     for (int chain = 0; chain < 2 && !kiln_failed(); chain++)
-        FUZZ_REQUIRE(kiln_stan_csv_read(path, sites, SITES) == KILN_OK ||
+        FUZZ_REQUIRE(kiln_stan_csv_read_some(path, sites, SITES, &(kiln_draw_choice){0}) ==
+                         KILN_OK ||
                      strstr(kiln_error(), "input"));
     for (int i = 0; i < SITES; i++) free(sites[i].values);
     return 0;

@@ -25,7 +25,7 @@ static void rows_before_the_draws_are_skipped(void **state) {
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
         files_write("draws-1.csv", files[i]);
         kiln_draw_column mu = {.name = "mu"};
-        assert_ok(kiln_stan_csv_read("draws-1.csv", &mu, 1));
+        assert_ok(kiln_stan_csv_read_some("draws-1.csv", &mu, 1, &(kiln_draw_choice){0}));
         assert_true(mu.draws == 2 && mu.values[0] == 5 && mu.values[1] == 6);
         free(mu.values);
     }

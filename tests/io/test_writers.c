@@ -68,7 +68,7 @@ static void draws_read_back_under_any_name(void **state) {
     fclose(stream);
     kiln_draw_column sites[] = {{.name = odd[0].name},
                                 {.name = odd[1].name, .shape = odd[1].shape}};
-    assert_ok(kiln_stan_csv_read("draws.csv", sites, 2));
+    assert_ok(kiln_stan_csv_read_some("draws.csv", sites, 2, &(kiln_draw_choice){0}));
     assert_true(sites[0].draws == 2 && sites[1].draws == 2);
     assert_memory_equal(sites[0].values, scalars, 2 * sizeof *scalars);
     assert_memory_equal(sites[1].values, matrices, sizeof matrices);
@@ -77,7 +77,8 @@ static void draws_read_back_under_any_name(void **state) {
 
     files_write("draws.csv", "v.1,v.1,v.4,v.4\n1,2,3,4\n");
     kiln_draw_column vector = {.name = "v", .shape = {1, {4}}};
-    assert_int_equal(kiln_stan_csv_read("draws.csv", &vector, 1), KILN_FAILED);
+    assert_int_equal(kiln_stan_csv_read_some("draws.csv", &vector, 1, &(kiln_draw_choice){0}),
+                     KILN_FAILED);
     assert_error_contains("one column for each of the 4 elements");
     kiln_error_clear();
 }
