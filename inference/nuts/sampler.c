@@ -2,7 +2,8 @@
 #include "inference/nuts/sampler.h"
 
 #include "base/float_environment.h"
-#include "inference/results/fit_record.h"
+#include "inference/predict/record_fit.h"
+#include "inference/results/folder/stan_csv.h"
 #include "inference/runtime/particles.h"
 
 #include <stdlib.h>

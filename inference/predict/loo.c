@@ -179,15 +179,6 @@ static kiln_status stream(kiln_job *job, int output, block *work) {
     return kiln_failed() ? KILN_FAILED : kiln_team_run(job->team, conclude_task, work);
 }
 
-static double *add_array(kiln_values *result, const char *kind, const char *site,
-                         kiln_shape shape) {
-    kiln_text name = {0};
-    kiln_text_add(&name, "%s/%s", kind, site);
-    double *elements = kiln_values_add(result, kiln_text_string(&name), shape);
-    kiln_text_free(&name);
-    return elements;
-}
-
 /* ---- Totals ---- */
 
 typedef struct totals {
@@ -237,9 +228,9 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
                        kiln_values *result) {
     const char *site = job->first.outputs[output].name;
     kiln_shape shape = kiln_output_shape(job, output);
-    work.elpd = add_array(result, "elpd_loo", site, shape);
-    work.p = add_array(result, "p_loo", site, shape);
-    work.k = add_array(result, "pareto_k", site, shape);
+    work.elpd = kiln_values_add_in(result, "elpd_loo", site, shape);
+    work.p = kiln_values_add_in(result, "p_loo", site, shape);
+    work.k = kiln_values_add_in(result, "pareto_k", site, shape);
     int64_t most = most_in_pass(&work, budget);
     int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
     work.chunk = kiln_doubles(numbers);
@@ -275,18 +266,10 @@ static void score_sites(kiln_job *job, block work, int64_t budget, totals *all,
 }
 
 static void report(const totals *all, int64_t draws, kiln_values *result) {
-    const struct {
-        const char *name;
-        double value;
-    } scalars[] = {{"elpd_loo", all->elpd},
-                   {"se", sqrt(all->squares)},
-                   {"p_loo", all->p},
-                   {"observations", all->count},
-                   {"draws", (double)draws}};
-    for (size_t i = 0; i < sizeof scalars / sizeof *scalars; i++) {
-        double *value = kiln_values_add(result, scalars[i].name, (kiln_shape){0});
-        if (value) *value = scalars[i].value;
-    }
+    static const char *const names[] = {"elpd_loo", "se", "p_loo", "observations", "draws"};
+    const double scalars[] = {all->elpd, sqrt(all->squares), all->p, all->count, (double)draws};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        kiln_values_put(result, NULL, names[i], (kiln_shape){0}, &scalars[i]);
     if (all->unreliable > 0)
         kiln_warn(
             &result->warnings,
@@ -298,7 +281,7 @@ static void report(const totals *all, int64_t draws, kiln_values *result) {
 }
 
 static kiln_status build_likelihood(kiln_computation *plan, const kiln_job *job) {
-    return kiln_replay_build(plan, job->request);
+    return kiln_replay_build(plan, job, job->request);
 }
 
 static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_t budget,
@@ -343,12 +326,9 @@ static kiln_values *loo(const kiln_predict_options *options, int64_t budget, wat
     int64_t draws = 0;
     if (kiln_posterior_open(&posterior, options, KILN_ASK_LIKELIHOOD, &draws) == KILN_OK)
         result = kiln_values_create();
-    if (result && estimate_all(&posterior, draws, budget, &watch, result) != KILN_OK) {
-        kiln_values_destroy(result);
-        result = NULL;
-    }
+    if (result) estimate_all(&posterior, draws, budget, &watch, result);
     kiln_posterior_close(&posterior);
-    return result;
+    return kiln_values_unless_failed(result);
 }
 
 kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget) {

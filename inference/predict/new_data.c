@@ -2,6 +2,7 @@
  * same. */
 #include "inference/predict/posterior.h"
 
+#include "inference/results/fingerprint.h"
 #include "io/text/cells.h"
 
 #include <inttypes.h>
@@ -98,7 +99,7 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
     kiln_fitted_column *column = calloc(1, sizeof *column);
     if (!column) return kiln_fail_memory();
     *column = (kiln_fitted_column){.next = posterior->columns,
-                                   .name = kiln_training_name(entry, kiln_column_kinds[use]),
+                                   .name = kiln_value_name_in(entry, kiln_column_kinds[use]),
                                    .use = use,
                                    .stand_in = stand_in_for(posterior, kiln_training_shape(entry))};
     posterior->columns = column;
@@ -158,7 +159,7 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior) {
     const kiln_values *arrays = posterior->training->arrays;
     for (int i = 0; i < arrays->count; i++)
         for (kiln_column_use use = 0; use <= KILN_AS_CODES; use++)
-            if (kiln_training_name(&arrays->items[i], kiln_column_kinds[use]) &&
+            if (kiln_value_name_in(&arrays->items[i], kiln_column_kinds[use]) &&
                 match_column(posterior, &arrays->items[i], use) != KILN_OK)
                 return KILN_FAILED;
     for (kiln_fitted_column *each = posterior->columns; each; each = each->next)

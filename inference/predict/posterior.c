@@ -1,14 +1,9 @@
-/* Opening a posterior, from memory or a folder, and the public calls that draw from one. */
+/* Opening a posterior, from memory or a folder. */
 #include "inference/predict/posterior.h"
 
-#include "base/float_environment.h"
-#include "inference/predict/simulate.h"
-#include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/results/sealed_file.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-enum { USUAL_DRAWS = 1000 };
 
 static kiln_status check_source(const kiln_predict_options *given, kiln_question question) {
     if (given->fit && given->posterior) return kiln_fail("give .fit or .posterior, not both");
@@ -121,34 +116,5 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior) {
         if (!entry || is_redrawn(posterior, entry)) continue;
         if (least == 0 || site->draw_count < least) least = site->draw_count;
     }
-    return least ? least : USUAL_DRAWS;
-}
-
-static kiln_draws *answer(const kiln_predict_options *options, kiln_question question) {
-    kiln_posterior posterior;
-    kiln_draws *draws = NULL;
-    int64_t count = 0;
-    if (kiln_posterior_open(&posterior, options, question, &count) == KILN_OK) {
-        int64_t held = posterior.draws ? kiln_posterior_count(&posterior) : USUAL_DRAWS;
-        if (count == 0) count = question == KILN_ASK_SITES ? USUAL_DRAWS : held;
-        if (held < count && held < USUAL_DRAWS)
-            kiln_warn(&posterior.warnings,
-                      "%s holds only %" PRId64 " draws of its latents, which are used repeatedly",
-                      posterior.name, held);
-        draws = posterior.draws
-                    ? kiln_replayed_draws(&posterior, count, KILN_DRAW_BUDGET)
-                    : kiln_forward_draws(&posterior.options, NULL, count, KILN_DRAW_BUDGET);
-    }
-    kiln_posterior_close(&posterior);
-    return draws;
-}
-
-kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
-    KILN_DEFAULT_FENV;
-    return answer(options, KILN_ASK_SITES);
-}
-
-kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
-    KILN_DEFAULT_FENV;
-    return answer(options, KILN_ASK_LIKELIHOOD);
+    return least ? least : KILN_PREDICTED_DRAWS;
 }

@@ -3,10 +3,12 @@
 #ifndef KILN_INFERENCE_PREDICT_POSTERIOR_H
 #define KILN_INFERENCE_PREDICT_POSTERIOR_H
 
-#include "inference/results/fit_record.h"
+#include "inference/predict/record_fit.h"
 #include "io/binary/mapping.h"
 
 #include <kiln/query.h>
+
+enum { KILN_PREDICTED_DRAWS = 1000 }; /* by default */
 
 typedef enum kiln_question {
     KILN_ASK_SITES,     /* draws of every site, observed ones too */
@@ -15,7 +17,7 @@ typedef enum kiln_question {
 
 typedef struct kiln_posterior {
     kiln_question question;
-    kiln_run_options options; /* settled */
+    kiln_run_options options; /* validated */
     const char *name;         /* for messages */
     const kiln_draws *draws;
     kiln_draws *read;    /* the same, if they came from a folder */
@@ -42,7 +44,7 @@ bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value
 /* How many joint draws there are of the latents that are not redrawn. */
 int64_t kiln_posterior_count(const kiln_posterior *posterior);
 
-/* ---- stored_draws.c ---- */
+/* ---- read_posterior.c ---- */
 
 /* Sets `read` and `draws` from a folder of results. If `wanted` is not 0, it may read
  * only the draws that kiln_replay_feed would take to make that many. */
@@ -59,19 +61,22 @@ void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tr
 
 /* Sets `series`, and fails if the model cannot be carried over to the data at hand. */
 kiln_status kiln_replay_survey(kiln_posterior *posterior);
-/* Traces the model with its latents taken from the posterior, and adds an output with a chunk of
- * draws for each site that answers the question. */
-kiln_status kiln_replay_build(kiln_computation *plan, const kiln_posterior *posterior);
+
 /* Traces into the current graph, and gives the prediction of one site, in which step s reads the
  * posterior's draw s, modulo their count, from where it lies. The draws outlive the graph. */
 kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name);
 void kiln_restore_frozen(const kiln_training *training, kiln_tracer *tracer); /* before a run */
-/* Gives a started job the fit's parameters. */
-kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior);
-/* Loads the posterior's draws for the step that makes the chunk from `first` on, of `count` in all.
- * They are spread evenly over those that there are. */
-kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
-                             int64_t count);
+/* A posterior's calls as a kiln_draw_source, whose context it is. The draws that are fed are spread
+ * evenly over those that there are. */
+kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const void *context);
+kiln_status kiln_replay_start(kiln_job *job, const void *context);
+kiln_status kiln_replay_feed(kiln_job *job, const void *context, int64_t first, int64_t count);
+
+/* ---- predict.c ---- */
+
+/* Answers the question, from the prior if there are no draws. The result takes over the warnings.
+ */
+kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64_t budget);
 
 /* ---- loo.c ---- */
 

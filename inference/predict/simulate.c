@@ -2,10 +2,6 @@
  * on the model alone, so the values depend neither on the workers nor on how many are asked for. */
 #include "inference/predict/simulate.h"
 
-#include "inference/predict/posterior.h"
-#include "inference/svi/fit.h"
-#include "inference/svi/objectives/elbo.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -17,7 +13,7 @@ static const int64_t most_draws = INT32_MAX;
 typedef struct request {
     int64_t count, budget;
     bool skip_huge;
-    const kiln_posterior *posterior; /* to replay, or NULL */
+    const kiln_draw_source *source;
 } request;
 
 /* ---- The program ---- */
@@ -57,11 +53,11 @@ kiln_shape kiln_output_shape(const kiln_job *job, int output) {
 
 static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
     const request *asked = job->request;
-    if (asked->posterior) return kiln_replay_build(plan, asked->posterior);
-    if (job->parent)
-        plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
-    else if (kiln_computation_begin(plan, &job->options, false, true) == KILN_OK)
-        plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.model});
+    return asked->source->build(plan, job, asked->source->context);
+}
+
+kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
+    const request *asked = job->request;
     if (kiln_failed()) return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model);
     for (int i = 0; i < plan->model->count; i++) {
@@ -77,17 +73,16 @@ static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
 
 /* ---- Room for the draws ---- */
 
-/* Means are what a prediction is for, so there the draws that are not kept are made all the same.
- */
 static void keep_fewer(kiln_draws *draws, kiln_drawn *drawn, const request *asked) {
     const kiln_drawn_site *site = &drawn->site;
-    if (asked->posterior) drawn->moments = kiln_doubles(2 * site->element_count);
+    if (asked->source->exact_moments) drawn->moments = kiln_doubles(2 * site->element_count);
     kiln_warn(&draws->warnings,
               "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
               " draws are kept%s",
               site->name, site->element_count, site->draw_count, asked->count,
-              asked->posterior ? "; its quantiles come from those, its means and sds from all"
-                               : " and summarised");
+              asked->source->exact_moments
+                  ? "; its quantiles come from those, its means and sds from all"
+                  : " and summarised");
 }
 
 static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const request *asked) {
@@ -157,20 +152,18 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
 }
 
 /* Fills in at least the draws from `first` to before `end`. */
-static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, int64_t first,
-                        int64_t end) {
+static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t end) {
     if (job->first.output_count == 0) return KILN_OK;
-    const kiln_posterior *posterior = ((const request *)job->request)->posterior;
+    const kiln_draw_source *source = ((const request *)job->request)->source;
     int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 0;
     for (int i = 0; i < kiln_site_output_count(&job->first); i++)
         largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
-    if ((posterior ? kiln_replay_start(job, posterior)
-                   : kiln_job_set_scalar(job, kiln_svi_steps(fit))) != KILN_OK ||
+    if ((source->start && source->start(job, source->context) != KILN_OK) ||
         kiln_job_set_step(job, first / chunk) != KILN_OK)
         return KILN_FAILED;
     double *scratch = kiln_doubles(chunk * largest);
     for (int64_t at = first - first % chunk; scratch && at < end && !kiln_failed(); at += chunk) {
-        if (!posterior || kiln_replay_feed(job, posterior, at, end) == KILN_OK)
+        if (!source->feed || source->feed(job, source->context, at, end) == KILN_OK)
             kiln_job_run(job, 1, NULL, &taken);
         for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed(); i++)
             store(job, i, draws, at, chunk, scratch);
@@ -180,68 +173,34 @@ static kiln_status fill(kiln_job *job, const kiln_svi *fit, kiln_draws *draws, i
 }
 
 /* Huge sites stop early, and a second program that lacks them carries the others on. */
-static kiln_status draw_all(kiln_job job, kiln_svi *fit, request asked, kiln_draws *draws) {
+static kiln_status draw_all(kiln_job job, request asked, kiln_draws *draws) {
     job.request = &asked;
     kiln_job rest = job;
     if (kiln_job_start(&job) == KILN_OK && make_room(draws, &job, &asked) == KILN_OK)
-        fill(&job, fit, draws, 0, asked.posterior ? asked.count : kiln_draws_count(draws));
+        fill(&job, draws, 0, asked.source->exact_moments ? asked.count : kiln_draws_count(draws));
     kiln_job_finish(&job);
     for (int i = 0; i < draws->site_count && !kiln_failed(); i++)
         finish_moments(&draws->sites[i], (double)asked.count);
     bool unfinished = false;
     for (int i = 0; i < draws->site_count; i++)
         unfinished |= draws->sites[i].site.draw_count > kiln_draws_count(draws);
-    if (kiln_failed() || !unfinished || asked.posterior) return kiln_status_now();
+    if (kiln_failed() || !unfinished || asked.source->exact_moments) return kiln_status_now();
 
     asked.skip_huge = true;
-    if (kiln_job_start(&rest) == KILN_OK)
-        fill(&rest, fit, draws, kiln_draws_count(draws), asked.count);
+    if (kiln_job_start(&rest) == KILN_OK) fill(&rest, draws, kiln_draws_count(draws), asked.count);
     kiln_job_finish(&rest);
     return kiln_status_now();
 }
 
-static void note_source(kiln_draws *draws, const kiln_svi *fit, const kiln_posterior *replayed) {
-    draws->source = fit ? KILN_FROM_POSTERIOR : KILN_FROM_PRIOR;
-    if (!replayed) return;
-    draws->source =
-        replayed->question == KILN_ASK_SITES ? KILN_FROM_PREDICTION : KILN_FROM_LIKELIHOOD;
-    draws->basis = kiln_training_share(replayed->draws->training);
-}
-
-/* `earlier` warnings become the result's first. */
-static kiln_draws *make_draws(const kiln_run_options *options, kiln_svi *fit, request asked,
-                              kiln_warnings *earlier) {
-    if (asked.count < 1 || asked.count > most_draws) {
-        kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64, asked.count,
-                  most_draws);
-        return NULL;
-    }
-    kiln_draws *draws = kiln_draws_create();
-    if (!draws) return NULL;
-    draws->warnings = *earlier;
-    *earlier = (kiln_warnings){0};
-    draws->seed = options->seed;
-    note_source(draws, fit, asked.posterior);
-    kiln_job job = {.options = *options,
-                    .build = build_draws,
-                    .warnings = fit ? &fit->warnings : &draws->warnings,
-                    .parent = fit ? &fit->job : NULL};
-    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
-    job.options.seed = kiln_seed_for(options->seed, asked.posterior ? "predictions" : "draws");
-    if (draw_all(job, fit, asked, draws) == KILN_OK) kiln_draws_warn_of_nans(draws);
-    if (fit && !kiln_failed()) draws->training = kiln_training_record(options, fit, NULL);
-    if (!kiln_failed()) return draws;
-    kiln_draws_destroy(draws);
-    return NULL;
-}
-
-kiln_draws *kiln_forward_draws(const kiln_run_options *options, kiln_svi *fit, int64_t count,
-                               int64_t budget) {
-    return make_draws(options, fit, (request){.count = count, .budget = budget},
-                      &(kiln_warnings){0});
-}
-
-kiln_draws *kiln_replayed_draws(kiln_posterior *posterior, int64_t count, int64_t budget) {
-    request asked = {.count = count, .budget = budget, .posterior = posterior};
-    return make_draws(&posterior->options, NULL, asked, &posterior->warnings);
+kiln_status kiln_simulate(kiln_draws *draws, kiln_job job, const kiln_draw_source *source,
+                          int64_t count, int64_t budget) {
+    if (count < 1 || count > most_draws)
+        return kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64,
+                         count, most_draws);
+    draws->seed = job.options.seed;
+    job.options.seed = kiln_seed_for(draws->seed, source->purpose);
+    job.build = build_draws;
+    if (draw_all(job, (request){count, budget, .source = source}, draws) == KILN_OK)
+        kiln_draws_warn_of_nans(draws);
+    return kiln_status_now();
 }

@@ -6,16 +6,29 @@
 
 #include <kiln/svi.h>
 
-/* With a `fit`, draws the latent and deterministic sites from its guide; with none, every site from
- * the prior. Sites that are too large for `budget` keep fewer. NULL on failure. */
-kiln_draws *kiln_forward_draws(const kiln_run_options *options, kiln_svi *fit, int64_t count,
-                               int64_t budget);
+/* Where the latents come from: the prior, a guide, or the draws of a posterior. */
+typedef struct kiln_draw_source {
+    const void *context; /* for the three calls */
+    /* Traces the model, and adds an output with a chunk of draws for each site. */
+    kiln_status (*build)(kiln_computation *plan, const kiln_job *job, const void *context);
+    /* Optional: before the first chunk, and before the one that begins at `first` of `count`. */
+    kiln_status (*start)(kiln_job *job, const void *context);
+    kiln_status (*feed)(kiln_job *job, const void *context, int64_t first, int64_t count);
+    const char *purpose; /* for kiln_seed_for */
+    bool exact_moments; /* a huge site's mean and standard deviation include the draws that it drops
+                         */
+} kiln_draw_source;
 
-/* The same from a stored posterior, whose warnings the result takes over. */
-struct kiln_posterior;
-kiln_draws *kiln_replayed_draws(struct kiln_posterior *posterior, int64_t count, int64_t budget);
+/* Adds `count` draws of each site to `draws`; sites that are too large for `budget` keep fewer. The
+ * caller sets the job's options and warnings, and any parent. */
+kiln_status kiln_simulate(kiln_draws *draws, kiln_job job, const kiln_draw_source *source,
+                          int64_t count, int64_t budget);
+/* Ends a source's `build` that has given every latent a value: adds the sites as they were traced.
+ */
+kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job);
 
-bool kiln_site_is_drawn(const kiln_site *site); /* or recorded */
+/* Whether draws hold the site: an unobserved sample, or a kiln_deterministic. */
+bool kiln_site_is_drawn(const kiln_site *site);
 /* How many of a forward program's outputs, which are the first, hold sites. */
 int kiln_site_output_count(const kiln_computation *plan);
 /* The shape of one draw of a forward program's output. */

@@ -29,7 +29,7 @@ static bool is_time(const kiln_posterior *posterior, const kiln_site *site, kiln
                     int axis) {
     const kiln_values *arrays = posterior->training->arrays;
     for (int i = 0; i < arrays->count; i++) {
-        const char *scan = kiln_training_name(&arrays->items[i], "scan");
+        const char *scan = kiln_value_name_in(&arrays->items[i], "scan");
         if (scan &&
             (site->axes[axis] ? strcmp(site->axes[axis]->name, scan) == 0
                               : arrays->items[i].elements[0] == (double)trained.sizes[axis]))
@@ -236,7 +236,7 @@ static void supply(kiln_site *site, void *context) {
 void kiln_restore_frozen(const kiln_training *training, kiln_tracer *tracer) {
     for (int i = 0; i < training->arrays->count; i++) {
         const kiln_value *array = &training->arrays->items[i];
-        const char *name = kiln_training_name(array, "frozen");
+        const char *name = kiln_value_name_in(array, "frozen");
         if (name) kiln_tracer_restore(tracer, name, array->elements, kiln_value_shape(array));
     }
 }
@@ -293,7 +293,7 @@ static int list_inputs(const kiln_replay *run, kiln_site_choice which, kiln_tens
         const kiln_site *site = run->model->sequence[i];
         bool scored = site->kind == KILN_SITE_FACTOR &&
                       run->posterior->question != KILN_ASK_SITES &&
-                      kiln_site_has_rows(run->model, site);
+                      kiln_site_has_rows(run->model, site, true);
         bool outcome = scored || site->observed || site->predicted;
         if ((!scored && site->kind != KILN_SITE_SAMPLE) ||
             (which != KILN_EVERY_SAMPLE && !outcome) ||

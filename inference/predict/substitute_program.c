@@ -18,7 +18,7 @@ static kiln_tensor answer_for(kiln_question question, const kiln_trace *model,
     if (question == KILN_ASK_SITES)
         return kiln_site_is_drawn(site) ? site->value : (kiln_tensor){0};
     bool observed = site->kind == KILN_SITE_SAMPLE && site->observed;
-    if (observed || (site->kind == KILN_SITE_FACTOR && kiln_site_has_rows(model, site)))
+    if (observed || (site->kind == KILN_SITE_FACTOR && kiln_site_has_rows(model, site, true)))
         return kiln_pointwise_log_prob(model, site);
     return (kiln_tensor){0};
 }
@@ -71,7 +71,9 @@ static void add_output(kiln_computation *plan, const kiln_replay *run, substitut
     kiln_computation_add_output(plan, output, kiln_particles(t, run->chunk));
 }
 
-kiln_status kiln_replay_build(kiln_computation *plan, const kiln_posterior *posterior) {
+kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const void *context) {
+    (void)job;
+    const kiln_posterior *posterior = context;
     kiln_replay run = {.posterior = posterior};
     if (kiln_replay_trace(&run, plan) != KILN_OK) return KILN_FAILED;
     run.chunk = kiln_chunk_of(plan->model);
@@ -147,7 +149,8 @@ kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *na
 
 /* ---- Running ---- */
 
-kiln_status kiln_replay_start(kiln_job *job, const kiln_posterior *posterior) {
+kiln_status kiln_replay_start(kiln_job *job, const void *context) {
+    const kiln_posterior *posterior = context;
     for (int i = 0; i < job->first.parameter_count; i++) {
         const char *name = kiln_computation_variable(&job->first, i).name;
         const kiln_value *value = kiln_training_find(posterior->training, "param", name);
@@ -185,8 +188,8 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
     return kiln_status_now();
 }
 
-kiln_status kiln_replay_feed(kiln_job *job, const kiln_posterior *posterior, int64_t first,
-                             int64_t count) {
+kiln_status kiln_replay_feed(kiln_job *job, const void *context, int64_t first, int64_t count) {
+    const kiln_posterior *posterior = context;
     int64_t chunk = kiln_chunk_of(job->first.model), held = kiln_posterior_count(posterior);
     int64_t *joint = calloc((size_t)chunk, sizeof *joint);
     if (!joint) return kiln_fail_memory();

@@ -58,8 +58,7 @@ static void copy_rows(const kiln_draws *from, const kiln_drawn *old, kiln_drawn 
 static kiln_status copy_site(kiln_draws *to, const kiln_draws *from, const kiln_drawn *old,
                              const int *chains) {
     const kiln_chain_settings *settings = &to->chains->settings;
-    kiln_shape shape = {.rank = old->site.rank};
-    memcpy(shape.sizes, old->site.sizes, sizeof shape.sizes);
+    kiln_shape shape = kiln_drawn_shape(&old->site);
     int64_t rows = settings->count * settings->length / kiln_chains_thinning(from, &old->site);
     kiln_drawn *made = kiln_draws_add(to, old->site.name, shape, rows);
     if (!made) return KILN_FAILED;
@@ -85,9 +84,7 @@ kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int c
         copy_site(copy, draws, &draws->sites[i], chains);
     for (int i = 0; copy && i < draws->warnings.count && !kiln_failed(); i++)
         kiln_warn(&copy->warnings, "%s", draws->warnings.texts[i]);
-    if (!kiln_failed()) return copy;
-    kiln_draws_destroy(copy);
-    return NULL;
+    return kiln_draws_unless_failed(copy);
 }
 
 int kiln_draws_chain_count(const kiln_draws *draws) {

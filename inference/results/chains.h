@@ -3,8 +3,6 @@
 #define KILN_INFERENCE_RESULTS_CHAINS_H
 
 #include "inference/results/results.h"
-#include "io/folder/folder.h"
-#include "io/write/writers.h"
 
 #include <kiln/chains.h>
 
@@ -37,8 +35,6 @@ typedef struct kiln_chains {
     kiln_chain_facts facts[];
 } kiln_chains;
 
-/* ---- chains.c ---- */
-
 /* Draws with zeroed sampler's columns and no sites yet; NULL on failure. */
 kiln_draws *kiln_chains_create(kiln_chain_settings settings);
 void kiln_chains_destroy(kiln_chains *chains); /* for kiln_draws_destroy */
@@ -50,24 +46,5 @@ double *kiln_chains_row(const kiln_draws *draws, const kiln_drawn *drawn, int ch
  * every site's thinning. NULL on failure. */
 kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int count,
                                int64_t length);
-
-/* ---- files.c ---- */
-
-/* Whether CSV files have room for all the sites. If not, they get the smallest. */
-bool kiln_chains_fit_csv(const kiln_draws *draws);
-
-typedef struct kiln_chain_file {
-    char name[32];
-    const kiln_draws *draws;
-    int chain;
-    int64_t first, end; /* row -1 is the header */
-} kiln_chain_file;
-
-/* Sets one of `files` for each chain, which holds its first `length` draws. They point into the
- * result, which the caller frees; NULL on failure. */
-kiln_chain_file *kiln_chain_files(const kiln_draws *draws, int64_t length, kiln_folder_file *files);
-/* Adds the draws from `first` to before `end` to such a file. */
-kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
-                              int64_t end);
 
 #endif

@@ -16,6 +16,16 @@ kiln_draws *kiln_draws_create(void) {
     return draws;
 }
 
+kiln_draws *kiln_draws_unless_failed(kiln_draws *draws) {
+    return kiln_failed() ? (kiln_draws_destroy(draws), NULL) : draws;
+}
+
+kiln_shape kiln_drawn_shape(const kiln_drawn_site *site) {
+    kiln_shape shape = {.rank = site->rank};
+    memcpy(shape.sizes, site->sizes, sizeof shape.sizes);
+    return shape;
+}
+
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count) {
     kiln_drawn *sites = realloc(draws->sites, (draws->site_count + 1) * sizeof *sites);
     if (!sites) {

@@ -1,15 +1,10 @@
-/* Fingerprints that cover every bit of every number. */
+/* Fingerprints of arrays, which tell whether the data is as it was. */
 #include "inference/results/fingerprint.h"
 
 #include "inference/results/fit_record.h"
 
-#include <limits.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-static const uint64_t modulus = UINT64_C(1) << 40; /* so that doubles add those of processes */
 
 /* As float64, so that a file's type or its spelling of a missing value does not matter. */
 static double number_at(kiln_source source, int64_t at) {
@@ -39,93 +34,72 @@ uint64_t kiln_fingerprint_elements(kiln_source source, int64_t first, int64_t co
     return sum;
 }
 
-/* ---- Of a fit ---- */
+/* ---- Those of a training record, which sample a huge array ---- */
 
-static kiln_text key_of(const kiln_column_read *read) {
-    kiln_text key = {0};
-    kiln_text_add(&key, "data/%s/%s", kiln_column_kinds[read->use], read->name);
-    return key;
+/* Rounded to float32, so that a copy of the data in either precision is the same data. */
+static uint32_t bits_at(kiln_source source, int64_t at) {
+    float value = (float)number_at(source, at);
+    uint32_t bits = UINT32_MAX;
+    if (!isnan(value)) memcpy(&bits, &value, sizeof bits);
+    return bits;
 }
 
-static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_column_read *read) {
-    kiln_text key = key_of(read);
-    const kiln_data_array *array = kiln_data_find(fit->options.data, read->name);
-    kiln_coding coding = {0};
-    double *print = NULL;
-    if (array && (read->use == KILN_AS_CODES ? kiln_data_codes(array, &coding)
-                                             : kiln_data_numbers(array, &coding.codes)) == KILN_OK)
-        print = kiln_values_add(prints, kiln_text_string(&key), (kiln_shape){0});
-    kiln_text_free(&key);
-    if (!print) return;
-    /* Each process reads only its part of a mapped file. */
-    int64_t parts = kiln_job_processes(&fit->job), part = parts > 1 ? kiln_process_rank() : 0;
-    int64_t count = kiln_shape_count(kiln_data_shape(array)), first = count * part / parts;
-    uint64_t own =
-        kiln_fingerprint_elements(coding.codes, first, count * (part + 1) / parts - first);
-    *print = (double)(own % modulus);
-    if (parts > 1) kiln_team_sum_processes(fit->job.team, print, 1);
-    *print = fmod(*print, (double)modulus);
-}
-
-kiln_status kiln_svi_find_fingerprints(kiln_svi *fit) {
-    if (fit->fingerprints) return KILN_OK;
-    kiln_values *prints = kiln_values_create();
-    const kiln_column_read **reads = kiln_tracer_columns(fit->job.first.tracer);
-    for (int i = 0; reads && reads[i] && !kiln_failed(); i++) add_print(prints, fit, reads[i]);
-    free((void *)reads);
-    if (kiln_failed())
-        kiln_values_destroy(prints);
-    else
-        fit->fingerprints = prints;
-    return kiln_status_now();
-}
-
-/* ---- Comparing ---- */
-
-/* Kiln 0.1.0 kept fingerprints only in the record of the training. NULL if there is none. */
-static kiln_training *training_beside(const char *checkpoint) {
-    const char *slash = strrchr(checkpoint, '/');
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%.*s" KILN_TRAINING_FILE,
-             slash ? (int)(slash + 1 - checkpoint) : 0, checkpoint);
-    kiln_training *training = kiln_training_read(path);
-    kiln_error_clear();
-    return training;
-}
-
-static bool differs_from_training(const kiln_training *training, const kiln_svi *fit,
-                                  const kiln_column_read *read) {
-    const kiln_value *entry =
-        training ? kiln_training_find(training, kiln_column_kinds[read->use], read->name) : NULL;
-    const kiln_data_array *array = entry ? kiln_data_find(fit->options.data, read->name) : NULL;
-    double print = 0;
-    const kiln_tracer *tracer = fit->job.first.tracer;
-    kiln_graph *outer = kiln_graph_enter(tracer->graph);
-    kiln_reading reading = kiln_reading_of(
-        tracer, read->use == KILN_AS_CODES ? kiln_tracer_find_coded(tracer, read->name) : NULL);
-    kiln_graph_enter(outer);
-    return array && kiln_fingerprint(array, read->use, reading, &print) == KILN_OK &&
-           print != entry->elements[0];
-}
-
-const char *kiln_checkpoint_changed_array(const kiln_checkpoint *saved, const kiln_svi *fit,
-                                          json_object *own) {
-    const char *changed = NULL;
-    kiln_training *training = NULL;
-    bool sought = false;
-    for (const kiln_column_read *read = fit->job.first.tracer->reads;
-         read && !changed && !kiln_failed(); read = read->next) {
-        kiln_text key = key_of(read);
-        json_object *before = json_object_object_get(saved->file.metadata, kiln_text_string(&key));
-        if (!before && !sought && !kiln_failed()) {
-            training = training_beside(saved->path);
-            sought = true;
-        }
-        if (before ? !json_object_equal(before, json_object_object_get(own, kiln_text_string(&key)))
-                   : differs_from_training(training, fit, read))
-            changed = read->name;
-        kiln_text_free(&key);
+/* Where an element of the corner of that shape lies in the whole array. */
+static int64_t place_in(kiln_shape whole, kiln_shape corner, int64_t at) {
+    int64_t place = 0, stride = 1;
+    for (int axis = whole.rank; axis-- > 0; stride *= whole.sizes[axis]) {
+        place += at % corner.sizes[axis] * stride;
+        at /= corner.sizes[axis];
     }
-    kiln_training_destroy(training);
-    return changed;
+    return place;
+}
+
+/* FNV-1a over words, spelled out since files keep it. A huge array is read in evenly spaced runs,
+ * so that no process has to page in rows that belong to another. */
+static double digest(const kiln_coding *values, kiln_shape whole, kiln_shape shape,
+                     const int32_t *recoding) {
+    enum { RUNS = 256, RUN = 1 << 14 };
+    const uint64_t prime = UINT64_C(0x100000001b3);
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (int axis = 0; axis < shape.rank; axis++)
+        hash = (hash ^ (uint64_t)shape.sizes[axis]) * prime;
+    const kiln_source source = values->codes, table = {.values = recoding, .dtype = KILN_I32};
+    const uint8_t *gaps = values->gaps.values;
+    bool same = kiln_shape_equal(whole, shape);
+    int64_t count = kiln_shape_count(shape), stride = count / RUNS > RUN ? count / RUNS : RUN;
+    for (int64_t first = 0; first < count; first += stride)
+        for (int64_t at = first; at < first + RUN && at < count; at++) {
+            int64_t place = same ? at : place_in(whole, shape, at);
+            uint32_t bits = recoding ? bits_at(table, ((const int32_t *)source.values)[place])
+                                     : bits_at(source, place);
+            if (gaps && gaps[place]) bits = UINT32_MAX;
+            hash = (hash ^ bits) * prime;
+            hash ^= hash >> 32;
+        }
+    return (double)(hash >> 12);
+}
+
+static kiln_status values_of(const kiln_data_array *array, kiln_column_use use,
+                             kiln_reading reading, kiln_coding *values) {
+    return use == KILN_AS_CODES ? kiln_data_labels(array, reading.as_text, values)
+                                : kiln_data_numbers(array, &values->codes);
+}
+
+kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use,
+                             kiln_reading reading, double *print) {
+    kiln_coding values = {0};
+    if (values_of(array, use, reading, &values) != KILN_OK) return KILN_FAILED;
+    *print = digest(&values, kiln_data_shape(array), kiln_data_shape(array), reading.recoding);
+    return KILN_OK;
+}
+
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, kiln_reading reading,
+                       const kiln_value *entry) {
+    kiln_shape whole = kiln_data_shape(array), part = kiln_training_shape(entry);
+    bool fits = whole.rank == part.rank;
+    for (int axis = 0; fits && axis < part.rank; axis++)
+        fits = part.sizes[axis] <= whole.sizes[axis];
+    kiln_coding values = {0};
+    return fits && values_of(array, use, reading, &values) == KILN_OK &&
+           digest(&values, whole, part, reading.recoding) == entry->elements[0];
 }

@@ -1,17 +1,20 @@
-/* Telling whether two copies of an array are the same, as a checkpoint's data must be. */
+/* Telling whether two copies of an array are the same. */
 #ifndef KILN_INFERENCE_RESULTS_FINGERPRINT_H
 #define KILN_INFERENCE_RESULTS_FINGERPRINT_H
 
-#include "inference/svi/checkpoint/checkpoint.h"
+#include "ppl/data/levels.h"
 
-/* Of those elements and their positions. The prints of two ranges add up to that of both. */
+#include <kiln/results.h>
+
+/* Covers every bit of those elements, and their positions. The fingerprints of two ranges add up to
+ * that of both. */
 uint64_t kiln_fingerprint_elements(kiln_source source, int64_t first, int64_t count);
 
-/* Sets fit->fingerprints, unless it is set: a scalar "data/USE/NAME" for each array that the model
- * or guide reads. All processes call it. */
-kiln_status kiln_svi_find_fingerprints(kiln_svi *fit);
-/* The name of an array that is not as it was, or NULL. `own` is the fit's metadata. */
-const char *kiln_checkpoint_changed_array(const kiln_checkpoint *saved, const kiln_svi *fit,
-                                          json_object *own);
+/* As a training record holds it. Fails if the array cannot be used that way. */
+kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use,
+                             kiln_reading reading, double *print);
+/* Whether the array begins, along every axis, with the one that has this entry. */
+bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, kiln_reading reading,
+                       const kiln_value *entry);
 
 #endif

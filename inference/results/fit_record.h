@@ -1,15 +1,15 @@
-/* The record of a training: all that prediction needs beside the draws of the latents, so that it
+/* A training record: all that prediction needs beside the draws of the latents, so that it
  * needs neither the training data nor the guide. Posterior draws carry one. docs/files.md has its
  * format, which every later version must go on reading. */
 #ifndef KILN_INFERENCE_RESULTS_FIT_RECORD_H
 #define KILN_INFERENCE_RESULTS_FIT_RECORD_H
 
-#include "inference/runtime/job.h"
+#include "inference/results/results.h"
+#include "io/binary/safetensors.h"
 #include "ppl/data/levels.h"
 
 #include <kiln/svi.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #define KILN_TRAINING_FILE "training.safetensors"
 
@@ -31,17 +31,12 @@ typedef struct kiln_kept_levels {
 typedef struct kiln_training {
     kiln_values *arrays;
     kiln_kept_levels *levels;
-    atomic_int sharers;
+    atomic_int sharers; /* references beyond the first */
 } kiln_training;
 
 extern const char *const kiln_column_kinds[3]; /* by kiln_column_use */
 
-/* Records the training of the options' model on their data. `fit` is NULL for draws by MCMC, in
- * which a huge site's draws are thinned, and parameters have their constrained values in `held`,
- * or else their initial ones. All processes call it. NULL on failure. */
-kiln_training *kiln_training_record(const kiln_run_options *options, kiln_svi *fit,
-                                    const kiln_data *held);
-kiln_training *kiln_training_share(kiln_training *training); /* with one more who destroys it */
+kiln_training *kiln_training_share(kiln_training *training); /* adds a reference; takes NULL */
 kiln_training *kiln_training_create(void);                   /* empty */
 void kiln_training_destroy(kiln_training *training);
 /* Returns the empty text for the column's labels, or NULL. */
@@ -51,23 +46,15 @@ kiln_text *kiln_training_add_levels(kiln_training *training, const char *column)
 const kiln_value *kiln_training_find(const kiln_training *training, const char *kind,
                                      const char *name);
 double kiln_training_fact(const kiln_training *training, const char *name);
-/* The rest of an array's name if it is of that kind, else NULL. */
-const char *kiln_training_name(const kiln_value *array, const char *kind);
 /* The sizes that follow the first element of a latent's or a data array's entry. */
 kiln_shape kiln_training_shape(const kiln_value *entry);
 
-/* Tells one array's contents from another's. Fails if the array cannot be used that way. */
-kiln_status kiln_fingerprint(const kiln_data_array *array, kiln_column_use use,
-                             kiln_reading reading, double *print);
-/* Whether the array begins, along every axis, with the one that has this entry. */
-bool kiln_begins_alike(const kiln_data_array *array, kiln_column_use use, kiln_reading reading,
-                       const kiln_value *entry);
-int64_t kiln_rows_or_zero(const kiln_data *data);
-/* Whether the site lies in a plate or scan of the rows that the model observes. */
-bool kiln_site_has_rows(const kiln_trace *model, const kiln_site *site);
+int64_t kiln_rows_or_zero(const kiln_data *data); /* 0 unless it is one table */
 
-/* ---- training_file.c ---- */
+/* ---- fit_record_file.c ---- */
 
+/* As a sealed safetensors file, which is a checkpoint's form too. */
+kiln_status kiln_training_put(FILE *stream, const kiln_training *training, json_object *metadata);
 kiln_status kiln_training_write(FILE *stream, const void *context); /* for kiln_folder_file */
 kiln_training *kiln_training_read(const char *path);
 

@@ -1,13 +1,13 @@
-/* The record of a training as a sealed safetensors file. */
+/* A training record as a sealed safetensors file. */
 #include "inference/results/fit_record.h"
 
-#include "io/binary/safetensors.h"
+#include "inference/results/sealed_file.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char format[] = "kiln-training", version[] = "1", levels_prefix[] = "levels/";
+static const char levels_prefix[] = "levels/";
 
 /* ---- Writing ---- */
 
@@ -29,26 +29,31 @@ static void list_arrays(const kiln_training *training, kiln_stored *arrays, kiln
     }
 }
 
-kiln_status kiln_training_write(FILE *stream, const void *context) {
-    const kiln_training *training = context;
+kiln_status kiln_training_put(FILE *stream, const kiln_training *training, json_object *metadata) {
     int columns = 0;
     for (const kiln_kept_levels *each = training->levels; each; each = each->next) columns++;
     int count = training->arrays->count + columns;
     kiln_stored *arrays = calloc((size_t)count + 1, sizeof *arrays);
     kiln_text *names = calloc((size_t)columns + 1, sizeof *names);
-    json_object *metadata = json_object_new_object();
-    if (arrays && names && kiln_metadata_put(metadata, "format", format) == KILN_OK &&
-        kiln_metadata_put(metadata, "format_version", version) == KILN_OK) {
+    if (arrays && names) {
         list_arrays(training, arrays, names);
         if (!kiln_failed()) kiln_safetensors_put(stream, metadata, arrays, count, true);
     } else {
         kiln_fail_memory();
     }
     for (int i = 0; names && i < columns; i++) kiln_text_free(&names[i]);
-    json_object_put(metadata);
     free(names);
     free(arrays);
-    return kiln_status_now();
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
+}
+
+kiln_status kiln_training_write(FILE *stream, const void *context) {
+    json_object *metadata = json_object_new_object();
+    if (kiln_metadata_put(metadata, "format", KILN_TRAINING_FORMAT) == KILN_OK &&
+        kiln_metadata_put(metadata, "format_version", KILN_FORMAT_VERSION) == KILN_OK)
+        kiln_training_put(stream, context, metadata);
+    json_object_put(metadata);
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 
 /* ---- Reading ---- */
@@ -65,11 +70,11 @@ static bool take_levels(kiln_training *training, const kiln_stored *array) {
 static bool is_count(double x) { return x >= 0 && x <= 0x1p53 && x == floor(x); }
 
 static bool is_valid(const kiln_value *array) {
-    if (kiln_training_name(array, "fit") || kiln_training_name(array, "scan"))
+    if (kiln_value_name_in(array, "fit") || kiln_value_name_in(array, "scan"))
         return array->rank == 0 && is_count(array->elements[0]);
-    bool entry = kiln_training_name(array, "latent") != NULL;
+    bool entry = kiln_value_name_in(array, "latent") != NULL;
     for (int use = 0; use <= KILN_AS_CODES; use++)
-        entry |= kiln_training_name(array, kiln_column_kinds[use]) != NULL;
+        entry |= kiln_value_name_in(array, kiln_column_kinds[use]) != NULL;
     if (!entry) return true;
     if (array->element_count < 1 || array->element_count > KILN_MAX_RANK + 1) return false;
     for (int64_t i = 0; i < array->element_count; i++)
@@ -87,33 +92,14 @@ static bool take_array(kiln_training *training, const kiln_stored *array) {
     return is_valid(kiln_values_find(training->arrays, array->name));
 }
 
-static kiln_status take_file(const char *path, kiln_mapping mapping, const kiln_safetensors *file,
-                             kiln_training *training) {
-    const char *own_format = kiln_metadata_get(file->metadata, "format");
-    const char *own_version = kiln_metadata_get(file->metadata, "format_version");
-    if (!own_format || strcmp(own_format, format) != 0)
-        return kiln_fail("%s is not Kiln's record of a training", path);
-    if (!own_version || strcmp(own_version, version) != 0)
-        return kiln_fail("%s has a format that Kiln %s cannot read; use a newer Kiln", path,
-                         KILN_VERSION);
-    uint32_t checksum = 0;
-    if (!kiln_safetensors_is_intact(mapping, &checksum))
-        return kiln_fail("%s is damaged: its contents do not match its checksum", path);
-    for (int i = 0; i < file->count && !kiln_failed(); i++)
-        if (!take_array(training, &file->arrays[i]))
-            kiln_fail("%s is damaged: '%.100s' is not valid", path, file->arrays[i].name);
-    return kiln_status_now();
-}
-
 kiln_training *kiln_training_read(const char *path) {
-    kiln_mapping mapping = {0};
-    kiln_safetensors file = {0};
+    kiln_sealed_file saved = {.path = path};
     kiln_training *training = kiln_training_create();
-    if (training && kiln_mapping_open(path, &mapping) == KILN_OK &&
-        kiln_safetensors_parse(path, mapping, &file) == KILN_OK)
-        take_file(path, mapping, &file, training);
-    kiln_safetensors_free(&file);
-    kiln_mapping_close(&mapping);
+    if (training) kiln_sealed_open(&saved, KILN_TRAINING_FORMAT);
+    for (int i = 0; training && i < saved.file.count && !kiln_failed(); i++)
+        if (!take_array(training, &saved.file.arrays[i]))
+            kiln_fail("%s is damaged: '%.100s' is not valid", path, saved.file.arrays[i].name);
+    kiln_sealed_close(&saved);
     if (!kiln_failed()) return training;
     kiln_training_destroy(training);
     return NULL;

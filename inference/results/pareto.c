@@ -3,7 +3,8 @@
 #include "inference/results/pareto.h"
 
 #include "base/float_environment.h"
-#include "inference/runtime/job.h"
+#include "inference/results/results.h"
+#include "parallel/team/call.h"
 
 #include <float.h>
 #include <gsl/gsl_sort_double.h>

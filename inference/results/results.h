@@ -31,6 +31,19 @@ kiln_shape kiln_value_shape(const kiln_value *value);
 kiln_values *kiln_values_create(void);
 /* Returns the new array's zeroed elements, or NULL. Names are copied, and may come in any order. */
 double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape);
+/* These three are for arrays named KIND/NAME. A NULL kind stands for NAME alone. */
+double *kiln_values_add_in(kiln_values *values, const char *kind, const char *name,
+                           kiln_shape shape);
+void kiln_values_put(kiln_values *values, const char *kind, const char *name, kiln_shape shape,
+                     const double *elements);
+const kiln_value *kiln_values_find_in(const kiln_values *values, const char *kind,
+                                      const char *name);
+/* NAME, if the array is named KIND/NAME; else NULL. */
+const char *kiln_value_name_in(const kiln_value *array, const char *kind);
+/* Returns its argument; or, if the thread holds an error, destroys it and returns NULL. */
+static inline kiln_values *kiln_values_unless_failed(kiln_values *values) {
+    return kiln_failed() ? (kiln_values_destroy(values), NULL) : values;
+}
 
 typedef struct kiln_drawn {
     kiln_drawn_site site; /* first, so that the public pointer leads here */
@@ -62,7 +75,9 @@ struct kiln_draws {
     kiln_warnings warnings;
 };
 
+kiln_shape kiln_drawn_shape(const kiln_drawn_site *site); /* of one draw */
 kiln_draws *kiln_draws_create(void);
+kiln_draws *kiln_draws_unless_failed(kiln_draws *draws); /* as for values */
 /* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
 void kiln_draws_warn_of_nans(kiln_draws *draws);

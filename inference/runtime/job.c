@@ -126,30 +126,6 @@ static uint64_t hash_of(const kiln_job *job, const kiln_computation *plan) {
     return kiln_hash_bytes(0, parts, sizeof parts);
 }
 
-typedef struct verdict {
-    char error[KILN_ERROR_BYTES];
-    uint64_t hash;
-    const char *what;
-} verdict;
-
-static kiln_status compare_task(kiln_worker *worker, void *context) {
-    const verdict *own = context;
-    kiln_status status = own->error[0] ? kiln_fail("%s", own->error) : KILN_OK;
-    return kiln_worker_agree(worker, status, own->hash, own->what);
-}
-
-kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *what) {
-    if (kiln_process_count() == 1) return status;
-    verdict own = {.hash = hash, .what = what};
-    if (status != KILN_OK) strncat(own.error, kiln_error(), sizeof own.error - 1);
-    kiln_error_clear();
-    kiln_placement one_each = {.backend = KILN_CPU, .workers = 1};
-    kiln_team *team = kiln_team_create(&one_each);
-    status = team ? kiln_team_run(team, compare_task, &own) : KILN_FAILED;
-    kiln_team_destroy(team);
-    return status;
-}
-
 /* Processes must know that all have the same plan before they decide whether to form a team. */
 static kiln_status compare_processes(kiln_job *job, kiln_status planned) {
     if (kiln_process_count() == 1 || (job->parent && job->placement.alone)) return planned;
@@ -469,3 +445,13 @@ static kiln_values *read_all(kiln_job *job, collection of) {
 kiln_values *kiln_job_outputs(kiln_job *job) { return read_all(job, OUTPUTS); }
 kiln_values *kiln_job_variables(kiln_job *job) { return read_all(job, RESULTS); }
 kiln_values *kiln_job_iterates(kiln_job *job) { return read_all(job, ITERATES); }
+
+kiln_status kiln_run_options_validate(kiln_run_options *options, int default_precision) {
+    if (!options->precision) options->precision = default_precision;
+    if (!options->model) return kiln_fail("there is no model; give one with .model");
+    if (options->precision != 32 && options->precision != 64)
+        return kiln_fail("the precision is %d, but must be 32 or 64", options->precision);
+    if (options->workers < 0)
+        return kiln_fail("the number of workers is %d, but must be positive", options->workers);
+    return kiln_device_check(options->device);
+}

@@ -8,6 +8,7 @@
 #include "inference/results/results.h"
 #include "inference/runtime/computation.h"
 #include "inference/runtime/replicas.h"
+#include "parallel/team/call.h"
 #include "parallel/team/team.h"
 
 typedef struct kiln_job kiln_job;
@@ -44,14 +45,8 @@ struct kiln_job {
     kiln_replicas *replicas; /* NULL unless its workers have to keep in step */
 };
 
-/* Begins a public call: refuses one from inside a model, else clears the thread's error. */
-kiln_status kiln_begin_call(void);
 /* Refuses bad values. A precision of 0 becomes the default that is given. */
 kiln_status kiln_run_options_validate(kiln_run_options *options, int default_precision);
-
-/* Fails in all processes, with one message, if `status` is a failure in one or the hashes differ.
- * `what` is as for kiln_worker_agree. */
-kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *what);
 
 /* Builds the first plan, then chooses the plate and the workers. It talks to nobody. */
 kiln_status kiln_job_plan(kiln_job *job);

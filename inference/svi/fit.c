@@ -31,15 +31,16 @@ kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool
     kiln_tensor loss = kiln_elbo_loss(
         plan, job,
         (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
-    if (kiln_failed() || options->rate > 0 || !plan->svi->automatic ||
-        kiln_computation_epoch(plan) == 1)
+    if (kiln_failed() || kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER ||
+        !plan->svi->automatic || kiln_computation_epoch(plan) == 1)
         return loss;
     return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->svi->automatic, loss)));
 }
 
 kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job) {
     const kiln_svi_options *options = job->settings;
-    plan->loss = kiln_svi_step_loss(plan, job, options->rate == 0);
+    plan->loss =
+        kiln_svi_step_loss(plan, job, kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM);
     if (kiln_failed()) return KILN_FAILED;
     kiln_optimizer_minimise(plan, options);
     if (!plan->svi->trains && !plan->model->enumeration) /* whose posterior needs no training */
@@ -108,8 +109,9 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
     fit->job = kiln_svi_job(&fit->options, &fit->warnings);
     if (declared_supports) fit->job.build = build_on_declared_supports;
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
-    fit->may_widen =
-        open_precision && fit->options.rate == 0 && fit->job.placement.backend != KILN_REFERENCE;
+    fit->may_widen = open_precision &&
+                     kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
+                     fit->job.placement.backend != KILN_REFERENCE;
     fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
     fit->chunk = 1;
     fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);

@@ -57,6 +57,9 @@ kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job);
 /* Of a planned job. The strings last as long as it does. `schedule` may be NULL. */
 kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule);
 
+/* As kiln_svi_draws, but huge sites hold at most `budget` numbers. */
+kiln_draws *kiln_svi_draws_within(kiln_svi *fit, int64_t count, int64_t budget);
+
 /* Clears the thread's error, and fails unless the fit can be used. */
 kiln_status kiln_svi_begin_call(const kiln_svi *fit);
 

@@ -1,7 +1,7 @@
 /* Judging a fitted guide by its importance ratios (Yao, Vehtari, Simpson and Gelman, 2018). */
 #include "base/float_environment.h"
-#include "inference/predict/simulate.h"
 #include "inference/results/pareto.h"
+#include "inference/runtime/particles.h"
 #include "inference/svi/fit.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
@@ -226,7 +226,6 @@ kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count) {
         return NULL;
     }
     kiln_values *result = kiln_values_create();
-    if (result && check(fit, count, result) == KILN_OK) return result;
-    kiln_values_destroy(result);
-    return NULL;
+    if (result) check(fit, count, result);
+    return kiln_values_unless_failed(result);
 }

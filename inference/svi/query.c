@@ -2,6 +2,7 @@
 #include "inference/svi/fit.h"
 
 #include "base/float_environment.h"
+#include "inference/predict/record_fit.h"
 #include "inference/predict/simulate.h"
 #include "inference/svi/objectives/elbo.h"
 
@@ -35,9 +36,7 @@ kiln_values *kiln_svi_parameters(kiln_svi *fit) {
         constrain_all(&fit->job.first, point, constrained);
     free((void *)point.bindings);
     kiln_values_destroy(variables);
-    if (!kiln_failed()) return constrained;
-    kiln_values_destroy(constrained);
-    return NULL;
+    return kiln_values_unless_failed(constrained);
 }
 
 /* ---- The gradient ---- */
@@ -66,9 +65,7 @@ kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
     kiln_job_finish(&job);
     if (ran && taken == 0) kiln_svi_diagnose(fit);
     if (loss) *loss = own_loss;
-    if (!kiln_failed()) return gradient;
-    kiln_values_destroy(gradient);
-    return NULL;
+    return kiln_values_unless_failed(gradient);
 }
 
 /* ---- The ELBO ---- */
@@ -130,18 +127,36 @@ static void warn_of_unvisited_rows(const kiln_svi *fit, kiln_warnings *warnings)
     }
 }
 
+static kiln_status build_guided(kiln_computation *plan, const kiln_job *job, const void *context) {
+    (void)context;
+    plan->labelled = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
+    return kiln_add_drawn_sites(plan, job);
+}
+
+static kiln_status start_guided(kiln_job *job, const void *fit) {
+    return kiln_job_set_scalar(job, (double)kiln_svi_steps(fit));
+}
+
+kiln_draws *kiln_svi_draws_within(kiln_svi *fit, int64_t count, int64_t budget) {
+    const kiln_draw_source guide = {fit, build_guided, start_guided, .purpose = "draws"};
+    kiln_draws *draws = kiln_draws_create();
+    if (draws &&
+        kiln_simulate(draws, kiln_svi_child_job(fit, NULL), &guide, count, budget) == KILN_OK)
+        draws->training = kiln_training_record(
+            &fit->job.options, &(kiln_optimized){&fit->job, fit->steps, fit->frozen}, NULL);
+    return kiln_draws_unless_failed(draws);
+}
+
 kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
-    kiln_draws *draws = kiln_forward_draws(&fit->job.options, fit, count ? count : POSTERIOR_DRAWS,
-                                           KILN_DRAW_BUDGET);
+    kiln_draws *draws =
+        kiln_svi_draws_within(fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
     if (draws && fit->gave_up && !fit->schedule.converged) draws->ending = KILN_UNCONVERGED;
     if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
     if (draws && fit->off_mode)
         kiln_warn(&draws->warnings,
                   "the laplace guide is not at a mode, since the density does not curve down in "
                   "every direction; its spreads mean little, so choose full-rank");
-    if (!kiln_failed()) return draws;
-    kiln_draws_destroy(draws);
-    return NULL;
+    return kiln_draws_unless_failed(draws);
 }

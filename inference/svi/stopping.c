@@ -1,8 +1,8 @@
 /* Finding plateaus in the losses. */
 #include "inference/svi/stopping.h"
 
-#include "inference/predict/simulate.h"
 #include "inference/results/results.h"
+#include "inference/runtime/particles.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "tensor/annealing.h"
@@ -35,7 +35,7 @@ static int64_t annealing_end(const kiln_computation *plan) {
 }
 
 kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options) {
-    bool plain = options->rate > 0;
+    bool plain = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
     double epoch = kiln_computation_epoch(plan), patience = fmin(sqrt(epoch), MOST_NOISE_PATIENCE);
     for (int i = 0; !plain && plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
         if (plan->svi->automatic->blocks[i].family->slow)

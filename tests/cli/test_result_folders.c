@@ -38,11 +38,11 @@ static double predicted_mean(const char *fit) {
 }
 
 static int64_t saved_step(const char *path) {
-    kiln_checkpoint saved = {.path = path};
+    kiln_sealed_file saved = {.path = path};
     uint64_t step = 0;
-    assert_ok(kiln_checkpoint_open(&saved));
-    assert_ok(kiln_checkpoint_whole(&saved, "step", INT64_MAX, &step));
-    kiln_checkpoint_close(&saved);
+    assert_ok(kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT));
+    assert_ok(kiln_sealed_whole(&saved, "step", INT64_MAX, &step));
+    kiln_sealed_close(&saved);
     return (int64_t)step;
 }
 

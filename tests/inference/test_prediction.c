@@ -444,8 +444,8 @@ static void summarises_more_draws_than_it_keeps(void **state) {
     kiln_posterior posterior;
     int64_t count = 0;
     assert_ok(kiln_posterior_open(&posterior, &options, KILN_ASK_SITES, &count));
-    kiln_draws *few = succeeded(kiln_replayed_draws(&posterior, 900, 200));
-    kiln_draws *all = succeeded(kiln_replayed_draws(&posterior, 900, KILN_DRAW_BUDGET));
+    kiln_draws *few = succeeded(kiln_posterior_draws(&posterior, 900, 200));
+    kiln_draws *all = succeeded(kiln_posterior_draws(&posterior, 900, KILN_DRAW_BUDGET));
     assert_true(kiln_draws_find(few, "y")->draw_count < 10);
     kiln_summary streamed, whole;
     assert_ok(kiln_drawn_summary(kiln_draws_find(few, "y"), 4, &streamed));

@@ -73,7 +73,7 @@ static void huge_sites_keep_fewer_draws_of_the_same_values(void **state) {
     static const count_variant variant = {.per_row = true};
     kiln_svi *fit = count_fit(data, &variant, "reference", 2);
     kiln_draws *all = MUST(kiln_svi_draws(fit, 600));
-    kiln_draws *some = MUST(kiln_forward_draws(&fit->job.options, fit, 600, 300 * COUNT_ROWS));
+    kiln_draws *some = MUST(kiln_svi_draws_within(fit, 600, 300 * COUNT_ROWS));
     assert_null(kiln_draws_warning(all, 0));
     assert_non_null(strstr(kiln_draws_warning(some, 0), "only 300 of its 600 draws"));
     assert_int_equal(kiln_draws_count(some), 300);

@@ -1,4 +1,5 @@
 /* What the report shows, that it stays small, and that its predictive check has the right law. */
+#include "inference/predict/record_fit.h"
 #include "report/layout.h"
 #include "report/replicates.h"
 #include "tests/support/files.h"

@@ -3,7 +3,7 @@
 #include "inference/results/folder/manifest.h"
 
 #include "inference/results/fit_record.h"
-#include "inference/results/folder/stan_config.h"
+#include "inference/results/folder/stan_csv.h"
 #include "io/binary/crc32.h"
 
 #include <dirent.h>
@@ -79,6 +79,15 @@ static void measure(int descriptor, head *start, kiln_result_file *file) {
     file->checksum = kiln_crc32(0, start->bytes, start->length);
 }
 
+/* Returns whether the file could be opened. */
+static bool measure_at(int folder, const char *name, head *start, kiln_result_file *file) {
+    int descriptor = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), cause = errno;
+    measure(descriptor, start, file);
+    if (descriptor >= 0) close(descriptor);
+    errno = cause;
+    return descriptor >= 0;
+}
+
 static bool begins(const head *start, const char *text) {
     return start->length >= strlen(text) && memcmp(start->bytes, text, strlen(text)) == 0;
 }
@@ -137,11 +146,8 @@ static bool is_name_of_result(const char *name) {
 }
 
 static kiln_status add_file(kiln_manifest *manifest, int folder, const char *name, head *start) {
-    int descriptor = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0 && errno == ENOENT) return KILN_OK;
     kiln_result_file file = {0};
-    measure(descriptor, start, &file);
-    if (descriptor >= 0) close(descriptor);
+    if (!measure_at(folder, name, start, &file) && errno == ENOENT) return KILN_OK;
     snprintf(file.name, sizeof file.name, "%.31s", name);
     file.kind = kind_by_head(name, start, &manifest->ending);
     kiln_result_file *files = realloc(manifest->files, ((size_t)manifest->count + 1) * sizeof file);
@@ -193,10 +199,7 @@ static kiln_result_kind listed_kind(const head *list, const kiln_result_file *fi
 
 /* A list that lacks the folder's record of a training is left from another run. */
 static bool read_list(kiln_manifest *manifest, int folder, head *list) {
-    int descriptor = openat(folder, KILN_MANIFEST_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return false;
-    measure(descriptor, list, &(kiln_result_file){0});
-    close(descriptor);
+    if (!measure_at(folder, KILN_MANIFEST_FILE, list, &(kiln_result_file){0})) return false;
     const kiln_result_file *training = kiln_manifest_find(manifest, KILN_TRAINING_FILE);
     if (!begins(list, FORMAT " ") || (training && training->kind && !listed_kind(list, training)))
         return false;
@@ -237,11 +240,7 @@ kiln_status kiln_manifest_read(const char *folder, kiln_manifest *manifest) {
 kiln_status kiln_result_file_replace(kiln_folder_file file, const char *usual_name) {
     head *start = calloc(1, sizeof *start);
     if (!start) return kiln_fail_memory();
-    int descriptor = open(file.name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor >= 0) {
-        measure(descriptor, start, &(kiln_result_file){0});
-        close(descriptor);
-    }
+    measure_at(AT_FDCWD, file.name, start, &(kiln_result_file){0});
     bool foreign = start->length > 0 && !kind_by_head(usual_name, start, &(kiln_ending){0});
     free(start);
     if (!foreign) return kiln_file_replace(file);

@@ -1,5 +1,5 @@
-/* Chains as Stan CSV files, one each. */
-#include "inference/results/chains.h"
+/* Draws in CmdStan's files: a CSV for each chain, and its configuration. */
+#include "inference/results/folder/stan_csv.h"
 
 #include "io/text/number.h"
 
@@ -28,12 +28,17 @@ bool kiln_chains_fit_csv(const kiln_draws *draws) {
     return true;
 }
 
+kiln_named_array kiln_drawn_array(const kiln_drawn_site *site) {
+    return (kiln_named_array){.name = site->name,
+                              .shape = kiln_drawn_shape(site),
+                              .draws = site->draw_count,
+                              .values = site->draws};
+}
+
 static kiln_named_array block_of(const kiln_draws *draws, const kiln_drawn *drawn, int chain) {
-    kiln_named_array block = {.name = drawn->site.name,
-                              .shape.rank = drawn->site.rank,
-                              .draws = draws->chains->settings.length,
-                              .values = kiln_chains_row(draws, drawn, chain, 0)};
-    memcpy(block.shape.sizes, drawn->site.sizes, sizeof block.shape.sizes);
+    kiln_named_array block = kiln_drawn_array(&drawn->site);
+    block.draws = draws->chains->settings.length;
+    block.values = kiln_chains_row(draws, drawn, chain, 0);
     return block;
 }
 
@@ -118,4 +123,42 @@ kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int c
     if (status == KILN_OK) status = append(path, bytes, count);
     free(bytes);
     return status;
+}
+
+/* ---- The JSON beside each file, without which CmdStanPy reads none ---- */
+
+/* Stan's "variational" files begin with a row of means, which every other reader would take for a
+ * draw. Its name for a plain table of independent draws from an approximation is "pathfinder". */
+static void write_method(FILE *stream, const kiln_draws *draws) {
+    if (!draws->chains) {
+        fprintf(stream, "{\"value\": \"pathfinder\", \"pathfinder\": {\"num_draws\": %" PRId64 "}}",
+                kiln_draws_site_count(draws) ? kiln_draws_at(draws, 0)->draw_count : 0);
+        return;
+    }
+    const kiln_chain_settings *settings = &draws->chains->settings;
+    fprintf(stream,
+            "{\"value\": \"sample\", \"sample\": {\"algorithm\": \"hmc\", \"num_samples\": %" PRId64
+            ", \"num_warmup\": %" PRId64 ", \"max_depth\": %d}}",
+            settings->length, settings->warmup, settings->max_depth);
+}
+
+/* The version of Stan is the one whose files these are laid out as. */
+static kiln_status write_config(FILE *stream, const void *context) {
+    const kiln_chain_file *config = context;
+    fprintf(stream,
+            "{\"kiln_version\": \"" KILN_VERSION "\", \"model_name\": \"kiln\", \"id\": %d,\n"
+            " \"stan_major_version\": \"2\", \"stan_minor_version\": \"37\", "
+            "\"stan_patch_version\": \"0\",\n"
+            " \"output\": {\"file\": \"draws-%d.csv\"},\n \"method\": ",
+            config->chain + 1, config->chain + 1);
+    write_method(stream, config->draws);
+    fputs("}\n", stream);
+    return KILN_OK;
+}
+
+kiln_folder_file kiln_stan_config_file(kiln_chain_file *config, const kiln_draws *draws,
+                                       int chain) {
+    *config = (kiln_chain_file){.draws = draws, .chain = chain};
+    snprintf(config->name, sizeof config->name, "draws-%d" KILN_STAN_CONFIG_ENDING, chain + 1);
+    return (kiln_folder_file){config->name, write_config, config};
 }

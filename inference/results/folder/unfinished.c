@@ -2,7 +2,7 @@
  * workplaces of a folder are numbered in order of age, and the folder itself is number 0. */
 #include "inference/results/folder/destination.h"
 
-#include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/results/sealed_file.h"
 #include "parallel/team/team.h"
 
 #include <dirent.h>
@@ -102,17 +102,17 @@ typedef struct progress {
 
 static progress progress_in(const char *workplace) {
     kiln_path path = kiln_path_in(workplace, KILN_CHECKPOINT_FILE);
-    kiln_checkpoint saved = {.path = path.chars};
+    kiln_sealed_file saved = {.path = path.chars};
     progress found = {0};
-    if (kiln_checkpoint_open(&saved) == KILN_OK &&
-        kiln_checkpoint_whole(&saved, "step", INT64_MAX, &found.step) == KILN_OK) {
-        const kiln_stored *losses = kiln_checkpoint_find(&saved, "losses", "");
+    if (kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) == KILN_OK &&
+        kiln_sealed_whole(&saved, "step", INT64_MAX, &found.step) == KILN_OK) {
+        const kiln_stored *losses = kiln_sealed_find(&saved, "losses", "");
         if (found.step && kiln_stored_has_reals(losses, (kiln_shape){1, {(int64_t)found.step}}))
             found.first_loss = kiln_stored_real(losses, 0);
         found.identity = json_object_get(saved.file.metadata);
         json_object_object_del(found.identity, "step");
     }
-    kiln_checkpoint_close(&saved);
+    kiln_sealed_close(&saved);
     kiln_error_clear();
     return found;
 }

@@ -1,15 +1,11 @@
 /* The files of a folder of results. */
 #include "inference/results/folder/write.h"
 
-#include "inference/results/chains.h"
 #include "inference/results/fit_record.h"
-#include "inference/results/folder/stan_config.h"
 #include "io/text/number.h"
-#include "io/write/writers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
@@ -71,16 +67,10 @@ static kiln_status list_blocks(const kiln_draws *draws, block_list *list) {
     list->count = sites + kiln_draws_site_count(kiln_draws_sampler(draws));
     list->blocks = calloc((size_t)list->count + 1, sizeof *list->blocks);
     if (!list->blocks) return kiln_fail_memory();
-    for (int i = 0; i < list->count; i++) {
-        const kiln_drawn_site *site = i < sites
-                                          ? kiln_draws_at(draws, i)
-                                          : kiln_draws_at(kiln_draws_sampler(draws), i - sites);
-        list->blocks[i] = (kiln_named_array){.name = site->name,
-                                             .shape.rank = site->rank,
-                                             .draws = site->draw_count,
-                                             .values = site->draws};
-        memcpy(list->blocks[i].shape.sizes, site->sizes, sizeof site->sizes);
-    }
+    for (int i = 0; i < list->count; i++)
+        list->blocks[i] =
+            kiln_drawn_array(i < sites ? kiln_draws_at(draws, i)
+                                       : kiln_draws_at(kiln_draws_sampler(draws), i - sites));
     return KILN_OK;
 }
 
@@ -137,8 +127,7 @@ typedef struct file_list {
     kiln_folder_file *files;
     int count;
     block_list blocks;
-    kiln_chain_file *chains;
-    kiln_stan_config *configs;
+    kiln_chain_file *chains, *configs;
 } file_list;
 
 static void add(file_list *all, const char *name, kiln_status (*write)(FILE *, const void *),
@@ -149,7 +138,7 @@ static void add(file_list *all, const char *name, kiln_status (*write)(FILE *, c
 static void add_configs(file_list *all, const kiln_draws *draws, int count) {
     if (!(all->configs = calloc((size_t)count, sizeof *all->configs))) kiln_fail_memory();
     for (int i = 0; all->configs && i < count; i++)
-        all->files[all->count++] = kiln_stan_config_file(&all->configs[i], draws, i + 1);
+        all->files[all->count++] = kiln_stan_config_file(&all->configs[i], draws, i);
 }
 
 static void add_draws(file_list *all, const kiln_draws *draws) {
@@ -186,5 +175,5 @@ kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_op
     free(all.configs);
     free(all.blocks.blocks);
     free(all.files);
-    return kiln_status_now();
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
 }

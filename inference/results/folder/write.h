@@ -3,6 +3,7 @@
 #define KILN_INFERENCE_RESULTS_FOLDER_WRITE_H
 
 #include "inference/results/folder/destination.h"
+#include "inference/results/folder/stan_csv.h"
 
 #include <kiln/output.h>
 

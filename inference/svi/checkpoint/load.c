@@ -2,8 +2,6 @@
 #include "inference/svi/checkpoint/checkpoint.h"
 
 #include "base/float_environment.h"
-#include "inference/results/fingerprint.h"
-#include "inference/results/folder/manifest.h"
 #include "inference/svi/drift.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
@@ -15,16 +13,14 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* ---- Settings ---- */
 
 /* The objective decides which variables there are, and what the losses so far mean. */
-static kiln_status fill_in_objective(const kiln_checkpoint *saved, kiln_svi_options *options) {
+static kiln_status fill_in_objective(const kiln_sealed_file *saved, kiln_svi_options *options) {
     const char *objective = kiln_metadata_get(saved->file.metadata, "objective");
     uint64_t samples = 0;
-    if (objective &&
-        kiln_checkpoint_whole(saved, "importance_samples", INT32_MAX, &samples) != KILN_OK)
+    if (objective && kiln_sealed_whole(saved, "importance_samples", INT32_MAX, &samples) != KILN_OK)
         return KILN_FAILED;
     if (!objective) objective = KILN_SAMPLED_ELBO;
     if (options->objective && strcmp(options->objective, objective) != 0)
@@ -35,7 +31,7 @@ static kiln_status fill_in_objective(const kiln_checkpoint *saved, kiln_svi_opti
     return KILN_OK;
 }
 
-static kiln_status adopt_settings(const kiln_checkpoint *saved, kiln_svi_options *options) {
+static kiln_status adopt_settings(const kiln_sealed_file *saved, kiln_svi_options *options) {
     json_object *metadata = saved->file.metadata;
     const char *optimizer = kiln_metadata_get(metadata, "optimizer");
     if (!options->optimizer && optimizer && strcmp(optimizer, KILN_DEFAULT_OPTIMIZER) != 0)
@@ -56,10 +52,10 @@ static kiln_status adopt_settings(const kiln_checkpoint *saved, kiln_svi_options
 }
 
 /* An option that is left out takes the checkpoint's value. */
-static kiln_status fill_in_options(const kiln_checkpoint *saved, kiln_svi_options *options) {
+static kiln_status fill_in_options(const kiln_sealed_file *saved, kiln_svi_options *options) {
     uint64_t seed = 0, precision = 0;
-    if (kiln_checkpoint_whole(saved, "seed", UINT64_MAX, &seed) != KILN_OK ||
-        kiln_checkpoint_whole(saved, "precision", INT32_MAX, &precision) != KILN_OK ||
+    if (kiln_sealed_whole(saved, "seed", UINT64_MAX, &seed) != KILN_OK ||
+        kiln_sealed_whole(saved, "precision", INT32_MAX, &precision) != KILN_OK ||
         adopt_settings(saved, options) != KILN_OK)
         return KILN_FAILED;
     if (options->seed && options->seed != seed)
@@ -76,17 +72,6 @@ static kiln_status fill_in_options(const kiln_checkpoint *saved, kiln_svi_option
     return KILN_OK;
 }
 
-int kiln_checkpoint_precision(const char *path) {
-    kiln_path inside = kiln_path_in(path, KILN_CHECKPOINT_FILE);
-    kiln_checkpoint saved = {.path = access(inside.chars, F_OK) == 0 ? inside.chars : path};
-    uint64_t precision = 0;
-    if (kiln_checkpoint_open(&saved) == KILN_OK)
-        kiln_checkpoint_whole(&saved, "precision", 64, &precision);
-    kiln_checkpoint_close(&saved);
-    kiln_error_clear();
-    return precision == 32 || precision == 64 ? (int)precision : 0;
-}
-
 /* ---- Arrays ---- */
 
 static bool begins(const char *name, const char *prefix) {
@@ -96,17 +81,17 @@ static bool begins(const char *name, const char *prefix) {
 /* NULL, with an error, unless the checkpoint has the job's variable in its shape. The first
  * checkpoints had no averages: their parameters are the iterates, and they lack the other memories
  * that came with those, which is no error. */
-static const kiln_stored *find_variable(const kiln_checkpoint *saved, const kiln_job *job,
+static const kiln_stored *find_variable(const kiln_sealed_file *saved, const kiln_job *job,
                                         int index) {
     const char *own = kiln_computation_variable(&job->first, index).name;
     bool early = index >= job->first.parameter_count &&
-                 !kiln_checkpoint_find(saved, "optimizer/", KILN_AVERAGE_FROM);
+                 !kiln_sealed_find(saved, "optimizer/", KILN_AVERAGE_FROM);
     if (early && (begins(own, KILN_UNIT) || begins(own, KILN_AVERAGE_FROM))) return NULL;
     kiln_text name = {0};
     if (early && begins(own, KILN_ITERATE))
         kiln_text_add(&name, "param/%s", own + strlen(KILN_ITERATE));
     else
-        kiln_checkpoint_name(job, index, &name);
+        kiln_text_add(&name, "%s/%s", kiln_checkpoint_kind(job, index), own);
     const kiln_stored *array = kiln_safetensors_find(&saved->file, kiln_text_string(&name));
     kiln_shape shape = kiln_job_shape(job, kiln_computation_variable(&job->first, index).variable);
     if (!kiln_stored_has_reals(array, shape))
@@ -133,12 +118,13 @@ static kiln_excerpt label_at(const char *labels, size_t length, size_t at) {
 }
 
 /* A group's parameters would silently go to another group if its code changed. */
-static void check_levels(const kiln_checkpoint *saved, const kiln_svi *fit, const char *column) {
-    const kiln_stored *array = kiln_checkpoint_find(saved, "levels/", column);
+static void check_levels(const kiln_sealed_file *saved, const kiln_svi *fit, const char *column) {
+    const kiln_stored *array = kiln_sealed_find(saved, "levels/", column);
     kiln_text own = {0};
+    kiln_text_add_labels(&own, kiln_tracer_labels(fit->job.first.tracer, column));
     if (!array || array->dtype != KILN_U8) {
         kiln_fail("it is of another model: it has no levels of '%s'", column);
-    } else if (kiln_checkpoint_labels(fit, column, &own) == KILN_OK) {
+    } else if (!own.failed) {
         size_t length = (size_t)kiln_shape_count(array->shape);
         size_t at =
             first_other_label(array->values, own.chars, length < own.length ? length : own.length);
@@ -151,7 +137,7 @@ static void check_levels(const kiln_checkpoint *saved, const kiln_svi *fit, cons
     kiln_text_free(&own);
 }
 
-static kiln_status check_belongs(const kiln_checkpoint *saved, const kiln_svi *fit,
+static kiln_status check_belongs(const kiln_sealed_file *saved, const kiln_svi *fit,
                                  json_object *own) {
     const kiln_computation *plan = &fit->job.first;
     kiln_checkpoint_compare(saved->file.metadata, own);
@@ -164,33 +150,15 @@ static kiln_status check_belongs(const kiln_checkpoint *saved, const kiln_svi *f
     return KILN_FAILED;
 }
 
-/* Another precision rounds the data, and other workers the sums. */
-static bool is_about(double a, double b) {
-    return a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= 1e-6 + 1e-4 * fabs(b);
-}
-
-/* The first of the fit's frozen values that is not as it was, or NULL. */
-static const char *changed_frozen(const kiln_checkpoint *saved, const kiln_svi *fit) {
-    for (int i = 0; i < kiln_values_count(fit->frozen); i++) {
-        const kiln_value *value = kiln_values_at(fit->frozen, i);
-        const kiln_stored *array = kiln_checkpoint_find(saved, "frozen/", value->name);
-        if (!kiln_stored_has_reals(array, kiln_value_shape(value))) return value->name;
-        for (int64_t at = 0; at < value->element_count; at++)
-            if (!is_about(kiln_stored_real(array, at), value->elements[at])) return value->name;
-    }
-    return NULL;
-}
-
-static bool differ(const kiln_checkpoint *saved, json_object *own, const char *key) {
+static bool differ(const kiln_sealed_file *saved, json_object *own, const char *key) {
     return !json_object_equal(json_object_object_get(saved->file.metadata, key),
                               json_object_object_get(own, key));
 }
 
 /* Changes that leave the parameters their meaning, but after which the old losses show nothing
  * about convergence. The hash of the formulas cannot refuse a file: it changes with Kiln too. */
-static kiln_status heed_changes(const kiln_checkpoint *saved, kiln_svi *fit, json_object *own) {
-    const char *datum = changed_frozen(saved, fit);
-    if (!datum) datum = kiln_checkpoint_changed_array(saved, fit, own);
+static kiln_status heed_changes(const kiln_sealed_file *saved, kiln_svi *fit, json_object *own) {
+    const char *datum = kiln_checkpoint_changed_data(saved, fit, own);
     fit->data_changed = datum != NULL;
     bool formulas = differ(saved, own, "formulas");
     if (datum)
@@ -213,7 +181,7 @@ static kiln_status heed_changes(const kiln_checkpoint *saved, kiln_svi *fit, jso
 /* ---- Restoring ---- */
 
 /* Whether the checkpoint has a column of dates whose levels are not in order of time. */
-static bool has_dates_as_text(const kiln_checkpoint *saved, const kiln_data *data) {
+static bool has_dates_as_text(const kiln_sealed_file *saved, const kiln_data *data) {
     bool found = false;
     for (int i = 0; i < saved->file.count && !found; i++) {
         const kiln_stored *kept = &saved->file.arrays[i];
@@ -231,22 +199,21 @@ static bool has_dates_as_text(const kiln_checkpoint *saved, const kiln_data *dat
     return found;
 }
 
-static kiln_status restore_host_state(const kiln_checkpoint *saved, kiln_svi *fit) {
+static kiln_status restore_host_state(const kiln_sealed_file *saved, kiln_svi *fit) {
     uint64_t step = 0;
-    if (kiln_checkpoint_whole(saved, "step", INT64_MAX, &step) != KILN_OK) return KILN_FAILED;
-    const kiln_stored *losses = kiln_checkpoint_find(saved, "losses", "");
+    if (kiln_sealed_whole(saved, "step", INT64_MAX, &step) != KILN_OK) return KILN_FAILED;
+    const kiln_stored *losses = kiln_sealed_find(saved, "losses", "");
     if (!kiln_stored_has_reals(losses, (kiln_shape){1, {(int64_t)step}}))
         return kiln_fail("%s is damaged: it lacks a loss for each step", saved->path);
     double numbers[KILN_SCHEDULE_NUMBERS];
     for (int i = 0; i < KILN_SCHEDULE_NUMBERS; i++) {
-        const kiln_stored *number =
-            kiln_checkpoint_find(saved, "schedule/", kiln_schedule_names[i]);
+        const kiln_stored *number = kiln_sealed_find(saved, "schedule/", kiln_schedule_names[i]);
         numbers[i] =
             kiln_stored_has_reals(number, (kiln_shape){0}) ? kiln_stored_real(number, 0) : NAN;
     }
     if (!kiln_schedule_restore(&fit->schedule, numbers, (int64_t)step))
         return kiln_fail("%s is damaged: it has no valid schedule", saved->path);
-    const kiln_stored *marks = kiln_checkpoint_find(saved, "schedule/", "marks");
+    const kiln_stored *marks = kiln_sealed_find(saved, "schedule/", "marks");
     int64_t count = fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0;
     if (kiln_stored_has_reals(marks, (kiln_shape){1, {count}}))
         for (int64_t i = 0; i < count; i++) fit->marks[i] = kiln_stored_real(marks, i);
@@ -255,7 +222,7 @@ static kiln_status restore_host_state(const kiln_checkpoint *saved, kiln_svi *fi
     return kiln_status_now();
 }
 
-static kiln_status restore_workers(const kiln_checkpoint *saved, kiln_svi *fit) {
+static kiln_status restore_workers(const kiln_sealed_file *saved, kiln_svi *fit) {
     kiln_job *job = &fit->job;
     kiln_job_set_step(job, fit->steps);
     for (int i = 0; i < kiln_computation_variable_count(&job->first) && !kiln_failed(); i++) {
@@ -267,7 +234,7 @@ static kiln_status restore_workers(const kiln_checkpoint *saved, kiln_svi *fit) 
     return kiln_failed() ? KILN_FAILED : kiln_svi_set_scalars(fit);
 }
 
-static kiln_status restore(const kiln_checkpoint *saved, kiln_svi *fit) {
+static kiln_status restore(const kiln_sealed_file *saved, kiln_svi *fit) {
     json_object *own = kiln_svi_survey_data(fit) == KILN_OK ? kiln_checkpoint_metadata(fit) : NULL;
     if (own && check_belongs(saved, fit, own) == KILN_OK &&
         restore_host_state(saved, fit) == KILN_OK)
@@ -282,10 +249,10 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
     /* Processes that fit alone do not wait in kiln_svi_save, so the first may still be writing. */
     if (kiln_begin_call() != KILN_OK || kiln_processes_agree(KILN_OK, 0, "checkpoints") != KILN_OK)
         return NULL;
-    kiln_checkpoint saved = {.path = path};
+    kiln_sealed_file saved = {.path = path};
     kiln_svi_options given;
     if (kiln_options_copy(&given, sizeof given, options) == KILN_OK &&
-        kiln_checkpoint_open(&saved) == KILN_OK)
+        kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) == KILN_OK)
         fill_in_options(&saved, &given);
     given.struct_size = sizeof given;
     kiln_svi *fit = NULL;
@@ -301,6 +268,6 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
         kiln_svi_destroy(fit);
         fit = NULL;
     }
-    kiln_checkpoint_close(&saved);
+    kiln_sealed_close(&saved);
     return fit;
 }

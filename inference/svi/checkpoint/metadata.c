@@ -3,6 +3,7 @@
 #include "inference/svi/checkpoint/checkpoint.h"
 
 #include "inference/svi/guides/block.h"
+#include "inference/svi/optimizers/optimizer.h"
 #include "inference/svi/settings.h"
 #include "io/text/cells.h"
 #include "io/text/number.h"
@@ -136,14 +137,15 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     json_object *metadata = json_object_new_object();
     if (!metadata) return kiln_fail_memory(), NULL;
     put(metadata, "format", "", KILN_CHECKPOINT_FORMAT);
-    put(metadata, "format_version", "", "%d", KILN_CHECKPOINT_VERSION);
+    put(metadata, "format_version", "", KILN_FORMAT_VERSION);
     put(metadata, "kiln_version", "", KILN_VERSION);
     put(metadata, "method", "", "svi");
     put(metadata, "step", "", "%" PRId64, fit->steps);
     put(metadata, "seed", "", "%" PRIu64, options->seed);
     put(metadata, "precision", "", "%d", options->precision);
     put(metadata, "optimizer", "", "%s",
-        options->rate > 0 ? options->optimizer : KILN_DEFAULT_OPTIMIZER);
+        kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER ? options->optimizer
+                                                                   : KILN_DEFAULT_OPTIMIZER);
     if (fit->may_widen) put(metadata, "may_widen", "", "1");
     if (!fit->job.first.svi->declared_supports) put(metadata, "implied_bounds", "", "1");
     put_settings(metadata, options);

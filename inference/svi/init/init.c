@@ -144,7 +144,8 @@ static bool wants_search(const kiln_svi *fit) {
         if (plan->parameters[i]->role == KILN_DECLARED)
             declared += kiln_shape_count(
                 kiln_job_shape(&fit->job, plan->parameters[i]->parameter.variable));
-    return plan->svi->automatic && plan->svi->automatic->count > 0 && fit->options.rate == 0 &&
+    return plan->svi->automatic && plan->svi->automatic->count > 0 &&
+           kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
            !fit->options.plain_start && declared <= KILN_SMALL_PARAMETER;
 }
 

@@ -14,7 +14,7 @@
 
 typedef struct warming {
     kiln_svi *fit;
-    kiln_checkpoint saved;
+    kiln_sealed_file saved;
     kiln_text missed; /* names */
     int copied;
 } warming;
@@ -64,7 +64,7 @@ static void match_axis(const warming *w, matching *m, int axis, const kiln_plate
     const kiln_tracer *tracer = w->fit->job.first.tracer;
     bool named = kiln_tracer_coded(tracer, plate->name);
     for (const kiln_coded_column *each = tracer->coded; each; each = each->next) {
-        const kiln_stored *then = kiln_checkpoint_find(&w->saved, "levels/", each->name);
+        const kiln_stored *then = kiln_sealed_find(&w->saved, "levels/", each->name);
         if ((!named || strcmp(each->name, plate->name) == 0) && then && then->dtype == KILN_U8 &&
             each->levels.count == plate->size)
             return match_labels(m, axis, &each->levels, then);
@@ -115,7 +115,7 @@ static void overlay(warming *w, const kiln_trained *trained, int64_t offset, con
 static void copy_unit(warming *w, const char *name) {
     kiln_job *job = &w->fit->job;
     int unit = kiln_computation_find_input(&job->first, KILN_UNIT, name);
-    const kiln_stored *from = kiln_checkpoint_find(&w->saved, "optimizer/" KILN_UNIT, name);
+    const kiln_stored *from = kiln_sealed_find(&w->saved, "optimizer/" KILN_UNIT, name);
     if (unit < 0 ||
         !kiln_stored_has_reals(
             from, kiln_job_shape(job, kiln_computation_variable(&job->first, unit).variable)))
@@ -128,7 +128,7 @@ static void copy_unit(warming *w, const char *name) {
 static bool copy_parameter(warming *w, const kiln_trained *trained) {
     const kiln_parameter *parameter = &trained->parameter;
     matching m = match(w, kiln_job_shape(&w->fit->job, parameter->variable), parameter->axes);
-    const kiln_stored *from = kiln_checkpoint_find(&w->saved, "param/", parameter->name);
+    const kiln_stored *from = kiln_sealed_find(&w->saved, "param/", parameter->name);
     bool fits = kiln_stored_has_reals(from, m.earlier);
     if (fits) overlay(w, trained, 0, &m, from, 0);
     if (fits && !kiln_failed()) copy_unit(w, parameter->name);
@@ -151,8 +151,8 @@ typedef struct holding {
 } holding;
 
 static holding holding_of(const warming *w, const char *site) {
-    const char *offset = kiln_checkpoint_text(&w->saved, "joint/", site);
-    const char *family = kiln_checkpoint_text(&w->saved, "family/", site);
+    const char *offset = kiln_sealed_text(&w->saved, "joint/", site);
+    const char *family = kiln_sealed_text(&w->saved, "family/", site);
     holding found = {0};
     kiln_text prefix = {0};
     if (offset) {
@@ -163,8 +163,8 @@ static holding holding_of(const warming *w, const char *site) {
         kiln_text_add(&prefix, "param/%s", found.family->prefix);
     else
         kiln_text_add(&prefix, "param/auto.%s.", site);
-    found.loc = kiln_checkpoint_find(&w->saved, kiln_text_string(&prefix), "loc");
-    found.scale = kiln_checkpoint_find(&w->saved, kiln_text_string(&prefix), "scale");
+    found.loc = kiln_sealed_find(&w->saved, kiln_text_string(&prefix), "loc");
+    found.scale = kiln_sealed_find(&w->saved, kiln_text_string(&prefix), "scale");
     kiln_text_free(&prefix);
     return found;
 }
@@ -176,7 +176,7 @@ static bool holds(const warming *w, const kiln_site *site, const holding *then, 
     kiln_shape shape = kiln_site_shape(site);
     for (int axis = 0; axis < shape.rank; axis++)
         if (site->axes[axis]) shape.sizes[axis] = m->earlier.sizes[axis];
-    const char *described = kiln_checkpoint_text(&w->saved, "site/", site->name);
+    const char *described = kiln_sealed_text(&w->saved, "site/", site->name);
     const char *spelled = described ? strstr(described, " shape (") : NULL;
     kiln_shape_text wanted = kiln_shape_format(shape);
     return spelled &&
@@ -243,10 +243,10 @@ kiln_status kiln_start_warm(kiln_svi *fit, const char *path) {
     bool folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     kiln_text_add(&file, "%s%s", path, folder ? "/fit.safetensors" : "");
     warming w = {.fit = fit, .saved.path = kiln_text_string(&file)};
-    kiln_checkpoint_open(&w.saved);
+    kiln_sealed_open(&w.saved, KILN_CHECKPOINT_FORMAT);
     if (kiln_processes_agree(kiln_status_now(), w.saved.checksum, "checkpoints") == KILN_OK)
         copy_all(&w);
-    kiln_checkpoint_close(&w.saved);
+    kiln_sealed_close(&w.saved);
     kiln_text_free(&w.missed);
     kiln_text_free(&file);
     return kiln_status_now();

@@ -9,8 +9,13 @@
 /* A point or a declared parameter has no such unit. Unless the start measures one, it is this. */
 #define KILN_DECLARED_SHARE 0.2
 
-/* Checks the optimizer's options. If any is given, `optimizer` and `rate` are both set afterwards;
- * so the default of docs/inference.md is in use exactly when the rate is 0. */
+typedef enum kiln_optimizer_kind {
+    KILN_WHITENED_ADAM,     /* the default, with its search for a start and its averaged iterates */
+    KILN_STANDARD_OPTIMIZER /* Adam, SGD and the rest, which any option of theirs selects */
+} kiln_optimizer_kind;
+
+kiln_optimizer_kind kiln_optimizer_kind_of(const kiln_svi_options *options);
+/* Checks the optimizer's options. A standard one then has its name and its learning rate. */
 kiln_status kiln_optimizer_validate(kiln_svi_options *options);
 /* Whether the named schedule, which may be NULL, runs for a number of decay steps. */
 bool kiln_schedule_is_timed(const char *name);

@@ -137,7 +137,8 @@ bool kiln_schedule_is_timed(const char *name) {
 }
 
 bool kiln_optimizer_drops(const kiln_svi_options *options) {
-    return options->rate == 0 || (options->schedule && strcmp(options->schedule, "plateau") == 0);
+    return kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM ||
+           (options->schedule && strcmp(options->schedule, "plateau") == 0);
 }
 
 static double chosen(double given, double otherwise) {
@@ -226,6 +227,14 @@ void kiln_plain_propose(kiln_computation *plan, const kiln_svi_options *options)
 
 /* ---- Options ---- */
 
+kiln_optimizer_kind kiln_optimizer_kind_of(const kiln_svi_options *options) {
+    bool chosen = options->rate > 0 || options->optimizer || options->rates || options->schedule ||
+                  options->warmup_steps || options->decay_steps || options->final_rate != 0 ||
+                  options->momentum != 0 || options->square_decay != 0 ||
+                  options->weight_decay != 0 || options->clip != 0;
+    return chosen ? KILN_STANDARD_OPTIMIZER : KILN_WHITENED_ADAM;
+}
+
 static void check_number(const method *with, const char *name, double given, double otherwise,
                          double limit) {
     if (given != 0 && isnan(otherwise))
@@ -256,11 +265,7 @@ kiln_status kiln_optimizer_validate(kiln_svi_options *options) {
     if (!(options->rate >= 0) || isinf(options->rate))
         return kiln_fail("the rate is %s, but must be positive and finite",
                          kiln_number_exact(options->rate).chars);
-    if (!(options->rate > 0 || options->optimizer || options->rates || options->schedule ||
-          options->warmup_steps || options->decay_steps || options->final_rate != 0 ||
-          options->momentum != 0 || options->square_decay != 0 || options->weight_decay != 0 ||
-          options->clip != 0))
-        return KILN_OK;
+    if (kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM) return KILN_OK;
     const method *with = options->optimizer ? method_named(options->optimizer) : methods;
     if (!with) return KILN_FAILED;
     options->optimizer = with->name;

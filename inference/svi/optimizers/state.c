@@ -65,7 +65,7 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
 }
 
 void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options) {
-    bool plain = options->rate > 0;
+    bool plain = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
     plan->host_scalar =
         kiln_variable("adam.rate", kiln_scalar(plain ? options->rate : KILN_FIRST_RATE));
     if (plain)

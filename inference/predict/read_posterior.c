@@ -3,7 +3,7 @@
 #include "inference/predict/posterior.h"
 
 #include "inference/results/folder/destination.h"
-#include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/results/sealed_file.h"
 #include "io/binary/safetensors.h"
 #include "io/csv/stan.h"
 
@@ -100,7 +100,7 @@ static void read_chains(reading *in, int64_t wanted) {
 
 static bool has_parameters(const kiln_training *training) {
     for (int i = 0; i < training->arrays->count; i++)
-        if (kiln_training_name(&training->arrays->items[i], "param")) return true;
+        if (kiln_value_name_in(&training->arrays->items[i], "param")) return true;
     return false;
 }
 
@@ -137,7 +137,7 @@ static void read_latents(reading *in, int64_t wanted) {
     in->sites = calloc((size_t)arrays->count + 1, sizeof *in->sites);
     if (!in->sites) return (void)kiln_fail_memory();
     for (const kiln_value *entry = arrays->items; entry < arrays->items + arrays->count; entry++) {
-        const char *name = kiln_training_name(entry, "latent");
+        const char *name = kiln_value_name_in(entry, "latent");
         if (name)
             in->sites[in->count++] =
                 (kiln_draw_column){.name = name, .shape = kiln_training_shape(entry)};

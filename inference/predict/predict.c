@@ -1,0 +1,59 @@
+/* Prediction and log likelihoods: draws whose latents come from the prior or from a posterior. */
+#include "inference/predict/posterior.h"
+
+#include "base/float_environment.h"
+#include "inference/predict/simulate.h"
+
+#include <inttypes.h>
+
+static kiln_status build_prior(kiln_computation *plan, const kiln_job *job, const void *context) {
+    (void)context;
+    if (kiln_computation_begin(plan, &job->options, false, true) == KILN_OK)
+        plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.model});
+    return kiln_add_drawn_sites(plan, job);
+}
+
+kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64_t budget) {
+    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
+    const kiln_draw_source prior = {.build = build_prior, .purpose = "draws"},
+                           fitted = {posterior,        kiln_replay_build, kiln_replay_start,
+                                     kiln_replay_feed, "predictions",     .exact_moments = true};
+    kiln_draws *draws = kiln_draws_create();
+    if (!draws) return NULL;
+    draws->source = !posterior->draws                       ? KILN_FROM_PRIOR
+                    : posterior->question == KILN_ASK_SITES ? KILN_FROM_PREDICTION
+                                                            : KILN_FROM_LIKELIHOOD;
+    if (posterior->draws) draws->basis = kiln_training_share(posterior->draws->training);
+    draws->warnings = posterior->warnings;
+    posterior->warnings = (kiln_warnings){0};
+    kiln_simulate(draws, (kiln_job){.options = posterior->options, .warnings = &draws->warnings},
+                  posterior->draws ? &fitted : &prior, count, budget);
+    return kiln_draws_unless_failed(draws);
+}
+
+static kiln_draws *answer(const kiln_predict_options *options, kiln_question question) {
+    kiln_posterior posterior;
+    kiln_draws *draws = NULL;
+    int64_t count = 0;
+    if (kiln_posterior_open(&posterior, options, question, &count) == KILN_OK) {
+        int64_t held = posterior.draws ? kiln_posterior_count(&posterior) : KILN_PREDICTED_DRAWS;
+        if (count == 0) count = question == KILN_ASK_SITES ? KILN_PREDICTED_DRAWS : held;
+        if (held < count && held < KILN_PREDICTED_DRAWS)
+            kiln_warn(&posterior.warnings,
+                      "%s holds only %" PRId64 " draws of its latents, which are used repeatedly",
+                      posterior.name, held);
+        draws = kiln_posterior_draws(&posterior, count, KILN_DRAW_BUDGET);
+    }
+    kiln_posterior_close(&posterior);
+    return draws;
+}
+
+kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
+    return answer(options, KILN_ASK_SITES);
+}
+
+kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
+    KILN_DEFAULT_FENV;
+    return answer(options, KILN_ASK_LIKELIHOOD);
+}
