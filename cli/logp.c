@@ -1,7 +1,6 @@
 /* The logp command. */
 #include "cli/command.h"
 #include "cli/display.h"
-#include "inference/runtime/job.h"
 #include "io/write/writers.h"
 
 #include <kiln/query.h>

@@ -2,13 +2,11 @@
 #include "cli/predict.h"
 
 #include "cli/display.h"
-#include "inference/predict/posterior.h"
 #include "inference/results/pareto.h"
 #include "io/text/number.h"
 #include "io/write/writers.h"
 
 #include <math.h>
-#include <string.h>
 
 static const kiln_flag flags[] = {
     {"--out", "DIR", "write loo.csv, with a row for each observation, to this folder",
@@ -17,27 +15,18 @@ static const kiln_flag flags[] = {
     {0},
 };
 
-/* The site whose k these are, or NULL for another array. */
 static const char *site_of(const kiln_value *array) {
-    static const char prefix[] = "pareto_k/";
-    return strncmp(array->name, prefix, strlen(prefix)) == 0 ? array->name + strlen(prefix) : NULL;
+    return kiln_value_name_in(array, "pareto_k");
 }
 
 static double scalar(const kiln_values *loo, const char *name) {
     return kiln_values_find(loo, name)->elements[0];
 }
 
-static const kiln_value *of_site(const kiln_values *loo, const char *kind, const char *site) {
-    kiln_text name = {0};
-    kiln_text_add(&name, "%s/%s", kind, site);
-    const kiln_value *array = kiln_values_find(loo, kiln_text_string(&name));
-    kiln_text_free(&name);
-    return array;
-}
-
 static void write_site(FILE *stream, const kiln_values *loo, const char *site,
                        const kiln_value *k) {
-    const kiln_value *elpd = of_site(loo, "elpd_loo", site), *p = of_site(loo, "p_loo", site);
+    const kiln_value *elpd = kiln_values_find_in(loo, "elpd_loo", site),
+                     *p = kiln_values_find_in(loo, "p_loo", site);
     for (int64_t i = 0; elpd && p && i < k->element_count && !ferror(stream); i++) {
         if (isnan(k->elements[i])) continue;
         kiln_text position = {0};
@@ -85,7 +74,9 @@ static kiln_status run(const kiln_invocation *call) {
     kiln_predict_options options = kiln_predict_command_options(call);
     kiln_meter meter = kiln_meter_start();
     meter.silent = !kiln_reports_progress(call);
-    kiln_values *loo = kiln_loo_watched(&options, watch, &meter);
+    options.progress = watch;
+    options.progress_context = &meter;
+    kiln_values *loo = kiln_loo_with(&options);
     if (!meter.silent) kiln_meter_finish(&meter);
     if (!loo) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_values_warning(loo, i));) i++;

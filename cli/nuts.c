@@ -2,8 +2,9 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "inference/nuts/sampler.h"
+#include "inference/results/chains.h"
 #include "io/text/number.h"
+#include "parallel/team/call.h"
 
 #include <inttypes.h>
 #include <kiln/nuts.h>
@@ -115,7 +116,7 @@ static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 
 static void announce(const kiln_nuts *sampler) {
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
-    int count = facts->sharded_plate ? kiln_team_size(sampler->density.job.team) : facts->threads;
+    int count = facts->sharded_plate ? facts->total_workers : facts->threads;
     fprintf(stderr,
             "Sampling %d chain%s on %s, with %d %s%s, in float%d, with a %s metric of %" PRId64
             " dimension%s\n",
@@ -143,9 +144,9 @@ static kiln_status run_chains(sampling *work) {
     kiln_error_clear();
     if (kiln_processes_agree(KILN_OK, 0, "interruptions") != KILN_OK) return KILN_FAILED;
     if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
-    if (!work->sampler->stream) return kiln_fail("interrupted, and the draws could not be written");
+    if (!facts->stream) return kiln_fail("interrupted, and the draws could not be written");
     return kiln_fail("interrupted after %" PRId64 " draws, which are in %s", progress->draws,
-                     work->sampler->stream);
+                     facts->stream);
 }
 
 static kiln_status run_nuts(const kiln_invocation *call) {

@@ -3,16 +3,13 @@
 
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "inference/runtime/job.h"
-#include "inference/svi/fit.h"
-#include "inference/svi/guides/autoguide.h"
-#include "inference/svi/init/init.h"
-#include "inference/svi/optimizers/optimizer.h"
 #include "io/text/number.h"
+#include "parallel/team/call.h"
 
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct settings {
     kiln_svi_options options; /* those that flags set as they are */
@@ -90,8 +87,9 @@ static kiln_svi_options options_of(const settings *own) {
     options.particles = (int)own->particles;
     options.rank = (int)own->rank;
     options.importance_samples = (int)own->importance_samples;
-    if (kiln_schedule_is_timed(options.schedule) && !options.decay_steps && !own->resume &&
-        own->steps > options.warmup_steps) {
+    bool decays = options.schedule && strcmp(options.schedule, "constant") != 0 &&
+                  strcmp(options.schedule, "plateau") != 0;
+    if (decays && !options.decay_steps && !own->resume && own->steps > options.warmup_steps) {
         options.decay_steps = own->steps - options.warmup_steps;
     }
     return options;
@@ -111,8 +109,8 @@ static kiln_status check(const kiln_arguments *arguments) {
         return kiln_fail("--resume goes on with a fit and --warm-start begins one; give only one");
     }
     /* A resumed fit takes the rest of its optimizer's options from the checkpoint. */
-    if (!own->resume && kiln_optimizer_validate(&options) != KILN_OK) return KILN_FAILED;
-    return kiln_autoguide_check(options.auto_guide);
+    if (own->resume) options = KILN_SVI_OPTIONS_(.auto_guide = options.auto_guide);
+    return kiln_svi_options_check(&options);
 }
 
 static void direct(const kiln_arguments *arguments, kiln_destination *to) {
@@ -168,9 +166,9 @@ static kiln_status take_steps(fitting *work) {
     const kiln_invocation *call = work->call;
     kiln_svi *fit = work->fit;
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
-    int workers = facts->sharded_plate ? kiln_team_size(fit->job.team) : 1;
+    int workers = facts->sharded_plate ? facts->total_workers : 1;
     int64_t steps = settings_of(call)->steps, first = work->meter.first_step = kiln_svi_steps(fit);
-    work->meter.most_steps = kiln_svi_most_steps(fit);
+    work->meter.most_steps = kiln_svi_options_of(fit)->max_steps;
     if (steps >= 0 && steps < first) {
         return kiln_fail("%s is already at step %" PRId64 ", and --steps counts those too",
                          work->checkpoint, first);
@@ -259,17 +257,26 @@ static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
     kiln_path earlier = to->checkpoint;
     for (int i = 0; kiln_print_warning(call, kiln_svi_warning(saved, i));) i++;
     kiln_print_warning(call, "so the fit starts again at step 0, from the saved parameters");
-    kiln_svi_options options = saved->options;
-    options.struct_size = sizeof options;
+    /* There may be room for only one fit, and the saved one owns its strings. */
+    kiln_svi_options options = *kiln_svi_options_of(saved);
+    kiln_text guide = {0}, rates = {0};
+    kiln_text_add(&guide, "%s", options.auto_guide);
+    if (options.rates) kiln_text_add(&rates, "%s", options.rates);
+    options.auto_guide = guide.chars;
+    options.rates = rates.chars;
+    options.data = call->data;
+    options.device = call->arguments->device;
+    options.max_steps = settings_of(call)->options.max_steps;
     options.warm_start = earlier.chars;
     options.checkpoint = to->checkpoint.chars;
-    if (saved->may_widen) options.precision = 0;
-    kiln_laplace_finish(saved);
-    kiln_job_finish(&saved->job); /* there may be room for only one */
-    kiln_svi *fit = kiln_processes_agree(kiln_unfinished_begin(to), 0, "checkpoints") == KILN_OK
+    if (kiln_svi_facts_of(saved)->may_widen) options.precision = 0;
+    kiln_svi_destroy(saved);
+    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_unfinished_begin(to);
+    kiln_svi *fit = kiln_processes_agree(status, 0, "checkpoints") == KILN_OK
                         ? kiln_svi_create_with(&options)
                         : NULL;
-    kiln_svi_destroy(saved);
+    kiln_text_free(&guide);
+    kiln_text_free(&rates);
     return fit;
 }
 
@@ -283,7 +290,8 @@ static kiln_status run_svi(const kiln_invocation *call) {
     options.checkpoint = checkpoint;
     work.fit = settings_of(call)->resume ? kiln_svi_load_with(checkpoint, &options)
                                          : kiln_svi_create_with(&options);
-    if (work.fit && work.fit->data_changed) work.fit = start_again(call, work.fit);
+    if (work.fit && kiln_svi_facts_of(work.fit)->data_changed)
+        work.fit = start_again(call, work.fit);
     if (!work.fit) return KILN_FAILED;
     print_new_warnings(&work);
     char failure[KILN_ERROR_BYTES] = "";

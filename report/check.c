@@ -1,5 +1,5 @@
 /* The predictive check: the data's histogram and statistics beside those of its replicates. */
-#include "report/replicates.h"
+#include "report/report.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <stdlib.h>
@@ -158,7 +158,7 @@ void kiln_report_check(FILE *out, const kiln_subject *subject) {
         const kiln_site *site = subject->trace->sequence[i];
         if (site->kind != KILN_SITE_SAMPLE || !site->observed || count++ >= MOST_SITES) continue;
         kiln_replicates replicates;
-        if (kiln_replicates_make(subject, site, &budget, &replicates) == KILN_OK)
+        if (kiln_replicates_make(&subject->given, site, &budget, &replicates) == KILN_OK)
             print_site(out, site, &replicates, shown++ == 0);
         else
             print_refusal(out, site->name, kiln_error());

@@ -2,9 +2,10 @@
 #include "report/report.h"
 
 #include "base/float_environment.h"
-#include "inference/nuts/sampler.h"
+#include "base/options.h"
+#include "inference/predict/posterior.h"
 #include "inference/results/folder/write.h"
-#include "inference/svi/fit.h"
+#include "parallel/team/call.h"
 
 #include <string.h>
 
@@ -67,13 +68,12 @@ static void print_sections(FILE *out, const kiln_subject *subject) {
 }
 
 static kiln_output_options with_model(kiln_output_options given) {
-    const kiln_run_options *own = given.fit       ? &given.fit->job.options
-                                  : given.sampler ? &given.sampler->density.job.options
-                                                  : NULL;
-    if (own && !given.model) {
-        given.model = own->model;
-        given.context = own->context;
-        given.data = own->data;
+    const kiln_svi_options *fit = kiln_svi_options_of(given.fit);
+    const kiln_nuts_options *sampler = kiln_nuts_options_of(given.sampler);
+    if (!given.model && (fit || sampler)) {
+        given.model = fit ? fit->model : sampler->model;
+        given.context = fit ? fit->context : sampler->context;
+        given.data = fit ? fit->data : sampler->data;
     }
     return given;
 }

@@ -3,7 +3,8 @@
 #ifndef KILN_REPORT_REPORT_H
 #define KILN_REPORT_REPORT_H
 
-#include "inference/predict/posterior.h"
+#include "inference/predict/replicates.h"
+#include "inference/results/results.h"
 #include "report/plot.h"
 
 #include <kiln/output.h>
@@ -31,6 +32,9 @@ void kiln_report_loss(FILE *out, const kiln_subject *subject);
 void kiln_report_chains(FILE *out, const kiln_subject *subject);
 void kiln_report_model(FILE *out, const kiln_subject *subject);    /* diagram.c */
 void kiln_report_settings(FILE *out, const kiln_subject *subject); /* run.c */
+
+/* From statistics.c: the table of the predictive check. */
+void kiln_print_statistics(FILE *out, const kiln_replicates *r, bool whole_numbers);
 
 /* The drawn sites in the order in which the model reaches them, or else by name. It gives NULL at
  * the end; `*at` starts as 0. */

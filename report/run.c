@@ -1,9 +1,8 @@
 /* What the report says of the run itself: its main figures, its warnings and its settings. */
 #include "report/report.h"
 
-#include "inference/nuts/sampler.h"
-#include "inference/svi/fit.h"
-#include "inference/svi/settings.h"
+#include "inference/results/chains.h"
+#include "inference/results/settings.h"
 #include "io/data/array.h"
 
 #include <inttypes.h>
@@ -76,18 +75,18 @@ void kiln_report_overview(FILE *out, const kiln_subject *subject) {
 
 /* ---- Warnings ---- */
 
-static void gather(kiln_warnings *all, char *const *texts) {
-    for (; texts && *texts; texts++) kiln_warn(all, "%s", *texts);
+static bool gather(kiln_warnings *all, const char *text) {
+    return text && kiln_warn(all, "%s", text) == KILN_OK;
 }
 
 void kiln_report_warnings(FILE *out, const kiln_subject *subject) {
     const kiln_output_options *given = &subject->given;
     kiln_warnings all = {0};
-    gather(&all, (char *const *)given->warnings);
-    if (given->fit) gather(&all, given->fit->warnings.texts);
-    if (given->sampler) gather(&all, given->sampler->warnings.texts);
-    if (given->check) gather(&all, given->check->warnings.texts);
-    if (given->draws) gather(&all, given->draws->warnings.texts);
+    for (int i = 0; given->warnings && gather(&all, given->warnings[i]);) i++;
+    for (int i = 0; gather(&all, kiln_svi_warning(given->fit, i));) i++;
+    for (int i = 0; gather(&all, kiln_nuts_warning(given->sampler, i));) i++;
+    for (int i = 0; gather(&all, kiln_values_warning(given->check, i));) i++;
+    for (int i = 0; gather(&all, kiln_draws_warning(given->draws, i));) i++;
     if (all.count) {
         kiln_page_section(out, "Warnings");
         fputs("<ul class=\"warnings\">", out);
@@ -120,19 +119,19 @@ __attribute__((format(printf, 3, 4))) static void print_setting(FILE *out, const
 }
 
 static void print_placement(FILE *out, const char *device, int precision, int workers,
-                            int processes, const kiln_team *team) {
+                            int total_workers, int processes) {
     print_setting(out, "device", "%s, in float%d", device, precision);
-    if (processes > 1)
-        print_setting(out, "workers", "%d in %d processes", kiln_team_size(team), processes);
+    if (total_workers > workers)
+        print_setting(out, "workers", "%d in %d processes", total_workers, processes);
     else
         print_setting(out, "workers", "%d", workers);
 }
 
 static void print_fit(FILE *out, const kiln_svi *fit) {
     const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
-    const kiln_svi_options *options = &fit->options;
-    print_placement(out, facts->device, facts->precision, facts->workers,
-                    kiln_job_processes(&fit->job), fit->job.team);
+    const kiln_svi_options *options = kiln_svi_options_of(fit);
+    print_placement(out, facts->device, facts->precision, facts->workers, facts->total_workers,
+                    facts->processes);
     print_setting(out, "seed", "%" PRIu64, options->seed);
     print_setting(out, "guide", "%s", facts->guide);
     print_setting(out, "objective", "%s", options->objective ? options->objective : "elbo");
@@ -149,8 +148,8 @@ static void print_fit(FILE *out, const kiln_svi *fit) {
 static void print_chains(FILE *out, const kiln_chain_settings *settings, const kiln_nuts *sampler) {
     const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
     if (facts) {
-        print_placement(out, facts->device, facts->precision, facts->workers, facts->processes,
-                        sampler->density.job.team);
+        print_placement(out, facts->device, facts->precision, facts->workers, facts->total_workers,
+                        facts->processes);
         print_setting(out, "threads", "%d", facts->threads);
         print_setting(out, "metric", "%s, of %" PRId64 " dimensions", facts->metric,
                       facts->dimension);

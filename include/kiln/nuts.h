@@ -78,10 +78,14 @@ typedef struct kiln_nuts_facts {
     int chains;
     int64_t dimension; /* of the unconstrained latents */
     const kiln_nuts_progress *progress;
+    int total_workers;  /* that share a chain, in all processes */
+    const char *stream; /* the folder that holds the draws so far, or NULL */
 } kiln_nuts_facts;
 
 /* Owned by the sampler. */
 KILN_API const kiln_nuts_facts *kiln_nuts_facts_of(const kiln_nuts *sampler);
+/* Its options, without `device`, `fit` and `stream`, which need not last. Owned by the sampler. */
+KILN_API const kiln_nuts_options *kiln_nuts_options_of(const kiln_nuts *sampler);
 
 /* C++ cannot take the address of a compound literal, so the options pass through this. */
 static inline kiln_nuts *kiln_nuts_create_(kiln_nuts_options o) {

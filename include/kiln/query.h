@@ -5,9 +5,7 @@
 #define KILN_QUERY_H
 
 #include <kiln/keywords.h>
-#include <kiln/results.h>
-
-typedef struct kiln_data kiln_data;
+#include <kiln/svi.h>
 
 typedef struct kiln_predict_options {
     size_t struct_size;
@@ -25,6 +23,9 @@ typedef struct kiln_predict_options {
     bool keep_latents;  /* on the training data, those of rows keep their fitted values */
     bool keep_observed; /* only the observations that are missing are drawn */
     char reserved_[6];  /* see KILN_OPTIONS_ */
+    /* Called by kiln_loo as it goes; a step is one draw's turn in one pass over the draws. */
+    void (*progress)(const kiln_progress *progress, void *progress_context);
+    void *progress_context;
 } kiln_predict_options;
 
 /* Draws every site, observed ones too, from the posterior, or from the prior if none is given; NULL

@@ -119,10 +119,18 @@ typedef struct kiln_svi_facts {
     int exchanges;          /* all-reduces */
     int64_t exchange_bytes;
     int64_t memory_bytes; /* held by the first worker's device */
+    int total_workers;    /* that share the work, in all processes */
+    bool may_widen;       /* it is in float32 only by default, and changes to float64 if need be */
+    bool data_changed;    /* since the checkpoint that it was loaded from */
 } kiln_svi_facts;
 
 /* Owned by the fit. */
 KILN_API const kiln_svi_facts *kiln_svi_facts_of(const kiln_svi *fit);
+/* Its options, with the defaults and a checkpoint's settings filled in. Owned by the fit. */
+KILN_API const kiln_svi_options *kiln_svi_options_of(const kiln_svi *fit);
+/* Refuses the options of guide, objective and optimizer that no model could be fitted with. It
+ * needs no model, so it can come before the data is read. */
+KILN_API kiln_status kiln_svi_options_check(const kiln_svi_options *options);
 
 /* ---- Describing a fit without compiling it ---- */
 

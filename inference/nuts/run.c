@@ -86,7 +86,7 @@ static kiln_status begin_stream(kiln_nuts *sampler) {
     sampler->streaming = kiln_output_begin_chains(copy, sampler->recording.draws) == KILN_OK;
     if (!sampler->streaming && strcmp(copy, sampler->stream) != 0) rmdir(copy);
     free(sampler->stream);
-    sampler->stream = copy;
+    sampler->facts.stream = sampler->stream = copy;
     return kiln_status_now();
 }
 
@@ -103,7 +103,7 @@ static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t 
     kiln_destination own = {.folder = sampler->stream, .kind = KILN_OF_FIT};
     if (sampler->streaming) kiln_workplace_remove(&own, own.folder); /* the results need the room */
     free(sampler->stream);
-    sampler->stream = NULL;
+    sampler->facts.stream = sampler->stream = NULL;
     return status;
 }
 

@@ -25,7 +25,9 @@ static kiln_status gather_facts(kiln_nuts *sampler) {
         .threads = job->copies ? workers : 1,
         .chains = settings->count,
         .dimension = sampler->density.dimension,
-        .progress = &sampler->progress};
+        .progress = &sampler->progress,
+        .total_workers = sharded ? kiln_team_size(job->team) : 1,
+        .stream = sampler->stream};
     sampler->progress.total = settings->count * (settings->warmup + settings->length);
     return kiln_nuts_choose_metric(sampler);
 }
@@ -128,4 +130,8 @@ const char *kiln_nuts_warning(const kiln_nuts *sampler, int index) {
 
 const kiln_nuts_facts *kiln_nuts_facts_of(const kiln_nuts *sampler) {
     return sampler ? &sampler->facts : NULL;
+}
+
+const kiln_nuts_options *kiln_nuts_options_of(const kiln_nuts *sampler) {
+    return sampler ? &sampler->options : NULL;
 }

@@ -101,8 +101,7 @@ static estimate conclude(const tally *own, tail heap, int64_t draws, double *smo
 /* ---- A block of one site's observations, shared out among the workers ---- */
 
 typedef struct watcher {
-    void (*report)(const kiln_progress *progress, void *context); /* or NULL */
-    void *context;
+    const kiln_posterior *posterior;
     kiln_progress progress;
     double began;
 } watcher;
@@ -159,7 +158,8 @@ static kiln_status conclude_task(kiln_worker *worker, void *context) {
 static void report_progress(watcher *watch, int64_t draws) {
     watch->progress.step += draws;
     watch->progress.seconds = kiln_clock_seconds() - watch->began;
-    if (watch->report) watch->report(&watch->progress, watch->context);
+    if (watch->posterior->progress)
+        watch->posterior->progress(&watch->progress, watch->posterior->progress_context);
 }
 
 static kiln_status stream(kiln_job *job, int output, block *work) {
@@ -285,7 +285,7 @@ static kiln_status build_likelihood(kiln_computation *plan, const kiln_job *job)
 }
 
 static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_t budget,
-                                watcher *watch, kiln_values *result) {
+                                kiln_values *result) {
     int64_t held = kiln_posterior_count(posterior);
     if (draws == 0) draws = held;
     if (posterior->changed)
@@ -309,10 +309,11 @@ static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_
                     .warnings = &result->warnings};
     totals all = {.worst = -INFINITY};
     if (kiln_job_start(&job) == KILN_OK) kiln_replay_start(&job, posterior);
+    watcher watch = {.posterior = posterior};
     block work = {.draws = draws,
                   .size = kiln_pareto_needs(draws),
                   .workers = job.placement.workers,
-                  .watch = watch};
+                  .watch = &watch};
     if (!kiln_failed()) score_sites(&job, work, budget, &all, result);
     kiln_job_finish(&job);
     if (!kiln_failed()) report(&all, draws, result);
@@ -320,24 +321,15 @@ static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_
     return kiln_status_now();
 }
 
-static kiln_values *loo(const kiln_predict_options *options, int64_t budget, watcher watch) {
+kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget) {
     kiln_posterior posterior;
     kiln_values *result = NULL;
     int64_t draws = 0;
     if (kiln_posterior_open(&posterior, options, KILN_ASK_LIKELIHOOD, &draws) == KILN_OK)
         result = kiln_values_create();
-    if (result) estimate_all(&posterior, draws, budget, &watch, result);
+    if (result) estimate_all(&posterior, draws, budget, result);
     kiln_posterior_close(&posterior);
     return kiln_values_unless_failed(result);
-}
-
-kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget) {
-    return loo(options, budget, (watcher){0});
-}
-
-kiln_values *kiln_loo_watched(const kiln_predict_options *options,
-                              void (*progress)(const kiln_progress *, void *), void *context) {
-    return loo(options, KILN_DRAW_BUDGET, (watcher){.report = progress, .context = context});
 }
 
 kiln_values *kiln_loo_with(const kiln_predict_options *options) {

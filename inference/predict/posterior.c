@@ -77,6 +77,8 @@ kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_op
         check_source(&given, question) != KILN_OK)
         return KILN_FAILED;
     *count = given.draws;
+    posterior->progress = given.progress;
+    posterior->progress_context = given.progress_context;
     posterior->options = KILN_RUN_OPTIONS_OF(&given);
     posterior->options.seed = given.seed;
     if (kiln_run_options_validate(&posterior->options, 32) != KILN_OK) return KILN_FAILED;

@@ -30,6 +30,8 @@ typedef struct kiln_posterior {
     bool *series; /* for each array of the record: a latent of the rows that is kept all the same */
     int64_t rows;
     kiln_warnings warnings;
+    void (*progress)(const kiln_progress *progress, void *progress_context); /* or NULL */
+    void *progress_context;
 } kiln_posterior;
 
 /* ---- posterior.c ---- */
@@ -82,8 +84,5 @@ kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64
 
 /* kiln_loo, holding about `budget` numbers at a time. */
 kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget);
-/* kiln_loo, with reports in which a step is one draw's turn in one pass over the draws. */
-kiln_values *kiln_loo_watched(const kiln_predict_options *options,
-                              void (*progress)(const kiln_progress *, void *), void *context);
 
 #endif

@@ -61,7 +61,8 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     static const char *const devices[] = {
         [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
     const kiln_computation *plan = &job->first;
-    kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
+    int workers = job->placement.workers * kiln_job_processes(job);
+    kiln_program_spec spec = kiln_job_spec(job, workers);
     kiln_program_facts planned = {0};
     if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
     *facts = (kiln_svi_facts){
@@ -79,7 +80,10 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
         .launches = planned.launches,
         .exchanges = planned.exchanges,
         .exchange_bytes = planned.exchange_bytes,
-        .memory_bytes = planned.memory_bytes};
+        .memory_bytes = planned.memory_bytes,
+        .total_workers = job->team ? kiln_team_size(job->team) : workers,
+        .may_widen = facts->may_widen,
+        .data_changed = facts->data_changed};
     return KILN_OK;
 }
 
@@ -98,6 +102,7 @@ static kiln_status keep_strings(kiln_svi *fit) {
 static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool declared_supports) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
         return KILN_FAILED;
+    fit->options.struct_size = sizeof fit->options;
     bool open_precision = fit->options.precision == 0;
     if (open_precision && fit->options.warm_start &&
         kiln_checkpoint_precision(fit->options.warm_start) == 64) {
@@ -109,10 +114,12 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
     fit->job = kiln_svi_job(&fit->options, &fit->warnings);
     if (declared_supports) fit->job.build = build_on_declared_supports;
     if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
-    fit->may_widen = open_precision &&
-                     kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
-                     fit->job.placement.backend != KILN_REFERENCE;
+    fit->facts.may_widen = open_precision &&
+                           kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
+                           fit->job.placement.backend != KILN_REFERENCE;
     fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
+    if (!fit->options.max_steps)
+        fit->options.max_steps = kiln_default_max_steps(&fit->schedule.pace);
     fit->chunk = 1;
     fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
     /* Now, so that a save in a hurry has nothing to compile or to read. */
@@ -161,6 +168,10 @@ void kiln_svi_destroy(kiln_svi *fit) {
 int64_t kiln_svi_steps(const kiln_svi *fit) { return fit ? fit->steps : 0; }
 const double *kiln_svi_losses(const kiln_svi *fit) { return fit ? fit->losses : NULL; }
 const kiln_svi_facts *kiln_svi_facts_of(const kiln_svi *fit) { return fit ? &fit->facts : NULL; }
+
+const kiln_svi_options *kiln_svi_options_of(const kiln_svi *fit) {
+    return fit ? &fit->options : NULL;
+}
 
 const char *kiln_svi_warning(const kiln_svi *fit, int index) {
     return fit ? kiln_warnings_at(&fit->warnings, index) : NULL;

@@ -20,12 +20,10 @@ struct kiln_svi {
     double *losses;
     int64_t steps, capacity;
     int64_t chunk;             /* how many steps to take between two looks at the clock */
-    bool may_widen;            /* it is in float32 only by default */
     bool broken;               /* a device or a worker failed in a run, so the state is unknown */
     kiln_values *frozen;       /* once a checkpoint has needed them */
     kiln_values *fingerprints; /* likewise */
     struct kiln_data *view;    /* of the caller's data, if the options point to one; or NULL */
-    bool data_changed;         /* since the checkpoint that it was loaded from */
     bool gave_up;              /* kiln_svi_converge has reached its last step */
     char *strings[KILN_KEPT_STRINGS]; /* copies that the options point to */
     double next_save;                 /* by the clock */
@@ -46,9 +44,6 @@ kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declar
 void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);
 /* Gives the workers the schedule's rate, and the step from which they average. */
 kiln_status kiln_svi_set_scalars(kiln_svi *fit);
-
-/* The step at which kiln_svi_converge gives up. */
-int64_t kiln_svi_most_steps(const kiln_svi *fit);
 
 /* Traces into the plan, and returns what a step minimises. */
 kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool whitened);

@@ -1,10 +1,11 @@
 /* Checking a fit's options, and making a job of them. */
 #include "inference/svi/fit.h"
 
+#include "base/float_environment.h"
+#include "inference/results/settings.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "inference/svi/settings.h"
 #include "io/text/number.h"
 
 #include <inttypes.h>
@@ -30,10 +31,7 @@ kiln_run_options kiln_svi_run_options(const kiln_svi_options *options) {
     return run;
 }
 
-kiln_status kiln_svi_options_validate(kiln_svi_options *options) {
-    kiln_run_options run = kiln_svi_run_options(options);
-    if (kiln_run_options_validate(&run, 32) != KILN_OK) return KILN_FAILED;
-    options->precision = run.precision;
+static kiln_status validate_own(kiln_svi_options *options) {
     if (!options->particles) options->particles = 1;
     if (options->particles < 0 || options->particles > MOST_PARTICLES)
         return kiln_fail("the number of particles is %d, but must be from 1 to %d",
@@ -46,6 +44,21 @@ kiln_status kiln_svi_options_validate(kiln_svi_options *options) {
                          kiln_number_exact(options->checkpoint_seconds).chars);
     if (kiln_objective_validate(options) != KILN_OK) return KILN_FAILED;
     return validate_guide(options);
+}
+
+kiln_status kiln_svi_options_validate(kiln_svi_options *options) {
+    kiln_run_options run = kiln_svi_run_options(options);
+    if (kiln_run_options_validate(&run, 32) != KILN_OK) return KILN_FAILED;
+    options->precision = run.precision;
+    return validate_own(options);
+}
+
+kiln_status kiln_svi_options_check(const kiln_svi_options *options) {
+    KILN_DEFAULT_FENV;
+    kiln_error_clear();
+    kiln_svi_options copy;
+    return kiln_options_copy(&copy, sizeof copy, options) == KILN_OK ? validate_own(&copy)
+                                                                     : KILN_FAILED;
 }
 
 kiln_job kiln_svi_job(const kiln_svi_options *options, kiln_warnings *warnings) {

@@ -12,7 +12,6 @@
 #include <time.h>
 
 enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
-enum { MAX_STEPS = 200000, MAX_PATIENT_STEPS = 1000000 };
 static const double report_seconds = 0.2;
 static const double notable_setback = 5; /* nats */
 
@@ -62,7 +61,8 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     if (fit->broken) return KILN_FAILED;
     fit->steps += taken;
     if (taken == count) return KILN_OK;
-    if (kiln_svi_diagnose(fit) != KILN_FAULT_OF_FLOAT32 || !fit->may_widen) return KILN_FAILED;
+    if (kiln_svi_diagnose(fit) != KILN_FAULT_OF_FLOAT32 || !fit->facts.may_widen)
+        return KILN_FAILED;
     kiln_error_clear();
     return kiln_svi_widen(fit);
 }
@@ -186,17 +186,11 @@ static kiln_status warn_of_setback(kiln_svi *fit) {
                      kiln_number_rounded(fit->schedule.setback, 3).chars);
 }
 
-int64_t kiln_svi_most_steps(const kiln_svi *fit) {
-    if (fit->options.max_steps) return fit->options.max_steps;
-    return (fit->schedule.pace.patience > 1 ? MAX_PATIENT_STEPS : MAX_STEPS) +
-           fit->schedule.pace.earliest;
-}
-
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
-    int64_t max_steps = kiln_svi_most_steps(fit);
-    kiln_status status = advance(fit, max_steps, true);
+
+    kiln_status status = advance(fit, fit->options.max_steps, true);
     if (status != KILN_OK) return status;
     if (fit->schedule.converged) return warn_of_setback(fit);
     fit->gave_up = true;

@@ -61,6 +61,11 @@ kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_o
         .earliest = larger(annealed, options->warmup_steps + options->decay_steps)};
 }
 
+int64_t kiln_default_max_steps(const kiln_stopping_config *pace) {
+    enum { USUAL = 200000, PATIENT = 1000000 };
+    return (pace->patience > 1 ? PATIENT : USUAL) + pace->earliest;
+}
+
 /* An error decays over about 1 / rate steps. A long stage has long windows, to see slow gains. */
 static int64_t window(const kiln_schedule *schedule, int64_t step) {
     double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW);

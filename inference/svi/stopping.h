@@ -30,6 +30,7 @@ typedef struct kiln_schedule {
 } kiln_schedule;
 
 kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options);
+int64_t kiln_default_max_steps(const kiln_stopping_config *pace);
 kiln_schedule kiln_schedule_make(kiln_stopping_config pace);
 
 /* The step at which the average that is on trial is half done, or -1. */

@@ -8,7 +8,7 @@ static kiln_status restart(kiln_svi *fit, double *const *state, int count) {
     kiln_laplace_finish(fit);
     kiln_job_finish(job);
     fit->options.precision = 64;
-    fit->may_widen = false;
+    fit->facts.may_widen = false;
     kiln_status (*build)(kiln_computation *, const kiln_job *) = job->build;
     *job = kiln_svi_job(&fit->options, &fit->warnings);
     job->build = build;

@@ -91,8 +91,9 @@ static void loo_leaves_out_a_row_with_its_weight(void **state) {
         KILN_PREDICT_OPTIONS_(.model = means, .data = data, .fit = "exact", .device = device);
     kiln_progress last = {0};
     for (int passes = 0; passes < 2; passes++) {
-        kiln_values *loo = passes ? kiln_loo_within(&options, 800)
-                                  : kiln_loo_watched(&options, count_reports, &last);
+        options.progress = passes ? NULL : count_reports;
+        options.progress_context = &last;
+        kiln_values *loo = passes ? kiln_loo_within(&options, 800) : kiln_loo_with(&options);
         if (!loo) fail_msg("%s", kiln_error());
         for (int i = 0; i < ROWS; i++) {
             double rest = precision - w[i], off = y[i] - (sum - w[i] * y[i]) / rest,

@@ -2,10 +2,10 @@
 #include "inference/svi/checkpoint/checkpoint.h"
 
 #include "base/float_environment.h"
+#include "inference/results/settings.h"
 #include "inference/svi/drift.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "inference/svi/settings.h"
 #include "io/text/cells.h"
 #include "ppl/data/levels.h"
 
@@ -159,7 +159,7 @@ static bool differ(const kiln_sealed_file *saved, json_object *own, const char *
  * about convergence. The hash of the formulas cannot refuse a file: it changes with Kiln too. */
 static kiln_status heed_changes(const kiln_sealed_file *saved, kiln_svi *fit, json_object *own) {
     const char *datum = kiln_checkpoint_changed_data(saved, fit, own);
-    fit->data_changed = datum != NULL;
+    fit->facts.data_changed = datum != NULL;
     bool formulas = differ(saved, own, "formulas");
     if (datum)
         kiln_warn(&fit->warnings,

@@ -2,9 +2,9 @@
  * descriptions. The words are part of the format: to change one refuses every older checkpoint. */
 #include "inference/svi/checkpoint/checkpoint.h"
 
+#include "inference/results/settings.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "inference/svi/settings.h"
 #include "io/text/cells.h"
 #include "io/text/number.h"
 
@@ -146,7 +146,7 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
     put(metadata, "optimizer", "", "%s",
         kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER ? options->optimizer
                                                                    : KILN_DEFAULT_OPTIMIZER);
-    if (fit->may_widen) put(metadata, "may_widen", "", "1");
+    if (fit->facts.may_widen) put(metadata, "may_widen", "", "1");
     if (!fit->job.first.svi->declared_supports) put(metadata, "implied_bounds", "", "1");
     put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);

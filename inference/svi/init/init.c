@@ -123,15 +123,15 @@ static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_fin
 /* Returns whether the fit should change to float64, so that its small steps are not rounded away.
  */
 static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
-    double least_places = fit->may_widen ? 32 : 4;
+    double least_places = fit->facts.may_widen ? 32 : 4;
     for (int64_t i = 0; fit->facts.precision == 32 && i < probe->size; i++) {
         if (best->scaling.units[i] > least_places * FLT_EPSILON * fabs(best->point[i])) continue;
-        if (!fit->may_widen)
+        if (!fit->facts.may_widen)
             kiln_warn(&fit->warnings,
                       "the posterior of '%s' is too narrow for float32 to resolve; centre the "
                       "data, or use --precision 64",
                       kiln_probe_owner(probe, i));
-        return fit->may_widen;
+        return fit->facts.may_widen;
     }
     return false;
 }

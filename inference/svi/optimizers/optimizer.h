@@ -17,8 +17,6 @@ typedef enum kiln_optimizer_kind {
 kiln_optimizer_kind kiln_optimizer_kind_of(const kiln_svi_options *options);
 /* Checks the optimizer's options. A standard one then has its name and its learning rate. */
 kiln_status kiln_optimizer_validate(kiln_svi_options *options);
-/* Whether the named schedule, which may be NULL, runs for a number of decay steps. */
-bool kiln_schedule_is_timed(const char *name);
 /* Whether the host lowers the rate on plateaus. */
 bool kiln_optimizer_drops(const kiln_svi_options *options);
 

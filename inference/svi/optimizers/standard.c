@@ -130,12 +130,6 @@ static const course *course_named(const char *name) {
     return NULL;
 }
 
-bool kiln_schedule_is_timed(const char *name) {
-    for (size_t i = 0; name && i < sizeof courses / sizeof *courses; i++)
-        if (strcmp(name, courses[i].name) == 0) return courses[i].factor != NULL;
-    return false;
-}
-
 bool kiln_optimizer_drops(const kiln_svi_options *options) {
     return kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM ||
            (options->schedule && strcmp(options->schedule, "plateau") == 0);

@@ -1,7 +1,7 @@
-/* The options that a checkpoint holds as text, and that a resumed fit takes unless it is given
- * others. One that is zero is not written. */
-#ifndef KILN_INFERENCE_SVI_SETTINGS_H
-#define KILN_INFERENCE_SVI_SETTINGS_H
+/* The options of SVI that a report shows and a checkpoint holds as text, and that a resumed fit
+ * takes unless it is given others. One that is zero is not written. */
+#ifndef KILN_INFERENCE_RESULTS_SETTINGS_H
+#define KILN_INFERENCE_RESULTS_SETTINGS_H
 
 #include "base/text.h"
 

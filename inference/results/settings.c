@@ -1,5 +1,5 @@
 /* Spelling options, and reading them back. */
-#include "inference/svi/settings.h"
+#include "inference/results/settings.h"
 
 #include "io/text/number.h"
 #include "tensor/graph.h"

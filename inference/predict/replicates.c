@@ -1,10 +1,12 @@
 /* Replicating observations. A prediction already holds its replicates. For a posterior they are
  * interpreted, for a sample of the rows alone: compiling would cost more than most fits do. */
-#include "report/replicates.h"
+#include "inference/predict/replicates.h"
 
-#include "inference/predict/simulate.h"
+#include "inference/predict/posterior.h"
+#include "inference/runtime/particles.h"
 #include "tensor/preview.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +22,7 @@ static const double most_whole_work = 3e7;
 /* The positions that are kept along each axis. */
 typedef struct selection {
     kiln_shape whole, kept;
-    int64_t *positions[KILN_MAX_RANK]; /* in the subject's graph */
+    int64_t *positions[KILN_MAX_RANK]; /* in the current graph */
 } selection;
 
 static int longest_axis(kiln_shape shape) {
@@ -68,6 +70,25 @@ static int64_t whole_position(const selection *chosen, int64_t kept) {
 }
 
 /* ---- Room, and the observations ---- */
+
+kiln_statistics kiln_statistics_of(const double *x, int64_t count) {
+    kiln_statistics found = {.of = {[KILN_LEAST] = INFINITY, [KILN_LARGEST] = -INFINITY}};
+    double origin = NAN, sum = 0, squares = 0, zeros = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(x[i])) continue;
+        if (found.count++ == 0) origin = isfinite(x[i]) ? x[i] : 0;
+        sum += x[i] - origin;
+        squares += (x[i] - origin) * (x[i] - origin);
+        zeros += x[i] == 0;
+        if (x[i] < found.of[KILN_LEAST]) found.of[KILN_LEAST] = x[i];
+        if (x[i] > found.of[KILN_LARGEST]) found.of[KILN_LARGEST] = x[i];
+    }
+    double n = (double)found.count;
+    found.of[KILN_MEAN] = origin + sum / n;
+    found.of[KILN_SD] = sqrt(fmax(squares - sum * sum / n, 0) / (n - 1));
+    found.of[KILN_ZEROS] = zeros / n;
+    return found;
+}
 
 static kiln_status fail_cost(void) {
     return kiln_fail("it would take too long, since even a few of its elements need much of the "
@@ -176,9 +197,9 @@ typedef struct replica {
     int64_t held;
 } replica;
 
-static kiln_status trace_replica(const kiln_subject *subject, const kiln_site *site,
+static kiln_status trace_replica(const kiln_output_options *given, const kiln_site *site,
                                  replica *copy) {
-    const kiln_output_options *given = &subject->given;
+
     const kiln_posterior posterior = {
         .options = {.model = given->model, .context = given->context, .data = given->data},
         .name = "the fit",
@@ -243,32 +264,32 @@ static kiln_tensor afford(const replica *copy, kiln_shape shape, double *budget,
     return (kiln_tensor){0};
 }
 
-static kiln_status simulate(const kiln_subject *subject, const kiln_site *site, double *budget,
+static kiln_status simulate(const kiln_output_options *given, const kiln_site *site, double *budget,
                             selection *chosen, kiln_replicates *made) {
     replica copy = {.graph = kiln_graph_create()};
     if (!copy.graph) return kiln_fail_memory();
     kiln_graph *outer = kiln_graph_enter(copy.graph);
-    trace_replica(subject, site, &copy);
+    trace_replica(given, site, &copy);
     kiln_graph_enter(outer);
     int count = 0;
     kiln_tensor t = {0};
     if (!kiln_failed()) t = afford(&copy, kiln_site_shape(site), budget, chosen, &count);
     if (!kiln_failed() && make_room(made, chosen, count) == KILN_OK)
-        run_replica(&copy, t, subject->given.draws->seed, made);
+        run_replica(&copy, t, given->draws->seed, made);
     kiln_graph_destroy(copy.graph);
     return kiln_status_now();
 }
 
-kiln_status kiln_replicates_make(const kiln_subject *subject, const kiln_site *site, double *budget,
-                                 kiln_replicates *made) {
-    const kiln_draws *draws = subject->given.draws;
+kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_site *site,
+                                 double *budget, kiln_replicates *made) {
+    const kiln_draws *draws = given->draws;
     selection chosen = {0};
     *made = (kiln_replicates){0};
     if (kiln_shape_count(kiln_site_shape(site)) == 0) return kiln_fail("it has no elements");
     if (!kiln_is_fixed(site->value))
         return kiln_fail("what it observes depends on latents or parameters, not on data alone");
     kiln_status status = draws->source == KILN_FROM_POSTERIOR
-                             ? simulate(subject, site, budget, &chosen, made)
+                             ? simulate(given, site, budget, &chosen, made)
                              : copy_draws(draws, site, &chosen, made);
     kiln_tensor observations = observations_of(site);
     if (status != KILN_OK || observe(observations, &chosen, budget, made->observed) != KILN_OK ||
