@@ -32,12 +32,12 @@ static void add_to(log_sum *sum, double x) {
 
 static double log_of(log_sum sum) { return sum.top + log(sum.scaled); }
 
-typedef struct tally {
+typedef struct accumulator {
     double least; /* of the largest ratios; a copy, so that most draws do not touch those */
     log_sum likelihoods, other_ratios;
     log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
     bool scored;            /* a masked or skipped one has the log likelihood 0 at every draw */
-} tally;
+} accumulator;
 
 /* The largest ratios as a binary heap, and if the site has a scale, their log likelihoods. */
 typedef struct tail {
@@ -57,7 +57,7 @@ static void replace_least(tail heap, double ratio, double log_likelihood) {
     if (heap.likelihoods) heap.likelihoods[at] = log_likelihood;
 }
 
-static void count_draw(tally *own, tail heap, double log_likelihood, double scale) {
+static void count_draw(accumulator *own, tail heap, double log_likelihood, double scale) {
     if (scale == 0 && isnan(log_likelihood)) log_likelihood = -INFINITY;
     double ratio = scale == 0 ? 0 : -scale * log_likelihood;
     bool enters = ratio > own->least;
@@ -76,7 +76,7 @@ typedef struct estimate {
     double elpd, p, k;
 } estimate;
 
-static estimate conclude(const tally *own, tail heap, int64_t draws, double *smoothed) {
+static estimate conclude(const accumulator *own, tail heap, int64_t draws, double *smoothed) {
     double *largest = heap.ratios;
     int64_t size = heap.size;
     if (!own->scored) return (estimate){0, 0, NAN};
@@ -110,7 +110,7 @@ typedef struct block {
     int64_t first, count, elements; /* the last of the whole site */
     int64_t draws, size;            /* in all, and in each heap */
     int workers;
-    tally *tallies;
+    accumulator *accumulators;
     bool scaled;
     double *heaps, *likelihoods; /* the latter only if it is scaled */
     double *chunk, *scales;      /* `arrived` draws of the whole site */
@@ -134,7 +134,7 @@ static kiln_status count_task(kiln_worker *worker, void *context) {
          i++)
         for (int64_t draw = 0; draw < work->arrived; draw++) {
             int64_t at = draw * work->elements + work->first + i;
-            count_draw(&work->tallies[i], tail_of(work, i), work->chunk[at],
+            count_draw(&work->accumulators[i], tail_of(work, i), work->chunk[at],
                        work->scaled ? work->scales[at] : 1);
         }
     return KILN_OK;
@@ -146,7 +146,7 @@ static kiln_status conclude_task(kiln_worker *worker, void *context) {
     if (!smoothed) return KILN_FAILED;
     for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
          i++) {
-        estimate found = conclude(&work->tallies[i], tail_of(work, i), work->draws, smoothed);
+        estimate found = conclude(&work->accumulators[i], tail_of(work, i), work->draws, smoothed);
         work->elpd[work->first + i] = found.elpd;
         work->p[work->first + i] = found.p;
         work->k[work->first + i] = found.k;
@@ -163,7 +163,8 @@ static void report_progress(watcher *watch, int64_t draws) {
 }
 
 static kiln_status stream(kiln_job *job, int output, block *work) {
-    for (int64_t i = 0; i < work->count; i++) work->tallies[i] = (tally){.least = -INFINITY};
+    for (int64_t i = 0; i < work->count; i++)
+        work->accumulators[i] = (accumulator){.least = -INFINITY};
     for (int64_t i = 0; i < work->count * work->size; i++) work->heaps[i] = -INFINITY;
     int64_t step = kiln_chunk_of(job->first.model), taken = 0;
     kiln_job_set_step(job, 0);
@@ -237,14 +238,14 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
     work.heaps = kiln_doubles(most * work.size);
     work.likelihoods = work.scaled ? kiln_doubles(most * work.size) : NULL;
-    work.tallies = calloc((size_t)most + 1, sizeof *work.tallies);
-    if (!work.tallies) kiln_fail_memory();
-    for (; work.tallies && work.first < work.elements && !kiln_failed(); work.first += most) {
+    work.accumulators = calloc((size_t)most + 1, sizeof *work.accumulators);
+    if (!work.accumulators) kiln_fail_memory();
+    for (; work.accumulators && work.first < work.elements && !kiln_failed(); work.first += most) {
         work.count = work.elements - work.first < most ? work.elements - work.first : most;
         stream(job, output, &work);
     }
     add_up(all, site, shape, &work);
-    free(work.tallies);
+    free(work.accumulators);
     free(work.heaps);
     free(work.likelihoods);
     free(work.scales);

@@ -1,4 +1,4 @@
-/* Setting the data at hand beside the training data: what has changed, and which levels are the
+/* Comparing the data at hand with the training data: what has changed, and which levels are the
  * same. */
 #include "inference/predict/posterior.h"
 

@@ -52,14 +52,14 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior);
  * only the draws that kiln_replay_feed would take to make that many. */
 kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, int64_t wanted);
 
-/* ---- matching.c ---- */
+/* ---- new_data.c ---- */
 
 /* Sets `columns` and `changed`, and warns of unseen levels. */
 kiln_status kiln_posterior_match(kiln_posterior *posterior);
 /* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
 
-/* ---- replay.c and replay_program.c ---- */
+/* ---- substitute.c and substitute_program.c ---- */
 
 /* Sets `series`, and fails if the model cannot be carried over to the data at hand. */
 kiln_status kiln_replay_survey(kiln_posterior *posterior);

@@ -27,8 +27,8 @@ static int64_t element_count(const kiln_site *site) {
     return kiln_shape_count(kiln_site_shape(site));
 }
 
-/* A large site is spared if it and all smaller ones fit in half the budget: prediction needs the
- * draws of a thousand groups, whatever is recorded for each of their millions of rows. */
+/* A large site keeps all its draws if it and all smaller ones fit in half the budget: prediction
+ * needs the draws of a thousand groups, whatever is recorded for each of their millions of rows. */
 static bool is_huge(const kiln_trace *model, int64_t elements, const request *asked) {
     if (elements <= asked->budget / HUGE_SHARE / asked->count) return false;
     int64_t with_smaller = elements;

@@ -161,7 +161,7 @@ static void open_to_choice(const kiln_replay *run, kiln_site *site, kiln_replaye
 
 /* A likelihood sums out the discrete latents of rows, but the others must not learn from new data.
  */
-static void settle_enumerated(kiln_replay *run, kiln_site *site) {
+static void supply_enumerated(kiln_replay *run, kiln_site *site) {
     const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
     kiln_shape shape = kiln_site_shape(site);
     if (!entry || entry->elements[0] != 0) return;
@@ -208,7 +208,7 @@ static void keep_fitted(kiln_replay *run, kiln_site *site, kiln_replayed_latent 
 
 static void supply(kiln_site *site, void *context) {
     kiln_replay *run = context;
-    if (site->enumerated) settle_enumerated(run, site);
+    if (site->enumerated) supply_enumerated(run, site);
     if (!kiln_site_is_latent(site) || kiln_given(site->value)) return;
     const kiln_value *entry = kiln_training_find(run->posterior->training, "latent", site->name);
     kiln_shape trained = entry ? kiln_training_shape(entry) : (kiln_shape){0};

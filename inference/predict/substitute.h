@@ -41,7 +41,7 @@ typedef enum kiln_site_choice {
     KILN_OUTCOME_ARRAYS /* those that are not a single number */
 } kiln_site_choice;
 
-/* ---- replay.c ---- */
+/* ---- substitute.c ---- */
 
 /* Traces into the plan's graph, which is current. The caller sets the first two fields. */
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan);
@@ -50,7 +50,7 @@ kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice whi
 /* How many positions the fit had along the latent's `axis`. */
 int64_t kiln_fitted_length(const kiln_replayed_latent *latent);
 
-/* ---- replay_program.c ---- */
+/* ---- substitute_program.c ---- */
 
 /* A variable that the host fills with a chunk of values; returns the particle's own. */
 kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run, const char *name,

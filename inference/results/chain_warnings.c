@@ -31,12 +31,13 @@ typedef struct diagnosing {
 static void diagnose_part(void *context, int part) {
     diagnosing *work = context;
     const kiln_drawn_site *site = &work->drawn->site;
-    kiln_mixing *mixing = kiln_mixing_create(work->chains, site->draw_count / work->chains);
-    if (!mixing) work->failed = true;
+    kiln_convergence *workspace =
+        kiln_convergence_create(work->chains, site->draw_count / work->chains);
+    if (!workspace) work->failed = true;
     int64_t count = site->element_count, end = count * (part + 1) / work->threads;
-    for (int64_t i = count * part / work->threads; mixing && i < end; i++)
-        work->drawn->diagnostics[i] = kiln_mixing_diagnose(mixing, site->draws + i, count);
-    kiln_mixing_destroy(mixing);
+    for (int64_t i = count * part / work->threads; workspace && i < end; i++)
+        work->drawn->diagnostics[i] = kiln_convergence_diagnose(workspace, site->draws + i, count);
+    kiln_convergence_destroy(workspace);
 }
 
 static kiln_status diagnose(kiln_drawn *drawn, int chains) {

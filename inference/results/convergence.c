@@ -20,7 +20,7 @@ typedef struct ranked {
     int64_t at; /* in `series` */
 } ranked;
 
-struct kiln_mixing {
+struct kiln_convergence {
     int64_t length, total; /* of a chain, and of all */
     int64_t halves, half;  /* their number, and the length of one */
     int64_t padded;        /* the length of a transform */
@@ -33,14 +33,14 @@ static double normal_score(double rank, int64_t count) {
     return gsl_cdf_ugaussian_Pinv((rank + 1 - 0.375) / ((double)count + 0.25));
 }
 
-kiln_mixing *kiln_mixing_create(int chains, int64_t length) {
-    kiln_mixing *m = calloc(1, sizeof *m);
+kiln_convergence *kiln_convergence_create(int chains, int64_t length) {
+    kiln_convergence *m = calloc(1, sizeof *m);
     if (!m) return kiln_fail_memory(), NULL;
-    *m = (kiln_mixing){length, chains * length, 2 * (int64_t)chains, length / 2, .padded = 2};
+    *m = (kiln_convergence){length, chains * length, 2 * (int64_t)chains, length / 2, .padded = 2};
     while (m->padded < length) m->padded *= 2;
     m->draws = kiln_doubles(3 * m->total + 2 * m->padded);
     m->sorted = calloc(2 * (size_t)m->total + 1, sizeof *m->sorted);
-    if (!m->draws || !m->sorted) return kiln_mixing_destroy(m), kiln_fail_memory(), NULL;
+    if (!m->draws || !m->sorted) return kiln_convergence_destroy(m), kiln_fail_memory(), NULL;
     m->series = m->draws + m->total;
     m->scores = m->series + m->total;
     m->transform = m->scores + m->total;
@@ -51,7 +51,7 @@ kiln_mixing *kiln_mixing_create(int chains, int64_t length) {
     return m;
 }
 
-void kiln_mixing_destroy(kiln_mixing *m) {
+void kiln_convergence_destroy(kiln_convergence *m) {
     if (!m) return;
     free(m->draws);
     free(m->sorted);
@@ -67,7 +67,7 @@ static double mean_of(const double *values, int64_t count) {
 /* ---- Statistics of the series ---- */
 
 /* Averaged over the halves, once they are centred. */
-static double autocovariance(const kiln_mixing *m, int64_t lag) {
+static double autocovariance(const kiln_convergence *m, int64_t lag) {
     double sum = 0;
     for (const double *x = m->series; x < m->series + m->halves * m->half; x += m->half)
         for (int64_t i = lag; i < m->half; i++) sum += x[i] * x[i - lag];
@@ -75,7 +75,7 @@ static double autocovariance(const kiln_mixing *m, int64_t lag) {
 }
 
 /* The same at every lag: the inverse transform of the halves' mean power spectrum. */
-static void all_autocovariances(kiln_mixing *m) {
+static void all_autocovariances(kiln_convergence *m) {
     size_t size = (size_t)m->padded;
     double *power = m->covariances, share = 1.0 / (double)(m->halves * m->half);
     memset(power, 0, size * sizeof *power);
@@ -94,7 +94,7 @@ typedef struct variances {
 } variances;
 
 /* Also takes each half's mean out of the series. */
-static variances centre(kiln_mixing *m) {
+static variances centre(kiln_convergence *m) {
     double grand = mean_of(m->series, m->halves * m->half), between = 0;
     for (double *x = m->series; x < m->series + m->halves * m->half; x += m->half) {
         double mean = mean_of(x, m->half);
@@ -108,7 +108,7 @@ static variances centre(kiln_mixing *m) {
 static double r_hat(variances v) { return sqrt(v.pooled / v.within); }
 
 /* Lags must be asked for in order. */
-static double correlation(kiln_mixing *m, variances v, int64_t lag) {
+static double correlation(kiln_convergence *m, variances v, int64_t lag) {
     if (lag == DIRECT_LAGS) all_autocovariances(m);
     double covariance = lag < DIRECT_LAGS ? autocovariance(m, lag) : m->covariances[lag];
     return 1 - (v.within - covariance) / v.pooled;
@@ -116,7 +116,7 @@ static double correlation(kiln_mixing *m, variances v, int64_t lag) {
 
 /* Geyer's initial monotone sequence: pairs of correlations count while their sum is positive, and
  * none for more than the one before. */
-static double effective_size(kiln_mixing *m, variances v) {
+static double effective_size(kiln_convergence *m, variances v) {
     double count = (double)(m->halves * m->half);
     if (v.pooled == 0) return count;
     if (!isfinite(v.pooled)) return NAN;
@@ -133,7 +133,7 @@ static double effective_size(kiln_mixing *m, variances v) {
 
 /* ---- Filling the series ---- */
 
-static int64_t place_in_series(const kiln_mixing *m, int64_t chain, int64_t draw) {
+static int64_t place_in_series(const kiln_convergence *m, int64_t chain, int64_t draw) {
     if (draw < m->half) return 2 * chain * m->half + draw;
     return draw < m->length - m->half ? IN_NEITHER_HALF
                                       : (2 * chain + 2) * m->half - (m->length - draw);
@@ -141,7 +141,7 @@ static int64_t place_in_series(const kiln_mixing *m, int64_t chain, int64_t draw
 
 typedef enum function { ITSELF, AT_MOST, SQUARED_DISTANCE } function;
 
-static double effective_size_of(kiln_mixing *m, function f, double point) {
+static double effective_size_of(kiln_convergence *m, function f, double point) {
     for (int64_t h = 0; h < m->halves; h++) {
         const double *x = m->draws + h / 2 * m->length + h % 2 * (m->length - m->half);
         for (int64_t i = 0; i < m->half; i++)
@@ -153,7 +153,7 @@ static double effective_size_of(kiln_mixing *m, function f, double point) {
 }
 
 /* Equal values share the mean of their ranks. */
-static void fill_with_scores(kiln_mixing *m, const ranked *sorted) {
+static void fill_with_scores(kiln_convergence *m, const ranked *sorted) {
     int64_t count = m->halves * m->half;
     for (int64_t first = 0, end = 1; first < count; end = first + 1) {
         while (end < count && sorted[end].value == sorted[first].value) end++;
@@ -175,7 +175,7 @@ static double quantile(const ranked *sorted, int64_t count, double fraction) {
 }
 
 /* Sorts the distances from the median, by merging the sorted draws on its two sides. */
-static void fold(kiln_mixing *m) {
+static void fold(kiln_convergence *m) {
     int64_t count = m->halves * m->half, up = count / 2, down = up - 1;
     double median = (m->sorted[down].value + m->sorted[up].value) / 2;
     for (int64_t i = 0; i < count; i++) {
@@ -188,7 +188,7 @@ static void fold(kiln_mixing *m) {
 
 /* ---- The diagnostics ---- */
 
-static void add_rank_diagnostics(kiln_mixing *m, kiln_diagnostics *found) {
+static void add_rank_diagnostics(kiln_convergence *m, kiln_diagnostics *found) {
     qsort(m->sorted, (size_t)m->total, sizeof *m->sorted, by_value);
     found->ess_tail = fmin(effective_size_of(m, AT_MOST, quantile(m->sorted, m->total, 0.05)),
                            effective_size_of(m, AT_MOST, quantile(m->sorted, m->total, 0.95)));
@@ -203,7 +203,7 @@ static void add_rank_diagnostics(kiln_mixing *m, kiln_diagnostics *found) {
 }
 
 /* The error of the sd follows from that of the variance by the delta method. */
-static void add_errors(kiln_mixing *m, kiln_diagnostics *found) {
+static void add_errors(kiln_convergence *m, kiln_diagnostics *found) {
     double count = (double)m->total, second = 0, fourth = 0;
     double mean = m->sorted[0].value == m->sorted[m->total - 1].value ? m->draws[0]
                                                                       : mean_of(m->draws, m->total);
@@ -218,7 +218,8 @@ static void add_errors(kiln_mixing *m, kiln_diagnostics *found) {
     found->mcse_sd = second == 0 ? 0 : sqrt(spread / second / 4);
 }
 
-kiln_diagnostics kiln_mixing_diagnose(kiln_mixing *m, const double *draws, int64_t stride) {
+kiln_diagnostics kiln_convergence_diagnose(kiln_convergence *m, const double *draws,
+                                           int64_t stride) {
     kiln_diagnostics found = {NAN, NAN, NAN, NAN, NAN};
     if (m->length < KILN_LEAST_DIAGNOSED) return found;
     for (int64_t chain = 0, at = 0; at < m->total; chain++)

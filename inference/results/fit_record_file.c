@@ -44,7 +44,7 @@ kiln_status kiln_training_put(FILE *stream, const kiln_training *training, json_
     for (int i = 0; names && i < columns; i++) kiln_text_free(&names[i]);
     free(names);
     free(arrays);
-    return kiln_failed() ? KILN_FAILED : KILN_OK;
+    return kiln_status_now();
 }
 
 kiln_status kiln_training_write(FILE *stream, const void *context) {
@@ -53,7 +53,7 @@ kiln_status kiln_training_write(FILE *stream, const void *context) {
         kiln_metadata_put(metadata, "format_version", KILN_FORMAT_VERSION) == KILN_OK)
         kiln_training_put(stream, context, metadata);
     json_object_put(metadata);
-    return kiln_failed() ? KILN_FAILED : KILN_OK;
+    return kiln_status_now();
 }
 
 /* ---- Reading ---- */

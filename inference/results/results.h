@@ -18,6 +18,8 @@ kiln_status kiln_warn(kiln_warnings *warnings, const char *format, ...)
 const char *kiln_warnings_at(const kiln_warnings *warnings, int index);
 void kiln_warnings_free(kiln_warnings *warnings);
 
+static inline kiln_status kiln_status_now(void) { return kiln_failed() ? KILN_FAILED : KILN_OK; }
+
 /* Zeroed; NULL, with the error, if there is no room. */
 double *kiln_doubles(int64_t count);
 

@@ -4,6 +4,7 @@
 #ifndef KILN_INFERENCE_RUNTIME_COMPUTATION_H
 #define KILN_INFERENCE_RUNTIME_COMPUTATION_H
 
+#include "inference/results/results.h"
 #include "ppl/core/trace.h"
 #include "tensor/program.h"
 
@@ -111,7 +112,5 @@ uint64_t kiln_computation_hash(const kiln_computation *plan);
 /* The named array of a data set that gives values for `what`, checked to have the shape. */
 kiln_tensor kiln_given_array(const kiln_data *data, const char *what, const char *name,
                              kiln_shape shape);
-
-static inline kiln_status kiln_status_now(void) { return kiln_failed() ? KILN_FAILED : KILN_OK; }
 
 #endif

@@ -6,12 +6,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct portrait {
+typedef struct owned_description {
     kiln_description public; /* first, so that the public pointer leads here */
     kiln_text text, dot, plate;
     kiln_svi_facts facts;
     kiln_warnings warnings;
-} portrait;
+} owned_description;
 
 static void add_plates(kiln_text *text, const kiln_job *job) {
     if (job->first.tracer->plates) kiln_text_add(text, "\nplates\n");
@@ -87,7 +87,7 @@ static void add_step(kiln_text *text, kiln_job *job, const kiln_svi_facts *facts
                   facts->plate_passes, kiln_text_string(schedule));
 }
 
-static void write_description(portrait *made, kiln_job *job) {
+static void write_description(owned_description *made, kiln_job *job) {
     static const char *const no_warnings[] = {NULL};
     kiln_text schedule = {0};
     if (kiln_svi_gather_facts(job, &made->facts, &schedule) == KILN_OK) {
@@ -114,17 +114,17 @@ static void write_description(portrait *made, kiln_job *job) {
 
 kiln_description *kiln_describe_with(const kiln_svi_options *options) {
     KILN_DEFAULT_FENV;
-    kiln_svi_options settled;
+    kiln_svi_options validated;
     if (kiln_begin_call() != KILN_OK ||
-        kiln_options_copy(&settled, sizeof settled, options) != KILN_OK ||
-        kiln_svi_options_validate(&settled) != KILN_OK)
+        kiln_options_copy(&validated, sizeof validated, options) != KILN_OK ||
+        kiln_svi_options_validate(&validated) != KILN_OK)
         return NULL;
-    portrait *made = calloc(1, sizeof *made);
+    owned_description *made = calloc(1, sizeof *made);
     if (!made) {
         kiln_fail_memory();
         return NULL;
     }
-    kiln_job job = kiln_svi_job(&settled, &made->warnings);
+    kiln_job job = kiln_svi_job(&validated, &made->warnings);
     job.only_plans = true;
     if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);
     kiln_job_finish(&job);
@@ -134,7 +134,7 @@ kiln_description *kiln_describe_with(const kiln_svi_options *options) {
 }
 
 void kiln_description_destroy(kiln_description *description) {
-    portrait *made = (portrait *)description;
+    owned_description *made = (owned_description *)description;
     if (!made) return;
     kiln_text_free(&made->text);
     kiln_text_free(&made->dot);

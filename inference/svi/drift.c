@@ -20,7 +20,7 @@ static bool is_watched(const kiln_block *block) {
            block->loc->parameter.batch_plate == KILN_NO_PLATE && block->size <= MOST_WATCHED;
 }
 
-int64_t kiln_drift_mark_count(const kiln_job *job) {
+int64_t kiln_drift_snapshot_size(const kiln_job *job) {
     const kiln_autoguide *guide = job->first.svi->automatic;
     int64_t count = 0;
     for (int i = 0; guide && i < guide->block_count; i++)
@@ -28,7 +28,7 @@ int64_t kiln_drift_mark_count(const kiln_job *job) {
     return count;
 }
 
-static kiln_status mark_block(kiln_job *job, const kiln_block *block, double *means) {
+static kiln_status snapshot_block(kiln_job *job, const kiln_block *block, double *means) {
     double *log_sds = means + block->size;
     int64_t width =
         block->mixing ? kiln_job_shape(job, block->mixing->parameter.variable).sizes[1] : 0;
@@ -45,12 +45,12 @@ static kiln_status mark_block(kiln_job *job, const kiln_block *block, double *me
     return kiln_status_now();
 }
 
-kiln_status kiln_drift_mark(kiln_job *job, double *marks) {
+kiln_status kiln_drift_snapshot(kiln_job *job, double *values) {
     const kiln_autoguide *guide = job->first.svi->automatic;
     for (int i = 0; guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;
-        if (mark_block(job, &guide->blocks[i], marks) != KILN_OK) return KILN_FAILED;
-        marks += 2 * guide->blocks[i].size;
+        if (snapshot_block(job, &guide->blocks[i], values) != KILN_OK) return KILN_FAILED;
+        values += 2 * guide->blocks[i].size;
     }
     return KILN_OK;
 }
@@ -68,15 +68,15 @@ static double drift_of(const double *half, const double *whole, int64_t size) {
     return size <= FEW ? largest : sqrt(squares / (double)size);
 }
 
-kiln_status kiln_drift_judge(kiln_job *job, const double *marks, bool *steady) {
+kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady) {
     const kiln_autoguide *guide = job->first.svi->automatic;
-    double *now = kiln_doubles(kiln_drift_mark_count(job));
-    *steady = now && kiln_drift_mark(job, now) == KILN_OK;
+    double *now = kiln_doubles(kiln_drift_snapshot_size(job));
+    *steady = now && kiln_drift_snapshot(job, now) == KILN_OK;
     double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;
     int64_t at = 0;
     for (int i = 0; *steady && guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;
-        *steady = drift_of(marks + at, now + at, guide->blocks[i].size) <= tolerance;
+        *steady = drift_of(midpoint + at, now + at, guide->blocks[i].size) <= tolerance;
         at += 2 * guide->blocks[i].size;
     }
     free(now);

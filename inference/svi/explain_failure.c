@@ -104,10 +104,11 @@ static void explain_overflow(const kiln_svi *fit, kiln_point point, kiln_text *w
     kiln_text_add(why,
                   ", which overflows float%d; check that the posterior is proper, standardise the "
                   "data, give starting values%s",
-                  fit->facts.precision, narrow ? ", or use precision 64" : ", or lower the rate");
+                  fit->facts.precision,
+                  narrow ? ", or use precision 64" : ", or lower the learning rate");
 }
 
-kiln_fault kiln_svi_diagnose(kiln_svi *fit) {
+kiln_fault kiln_svi_explain_failure(kiln_svi *fit) {
     kiln_fault fault = KILN_FAULT_OF_MODEL;
     kiln_values *variables = kiln_job_iterates(&fit->job);
     kiln_point point = {0};

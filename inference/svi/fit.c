@@ -87,7 +87,7 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     return KILN_OK;
 }
 
-/* The caller's strings need not last. Those that are only names have been settled to our own. */
+/* The caller's strings need not last. Those that are only names already point to constants. */
 static kiln_status keep_strings(kiln_svi *fit) {
     const char **strings[KILN_KEPT_STRINGS] = {&fit->options.auto_guide, &fit->options.rates,
                                                &fit->options.checkpoint, &fit->options.device};
@@ -117,13 +117,14 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
     fit->facts.may_widen = open_precision &&
                            kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
                            fit->job.placement.backend != KILN_REFERENCE;
-    fit->schedule = kiln_schedule_make(kiln_pace_of(&fit->job.first, &fit->options));
+    fit->stopping = kiln_stopping_make(kiln_stopping_config_of(&fit->job.first, &fit->options));
     if (!fit->options.max_steps)
-        fit->options.max_steps = kiln_default_max_steps(&fit->schedule.pace);
+        fit->options.max_steps = kiln_default_max_steps(&fit->stopping.config);
     fit->chunk = 1;
-    fit->marks = kiln_doubles(fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0);
+    fit->midpoint =
+        kiln_doubles(fit->stopping.config.averages ? kiln_drift_snapshot_size(&fit->job) : 0);
     /* Now, so that a save in a hurry has nothing to compile or to read. */
-    if (!fit->marks || (fit->options.checkpoint && kiln_svi_survey_data(fit) != KILN_OK))
+    if (!fit->midpoint || (fit->options.checkpoint && kiln_svi_survey_data(fit) != KILN_OK))
         return KILN_FAILED;
     kiln_svi_plan_next_save(fit, 0);
     return kiln_svi_gather_facts(&fit->job, &fit->facts, NULL);
@@ -159,7 +160,7 @@ void kiln_svi_destroy(kiln_svi *fit) {
     kiln_values_destroy(fit->frozen);
     kiln_values_destroy(fit->fingerprints);
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
-    free(fit->marks);
+    free(fit->midpoint);
     free(fit->losses);
     free(fit->view);
     free(fit);

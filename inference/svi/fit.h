@@ -1,4 +1,4 @@
-/* A fit, as the files of inference/ share it. */
+/* A fit, as the files of this folder share it. */
 #ifndef KILN_INFERENCE_SVI_FIT_H
 #define KILN_INFERENCE_SVI_FIT_H
 
@@ -9,12 +9,12 @@
 enum { KILN_KEPT_STRINGS = 4 };
 
 struct kiln_svi {
-    kiln_svi_options options; /* settled */
+    kiln_svi_options options; /* validated */
     kiln_warnings warnings;
     kiln_job job;
     kiln_svi_facts facts;
-    kiln_schedule schedule;
-    double *marks;                /* of the average at its midpoint; see drift.h */
+    kiln_stopping stopping;
+    double *midpoint;             /* a snapshot of the average when it was half done; see drift.h */
     struct kiln_surface *surface; /* of a Laplace guide, or NULL */
     bool off_mode;                /* its curvature is not positive */
     double *losses;
@@ -42,7 +42,7 @@ kiln_job kiln_svi_child_job(kiln_svi *fit,
 kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports);
 /* Sets the time of the next periodic save, after one that took so long. */
 void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken);
-/* Gives the workers the schedule's rate, and the step from which they average. */
+/* Gives the workers the learning rate, and the step from which they average. */
 kiln_status kiln_svi_set_scalars(kiln_svi *fit);
 
 /* Traces into the plan, and returns what a step minimises. */
@@ -63,9 +63,9 @@ kiln_status kiln_svi_bind(const kiln_svi *fit, const kiln_values *variables, kil
 
 /* Records as an error why the fit's next step is not finite, and tells if float64 would cure it. */
 typedef enum kiln_fault { KILN_FAULT_OF_MODEL, KILN_FAULT_OF_FLOAT32 } kiln_fault;
-kiln_fault kiln_svi_diagnose(kiln_svi *fit);
-/* From widen.c: moves the fit, with all its state, to new float64 programs. Whatever pointed into
- * its plans is then invalid. */
-kiln_status kiln_svi_widen(kiln_svi *fit);
+kiln_fault kiln_svi_explain_failure(kiln_svi *fit);
+/* From to_float64.c: moves the fit, with all its state, to new float64 programs. Whatever pointed
+ * into its plans is then invalid. */
+kiln_status kiln_svi_to_float64(kiln_svi *fit);
 
 #endif

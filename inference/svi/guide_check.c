@@ -27,13 +27,13 @@ static bool is_continuous_latent(const kiln_site *site) {
 
 /* ---- How many draws ---- */
 
-typedef struct census {
+typedef struct model_size {
     double step, whole; /* elements scored in a step, and over all rows */
     int64_t latents;
-} census;
+} model_size;
 
-static census take_census(const kiln_trace *model) {
-    census found = {.step = 1, .whole = 1};
+static model_size size_of(const kiln_trace *model) {
+    model_size found = {.step = 1, .whole = 1};
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         if (site->kind != KILN_SITE_SAMPLE && site->kind != KILN_SITE_FACTOR) continue;
@@ -49,7 +49,7 @@ static census take_census(const kiln_trace *model) {
 
 /* A tenth of the fit's work, a step with its gradient counting as three draws. The fewest draws
  * that tell anything may take more, up to half of it. */
-static int64_t affordable_draws(const kiln_svi *fit, census size) {
+static int64_t affordable_draws(const kiln_svi *fit, model_size size) {
     double work = 3 * size.step * (double)fit->steps * fmax(fit->options.particles, 1);
     double draws = fmax(0.1 * work, FREE_ELEMENTS) / size.whole;
     if (5 * draws < FEWEST_DRAWS) return 0;
@@ -199,7 +199,7 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
 }
 
 static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
-    census size = take_census(fit->job.first.model);
+    model_size size = size_of(fit->job.first.model);
     bool points =
         fit->job.first.svi->automatic && kiln_autoguide_has_points(fit->job.first.svi->automatic);
     if (size.latents == 0 || points) return KILN_OK;

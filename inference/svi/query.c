@@ -63,7 +63,7 @@ kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
                kiln_job_run(&job, 1, &own_loss, &taken) == KILN_OK;
     kiln_values *gradient = taken == 1 && ran ? kiln_job_outputs(&job) : NULL;
     kiln_job_finish(&job);
-    if (ran && taken == 0) kiln_svi_diagnose(fit);
+    if (ran && taken == 0) kiln_svi_explain_failure(fit);
     if (loss) *loss = own_loss;
     return kiln_values_unless_failed(gradient);
 }
@@ -152,11 +152,11 @@ kiln_draws *kiln_svi_draws(kiln_svi *fit, int64_t count) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
     kiln_draws *draws =
         kiln_svi_draws_within(fit, count ? count : POSTERIOR_DRAWS, KILN_DRAW_BUDGET);
-    if (draws && fit->gave_up && !fit->schedule.converged) draws->ending = KILN_UNCONVERGED;
+    if (draws && fit->gave_up && !fit->stopping.converged) draws->ending = KILN_UNCONVERGED;
     if (draws) warn_of_unvisited_rows(fit, &draws->warnings);
     if (draws && fit->off_mode)
         kiln_warn(&draws->warnings,
                   "the laplace guide is not at a mode, since the density does not curve down in "
-                  "every direction; its spreads mean little, so choose full-rank");
+                  "every direction; its standard deviations mean little, so choose full-rank");
     return kiln_draws_unless_failed(draws);
 }

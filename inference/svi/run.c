@@ -1,4 +1,4 @@
-/* Taking a fit's steps: following its schedule, reporting progress and saving on the way. */
+/* Taking a fit's steps: reviewing the stopping rule, reporting progress and saving on the way. */
 #include "base/float_environment.h"
 #include "inference/svi/checkpoint/checkpoint.h"
 #include "inference/svi/drift.h"
@@ -42,7 +42,7 @@ static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static bool is_over(const run *going) {
     const kiln_svi *fit = going->fit;
-    return fit->steps >= going->last_step || (going->until_converged && fit->schedule.converged);
+    return fit->steps >= going->last_step || (going->until_converged && fit->stopping.converged);
 }
 
 static kiln_status reserve_losses(kiln_svi *fit, int64_t count) {
@@ -61,43 +61,43 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     if (fit->broken) return KILN_FAILED;
     fit->steps += taken;
     if (taken == count) return KILN_OK;
-    if (kiln_svi_diagnose(fit) != KILN_FAULT_OF_FLOAT32 || !fit->facts.may_widen)
+    if (kiln_svi_explain_failure(fit) != KILN_FAULT_OF_FLOAT32 || !fit->facts.may_widen)
         return KILN_FAILED;
     kiln_error_clear();
-    return kiln_svi_widen(fit);
+    return kiln_svi_to_float64(fit);
 }
 
 kiln_status kiln_svi_set_scalars(kiln_svi *fit) {
     int from = kiln_computation_find_input(&fit->job.first, KILN_AVERAGE_FROM, "");
-    fit->broken = kiln_job_set_scalar(&fit->job, fit->schedule.rate) != KILN_OK ||
+    fit->broken = kiln_job_set_scalar(&fit->job, fit->stopping.rate) != KILN_OK ||
                   (from >= 0 && kiln_job_write_variable(&fit->job, from,
-                                                        &fit->schedule.average_from) != KILN_OK);
+                                                        &fit->stopping.average_from) != KILN_OK);
     return kiln_status_now();
 }
 
-static kiln_status follow_schedule(kiln_svi *fit) {
-    const kiln_schedule before = fit->schedule;
-    int64_t midpoint = kiln_schedule_midpoint(&before);
+static kiln_status review_stopping(kiln_svi *fit) {
+    const kiln_stopping before = fit->stopping;
+    int64_t midpoint = kiln_stopping_midpoint(&before);
     bool steady = false;
-    if (fit->steps == midpoint) kiln_drift_mark(&fit->job, fit->marks);
+    if (fit->steps == midpoint) kiln_drift_snapshot(&fit->job, fit->midpoint);
     if (midpoint >= 0 && fit->steps == before.next_review)
-        kiln_drift_judge(&fit->job, fit->marks, &steady);
+        kiln_drift_test(&fit->job, fit->midpoint, &steady);
     if (kiln_failed() ||
-        kiln_schedule_review(&fit->schedule, fit->losses, fit->steps, steady) != KILN_OK)
+        kiln_stopping_review(&fit->stopping, fit->losses, fit->steps, steady) != KILN_OK)
         return KILN_FAILED;
     /* Process 0 decides, since another's maths library might tip a review the other way. */
     if (fit->steps >= before.next_review &&
-        kiln_team_broadcast_processes(fit->job.team, &fit->schedule, sizeof before) != KILN_OK)
+        kiln_team_broadcast_processes(fit->job.team, &fit->stopping, sizeof before) != KILN_OK)
         return KILN_FAILED;
     bool same =
-        fit->schedule.rate == before.rate && fit->schedule.average_from == before.average_from;
+        fit->stopping.rate == before.rate && fit->stopping.average_from == before.average_from;
     return same ? KILN_OK : kiln_svi_set_scalars(fit);
 }
 
-/* The next step at which the schedule needs a look. */
+/* The next step at which the stopping rule needs a review. */
 static int64_t next_stop(const kiln_svi *fit) {
-    int64_t midpoint = kiln_schedule_midpoint(&fit->schedule);
-    return fit->steps < midpoint ? midpoint : fit->schedule.next_review;
+    int64_t midpoint = kiln_stopping_midpoint(&fit->stopping);
+    return fit->steps < midpoint ? midpoint : fit->stopping.next_review;
 }
 
 /* Returns whether the callback wants to go on. */
@@ -122,7 +122,7 @@ static bool report(run *going, double time) {
 
 static kiln_status save_now(kiln_svi *fit) {
     double started = now();
-    kiln_status status = kiln_svi_save_in_passing(fit);
+    kiln_status status = kiln_svi_autosave(fit);
     kiln_svi_plan_next_save(fit, now() - started);
     return status;
 }
@@ -130,7 +130,7 @@ static kiln_status save_now(kiln_svi *fit) {
 /* Reports, sizes the next chunk by the time that this one took, and saves if that is due. Any
  * process may cancel, and all must take equal chunks and save together, so they share what they
  * decide. */
-static kiln_status pace(run *going, int64_t count, double started) {
+static kiln_status end_chunk(run *going, int64_t count, double started) {
     enum { CANCEL, CHUNK, SAVE, DECISIONS };
     kiln_svi *fit = going->fit;
     double time = now(), seconds = report_seconds;
@@ -151,18 +151,18 @@ static kiln_status pace(run *going, int64_t count, double started) {
 
 static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
     run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
-    bool scheduled = until_converged || fit->schedule.pace.drops;
-    bool paced =
+    bool scheduled = until_converged || fit->stopping.config.drops;
+    bool chunked =
         fit->options.progress || fit->options.checkpoint || kiln_job_processes(&fit->job) > 1;
-    kiln_status status = scheduled ? follow_schedule(fit) : KILN_OK;
+    kiln_status status = scheduled ? review_stopping(fit) : KILN_OK;
     while (status == KILN_OK && !is_over(&going)) {
-        int64_t count = smaller(last_step - fit->steps, paced ? fit->chunk : MOST_CHUNK);
-        if (scheduled && !fit->schedule.converged)
+        int64_t count = smaller(last_step - fit->steps, chunked ? fit->chunk : MOST_CHUNK);
+        if (scheduled && !fit->stopping.converged)
             count = smaller(count, next_stop(fit) - fit->steps);
         double started = now();
         status = take_steps(fit, count);
-        if (status == KILN_OK && scheduled) status = follow_schedule(fit);
-        if (status == KILN_OK && paced) status = pace(&going, count, started);
+        if (status == KILN_OK && scheduled) status = review_stopping(fit);
+        if (status == KILN_OK && chunked) status = end_chunk(&going, count, started);
     }
     if (status != KILN_FAILED && kiln_laplace_refresh(fit) != KILN_OK) return KILN_FAILED;
     if (status == KILN_CANCELLED) kiln_fail("cancelled after step %" PRId64, fit->steps);
@@ -179,11 +179,11 @@ kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
 
 /* A fit that diverges also ends on a plateau. */
 static kiln_status warn_of_setback(kiln_svi *fit) {
-    if (fit->schedule.setback < notable_setback) return KILN_OK;
+    if (fit->stopping.setback < notable_setback) return KILN_OK;
     return kiln_warn(&fit->warnings,
-                     "the loss settled %s above its earlier best, so the fit may have diverged; "
-                     "try a lower rate, more particles or another seed",
-                     kiln_number_rounded(fit->schedule.setback, 3).chars);
+                     "the loss ended %s above its earlier best, so the fit may have diverged; "
+                     "try a lower learning rate, more particles or another seed",
+                     kiln_number_rounded(fit->stopping.setback, 3).chars);
 }
 
 kiln_status kiln_svi_converge(kiln_svi *fit) {
@@ -192,7 +192,7 @@ kiln_status kiln_svi_converge(kiln_svi *fit) {
 
     kiln_status status = advance(fit, fit->options.max_steps, true);
     if (status != KILN_OK) return status;
-    if (fit->schedule.converged) return warn_of_setback(fit);
+    if (fit->stopping.converged) return warn_of_setback(fit);
     fit->gave_up = true;
     if (kiln_warn(&fit->warnings,
                   "the fit has not converged after %" PRId64 " steps; take more, standardise the "

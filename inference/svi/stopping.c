@@ -13,13 +13,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Adam leaves a jitter of about sqrt(rate / 2) posterior deviations: 0.04 at the last rate. An
- * average of n steps has an error of about 1 / sqrt(n), or less near an exact fit. */
+/* Adam leaves a jitter of about sqrt(rate / 2) posterior standard deviations: 0.04 at the last
+ * rate. An average of n steps has an error of about 1 / sqrt(n), or less near an exact fit. */
 enum { DROPS = 3, DROP_FACTOR = 3, AVERAGED_WINDOW = 1000, LEAST_AVERAGED_PATIENCE = 2 };
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
 enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
-/* A gain of this many nats is a shift of 0.045 deviations. */
+/* A gain of this many nats is a shift of 0.045 standard deviations. */
 static const double negligible_gain = 1e-3;
 
 static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -34,16 +34,17 @@ static int64_t annealing_end(const kiln_computation *plan) {
     return end;
 }
 
-kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options) {
-    bool plain = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
+kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
+                                             const kiln_svi_options *options) {
+    bool standard = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
     double epoch = kiln_computation_epoch(plan), patience = fmin(sqrt(epoch), MOST_NOISE_PATIENCE);
-    for (int i = 0; !plain && plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
+    for (int i = 0; !standard && plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
         if (plan->svi->automatic->blocks[i].family->slow)
             patience = fmax(patience, 1 / KILN_DECLARED_SHARE);
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_trained *trained = plan->parameters[i];
         const kiln_parameter *parameter = &trained->parameter;
-        if (!plain && trained->role == KILN_DECLARED)
+        if (!standard && trained->role == KILN_DECLARED)
             patience = fmax(patience, 1 / KILN_DECLARED_SHARE);
         if (parameter->batch_plate == KILN_NO_PLATE) continue;
         /* Then a stage visits every row at least 50 times. */
@@ -52,63 +53,63 @@ kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_o
     }
     int64_t annealed = annealing_end(plan);
     return (kiln_stopping_config){
-        .first_rate = plain ? options->rate : KILN_FIRST_RATE,
+        .first_rate = standard ? options->rate : KILN_FIRST_RATE,
         .drops = kiln_optimizer_drops(options),
-        .averages = !plain,
+        .averages = !standard,
         .patience = patience,
         .epoch = (int64_t)epoch,
         .annealed = annealed,
         .earliest = larger(annealed, options->warmup_steps + options->decay_steps)};
 }
 
-int64_t kiln_default_max_steps(const kiln_stopping_config *pace) {
+int64_t kiln_default_max_steps(const kiln_stopping_config *config) {
     enum { USUAL = 200000, PATIENT = 1000000 };
-    return (pace->patience > 1 ? PATIENT : USUAL) + pace->earliest;
+    return (config->patience > 1 ? PATIENT : USUAL) + config->earliest;
 }
 
 /* An error decays over about 1 / rate steps. A long stage has long windows, to see slow gains. */
-static int64_t window(const kiln_schedule *schedule, int64_t step) {
-    double least = fmin(fmax(LEAST_WINDOW, 2 / schedule->rate), MOST_WINDOW);
-    int64_t start = larger(schedule->stage_start, schedule->pace.annealed);
-    return llround(fmax(least * schedule->pace.patience, (step - start) / 4.0));
+static int64_t window(const kiln_stopping *stopping, int64_t step) {
+    double least = fmin(fmax(LEAST_WINDOW, 2 / stopping->rate), MOST_WINDOW);
+    int64_t start = larger(stopping->stage_start, stopping->config.annealed);
+    return llround(fmax(least * stopping->config.patience, (step - start) / 4.0));
 }
 
 static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
 /* Over whole epochs the noise of the minibatches cancels. */
-static void begin_average(kiln_schedule *schedule, int64_t step) {
-    const kiln_stopping_config *pace = &schedule->pace;
-    int64_t half = llround(fmax(AVERAGED_WINDOW * fmax(pace->patience, LEAST_AVERAGED_PATIENCE),
-                                (step - schedule->stage_start) / 2.0));
-    int64_t unit = pace->epoch <= MOST_ROUNDING * half ? pace->epoch : 1;
+static void begin_average(kiln_stopping *stopping, int64_t step) {
+    const kiln_stopping_config *config = &stopping->config;
+    int64_t half = llround(fmax(AVERAGED_WINDOW * fmax(config->patience, LEAST_AVERAGED_PATIENCE),
+                                (step - stopping->stage_start) / 2.0));
+    int64_t unit = config->epoch <= MOST_ROUNDING * half ? config->epoch : 1;
     int64_t from = rounded_up(step, unit);
-    schedule->average_from = (double)from;
-    schedule->next_review = from + 2 * rounded_up(half, unit);
+    stopping->average_from = (double)from;
+    stopping->next_review = from + 2 * rounded_up(half, unit);
 }
 
-static bool is_averaged_stage(const kiln_schedule *schedule) {
-    return schedule->pace.averages && schedule->drops_left == 0;
+static bool is_averaged_stage(const kiln_stopping *stopping) {
+    return stopping->config.averages && stopping->drops_left == 0;
 }
 
-static void begin_stage(kiln_schedule *schedule, int64_t step) {
-    schedule->stage_start = step;
-    schedule->next_review = larger(step, schedule->pace.earliest) + 2 * window(schedule, step);
-    if (is_averaged_stage(schedule)) begin_average(schedule, step);
+static void begin_stage(kiln_stopping *stopping, int64_t step) {
+    stopping->stage_start = step;
+    stopping->next_review = larger(step, stopping->config.earliest) + 2 * window(stopping, step);
+    if (is_averaged_stage(stopping)) begin_average(stopping, step);
 }
 
-kiln_schedule kiln_schedule_make(kiln_stopping_config pace) {
-    kiln_schedule schedule = {.pace = pace,
-                              .rate = pace.first_rate,
-                              .drops_left = pace.drops ? DROPS : 0,
+kiln_stopping kiln_stopping_make(kiln_stopping_config config) {
+    kiln_stopping stopping = {.config = config,
+                              .rate = config.first_rate,
+                              .drops_left = config.drops ? DROPS : 0,
                               .best = INFINITY,
                               .average_from = INFINITY};
-    begin_stage(&schedule, 0);
-    return schedule;
+    begin_stage(&stopping, 0);
+    return stopping;
 }
 
-int64_t kiln_schedule_midpoint(const kiln_schedule *schedule) {
-    if (schedule->converged || isinf(schedule->average_from)) return -1;
-    return ((int64_t)schedule->average_from + schedule->next_review) / 2;
+int64_t kiln_stopping_midpoint(const kiln_stopping *stopping) {
+    if (stopping->converged || isinf(stopping->average_from)) return -1;
+    return ((int64_t)stopping->average_from + stopping->next_review) / 2;
 }
 
 static double median(const double *values, int64_t count, double *scratch) {
@@ -118,43 +119,43 @@ static double median(const double *values, int64_t count, double *scratch) {
 
 /* Whether the later of two adjacent windows is no better, within one standard error. Medians
  * ignore the losses' heavy tail, and successive differences ignore their trend. */
-static bool is_plateau(kiln_schedule *schedule, const double *earlier, int64_t count,
+static bool is_plateau(kiln_stopping *stopping, const double *earlier, int64_t count,
                        double *scratch) {
     const double *later = earlier + count;
     double level = median(later, count, scratch), gain = median(earlier, count, scratch) - level;
     for (int64_t i = 0; i < count; i++) scratch[i] = fabs(later[i] - later[i - 1]);
-    /* For normal noise the median difference is 0.954 deviations, and a median's standard error
-     * is 1.253 times the mean's. */
+    /* For normal noise the median difference is 0.954 standard deviations, and a median's standard
+     * error is 1.253 times the mean's. */
     double error = 1.253 * gsl_stats_median(scratch, 1, count) / 0.954 / sqrt(count);
-    schedule->best = fmin(schedule->best, level + SURE_ERRORS * error);
-    schedule->setback = level - SURE_ERRORS * error - schedule->best;
-    if (schedule->pace.annealed) schedule->setback -= 2 * KILN_ANNEALING_TOLERANCE * fabs(level);
+    stopping->best = fmin(stopping->best, level + SURE_ERRORS * error);
+    stopping->setback = level - SURE_ERRORS * error - stopping->best;
+    if (stopping->config.annealed) stopping->setback -= 2 * KILN_ANNEALING_TOLERANCE * fabs(level);
     /* A false alarm costs a whole new average, whose first half still has the last stage's jitter.
      */
-    double leniency = is_averaged_stage(schedule) ? 2.5 : 1;
+    double leniency = is_averaged_stage(stopping) ? 2.5 : 1;
     return gain < leniency * (M_SQRT2 * error + negligible_gain);
 }
 
-kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps,
+kiln_status kiln_stopping_review(kiln_stopping *stopping, const double *losses, int64_t steps,
                                  bool steady) {
-    while (!schedule->converged && schedule->next_review <= steps) {
-        int64_t step = schedule->next_review, midpoint = kiln_schedule_midpoint(schedule);
-        int64_t count = midpoint >= 0 ? step - midpoint : window(schedule, step);
+    while (!stopping->converged && stopping->next_review <= steps) {
+        int64_t step = stopping->next_review, midpoint = kiln_stopping_midpoint(stopping);
+        int64_t count = midpoint >= 0 ? step - midpoint : window(stopping, step);
         if (2 * count > step) count = step / 2; /* a checkpoint may come from other windows */
         double *scratch = kiln_doubles(count);
         if (!scratch) return KILN_FAILED;
-        bool plateau = is_plateau(schedule, losses + step - 2 * count, count, scratch);
+        bool plateau = is_plateau(stopping, losses + step - 2 * count, count, scratch);
         free(scratch);
-        if (is_averaged_stage(schedule) && !(plateau && steady && midpoint >= 0)) {
-            begin_average(schedule, step);
+        if (is_averaged_stage(stopping) && !(plateau && steady && midpoint >= 0)) {
+            begin_average(stopping, step);
         } else if (!plateau) {
-            schedule->next_review += count;
-        } else if (schedule->drops_left > 0) {
-            schedule->drops_left--;
-            schedule->rate /= DROP_FACTOR;
-            begin_stage(schedule, step);
+            stopping->next_review += count;
+        } else if (stopping->drops_left > 0) {
+            stopping->drops_left--;
+            stopping->rate /= DROP_FACTOR;
+            begin_stage(stopping, step);
         } else {
-            schedule->converged = true;
+            stopping->converged = true;
         }
     }
     return KILN_OK;
@@ -162,35 +163,35 @@ kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, 
 
 /* ---- Checkpoints ---- */
 
-void kiln_schedule_reopen(kiln_schedule *schedule, int64_t step) {
-    if (!schedule->pace.averages) *schedule = kiln_schedule_make(schedule->pace);
-    schedule->converged = false;
-    schedule->best = INFINITY;
-    schedule->setback = 0;
-    begin_stage(schedule, step);
+void kiln_stopping_reopen(kiln_stopping *stopping, int64_t step) {
+    if (!stopping->config.averages) *stopping = kiln_stopping_make(stopping->config);
+    stopping->converged = false;
+    stopping->best = INFINITY;
+    stopping->setback = 0;
+    begin_stage(stopping, step);
 }
 
 enum { RATE, DROPS_LEFT, STAGE_START, NEXT_REVIEW, CONVERGED, BEST, SETBACK, AVERAGE_FROM };
-const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS] = {
+const char *const kiln_stopping_names[KILN_STOPPING_NUMBERS] = {
     "rate",      "drops_left", "stage_start", "next_review",
     "converged", "best",       "setback",     "average_from"};
 
-void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]) {
-    numbers[RATE] = schedule->rate;
-    numbers[DROPS_LEFT] = schedule->drops_left;
-    numbers[STAGE_START] = schedule->stage_start;
-    numbers[NEXT_REVIEW] = schedule->next_review;
-    numbers[CONVERGED] = schedule->converged;
-    numbers[BEST] = schedule->best;
-    numbers[SETBACK] = schedule->setback;
-    numbers[AVERAGE_FROM] = schedule->average_from;
+void kiln_stopping_store(const kiln_stopping *stopping, double numbers[KILN_STOPPING_NUMBERS]) {
+    numbers[RATE] = stopping->rate;
+    numbers[DROPS_LEFT] = stopping->drops_left;
+    numbers[STAGE_START] = stopping->stage_start;
+    numbers[NEXT_REVIEW] = stopping->next_review;
+    numbers[CONVERGED] = stopping->converged;
+    numbers[BEST] = stopping->best;
+    numbers[SETBACK] = stopping->setback;
+    numbers[AVERAGE_FROM] = stopping->average_from;
 }
 
 static bool is_within(double value, double low, double high) {
     return value >= low && value <= high;
 }
 
-bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
+bool kiln_stopping_restore(kiln_stopping *stopping, const double numbers[KILN_STOPPING_NUMBERS],
                            int64_t steps) {
     /* The first checkpoints had no averages. */
     double from = isnan(numbers[AVERAGE_FROM]) ? INFINITY : numbers[AVERAGE_FROM];
@@ -200,9 +201,9 @@ bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SC
         !is_within(numbers[STAGE_START], 0, steps) || !is_within(numbers[NEXT_REVIEW], 2, 0x1p53) ||
         !is_within(numbers[CONVERGED], 0, 1))
         return false;
-    *schedule = (kiln_schedule){.rate = numbers[RATE],
+    *stopping = (kiln_stopping){.rate = numbers[RATE],
                                 .drops_left = (int)numbers[DROPS_LEFT],
-                                .pace = schedule->pace,
+                                .config = stopping->config,
                                 .stage_start = (int64_t)numbers[STAGE_START],
                                 .next_review = (int64_t)numbers[NEXT_REVIEW],
                                 .converged = numbers[CONVERGED] > 0,
@@ -210,7 +211,7 @@ bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SC
                                 .setback = numbers[SETBACK],
                                 .average_from = from};
     /* Stages that were judged while the model still changed count for nothing. */
-    if (schedule->next_review <= schedule->pace.annealed)
-        *schedule = kiln_schedule_make(schedule->pace);
+    if (stopping->next_review <= stopping->config.annealed)
+        *stopping = kiln_stopping_make(stopping->config);
     return true;
 }

@@ -1,5 +1,6 @@
-/* When the rate drops, when iterates are averaged, and when a fit has converged. No clock has a
- * say, so these are the same for any workers, and however the steps were divided between calls. */
+/* When the learning rate drops, when iterates are averaged, and when a fit has converged. These
+ * depend on the steps and never on the time, so they are the same for any workers, and however the
+ * steps were divided between calls. */
 #ifndef KILN_INFERENCE_SVI_STOPPING_H
 #define KILN_INFERENCE_SVI_STOPPING_H
 
@@ -17,8 +18,8 @@ typedef struct kiln_stopping_config {
     int64_t earliest; /* that, or the end of the optimizer's schedule if it is later */
 } kiln_stopping_config;
 
-typedef struct kiln_schedule {
-    kiln_stopping_config pace;
+typedef struct kiln_stopping {
+    kiln_stopping_config config;
     double rate;
     int drops_left;
     int64_t stage_start; /* the step at which the rate last dropped */
@@ -27,28 +28,29 @@ typedef struct kiln_schedule {
     double best;         /* the lowest loss that any window has surely had */
     double setback;      /* how far above that the latest window surely is */
     double average_from; /* the step from which iterates are averaged, or infinity */
-} kiln_schedule;
+} kiln_stopping;
 
-kiln_stopping_config kiln_pace_of(const kiln_computation *plan, const kiln_svi_options *options);
-int64_t kiln_default_max_steps(const kiln_stopping_config *pace);
-kiln_schedule kiln_schedule_make(kiln_stopping_config pace);
+kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
+                                             const kiln_svi_options *options);
+int64_t kiln_default_max_steps(const kiln_stopping_config *config);
+kiln_stopping kiln_stopping_make(kiln_stopping_config config);
 
 /* The step at which the average that is on trial is half done, or -1. */
-int64_t kiln_schedule_midpoint(const kiln_schedule *schedule);
+int64_t kiln_stopping_midpoint(const kiln_stopping *stopping);
 /* Holds every review that is due once `steps` losses are known. An average is accepted only if it
  * is `steady`: if its halves agree. */
-kiln_status kiln_schedule_review(kiln_schedule *schedule, const double *losses, int64_t steps,
+kiln_status kiln_stopping_review(kiln_stopping *stopping, const double *losses, int64_t steps,
                                  bool steady);
 
 /* Begins a new stage at `step`, unconverged, since the losses before it are of another fit. */
-void kiln_schedule_reopen(kiln_schedule *schedule, int64_t step);
+void kiln_stopping_reopen(kiln_stopping *stopping, int64_t step);
 
 /* The state that a checkpoint holds, under these names. */
-enum { KILN_SCHEDULE_NUMBERS = 8 };
-extern const char *const kiln_schedule_names[KILN_SCHEDULE_NUMBERS];
-void kiln_schedule_store(const kiln_schedule *schedule, double numbers[KILN_SCHEDULE_NUMBERS]);
-/* False if no schedule could be in that state after `steps` steps. */
-bool kiln_schedule_restore(kiln_schedule *schedule, const double numbers[KILN_SCHEDULE_NUMBERS],
+enum { KILN_STOPPING_NUMBERS = 8 };
+extern const char *const kiln_stopping_names[KILN_STOPPING_NUMBERS];
+void kiln_stopping_store(const kiln_stopping *stopping, double numbers[KILN_STOPPING_NUMBERS]);
+/* False if no fit could be in that state after `steps` steps. */
+bool kiln_stopping_restore(kiln_stopping *stopping, const double numbers[KILN_STOPPING_NUMBERS],
                            int64_t steps);
 
 #endif

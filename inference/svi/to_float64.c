@@ -22,7 +22,7 @@ static kiln_status restart(kiln_svi *fit, double *const *state, int count) {
     return kiln_svi_gather_facts(job, &fit->facts, NULL);
 }
 
-kiln_status kiln_svi_widen(kiln_svi *fit) {
+kiln_status kiln_svi_to_float64(kiln_svi *fit) {
     kiln_job *job = &fit->job;
     int count = kiln_computation_variable_count(&job->first);
     double **state = calloc((size_t)count + 1, sizeof *state);

@@ -62,12 +62,12 @@ static void they_have_no_bias(void **state) {
         mean += x[i] / LENGTH;
         square += x[i] * x[i] / LENGTH;
     }
-    kiln_mixing *mixing = MUST(kiln_mixing_create(1, LENGTH));
-    kiln_diagnostics errors = kiln_mixing_diagnose(mixing, x, 1);
+    kiln_convergence *mixing = MUST(kiln_convergence_create(1, LENGTH));
+    kiln_diagnostics errors = kiln_convergence_diagnose(mixing, x, 1);
     assert_true(errors.mcse_mean < 0.01);
     assert_close(mean, 2, 4 * errors.mcse_mean, 0);
     assert_close(sqrt(square - mean * mean), sqrt(2), 4 * errors.mcse_sd, 0);
-    kiln_mixing_destroy(mixing);
+    kiln_convergence_destroy(mixing);
     kiln_nuts_destroy(sampler);
 }
 

@@ -93,13 +93,13 @@ static void the_rate_drops_only_on_plateaus(void **state) {
     for (int i = 0; i < STEPS; i++)
         losses[i] = 0.01 * fmax(0, SLOPE_END - i) + gsl_ran_gaussian(random, 1) + 1e6 * !(i % 97);
     gsl_rng_free(random);
-    kiln_schedule schedule = kiln_schedule_make((kiln_stopping_config){
+    kiln_stopping schedule = kiln_stopping_make((kiln_stopping_config){
         KILN_FIRST_RATE, .drops = true, .averages = true, .patience = 1, .epoch = 1});
-    assert_ok(kiln_schedule_review(&schedule, losses, SLOPE_END, true));
+    assert_ok(kiln_stopping_review(&schedule, losses, SLOPE_END, true));
     assert_true(schedule.rate == KILN_FIRST_RATE && !schedule.converged);
-    assert_ok(kiln_schedule_review(&schedule, losses, STEPS / 2, false));
+    assert_ok(kiln_stopping_review(&schedule, losses, STEPS / 2, false));
     assert_true(!schedule.converged && schedule.average_from > SLOPE_END);
-    assert_ok(kiln_schedule_review(&schedule, losses, STEPS, true));
+    assert_ok(kiln_stopping_review(&schedule, losses, STEPS, true));
     assert_true(schedule.converged);
     assert_close(schedule.rate, KILN_FIRST_RATE / 27, 0, 1e-12);
 }

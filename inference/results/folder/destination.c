@@ -161,5 +161,5 @@ kiln_status kiln_destination_fill(const kiln_destination *to, const kiln_folder_
     free(all);
     kiln_manifest_free(&held);
     if (!kiln_failed() && to->kind == KILN_OF_FIT) kiln_unfinished_remove(to);
-    return kiln_failed() ? KILN_FAILED : KILN_OK;
+    return kiln_status_now();
 }

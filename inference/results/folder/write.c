@@ -175,5 +175,5 @@ kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_op
     free(all.configs);
     free(all.blocks.blocks);
     free(all.files);
-    return kiln_failed() ? KILN_FAILED : KILN_OK;
+    return kiln_status_now();
 }

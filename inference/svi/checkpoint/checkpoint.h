@@ -8,7 +8,7 @@
 
 #define KILN_DEFAULT_OPTIMIZER "scheduled-adam"
 
-/* ---- identity.c: what makes two fits the same, in words that outlast a version ---- */
+/* ---- metadata.c: what makes two fits the same, in words that outlast a version ---- */
 
 /* The metadata of the fit's checkpoint; NULL on failure. */
 json_object *kiln_checkpoint_metadata(const kiln_svi *fit);
@@ -19,8 +19,8 @@ kiln_status kiln_checkpoint_compare(json_object *saved, json_object *own);
 
 /* A checkpoint names one of the job's variables KIND/NAME. */
 const char *kiln_checkpoint_kind(const kiln_job *job, int variable);
-/* Saves in the course of a run, to which a file that cannot be written only adds a warning. */
-kiln_status kiln_svi_save_in_passing(kiln_svi *fit);
+/* A periodic save. A file that cannot be written only adds a warning. */
+kiln_status kiln_svi_autosave(kiln_svi *fit);
 
 /* ---- changed_data.c ---- */
 

@@ -79,8 +79,8 @@ static bool begins(const char *name, const char *prefix) {
 }
 
 /* NULL, with an error, unless the checkpoint has the job's variable in its shape. The first
- * checkpoints had no averages: their parameters are the iterates, and they lack the other memories
- * that came with those, which is no error. */
+ * checkpoints had no averages: their parameters are the iterates, and they lack the state that came
+ * with those, which is no error. */
 static const kiln_stored *find_variable(const kiln_sealed_file *saved, const kiln_job *job,
                                         int index) {
     const char *own = kiln_computation_variable(&job->first, index).name;
@@ -172,9 +172,9 @@ static kiln_status heed_changes(const kiln_sealed_file *saved, kiln_svi *fit, js
                   saved->path);
     bool changed = datum || formulas;
     /* The optimum may now be far away, and a rate that has decayed would never get there. */
-    if (changed) fit->schedule = kiln_schedule_make(fit->schedule.pace);
+    if (changed) fit->stopping = kiln_stopping_make(fit->stopping.config);
     for (int i = 0; kiln_setting_name(i); i++) changed |= differ(saved, own, kiln_setting_name(i));
-    if (changed) kiln_schedule_reopen(&fit->schedule, fit->steps);
+    if (changed) kiln_stopping_reopen(&fit->stopping, fit->steps);
     return kiln_status_now();
 }
 
@@ -205,18 +205,18 @@ static kiln_status restore_host_state(const kiln_sealed_file *saved, kiln_svi *f
     const kiln_stored *losses = kiln_sealed_find(saved, "losses", "");
     if (!kiln_stored_has_reals(losses, (kiln_shape){1, {(int64_t)step}}))
         return kiln_fail("%s is damaged: it lacks a loss for each step", saved->path);
-    double numbers[KILN_SCHEDULE_NUMBERS];
-    for (int i = 0; i < KILN_SCHEDULE_NUMBERS; i++) {
-        const kiln_stored *number = kiln_sealed_find(saved, "schedule/", kiln_schedule_names[i]);
+    double numbers[KILN_STOPPING_NUMBERS];
+    for (int i = 0; i < KILN_STOPPING_NUMBERS; i++) {
+        const kiln_stored *number = kiln_sealed_find(saved, "schedule/", kiln_stopping_names[i]);
         numbers[i] =
             kiln_stored_has_reals(number, (kiln_shape){0}) ? kiln_stored_real(number, 0) : NAN;
     }
-    if (!kiln_schedule_restore(&fit->schedule, numbers, (int64_t)step))
+    if (!kiln_stopping_restore(&fit->stopping, numbers, (int64_t)step))
         return kiln_fail("%s is damaged: it has no valid schedule", saved->path);
-    const kiln_stored *marks = kiln_sealed_find(saved, "schedule/", "marks");
-    int64_t count = fit->schedule.pace.averages ? kiln_drift_mark_count(&fit->job) : 0;
-    if (kiln_stored_has_reals(marks, (kiln_shape){1, {count}}))
-        for (int64_t i = 0; i < count; i++) fit->marks[i] = kiln_stored_real(marks, i);
+    const kiln_stored *midpoint = kiln_sealed_find(saved, "schedule/", "marks");
+    int64_t count = fit->stopping.config.averages ? kiln_drift_snapshot_size(&fit->job) : 0;
+    if (kiln_stored_has_reals(midpoint, (kiln_shape){1, {count}}))
+        for (int64_t i = 0; i < count; i++) fit->midpoint[i] = kiln_stored_real(midpoint, i);
     fit->losses = kiln_stored_reals(losses);
     fit->steps = fit->capacity = (int64_t)step;
     return kiln_status_now();

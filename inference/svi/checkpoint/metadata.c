@@ -180,7 +180,7 @@ static const struct {
     {"declared/", "model or guide", "parameter"},
     {"family/", "guide", "the family of"},
     {"joint/", "guide", "the joint offset of"},
-    {"optimizer", "optimizer (a rate selects adam)", "the optimizer"},
+    {"optimizer", "optimizer (a learning rate selects adam)", "the optimizer"},
 };
 
 static bool matches(const char *key, const char *pattern) {

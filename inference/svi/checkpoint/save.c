@@ -32,13 +32,13 @@ static kiln_status gather_variables(kiln_job *job, kiln_training *record) {
 
 static void add_host_state(const kiln_svi *fit, kiln_training *record) {
     kiln_values *arrays = record->arrays;
-    double numbers[KILN_SCHEDULE_NUMBERS];
-    kiln_schedule_store(&fit->schedule, numbers);
-    for (int i = 0; i < KILN_SCHEDULE_NUMBERS; i++)
-        kiln_values_put(arrays, "schedule", kiln_schedule_names[i], (kiln_shape){0}, &numbers[i]);
-    if (fit->schedule.pace.averages)
+    double numbers[KILN_STOPPING_NUMBERS];
+    kiln_stopping_store(&fit->stopping, numbers);
+    for (int i = 0; i < KILN_STOPPING_NUMBERS; i++)
+        kiln_values_put(arrays, "schedule", kiln_stopping_names[i], (kiln_shape){0}, &numbers[i]);
+    if (fit->stopping.config.averages)
         kiln_values_put(arrays, "schedule", "marks",
-                        (kiln_shape){1, {kiln_drift_mark_count(&fit->job)}}, fit->marks);
+                        (kiln_shape){1, {kiln_drift_snapshot_size(&fit->job)}}, fit->midpoint);
     kiln_values_put(arrays, NULL, "losses", (kiln_shape){1, {fit->steps}}, fit->losses);
     for (int i = 0; i < kiln_values_count(fit->frozen); i++) {
         const kiln_value *value = kiln_values_at(fit->frozen, i);
@@ -82,7 +82,7 @@ kiln_status kiln_svi_save(kiln_svi *fit, const char *path) {
     return kiln_processes_agree(status, 0, "checkpoints");
 }
 
-kiln_status kiln_svi_save_in_passing(kiln_svi *fit) {
+kiln_status kiln_svi_autosave(kiln_svi *fit) {
     bool gathered = false;
     if (save(fit, fit->options.checkpoint, &gathered) == KILN_OK || !gathered)
         return kiln_status_now();

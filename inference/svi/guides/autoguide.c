@@ -231,7 +231,7 @@ bool kiln_autoguide_has_points(const kiln_autoguide *guide) {
     return false;
 }
 
-void kiln_autoguide_steer(const kiln_autoguide *guide, kiln_tensor rate) {
+void kiln_autoguide_unwhiten(const kiln_autoguide *guide, kiln_tensor rate) {
     for (const kiln_block *each = guide->blocks; each < guide->blocks + guide->block_count; each++)
-        if (each->family->steer) each->family->steer(each, rate);
+        if (each->family->unwhiten) each->family->unwhiten(each, rate);
 }

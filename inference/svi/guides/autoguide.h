@@ -15,8 +15,8 @@ kiln_status kiln_autoguide_check(const char *choice);
  *
  * With `whitened`, the same parameters give the same values, but a parameter's gradient is taken in
  * the frame in which the guide is a standard normal, and without the score term of the guide's
- * density, whose mean is zero ("sticking the landing"). kiln_autoguide_steer must then finish the
- * step. */
+ * density, whose mean is zero ("sticking the landing"). kiln_autoguide_unwhiten must then finish
+ * the step. */
 kiln_status kiln_autoguide_trace(kiln_computation *plan, const kiln_svi_options *options,
                                  bool whitened);
 
@@ -33,7 +33,7 @@ const char *kiln_autoguide_name(const kiln_autoguide *guide);
 bool kiln_autoguide_has_points(const kiln_autoguide *guide);
 
 /* Maps the `move` of each of the guide's parameters out of the whitened frame, into `moved`. */
-void kiln_autoguide_steer(const kiln_autoguide *guide, kiln_tensor rate);
+void kiln_autoguide_unwhiten(const kiln_autoguide *guide, kiln_tensor rate);
 
 /* Whether one of a tensor's plates is large, subsampled or marked for sharding, in any run.
  * A scan does not count. */

@@ -54,19 +54,19 @@ static kiln_tensor over_batch(const kiln_block *block, const kiln_trained *train
     return block->site ? kiln_latent_batch(block->site, t, taken) : t;
 }
 
-kiln_tensor kiln_block_setting(const kiln_block *block, const kiln_trained *trained) {
+kiln_tensor kiln_block_value_of(const kiln_block *block, const kiln_trained *trained) {
     kiln_tensor value = trained->parameter.value;
     return over_batch(block, trained, block->whitened ? kiln_detach(value) : value);
 }
 
-kiln_tensor kiln_block_nudge(const kiln_block *block, const kiln_trained *trained) {
+kiln_tensor kiln_block_perturbation(const kiln_block *block, const kiln_trained *trained) {
     kiln_tensor value = trained->parameter.value;
     return over_batch(block, trained, kiln_sub(value, kiln_detach(value)));
 }
 
 /* The move is one of the scale's logarithm, which is about the variable itself while the scale is
  * small, and its ratio to the scale once that is large. */
-kiln_tensor kiln_block_steer_scale(const kiln_block *block) {
+kiln_tensor kiln_block_unwhiten_scale(const kiln_block *block) {
     kiln_trained *trained = block->scale;
     kiln_tensor variable = trained->parameter.value, scale = kiln_softplus(kiln_detach(variable));
     trained->moved =

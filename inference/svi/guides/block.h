@@ -13,11 +13,12 @@ typedef struct kiln_guide_family {
     int64_t most;       /* elements that it can join */
     bool triangular;    /* the block's `mixing` is the strictly lower part of a Cholesky factor */
     bool seeks_mode;    /* it is trained as a point */
-    bool slow; /* it learns at a fraction of the default's rate, like a declared parameter */
+    bool slow; /* it learns at a fraction of the default's learning rate, like a declared parameter
+                */
     void (*declare)(kiln_computation *plan, kiln_block *block);
     /* Sets the block's value and densities. `noise` is standard normal, in the value's shape. */
     void (*draw)(kiln_block *block, kiln_tensor noise);
-    void (*steer)(const kiln_block *block, kiln_tensor rate); /* may be NULL */
+    void (*unwhiten)(const kiln_block *block, kiln_tensor rate); /* may be NULL */
 } kiln_guide_family;
 
 extern const kiln_guide_family kiln_guide_normal, kiln_guide_full_rank, kiln_guide_low_rank,
@@ -84,11 +85,11 @@ void kiln_block_declare_frame(kiln_computation *plan, kiln_block *block);
 kiln_tensor kiln_block_noise(const kiln_block *block, const char *part, kiln_shape shape);
 
 /* The parameter as the guide's location or spread. A whitened gradient does not go this way... */
-kiln_tensor kiln_block_setting(const kiln_block *block, const kiln_trained *trained);
+kiln_tensor kiln_block_value_of(const kiln_block *block, const kiln_trained *trained);
 /* ...but through this zero, which stands for a small change made to the noise. */
-kiln_tensor kiln_block_nudge(const kiln_block *block, const kiln_trained *trained);
+kiln_tensor kiln_block_perturbation(const kiln_block *block, const kiln_trained *trained);
 /* Makes the move of the block's scale, and returns the scale before it. */
-kiln_tensor kiln_block_steer_scale(const kiln_block *block);
+kiln_tensor kiln_block_unwhiten_scale(const kiln_block *block);
 
 /* A scale from its variable and back, on the host. */
 double kiln_scale_of(double variable);
@@ -103,8 +104,9 @@ kiln_tensor kiln_normal_log_density(kiln_tensor noise, kiln_tensor scale);
 /* ---- The full-rank frame, from full_rank.c, in which the flow is drawn too ---- */
 
 void kiln_full_rank_declare(kiln_computation *plan, kiln_block *block);
-/* Sets the value to the frame's image of `standard`, and returns `standard` with its nudges. */
+/* Sets the value to the frame's image of `standard`, and returns `standard` with its perturbations.
+ */
 kiln_tensor kiln_full_rank_place(kiln_block *block, kiln_tensor standard);
-void kiln_full_rank_steer(const kiln_block *block, kiln_tensor rate);
+void kiln_full_rank_unwhiten(const kiln_block *block, kiln_tensor rate);
 
 #endif

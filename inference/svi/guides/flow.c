@@ -75,15 +75,16 @@ static kiln_tensor pass(const kiln_block *block, int number, kiln_tensor x, kiln
 
 static void draw(kiln_block *block, kiln_tensor noise) {
     kiln_tensor x = noise;
-    kiln_tensor log_det = block->whitened ? kiln_block_nudge(block, block->scale) : kiln_scalar(0);
+    kiln_tensor log_det =
+        block->whitened ? kiln_block_perturbation(block, block->scale) : kiln_scalar(0);
     for (int i = 0; i < LAYERS; i++) x = pass(block, i, x, &log_det);
     kiln_full_rank_place(block, x);
-    kiln_tensor scale = kiln_softplus(kiln_block_setting(block, block->scale));
+    kiln_tensor scale = kiln_softplus(kiln_block_value_of(block, block->scale));
     block->log_density = kiln_sub(kiln_normal_log_density(noise, scale), log_det);
 }
 
-static void steer(const kiln_block *block, kiln_tensor rate) {
-    kiln_full_rank_steer(block, rate);
+static void unwhiten(const kiln_block *block, kiln_tensor rate) {
+    kiln_full_rank_unwhiten(block, rate);
     double share = network_share / sqrt(hidden_size(block) + block->size * block->size);
     for (const layer *own = block->details, *end = own + LAYERS; own < end; own++) {
         kiln_trained *const all[] = {own->input, own->bias, own->output, own->direct};
@@ -99,4 +100,4 @@ const kiln_guide_family kiln_guide_flow = {.name = "flow",
                                            .slow = true,
                                            .declare = declare,
                                            .draw = draw,
-                                           .steer = steer};
+                                           .unwhiten = unwhiten};

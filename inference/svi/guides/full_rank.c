@@ -26,28 +26,28 @@ void kiln_full_rank_declare(kiln_computation *plan, kiln_block *block) {
 
 kiln_tensor kiln_full_rank_place(kiln_block *block, kiln_tensor standard) {
     if (block->whitened)
-        standard = kiln_add(standard, kiln_block_nudge(block, block->loc),
-                            kiln_mul(kiln_block_nudge(block, block->scale), standard),
-                            times_lower(kiln_block_nudge(block, block->mixing), standard));
-    kiln_tensor scale = kiln_softplus(kiln_block_setting(block, block->scale));
+        standard = kiln_add(standard, kiln_block_perturbation(block, block->loc),
+                            kiln_mul(kiln_block_perturbation(block, block->scale), standard),
+                            times_lower(kiln_block_perturbation(block, block->mixing), standard));
+    kiln_tensor scale = kiln_softplus(kiln_block_value_of(block, block->scale));
     kiln_tensor mixed =
-        kiln_add(standard, times_lower(kiln_block_setting(block, block->mixing), standard));
-    block->value = kiln_add(kiln_block_setting(block, block->loc), kiln_mul(scale, mixed));
+        kiln_add(standard, times_lower(kiln_block_value_of(block, block->mixing), standard));
+    block->value = kiln_add(kiln_block_value_of(block, block->loc), kiln_mul(scale, mixed));
     return standard;
 }
 
 static void draw(kiln_block *block, kiln_tensor noise) {
-    kiln_tensor nudged = kiln_full_rank_place(block, noise);
+    kiln_tensor perturbed = kiln_full_rank_place(block, noise);
     block->log_density =
-        kiln_normal_log_density(nudged, kiln_softplus(kiln_block_setting(block, block->scale)));
+        kiln_normal_log_density(perturbed, kiln_softplus(kiln_block_value_of(block, block->scale)));
     if (block->whitened)
-        block->score = kiln_sub(kiln_mul(noise, kiln_sub(nudged, noise)),
-                                kiln_block_nudge(block, block->scale));
+        block->score = kiln_sub(kiln_mul(noise, kiln_sub(perturbed, noise)),
+                                kiln_block_perturbation(block, block->scale));
 }
 
 /* The Cholesky factor L = diag(scale) (I + lower) becomes L (diag(growth) - shear). */
-void kiln_full_rank_steer(const kiln_block *block, kiln_tensor rate) {
-    kiln_tensor scale = kiln_block_steer_scale(block), lower = block->mixing->parameter.value;
+void kiln_full_rank_unwhiten(const kiln_block *block, kiln_tensor rate) {
+    kiln_tensor scale = kiln_block_unwhiten_scale(block), lower = block->mixing->parameter.value;
     kiln_tensor shift = kiln_add(block->loc->move, times_lower(lower, block->loc->move));
     block->loc->moved = kiln_sub(block->loc->parameter.value, kiln_mul(scale, shift));
 
@@ -69,7 +69,7 @@ const kiln_guide_family kiln_guide_full_rank = {.name = "full-rank",
                                                 .triangular = true,
                                                 .declare = kiln_full_rank_declare,
                                                 .draw = draw,
-                                                .steer = kiln_full_rank_steer};
+                                                .unwhiten = kiln_full_rank_unwhiten};
 
 static void declare_laplace(kiln_computation *plan, kiln_block *block) {
     block->whitened = false;

@@ -51,32 +51,33 @@ static kiln_tensor log_density(const kiln_block *block, kiln_tensor standard, ki
     return kiln_add(kiln_total(kiln_normal_log_density(standard, scale)), kiln_total(correction));
 }
 
-/* The scale's nudge leaves the product of scale and factor as it is. */
+/* The scale's perturbation leaves the product of scale and factor as it is. */
 static void draw(kiln_block *block, kiln_tensor noise) {
     kiln_tensor more = block->noises[1] =
         kiln_block_noise(block, "factor", (kiln_shape){1, {rank_of(block)}});
-    kiln_tensor factor = kiln_block_setting(block, block->mixing);
-    kiln_tensor scale = kiln_softplus(kiln_block_setting(block, block->scale));
-    kiln_tensor standard = kiln_add(noise, kiln_matmul(factor, more)), nudged = standard;
+    kiln_tensor factor = kiln_block_value_of(block, block->mixing);
+    kiln_tensor scale = kiln_softplus(kiln_block_value_of(block, block->scale));
+    kiln_tensor standard = kiln_add(noise, kiln_matmul(factor, more)), perturbed = standard;
     if (block->whitened) {
-        kiln_tensor stretch = kiln_block_nudge(block, block->scale);
-        kiln_tensor tilt = kiln_block_nudge(block, block->mixing);
-        nudged = kiln_add(standard, times_root(block, factor, kiln_block_nudge(block, block->loc)),
-                          kiln_mul(stretch, noise), kiln_matmul(tilt, more));
+        kiln_tensor stretch = kiln_block_perturbation(block, block->scale);
+        kiln_tensor tilt = kiln_block_perturbation(block, block->mixing);
+        perturbed = kiln_add(standard,
+                             times_root(block, factor, kiln_block_perturbation(block, block->loc)),
+                             kiln_mul(stretch, noise), kiln_matmul(tilt, more));
         kiln_tensor growth = kiln_add(1.0, stretch);
         kiln_tensor tilted = kiln_div(kiln_add(factor, tilt), kiln_unsqueeze(growth, 1));
         kiln_tensor whole = log_density(block, kiln_add(noise, kiln_matmul(tilted, more)),
                                         kiln_mul(scale, growth), tilted);
-        block->score = kiln_sub(whole, log_density(block, nudged, scale, factor));
+        block->score = kiln_sub(whole, log_density(block, perturbed, scale, factor));
     }
-    block->log_density = log_density(block, nudged, scale, factor);
-    block->value = kiln_add(kiln_block_setting(block, block->loc), kiln_mul(scale, nudged));
+    block->log_density = log_density(block, perturbed, scale, factor);
+    block->value = kiln_add(kiln_block_value_of(block, block->loc), kiln_mul(scale, perturbed));
 }
 
-static void steer(const kiln_block *block, kiln_tensor rate) {
+static void unwhiten(const kiln_block *block, kiln_tensor rate) {
     (void)rate;
-    kiln_tensor scale = kiln_block_steer_scale(block);
-    kiln_tensor factor = kiln_block_setting(block, block->mixing);
+    kiln_tensor scale = kiln_block_unwhiten_scale(block);
+    kiln_tensor factor = kiln_block_value_of(block, block->mixing);
     block->loc->moved = kiln_sub(block->loc->parameter.value,
                                  kiln_mul(scale, times_root(block, factor, block->loc->move)));
     /* Adam moves every entry by about the rate, and this share keeps a whole row's move at that. */
@@ -91,4 +92,4 @@ const kiln_guide_family kiln_guide_low_rank = {.name = "low-rank",
                                                .most = 1 << 22,
                                                .declare = declare,
                                                .draw = draw,
-                                               .steer = steer};
+                                               .unwhiten = unwhiten};

@@ -165,7 +165,7 @@ static void require_mode(kiln_svi *fit, kiln_surface *surface, kiln_findings *fo
 
 /* With no finite start the parameters stay, and the first step says what is wrong. */
 static void search(kiln_svi *fit, bool *too_narrow) {
-    kiln_surface *surface = kiln_surface_create(&fit->job, fit->schedule.pace.annealed);
+    kiln_surface *surface = kiln_surface_create(&fit->job, fit->stopping.config.annealed);
     kiln_findings found = {.best.loss = INFINITY};
     if (surface) kiln_search(surface, &found);
     kiln_error_prepend("in the search for a start, which --plain-start skips: ");
@@ -185,7 +185,8 @@ static void search(kiln_svi *fit, bool *too_narrow) {
 kiln_status kiln_start_search(kiln_svi *fit) {
     bool too_narrow = false;
     if (wants_search(fit)) search(fit, &too_narrow);
-    if (too_narrow && !kiln_failed() && kiln_svi_widen(fit) == KILN_OK) search(fit, &too_narrow);
+    if (too_narrow && !kiln_failed() && kiln_svi_to_float64(fit) == KILN_OK)
+        search(fit, &too_narrow);
     return kiln_status_now();
 }
 
@@ -249,7 +250,7 @@ kiln_status kiln_laplace_refresh(kiln_svi *fit) {
     for (int i = 0; guide && i < guide->block_count; i++)
         if (guide->blocks[i].family == &kiln_guide_laplace) block = &guide->blocks[i];
     if (!block) return KILN_OK;
-    int64_t annealed = fit->schedule.pace.annealed;
+    int64_t annealed = fit->stopping.config.annealed;
     if (!fit->surface) fit->surface = kiln_surface_create(&fit->job, annealed);
     if (!fit->surface)
         return kiln_fail("a laplace guide needs the curvature over all latents at once, but the "

@@ -16,7 +16,7 @@ bool kiln_site_is_scanned(const kiln_site *site) {
     return depth > 0;
 }
 
-void kiln_settle_guide_draw(kiln_site *site, void *unused) {
+void kiln_prepare_guide_draw(kiln_site *site, void *unused) {
     (void)unused;
     if (!lacks_pathwise_gradient(site)) return;
     if (kiln_site_is_scanned(site)) {

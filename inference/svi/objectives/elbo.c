@@ -41,9 +41,9 @@ static void require_value(kiln_site *site, void *context) {
 }
 
 static kiln_status trace_pair(kiln_computation *plan, const kiln_svi_options *options) {
-    kiln_handler settler = {.after = kiln_settle_guide_draw};
+    kiln_handler preparer = {.after = kiln_prepare_guide_draw};
     plan->svi->guide = kiln_tracer_run(
-        plan->tracer, (kiln_run_spec){.model = options->guide, .handler = &settler});
+        plan->tracer, (kiln_run_spec){.model = options->guide, .handler = &preparer});
     if (!plan->svi->guide) {
         kiln_error_prepend("in the guide: ");
         return KILN_FAILED;

@@ -22,7 +22,7 @@ typedef struct kiln_costs {
 bool kiln_site_is_scanned(const kiln_site *site);
 /* An `after` hook for a handwritten guide. It stops any gradient at a draw that has no pathwise
  * one, and makes a draw from a finite set of numbers usable as an index. */
-void kiln_settle_guide_draw(kiln_site *site, void *unused);
+void kiln_prepare_guide_draw(kiln_site *site, void *unused);
 /* Those of the model, and of the guide if it is handwritten. The count is 0 on failure. */
 kiln_costs kiln_costs_of(const kiln_computation *plan);
 kiln_tensor kiln_costs_total(const kiln_costs *costs);
@@ -37,7 +37,7 @@ void kiln_enumerate_guide(kiln_costs *costs, kiln_computation *plan);
 /* ---- score.c ---- */
 
 /* A scalar whose value is 0, and whose gradient is what the costs' own lacks for the sampled sites.
- * Their baselines become memories of the plan, with updates. */
+ * Their baselines become inputs of the computation, with updates. */
 kiln_tensor kiln_score_surrogate(kiln_costs *costs, kiln_computation *plan, int particles);
 
 /* ---- importance.c ---- */

@@ -13,7 +13,7 @@ typedef struct averaging {
     kiln_tensor steps; /* in the average, with this one; 1 or less before it starts */
 } averaging;
 
-static kiln_memory average_of(const averaging *all, kiln_trained *trained) {
+static kiln_optimizer_state average_of(const averaging *all, kiln_trained *trained) {
     const kiln_parameter *parameter = &trained->parameter;
     kiln_tensor initial = parameter->variable;
     if (!kiln_has_rows(all->plan->tracer, parameter->axes) &&
@@ -23,11 +23,11 @@ static kiln_memory average_of(const averaging *all, kiln_trained *trained) {
         kiln_variable(kiln_graph_format("adam.average.%s", parameter->name), initial);
     kiln_computation_list_input(all->plan, kiln_graph_format(KILN_ITERATE "%s", parameter->name),
                                 parameter->variable);
-    return kiln_memory_of(all->plan, parameter, trained->average);
+    return kiln_optimizer_state_of(all->plan, parameter, trained->average);
 }
 
 /* Of the newest iterate. A row of a minibatch has one in each epoch. */
-static kiln_tensor share_of(const averaging *all, kiln_memory average) {
+static kiln_tensor share_of(const averaging *all, kiln_optimizer_state average) {
     const kiln_parameter *parameter = average.parameter;
     const kiln_plate *plate =
         parameter->batch_plate == KILN_NO_PLATE ? NULL : parameter->axes[parameter->batch_axis];
@@ -43,23 +43,24 @@ static kiln_tensor blend(kiln_tensor old, kiln_tensor share, kiln_tensor new) {
 }
 
 static void average(const averaging *all, kiln_trained *trained) {
-    kiln_memory mean = average_of(all, trained);
-    kiln_memory_set(mean, blend(mean.now, share_of(all, mean), trained->moved));
+    kiln_optimizer_state mean = average_of(all, trained);
+    kiln_optimizer_state_set(mean, blend(mean.now, share_of(all, mean), trained->moved));
 }
 
 /* Averages the covariance's factor itself, diag(scale) (I + mixing). The product of separate
  * averages is off by the square of the jitter, which is enough to miss a narrow ridge. */
 static void average_factor(const averaging *all, const kiln_block *block) {
-    kiln_memory scales = average_of(all, block->scale), mixings = average_of(all, block->mixing);
+    kiln_optimizer_state scales = average_of(all, block->scale),
+                         mixings = average_of(all, block->mixing);
     kiln_tensor share = share_of(all, scales), averaged = kiln_lt(share, 1.0);
     kiln_tensor newest =
         kiln_softplus(kiln_cast(block->scale->moved, kiln_kind_of(scales.variable)));
     kiln_tensor scale = blend(kiln_softplus(scales.now), share, newest);
     kiln_tensor variable = kiln_add(scale, kiln_log(kiln_neg(kiln_expm1(kiln_neg(scale)))));
-    kiln_memory_set(scales, kiln_where(averaged, variable, block->scale->moved));
+    kiln_optimizer_state_set(scales, kiln_where(averaged, variable, block->scale->moved));
     kiln_tensor weight = kiln_where(averaged, kiln_mul(share, kiln_div(newest, scale)), 1.0);
     weight = kiln_cast(kiln_unsqueeze(weight, 1), kiln_kind_of(mixings.variable));
-    kiln_memory_set(mixings, blend(mixings.now, weight, block->mixing->moved));
+    kiln_optimizer_state_set(mixings, blend(mixings.now, weight, block->mixing->moved));
 }
 
 void kiln_average_iterates(kiln_computation *plan) {

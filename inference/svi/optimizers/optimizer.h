@@ -4,7 +4,7 @@
 
 #include "inference/svi/step.h"
 
-/* The default's rate at the start, in a guide's standard deviations. */
+/* The default's first learning rate, in a guide's standard deviations. */
 #define KILN_FIRST_RATE 0.1
 /* A point or a declared parameter has no such unit. Unless the start measures one, it is this. */
 #define KILN_DECLARED_SHARE 0.2
@@ -17,14 +17,15 @@ typedef enum kiln_optimizer_kind {
 kiln_optimizer_kind kiln_optimizer_kind_of(const kiln_svi_options *options);
 /* Checks the optimizer's options. A standard one then has its name and its learning rate. */
 kiln_status kiln_optimizer_validate(kiln_svi_options *options);
-/* Whether the host lowers the rate on plateaus. */
+/* Whether the host lowers the learning rate on plateaus. */
 bool kiln_optimizer_drops(const kiln_svi_options *options);
 
-/* Adds the updates and the check that minimise plan->loss, and makes the rate the plan's dial. The
- * default needs an automatic guide, if there is one, to be traced with whitened gradients. */
+/* Adds the updates and the check that minimise plan->loss, and makes the learning rate the host's
+ * scalar. The default needs an automatic guide, if there is one, to be traced with whitened
+ * gradients. */
 void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options);
 
-/* Names of the default's memories. The first holds the step from which iterates are averaged. */
+/* Names of the default's state. The first holds the step from which iterates are averaged. */
 #define KILN_AVERAGE_FROM "adam.average_from"
 #define KILN_ITERATE "adam.iterate."
 #define KILN_UNIT "adam.unit."

@@ -1,4 +1,4 @@
-/* The published optimizers, with PyTorch's conventions, their schedules and their options. */
+/* The standard optimizers, with PyTorch's conventions, their schedules and their options. */
 #include "inference/runtime/entries.h"
 #include "inference/svi/optimizers/state.h"
 #include "io/text/number.h"
@@ -31,8 +31,8 @@ typedef struct method {
 
 /* ---- Rules ---- */
 
-static kiln_memory remember(const step *own, const char *kind) {
-    return kiln_memory_declare(own->plan, &own->trained->parameter, kind, kiln_scalar(0));
+static kiln_optimizer_state state_of(const step *own, const char *kind) {
+    return kiln_optimizer_state_declare(own->plan, &own->trained->parameter, kind, kiln_scalar(0));
 }
 
 static void adam(const step *own) {
@@ -47,9 +47,9 @@ static void adam(const step *own) {
 
 static void move_with_momentum(const step *own, const char *kind, kiln_tensor direction) {
     if (own->set.momentum > 0) {
-        kiln_memory velocity = remember(own, kind);
-        direction = kiln_memory_set(velocity,
-                                    kiln_add(kiln_mul(own->set.momentum, velocity.now), direction));
+        kiln_optimizer_state velocity = state_of(own, kind);
+        direction = kiln_optimizer_state_set(
+            velocity, kiln_add(kiln_mul(own->set.momentum, velocity.now), direction));
     }
     own->trained->move = kiln_mul(own->rate, direction);
 }
@@ -60,19 +60,19 @@ static void sgd(const step *own) {
 }
 
 static void rmsprop(const step *own) {
-    kiln_memory squares = remember(own, "rmsprop.squares.");
+    kiln_optimizer_state squares = state_of(own, "rmsprop.squares.");
     double decay = own->set.square_decay;
-    kiln_tensor mean = own->trained->guard =
-        kiln_memory_set(squares, kiln_add(kiln_mul(decay, squares.now),
-                                          kiln_mul(1 - decay, kiln_square(own->gradient))));
+    kiln_tensor mean = own->trained->guard = kiln_optimizer_state_set(
+        squares,
+        kiln_add(kiln_mul(decay, squares.now), kiln_mul(1 - decay, kiln_square(own->gradient))));
     move_with_momentum(own, "rmsprop.velocity.",
                        kiln_div(own->gradient, kiln_add(kiln_sqrt(mean), 1e-8)));
 }
 
 static void adagrad(const step *own) {
-    kiln_memory squares = remember(own, "adagrad.squares.");
+    kiln_optimizer_state squares = state_of(own, "adagrad.squares.");
     kiln_tensor sum = own->trained->guard =
-        kiln_memory_set(squares, kiln_add(squares.now, kiln_square(own->gradient)));
+        kiln_optimizer_state_set(squares, kiln_add(squares.now, kiln_square(own->gradient)));
     own->trained->move =
         kiln_mul(own->rate, kiln_div(own->gradient, kiln_add(kiln_sqrt(sum), 1e-10)));
 }
@@ -110,20 +110,20 @@ static kiln_tensor exponential(kiln_tensor progress, double last) {
     return kiln_exp(kiln_mul(log(last), progress));
 }
 
-typedef struct course {
+typedef struct rate_schedule {
     const char *name;
     kiln_tensor (*factor)(kiln_tensor progress, double last); /* NULL unless it runs by steps */
-} course;
+} rate_schedule;
 
-static const course courses[] = {{"constant", NULL},
-                                 {"plateau", NULL},
-                                 {"linear", linear},
-                                 {"cosine", cosine},
-                                 {"exponential", exponential}};
+static const rate_schedule schedules[] = {{"constant", NULL},
+                                          {"plateau", NULL},
+                                          {"linear", linear},
+                                          {"cosine", cosine},
+                                          {"exponential", exponential}};
 
-static const course *course_named(const char *name) {
-    for (size_t i = 0; i < sizeof courses / sizeof *courses; i++)
-        if (!name || strcmp(name, courses[i].name) == 0) return &courses[i];
+static const rate_schedule *schedule_named(const char *name) {
+    for (size_t i = 0; i < sizeof schedules / sizeof *schedules; i++)
+        if (!name || strcmp(name, schedules[i].name) == 0) return &schedules[i];
     kiln_fail("there is no schedule '%.80s'; choose constant, plateau, linear, cosine or "
               "exponential",
               name);
@@ -140,7 +140,7 @@ static double chosen(double given, double otherwise) {
 }
 
 static kiln_tensor scheduled_rate(const kiln_computation *plan, const kiln_svi_options *options) {
-    const course *own = course_named(options->schedule);
+    const rate_schedule *own = schedule_named(options->schedule);
     kiln_tensor rate = plan->host_scalar;
     if (options->warmup_steps)
         rate = kiln_mul(
@@ -158,8 +158,9 @@ static double rate_in(const kiln_entry *entry) {
     double rate = NAN;
     if (!entry->name[0] || !kiln_number_read(entry->value, strlen(entry->value), '.', &rate) ||
         !(rate >= 0 && isfinite(rate)))
-        kiln_fail("the rates list has '%s%s%s'; write PARAMETER=RATE, with a rate of 0 or more",
-                  entry->name, entry->name[0] ? "=" : "", entry->value);
+        kiln_fail(
+            "the rates list has '%s%s%s'; write PARAMETER=RATE, with a learning rate of 0 or more",
+            entry->name, entry->name[0] ? "=" : "", entry->value);
     return rate;
 }
 
@@ -178,7 +179,8 @@ static void check_rate_names(const kiln_computation *plan, const char *list) {
             matched |= plan->parameters[i]->parameter.trained &&
                        kiln_entry_matches(&entry, plan->parameters[i]->parameter.name);
         if (matched) continue;
-        kiln_fail("there is a rate for '%s', which matches none of the parameters:", entry.name);
+        kiln_fail("there is a learning rate for '%s', which matches none of the parameters:",
+                  entry.name);
         for (int i = 0; i < plan->parameter_count; i++)
             if (plan->parameters[i]->parameter.trained)
                 kiln_error_append(" %s", plan->parameters[i]->parameter.name);
@@ -201,7 +203,7 @@ static void propose(step own, const method *with) {
     own.trained->moved = kiln_sub(leaf, own.trained->move);
 }
 
-void kiln_plain_propose(kiln_computation *plan, const kiln_svi_options *options) {
+void kiln_standard_propose(kiln_computation *plan, const kiln_svi_options *options) {
     const method *with = method_named(options->optimizer);
     check_rate_names(plan, options->rates);
     if (!with) return;
@@ -238,11 +240,11 @@ static void check_number(const method *with, const char *name, double given, dou
                   kiln_number_exact(given).chars, limit == 1 ? "below 1" : "finite");
 }
 
-static void settle_schedule(kiln_svi_options *options, const method *with) {
-    const course *own = course_named(options->schedule);
+static void validate_schedule(kiln_svi_options *options, const method *with) {
+    const rate_schedule *own = schedule_named(options->schedule);
     if (!own) return;
     options->schedule = own->name;
-    check_number(with, "final rate", options->final_rate, 0, INFINITY);
+    check_number(with, "final learning rate", options->final_rate, 0, INFINITY);
     if (options->warmup_steps < 0 || options->decay_steps < 0)
         kiln_fail("the schedule has %" PRId64 " steps of warm-up and %" PRId64
                   " of decay, but neither can be negative",
@@ -250,14 +252,15 @@ static void settle_schedule(kiln_svi_options *options, const method *with) {
     if (own->factor && options->decay_steps == 0)
         kiln_fail("the %s schedule needs its number of decay steps", own->name);
     if (!own->factor && (options->decay_steps || options->final_rate != 0))
-        kiln_fail("decay steps and a final rate need a linear, cosine or exponential schedule");
+        kiln_fail(
+            "decay steps and a final learning rate need a linear, cosine or exponential schedule");
     if (own->factor == exponential && options->final_rate == KILN_ZERO)
-        kiln_fail("an exponential schedule cannot end at a rate of 0");
+        kiln_fail("an exponential schedule cannot end at a learning rate of 0");
 }
 
 kiln_status kiln_optimizer_validate(kiln_svi_options *options) {
     if (!(options->rate >= 0) || isinf(options->rate))
-        return kiln_fail("the rate is %s, but must be positive and finite",
+        return kiln_fail("the learning rate is %s, but must be positive and finite",
                          kiln_number_exact(options->rate).chars);
     if (kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM) return KILN_OK;
     const method *with = options->optimizer ? method_named(options->optimizer) : methods;
@@ -268,7 +271,7 @@ kiln_status kiln_optimizer_validate(kiln_svi_options *options) {
     check_number(with, "square decay", options->square_decay, with->defaults.square_decay, 1);
     check_number(with, "weight decay", options->weight_decay, 0, INFINITY);
     check_number(with, "clip", options->clip, 0, INFINITY);
-    settle_schedule(options, with);
+    validate_schedule(options, with);
     const char *list = options->rates;
     for (kiln_entry entry; kiln_entry_next(&list, "rates", &entry);) rate_in(&entry);
     return kiln_status_now();

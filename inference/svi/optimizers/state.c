@@ -11,23 +11,26 @@ static kiln_tensor labelled(const kiln_parameter *parameter, kiln_tensor t) {
     return t;
 }
 
-kiln_memory kiln_memory_of(kiln_computation *plan, const kiln_parameter *parameter,
-                           kiln_tensor variable) {
+kiln_optimizer_state kiln_optimizer_state_of(kiln_computation *plan,
+                                             const kiln_parameter *parameter,
+                                             kiln_tensor variable) {
     kiln_tensor now = labelled(parameter, variable);
     if (parameter->batch_plate != KILN_NO_PLATE)
         now = kiln_take(now, kiln_plate_rows(parameter->batch_plate), parameter->batch_axis);
-    return (kiln_memory){plan, parameter, variable, now};
+    return (kiln_optimizer_state){plan, parameter, variable, now};
 }
 
-kiln_memory kiln_memory_declare(kiln_computation *plan, const kiln_parameter *parameter,
-                                const char *kind, kiln_tensor initial) {
+kiln_optimizer_state kiln_optimizer_state_declare(kiln_computation *plan,
+                                                  const kiln_parameter *parameter, const char *kind,
+                                                  kiln_tensor initial) {
     initial = labelled(parameter, kiln_expand(initial, kiln_shape_of(parameter->variable)));
     const char *name = kiln_graph_format("%s%s", kind, parameter->name);
-    return kiln_memory_of(plan, parameter, kiln_computation_add_input(plan, name, initial));
+    return kiln_optimizer_state_of(plan, parameter,
+                                   kiln_computation_add_input(plan, name, initial));
 }
 
-kiln_tensor kiln_memory_set(kiln_memory memory, kiln_tensor next) {
-    kiln_computation_add_update(memory.plan, memory.parameter, memory.variable, next);
+kiln_tensor kiln_optimizer_state_set(kiln_optimizer_state state, kiln_tensor next) {
+    kiln_computation_add_update(state.plan, state.parameter, state.variable, next);
     return next;
 }
 
@@ -45,17 +48,17 @@ static kiln_tensor filled_share(double decay, kiln_tensor count) {
     return decay > 0 ? kiln_neg(kiln_expm1(kiln_mul(log(decay), count))) : kiln_scalar(1);
 }
 
-static kiln_tensor follow(kiln_memory memory, kiln_tensor share, kiln_tensor target) {
-    return kiln_memory_set(memory,
-                           kiln_add(memory.now, kiln_mul(share, kiln_sub(target, memory.now))));
+static kiln_tensor follow(kiln_optimizer_state state, kiln_tensor share, kiln_tensor target) {
+    return kiln_optimizer_state_set(
+        state, kiln_add(state.now, kiln_mul(share, kiln_sub(target, state.now))));
 }
 
 kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter,
                          kiln_tensor gradient, kiln_adam_decays decays) {
     kiln_tensor zero = kiln_scalar(0);
-    kiln_tensor first = follow(kiln_memory_declare(plan, parameter, "adam.first.", zero),
+    kiln_tensor first = follow(kiln_optimizer_state_declare(plan, parameter, "adam.first.", zero),
                                kiln_scalar(1 - decays.first), gradient);
-    kiln_tensor second = follow(kiln_memory_declare(plan, parameter, "adam.second.", zero),
+    kiln_tensor second = follow(kiln_optimizer_state_declare(plan, parameter, "adam.second.", zero),
                                 decays.forgetting, kiln_square(gradient));
     kiln_tensor count = updates_of(parameter), root = kiln_sqrt(filled_share(decays.second, count));
     return (kiln_adam_step){
@@ -65,13 +68,13 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
 }
 
 void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options) {
-    bool plain = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
+    bool standard = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
     plan->host_scalar =
-        kiln_variable("adam.rate", kiln_scalar(plain ? options->rate : KILN_FIRST_RATE));
-    if (plain)
-        kiln_plain_propose(plan, options);
+        kiln_variable("adam.rate", kiln_scalar(standard ? options->rate : KILN_FIRST_RATE));
+    if (standard)
+        kiln_standard_propose(plan, options);
     else
-        kiln_default_propose(plan);
+        kiln_whitened_adam_propose(plan);
 
     kiln_addends check = kiln_addends_from(kiln_total(kiln_scalar(0)));
     for (int i = 0; i < plan->parameter_count; i++) {
@@ -84,5 +87,5 @@ void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *opt
         plan->svi->trains = true;
     }
     plan->check = kiln_addends_sum(&check);
-    if (!plain) kiln_average_iterates(plan);
+    if (!standard) kiln_average_iterates(plan);
 }

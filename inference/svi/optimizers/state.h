@@ -1,24 +1,25 @@
-/* What optimizers remember of each parameter, and the parts of a step that they share. */
+/* The state that optimizers keep for each parameter, and the parts of a step that they share. */
 #ifndef KILN_INFERENCE_SVI_OPTIMIZERS_STATE_H
 #define KILN_INFERENCE_SVI_OPTIMIZERS_STATE_H
 
 #include "inference/svi/optimizers/optimizer.h"
 
-typedef struct kiln_memory {
+typedef struct kiln_optimizer_state {
     kiln_computation *plan;
     const kiln_parameter *parameter;
     kiln_tensor variable; /* in the shape of the parameter's */
     kiln_tensor now;      /* the part of it that this step updates */
-} kiln_memory;
+} kiln_optimizer_state;
 
 /* Its name is `kind` followed by the parameter's, and `initial` is broadcast. */
-kiln_memory kiln_memory_declare(kiln_computation *plan, const kiln_parameter *parameter,
-                                const char *kind, kiln_tensor initial);
+kiln_optimizer_state kiln_optimizer_state_declare(kiln_computation *plan,
+                                                  const kiln_parameter *parameter, const char *kind,
+                                                  kiln_tensor initial);
 /* The same for a variable that the caller has made. */
-kiln_memory kiln_memory_of(kiln_computation *plan, const kiln_parameter *parameter,
-                           kiln_tensor variable);
+kiln_optimizer_state kiln_optimizer_state_of(kiln_computation *plan,
+                                             const kiln_parameter *parameter, kiln_tensor variable);
 /* Returns `next`. */
-kiln_tensor kiln_memory_set(kiln_memory memory, kiln_tensor next);
+kiln_tensor kiln_optimizer_state_set(kiln_optimizer_state state, kiln_tensor next);
 
 typedef struct kiln_adam_decays {
     double first, second;
@@ -37,8 +38,8 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
                          kiln_tensor gradient, kiln_adam_decays decays);
 
 /* Each sets `moved` and `guard` in every trained parameter. */
-void kiln_default_propose(kiln_computation *plan);
-void kiln_plain_propose(kiln_computation *plan, const kiln_svi_options *options);
+void kiln_whitened_adam_propose(kiln_computation *plan);
+void kiln_standard_propose(kiln_computation *plan, const kiln_svi_options *options);
 
 /* From average.c: makes each trained parameter's result the running mean of its `moved`. */
 void kiln_average_iterates(kiln_computation *plan);

@@ -6,7 +6,7 @@
 
 static const double first_decay = 0.9;
 
-/* A row of a minibatch is visited seldom, so its memory cannot follow the rate. */
+/* A row of a minibatch is visited seldom, so its decay cannot follow the learning rate. */
 static const double row_second_decay = 0.99;
 
 /* A boost's logarithm changes by this, times the steadiness less a half, up to its limit. */
@@ -17,11 +17,11 @@ static const double boost_rate = 0.1, most_log_boost = 12;
  */
 static const double most_whitened_gradient = 1e4;
 
-/* A hastened step covers at most this share of the way to the minibatch's own optimum. */
+/* A faster step covers at most this share of the way to the minibatch's own optimum. */
 static const double most_newton_share = 0.01;
 
 /* Near an exact fit the gradient has no noise. Adam would scale what is left up to a full step, and
- * with it the rounding by which workers differ. With this it becomes gradient descent, and settles.
+ * with it the rounding by which workers differ. With this it is gradient descent, and converges.
  */
 static const double whitened_epsilon = 0.1;
 
@@ -62,13 +62,13 @@ static kiln_adam_decays decays_of(const kiln_computation *plan, const kiln_param
  * average can remove, whereas it does remove the jitter of a high rate. */
 static kiln_tensor rate_of(const kiln_computation *plan, const kiln_trained *trained,
                            kiln_tensor second) {
-    double haste = sqrt(kiln_computation_epoch(plan));
+    double speedup = sqrt(kiln_computation_epoch(plan));
     bool located = trained->role == KILN_GUIDE_LOCATION || trained->role == KILN_GUIDE_POINT;
-    if (haste == 1 || !located || !is_global(plan, trained)) return plan->host_scalar;
+    if (speedup == 1 || !located || !is_global(plan, trained)) return plan->host_scalar;
     kiln_tensor most = kiln_scalar(KILN_FIRST_RATE);
     if (is_whitened(trained))
         most = kiln_maximum(most, kiln_mul(most_newton_share, kiln_sqrt(second)));
-    return kiln_minimum(kiln_mul(haste, plan->host_scalar), most);
+    return kiln_minimum(kiln_mul(speedup, plan->host_scalar), most);
 }
 
 /* A factor that grows while an element keeps moving one way, and is 1 once it only jitters. With
@@ -76,10 +76,11 @@ static kiln_tensor rate_of(const kiln_computation *plan, const kiln_trained *tra
  * near 1 in size for a steady gradient, and near 0.2 for noise. */
 static kiln_tensor boost(kiln_computation *plan, const kiln_parameter *parameter,
                          kiln_tensor direction) {
-    kiln_memory memory = kiln_memory_declare(plan, parameter, "adam.boost.", kiln_scalar(0));
+    kiln_optimizer_state state =
+        kiln_optimizer_state_declare(plan, parameter, "adam.boost.", kiln_scalar(0));
     kiln_tensor change = kiln_mul(boost_rate, kiln_sub(kiln_abs(direction), 0.5));
-    return kiln_exp(kiln_memory_set(
-        memory, kiln_minimum(kiln_maximum(kiln_add(memory.now, change), 0.0), most_log_boost)));
+    return kiln_exp(kiln_optimizer_state_set(
+        state, kiln_minimum(kiln_maximum(kiln_add(state.now, change), 0.0), most_log_boost)));
 }
 
 /* What a move of 1 is, for a parameter without a whitened frame; 0 unless the start measures it. */
@@ -87,7 +88,8 @@ static kiln_tensor unit_of(kiln_computation *plan, const kiln_trained *trained) 
     kiln_tensor none = kiln_scalar(0);
     bool measurable =
         trained->role == KILN_GUIDE_POINT || (plan->svi->automatic && is_small(trained));
-    return measurable ? kiln_memory_declare(plan, &trained->parameter, KILN_UNIT, none).now : none;
+    return measurable ? kiln_optimizer_state_declare(plan, &trained->parameter, KILN_UNIT, none).now
+                      : none;
 }
 
 static void propose(kiln_computation *plan, kiln_trained *trained) {
@@ -107,8 +109,8 @@ static void propose(kiln_computation *plan, kiln_trained *trained) {
         trained->moved = kiln_sub(parameter->leaf, kiln_mul(unit, trained->move));
 }
 
-void kiln_default_propose(kiln_computation *plan) {
+void kiln_whitened_adam_propose(kiln_computation *plan) {
     for (int i = 0; i < plan->parameter_count; i++)
         if (plan->parameters[i]->parameter.trained) propose(plan, plan->parameters[i]);
-    if (plan->svi->automatic) kiln_autoguide_steer(plan->svi->automatic, plan->host_scalar);
+    if (plan->svi->automatic) kiln_autoguide_unwhiten(plan->svi->automatic, plan->host_scalar);
 }
