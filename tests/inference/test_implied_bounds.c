@@ -134,6 +134,35 @@ static void older_checkpoints_keep_their_supports(void **state) {
         }
 }
 
+static kiln_summary summary_and_destroy(kiln_svi *fit, const char *site) {
+    kiln_draws *draws = MUST(kiln_svi_draws(MUST(fit), 1000));
+    kiln_summary summary = summary_of(draws, site, 0);
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+    return summary;
+}
+
+/* The two guides agree in their medians, and to first order in their widths. A median of 1,000
+ * draws has a standard error of 0.04 standard deviations. */
+static void a_warm_start_from_an_older_checkpoint_is_at_its_point(void **state) {
+    (void)state;
+    const struct {
+        const char *path, *site;
+        kiln_model model;
+    } fits[] = {
+        {KILN_TEST_SOURCE_DIR "/tests/inference/top_0.1.0.safetensors", "top", unknown_top},
+        {KILN_TEST_SOURCE_DIR "/tests/inference/floor_0.1.0.safetensors", "low", unknown_floor}};
+    for (int i = 0; i < 2; i++) {
+        kiln_svi_options options = KILN_SVI_OPTIONS_(.model = fits[i].model, .device = "reference");
+        kiln_summary before =
+            summary_and_destroy(kiln_svi_load_with(fits[i].path, &options), fits[i].site);
+        options.warm_start = fits[i].path;
+        kiln_summary after = summary_and_destroy(kiln_svi_create_with(&options), fits[i].site);
+        assert_close(after.q50, before.q50, 0.2 * before.sd, 0);
+        assert_close(after.sd, before.sd, 0, 0.2);
+    }
+}
+
 static void a_new_checkpoint_keeps_its_bounds(void **state) {
     (void)state;
     kiln_svi *fit = MUST(kiln_svi_create(.model = unknown_top, .device = "reference"));
@@ -155,6 +184,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(each_group_has_the_bounds_of_its_own_rows),
         cmocka_unit_test(only_a_sure_and_near_bound_is_implied),
         cmocka_unit_test(older_checkpoints_keep_their_supports),
+        cmocka_unit_test(a_warm_start_from_an_older_checkpoint_is_at_its_point),
         cmocka_unit_test(a_new_checkpoint_keeps_its_bounds)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

@@ -2,12 +2,14 @@
  * differ. What the two share by name is copied, groups being matched by their labels. */
 #include "inference/svi/init/init.h"
 
+#include "inference/model/implied_bounds.h"
 #include "inference/model/latents.h"
 #include "inference/svi/checkpoint/checkpoint.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "ppl/data/levels.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -82,9 +84,11 @@ static void free_matching(matching *m) {
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) free(m->positions[axis]);
 }
 
-/* `first` is where the earlier tensor begins in `from`. */
-static void copy_matched(const matching *m, const kiln_stored *from, int64_t first, double *to) {
-    for (int64_t i = 0; i < kiln_shape_count(m->shape); i++) {
+/* The earlier tensor, which begins at `first` in `from`, laid out as the new one; NaN for a new
+ * group. The caller frees it. */
+static double *matched(const matching *m, const kiln_stored *from, int64_t first) {
+    double *to = kiln_doubles(kiln_shape_count(m->shape));
+    for (int64_t i = 0; to && i < kiln_shape_count(m->shape); i++) {
         int64_t rest = i, source = 0, stride = 1;
         for (int axis = m->shape.rank - 1; axis >= 0 && source >= 0; axis--) {
             int64_t position = rest % m->shape.sizes[axis];
@@ -93,23 +97,28 @@ static void copy_matched(const matching *m, const kiln_stored *from, int64_t fir
             rest /= m->shape.sizes[axis];
             stride *= m->earlier.sizes[axis];
         }
-        if (source >= 0) to[i] = kiln_stored_real(from, first + source);
+        to[i] = source < 0 ? NAN : kiln_stored_real(from, first + source);
     }
+    return to;
 }
 
 /* ---- Copying ---- */
 
-/* Overlays part of a parameter, which begins at `offset`, with the earlier fit's values. */
+/* Overlays part of a parameter, which begins at `offset`, with the finite ones of the earlier
+ * values. It frees those, which may be NULL. */
 static void overlay(warming *w, const kiln_trained *trained, int64_t offset, const matching *m,
-                    const kiln_stored *from, int64_t first) {
+                    double *earlier) {
+    if (!earlier) return;
     kiln_job *job = &w->fit->job;
     double *values =
         kiln_doubles(kiln_shape_count(kiln_job_shape(job, trained->parameter.variable)));
     if (!kiln_failed() && kiln_job_read_variable(job, trained->index, values) == KILN_OK) {
-        copy_matched(m, from, first, values + offset);
+        for (int64_t i = 0; i < kiln_shape_count(m->shape); i++)
+            if (isfinite(earlier[i])) values[offset + i] = earlier[i];
         kiln_job_write_parameter(job, trained, values);
     }
     free(values);
+    free(earlier);
 }
 
 static void copy_unit(warming *w, const char *name) {
@@ -130,7 +139,7 @@ static bool copy_parameter(warming *w, const kiln_trained *trained) {
     matching m = match(w, kiln_job_shape(&w->fit->job, parameter->variable), parameter->axes);
     const kiln_stored *from = kiln_sealed_find(&w->saved, "param/", parameter->name);
     bool fits = kiln_stored_has_reals(from, m.earlier);
-    if (fits) overlay(w, trained, 0, &m, from, 0);
+    if (fits) overlay(w, trained, 0, &m, matched(&m, from, 0));
     if (fits && !kiln_failed()) copy_unit(w, parameter->name);
     free_matching(&m);
     return fits;
@@ -185,6 +194,36 @@ static bool holds(const warming *w, const kiln_site *site, const holding *then, 
            then->offset <= kiln_shape_count(array->shape) - kiln_shape_count(m->earlier);
 }
 
+/* A checkpoint without the key `implied_bounds` has latents unconstrained by their own supports. If
+ * this guide narrows the latent's, the location moves to the same value, and the scale by the slope
+ * there. One that is now out of bounds becomes NaN. Returns whether it did so. */
+static bool narrow(const warming *w, const kiln_guide_latent *own, double *loc, double *scale) {
+    const kiln_computation *plan = &w->fit->job.first;
+    const kiln_autoguide *guide = plan->svi->automatic;
+    const kiln_site *site = own->surveyed;
+    bool bounded = false;
+    for (int i = 0; guide->bounds && i < guide->survey->count; i++)
+        bounded |= guide->survey->sites[i] == site && guide->bounds[i].type;
+    if (!bounded || kiln_metadata_get(w->saved.file.metadata, "implied_bounds")) return false;
+    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    kiln_constraint support = kiln_implied_support(site, guide->survey, guide->bounds);
+    kiln_tensor before = kiln_constant(loc, own->shape);
+    kiln_tensor after = kiln_unconstrain(support, kiln_constrain(site->support, before));
+    kiln_tensor log_slope = kiln_sub(kiln_constrain_log_det(site->support, before),
+                                     kiln_constrain_log_det(support, after));
+    kiln_tensor wanted[] = {after, kiln_expand(kiln_exp(log_slope), own->shape)};
+    double *slopes = kiln_doubles(own->count);
+    if (slopes) kiln_evaluate(2, wanted, (double *[]){loc, slopes}, (kiln_point){0});
+    kiln_graph_enter(outer);
+    /* Beside the bound the slope is unlimited, and the posterior's own scale is about 1. */
+    for (int64_t i = 0; scale && slopes && i < own->count; i++)
+        scale[i] = isfinite(loc[i])
+                       ? kiln_scale_variable(fmin(kiln_scale_of(scale[i]) * slopes[i], 1))
+                       : NAN;
+    free(slopes);
+    return true;
+}
+
 /* Returns whether the latent lies in its block exactly as it did. */
 static bool copy_latent(warming *w, const kiln_guide_latent *own) {
     const kiln_site *site = own->surveyed;
@@ -192,11 +231,14 @@ static bool copy_latent(warming *w, const kiln_guide_latent *own) {
     holding then = holding_of(w, site->name);
     matching m = match(w, own->shape, site->axes);
     bool fits = holds(w, site, &then, &m, then.loc);
-    if (fits) overlay(w, own->block->loc, own->offset, &m, then.loc, then.offset);
-    if (fits && own->block->scale && holds(w, site, &then, &m, then.scale))
-        overlay(w, own->block->scale, own->offset, &m, then.scale, then.offset);
+    bool has_scale = fits && own->block->scale && holds(w, site, &then, &m, then.scale);
+    double *loc = fits ? matched(&m, then.loc, then.offset) : NULL;
+    double *scale = has_scale ? matched(&m, then.scale, then.offset) : NULL;
+    bool narrowed = loc && narrow(w, own, loc, scale);
+    overlay(w, own->block->loc, own->offset, &m, loc);
+    overlay(w, own->block->scale, own->offset, &m, scale);
     record(w, site->name, fits);
-    bool unmoved = fits && then.family == own->family && then.offset == own->offset;
+    bool unmoved = fits && !narrowed && then.family == own->family && then.offset == own->offset;
     for (int axis = 0; axis < m.shape.rank; axis++)
         for (int64_t i = 0; m.positions[axis] && i < m.shape.sizes[axis]; i++)
             unmoved &= m.positions[axis][i] == i;
