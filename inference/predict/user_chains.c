@@ -1,7 +1,7 @@
 /* Turning a user's own chains on a density into draws that can be written and predicted from. */
 #include "base/float_environment.h"
 #include "inference/model/recording.h"
-#include "inference/results/fit_record.h"
+#include "inference/predict/record_fit.h"
 #include "inference/runtime/particles.h"
 
 #include <inttypes.h>
