@@ -8,7 +8,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 /* In the order of the help. */
 /* clang-format off */
@@ -94,19 +93,13 @@ kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options result
                          const char *out) {
     if (!results.draws) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_draws_warning(results.draws, i));) i++;
-    char failure[KILN_ERROR_BYTES] = "";
+    kiln_saved_error failure = {0};
     kiln_error_clear(); /* of a run that did not converge */
     if (out && call->speaks && write_results(call, results) != KILN_OK) {
-        snprintf(failure, sizeof failure, "%s", kiln_error());
+        kiln_error_save(&failure);
     } else if (out && kiln_reports_progress(call)) {
         kiln_print(stderr, "Wrote the results to %s; report.html there has the plots\n", out);
     }
     kiln_status status = call->speaks ? kiln_print_summary(results.draws) : KILN_OK;
-    return failure[0] ? kiln_fail("%s", failure) : status;
-}
-
-double kiln_wall_seconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    return kiln_error_restore(&failure) == KILN_OK ? status : KILN_FAILED;
 }

@@ -40,7 +40,8 @@ void kiln_print(FILE *stream, const char *format, ...) {
 
 /* ---- Progress ---- */
 
-kiln_meter kiln_meter_start(void) {
+kiln_meter kiln_meter_start(bool shown) {
+    if (!shown) return (kiln_meter){.silent = true};
     const char *terminal = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) {
         return (kiln_meter){.shown = FIRST_LINE_SECONDS - PLAIN_LINE_SECONDS};
@@ -94,13 +95,6 @@ void kiln_meter_show(kiln_meter *meter, const kiln_progress *progress, const cha
         fprintf(stderr, "\r%.*s\x1b[K", meter->columns - 1, line);
     else
         fprintf(stderr, "\r[%s] %s\x1b[K", bar, line);
-}
-
-bool kiln_meter_report(const kiln_progress *progress, void *meter) {
-    char news[48];
-    snprintf(news, sizeof news, "loss %s", kiln_number_rounded(progress->loss, 7).chars);
-    kiln_meter_show(meter, progress, news);
-    return true;
 }
 
 void kiln_meter_finish(const kiln_meter *meter) {

@@ -14,12 +14,10 @@ typedef struct kiln_meter {
     double shown;       /* when it last printed */
     int64_t first_step; /* of a resumed fit; the caller may set this */
     int64_t most_steps; /* at which a fit gives up converging; the caller may set this */
-    bool silent;        /* the caller may set this */
+    bool silent;
 } kiln_meter;
 
-kiln_meter kiln_meter_start(void);
-bool kiln_meter_report(const kiln_progress *progress, void *meter); /* a progress callback */
-/* The same with other news in place of the loss. */
+kiln_meter kiln_meter_start(bool shown);
 void kiln_meter_show(kiln_meter *meter, const kiln_progress *progress, const char *news);
 void kiln_meter_finish(const kiln_meter *meter); /* wipes the bar */
 

@@ -72,12 +72,11 @@ static void watch(const kiln_progress *progress, void *meter) {
 
 static kiln_status run(const kiln_invocation *call) {
     kiln_predict_options options = kiln_predict_command_options(call);
-    kiln_meter meter = kiln_meter_start();
-    meter.silent = !kiln_reports_progress(call);
+    kiln_meter meter = kiln_meter_start(kiln_reports_progress(call));
     options.progress = watch;
     options.progress_context = &meter;
     kiln_values *loo = kiln_loo_with(&options);
-    if (!meter.silent) kiln_meter_finish(&meter);
+    kiln_meter_finish(&meter);
     if (!loo) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_values_warning(loo, i));) i++;
     kiln_status status = KILN_OK;

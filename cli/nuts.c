@@ -63,8 +63,7 @@ typedef struct sampling {
 } sampling;
 
 static void print_new_warnings(sampling *work) {
-    if (kiln_nuts_warning(work->sampler, work->warnings) && !work->meter.silent)
-        kiln_meter_finish(&work->meter);
+    if (kiln_nuts_warning(work->sampler, work->warnings)) kiln_meter_finish(&work->meter);
     while (kiln_print_warning(work->call, kiln_nuts_warning(work->sampler, work->warnings)))
         work->warnings++;
 }
@@ -132,7 +131,7 @@ static kiln_status run_chains(sampling *work) {
     print_new_warnings(work);
     if (kiln_reports_progress(call)) announce(work->sampler);
     kiln_status status = kiln_nuts_run(work->sampler);
-    if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
+    kiln_meter_finish(&work->meter);
     if (kiln_reports_progress(call) && status != KILN_FAILED)
         fprintf(stderr, "Took %" PRId64 " transitions and %" PRId64 " leapfrogs in %s s\n",
                 progress->transitions, progress->leapfrogs,
@@ -150,8 +149,7 @@ static kiln_status run_chains(sampling *work) {
 }
 
 static kiln_status run_nuts(const kiln_invocation *call) {
-    sampling work = {.call = call, .meter = kiln_meter_start()};
-    work.meter.silent = !kiln_reports_progress(call);
+    sampling work = {.call = call, .meter = kiln_meter_start(kiln_reports_progress(call))};
     work.sampler = create(&work);
     if (!work.sampler) return KILN_FAILED;
     /* With files to keep whole, a signal waits for the end of a round, or for the results. */

@@ -1,6 +1,7 @@
 /* The svi command. */
 #include "cli/svi.h"
 
+#include "base/clock.h"
 #include "cli/display.h"
 #include "cli/signals.h"
 #include "io/text/number.h"
@@ -154,11 +155,11 @@ static void print_new_warnings(fitting *work) {
 
 static bool watch(const kiln_progress *progress, void *context) {
     fitting *work = context;
-    if (kiln_svi_warning(work->fit, work->warnings) && !work->meter.silent) {
-        kiln_meter_finish(&work->meter);
-    }
+    if (kiln_svi_warning(work->fit, work->warnings)) kiln_meter_finish(&work->meter);
     print_new_warnings(work);
-    kiln_meter_report(progress, &work->meter);
+    char news[48];
+    snprintf(news, sizeof news, "loss %s", kiln_number_rounded(progress->loss, 7).chars);
+    kiln_meter_show(&work->meter, progress, news);
     return !(work->checkpoint && kiln_signal_caught());
 }
 
@@ -179,9 +180,9 @@ static kiln_status take_steps(fitting *work) {
         if (first) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
     }
     int precision = facts->precision;
-    double start = kiln_wall_seconds();
+    double start = kiln_clock_seconds();
     kiln_status status = steps < 0 ? kiln_svi_converge(fit) : kiln_svi_run(fit, steps - first);
-    if (kiln_reports_progress(call)) kiln_meter_finish(&work->meter);
+    kiln_meter_finish(&work->meter);
     if (kiln_reports_progress(call) && facts->precision != precision) {
         fprintf(stderr, "Changed to float64, since float32 could not compute a step\n");
     }
@@ -189,7 +190,7 @@ static kiln_status take_steps(fitting *work) {
         fprintf(stderr, "%s %" PRId64 " %ssteps in %s s\n",
                 steps < 0 && status == KILN_OK ? "Converged after" : "Took",
                 kiln_svi_steps(fit) - first, first ? "more " : "",
-                kiln_number_rounded(kiln_wall_seconds() - start, 3).chars);
+                kiln_number_rounded(kiln_clock_seconds() - start, 3).chars);
     }
     print_new_warnings(work);
     return status;
@@ -207,13 +208,13 @@ static kiln_status save_and_stop(const fitting *work) {
 
 /* The checkpoint comes before the draws, which may be slow or fail. If it cannot be written, then
  * `failure` gets the cause, and the results are still worth having. */
-static kiln_status fit_and_save(fitting *work, char failure[KILN_ERROR_BYTES]) {
+static kiln_status fit_and_save(fitting *work, kiln_saved_error *failure) {
     kiln_signals signals = kiln_signals_catch();
     kiln_status status = take_steps(work);
     if (status == KILN_CANCELLED) {
         status = save_and_stop(work);
     } else if (status != KILN_FAILED && kiln_svi_save(work->fit, work->checkpoint) != KILN_OK) {
-        snprintf(failure, KILN_ERROR_BYTES, "%s", kiln_error());
+        kiln_error_save(failure);
     }
     kiln_signals_release(&signals);
     if (status != KILN_FAILED && kiln_signal_caught()) raise(kiln_signal_caught());
@@ -282,8 +283,9 @@ static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
 
 static kiln_status run_svi(const kiln_invocation *call) {
     const char *checkpoint = call->arguments->out ? call->destination->checkpoint.chars : NULL;
-    fitting work = {.call = call, .meter = kiln_meter_start(), .checkpoint = checkpoint};
-    work.meter.silent = !kiln_reports_progress(call);
+    fitting work = {.call = call,
+                    .meter = kiln_meter_start(kiln_reports_progress(call)),
+                    .checkpoint = checkpoint};
     kiln_svi_options options = kiln_svi_command_options(call);
     options.progress = watch;
     options.progress_context = &work;
@@ -294,14 +296,14 @@ static kiln_status run_svi(const kiln_invocation *call) {
         work.fit = start_again(call, work.fit);
     if (!work.fit) return KILN_FAILED;
     print_new_warnings(&work);
-    char failure[KILN_ERROR_BYTES] = "";
-    kiln_status status = checkpoint ? fit_and_save(&work, failure) : take_steps(&work);
+    kiln_saved_error failure = {0};
+    kiln_status status = checkpoint ? fit_and_save(&work, &failure) : take_steps(&work);
     if (status != KILN_FAILED &&
-        deliver(&work, failure[0] ? NULL : call->arguments->out) != KILN_OK) {
+        deliver(&work, failure.message[0] ? NULL : call->arguments->out) != KILN_OK) {
         status = KILN_FAILED;
     }
     kiln_svi_destroy(work.fit);
-    return failure[0] ? kiln_fail("%s", failure) : status;
+    return kiln_error_restore(&failure) == KILN_OK ? status : KILN_FAILED;
 }
 
 const kiln_command kiln_svi_command = {

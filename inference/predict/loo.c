@@ -100,12 +100,6 @@ static estimate conclude(const accumulator *own, tail heap, int64_t draws, doubl
 
 /* ---- A block of one site's observations, shared out among the workers ---- */
 
-typedef struct watcher {
-    const kiln_posterior *posterior;
-    kiln_progress progress;
-    double began;
-} watcher;
-
 typedef struct block {
     int64_t first, count, elements; /* the last of the whole site */
     int64_t draws, size;            /* in all, and in each heap */
@@ -114,7 +108,9 @@ typedef struct block {
     bool scaled;
     double *heaps, *likelihoods; /* the latter only if it is scaled */
     double *chunk, *scales;      /* `arrived` draws of the whole site */
-    watcher *watch;
+    const kiln_posterior *posterior;
+    kiln_progress *progress; /* over all blocks */
+    double began;
     int64_t arrived;
     double *elpd, *p, *k;
 } block;
@@ -155,11 +151,11 @@ static kiln_status conclude_task(kiln_worker *worker, void *context) {
     return KILN_OK;
 }
 
-static void report_progress(watcher *watch, int64_t draws) {
-    watch->progress.step += draws;
-    watch->progress.seconds = kiln_clock_seconds() - watch->began;
-    if (watch->posterior->progress)
-        watch->posterior->progress(&watch->progress, watch->posterior->progress_context);
+static void report_progress(const block *work) {
+    work->progress->step += work->arrived;
+    work->progress->seconds = kiln_clock_seconds() - work->began;
+    if (work->posterior->progress)
+        work->posterior->progress(work->progress, work->posterior->progress_context);
 }
 
 static kiln_status stream(kiln_job *job, int output, block *work) {
@@ -175,7 +171,7 @@ static kiln_status stream(kiln_job *job, int output, block *work) {
             kiln_job_read_output(job, output, work->chunk) == KILN_OK &&
             (!work->scaled || kiln_job_read_output(job, output + 1, work->scales) == KILN_OK))
             kiln_team_run(job->team, count_task, work);
-        report_progress(work->watch, work->arrived);
+        report_progress(work);
     }
     return kiln_failed() ? KILN_FAILED : kiln_team_run(job->team, conclude_task, work);
 }
@@ -257,9 +253,9 @@ static void score_sites(kiln_job *job, block work, int64_t budget, totals *all,
     for (int i = 0; i < job->first.output_count; i += 1 + work.scaled) {
         work = block_for(job, i, work);
         int64_t most = most_in_pass(&work, budget);
-        work.watch->progress.last_step += (work.elements + most - 1) / most * work.draws;
+        work.progress->last_step += (work.elements + most - 1) / most * work.draws;
     }
-    work.watch->began = kiln_clock_seconds();
+    work.began = kiln_clock_seconds();
     for (int i = 0; i < job->first.output_count && !kiln_failed(); i += 1 + work.scaled) {
         work = block_for(job, i, work);
         score_site(job, i, work, budget, all, result);
@@ -310,11 +306,12 @@ static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_
                     .warnings = &result->warnings};
     totals all = {.worst = -INFINITY};
     if (kiln_job_start(&job) == KILN_OK) kiln_replay_start(&job, posterior);
-    watcher watch = {.posterior = posterior};
+
     block work = {.draws = draws,
                   .size = kiln_pareto_needs(draws),
                   .workers = job.placement.workers,
-                  .watch = &watch};
+                  .posterior = posterior,
+                  .progress = &(kiln_progress){0}};
     if (!kiln_failed()) score_sites(&job, work, budget, &all, result);
     kiln_job_finish(&job);
     if (!kiln_failed()) report(&all, draws, result);

@@ -12,11 +12,9 @@ static void add_copy(kiln_training *training, const char *kind, const kiln_value
 
 static void add_entry(kiln_training *training, const char *kind, const char *name, double first,
                       kiln_shape shape) {
-    double *entry =
-        kiln_values_add_in(training->arrays, kind, name, (kiln_shape){1, {shape.rank + 1}});
-    if (!entry) return;
-    entry[0] = first;
+    double entry[KILN_MAX_RANK + 1] = {first};
     for (int axis = 0; axis < shape.rank; axis++) entry[axis + 1] = (double)shape.sizes[axis];
+    kiln_values_put(training->arrays, kind, name, (kiln_shape){1, {shape.rank + 1}}, entry);
 }
 
 static void add_scalar(kiln_training *training, const char *kind, const char *name, double value) {

@@ -6,6 +6,7 @@
 #include "io/text/number.h"
 #include "parallel/placement/machine.h"
 
+#include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -134,14 +135,9 @@ typedef struct offenders {
 } offenders;
 
 static double relative_mcse(const kiln_drawn_site *site, int64_t element) {
-    double mean = 0, squares = 0;
-    for (int64_t i = 0; i < site->draw_count; i++) { /* Welford's recurrence */
-        double x = site->draws[i * site->element_count + element], step = x - mean;
-        mean += step / (double)(i + 1);
-        squares += step * (x - mean);
-    }
     return kiln_drawn_diagnostics(site, element)->mcse_mean /
-           sqrt(squares / (double)(site->draw_count - 1));
+           gsl_stats_sd(site->draws + element, (size_t)site->element_count,
+                        (size_t)site->draw_count);
 }
 
 /* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hat is from all.

@@ -86,10 +86,8 @@ static bool take_array(kiln_training *training, const kiln_stored *array) {
     if (strncmp(array->name, levels_prefix, strlen(levels_prefix)) == 0)
         return take_levels(training, array);
     if (array->dtype != KILN_F64) return true;
-    double *copy = kiln_values_add(training->arrays, array->name, array->shape);
-    if (!copy) return true;
-    memcpy(copy, array->values, (size_t)kiln_shape_count(array->shape) * sizeof *copy);
-    return is_valid(kiln_values_find(training->arrays, array->name));
+    kiln_values_put(training->arrays, NULL, array->name, array->shape, array->values);
+    return kiln_failed() || is_valid(kiln_values_find(training->arrays, array->name));
 }
 
 kiln_training *kiln_training_read(const char *path) {

@@ -37,7 +37,7 @@ double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape)
 double *kiln_values_add_in(kiln_values *values, const char *kind, const char *name,
                            kiln_shape shape);
 void kiln_values_put(kiln_values *values, const char *kind, const char *name, kiln_shape shape,
-                     const double *elements);
+                     const void *doubles);
 const kiln_value *kiln_values_find_in(const kiln_values *values, const char *kind,
                                       const char *name);
 /* NAME, if the array is named KIND/NAME; else NULL. */

@@ -18,9 +18,9 @@ double *kiln_values_add_in(kiln_values *values, const char *kind, const char *na
 }
 
 void kiln_values_put(kiln_values *values, const char *kind, const char *name, kiln_shape shape,
-                     const double *elements) {
+                     const void *doubles) {
     double *copy = kiln_values_add_in(values, kind, name, shape);
-    if (copy && elements) memcpy(copy, elements, (size_t)kiln_shape_count(shape) * sizeof *copy);
+    if (copy && doubles) memcpy(copy, doubles, (size_t)kiln_shape_count(shape) * sizeof *copy);
 }
 
 const kiln_value *kiln_values_find_in(const kiln_values *values, const char *kind,

@@ -1,5 +1,5 @@
 /* Comparing the two halves of an average of iterates. */
-#include "inference/svi/drift.h"
+#include "inference/svi/stopping.h"
 
 #include "inference/svi/guides/block.h"
 

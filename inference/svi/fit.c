@@ -3,7 +3,6 @@
 
 #include "base/float_environment.h"
 #include "inference/svi/checkpoint/checkpoint.h"
-#include "inference/svi/drift.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/init/init.h"
 #include "inference/svi/objectives/elbo.h"
@@ -58,15 +57,13 @@ static kiln_status build_on_declared_supports(kiln_computation *plan, const kiln
 }
 
 kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule) {
-    static const char *const devices[] = {
-        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
     const kiln_computation *plan = &job->first;
     int workers = job->placement.workers * kiln_job_processes(job);
     kiln_program_spec spec = kiln_job_spec(job, workers);
     kiln_program_facts planned = {0};
     if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
     *facts = (kiln_svi_facts){
-        .device = devices[job->placement.backend],
+        .device = kiln_backend_name(job->placement.backend),
         .guide = plan->svi->automatic ? kiln_autoguide_name(plan->svi->automatic) : "handwritten",
         .sharded_plate =
             job->plate == KILN_NO_PLATE ? NULL : kiln_graph_plate_name(plan->graph, job->plate),

@@ -14,7 +14,7 @@ struct kiln_svi {
     kiln_job job;
     kiln_svi_facts facts;
     kiln_stopping stopping;
-    double *midpoint;             /* a snapshot of the average when it was half done; see drift.h */
+    double *midpoint;             /* a snapshot of the average when it was half done; see drift.c */
     struct kiln_surface *surface; /* of a Laplace guide, or NULL */
     bool off_mode;                /* its curvature is not positive */
     double *losses;

@@ -1,7 +1,7 @@
 /* Taking a fit's steps: reviewing the stopping rule, reporting progress and saving on the way. */
+#include "base/clock.h"
 #include "base/float_environment.h"
 #include "inference/svi/checkpoint/checkpoint.h"
-#include "inference/svi/drift.h"
 #include "inference/svi/init/init.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "io/text/number.h"
@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { MOST_CHUNK = 1 << 20, CHUNK_GROWTH = 8 };
 static const double report_seconds = 0.2;
@@ -18,15 +17,10 @@ static const double notable_setback = 5; /* nats */
 /* By default, saving takes at most a twentieth of the time. */
 enum { SAVE_SECONDS = 60, SAVE_SHARE = 20 };
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + 1e-9 * time.tv_nsec;
-}
-
 void kiln_svi_plan_next_save(kiln_svi *fit, double seconds_taken) {
     double asked = fit->options.checkpoint_seconds;
-    fit->next_save = now() + (asked ? asked : fmax(SAVE_SECONDS, SAVE_SHARE * seconds_taken));
+    fit->next_save =
+        kiln_clock_seconds() + (asked ? asked : fmax(SAVE_SECONDS, SAVE_SHARE * seconds_taken));
 }
 
 typedef struct run {
@@ -121,9 +115,9 @@ static bool report(run *going, double time) {
 }
 
 static kiln_status save_now(kiln_svi *fit) {
-    double started = now();
+    double started = kiln_clock_seconds();
     kiln_status status = kiln_svi_autosave(fit);
-    kiln_svi_plan_next_save(fit, now() - started);
+    kiln_svi_plan_next_save(fit, kiln_clock_seconds() - started);
     return status;
 }
 
@@ -133,7 +127,7 @@ static kiln_status save_now(kiln_svi *fit) {
 static kiln_status end_chunk(run *going, int64_t count, double started) {
     enum { CANCEL, CHUNK, SAVE, DECISIONS };
     kiln_svi *fit = going->fit;
-    double time = now(), seconds = report_seconds;
+    double time = kiln_clock_seconds(), seconds = report_seconds;
     if (fit->options.checkpoint_seconds) seconds = fmin(seconds, fit->options.checkpoint_seconds);
     double fitting = count * seconds / fmax(time - started, 1e-9);
     bool shared = kiln_job_processes(&fit->job) > 1;
@@ -150,7 +144,8 @@ static kiln_status end_chunk(run *going, int64_t count, double started) {
 }
 
 static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
-    run going = {fit, last_step, until_converged, .began = now(), .reported_step = fit->steps};
+    run going = {fit, last_step, until_converged, .began = kiln_clock_seconds(),
+                 .reported_step = fit->steps};
     bool scheduled = until_converged || fit->stopping.config.drops;
     bool chunked =
         fit->options.progress || fit->options.checkpoint || kiln_job_processes(&fit->job) > 1;
@@ -159,7 +154,7 @@ static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converge
         int64_t count = smaller(last_step - fit->steps, chunked ? fit->chunk : MOST_CHUNK);
         if (scheduled && !fit->stopping.converged)
             count = smaller(count, next_stop(fit) - fit->steps);
-        double started = now();
+        double started = kiln_clock_seconds();
         status = take_steps(fit, count);
         if (status == KILN_OK && scheduled) status = review_stopping(fit);
         if (status == KILN_OK && chunked) status = end_chunk(&going, count, started);

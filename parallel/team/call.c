@@ -3,8 +3,6 @@
 
 #include "parallel/team/team.h"
 
-#include <string.h>
-
 kiln_status kiln_begin_call(void) {
     if (kiln_inside_worker() || kiln_graph_current())
         return kiln_fail("inference cannot start inside a model or a worker of another fit");
@@ -13,21 +11,21 @@ kiln_status kiln_begin_call(void) {
 }
 
 typedef struct verdict {
-    char error[KILN_ERROR_BYTES];
+    kiln_saved_error error;
     uint64_t hash;
     const char *what;
 } verdict;
 
 static kiln_status compare_task(kiln_worker *worker, void *context) {
     const verdict *own = context;
-    kiln_status status = own->error[0] ? kiln_fail("%s", own->error) : KILN_OK;
-    return kiln_worker_agree(worker, status, own->hash, own->what);
+
+    return kiln_worker_agree(worker, kiln_error_restore(&own->error), own->hash, own->what);
 }
 
 kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *what) {
     if (kiln_process_count() == 1) return status;
     verdict own = {.hash = hash, .what = what};
-    if (status != KILN_OK) strncat(own.error, kiln_error(), sizeof own.error - 1);
+    if (status != KILN_OK) kiln_error_save(&own.error);
     kiln_error_clear();
     kiln_placement one_each = {.backend = KILN_CPU, .workers = 1};
     kiln_team *team = kiln_team_create(&one_each);

@@ -108,19 +108,20 @@ static kiln_result_kind kind_of_report(const head *start, kiln_ending *ending) {
     return KILN_OF_FIT;
 }
 
+static const struct {
+    const char *name, *signature;
+    kiln_result_kind kind;
+} known[] = {
+    {KILN_CHECKPOINT_FILE, "\"format\":\"kiln-fit\"", KILN_OF_FIT},
+    {KILN_TRAINING_FILE, "\"format\":\"kiln-training\"", KILN_OF_FIT},
+    {KILN_BINARY_DRAWS_FILE, "\"dtype\":\"F64\"", KILN_OF_FIT},
+    {KILN_SUMMARY_FILE, "name,mean,sd,q05,q50,q95", KILN_OF_FIT},
+    {KILN_LOSS_FILE, "step,loss\n", KILN_OF_FIT},
+    {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k\n", KILN_OF_LOO},
+};
+
 /* The summary and the draws do not show their kind, and are given a fit's for now. */
 static kiln_result_kind kind_by_head(const char *name, const head *start, kiln_ending *ending) {
-    static const struct {
-        const char *name, *signature;
-        kiln_result_kind kind;
-    } known[] = {
-        {KILN_CHECKPOINT_FILE, "\"format\":\"kiln-fit\"", KILN_OF_FIT},
-        {KILN_TRAINING_FILE, "\"format\":\"kiln-training\"", KILN_OF_FIT},
-        {KILN_BINARY_DRAWS_FILE, "\"dtype\":\"F64\"", KILN_OF_FIT},
-        {KILN_SUMMARY_FILE, "name,mean,sd,q05,q50,q95", KILN_OF_FIT},
-        {KILN_LOSS_FILE, "step,loss\n", KILN_OF_FIT},
-        {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k\n", KILN_OF_LOO},
-    };
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i].name) == 0)
             return holds(start, known[i].signature) ? known[i].kind : KILN_OF_USER;
@@ -137,12 +138,10 @@ static kiln_result_kind kind_by_head(const char *name, const head *start, kiln_e
 /* ---- Reading ---- */
 
 static bool is_name_of_result(const char *name) {
-    static const char *const names[] = {
-        KILN_CHECKPOINT_FILE, KILN_TRAINING_FILE, KILN_BINARY_DRAWS_FILE, KILN_SUMMARY_FILE,
-        KILN_LOSS_FILE,       KILN_LOO_FILE,      KILN_REPORT_FILE};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (strcmp(name, names[i]) == 0) return true;
-    return kiln_chain_of_file(name) || kiln_chain_of_config(name);
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (strcmp(name, known[i].name) == 0) return true;
+    return strcmp(name, KILN_REPORT_FILE) == 0 || kiln_chain_of_file(name) ||
+           kiln_chain_of_config(name);
 }
 
 static kiln_status add_file(kiln_manifest *manifest, int folder, const char *name, head *start) {

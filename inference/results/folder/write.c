@@ -24,14 +24,14 @@ static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, 
     kiln_drawn_name(site, element, name, capacity);
     kiln_csv_write_cell(stream, name, "");
     free(name);
-    const double cells[] = {summary.mean, summary.sd, summary.q05, summary.q50, summary.q95};
-    write_numbers(stream, cells, sizeof cells / sizeof *cells);
+    write_numbers(stream,
+                  (double[]){summary.mean, summary.sd, summary.q05, summary.q50, summary.q95}, 5);
     const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
-    if (found) {
-        const double more[] = {found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
-                               found->mcse_sd};
-        write_numbers(stream, more, sizeof more / sizeof *more);
-    }
+    if (found)
+        write_numbers(stream,
+                      (double[]){found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
+                                 found->mcse_sd},
+                      5);
     fputc('\n', stream);
     return KILN_OK;
 }

@@ -3,7 +3,6 @@
 
 #include "base/float_environment.h"
 #include "inference/results/settings.h"
-#include "inference/svi/drift.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "io/text/cells.h"

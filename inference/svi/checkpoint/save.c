@@ -4,7 +4,6 @@
 #include "base/float_environment.h"
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/manifest.h"
-#include "inference/svi/drift.h"
 
 #include <stdlib.h>
 
