@@ -193,8 +193,8 @@ static void bad_settings_name_their_cause(void **state) {
     assert_refused("no schedule 'step'", .schedule = "step");
     assert_refused("needs its number of decay steps", .schedule = "cosine");
     assert_refused("need a linear, cosine or exponential", .decay_steps = 5);
-    assert_refused("cannot end at a learning rate of 0", .schedule = "exponential", .decay_steps = 5,
-                   .final_rate = KILN_ZERO);
+    assert_refused("cannot end at a learning rate of 0", .schedule = "exponential",
+                   .decay_steps = 5, .final_rate = KILN_ZERO);
     assert_refused("neither can be negative", .warmup_steps = -3);
     assert_refused("'w=fast'", .rates = "w=fast");
     assert_refused("'0.1'; write PARAMETER=RATE", .rates = "0.1");
