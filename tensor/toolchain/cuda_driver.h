@@ -25,20 +25,15 @@ int kiln_cuda_architecture(int ordinal);
 /* clang-format off */
 #define KILN_CUDA_FUNCTIONS(X) \
     X(Init) X(DriverGetVersion) X(GetErrorName) X(GetErrorString) X(DeviceGetCount) X(DeviceGet) \
-    X(DeviceGetName) X(DeviceGetAttribute) X(DeviceTotalMem) X(DeviceGetPCIBusId) \
-    X(DevicePrimaryCtxRetain) X(DevicePrimaryCtxRelease) X(CtxGetCurrent) X(CtxSetCurrent) \
-    X(CtxPushCurrent) X(CtxPopCurrent) X(ModuleLoadData) \
-    X(ModuleUnload) X(ModuleGetFunction) X(ModuleGetGlobal) X(FuncGetAttribute) \
-    X(FuncSetAttribute) X(OccupancyMaxActiveBlocksPerMultiprocessor) X(MemGetInfo) X(MemAlloc) \
-    X(MemFree) X(MemAllocHost) X(MemHostAlloc) X(MemHostGetDevicePointer) X(MemFreeHost) \
-    X(MemsetD8) X(MemsetD32) X(MemsetD8Async) X(MemsetD32Async) X(MemcpyHtoD) X(MemcpyDtoH) \
-    X(MemcpyDtoD) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) X(MemcpyDtoDAsync) X(StreamCreate) \
-    X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) X(StreamWaitEvent) X(EventCreate) \
-    X(EventDestroy) X(EventRecord) X(EventQuery) X(EventSynchronize) \
-    X(StreamBeginCapture) X(StreamEndCapture) X(StreamIsCapturing) \
-    X(ThreadExchangeStreamCaptureMode) X(GraphInstantiateWithFlags) X(GraphGetNodes) \
-    X(GraphUpload) X(GraphLaunch) X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel) \
-    X(LaunchKernelEx) X(LaunchCooperativeKernel)
+    X(DeviceGetAttribute) X(DeviceGetPCIBusId) X(DevicePrimaryCtxRetain) X(CtxGetCurrent) \
+    X(CtxSetCurrent) X(CtxPushCurrent) X(CtxPopCurrent) X(ModuleLoadData) X(ModuleUnload) \
+    X(ModuleGetFunction) X(FuncGetAttribute) X(OccupancyMaxActiveBlocksPerMultiprocessor) \
+    X(MemGetInfo) X(MemAlloc) X(MemFree) X(MemAllocHost) X(MemHostAlloc) X(MemFreeHost) \
+    X(MemsetD8Async) X(MemcpyHtoD) X(MemcpyDtoH) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) \
+    X(MemcpyDtoDAsync) X(StreamCreate) X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) \
+    X(StreamWaitEvent) X(EventCreate) X(EventDestroy) X(EventRecord) X(StreamBeginCapture) \
+    X(StreamEndCapture) X(GraphInstantiateWithFlags) X(GraphUpload) X(GraphLaunch) \
+    X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel)
 /* clang-format on */
 
 typedef struct kiln_cuda_api {
