@@ -96,12 +96,10 @@ const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, k
     const kiln_node *node = kiln_node_in(program->spec.graph, t);
     const kiln_slot *slot = node ? find_slot(program, node) : NULL;
     if (slot) return *dims = slot->variable->dims, slot->variable;
-    for (int i = 0; i < program->graph.output_count; i++) {
-        const kiln_step_output *output = &program->graph.outputs[i];
-        if (output->node == node)
-            return *dims = output->dims, program->graph.roots.items[output->root];
-    }
-    return NULL;
+    const kiln_step_output *output = node ? kiln_step_output_of(&program->graph, node) : NULL;
+    if (!output) return NULL;
+    *dims = output->dims;
+    return program->graph.roots.items[output->root];
 }
 
 kiln_status kiln_program_write(kiln_program *program, kiln_tensor variable, const double *values) {

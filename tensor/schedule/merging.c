@@ -13,6 +13,7 @@ static const double least_gain = 0.005;
 typedef struct merger {
     kiln_fusion *f;
     kiln_group_list done; /* in the order that they were reached; some have since merged */
+    kiln_group_list live; /* those of them that have not */
 } merger;
 
 static kiln_group *current(const kiln_fusion *f, const kiln_group *group) {
@@ -21,6 +22,19 @@ static kiln_group *current(const kiln_fusion *f, const kiln_group *group) {
 
 static void add_to(kiln_fusion *f, kiln_group_list *list, kiln_group *group) {
     KILN_PUSH(&f->terms->arena, list->items, list->count, group);
+}
+
+static void add_done(merger *m, kiln_group *group) {
+    add_to(m->f, &m->done, group);
+    if (current(m->f, group) == group) m->live.items[m->live.count++] = group;
+}
+
+static void drop_merged(merger *m) {
+    int count = 0;
+    for (int i = 0; i < m->live.count; i++)
+        if (current(m->f, m->live.items[i]) == m->live.items[i])
+            m->live.items[count++] = m->live.items[i];
+    m->live.count = count;
 }
 
 kiln_group *kiln_producer(const kiln_fusion *f, const kiln_group *reader, const kiln_term *term) {
@@ -247,10 +261,10 @@ static partners partners_of(merger *m, kiln_group *group, bool alike) {
         for (int j = 0; j < users.count; j++)
             consider(f, &found, group, f->notes[users.items[j]->id].group, alike);
     }
-    for (int i = m->done.count, most = found.count + MOST_SIBLINGS;
+    for (int i = m->live.count, most = found.count + MOST_SIBLINGS;
          i-- > 0 && found.count < most;) {
-        kiln_group *other = m->done.items[i];
-        if (current(f, other) == other && kiln_axes_within(group->domain, other->domain) &&
+        kiln_group *other = m->live.items[i];
+        if (kiln_axes_within(group->domain, other->domain) &&
             (group->domain.count || !other->domain.count))
             consider(f, &found, group, other, alike);
     }
@@ -270,7 +284,8 @@ static bool merge_one(merger *m, kiln_group *group, bool alike) {
             all->is_reached = true;
             for (int j = 0; j < all->roots.count; j++)
                 f->notes[all->roots.items[j]->id].group = all;
-            add_to(f, &m->done, all);
+            drop_merged(m);
+            add_done(m, all);
             return true;
         }
         tried += all && all->time < INFINITY;
@@ -297,20 +312,17 @@ static void merge_onward(merger *m, int first) {
 }
 
 kiln_group_list kiln_merge_groups(kiln_fusion *f, kiln_group_list groups) {
-    merger m = {.f = f};
+    merger m = {.f = f, .live.items = KILN_NEW(&f->terms->arena, kiln_group *, groups.count)};
     if (groups.count) qsort(groups.items, (size_t)groups.count, sizeof(kiln_group *), by_domain);
     for (int g = 0, first = 0; g < groups.count; g++) {
         kiln_group *group = groups.items[g];
         group->is_reached = true;
-        add_to(f, &m.done, group);
+        add_done(&m, group);
         if (current(f, group) == group && !group->is_sealed) merge_one(&m, group, true);
         if (g + 1 < groups.count && kiln_axes_equal(group->domain, groups.items[g + 1]->domain))
             continue;
         merge_onward(&m, first);
         first = m.done.count;
     }
-    kiln_group_list left = {0};
-    for (int i = 0; i < m.done.count; i++)
-        if (current(f, m.done.items[i]) == m.done.items[i]) add_to(f, &left, m.done.items[i]);
-    return left;
+    return m.live;
 }

@@ -26,9 +26,13 @@ kiln_term_list kiln_step_terms(kiln_step_graph *step) {
 }
 
 const kiln_slot *kiln_step_slot(const kiln_step_graph *step, const kiln_node *variable) {
-    for (int i = 0; i < step->slot_count; i++)
-        if (step->slots[i].variable->node == variable) return &step->slots[i];
-    return NULL;
+    int place = variable->id < step->node_count ? step->slot_of[variable->id] : 0;
+    return place ? &step->slots[place - 1] : NULL;
+}
+
+const kiln_step_output *kiln_step_output_of(const kiln_step_graph *step, const kiln_node *node) {
+    int place = node->id < step->node_count ? step->output_of[node->id] : 0;
+    return place ? &step->outputs[place - 1] : NULL;
 }
 
 static const kiln_node *node_of(kiln_step_graph *step, kiln_tensor t) {
@@ -56,11 +60,13 @@ static int add_root(kiln_step_graph *step, kiln_term *x, kiln_axes axes) {
 }
 
 static kiln_slot *slot_for(kiln_step_graph *step, kiln_term *variable) {
-    if (!kiln_step_slot(step, variable->node)) {
+    int *place = &step->slot_of[variable->node->id];
+    if (!*place) {
         kiln_slot slot = {variable, KILN_NO_ROOT, KILN_NO_ROOT};
         KILN_PUSH(&step->terms.arena, step->slots, step->slot_count, slot);
+        *place = step->slot_count;
     }
-    return &step->slots[kiln_step_slot(step, variable->node) - step->slots];
+    return &step->slots[*place - 1];
 }
 
 static void check_update_shape(kiln_step_graph *step, const kiln_update *update) {
@@ -186,6 +192,9 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
     kiln_tensor *rows = KILN_NEW(&terms->arena, kiln_tensor, spec->update_count);
     kiln_lowering lowering = {.terms = terms, .labels = label_spec(step, spec, rows)};
     lowering.products = KILN_NEW(&terms->arena, const struct kiln_place *, spec->graph->node_count);
+    step->node_count = (size_t)spec->graph->node_count;
+    step->slot_of = KILN_NEW(&terms->arena, int, step->node_count);
+    step->output_of = KILN_NEW(&terms->arena, int, step->node_count);
 
     kiln_term *loss = lower_scalar(step, &lowering, spec->loss);
     kiln_term *check =
@@ -196,6 +205,7 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
     for (int i = 0; i < spec->output_count; i++) {
         kiln_step_output *output = &step->outputs[step->output_count++];
         output->node = node_of(step, spec->outputs[i]);
+        step->output_of[output->node->id] = step->output_count;
         output->dims = kiln_own_dims(&lowering, output->node);
         output->root =
             add_root(step, kiln_lower(&lowering, output->node, output->dims), (kiln_axes){0});

@@ -26,7 +26,9 @@ typedef struct kiln_step_graph {
     kiln_slot *slots;
     kiln_step_output *outputs;
     int slot_count, output_count;
-    int loss, check; /* float64 scalars; the step commits if the second is finite */
+    int *slot_of, *output_of; /* by a node's id: one more than its place, or 0 */
+    size_t node_count;        /* of those two; the graph may grow later */
+    int loss, check;          /* float64 scalars; the step commits if the second is finite */
 } kiln_step_graph;
 
 /* Calls `work` with the arena's escape set. */
@@ -35,6 +37,7 @@ void kiln_step_lower(kiln_step_graph *step, const kiln_program_spec *spec, kiln_
 void kiln_step_rewrite(kiln_step_graph *step, kiln_rule *rule, void *context);
 kiln_term_list kiln_step_terms(kiln_step_graph *step);
 const kiln_slot *kiln_step_slot(const kiln_step_graph *step, const kiln_node *variable);
+const kiln_step_output *kiln_step_output_of(const kiln_step_graph *step, const kiln_node *node);
 
 /* ---- partition.c ---- */
 
