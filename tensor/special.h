@@ -10,6 +10,9 @@ kiln_tensor kiln_with_slope(kiln_tensor value, kiln_tensor x, kiln_tensor slope)
 
 /* Whether t is an exponential, so that kiln_log(t) is exact and costs nothing. */
 bool kiln_is_exp(kiln_tensor t);
+bool kiln_is_softplus(kiln_tensor t);
+/* Whether a factor of t has a tail that underflows, where kiln_log(t) is still finite. */
+bool kiln_may_underflow(kiln_tensor t);
 
 /* The nearest positive normal number, and the nearest number below 1. The logarithms of an
  * exponential or a sigmoid are still those of the exact value. */

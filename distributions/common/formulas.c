@@ -59,6 +59,19 @@ kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m) {
 
 /* The compiler sums addends apart only where it sees a logarithm among them, so these two functions
  * leave one in the open. */
+/* Where the mean has underflowed, only the slope in its logarithm is finite. */
+kiln_tensor kiln_with_mean_slope(kiln_tensor term, kiln_tensor mean, kiln_tensor count,
+                                 kiln_tensor excess, kiln_tensor at_zero) {
+    if (kiln_is_softplus(mean)) /* which is never truly 0, and so needs no cases */
+        return kiln_with_slope(term, kiln_log(mean), kiln_neg(excess));
+    kiln_tensor none = kiln_eq(count, 0);
+    if (!kiln_may_underflow(mean))
+        return kiln_with_slope(term, mean,
+                               kiln_neg(kiln_where(none, at_zero, kiln_div(excess, mean))));
+    term = kiln_with_slope(term, kiln_where(none, 0.0, kiln_log(mean)), kiln_neg(excess));
+    return kiln_with_slope(term, kiln_where(none, mean, 0.0), kiln_neg(at_zero));
+}
+
 kiln_tensor kiln_factorial_term(kiln_tensor count) {
     kiln_tensor none = kiln_eq(count, 0);
     return kiln_add(kiln_where(none, 0.0, kiln_stirling_from_one(count)),

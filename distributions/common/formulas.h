@@ -27,6 +27,10 @@ kiln_tensor kiln_with_edge(kiln_tensor inside, kiln_tensor log_gap, kiln_tensor 
 
 /* a log(m / a) + a - m. With -stirling(a) it is the log of m^a exp(-m) / Gamma(a). */
 kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m);
+/* The log mass `term` of a count, with the slope -excess / mean in its mean, which for a count of 0
+ * is -at_zero. */
+kiln_tensor kiln_with_mean_slope(kiln_tensor term, kiln_tensor mean, kiln_tensor count,
+                                 kiln_tensor excess, kiln_tensor at_zero);
 /* log(count!) - count log(count) + count */
 kiln_tensor kiln_factorial_term(kiln_tensor count);
 /* That from KILN_LARGE_COUNT, and log(count!) below it. */

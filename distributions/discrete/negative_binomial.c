@@ -88,8 +88,7 @@ static kiln_tensor log_prob_of_mean(const kiln_tensor *arguments, kiln_tensor va
     kiln_tensor q = kiln_div(c, kiln_add(c, m)), excess = kiln_mul(q, kiln_sub(m, count));
     kiln_split split = kiln_split_of(count, c, excess, kiln_sub(kiln_log(m), log_sum),
                                      kiln_sub(kiln_log(c), log_sum));
-    kiln_tensor term = kiln_with_slope(
-        split.value, m, kiln_neg(kiln_where(kiln_eq(count, 0), q, kiln_div(excess, m))));
+    kiln_tensor term = kiln_with_mean_slope(split.value, m, count, excess, q);
     kiln_tensor zero = kiln_where(kiln_eq(c, 0), NAN, 0.0);
     return kiln_add(with_shape(term, kiln_neg(kiln_div(split.deviance_b, c)), c, count),
                     kiln_neg(kiln_factorial_term(count)), zero);

@@ -16,8 +16,8 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor count = kiln_kept_within(value, 0, INFINITY), excess = kiln_sub(rate, count);
     kiln_tensor term =
         kiln_detach(kiln_neg(kiln_deviance(count, excess, kiln_log(kiln_div(rate, count)))));
-    kiln_tensor slope = kiln_where(kiln_eq(count, 0), -1.0, kiln_neg(kiln_div(excess, rate)));
-    return kiln_sub(kiln_with_slope(term, rate, slope), kiln_factorial_term(count));
+    return kiln_sub(kiln_with_mean_slope(term, rate, count, excess, kiln_scalar(1)),
+                    kiln_factorial_term(count));
 }
 
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {

@@ -15,10 +15,30 @@ kiln_tensor kiln_with_slope(kiln_tensor value, kiln_tensor x, kiln_tensor slope)
     return kiln_is_data(x) ? value : OP(SLOPED, value, x, slope);
 }
 
-bool kiln_is_exp(kiln_tensor t) {
+static bool is_result_of(kiln_tensor t, kiln_op op) {
     const kiln_node *node = kiln_node_of(t);
     while (node && (only_moves(node) || node->op == KILN_OP_KEEP_POSITIVE)) node = node->in[0];
-    return node && node->op == KILN_OP_EXP;
+    return node && node->op == op;
+}
+
+bool kiln_is_exp(kiln_tensor t) { return is_result_of(t, KILN_OP_EXP); }
+bool kiln_is_softplus(kiln_tensor t) { return is_result_of(t, KILN_OP_SOFTPLUS); }
+
+static bool has_tail(const kiln_node *node, int depth) {
+    kiln_op op = node->op;
+    if (op == KILN_OP_EXP || op == KILN_OP_SOFTPLUS || op == KILN_OP_SIGMOID || op == KILN_OP_ERFC)
+        return true;
+    bool scales = op == KILN_OP_MUL || op == KILN_OP_DIV || op == KILN_OP_WHERE ||
+                  op == KILN_OP_SQUARE || op == KILN_OP_SQRT || op == KILN_OP_POW;
+    for (int i = 0; depth && i < node->arity; i++)
+        if ((scales || (!i && only_moves(node))) && has_tail(node->in[i], depth - 1)) return true;
+    return false;
+}
+
+bool kiln_may_underflow(kiln_tensor t) {
+    enum { DEEPEST = 12 }; /* operands are shared, so a walk through them as a tree needs a limit */
+    const kiln_node *node = kiln_node_of(t);
+    return node && has_tail(node, DEEPEST);
 }
 
 kiln_tensor kiln_keep_positive(kiln_tensor x) { return OP(KEEP_POSITIVE, x); }

@@ -227,6 +227,18 @@ static void tanh_and_softplus_keep_their_tails(void **state) {
     check_expectations(on);
 }
 
+static void counts_keep_their_slopes_where_their_means_underflow(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    T z = varying(kiln_vector(-800, -120, -120, 0, 0)), counts = kiln_vector(3, 200, 0, 0, 2);
+    T soft = kiln_softplus(z), exposed = kiln_mul(kiln_vector(1, 2, 3, 4, 5), kiln_exp(z));
+    expect(slope(kiln_log_prob(kiln_poisson(soft), counts), z), 3, 200, 0, -0.5, 1 / M_LN2 - 0.5);
+    expect(slope(kiln_log_prob(kiln_poisson(exposed), counts), z), 3, 200, 0, -4, -3);
+    expect(slope(kiln_log_prob(kiln_negative_binomial2(exposed, 4), counts), z), 3, 200, 0, -2,
+           -4.0 / 3);
+    check_expectations(on);
+}
+
 static void a_negative_binomial_may_have_a_mean_of_zero(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
     open_graph();
@@ -411,6 +423,7 @@ int main(void) {
         KILN_TEST_ON_EACH_DEVICE(enumerated_sites_may_have_weights_of_zero),
         KILN_TEST_ON_EACH_DEVICE(probabilities_are_not_rounded_before_their_logarithms),
         KILN_TEST_ON_EACH_DEVICE(tanh_and_softplus_keep_their_tails),
+        KILN_TEST_ON_EACH_DEVICE(counts_keep_their_slopes_where_their_means_underflow),
         KILN_TEST_ON_EACH_DEVICE(a_negative_binomial_may_have_a_mean_of_zero),
         KILN_TEST_ON_EACH_DEVICE(random_formulas_match_finite_differences),
     };
