@@ -49,12 +49,12 @@ typedef struct kiln_arguments {
     const kiln_command *command;
     void *settings;    /* the command's own flags */
     const char **data; /* ends with NULL */
-    const char *encoding;
+    const char *encoding, *dates;
     const char *point; /* a file of values by name, which is read for the command */
     const char *device, *out, *fit;
     int64_t workers, precision, draws;
     uint64_t seed;
-    bool dot, quiet, help, version;
+    bool drop_missing, dot, quiet, help, version;
 } kiln_arguments;
 
 typedef struct kiln_invocation {

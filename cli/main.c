@@ -3,9 +3,12 @@
 #include "cli/arguments.h"
 #include "cli/display.h"
 #include "inference/runtime/job.h"
+#include "io/data/data.h"
 #include "parallel/team/team.h"
+#include "ppl/data/complete_rows.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +17,8 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NOT_CONVERGED };
 
-/* NAME=FILE names the file's one array, unless the whole of it is the path of a file. */
+/* NAME=FILE names the file's table or its one array, unless the whole of it is the path of a file.
+ */
 static const char *file_of(const char *argument) {
     const char *sign = argument + strcspn(argument, "=/");
     bool named = *sign == '=' && access(argument, F_OK) != 0 &&
@@ -22,13 +26,34 @@ static const char *file_of(const char *argument) {
     return named ? sign + 1 : argument;
 }
 
-static kiln_status read_data(kiln_data *data, const char *argument, const char *encoding) {
+static kiln_status read_data(kiln_data *data, const char *argument, const kiln_arguments *all) {
     const char *file = file_of(argument);
-    if (file == argument) return kiln_data_read_into(data, argument, .encoding = encoding);
-    char *name = strndup(argument, (size_t)(file - 1 - argument));
-    kiln_status status = name ? kiln_data_read_as(data, name, file) : kiln_fail_memory();
+    char *name = file == argument ? NULL : strndup(argument, (size_t)(file - 1 - argument));
+    if (file != argument && !name) return kiln_fail_memory();
+    kiln_status status = kiln_data_read_into(data, file, .encoding = all->encoding, .name = name,
+                                             .dates = all->dates);
     free(name);
     return status;
+}
+
+static kiln_status drop_missing(const kiln_invocation *call, kiln_data *data) {
+    if (!data)
+        return kiln_fail("--drop-missing needs --data FILE; for a program's own data, call "
+                         "kiln_data_drop_missing");
+    kiln_data_drop_missing_options options = {.model = call->program->model,
+                                              .context = call->program->context,
+                                              .keep_outcomes = call->arguments->command->writes ==
+                                                               KILN_OF_PREDICTION};
+    kiln_text names = {0}, warning = {0};
+    int64_t dropped = kiln_keep_complete_rows(data, options, &names), left = 0;
+    if (dropped > 0 && kiln_data_rows(data, &left) == KILN_OK) {
+        kiln_text_add(&warning, "dropped %" PRId64 " of %" PRId64 " rows, for missing values in %s",
+                      dropped, dropped + left, kiln_text_string(&names));
+        kiln_print_warning(call, kiln_text_string(&warning));
+    }
+    kiln_text_free(&names);
+    kiln_text_free(&warning);
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 
 /* The caller frees the list. */
@@ -65,9 +90,9 @@ static kiln_status prepare(const kiln_invocation *call, kiln_data **data, kiln_d
     if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
-        if (read_data(*data, *file, arguments->encoding) != KILN_OK) return KILN_FAILED;
+        if (read_data(*data, *file, arguments) != KILN_OK) return KILN_FAILED;
     }
-    return KILN_OK;
+    return arguments->drop_missing ? drop_missing(call, *data) : KILN_OK;
 }
 
 static kiln_status run(kiln_invocation *call) {

@@ -111,10 +111,8 @@ static kiln_status read_stream(kiln_data *data, kiln_data_file *file, kiln_strea
     if (signature->complaint) return kiln_fail("%s is %s", stream->path, signature->complaint);
     if (signature->encoding) encoding = signature->encoding;
     kiln_format format = format_of(stream);
-    if (name && format != KILN_NPY && format != KILN_IDX)
-        return kiln_fail("%s cannot be read as '%s': only a .npy or IDX file takes a name, since "
-                         "the others name their own arrays",
-                         file->path, name);
+    if (name && format != KILN_NPY && format != KILN_IDX && !(file->name = strdup(name)))
+        return kiln_fail_memory();
     if (format == KILN_TEXT) return read_text(data, file, stream, encoding);
     kiln_cell cell =
         name ? (kiln_cell){.chars = name, .length = strlen(name)} : array_name(file->path, format);
@@ -123,20 +121,33 @@ static kiln_status read_stream(kiln_data *data, kiln_data_file *file, kiln_strea
 
 /* ---- The calls ---- */
 
-static kiln_status read_file(kiln_data *data, const char *name, const char *path,
-                             const char *encoding) {
-    KILN_DEFAULT_FENV;
+static kiln_status read_date_order(const char *word, kiln_date_order *order) {
+    static const char *const words[] = {[KILN_DMY] = "dmy", [KILN_MDY] = "mdy", [KILN_YMD] = "ymd"};
+    for (*order = KILN_YMD; *order != KILN_ANY_FIRST; --*order)
+        if (word && strcmp(word, words[*order]) == 0) return KILN_OK;
+    return word ? kiln_fail(".dates needs one of dmy, mdy and ymd, not '%s'", word) : KILN_OK;
+}
+
+static kiln_status read_file(kiln_data *data, const char *path, kiln_data_read_into_options given) {
     if (!data || !path) return kiln_fail("the data %s is NULL", data ? "file's path" : "set");
+    if (given.name && !*given.name) return kiln_fail("a data array needs a name");
+    for (const kiln_data_file *other = data->files; given.name && other; other = other->next)
+        if (other->name && strcmp(other->name, given.name) == 0)
+            return kiln_fail("both %s and %s are named '%s'; give each its own name", other->path,
+                             path, given.name);
+    kiln_date_order order = KILN_ANY_FIRST;
+    if (read_date_order(given.dates, &order) != KILN_OK) return KILN_FAILED;
     bool piped = strcmp(path, "-") == 0;
     kiln_data_file *file = calloc(1, sizeof *file);
     if (!file || !(file->path = strdup(piped ? KILN_STANDARD_INPUT : path))) {
         free(file);
         return kiln_fail_memory();
     }
+    file->date_order = order;
     int64_t count = data->count;
     kiln_stream stream;
     kiln_status status = kiln_stream_open(&stream, piped ? NULL : file->path);
-    if (status == KILN_OK) status = read_stream(data, file, &stream, name, encoding);
+    if (status == KILN_OK) status = read_stream(data, file, &stream, given.name, given.encoding);
     kiln_stream_close(&stream);
     if (status != KILN_OK) {
         kiln_data_take_back(data, count);
@@ -154,7 +165,7 @@ kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,
     kiln_error_clear();
     kiln_data_read_into_options given = {0};
     if (options && kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
-    return read_file(data, NULL, path, given.encoding);
+    return read_file(data, path, given);
 }
 
 kiln_status(kiln_data_read_into)(kiln_data *data, const char *path) {
@@ -162,10 +173,7 @@ kiln_status(kiln_data_read_into)(kiln_data *data, const char *path) {
 }
 
 kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path) {
-    KILN_DEFAULT_FENV;
-    kiln_error_clear();
-    return name && *name ? read_file(data, name, path, NULL)
-                         : kiln_fail("a data array needs a name");
+    return kiln_data_read_into(data, path, .name = name ? name : "");
 }
 
 kiln_data *kiln_data_read(const char *path) {

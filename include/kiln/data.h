@@ -22,15 +22,18 @@ KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
 typedef struct kiln_data_read_into_options {
     size_t struct_size;
     const char *encoding; /* of text with no byte-order mark, as iconv names it; by default UTF-8 */
+    const char *name;     /* as for kiln_data_read_as */
+    const char *dates;    /* "dmy", "mdy" or "ymd", for dates such as 01/02/2024 */
 } kiln_data_read_into_options;
 
-/* kiln_data_read_into(data, path, .encoding = ) is the usual spelling. */
+/* kiln_data_read_into(data, path, .encoding = , .name = , .dates = ) is the usual spelling. */
 KILN_API kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,
                                               const kiln_data_read_into_options *options);
 #define kiln_data_read_into(data, ...)                                                             \
     KILN_CALL_(kiln_data_read_into_with, kiln_data_read_into_options,                              \
                (data, KILN_FIRST_(__VA_ARGS__), ), __VA_ARGS__)
-/* The same for a .npy or IDX file, whose one array gets this name in place of the file's. */
+/* The same under a name. The one array of a .npy or IDX file gets it in place of the file's, and
+ * the arrays of any other are called NAME.COLUMN. */
 KILN_API kiln_status kiln_data_read_as(kiln_data *data, const char *name, const char *path);
 
 /* Adds a row-major array under a new name. kiln_data_add(data, name, dtype, values, size, ...) is

@@ -11,6 +11,7 @@
 #include <kiln/diagnostics.h>
 #include <kiln/distributions.h>
 #include <kiln/family.h>
+#include <kiln/formulas.h>
 #include <kiln/functions.h>
 #include <kiln/handlers.h>
 #include <kiln/layers.h>
@@ -25,6 +26,7 @@
 #include <kiln/results.h>
 #include <kiln/scan.h>
 #include <kiln/svi.h>
+#include <kiln/tables.h>
 #include <kiln/tensor.h>
 #include <kiln/trace.h>
 

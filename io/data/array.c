@@ -34,6 +34,7 @@ kiln_status kiln_array_start_column(kiln_data_array *array) {
     array->column = malloc(sizeof *array->column);
     if (!array->column) return kiln_fail_memory();
     *array->column = KILN_COLUMN_START;
+    array->owns_column = true;
     return KILN_OK;
 }
 
@@ -58,18 +59,37 @@ kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...
     return fault.failed ? KILN_FAILED : KILN_OK;
 }
 
-/* ---- Places ---- */
-
-static int64_t line_in(const kiln_row_run *run, int64_t row) {
-    return run->line + (row - run->row) * run->step;
+/* Coding a column of text takes its entries and its dictionary, so then the levels serve. */
+kiln_status kiln_array_spellings(const kiln_data_array *array, kiln_spellings *spelled) {
+    const kiln_column *column = array->column;
+    const kiln_coding *coding = &array->derived->codings[0];
+    bool coded = array->derived->coded[0];
+    int64_t count = coded ? coding->levels : column->words.count;
+    kiln_cell *texts = calloc((size_t)count + 1, sizeof *texts);
+    *spelled = (kiln_spellings){texts, count + 1, coded ? coding->codes.values : column->entries,
+                                coding->gaps.values};
+    if (!texts) return kiln_fail_memory(), KILN_FAILED;
+    for (int32_t i = 0; i < count; i++) {
+        double value = 0;
+        texts[i] =
+            coded ? (kiln_cell){.chars = coding->labels[i], .length = strlen(coding->labels[i])}
+                  : kiln_dictionary_entry(&column->words, i);
+        if (!coded && column->first_bare_word &&
+            kiln_cell_word(texts[i], &value) == KILN_WORD_MISSING)
+            texts[i].length = 0;
+    }
+    texts[count].chars = "";
+    return KILN_OK;
 }
+
+/* ---- Places ---- */
 
 kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line) {
     int64_t row = file->rows++, count = file->run_count;
     if (count > 0) {
         kiln_row_run *last = &file->runs[count - 1];
         if (row == last->row + 1) last->step = line - last->line;
-        if (line == line_in(last, row)) return KILN_OK;
+        if (line == kiln_run_line(last, row)) return KILN_OK;
     }
     if ((count & (count - 1)) == 0) { /* the room doubles at each power of two */
         kiln_row_run *runs = realloc(file->runs, (size_t)(2 * count + 1) * sizeof *runs);
@@ -83,7 +103,7 @@ kiln_status kiln_file_add_row(kiln_data_file *file, int64_t line) {
 int64_t kiln_file_line(const kiln_data_file *file, int64_t row) {
     const kiln_row_run *run = &file->runs[file->run_count - 1];
     while (run->row > row) run--;
-    return line_in(run, row);
+    return kiln_run_line(run, row);
 }
 
 static kiln_number_text spell_float(float value) {
@@ -116,6 +136,8 @@ kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value) {
 }
 
 kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position) {
+    if (kiln_array_is_text(array))
+        return kiln_value_excerpt(KILN_F64, &array->derived->days[position]);
     if (array->column) return kiln_column_excerpt(array->column, position);
     kiln_dtype dtype = array->source.dtype;
     const char *values = array->source.values;
@@ -190,12 +212,20 @@ static bool is_refused(const kiln_data_array *array) {
 
 kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values) {
     if (array->fault) return kiln_fail("%s", array->fault);
+    if (array->is_group)
+        return kiln_fail(
+            "'%s' is a group of several columns, and has no numbers; read it with kiln_codes",
+            array->name);
+    const double *days = kiln_array_is_text(array) ? kiln_array_days(array) : NULL;
+    if (days) return *values = (kiln_source){.values = days, .dtype = KILN_F64}, KILN_OK;
     if (is_refused(array)) {
         const kiln_column *column = array->column;
         const char *reason = column->reason;
         if (strcmp(column->refused_text.chars, array->name) == 0 && kiln_array_in_table(array))
             reason = "is not a number, but the header over again; remove that line";
-        return kiln_fail("%s: '%s' %s", kiln_data_locate(array, column->refused - 1).chars,
+        return kiln_fail("%s: '%s' %s",
+                         array->refused_place ? array->refused_place
+                                              : kiln_data_locate(array, column->refused - 1).chars,
                          column->refused_text.chars, reason);
     }
     *values = array->source;
@@ -219,11 +249,14 @@ DEFINE_FIND_NAN(find_double_nan, double)
 DEFINE_FIND_NAN(find_float_nan, float)
 
 int64_t kiln_data_first_missing(const kiln_data_array *array) {
-    if (array->fault || is_refused(array)) return -1;
+    if (array->fault) return -1;
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);
-    if (!derived->searched) {
-        kiln_source source = array->source;
+    bool has_numbers = derived->days || !is_refused(array);
+    if (has_numbers && !derived->searched) {
+        kiln_source source = derived->days
+                                 ? (kiln_source){.values = derived->days, .dtype = KILN_F64}
+                                 : array->source;
         int64_t count = kiln_shape_count(array->shape);
         derived->first_missing = source.dtype == KILN_F64   ? find_double_nan(source.values, count)
                                  : source.dtype == KILN_F32 ? find_float_nan(source.values, count)
@@ -231,5 +264,5 @@ int64_t kiln_data_first_missing(const kiln_data_array *array) {
         derived->searched = true;
     }
     pthread_mutex_unlock(&derived->lock);
-    return derived->first_missing;
+    return has_numbers ? derived->first_missing : -1;
 }

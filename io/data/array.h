@@ -8,6 +8,7 @@
 #include "io/text/buffer.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 enum { KILN_MOST_ARRAYS = 1 << 20 }; /* in one file */
 
@@ -18,6 +19,8 @@ typedef struct kiln_row_run {
 
 typedef struct kiln_data_file {
     char *path;
+    char *name; /* which comes before those of its arrays; or NULL */
+    kiln_date_order date_order;
     kiln_column *columns; /* NULL unless this is a table */
     int64_t rows, column_count, header_line;
     int64_t gap_line, total_line; /* of rows that were left out: empty cells, and totals; or 0 */
@@ -52,6 +55,8 @@ typedef struct kiln_derived {
     kiln_shifted *shifted;
     kiln_recoded *recoded;
     kiln_coding codings[2]; /* the second reads numbers as text */
+    double *days;           /* of text that is dates */
+    atomic_bool wanted;     /* it has been looked up; see kiln_data_drop_blanks */
 } kiln_derived;
 
 struct kiln_data_array {
@@ -62,21 +67,35 @@ struct kiln_data_array {
     const kiln_data_file *file; /* NULL if a program added it */
     kiln_column *column;        /* if the elements came as text; a table owns its own */
     char *fault;                /* why the array cannot be used at all, or NULL */
+    char *refused_place;        /* of its column's refused cell, once rows have been dropped */
+    bool owns_column;
+    bool is_group; /* of several columns: it has a coding, and no values */
     kiln_derived *derived;
     struct kiln_data_array *next_in_bucket; /* an earlier one */
 };
+
+/* The arrays of computed.c, which lookups add while the set is shared. */
+typedef struct kiln_computed {
+    pthread_mutex_t lock;
+    kiln_data_array *first;
+} kiln_computed;
 
 struct kiln_data {
     kiln_data_array **arrays;
     int64_t count, capacity;
     kiln_data_array **buckets; /* as many as the capacity, by the name in small letters */
     kiln_data_file *files;     /* the latest first */
+    kiln_computed *computed;
     bool dates_as_text;
 };
 
 /* ---- data.c ---- */
 
-/* Appends a scalar with no values; NULL on failure. */
+/* A scalar with no values, named PREFIX.NAME unless that is NULL; NULL on failure. */
+kiln_data_array *kiln_array_create(const char *prefix, kiln_cell name, const kiln_data_file *file);
+void kiln_array_destroy(kiln_data_array *array);
+void kiln_array_forget_derived(kiln_data_array *array);
+/* Adds such an array to the set. */
 kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file);
 /* Destroys the arrays after the first `count`, and returns KILN_FAILED. */
 kiln_status kiln_data_take_back(kiln_data *data, int64_t count);
@@ -85,7 +104,50 @@ kiln_data_array **kiln_data_bucket(const kiln_data *data, const char *name);
 void kiln_file_destroy(kiln_data_file *file);
 void kiln_coding_free(kiln_coding *coding);
 
+/* ---- lookup.c ---- */
+
+/* The named table that kiln_rows() counts: the first, if all tables have names; else NULL. */
+const kiln_data_file *kiln_data_main_table(const kiln_data *data);
+
+/* ---- computed.c ---- */
+
+bool kiln_data_can_compute(const kiln_data *data, const char *name);
+/* NULL on failure, and with no error if the name is not that of a group or a part of a date. */
+const kiln_data_array *kiln_data_compute(const kiln_data *data, const char *name);
+void kiln_data_forget_computed(kiln_data *data);
+
+/* ---- times.c: both give NULL on failure, and with no error if the array holds no dates ---- */
+
+/* A number for each element, which the caller frees. As for kiln_array_spellings. With
+ * `clocks_do`, a time of day needs no date. */
+double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_moment),
+                                 bool clocks_do);
+/* Of an array of text: the days since 1970. */
+const double *kiln_array_days(const kiln_data_array *array);
+
 /* ---- array.c ---- */
+
+static inline bool kiln_array_is_text(const kiln_data_array *array) {
+    return array->column && array->column->is_text;
+}
+
+/* An array's texts without most of their repeats. A missing one is empty. */
+typedef struct kiln_spellings {
+    kiln_cell *texts; /* the caller frees the list */
+    int64_t count;
+    const int32_t *entries;
+    const uint8_t *gaps; /* or NULL; these elements have the last text */
+} kiln_spellings;
+/* For an array that is text or has been coded. They last while the caller holds its lock. */
+kiln_status kiln_array_spellings(const kiln_data_array *array, kiln_spellings *spelled);
+static inline int32_t kiln_spelling_at(const kiln_spellings *spelled, int64_t position) {
+    return spelled->gaps && spelled->gaps[position] ? (int32_t)spelled->count - 1
+                                                    : spelled->entries[position];
+}
+
+static inline int64_t kiln_run_line(const kiln_row_run *run, int64_t row) {
+    return run->line + (row - run->row) * run->step;
+}
 
 static inline bool kiln_array_in_table(const kiln_data_array *array) {
     return array->file && array->file->columns;

@@ -143,7 +143,7 @@ static kiln_status mark_gaps(const coder *c, const int32_t *level_of, kiln_codin
     const spelling *s = c->spellings + c->present_count;
     while (s->number != c->entries[first]) s++;
     kiln_text message = {0};
-    kiln_text_add(&message, "%s: the label is missing (%s); fill it in or remove the row%s",
+    kiln_text_add(&message, "%s: the label is missing (%s); " KILN_BLANK_ADVICE "%s",
                   kiln_data_locate(c->array, first).chars, *s->label ? s->label : "empty",
                   bare ? ", or put it in quotes if it is a label" : "");
     return (coding->first_gap = kept(message)) ? KILN_OK : KILN_FAILED;
@@ -183,8 +183,11 @@ static bool sort_spellings(coder *c, const char **labels) {
     size_t count = (size_t)c->present_count;
     qsort(c->spellings, count, sizeof(spelling), c->numeric ? by_value : by_bytes);
     for (size_t i = 0; i < count; i++) labels[i] = c->spellings[i].label;
-    if (c->numeric || kiln_labels_count_up(labels, c->present_count)) return false;
-    double *times = kiln_labels_as_times(labels, c->present_count);
+    /* Times can count up as text and yet be out of order, by their zones or by AM and PM. */
+    bool clocks = count > 0 && strchr(labels[0], ':');
+    if (c->numeric || (!clocks && kiln_labels_count_up(labels, c->present_count))) return false;
+    double *times = kiln_labels_as_times((kiln_label_list){labels, c->present_count},
+                                         kiln_data_date_order(c->array));
     if (!times) return false;
     for (size_t i = 0; i < count; i++) c->spellings[i].value = times[i];
     qsort(c->spellings, count, sizeof(spelling), by_time);

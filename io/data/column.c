@@ -91,6 +91,26 @@ int64_t kiln_column_find(const kiln_column *column, bool (*test)(kiln_cell, doub
     return 0;
 }
 
+void kiln_column_drop(kiln_column *column, const bool *dropped, int64_t width) {
+    cursor c = {column->values, column->notes};
+    char room[KILN_PLAIN_BYTES];
+    int64_t count = column->count, doubted = column->doubted;
+    bool had_bare_word = column->first_bare_word;
+    column->count = column->first_bare_word = column->doubted = 0;
+    column->noted = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t *note = c.note;
+        kiln_cell cell = next_spelling(&c, room);
+        if (dropped[i / width]) continue;
+        if (had_bare_word && isnan(column->values[i]))
+            kiln_column_heed_word(column, cell, column->count);
+        if (doubted && !column->doubted && i + 1 >= doubted) column->doubted = column->count + 1;
+        column->values[column->count++] = column->values[i];
+        memmove(column->notes + column->noted, note, (size_t)(c.note - note));
+        column->noted += (size_t)(c.note - note);
+    }
+}
+
 /* ---- Room ---- */
 
 /* Pages that are never touched cost nothing, so a guess that is too large does no harm. Huge

@@ -66,6 +66,9 @@ kiln_status kiln_column_spell_out(const kiln_column *column, kiln_dictionary *kn
                                   int32_t *entries);
 kiln_excerpt kiln_column_excerpt(const kiln_column *column, int64_t position);
 
+/* Takes out the rows that are marked, each of `width` cells. */
+void kiln_column_drop(kiln_column *column, const bool *dropped, int64_t width);
+
 /* The position, from 1, of the first cell whose spelling and value pass the test; or 0. */
 int64_t kiln_column_find(const kiln_column *column, bool (*test)(kiln_cell, double));
 

@@ -6,17 +6,24 @@
 #include "io/text/unicode.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 kiln_data *kiln_data_create(void) {
     kiln_error_clear();
     kiln_data *data = calloc(1, sizeof *data);
-    if (!data) kiln_fail_memory();
-    return data;
+    kiln_computed *computed = calloc(1, sizeof *computed);
+    if (data && computed && pthread_mutex_init(&computed->lock, NULL) == 0) {
+        data->computed = computed;
+        return data;
+    }
+    free(data);
+    free(computed);
+    return kiln_fail_memory(), NULL;
 }
 
-static void destroy_array(kiln_data_array *array) {
+void kiln_array_forget_derived(kiln_data_array *array) {
     kiln_derived *derived = array->derived;
     while (derived->shifted) {
         kiln_shifted *shifted = derived->shifted;
@@ -30,11 +37,20 @@ static void destroy_array(kiln_data_array *array) {
     }
     kiln_coding_free(&derived->codings[0]);
     kiln_coding_free(&derived->codings[1]);
-    pthread_mutex_destroy(&derived->lock);
-    free(derived);
+    free(derived->days);
+    derived->days = NULL;
+    derived->recoded = NULL;
+    derived->searched = derived->measured = derived->coded[0] = derived->coded[1] = false;
+}
+
+void kiln_array_destroy(kiln_data_array *array) {
+    kiln_array_forget_derived(array);
+    pthread_mutex_destroy(&array->derived->lock);
+    free(array->derived);
+    free(array->refused_place);
     free(array->name);
     free(array->owned);
-    if (array->column && !kiln_array_in_table(array)) {
+    if (array->owns_column) {
         kiln_column_free(array->column);
         free(array->column);
     }
@@ -45,6 +61,7 @@ static void destroy_array(kiln_data_array *array) {
 void kiln_file_destroy(kiln_data_file *file) {
     kiln_mapping_close(&file->mapping);
     free(file->path);
+    free(file->name);
     for (int64_t i = 0; i < file->column_count; i++) kiln_column_free(&file->columns[i]);
     free(file->columns);
     free(file->runs);
@@ -69,13 +86,16 @@ kiln_status kiln_data_take_back(kiln_data *data, int64_t count) {
     while (data->count > count) {
         kiln_data_array *array = data->arrays[--data->count];
         *kiln_data_bucket(data, array->name) = array->next_in_bucket;
-        destroy_array(array);
+        kiln_array_destroy(array);
     }
     return KILN_FAILED;
 }
 
 void kiln_data_destroy(kiln_data *data) {
     if (!data) return;
+    kiln_data_forget_computed(data);
+    pthread_mutex_destroy(&data->computed->lock);
+    free(data->computed);
     kiln_data_take_back(data, 0);
     while (data->files) {
         kiln_data_file *file = data->files;
@@ -112,12 +132,19 @@ static bool make_room(kiln_data *data) {
     return true;
 }
 
-kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file) {
+static char *full_name(const char *prefix, kiln_cell name) {
+    char *own = kiln_cell_copy(name), *full = NULL;
+    if (!own || !prefix) return own;
+    if (asprintf(&full, "%s.%s", prefix, own) < 0) full = NULL;
+    free(own);
+    return full;
+}
+
+kiln_data_array *kiln_array_create(const char *prefix, kiln_cell name, const kiln_data_file *file) {
     kiln_data_array *array = malloc(sizeof *array);
     kiln_derived *derived = calloc(1, sizeof *derived);
-    char *copy = kiln_cell_copy(name);
-    if (!array || !derived || !copy || !make_room(data) ||
-        pthread_mutex_init(&derived->lock, NULL) != 0) {
+    char *copy = full_name(prefix, name);
+    if (!array || !derived || !copy || pthread_mutex_init(&derived->lock, NULL) != 0) {
         free(array);
         free(derived);
         free(copy);
@@ -125,6 +152,13 @@ kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_da
         return NULL;
     }
     *array = (kiln_data_array){.name = copy, .file = file, .derived = derived};
+    return array;
+}
+
+kiln_data_array *kiln_data_append(kiln_data *data, kiln_cell name, const kiln_data_file *file) {
+    if (!make_room(data)) return kiln_fail_memory(), NULL;
+    kiln_data_array *array = kiln_array_create(file ? file->name : NULL, name, file);
+    if (!array) return NULL;
     data->arrays[data->count++] = array;
     put_in_bucket(data, array);
     return array;

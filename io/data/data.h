@@ -4,29 +4,37 @@
 #ifndef KILN_IO_DATA_DATA_H
 #define KILN_IO_DATA_DATA_H
 
+#include "io/data/dates.h"
 #include "tensor/graph.h"
 
 #include <kiln/data.h>
 
 typedef struct kiln_data_array kiln_data_array;
 
+#define KILN_BLANK_ADVICE "fill it in, or leave such rows out with --drop-missing"
+
 /* A NULL set is an empty one in the next five calls. */
 bool kiln_data_has(const kiln_data *data, const char *name); /* records no error */
 /* NULL, with an error that suggests the nearest name, if there is none. A name that no array has
- * exactly finds a table's column in another letter case. */
+ * exactly finds a table's column in another letter case, or else computes a group such as
+ * a:b or a part of a date such as hour(t). */
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name);
 /* The arrays in the order they came, for callers that refuse names they do not know. */
 int64_t kiln_data_count(const kiln_data *data);
 const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position);
-/* The rows of the tables that were read; with no table, the first size that all arrays but the
- * scalars share. An error if they disagree or there are none. */
+/* The rows of the tables that have no name, or else of the first that has one; with no table, the
+ * first size that all arrays but the scalars share. An error if they disagree or there are none. */
 kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows);
+kiln_status kiln_data_table_rows(const kiln_data *data, const char *table, int64_t *rows);
 
 const char *kiln_data_name(const kiln_data_array *array);
 kiln_shape kiln_data_shape(const kiln_data_array *array);
 
-/* The values and their type; a missing one is NaN. An error if an element is text. */
+/* The values and their type; a missing one is NaN. Dates are days since 1970, and other text is an
+ * error. */
 kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values);
+/* As the user has stated it for the array's file. The array may be NULL. */
+kiln_date_order kiln_data_date_order(const kiln_data_array *array);
 /* The row-major position of the first missing number, or -1. */
 int64_t kiln_data_first_missing(const kiln_data_array *array);
 
@@ -67,6 +75,17 @@ bool kiln_data_has_gap(const kiln_data_array *array);
 bool kiln_data_any_gap(const kiln_data *data);
 /* Fails, for such an array, with the line and with what to do if the order of the rows matters. */
 kiln_status kiln_data_fail_gap(const kiln_data_array *array);
+
+/* ---- For one thread, while no other uses the set ---- */
+
+/* An array becomes wanted when kiln_data_find gives it. */
+void kiln_data_want(const kiln_data_array *array, bool wanted);
+void kiln_data_want_none(kiln_data *data);
+/* Takes out those of the kiln_data_rows in which a wanted array has a missing value, and adds the
+ * names of such arrays to the list. Returns how many rows, or -1. */
+int64_t kiln_data_drop_blanks(kiln_data *data, kiln_text *names);
+
+/* ---- Places ---- */
 
 /* Where the element at a row-major position came from, for a message.
  *     radon.csv line 14, column 'y'      point.json, 'w'[2,1]      data 'y'[12] */

@@ -40,7 +40,7 @@ static kiln_status fail_unfit(const kiln_data_array *array, int64_t position) {
     kiln_data_place place = kiln_data_locate(array, position);
     kiln_excerpt value = kiln_array_excerpt(array, position);
     if (position == kiln_data_first_missing(array)) {
-        return kiln_fail("%s: the index is missing; fill it in or remove the row", place.chars);
+        return kiln_fail("%s: the index is missing; " KILN_BLANK_ADVICE, place.chars);
     }
     return kiln_fail("%s: the index %s is not a whole number below 2^53; read labels with "
                      "kiln_codes",
@@ -102,6 +102,9 @@ kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_
                          array->name, base, *size);
     }
     if (kiln_data_numbers(array, indices) != KILN_OK) return KILN_FAILED;
+    if (kiln_array_is_text(array))
+        return kiln_fail("%s holds dates, which are no index; read them with kiln_codes",
+                         kiln_data_locate(array, -1).chars);
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);
     if (!derived->measured) measure(array);

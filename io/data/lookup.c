@@ -34,7 +34,7 @@ static const kiln_data_array *search(const kiln_data *data, const char *name,
 
 bool kiln_data_has(const kiln_data *data, const char *name) {
     const kiln_data_array *twin = NULL;
-    return search(data, name, &twin) != NULL;
+    return search(data, name, &twin) || (name && data && kiln_data_can_compute(data, name));
 }
 
 static int fold_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
@@ -111,10 +111,12 @@ static void fail_unknown(const kiln_data *data, const char *name) {
 
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
     const kiln_data_array *twin = NULL, *array = search(data, name, &twin);
+    if (!array && name && kiln_data_count(data)) array = kiln_data_compute(data, name);
     if (!array) {
         fail_unknown(data, name ? name : "");
         return NULL;
     }
+    kiln_data_want(array, true);
     if (twin && twin->file == array->file && strcmp(twin->name, array->name) != 0) {
         kiln_fail("%s line %" PRId64 " has both '%s' and '%s', and either could be '%s'; spell it "
                   "as one of them",
@@ -140,7 +142,27 @@ int64_t kiln_data_size(const kiln_data *data, const char *name, int axis) {
     return -1;
 }
 
+const kiln_data_file *kiln_data_main_table(const kiln_data *data) {
+    const kiln_data_file *earliest = NULL;
+    for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next) {
+        if (file->columns && !file->name) return NULL;
+        if (file->columns) earliest = file;
+    }
+    return earliest;
+}
+
+kiln_status kiln_data_table_rows(const kiln_data *data, const char *table, int64_t *rows) {
+    for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next)
+        if (file->columns && file->name && strcmp(file->name, table) == 0)
+            return *rows = file->rows, KILN_OK;
+    return kiln_fail(
+        "there is no table named '%s'; give --data %s=FILE, or .name to kiln_data_read_into", table,
+        table);
+}
+
 kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows) {
+    const kiln_data_file *named = kiln_data_main_table(data);
+    if (named) return *rows = named->rows, KILN_OK;
     bool tables = false;
     for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next) {
         tables |= file->columns != NULL;
@@ -149,10 +171,12 @@ kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows) {
     for (int64_t i = 0; i < kiln_data_count(data); i++) {
         const kiln_data_array *array = data->arrays[i];
         if (array->shape.rank == 0 || (tables && !kiln_array_in_table(array))) continue;
+        if (tables && array->file->name) continue;
         if (!first) first = array;
         if (array->shape.sizes[0] == first->shape.sizes[0]) continue;
         return kiln_fail("kiln_rows() needs one table, but %s has %" PRId64 " rows and %s has "
-                         "%" PRId64 "; use kiln_size(kiln_input(name), 0)",
+                         "%" PRId64 "; name the further table, as in --data NAME=FILE, or use "
+                         "kiln_size(kiln_input(name), 0)",
                          kiln_data_locate(first, -1).chars, first->shape.sizes[0],
                          kiln_data_locate(array, -1).chars, array->shape.sizes[0]);
     }

@@ -2,7 +2,7 @@
 #ifndef KILN_IO_LABELS_LABELS_H
 #define KILN_IO_LABELS_LABELS_H
 
-#include <kiln/base.h>
+#include "io/data/dates.h"
 
 typedef struct kiln_label_list {
     const char *const *labels;
@@ -26,9 +26,9 @@ char kiln_labels_mark(const char *const *labels, int64_t count);
 bool kiln_labels_count_up(const char *const *labels, int64_t count);
 /* The labels as seconds, which the caller frees. NULL unless all are dates or times of one form,
  * and every form that fits gives the same order. */
-double *kiln_labels_as_times(const char *const *labels, int64_t count);
+double *kiln_labels_as_times(kiln_label_list list, kiln_date_order order);
 /* Whether they stand in an order of their own: as rising numbers or times, or counting up. */
-bool kiln_labels_in_order(kiln_label_list list);
+bool kiln_labels_in_order(kiln_label_list list, kiln_date_order order);
 
 /* ---- alike.c ---- */
 

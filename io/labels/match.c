@@ -2,8 +2,10 @@
 #include "io/labels/labels.h"
 
 #include "base/error.h"
+#include "io/text/cells.h"
 #include "io/text/number.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,10 +52,50 @@ bool kiln_labels_are_numbers(kiln_label_list known) {
     return numeric;
 }
 
+/* The labels with their times as values; NULL unless they are dates with only one reading. */
+static level *timed(kiln_label_list list) {
+    kiln_cell *texts = calloc((size_t)list.count + 1, sizeof *texts);
+    level *levels = calloc((size_t)list.count + 1, sizeof *levels);
+    kiln_dates dates = {0};
+    for (int64_t i = 0; texts && i < list.count; i++)
+        texts[i] = (kiln_cell){.chars = list.labels[i], .length = strlen(list.labels[i])};
+    if (texts && levels)
+        kiln_dates_read(texts, list.count, KILN_ANY_FIRST, &dates);
+    else
+        kiln_fail_memory();
+    bool settled = levels && dates.moments && dates.any && dates.doubted < 0;
+    for (int32_t i = 0; settled && i < list.count; i++) {
+        levels[i] = (level){list.labels[i], dates.moments[i].clock - dates.moments[i].offset, i};
+        settled = !isnan(levels[i].value);
+    }
+    free(texts);
+    free(dates.moments);
+    return settled ? levels : (free(levels), NULL);
+}
+
+static int by_time(const void *left, const void *right) {
+    const level *a = left, *b = right;
+    return (a->value > b->value) - (a->value < b->value);
+}
+
+/* A spreadsheet may have saved the new rows' dates in another form than the fit's. */
+static void match_dates(kiln_label_list known, kiln_label_list wanted, int32_t *codes) {
+    level *keys = timed(wanted), *levels = keys ? timed(known) : NULL;
+    if (levels) qsort(levels, (size_t)known.count, sizeof *levels, by_time);
+    for (int64_t i = 0; levels && i < wanted.count; i++) {
+        const level *found =
+            bsearch(&keys[i], levels, (size_t)known.count, sizeof *levels, by_time);
+        if (found && codes[i] < 0) codes[i] = found->code;
+    }
+    free(keys);
+    free(levels);
+}
+
 kiln_status kiln_labels_match(kiln_label_list known, kiln_label_list wanted, int32_t *codes) {
     bool numeric = false;
     level *levels = sorted(known, &numeric);
     if (!levels) return KILN_FAILED;
+    bool lacking = false;
     for (int64_t i = 0; i < wanted.count; i++) {
         level key = {.label = wanted.labels[i]};
         const level *found = numeric && !read_value(&key)
@@ -61,8 +103,10 @@ kiln_status kiln_labels_match(kiln_label_list known, kiln_label_list wanted, int
                                  : bsearch(&key, levels, (size_t)known.count, sizeof *levels,
                                            numeric ? by_value : by_bytes);
         codes[i] = found ? found->code : -1;
+        lacking |= !found;
     }
     free(levels);
+    if (lacking && !numeric) match_dates(known, wanted, codes);
     return KILN_OK;
 }
 

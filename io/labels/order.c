@@ -2,17 +2,16 @@
 #include "io/labels/labels.h"
 
 #include "base/error.h"
+#include "io/text/cells.h"
 #include "io/text/number.h"
 
-#include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define DIGITS "0123456789"
-#define COUNT(list) (sizeof(list) / sizeof *(list))
 
-enum { YEAR_DIGITS = 4, FIRST_YEAR = 1000, LAST_YEAR = 2999, TM_BASE_YEAR = 1900 };
+enum { YEAR_DIGITS = 4 };
 
 /* ---- Numbers ---- */
 
@@ -59,79 +58,29 @@ bool kiln_labels_count_up(const char *const *labels, int64_t count) {
 
 /* ---- Dates ---- */
 
-/* A space stands for any separator. Without a century or a month's name, only slashes make a date
- * of three numbers, since 1.2.10 and 3-11-20 are more often versions and ids. */
-static const struct form {
-    const char *pattern;
-    bool needs_slash;
-} date_forms[] = {{"%Y %m %d", false}, {"%d %m %Y", false}, {"%m %d %Y", false},
-                  {"%d %b %Y", false}, {"%b %d %Y", false}, {"%Y %b %d", false},
-                  {"%d %b %y", false}, {"%b %Y", false},    {"%Y %b", false},
-                  {"%m %Y", true},     {"%d %m %y", true},  {"%m %d %y", true},
-                  {"%y %m %d", true},  {"", false}};
-static const char *const clock_forms[] = {"", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"};
-
-static bool read_time(const char *label, struct form form, locale_t english, double *seconds) {
-    char text[48];
-    size_t length = strlen(label);
-    if (length >= sizeof text || (form.needs_slash && !strchr(label, '/'))) return false;
-    /* strptime would also split a bare run of digits. */
-    if (strspn(label, DIGITS) > YEAR_DIGITS || !strpbrk(label, DIGITS)) return false;
-    memcpy(text, label, length + 1);
-    for (char *at = text; (at = strpbrk(at, "/.-,")); at++) *at = ' ';
-    struct tm date = {.tm_mday = 1};
-    const char *rest = strptime_l(text, form.pattern, &date, english);
-    int year = date.tm_year + TM_BASE_YEAR;
-    if (!rest || year < FIRST_YEAR || year > LAST_YEAR) return false;
-    for (size_t i = 0; i < COUNT(clock_forms); i++) {
-        struct tm moment = date;
-        const char *end = strptime_l(rest, clock_forms[i], &moment, english);
-        if (end && !*end) return *seconds = (double)timegm(&moment), true;
+double *kiln_labels_as_times(kiln_label_list list, kiln_date_order order) {
+    if (list.count == 0 || !strpbrk(list.labels[0], DIGITS)) return NULL;
+    kiln_cell *texts = calloc((size_t)list.count, sizeof *texts);
+    if (!texts) return kiln_fail_memory(), NULL;
+    for (int64_t i = 0; i < list.count; i++)
+        texts[i] = (kiln_cell){.chars = list.labels[i], .length = strlen(list.labels[i])};
+    kiln_dates dates;
+    kiln_dates_read(texts, list.count, order, &dates);
+    free(texts);
+    bool settled = dates.moments && !dates.order_doubted;
+    double *times = settled ? calloc((size_t)list.count, sizeof *times) : NULL;
+    if (settled && !times) kiln_fail_memory();
+    for (int64_t i = 0; times && i < list.count; i++) {
+        times[i] = dates.moments[i].clock - dates.moments[i].offset;
+        settled &= !isnan(times[i]);
     }
-    return false;
-}
-
-typedef struct readings {
-    double first, other;
-} readings;
-
-static int by_first(const void *a, const void *b) {
-    double x = ((const readings *)a)->first, y = ((const readings *)b)->first;
-    return (x > y) - (x < y);
-}
-
-static bool in_same_order(const double *first, const double *other, int64_t count) {
-    readings *all = calloc((size_t)count, sizeof *all);
-    if (!all) return kiln_fail_memory(), false;
-    for (int64_t i = 0; i < count; i++) all[i] = (readings){first[i], other[i]};
-    qsort(all, (size_t)count, sizeof *all, by_first);
-    int64_t i = 1;
-    while (i < count && all[i - 1].other <= all[i].other) i++;
-    free(all);
-    return i == count;
-}
-
-double *kiln_labels_as_times(const char *const *labels, int64_t count) {
-    if (count == 0 || !strpbrk(labels[0], DIGITS)) return NULL;
-    locale_t english = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    double *times = calloc(2 * (size_t)count, sizeof *times);
-    bool found = false, settled = english && times;
-    if (!settled) kiln_fail_memory();
-    for (size_t form = 0; settled && form < COUNT(date_forms); form++) {
-        double *into = found ? times + count : times;
-        int64_t i = 0;
-        while (i < count && read_time(labels[i], date_forms[form], english, &into[i])) i++;
-        if (i < count) continue;
-        settled = !found || in_same_order(times, into, count);
-        found = true;
-    }
-    if (english) freelocale(english);
-    return found && settled ? times : (free(times), NULL);
+    free(dates.moments);
+    return settled ? times : (free(times), NULL);
 }
 
 /* ---- Any order ---- */
 
-bool kiln_labels_in_order(kiln_label_list list) {
+bool kiln_labels_in_order(kiln_label_list list, kiln_date_order order) {
     const char *const *labels = list.labels;
     int64_t count = list.count, i = 1;
     if (kiln_labels_mark(labels, count)) {
@@ -139,7 +88,7 @@ bool kiln_labels_in_order(kiln_label_list list) {
         return i >= count;
     }
     if (kiln_labels_count_up(labels, count)) return true;
-    double *times = kiln_labels_as_times(labels, count);
+    double *times = kiln_labels_as_times(list, order);
     while (times && i < count && times[i - 1] < times[i]) i++;
     free(times);
     return i >= count;

@@ -20,8 +20,8 @@ typedef struct word {
 #define PAIR(yes, no, kind) WORD(yes, kind, 1), WORD(no, kind, 0)
 
 /* These match only as they are spelled, since Na is an element and Nan a province. */
-static const word exact_words[] = {MISSING(""),    MISSING("NA"),   MISSING("NaN"),
-                                   MISSING("nan"), MISSING("NULL"), MISSING("\\N")};
+static const word exact_words[] = {MISSING(""),     MISSING("NA"),  MISSING("NaN"),  MISSING("nan"),
+                                   MISSING("NULL"), MISSING("\\N"), NO_NUMBER("NaT")};
 
 /* With the words that spreadsheets write in German, French, Spanish, Italian and Dutch. */
 static const word words_in_any_case[] = {PAIR("true", "false", TRUTH),
@@ -106,8 +106,8 @@ const char *kiln_why_no_number(const char *text) {
     if (strpbrk(text, DIGITS) && (strchr(text, '$') || strstr(text, "€") || strstr(text, "£")))
         return "is not a number; save the column without its currency signs";
     if (made_of(text, DIGITS "-/:T ") && strpbrk(text + 1, "-/:"))
-        return "is not a number, but a date, a time or a range; convert it to a number, or read "
-               "labels with kiln_codes";
+        return "is not a number, nor a date in a column of dates; write those as 2024-01-31 or "
+               "2024-01-31 09:30, or read labels with kiln_codes";
     if (made_of(text, DIGITS "+-.,'_ \xc2\xa0\xe2\x80\xaf"))
         return "is not a number; write one decimal point at most, and no thousands separator";
     const char *exponent = strpbrk(text, "eE");

@@ -128,7 +128,7 @@ static bool blame_missing_value(const suspect *at, int64_t element, const double
                       at->site->distribution.density->family->name);
     else
         kiln_text_add(why, "the observed value is missing; leave such rows out with "
-                           ".missing = KILN_SKIP or KILN_MASK");
+                           ".missing = KILN_SKIP, KILN_MASK or --drop-missing");
     return true;
 }
 

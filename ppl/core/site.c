@@ -206,6 +206,7 @@ static kiln_tensor keep(kiln_run *run, kiln_site *site, kiln_tensor observed, ki
 }
 
 static kiln_tensor predict(kiln_run *run, kiln_site *site) {
+    kiln_note_outcome(run->tracer, site);
     kiln_tensor whole = site->value;
     if (run->scan && !kiln_absent_in(run->tracer, site->value))
         site->value = series_at_step(run, site, site->value);

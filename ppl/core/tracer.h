@@ -103,6 +103,7 @@ typedef struct kiln_tracer {
     /* Unless 0, the table is made to look this long, and to have only the fit's levels. Its values
      * then mean nothing: such a trace shows what the model makes of the sizes. */
     int64_t pretended_rows;
+    bool ignores_blanks; /* and absent columns: the run only shows which columns are used */
     bool keeps_observed; /* kiln_observe draws only the elements that are missing */
     const kiln_site
         *incomplete; /* the site on its way, if its value has gaps (ppl/core/imputation.h) */

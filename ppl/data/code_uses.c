@@ -138,9 +138,17 @@ static void check_mixing(const kiln_tracer *tracer, kiln_survey *survey,
 
 /* ---- Order ---- */
 
-static bool has_order(const kiln_coded_column *column) {
+static kiln_date_order date_order_of(const kiln_tracer *tracer, const kiln_coded_column *column) {
+    const kiln_data *data = tracer->spec.data;
+    return kiln_data_date_order(
+        kiln_data_has(data, column->name) ? kiln_data_find(data, column->name) : NULL);
+}
+
+static bool has_order(const kiln_tracer *tracer, const kiln_coded_column *column) {
     kiln_label_list levels = column->levels;
-    if (column->order == KILN_AS_STATED || kiln_labels_in_order(levels)) return true;
+    if (column->order == KILN_AS_STATED ||
+        kiln_labels_in_order(levels, date_order_of(tracer, column)))
+        return true;
     int64_t i = 1;
     while (i < levels.count && strcmp(levels.labels[i - 1], levels.labels[i]) < 0) i++;
     return column->order == KILN_AS_SORTED && i == levels.count;
@@ -150,8 +158,9 @@ static void fail_order(const kiln_coded_column *column, const char *site, bool c
     kiln_label_list levels = column->levels;
     kiln_fail("site '%s' %s the codes of '%s', but ", site,
               computes ? "computes with" : "indexes a sequence by", column->name);
-    if (column->seen < levels.count && (column->seen <= 2 || kiln_labels_in_order((kiln_label_list){
-                                                                 levels.labels, column->seen}))) {
+    if (column->seen < levels.count &&
+        (column->seen <= 2 ||
+         kiln_labels_in_order((kiln_label_list){levels.labels, column->seen}, KILN_ANY_FIRST))) {
         kiln_error_append("its unseen labels, such as '%s', have no place after the fit's; remove "
                           "their rows, or fit again with all labels in kiln_order_levels",
                           kiln_string_excerpt(levels.labels[column->seen]).chars);
@@ -163,7 +172,7 @@ static void fail_order(const kiln_coded_column *column, const char *site, bool c
         kiln_string_excerpt(levels.labels[0]).chars, kiln_string_excerpt(levels.labels[1]).chars,
         kiln_string_excerpt(levels.labels[2]).chars, levels.count > 3 ? ", ..." : "", column->name,
         computes ? "; or, if they have none, use the codes only as an index"
-                 : "; or write dates as 2024-01-31");
+                 : "; or write dates as 2024-01-31, or give --dates dmy or mdy");
 }
 
 /* A column that indexes by another's levels has their order there. */
@@ -171,10 +180,10 @@ static void check_codes(const kiln_tracer *tracer, kiln_survey *survey,
                         const kiln_coded_column *column) {
     int64_t count = kiln_level_count(tracer, column);
     const char *site = count > 2 ? kiln_survey_computes_with(survey, column->codes, count) : NULL;
-    if (site && !has_order(column)) return fail_order(column, site, true);
+    if (site && !has_order(tracer, column)) return fail_order(column, site, true);
     const kiln_coded_column *owner = column->host ? column->host : column;
     site = owner->levels.count > 2 ? kiln_survey_indexes_sequence(survey, column->codes) : NULL;
-    if (site && !has_order(owner)) fail_order(owner, site, false);
+    if (site && !has_order(tracer, owner)) fail_order(owner, site, false);
 }
 
 static const kiln_data_array *array_with_gap(const kiln_tracer *tracer,
@@ -217,7 +226,7 @@ static kiln_survey *survey_of(const kiln_trace *trace) {
 
 void kiln_check_order(const kiln_trace *trace) {
     const kiln_tracer *tracer = trace->tracer;
-    if (tracer->pretended_rows) return; /* the run at the true sizes is checked */
+    if (tracer->pretended_rows || tracer->ignores_blanks) return; /* the real run is checked */
     bool gaps = kiln_data_any_gap(tracer->spec.data);
     kiln_survey *survey = !kiln_failed() && (tracer->coded || gaps) ? survey_of(trace) : NULL;
     if (survey && gaps) check_rows(tracer, survey);

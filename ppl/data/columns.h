@@ -13,6 +13,7 @@ typedef struct kiln_column_read {
     const char *name;
     kiln_column_use use;
     kiln_tensor tensor; /* what the model got: perhaps a matrix that holds it, or a stand-in */
+    const kiln_site *predicted_by; /* the site that observes it, if that is drawn anew; or NULL */
 } kiln_column_read;
 
 /* How an array's own codes become the model's. {0} leaves them as they are. */

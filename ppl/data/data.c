@@ -3,6 +3,7 @@
 #include "ppl/data/levels.h"
 
 #include <inttypes.h>
+#include <kiln/tables.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,7 +64,7 @@ static kiln_tensor add_read(kiln_tracer *tracer, const char *name, kiln_column_u
                             kiln_tensor t) {
     kiln_column_read *read = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *read);
     if (!read) return (kiln_tensor){0};
-    *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, t};
+    *read = (kiln_column_read){tracer->reads, kiln_graph_string(name), use, .tensor = t};
     tracer->reads = read;
     return t;
 }
@@ -112,6 +113,13 @@ const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const ch
     return found ? *(const kiln_fitted_column *const *)found : NULL;
 }
 
+void kiln_note_outcome(const kiln_tracer *tracer, const kiln_site *site) {
+    for (kiln_tensor shown = site->value; kiln_valid(shown); shown = kiln_shown_by(shown))
+        for (kiln_column_read *read = tracer->reads; read; read = read->next)
+            if (read->use == KILN_AS_CODES && kiln_same(read->tensor, shown))
+                read->predicted_by = site;
+}
+
 /* ---- Columns that prediction does without ---- */
 
 /* A leaf, not a constant, so that nothing folds it away and its uses can be found. */
@@ -143,7 +151,8 @@ static kiln_shape stand_in_shape(const kiln_tracer *tracer, const char *name, ki
 /* Follows a failure to read a column. It may be the outcome, left out or blank, so prediction goes
  * on with a stand-in, and keeps the error until something turns out to need the column. */
 static kiln_tensor do_without(kiln_tracer *tracer, const char *name, kiln_column_use use) {
-    kiln_absent_column *column = tracer->spec.predict ? kiln_graph_alloc(sizeof *column) : NULL;
+    bool goes_on = tracer->spec.predict || tracer->ignores_blanks;
+    kiln_absent_column *column = goes_on ? kiln_graph_alloc(sizeof *column) : NULL;
     if (!column || !(column->reason = kiln_graph_string(kiln_error()))) return (kiln_tensor){0};
     kiln_error_clear();
     bool integer = use != KILN_AS_NUMBERS;
@@ -151,7 +160,7 @@ static kiln_tensor do_without(kiln_tracer *tracer, const char *name, kiln_column
     column->marker = marker_named(integer ? "absent index" : "absent", name, integer);
     if (kiln_failed()) return (kiln_tensor){0};
     column->next = tracer->absent;
-    tracer->absent = column;
+    if (!tracer->ignores_blanks) tracer->absent = column;
     return note_read(tracer, name, use,
                      kiln_expand(column->marker, stand_in_shape(tracer, name, use)));
 }
@@ -315,4 +324,13 @@ int64_t kiln_rows(void) {
     if (run && run->tracer->pretended_rows) return run->tracer->pretended_rows;
     int64_t rows = 0;
     return run && kiln_data_rows(run->tracer->spec.data, &rows) == KILN_OK ? rows : 0;
+}
+
+int64_t kiln_table_rows(const char *table) {
+    kiln_run *run = kiln_run_naming("kiln_table_rows", table);
+    int64_t rows = 0, usual = 0;
+    if (!run || kiln_data_table_rows(run->tracer->spec.data, table, &rows) != KILN_OK) return 0;
+    bool pretends = run->tracer->pretended_rows &&
+                    kiln_data_rows(run->tracer->spec.data, &usual) == KILN_OK && rows == usual;
+    return pretends ? run->tracer->pretended_rows : rows;
 }

@@ -40,9 +40,23 @@ static kiln_label_list copy_of(kiln_label_list list) {
     return kiln_failed() ? (kiln_label_list){0} : (kiln_label_list){labels, list.count};
 }
 
+/* See `ignores_blanks`. An outcome may be absent or all blank, and its distribution needs levels.
+ */
+static kiln_coded_column *add_despite_blanks(kiln_tracer *tracer, const char *name) {
+    static const char *const some[] = {"0", "1"};
+    const kiln_data *data = tracer->spec.data;
+    const kiln_data_array *array = kiln_data_has(data, name) ? kiln_data_find(data, name) : NULL;
+    kiln_coding own = {0};
+    if (array) kiln_data_labels(array, false, &own);
+    kiln_label_list levels =
+        own.levels ? (kiln_label_list){own.labels, own.levels} : (kiln_label_list){some, 2};
+    return add(tracer, name, levels, levels.count);
+}
+
 kiln_coded_column *kiln_tracer_add_coded(kiln_tracer *tracer, const char *name) {
     kiln_coded_column *column = kiln_tracer_find_coded(tracer, name);
     if (column) return column;
+    if (tracer->ignores_blanks) return add_despite_blanks(tracer, name);
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
     if (fitted)
         return add(tracer, name, (kiln_label_list){fitted->labels, fitted->levels}, fitted->seen);

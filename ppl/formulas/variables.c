@@ -154,6 +154,12 @@ static bool mostly_words(kiln_label_list list) {
     return 2 * numbers <= list.count && list.count > 0;
 }
 
+/* Dates that are ambiguous, or have a stray among them, must not pass for a factor. */
+static bool holds_faulty_dates(const kiln_data_array *array) {
+    kiln_error_clear();
+    return kiln_array_is_text(array) && !kiln_array_days(array) && kiln_failed();
+}
+
 /* Words such as "yes" can be read as numbers too. They are labels if `truths` says so. */
 static bool holds_labels(const kiln_tracer *tracer, const char *name, bool truths) {
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
@@ -174,7 +180,8 @@ static bool holds_labels(const kiln_tracer *tracer, const char *name, bool truth
                                   &(double){0});
         }
         labels = word == KILN_WORD_TRUTH || word == KILN_WORD_ANSWER;
-    } else if (array && kiln_data_labels(array, false, &own) == KILN_OK) {
+    } else if (array && !holds_faulty_dates(array) &&
+               kiln_data_labels(array, false, &own) == KILN_OK) {
         labels = mostly_words((kiln_label_list){own.labels, own.levels});
     }
     kiln_error_clear(); /* none was held before, and reading the column meets any fault again */

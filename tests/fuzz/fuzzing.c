@@ -113,12 +113,33 @@ static void check_array(const kiln_data *data, const kiln_data_array *array) {
     FUZZ_REQUIRE(strstr(kiln_data_locate(array, count - 1).chars, "input"));
 }
 
+/* Parts of dates, groups, and the rows that are left without the blanks. */
+static void check_computed(kiln_data *data) {
+    static const char *const forms[][2] = {
+        {"hour(", ")"}, {"weekday(", ")"}, {"date(", ")"}, {"t:", ""}};
+    if (kiln_data_count(data) == 0) return;
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+        char name[256];
+        snprintf(name, sizeof name, "%s%.200s%s", forms[i][0],
+                 kiln_data_name(kiln_data_at(data, 0)), forms[i][1]);
+        const kiln_data_array *array = kiln_data_find(data, name);
+        kiln_error_clear();
+        if (array) check_codes(array, kiln_shape_count(kiln_data_shape(array)));
+    }
+    kiln_text names = {0};
+    int64_t dropped = kiln_data_drop_blanks(data, &names);
+    kiln_text_free(&names);
+    kiln_error_clear();
+    if (dropped > 0) check_array(data, kiln_data_at(data, 0));
+}
+
 void fuzz_read_data(const char *path) {
     enum { CHECKED_ARRAYS = 16 };
     kiln_data *data = kiln_data_read(path);
     if (!succeeded(data ? KILN_OK : KILN_FAILED)) return;
     for (int64_t i = 0; i < kiln_data_count(data) && i < CHECKED_ARRAYS; i++)
         check_array(data, kiln_data_at(data, i));
+    check_computed(data);
     kiln_data_find(data, "Näme");
     kiln_data_destroy(data);
 }

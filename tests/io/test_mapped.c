@@ -213,9 +213,7 @@ static void idx_gives_an_array_named_as_its_file_or_as_asked(void **state) {
     kiln_data *data = kiln_data_create();
     assert_ok(kiln_data_read_as(data, "images", "train-images-idx3-ubyte.gz"));
     assert_int_equal(kiln_data_size(data, "images", 2), 2);
-    files_write("t.csv", "y\n1\n");
-    assert_int_equal(kiln_data_read_as(data, "x", "t.csv"), KILN_FAILED);
-    assert_error_contains("only a .npy or IDX file takes a name");
+
     kiln_data_destroy(data);
 }
 

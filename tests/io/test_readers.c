@@ -189,7 +189,7 @@ static void refuses_bad_tables(void **state) {
         {"x,y\n1,12%\n", "without its percent signs"},
         {"x,y\n1,$5\n", "without its currency signs"},
         {"x,y\n1,#DIV/0!\n", "a spreadsheet's error"},
-        {"x,y\n1,2024-05-01\n", "a date"},
+        {"x,y\n1,2024-15-01\n", "a date"},
         {"x;y\n1;1.234,5\n", "no thousands separator"},
         {"x,y\n0.5,\"1,5\"\n", "this file has decimal points"},
         {"x;y\n1;35.000\n2;980\n", "line 2, column 'y': '35.000' is ambiguous"},
