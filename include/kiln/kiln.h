@@ -16,6 +16,7 @@
 #include <kiln/handlers.h>
 #include <kiln/layers.h>
 #include <kiln/linear_algebra.h>
+#include <kiln/lines.h>
 #include <kiln/main.h>
 #include <kiln/model.h>
 #include <kiln/multivariate.h>

@@ -2,6 +2,7 @@
 #include "io/text/unicode.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/scan.h"
+#include "ppl/core/source_line.h"
 #include "ppl/data/levels.h"
 
 #include <string.h>
@@ -148,7 +149,9 @@ static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {
     if (kiln_failed()) return;
     for (kiln_frame *frame = run->top; frame->outer; frame = frame->outer)
         frame->sees_all_steps = true;
+    kiln_source_line outer = kiln_source_line_swap((kiln_source_line){0});
     spec.model(spec.context ? spec.context : run->tracer->spec.context);
+    kiln_error_add_line(kiln_source_line_swap(outer));
     const int outermost = 1;
     kiln_leave(&outermost);
     if (!kiln_failed()) kiln_refuse_index_faults(run->trace);
@@ -171,5 +174,6 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
 }
 
 void kiln_abort(const char *message) {
+    kiln_note_line_(NULL, 0); /* the message is the model's own */
     kiln_fail("%s", message && *message ? message : "the model called kiln_abort");
 }

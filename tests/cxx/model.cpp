@@ -160,6 +160,13 @@ static void labelled(void *) {
     CHECK(kiln_levels("y") == 3 && kiln_item(kiln_codes("y")[0]) == 1);
 }
 
+static void mismatched(void *line) {
+    kiln_tensor two = kiln_group_sum(kiln_input("x"), "y"), three = kiln_arange(3);
+    *static_cast<int *>(line) = __LINE__ + 1;
+    kiln_tensor sum = two + three;
+    kiln_deterministic("sum", sum);
+}
+
 int main(int argc, char **argv) {
     const std::vector<double> x = {1, 2}, y = {2, 5};
     kiln_data *data = kiln_data_create();
@@ -172,6 +179,11 @@ int main(int argc, char **argv) {
         kiln_trace_destroy(trace);
     }
     CHECK(kiln_data_read_into(data, "absent.csv", .encoding = "cp1252") == KILN_FAILED);
+    int failing = 0;
+    CHECK(!kiln_trace_create(.data = data, .model = mismatched, .context = &failing));
+    CHECK(std::string(kiln_error()).find("model.cpp:" + std::to_string(failing)) !=
+          std::string::npos);
+    CHECK(kiln_data_drop_missing(data, .model = line) == 0);
     infer(data);
     int status = kiln_main(argc, argv, .data = data, .model = line);
     kiln_data_destroy(data);
