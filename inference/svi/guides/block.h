@@ -13,12 +13,12 @@ typedef struct kiln_guide_family {
     int64_t most;       /* elements that it can join */
     bool triangular;    /* the block's `mixing` is the strictly lower part of a Cholesky factor */
     bool seeks_mode;    /* it is trained as a point */
-    bool slow; /* it learns at a fraction of the default's learning rate, like a declared parameter
-                */
+    bool slow;          /* it gets a fraction of the learning rate, like a declared parameter */
     void (*declare)(kiln_computation *plan, kiln_block *block);
     /* Sets the block's value and densities. `noise` is standard normal, in the value's shape. */
     void (*draw)(kiln_block *block, kiln_tensor noise);
-    void (*unwhiten)(const kiln_block *block, kiln_tensor rate); /* may be NULL */
+    /* Maps a step out of the whitened frame. NULL only if the block has no location and scale. */
+    void (*unwhiten)(const kiln_block *block, kiln_tensor rate);
 } kiln_guide_family;
 
 extern const kiln_guide_family kiln_guide_normal, kiln_guide_full_rank, kiln_guide_low_rank,
