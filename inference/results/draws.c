@@ -45,8 +45,7 @@ kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape
     return NULL;
 }
 
-kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels) {
-    int64_t count = drawn->site.sizes[axis];
+static kiln_status copy_labels(char ***kept, const char *const *labels, int64_t count) {
     size_t bytes = count * sizeof(char *) + 1;
     for (int64_t i = 0; i < count; i++) bytes += strlen(labels[i]) + 1;
     char **copy = malloc(bytes); /* the pointers, then their text */
@@ -56,8 +55,17 @@ kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *lab
         copy[i] = text;
         text = stpcpy(text, labels[i]) + 1;
     }
-    drawn->labels[axis] = copy;
+    *kept = copy;
     return KILN_OK;
+}
+
+kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels) {
+    return copy_labels(&drawn->labels[axis], labels, drawn->site.sizes[axis]);
+}
+
+kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, int64_t count) {
+    drawn->category_count = count;
+    return copy_labels(&drawn->categories, labels, count);
 }
 
 void kiln_draws_destroy(kiln_draws *draws) {
@@ -67,6 +75,7 @@ void kiln_draws_destroy(kiln_draws *draws) {
         free((void *)drawn->site.name);
         free(drawn->draws);
         free(drawn->moments);
+        free((void *)drawn->categories);
         free(drawn->diagnostics);
         for (int axis = 0; axis < drawn->site.rank; axis++) free(drawn->labels[axis]);
     }

@@ -54,7 +54,9 @@ typedef struct kiln_drawn {
     struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
     /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
     double *moments;
-    bool predicted; /* an observed site, drawn anew */
+    bool predicted;    /* an observed site, drawn anew */
+    char **categories; /* if that observes codes: their labels; or NULL */
+    int64_t category_count;
 } kiln_drawn;
 
 /* How a fit ended. */
@@ -84,5 +86,6 @@ kiln_draws *kiln_draws_unless_failed(kiln_draws *draws); /* as for values */
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
 void kiln_draws_warn_of_nans(kiln_draws *draws);
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
+kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, int64_t count);
 
 #endif

@@ -32,5 +32,11 @@ kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
         kiln_label_list levels = kiln_tracer_labels(tracer, plate->name);
         if (levels.count == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, levels.labels);
     }
+    const kiln_column_read *read = tracer->reads;
+    while (read && read->predicted_by != site) read = read->next;
+    if (read) {
+        kiln_label_list levels = kiln_tracer_labels(tracer, read->name);
+        kiln_drawn_categories(drawn, levels.labels, levels.count);
+    }
     return kiln_status_now();
 }

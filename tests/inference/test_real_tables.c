@@ -104,6 +104,44 @@ static void an_unknown_label_is_an_error(void **state) {
     assert_error_contains("has no label 'a:10'; it has 'a:2', 'b:2'");
 }
 
+/* ---- Predicted labels ---- */
+
+MODEL(votes) {
+    kiln_order_levels("vote", "=left", "centre", "right, far");
+    KILN_PLATE("rows", kiln_rows()) {
+        T logits = kiln_mul(kiln_unsqueeze(kiln_input("x"), -1), kiln_vector(-1, 0, 1));
+        kiln_observe("vote", kiln_categorical_logits(logits), kiln_codes("vote"));
+    }
+}
+
+static void predictions_are_written_as_labels(void **state) {
+    (void)state;
+    const char *tables[] = {"x,vote\n50,centre\n-50,centre\n", "x\n50\n-50\n"};
+    for (int i = 0; i < 2; i++) {
+        use_table(tables[i]);
+        draw(votes, NULL);
+        assert_ok(kiln_output_write("votes", .draws = draws));
+        assert_string_equal(
+            files_read("votes/predicted-labels.csv"),
+            "name,label,probability\nvote[0],\"right, far\",1\nvote[1],\"'=left\",1\n");
+    }
+}
+
+/* ---- The command line ---- */
+
+MODEL(days) { kiln_deterministic("day", kiln_add(kiln_input("t"), kiln_table_rows("more"))); }
+
+static void the_flags_reach_the_data(void **state) {
+    (void)state;
+    files_write("t.csv", "t,u\n02/01/1970,1\nNA,2\n");
+    char *words[] = {"model",     "predict", "--data",         "t.csv",   "--data", "more=t.csv",
+                     "--dates",   "dmy",     "--drop-missing", "--draws", "2",      "--device",
+                     "reference", "--out",   "days",           "--quiet"};
+    assert_int_equal(kiln_main(sizeof words / sizeof *words, words, .model = days), 0);
+    assert_close(files_summary("days/summary.csv", "day[0]", "mean"), 3, 0, 0);
+    assert_contains(files_read("days/report.html"), "dropped 1 of 2 rows");
+}
+
 /* ---- Sums by group ---- */
 
 MODEL(totals) {
@@ -228,6 +266,8 @@ int main(void) {
         cmocka_unit_test_teardown(a_stored_fit_keeps_its_groups, forget),
         cmocka_unit_test_teardown(groups_keep_their_parts_apart, forget),
         cmocka_unit_test_teardown(an_unknown_label_is_an_error, forget),
+        cmocka_unit_test_teardown(predictions_are_written_as_labels, forget),
+        cmocka_unit_test(the_flags_reach_the_data),
         KILN_TEST_ON_EACH_DEVICE(sums_and_their_gradients),
         cmocka_unit_test_teardown(a_minibatch_has_no_sums, forget),
         cmocka_unit_test_teardown(a_named_table_is_joined_by_label, forget),

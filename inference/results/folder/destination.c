@@ -3,6 +3,7 @@
 #include "inference/results/folder/destination.h"
 
 #include "inference/results/fit_record.h"
+#include "inference/results/folder/categories.h"
 #include "io/data/array.h"
 #include "parallel/team/team.h"
 
@@ -37,6 +38,7 @@ static bool may_write(const kiln_destination *to, const char *name) {
     if (to->kind == KILN_OF_LOO) return false;
     if (strcmp(name, KILN_CHECKPOINT_FILE) == 0) return to->saves;
     if (strcmp(name, KILN_LOSS_FILE) == 0) return to->kind == KILN_OF_FIT && !to->chains;
+    if (strcmp(name, KILN_CATEGORIES_FILE) == 0) return to->kind == KILN_OF_PREDICTION;
     if (strcmp(name, KILN_TRAINING_FILE) == 0) return to->kind == KILN_OF_FIT;
     return kiln_chain_of_file(name) + kiln_chain_of_config(name) <= (to->chains ? to->chains : 1);
 }

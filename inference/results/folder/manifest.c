@@ -3,6 +3,7 @@
 #include "inference/results/folder/manifest.h"
 
 #include "inference/results/fit_record.h"
+#include "inference/results/folder/categories.h"
 #include "inference/results/folder/stan_csv.h"
 #include "io/binary/crc32.h"
 
@@ -117,6 +118,7 @@ static const struct {
     {KILN_BINARY_DRAWS_FILE, "\"dtype\":\"F64\"", KILN_OF_FIT},
     {KILN_SUMMARY_FILE, "name,mean,sd,q05,q50,q95", KILN_OF_FIT},
     {KILN_LOSS_FILE, "step,loss\n", KILN_OF_FIT},
+    {KILN_CATEGORIES_FILE, KILN_CATEGORIES_HEADER, KILN_OF_PREDICTION},
     {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k\n", KILN_OF_LOO},
 };
 

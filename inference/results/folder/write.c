@@ -2,6 +2,7 @@
 #include "inference/results/folder/write.h"
 
 #include "inference/results/fit_record.h"
+#include "inference/results/folder/categories.h"
 #include "io/text/number.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { MOST_FILES = 6 }; /* beside the two of each chain */
+enum { MOST_FILES = 7 }; /* beside the two of each chain */
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
@@ -145,6 +146,8 @@ static void add_draws(file_list *all, const kiln_draws *draws) {
     block_list *list = &all->blocks;
     if (list_blocks(draws, list) != KILN_OK) return;
     add(all, KILN_SUMMARY_FILE, write_summary, draws);
+    if (draws->source != KILN_FROM_LIKELIHOOD && kiln_draws_have_categories(draws))
+        add(all, KILN_CATEGORIES_FILE, kiln_categories_write, draws);
     if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
     if (draws->chains ? !kiln_chains_fit_csv(draws)
                       : kiln_stan_csv_bytes(list->blocks, list->count) > LARGEST_DRAWS_CSV_BYTES) {
