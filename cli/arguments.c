@@ -59,6 +59,19 @@ static kiln_status set_count(const kiln_flag *f, const char *text, int64_t *coun
     return KILN_OK;
 }
 
+static kiln_status set_real(const kiln_flag *f, const char *text, double *value) {
+    bool amount = f->kind == KILN_FLAG_AMOUNT, share = f->kind == KILN_FLAG_PROBABILITY;
+    if (!kiln_number_read(text, strlen(text), '.', value) || !(amount ? *value >= 0 : *value > 0) ||
+        *value >= (share ? 1 : INFINITY))
+        return kiln_fail("%s needs %s, not '%s'", f->name,
+                         amount  ? "a number that is 0 or more"
+                         : share ? "a number between 0 and 1"
+                                 : "a positive number",
+                         text);
+    if (*value == 0) *value = KILN_ZERO;
+    return KILN_OK;
+}
+
 static kiln_status check_choice(const kiln_flag *f, const char *text) {
     for (const char *at = f->value; *at; at += *at == '|') {
         size_t length = strcspn(at, "|");
@@ -79,25 +92,9 @@ static kiln_status set_value(const kiln_flag *f, const char *text, kiln_argument
     case KILN_FLAG_SEED:
         if (read_whole(text, field)) return KILN_OK;
         return kiln_fail("%s needs a whole number from 0 to 2^64-1, not '%s'", f->name, text);
-    case KILN_FLAG_POSITIVE: {
-        double *value = field;
-        bool number = kiln_number_read(text, strlen(text), '.', value);
-        if (number && *value > 0 && isfinite(*value)) return KILN_OK;
-        return kiln_fail("%s needs a positive number, not '%s'", f->name, text);
-    }
-    case KILN_FLAG_PROBABILITY: {
-        double *value = field;
-        if (kiln_number_read(text, strlen(text), '.', value) && *value > 0 && *value < 1)
-            return KILN_OK;
-        return kiln_fail("%s needs a number between 0 and 1, not '%s'", f->name, text);
-    }
-    case KILN_FLAG_AMOUNT: {
-        double *value = field;
-        if (!kiln_number_read(text, strlen(text), '.', value) || *value < 0 || !isfinite(*value))
-            return kiln_fail("%s needs a number that is 0 or more, not '%s'", f->name, text);
-        if (*value == 0) *value = KILN_ZERO;
-        return KILN_OK;
-    }
+    case KILN_FLAG_POSITIVE:
+    case KILN_FLAG_PROBABILITY:
+    case KILN_FLAG_AMOUNT: return set_real(f, text, field);
     case KILN_FLAG_FILES: {
         const char **next = arguments->data;
         while (*next) next++;

@@ -95,6 +95,5 @@ bool kiln_print_warning(const kiln_invocation *call, const char *warning);
 /* Prints the draws' warnings, writes the results to `out` unless it is NULL, and prints their
  * summary. Fails, keeping the error, if the draws are NULL. */
 kiln_status kiln_deliver(const kiln_invocation *call, kiln_output_options results, const char *out);
-double kiln_wall_seconds(void);
 
 #endif

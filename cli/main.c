@@ -1,9 +1,10 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
 #include "base/float_environment.h"
+#include "base/options.h"
 #include "cli/arguments.h"
 #include "cli/display.h"
-#include "inference/runtime/job.h"
 #include "io/data/data.h"
+#include "parallel/team/call.h"
 #include "parallel/team/team.h"
 #include "ppl/data/complete_rows.h"
 

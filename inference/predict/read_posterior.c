@@ -1,4 +1,4 @@
-/* Reading a posterior back from a folder of results: the record of its training, and the draws of
+/* Reading a posterior back from a folder of results: its training record, and the draws of
  * its latents. */
 #include "inference/predict/posterior.h"
 

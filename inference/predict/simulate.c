@@ -56,6 +56,11 @@ static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
     return asked->source->build(plan, job, asked->source->context);
 }
 
+void kiln_add_drawn_output(kiln_computation *plan, kiln_output output, kiln_tensor t,
+                           int64_t chunk) {
+    kiln_computation_add_output(plan, output, kiln_particles(kiln_stop_clock(plan, t), chunk));
+}
+
 kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
     const request *asked = job->request;
     if (kiln_failed()) return KILN_FAILED;
@@ -65,8 +70,7 @@ kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
         if (!kiln_site_is_drawn(site) ||
             (asked->skip_huge && is_huge(plan->model, element_count(site), asked)))
             continue;
-        kiln_computation_add_output(plan, (kiln_output){site->name, site},
-                                    kiln_particles(kiln_stop_clock(plan, site->value), chunk));
+        kiln_add_drawn_output(plan, (kiln_output){site->name, site}, site->value, chunk);
     }
     return kiln_status_now();
 }
@@ -158,7 +162,8 @@ static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t
     int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 0;
     for (int i = 0; i < kiln_site_output_count(&job->first); i++)
         largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
-    if ((source->start && source->start(job, source->context) != KILN_OK) ||
+    if (kiln_job_set_scalar(job, (double)source->step) != KILN_OK ||
+        (source->start && source->start(job, source->context) != KILN_OK) ||
         kiln_job_set_step(job, first / chunk) != KILN_OK)
         return KILN_FAILED;
     double *scratch = kiln_doubles(chunk * largest);

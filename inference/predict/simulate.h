@@ -15,6 +15,7 @@ typedef struct kiln_draw_source {
     kiln_status (*start)(kiln_job *job, const void *context);
     kiln_status (*feed)(kiln_job *job, const void *context, int64_t first, int64_t count);
     const char *purpose; /* for kiln_seed_for */
+    int64_t step;        /* what kiln_step() reads, unless `start` sets another */
     bool exact_moments; /* a huge site's mean and standard deviation include the draws that it drops
                          */
 } kiln_draw_source;
@@ -23,6 +24,9 @@ typedef struct kiln_draw_source {
  * caller sets the job's options and warnings, and any parent. */
 kiln_status kiln_simulate(kiln_draws *draws, kiln_job job, const kiln_draw_source *source,
                           int64_t count, int64_t budget);
+/* For a source's `build`: adds an output with `chunk` draws of t. */
+void kiln_add_drawn_output(kiln_computation *plan, kiln_output output, kiln_tensor t,
+                           int64_t chunk);
 /* Ends a source's `build` that has given every latent a value: adds the sites as they were traced.
  */
 kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job);

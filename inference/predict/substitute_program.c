@@ -67,8 +67,8 @@ static substitution add_variables(kiln_computation *plan, const kiln_replay *run
 static void add_output(kiln_computation *plan, const kiln_replay *run, substitution list,
                        kiln_output output, kiln_tensor t) {
     t = kiln_rewrite(t, run->restricted_count, run->reductions, run->restricted);
-    t = kiln_stop_clock(plan, kiln_rewrite(t, list.count, list.from, list.to));
-    kiln_computation_add_output(plan, output, kiln_particles(t, run->chunk));
+    kiln_add_drawn_output(plan, output, kiln_rewrite(t, list.count, list.from, list.to),
+                          run->chunk);
 }
 
 kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const void *context) {

@@ -1,7 +1,7 @@
 /* Judging a fitted guide by its importance ratios (Yao, Vehtari, Simpson and Gelman, 2018). */
 #include "base/float_environment.h"
+#include "inference/predict/simulate.h"
 #include "inference/results/pareto.h"
-#include "inference/runtime/particles.h"
 #include "inference/svi/fit.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
@@ -58,49 +58,21 @@ static int64_t affordable_draws(const kiln_svi *fit, model_size size) {
 
 /* ---- Drawing ---- */
 
-/* The first output is the log ratio, and the others are the smaller latents. */
-static kiln_status build_ratios(kiln_computation *plan, const kiln_job *job) {
+/* The first output is the log ratio, as a site with no name. The others are the smaller latents. */
+static kiln_status build_ratios(kiln_computation *plan, const kiln_job *job, const void *context) {
+    (void)context;
+    static const kiln_site ratio = {.name = ""};
     kiln_tensor loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     if (kiln_failed()) return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model), room = WATCHED_ELEMENTS;
-    kiln_computation_add_output(plan, (kiln_output){.name = "log_ratios"},
-                                kiln_particles(kiln_stop_clock(plan, kiln_neg(loss)), chunk));
+    kiln_add_drawn_output(plan, (kiln_output){ratio.name, &ratio}, kiln_neg(loss), chunk);
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         int64_t elements = kiln_shape_count(kiln_site_shape(site));
         if (!is_continuous_latent(site) || 2 * elements > room) continue;
         room -= elements;
-        kiln_computation_add_output(plan, (kiln_output){site->name, site},
-                                    kiln_particles(kiln_stop_clock(plan, site->value), chunk));
+        kiln_add_drawn_output(plan, (kiln_output){site->name, site}, site->value, chunk);
     }
-    return kiln_status_now();
-}
-
-/* Fills `drawn` in the order of the outputs, with room for a whole last chunk. */
-static kiln_status collect(kiln_job *job, int64_t count, kiln_draws *drawn) {
-    const kiln_computation *plan = &job->first;
-    int64_t chunk = kiln_chunk_of(plan->model), taken = 0;
-    for (int i = 0; i < plan->output_count; i++) {
-        const kiln_site *site = plan->outputs[i].site;
-        kiln_shape shape = site ? kiln_site_shape(site) : (kiln_shape){0};
-        if (!kiln_draws_add(drawn, plan->outputs[i].name, shape, count + chunk)) return KILN_FAILED;
-    }
-    for (int64_t at = 0; at < count; at += chunk) {
-        if (kiln_job_run(job, 1, NULL, &taken) != KILN_OK) return KILN_FAILED;
-        for (int i = 0; i < plan->output_count; i++) {
-            double *place = drawn->sites[i].draws + at * drawn->sites[i].site.element_count;
-            if (kiln_job_read_output(job, i, place) != KILN_OK) return KILN_FAILED;
-        }
-    }
-    return KILN_OK;
-}
-
-static kiln_status draw_ratios(kiln_svi *fit, int64_t count, kiln_draws *drawn) {
-    kiln_job job = kiln_svi_child_job(fit, build_ratios);
-    job.options.seed = kiln_seed_for(job.options.seed, "check");
-    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_scalar(&job, (double)fit->steps) == KILN_OK)
-        collect(&job, count, drawn);
-    kiln_job_finish(&job);
     return kiln_status_now();
 }
 
@@ -211,7 +183,9 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
                          "which is much beside this fit's work; --check-draws %d computes it",
                          FEWEST_DRAWS);
     kiln_draws *drawn = kiln_draws_create();
-    if (drawn && draw_ratios(fit, count, drawn) == KILN_OK)
+    const kiln_draw_source ratios = {.build = build_ratios, .purpose = "check", .step = fit->steps};
+    if (drawn &&
+        kiln_simulate(drawn, kiln_svi_child_job(fit, NULL), &ratios, count, INT64_MAX) == KILN_OK)
         weigh(fit, (evidence){.count = count, .latents = size.latents, .drawn = drawn}, result);
     kiln_draws_destroy(drawn);
     return kiln_status_now();

@@ -133,12 +133,8 @@ static kiln_status build_guided(kiln_computation *plan, const kiln_job *job, con
     return kiln_add_drawn_sites(plan, job);
 }
 
-static kiln_status start_guided(kiln_job *job, const void *fit) {
-    return kiln_job_set_scalar(job, (double)kiln_svi_steps(fit));
-}
-
 kiln_draws *kiln_svi_draws_within(kiln_svi *fit, int64_t count, int64_t budget) {
-    const kiln_draw_source guide = {fit, build_guided, start_guided, .purpose = "draws"};
+    const kiln_draw_source guide = {.build = build_guided, .purpose = "draws", .step = fit->steps};
     kiln_draws *draws = kiln_draws_create();
     if (draws &&
         kiln_simulate(draws, kiln_svi_child_job(fit, NULL), &guide, count, budget) == KILN_OK)

@@ -1,0 +1,45 @@
+/* Building the program of one step: the loss, the optimizer's updates and those of kiln_state. */
+#include "inference/svi/fit.h"
+
+#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/objectives/elbo.h"
+#include "inference/svi/optimizers/optimizer.h"
+#include "ppl/core/state.h"
+
+/* State commits with the parameters, and takes the mean of what the particles ask for. */
+static void update_state(kiln_computation *plan, int particles) {
+    for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
+        kiln_tensor value = kiln_state_after(plan->model, each);
+        if (!kiln_given(value)) continue;
+        if (particles > 1) value = kiln_mean(kiln_particles(value, particles), 0);
+        kiln_computation_add_update(plan, each, each->variable, value);
+        plan->check = kiln_add(plan->check, kiln_total(kiln_poison(value)));
+    }
+}
+
+/* Minibatches multiply the noise of a gradient by sqrt(size / batch). For a guide's scales that
+ * part is odd in the draw, so a second, mirrored draw on the same rows cancels it. */
+kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool whitened) {
+    const kiln_svi_options *options = job->settings;
+    kiln_tensor loss = kiln_elbo_loss(
+        plan, job,
+        (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
+    if (kiln_failed() || kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER ||
+        !plan->svi->automatic || kiln_computation_epoch(plan) == 1)
+        return loss;
+    return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->svi->automatic, loss)));
+}
+
+kiln_status kiln_svi_build(kiln_computation *plan, const kiln_job *job) {
+    const kiln_svi_options *options = job->settings;
+    plan->loss =
+        kiln_svi_step_loss(plan, job, kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM);
+    if (kiln_failed()) return KILN_FAILED;
+    kiln_optimizer_minimise(plan, options);
+    if (!plan->svi->trains && !plan->model->enumeration) /* whose posterior needs no training */
+        kiln_fail("there is nothing to fit: %s",
+                  options->guide ? "neither the guide nor the model has a kiln_param"
+                                 : "the model has no latent site and no kiln_param");
+    update_state(plan, options->particles);
+    return kiln_status_now();
+}
