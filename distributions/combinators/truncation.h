@@ -13,10 +13,10 @@ typedef struct kiln_truncation {
     kiln_tensor log_before, log_kept, log_after;
 } kiln_truncation;
 
-/* The point with these log shares of the truncation's probability on its two sides. */
+/* The point with these log shares of the kept probability on its two sides. */
 kiln_tensor kiln_truncation_quantile(const kiln_truncation *truncation, kiln_tensor log_below,
                                      kiln_tensor log_above);
-/* Within the truncation: the mean if `centre` is {0}, and else the mean square distance from it. */
+/* Between the bounds: the mean if `centre` is {0}, and else the mean square distance from it. */
 kiln_tensor kiln_truncation_moment(const kiln_truncation *truncation, kiln_tensor centre);
 
 #endif

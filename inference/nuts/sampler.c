@@ -10,14 +10,12 @@
 #include <string.h>
 
 static kiln_status gather_facts(kiln_nuts *sampler) {
-    static const char *const devices[] = {
-        [KILN_REFERENCE] = "reference", [KILN_CPU] = "cpu", [KILN_CUDA] = "cuda"};
     const kiln_job *job = &sampler->density.job;
     const kiln_chain_settings *settings = &sampler->settings;
     int workers = job->placement.workers;
     bool sharded = job->plate != KILN_NO_PLATE && workers * kiln_job_processes(job) > 1;
     sampler->facts = (kiln_nuts_facts){
-        .device = devices[job->placement.backend],
+        .device = kiln_backend_name(job->placement.backend),
         .sharded_plate = sharded ? kiln_graph_plate_name(job->first.graph, job->plate) : NULL,
         .precision = job->placement.backend == KILN_REFERENCE ? 64 : job->options.precision,
         .workers = sharded ? workers : 1,

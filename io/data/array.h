@@ -120,7 +120,7 @@ void kiln_data_forget_computed(kiln_data *data);
 
 /* A number for each element, which the caller frees. As for kiln_array_spellings. With
  * `clocks_do`, a time of day needs no date. */
-double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_moment),
+double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_timestamp),
                                  bool clocks_do);
 /* Of an array of text: the days since 1970. */
 const double *kiln_array_days(const kiln_data_array *array);

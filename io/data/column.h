@@ -4,7 +4,7 @@
 #ifndef KILN_IO_DATA_COLUMN_H
 #define KILN_IO_DATA_COLUMN_H
 
-#include "io/data/dictionary.h"
+#include "io/text/dictionary.h"
 #include "io/text/fast_number.h"
 
 enum { KILN_POINT, KILN_COMMA, KILN_MARKS };
@@ -72,7 +72,7 @@ void kiln_column_drop(kiln_column *column, const bool *dropped, int64_t width);
 /* The position, from 1, of the first cell whose spelling and value pass the test; or 0. */
 int64_t kiln_column_find(const kiln_column *column, bool (*test)(kiln_cell, double));
 
-/* ---- marks.c: what only all the cells of a file can tell ---- */
+/* ---- decimal_marks.c: what only all the cells of a file can tell ---- */
 
 typedef enum kiln_decimal_convention {
     KILN_ONLY_POINTS,

@@ -18,19 +18,21 @@ static struct tm calendar(double seconds) {
     return date;
 }
 
-static double if_present(kiln_moment at, int value) { return isnan(at.clock) ? at.clock : value; }
-static double year(kiln_moment at) { return if_present(at, calendar(at.clock).tm_year + 1900); }
-static double month(kiln_moment at) { return if_present(at, calendar(at.clock).tm_mon + 1); }
-static double day(kiln_moment at) { return if_present(at, calendar(at.clock).tm_mday); }
-static double hour(kiln_moment at) { return if_present(at, calendar(at.clock).tm_hour); }
-static double seconds(kiln_moment at) { return at.clock; }
-static double weekday(kiln_moment at) {
+static double if_present(kiln_timestamp at, int value) {
+    return isnan(at.clock) ? at.clock : value;
+}
+static double year(kiln_timestamp at) { return if_present(at, calendar(at.clock).tm_year + 1900); }
+static double month(kiln_timestamp at) { return if_present(at, calendar(at.clock).tm_mon + 1); }
+static double day(kiln_timestamp at) { return if_present(at, calendar(at.clock).tm_mday); }
+static double hour(kiln_timestamp at) { return if_present(at, calendar(at.clock).tm_hour); }
+static double seconds(kiln_timestamp at) { return at.clock; }
+static double weekday(kiln_timestamp at) {
     return if_present(at, (calendar(at.clock).tm_wday + 6) % 7 + 1);
 }
 
 static const struct date_part {
     const char *opening;
-    double (*measure)(kiln_moment);
+    double (*measure)(kiln_timestamp);
 } date_parts[] = {{"year(", year}, {"month(", month},  {"day(", day}, {"weekday(", weekday},
                   {"hour(", hour}, {"date(", seconds}, {NULL, NULL}};
 

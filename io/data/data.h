@@ -4,7 +4,7 @@
 #ifndef KILN_IO_DATA_DATA_H
 #define KILN_IO_DATA_DATA_H
 
-#include "io/data/dates.h"
+#include "io/text/dates.h"
 #include "tensor/graph.h"
 
 #include <kiln/data.h>

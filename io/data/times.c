@@ -30,7 +30,7 @@ static kiln_status check(const kiln_data_array *array, const kiln_spellings *spe
 }
 
 static double *spread(const kiln_data_array *array, const kiln_spellings *spelled,
-                      kiln_moment *moments, double (*measure)(kiln_moment)) {
+                      kiln_timestamp *moments, double (*measure)(kiln_timestamp)) {
     int64_t count = kiln_shape_count(array->shape);
     double *values = calloc((size_t)count + 1, sizeof *values);
     if (!values) return kiln_fail_memory(), NULL;
@@ -39,7 +39,7 @@ static double *spread(const kiln_data_array *array, const kiln_spellings *spelle
     return values;
 }
 
-double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_moment),
+double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_timestamp),
                                  bool clocks_do) {
     kiln_spellings spelled;
     if (kiln_array_spellings(array, &spelled) != KILN_OK) return NULL;
@@ -59,7 +59,7 @@ kiln_date_order kiln_data_date_order(const kiln_data_array *array) {
     return array && array->file ? array->file->date_order : KILN_ANY_FIRST;
 }
 
-static double days_in_utc(kiln_moment moment) {
+static double days_in_utc(kiln_timestamp moment) {
     return (moment.clock - moment.offset) / KILN_DAY_SECONDS;
 }
 

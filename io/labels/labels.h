@@ -2,7 +2,7 @@
 #ifndef KILN_IO_LABELS_LABELS_H
 #define KILN_IO_LABELS_LABELS_H
 
-#include "io/data/dates.h"
+#include "io/text/dates.h"
 
 typedef struct kiln_label_list {
     const char *const *labels;
@@ -30,7 +30,7 @@ double *kiln_labels_as_times(kiln_label_list list, kiln_date_order order);
 /* Whether they stand in an order of their own: as rising numbers or times, or counting up. */
 bool kiln_labels_in_order(kiln_label_list list, kiln_date_order order);
 
-/* ---- alike.c ---- */
+/* ---- similar.c ---- */
 
 /* Finds two that differ only in letter case, in spaces, in a final full stop, in width, or in
  * whether an accent is a character of its own. Both positions are -1 if there are none. */

@@ -84,8 +84,6 @@ kiln_word kiln_cell_word(kiln_cell cell, double *value);
  * in `room`; any other as it is. */
 enum { KILN_SIGNED_BYTES = 48 };
 kiln_cell kiln_cell_with_hyphen(kiln_cell cell, char room[KILN_SIGNED_BYTES]);
-/* A number, true (1), false (0) or missing (NaN). False for any other text. */
-bool kiln_cell_number(kiln_cell cell, char mark, double *value);
 /* For a message, after the text: why it is no number, and what to do. */
 const char *kiln_why_no_number(const char *text);
 

@@ -86,11 +86,6 @@ kiln_cell kiln_cell_with_hyphen(kiln_cell cell, char room[KILN_SIGNED_BYTES]) {
     return (kiln_cell){.chars = room, .length = length + 1};
 }
 
-bool kiln_cell_number(kiln_cell cell, char mark, double *value) {
-    return kiln_number_read(cell.chars, cell.length, mark, value) ||
-           kiln_cell_word(cell, value) != KILN_WORD_OTHER;
-}
-
 #define DIGITS "0123456789"
 
 static bool made_of(const char *text, const char *alphabet) {

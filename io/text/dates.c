@@ -1,9 +1,9 @@
 /* Dates and times as people save them. Each text is split into its day and its clock. Only the
  * distinct days are tried against the forms, since a column of times has few of them. */
-#include "io/data/dates.h"
+#include "io/text/dates.h"
 
 #include "base/error.h"
-#include "io/data/dictionary.h"
+#include "io/text/dictionary.h"
 
 #include <ctype.h>
 #include <locale.h>
@@ -29,7 +29,7 @@ typedef struct reader {
 
 /* ---- Clocks ---- */
 
-static bool read_clock(const char *at, locale_t english, kiln_moment *moment, bool *zoned) {
+static bool read_clock(const char *at, locale_t english, kiln_timestamp *moment, bool *zoned) {
     struct tm clock = {0};
     if (!(at = strptime_l(at, "%H:%M", &clock, english))) return false;
     double fraction = 0;
@@ -52,8 +52,8 @@ static bool read_clock(const char *at, locale_t english, kiln_moment *moment, bo
     *zoned = *at != '\0';
     if (strncmp(at, "UTC", 3) == 0 || strncmp(at, "GMT", 3) == 0) at += 3;
     if (*at && !(at = strptime_l(at, "%z", &clock, english))) return false;
-    *moment = (kiln_moment){(clock.tm_hour * 60 + clock.tm_min) * 60 + clock.tm_sec + fraction,
-                            (double)clock.tm_gmtoff};
+    *moment = (kiln_timestamp){(clock.tm_hour * 60 + clock.tm_min) * 60 + clock.tm_sec + fraction,
+                               (double)clock.tm_gmtoff};
     return !*at;
 }
 
@@ -62,7 +62,7 @@ static kiln_status split(reader *r, const kiln_cell *texts, int64_t count, kiln_
     int zones = -1; /* whether the clocks so far have one */
     for (; r->count < count; r->count++) {
         kiln_cell day = texts[r->count];
-        kiln_moment *moment = &dates->moments[r->count];
+        kiln_timestamp *moment = &dates->moments[r->count];
         double value = 0;
         if (kiln_cell_word(day, &value) != KILN_WORD_OTHER && isnan(value)) {
             r->day_of[r->count] = -1;
@@ -227,7 +227,8 @@ static kiln_status add_days(const reader *r, kiln_dates *dates) {
 
 kiln_status kiln_dates_read(const kiln_cell *texts, int64_t count, kiln_date_order order,
                             kiln_dates *dates) {
-    *dates = (kiln_dates){.moments = calloc((size_t)count + 1, sizeof(kiln_moment)), .doubted = -1};
+    *dates =
+        (kiln_dates){.moments = calloc((size_t)count + 1, sizeof(kiln_timestamp)), .doubted = -1};
     reader r = {.english = newlocale(LC_ALL_MASK, "C", (locale_t)0),
                 .order = order,
                 .day_of = calloc((size_t)count + 1, sizeof *r.day_of)};

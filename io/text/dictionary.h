@@ -1,6 +1,6 @@
 /* Numbers distinct byte strings in the order in which they first come. */
-#ifndef KILN_IO_DATA_DICTIONARY_H
-#define KILN_IO_DATA_DICTIONARY_H
+#ifndef KILN_IO_TEXT_DICTIONARY_H
+#define KILN_IO_TEXT_DICTIONARY_H
 
 #include "io/text/cells.h"
 

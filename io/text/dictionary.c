@@ -1,5 +1,5 @@
 /* A hash table of byte strings, with open addressing. */
-#include "io/data/dictionary.h"
+#include "io/text/dictionary.h"
 
 #include "base/error.h"
 #include "base/table.h"
