@@ -86,7 +86,7 @@ static size_t check_width(const kiln_formula *formula, const kiln_covariate *var
         for (uint64_t left = formula->terms[i]; left; left &= left - 1) {
             v = __builtin_ctzll(left);
             count *= (double)variables[v].count;
-            length += (double)strlen(variables[v].label);
+            length += (double)strlen(formula->labels[v]);
         }
         if ((total += count) > KILN_MOST_DESIGN_COLUMNS ||
             (bytes += count * length) > MOST_NAME_BYTES)
@@ -243,7 +243,7 @@ kiln_tensor kiln_design(const char *terms, const char *formula) {
     kiln_model_matrix *matrix = kiln_model_matrix_of(run, parsed, true);
     if (!matrix) return (kiln_tensor){0};
     kiln_model_matrix_name(run, matrix, terms);
-    kiln_tensor blocks[KILN_MOST_TERMS + 1];
+    kiln_tensor blocks[KILN_MOST_TERMS + 1] = {{0}};
     for (int i = parsed->has_intercept; i < matrix->block_count; i++)
         blocks[i] = dense_columns(&matrix->blocks[i]);
     if (parsed->has_intercept)

@@ -5,13 +5,24 @@
 #include <kiln/formulas.h>
 #include <kiln/multivariate.h>
 
-enum { MOST_VARYING_COLUMNS = 16, ROWS_TO_CENTRE = 20 };
+enum { MOST_VARYING_COLUMNS = 16, ROWS_TO_CENTRE = 20, MOST_JOINT_LEVELS = 128 };
 static const double prior_width = 2.5; /* in standard deviations of the outcome and a column */
+
+/* The varying effects of one bar, for one column of groups. */
+typedef struct grouping {
+    struct grouping *next;
+    const kiln_syntax *bar;
+    const kiln_coded_column *column;
+    const kiln_model_matrix *matrix;
+    kiln_tensor intercepts; /* of its levels, once they are sampled; or {0} */
+} grouping;
 
 typedef struct builder {
     kiln_run *run;
     kiln_predictor_options options;
     kiln_tensor sum;
+    kiln_tensor intercept; /* until a grouping has taken it into its totals; else {0} */
+    grouping *groupings;   /* those with fewer levels in the fit come first */
 } builder;
 
 static kiln_distribution given_or(kiln_distribution given, kiln_distribution otherwise) {
@@ -21,9 +32,9 @@ static kiln_distribution given_or(kiln_distribution given, kiln_distribution oth
 /* The frozen "mean" or "sd" of the block's numbers. */
 static kiln_tensor statistic(const builder *b, const kiln_term_block *block, const char *which) {
     const char *name = kiln_graph_format("term %s", block->label);
-    kiln_standardize(name, block->numbers);
-    kiln_tensor kept = kiln_frozen_before(b->run, kiln_graph_format("%s.%s", name, which));
-    return kiln_cast(kept, KILN_REAL);
+    const char *part = kiln_graph_format("%s.%s", name, which);
+    if (!kiln_given(kiln_frozen_before(b->run, part))) kiln_standardize(name, block->numbers);
+    return kiln_cast(kiln_frozen_before(b->run, part), KILN_REAL);
 }
 
 static kiln_tensor spread_of(const builder *b, const kiln_term_block *block) {
@@ -71,6 +82,7 @@ static void add_coefficients(builder *b, const kiln_formula *formula) {
                     given_or(b->options.intercept, kiln_normal(b->options.location, width)));
     kiln_deterministic("intercept", kiln_sub(centred, at_means));
     b->sum = kiln_add(b->sum, centred);
+    b->intercept = centred;
 }
 
 /* ---- Varying effects ---- */
@@ -78,6 +90,7 @@ static void add_coefficients(builder *b, const kiln_formula *formula) {
 typedef struct effect {
     const char *name; /* the group's, and the column's unless that is the intercept */
     const char *label;
+    bool is_intercept;
     kiln_tensor column, sd;
 } effect;
 
@@ -103,10 +116,30 @@ static kiln_tensor sample_correlations(const builder *b, const char *group, cons
     return lower;
 }
 
+/* For each level, the intercept of the finest grouping that it lies within; or {0}. The first
+ * grouping that has one, or whose plate is too long for a joint guide, gets the overall one too. */
+static kiln_tensor outer_intercepts(builder *b, const grouping *inner) {
+    const grouping *finest = NULL;
+    kiln_tensor parents = {0};
+    for (const grouping *outer = b->groupings; outer != inner && !kiln_failed();
+         outer = outer->next) {
+        if (!kiln_given(outer->intercepts) || outer->column->seen == inner->column->seen) continue;
+        kiln_tensor found = kiln_parent_levels(b->run, inner->column, outer->column);
+        if (kiln_given(found)) finest = outer, parents = found;
+    }
+    kiln_tensor sum = finest ? kiln_take(finest->intercepts, parents, 0) : (kiln_tensor){0};
+    if (!kiln_given(b->intercept) || (!finest && inner->column->seen <= MOST_JOINT_LEVELS))
+        return sum;
+    sum = finest ? kiln_add(sum, b->intercept) : b->intercept;
+    b->intercept = (kiln_tensor){0};
+    return sum;
+}
+
 /* Each effect is normal given the earlier ones. So correlated effects are vectors over the levels,
  * as independent ones are, and can be non-centred or drawn for an unseen level in the same way. */
-static void add_effects(builder *b, const char *group, const effect *effects, int count,
-                        bool correlated) {
+static void add_effects(builder *b, grouping *g, const effect *effects, int count) {
+    const char *group = g->column->name;
+    bool correlated = kiln_syntax_is(g->bar, "|") && count > 1;
     kiln_tensor codes = kiln_codes(group), noise[MOST_VARYING_COLUMNS];
     int64_t levels = kiln_levels(group);
     bool centred = is_centred(b, group, codes, levels);
@@ -120,8 +153,15 @@ static void add_effects(builder *b, const char *group, const effect *effects, in
             sd = kiln_at(row, i);
         }
         const char *site = kiln_graph_format("r_%s", effects[i].name);
+        /* The rows tell only the sum of nested intercepts. A guide that took them for independent
+         * would shrink the outer ones to nothing, so that sum is what is sampled. */
+        kiln_tensor outer = centred && effects[i].is_intercept ? outer_intercepts(b, g) : value;
         KILN_PLATE(group, levels) {
-            if (centred) {
+            if (kiln_given(outer)) {
+                value = kiln_sample(kiln_graph_format("total_%s", group), kiln_normal(outer, sd));
+                value = kiln_deterministic(site, kiln_sub(value, outer));
+                noise[i] = kiln_div(value, sd);
+            } else if (centred) {
                 value = kiln_sample(site, kiln_normal(mean, sd));
                 noise[i] = kiln_div(kiln_sub(value, mean), sd);
             } else {
@@ -130,12 +170,15 @@ static void add_effects(builder *b, const char *group, const effect *effects, in
                 value = kiln_deterministic(site, kiln_add(mean, kiln_mul(sd, noise[i])));
             }
         }
+        if (effects[i].is_intercept)
+            g->intercepts = kiln_given(outer) ? kiln_add(outer, value) : value;
         b->sum = kiln_add(b->sum, kiln_mul(kiln_take(value, codes, 0), effects[i].column));
     }
 }
 
-static void add_group(builder *b, const char *group, const kiln_model_matrix *matrix,
-                      bool correlated) {
+static void add_grouping(builder *b, grouping *g) {
+    const char *group = g->column->name;
+    const kiln_model_matrix *matrix = g->matrix;
     effect effects[MOST_VARYING_COLUMNS];
     int count = 0;
     for (const kiln_term_block *block = matrix->blocks;
@@ -149,9 +192,10 @@ static void add_group(builder *b, const char *group, const kiln_model_matrix *ma
             kiln_tensor sd =
                 kiln_sample(kiln_graph_format("sd_%s", name), given_or(b->options.sd, prior),
                             .constraint = kiln_positive());
-            effects[count] = (effect){name, label, kiln_block_column(block, i), sd};
+            effects[count] = (effect){name, label, intercept, kiln_block_column(block, i), sd};
         }
-    add_effects(b, group, effects, count, correlated && count > 1);
+    add_effects(b, g, effects, count);
+    kiln_syntax_blame(g->bar->right);
 }
 
 /* The name of the column that the term's columns make together. */
@@ -164,6 +208,17 @@ static const char *group_of(const kiln_formula *groups, uint64_t term) {
         name = name ? kiln_graph_format("%s:%s", name, column) : column;
     }
     return name;
+}
+
+static void list_grouping(builder *b, grouping g, const char *group) {
+    kiln_levels(group);
+    g.column = kiln_tracer_find_coded(b->run->tracer, group);
+    grouping *kept = g.column ? kiln_graph_alloc(sizeof *kept) : NULL, **place = &b->groupings;
+    if (!kept) return;
+    while (*place && (*place)->column->seen <= g.column->seen) place = &(*place)->next;
+    g.next = *place;
+    *kept = g;
+    *place = kept;
 }
 
 static void add_bar(builder *b, const kiln_syntax *bar) {
@@ -179,7 +234,7 @@ static void add_bar(builder *b, const kiln_syntax *bar) {
         kiln_syntax_fail(bar, "from 1 to %d columns can vary together", MOST_VARYING_COLUMNS);
     for (int i = 0; i < groups->term_count && !kiln_failed(); i++) {
         const char *group = group_of(groups, groups->terms[i]);
-        if (group) add_group(b, group, matrix, kiln_syntax_is(bar, "|"));
+        if (group) list_grouping(b, (grouping){.bar = bar, .matrix = matrix}, group);
         kiln_syntax_blame(bar->right);
     }
 }
@@ -207,6 +262,7 @@ static kiln_tensor predictor(const char *call, const char *text,
         if (formula->bars >> v & 1) add_bar(&b, node);
         if (formula->offsets >> v & 1) b.sum = kiln_add(b.sum, kiln_expression_value(b.run, node));
     }
+    for (grouping *g = b.groupings; g && !kiln_failed(); g = g->next) add_grouping(&b, g);
     return kiln_for_all_rows(b.sum);
 }
 

@@ -74,8 +74,10 @@ static void raise_terms(term_list *list, const term_list *base, const kiln_synta
     }
 }
 
-/* `list` holds the left operand's terms, and gets the result. */
-static void combine(term_list *list, const term_list *right, const kiln_syntax *node) {
+/* `list` holds the left operand's terms, and gets the result. Its copies must stay out of the
+ * frames of the recursion, which is as deep as a sum is long. */
+__attribute__((noinline)) static void combine(term_list *list, const term_list *right,
+                                              const kiln_syntax *node) {
     const term_list left = *list;
     char sign = *node->word;
     if (sign == '-') return remove_terms(list, right);

@@ -22,8 +22,8 @@ const char *kiln_column_named_by(const kiln_syntax *node) {
     static const char *const parts[] = {"year", "month", "day", "weekday", "hour", "date"};
     if (node->kind == KILN_SYNTAX_NAME) return node->word;
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        if (kiln_syntax_calls(node, parts[i]) && node->left->kind == KILN_SYNTAX_NAME &&
-            !node->left->next)
+        if (kiln_syntax_calls(node, parts[i]) && node->left &&
+            node->left->kind == KILN_SYNTAX_NAME && !node->left->next)
             return kiln_graph_format("%s(%s)", node->word, node->left->word);
     return NULL;
 }

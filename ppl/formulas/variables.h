@@ -34,6 +34,13 @@ kiln_tensor kiln_expression_rows(kiln_run *run, const kiln_syntax *node);
 /* The value of a plain number, or of arithmetic on such; NaN on failure. */
 double kiln_expression_constant(kiln_run *run, const kiln_syntax *node);
 
+/* ---- nesting.c ---- */
+
+/* If in the fit's data each inner level occurs with only one outer level, the codes of those, with
+ * 0 for an unseen level; or else {0}. */
+kiln_tensor kiln_parent_levels(kiln_run *run, const kiln_coded_column *inner,
+                               const kiln_coded_column *outer);
+
 /* ---- bases.c ---- */
 
 bool kiln_spline_basis(kiln_run *run, const kiln_syntax *call, kiln_covariate *into);
