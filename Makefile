@@ -19,7 +19,7 @@ demo: configure
 	$(BUILD)/examples/doctor_visits svi --data examples/data/randhie.csv --out $(BUILD)/demo
 
 install: configure
-	@$(compile) --target kiln
+	@$(compile) --target kiln_installed
 	cmake --install $(BUILD) --prefix "$(PREFIX)" >/dev/null
 	@echo "Installed. To use it: export PKG_CONFIG_PATH=$$(dirname $$(grep /kiln.pc $(BUILD)/install_manifest.txt))"
 
@@ -27,7 +27,7 @@ test: all
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 package: configure
-	@$(compile) --target kiln
+	@$(compile) --target kiln_installed
 	cd $(BUILD) && cpack
 
 configure:

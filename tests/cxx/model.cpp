@@ -87,6 +87,10 @@ static void every_block(void *) {
         level += kiln_plate_index("time");
     }
     kiln_deterministic("levels", kiln_history(level));
+    KILN_SCOPE("formula") {
+        kiln_deterministic("mean", kiln_predictor("x", .scale = 2, .location = kiln_scalar(1)) +
+                                       kiln_varying("1 | x", .sd = kiln_half_normal(1)));
+    }
     kiln_factor("none", 0 * kiln_index("x", .size = 9, .base = 1));
 }
 

@@ -75,9 +75,10 @@ done | flags >"$work/flags"
 grep -qx -- --chains "$work/flags" || fault "the commands' help was not read"
 flags docs/command-line.md >"$work/explained"
 only_in flags explained | fault_each "docs/command-line.md lacks a flag"
-# The benchmarks have flags of their own, as do CMake, pkg-config and the launchers.
+# The benchmarks have flags of their own, as do kiln-regression, CMake, pkg-config and the launchers.
 {
     cat "$work/flags"
+    flags examples/kiln-regression.c
     printf '%s\n' --build --install --parallel --prefix --test-dir --cflags --libs --bind-to --map-by --mca --mpi
 } >"$work/known"
 { cat "$work/known" && flags -r --exclude='*.md' bench; } >"$work/known_to_benchmarks"
