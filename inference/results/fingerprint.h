@@ -2,7 +2,7 @@
 #ifndef KILN_INFERENCE_RESULTS_FINGERPRINT_H
 #define KILN_INFERENCE_RESULTS_FINGERPRINT_H
 
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 #include <kiln/results.h>
 

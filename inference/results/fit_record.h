@@ -6,7 +6,7 @@
 
 #include "inference/results/results.h"
 #include "io/binary/safetensors.h"
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 #include <kiln/svi.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Seeds, chunks of particles, and the labels of draws. */
 #include "inference/runtime/particles.h"
 
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 enum { MOST_PARTICLES = 250, CHUNK_ELEMENTS = 1 << 20 };
 

@@ -1,9 +1,9 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
 #include "io/text/unicode.h"
 #include "ppl/core/index_faults.h"
+#include "ppl/core/levels.h"
 #include "ppl/core/scan.h"
 #include "ppl/core/source_line.h"
-#include "ppl/data/levels.h"
 
 #include <string.h>
 

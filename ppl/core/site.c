@@ -1,8 +1,8 @@
 /* Samples, observations, factors and deterministic sites: sending them, drawing and scoring. */
+#include "ppl/core/columns.h"
 #include "ppl/core/imputation.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/scan.h"
-#include "ppl/data/columns.h"
 #include "tensor/graph/cells.h"
 #include "tensor/simplex.h"
 

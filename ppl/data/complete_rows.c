@@ -3,8 +3,8 @@
 
 #include "base/float_environment.h"
 #include "base/options.h"
+#include "ppl/core/columns.h"
 #include "ppl/core/trace.h"
-#include "ppl/data/columns.h"
 
 static void spare_outcomes(const kiln_trace *trace) {
     const kiln_data *data = trace->tracer->spec.data;

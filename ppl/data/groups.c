@@ -1,7 +1,7 @@
 /* A label's code, and sums over the rows of each level. */
 #include "io/text/cells.h"
+#include "ppl/core/levels.h"
 #include "ppl/core/run.h"
-#include "ppl/data/levels.h"
 
 #include <inttypes.h>
 #include <kiln/tables.h>

@@ -2,8 +2,8 @@
 #ifndef KILN_PPL_FORMULAS_VARIABLES_H
 #define KILN_PPL_FORMULAS_VARIABLES_H
 
+#include "ppl/core/levels.h"
 #include "ppl/data/frozen_statistics.h"
-#include "ppl/data/levels.h"
 #include "ppl/formulas/syntax.h"
 
 enum { KILN_MOST_BASIS_COLUMNS = 200 };

@@ -1,7 +1,7 @@
 /* Codes mean no more than their labels do: an order must be real or stated, and columns that name
  * one group share its levels. Rows that a model takes in order must all be there. */
+#include "ppl/core/levels.h"
 #include "ppl/core/trace.h"
-#include "ppl/data/levels.h"
 #include "tests/support/files.h"
 
 #include <kiln/kiln.h>

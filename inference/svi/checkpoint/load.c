@@ -6,7 +6,7 @@
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "io/text/cells.h"
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 #include <inttypes.h>
 #include <math.h>

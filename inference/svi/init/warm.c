@@ -7,7 +7,7 @@
 #include "inference/svi/checkpoint/checkpoint.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The data calls of a model. They borrow the data set's arrays, and do no work for each row. */
+#include "ppl/core/levels.h"
 #include "ppl/core/run.h"
-#include "ppl/data/levels.h"
 
 #include <inttypes.h>
 #include <kiln/tables.h>

@@ -1,5 +1,5 @@
 /* Which levels a coded column has: its own, a fit's, a stated list, or those of several columns. */
-#include "ppl/data/levels.h"
+#include "ppl/core/levels.h"
 
 #include "io/text/cells.h"
 #include "io/text/unicode.h"

@@ -1,8 +1,8 @@
 /* Keeping codes from meaning more than their labels do. Two columns that index one tensor name
  * members of one group, and labels that merely sort by their bytes have no order. */
 #include "io/text/cells.h"
+#include "ppl/core/levels.h"
 #include "ppl/core/run.h"
-#include "ppl/data/levels.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The data arrays that a model reads, and what prediction from a fit knows of them beforehand. */
-#ifndef KILN_PPL_DATA_COLUMNS_H
-#define KILN_PPL_DATA_COLUMNS_H
+#ifndef KILN_PPL_CORE_COLUMNS_H
+#define KILN_PPL_CORE_COLUMNS_H
 
 #include "io/data/data.h"
 #include "ppl/core/tracer.h"

@@ -1,9 +1,9 @@
 /* The levels of coded columns, as a model sees them. */
-#ifndef KILN_PPL_DATA_LEVELS_H
-#define KILN_PPL_DATA_LEVELS_H
+#ifndef KILN_PPL_CORE_LEVELS_H
+#define KILN_PPL_CORE_LEVELS_H
 
 #include "io/labels/labels.h"
-#include "ppl/data/columns.h"
+#include "ppl/core/columns.h"
 #include "tensor/graph/order.h"
 
 typedef enum kiln_level_order {
