@@ -78,8 +78,8 @@ static bool shows_roughness(const kiln_averaging *a, const kiln_transition *made
 
 /* ---- Windows ---- */
 
-/* Each is half as long as all before it, and the last takes all that is left once that is too
- * little for two more. */
+/* A window is half as long as the adaptation so far. If there is no room for two more after it, it
+ * is the last, and runs until the final tuning of the step size. */
 static void open_window(kiln_chain *chain) {
     int64_t now = chain->transitions, warmup = chain->settings.warmup;
     int64_t last = warmup - (int64_t)fmax(final_share * (double)warmup, FIRST_WINDOW);
