@@ -79,8 +79,9 @@ kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contracti
  * packs, and if it can be, a divisor of the depth. */
 int64_t kiln_slice_depth(kiln_product p, kiln_type type) {
     enum { FEWEST_SLICES = 5, THINNEST = 32, THIN = 128, PACK = 4 };
-    int64_t size = p.c.rows * p.c.columns, depth = p.a.columns;
-    if (p.c.count != 1 || !size || (p.c.rows > 1 && p.c.leading != p.c.columns)) return depth;
+    int64_t size = p.c.rows * p.c.leading, depth = p.a.columns;
+    bool is_whole = size <= p.c.buffer->layout.count && p.c.buffer->layout.count - size < p.c.leading;
+    if (p.c.count != 1 || !size || !is_whole) return depth;
     int64_t most = KILN_SLICES_BYTES / kiln_type_bytes(type) / size;
     if (most < FEWEST_SLICES) return depth;
     int64_t least = kiln_divide_up(depth, most < KILN_MOST_SLICES ? most : KILN_MOST_SLICES);

@@ -64,14 +64,15 @@ typedef struct ones {
                        (real *)(uintptr_t)(c->gpu->ones + offsetof(ones, field)), 1, &(real){0},   \
                        to, 1)
 
-/* Slices of the depth are multiplied side by side, and their results added up in a fixed order. */
+/* Slices of the depth are multiplied side by side, and their results added up in a fixed order,
+ * with the padding of their rows. */
 static bool multiply(const call *c) {
     kiln_product p = kiln_product_of(c->terms, c->term);
     char *a = matrix(c, &p.a, 0), *b = matrix(c, &p.b, 0);
     void *to = matrix(c, &p.c, 0);
     int64_t depth = p.a.columns, slice = kiln_slice_depth(p, c->term->type);
     if (slice == depth) return gemm(c, p, a, b, to);
-    int64_t bytes = kiln_type_bytes(c->term->type), size = p.c.rows * p.c.columns;
+    int64_t bytes = kiln_type_bytes(c->term->type), size = p.c.rows * p.c.leading;
     int64_t whole = depth / slice, count = kiln_divide_up(depth, slice);
     char *parts = workspace_of(c->gpu, c->stream) + KILN_CUBLAS_WORKSPACE;
     p.a.stride = slice * (p.a.by_columns ? p.a.leading : 1);
