@@ -13,10 +13,10 @@ enum { MOST_LOCAL_BYTES = 1024 };
 static kiln_program_facts plan_for_gpu(bench_real *c, kiln_text *source) {
     assert_true(bench_real_blank(c));
     kiln_svi_options options = bench_real_options(c, "cuda");
-    assert_ok(kiln_options_validate(&options));
+    assert_ok(kiln_svi_options_validate(&options));
     kiln_warnings warnings = {0};
-    kiln_job job = {
-        .options = &options, .build = kiln_svi_build, .warnings = &warnings, .only_plans = true};
+    kiln_job job = kiln_svi_job(&options, &warnings);
+    job.only_plans = true;
     assert_ok(kiln_job_plan(&job));
     kiln_program_spec spec = kiln_job_spec(&job, 1);
     kiln_program_facts facts;
