@@ -80,7 +80,8 @@ kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contracti
 int64_t kiln_slice_depth(kiln_product p, kiln_type type) {
     enum { FEWEST_SLICES = 5, THINNEST = 32, THIN = 128, PACK = 4 };
     int64_t size = p.c.rows * p.c.leading, depth = p.a.columns;
-    bool is_whole = size <= p.c.buffer->layout.count && p.c.buffer->layout.count - size < p.c.leading;
+    bool is_whole =
+        size <= p.c.buffer->layout.count && p.c.buffer->layout.count - size < p.c.leading;
     if (p.c.count != 1 || !size || !is_whole) return depth;
     int64_t most = KILN_SLICES_BYTES / kiln_type_bytes(type) / size;
     if (most < FEWEST_SLICES) return depth;
