@@ -239,6 +239,7 @@ static kiln_term *lower_reduction(kiln_lowering *lowering, const place *p) {
     kiln_term *x = lower(lowering, in);
     if (p->node->op == KILN_OP_MAX) return kiln_term_max(terms, x, over);
     kiln_term *sum = kiln_term_sum_apart(terms, x, over, type_of(terms, p->node));
+    sum = kiln_keep_infinite_sums(terms, sum);
     return p->node->mean ? F(DIV, sum, kiln_term_size(terms, axis, sum->type)) : sum;
 }
 

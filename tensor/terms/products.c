@@ -2,6 +2,7 @@
 #include "tensor/terms/products.h"
 
 #include "tensor/machine/machine.h"
+#include "tensor/terms/accuracy.h"
 
 #include <math.h>
 
@@ -125,6 +126,42 @@ kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum) {
     kiln_term *product = kiln_term_contract(
         terms, in[0], in[1], kiln_axes_of_product(sum, found.sides[0], found.sides[1]).k);
     return found.negated ? F(NEG, product) : product;
+}
+
+static bool would_drop_infinity(kiln_terms *terms, const kiln_term *sum) {
+    factors found = {0};
+    if (!factorise(terms, sum, &found)) return false;
+    bool exposed[2] = {false, false};
+    for (int i = 0; i < found.count; i++)
+        for (int side = 0; found.items[i].is_mask && side < 2; side++)
+            exposed[side] |= !kiln_axes_within(found.items[i].term->axes, found.sides[side]);
+    for (int i = 0; i < found.count; i++) {
+        factor f = found.items[i];
+        if (!f.is_mask && exposed[side_of(terms, &found, f.term->axes)] &&
+            kiln_may_be_infinite(kiln_extremes_create(terms), f.term))
+            return true;
+    }
+    return false;
+}
+
+/* A computed 0, which is not simplified away, hides the product but not those of its gradient. */
+static kiln_term *keep_infinite_sums(kiln_terms *terms, kiln_term *x, int depth) {
+    if (would_drop_infinity(terms, x)) {
+        kiln_term *position = kiln_term_iota(terms, x->over.ids[0]);
+        kiln_term *zero = F(POISON, kiln_term_cast(terms, position, x->type));
+        return kiln_term_sum(terms, F(ADD, x->in[0], zero), x->over, x->type);
+    }
+    bool joins = x->op == KILN_OP_ADD || x->op == KILN_OP_SUB || x->op == KILN_OP_MUL ||
+                 x->op == KILN_OP_NEG;
+    if (!depth || !joins || x->axes.count < 2) return x;
+    kiln_term *a = keep_infinite_sums(terms, x->in[0], depth - 1);
+    kiln_term *b = x->arity > 1 ? keep_infinite_sums(terms, x->in[1], depth - 1) : NULL;
+    return a == x->in[0] && (!b || b == x->in[1]) ? x : KILN_APPLY(terms, x->op, a, b);
+}
+
+kiln_term *kiln_keep_infinite_sums(kiln_terms *terms, kiln_term *x) {
+    enum { DEEPEST = 8 }; /* the sums of a sum's addends lie near its top */
+    return keep_infinite_sums(terms, x, DEEPEST);
 }
 
 kiln_term *kiln_term_contract(kiln_terms *terms, kiln_term *a, kiln_term *b, kiln_axes over) {

@@ -205,11 +205,31 @@ static void masked_rows_stay_out_of_products(void **state) {
     }
 }
 
+/* Counts of words against the logs of their probabilities in each topic, some of which are 0. */
+static void unmasked_infinities_reach_the_sum(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    kiln_tensor word = kiln_unsqueeze(kiln_arange(WIDTH), 1), topic = kiln_arange(WIDTH);
+    kiln_tensor logs = kiln_mul(kiln_variable("scale", kiln_scalar(2)),
+                                kiln_log(kiln_where(kiln_eq(word, topic), 0.0, 0.5)));
+    kiln_tensor counts = kiln_eq(kiln_reshape(kiln_arange(ROWS), ROWS, 1, 1), word);
+    counts = kiln_mul(counts, 3.0);
+    kiln_tensor sums = kiln_sum(kiln_where(kiln_eq(counts, 0), 0.0, kiln_mul(counts, logs)), 1);
+    kiln_program_spec spec = spec_for(on->device, &sums, 1);
+    kiln_program *program = stepped(&spec);
+    double got[ROWS][WIDTH];
+    assert_ok(kiln_program_read(program, sums, &got[0][0]));
+    for (int row = 0; row < ROWS; row++)
+        for (int k = 0; k < WIDTH; k++)
+            assert_close(got[row][k], row == k ? -INFINITY : row < WIDTH ? -6 * M_LN2 : 0, 0, 1e-6);
+    kiln_program_destroy(program);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(poor_plans_show_their_signs),
         KILN_TEST_ON_COMPILED_DEVICES(a_launch_takes_any_number_of_arguments),
         KILN_TEST_ON_COMPILED_DEVICES(each_launch_is_timed),
+        KILN_TEST_ON_EACH_DEVICE(unmasked_infinities_reach_the_sum),
         KILN_TEST_ON_EACH_DEVICE(masked_rows_stay_out_of_products),
     };
     return cmocka_run_group_tests(tests, enter_graph, leave_graph);
