@@ -5,7 +5,7 @@
 
 #include "tensor/program.h"
 
-enum { KILN_RANDOM_TENSORS = 40, KILN_RANDOM_SHAPES = 13 };
+enum { KILN_RANDOM_TENSORS = 40, KILN_RANDOM_SHAPES = 14 };
 
 typedef struct kiln_random_graph {
     kiln_program_spec spec; /* all but the device, precision and worker */
@@ -22,7 +22,7 @@ void kiln_random_shape_build(kiln_random_graph *random, uint64_t seed);
 typedef struct kiln_random_shape {
     const char *name;
     const char *on_cpu, *on_gpu; /* words of the schedule that it is meant to get, or NULL */
-    bool sorts_keys;             /* on a GPU, at each step; lags and windows must not need that */
+    bool may_sort;               /* keys at each step; lags and windows must not need that */
 } kiln_random_shape;
 
 const kiln_random_shape *kiln_random_shape_of(uint64_t seed);

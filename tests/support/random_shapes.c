@@ -268,6 +268,60 @@ static kiln_tensor rows_by_columns(maker *m) {
     return kiln_add(x, variable(m, SHAPE(m->sizes[ROWS], 1), true));
 }
 
+/* ---- All of them in a row, on a tensor of (rows, positions, features) ---- */
+
+static kiln_tensor scanned(maker *m, kiln_tensor x) {
+    int64_t width = kiln_size(x, 2);
+    kiln_tensor w = width > 50 || below(m, 2) ? global(m, SHAPE(width)) : weights(m, width, width);
+    kiln_scan *scan = kiln_scan_begin(kiln_size(x, 1));
+    kiln_tensor state = kiln_scan_carry(scan, kiln_mean(x, 1));
+    kiln_tensor next = kiln_rank(w) == 1 ? kiln_mul(state, w) : kiln_matmul(state, w);
+    next = kiln_add(kiln_mul(0.5, next), kiln_take(x, kiln_scan_step(scan), 1));
+    kiln_scan_next(scan, state, below(m, 2) ? kiln_tanh(next) : kiln_softmax(next, 1));
+    kiln_scan_end(scan);
+    return kiln_add(kiln_transpose(kiln_scan_history(scan, state), 0, 1), x);
+}
+
+static kiln_tensor looked_up(maker *m, kiln_tensor x) {
+    int64_t positions = kiln_size(x, 1), groups = ONE_OF(m, 3, 40, 400);
+    kiln_tensor keys = kiln_unsqueeze(group_keys(m, groups), 1);
+    if (below(m, 2)) keys = kiln_mod(kiln_add(keys, kiln_arange(positions)), kiln_integer(groups));
+    if (below(m, 3)) return kiln_mul(x, kiln_at(global(m, SHAPE(groups, kiln_size(x, 2))), keys));
+    keys = kiln_mod(keys, kiln_integer(kiln_size(x, 2)));
+    return kiln_add(x, kiln_unsqueeze(kiln_pick(x, keys), 2));
+}
+
+static kiln_tensor any_shape(maker *m, kiln_tensor x) {
+    int axis = (int)below(m, 3);
+    int64_t positions = kiln_size(x, 1);
+    switch (below(m, 10)) {
+    case 0: return dense(m, x, ONE_OF(m, 3, 8, 33, 40, 64));
+    case 1: return kiln_matmul(x, kiln_transpose(kiln_softmax(x, 2), 1, 2));
+    case 2: return scanned(m, x);
+    case 3: return looked_up(m, x);
+    case 4: return kiln_sub(x, kiln_unsqueeze(kiln_logsumexp(kiln_tanh(x), axis), axis));
+    case 5: return kiln_mul(x, kiln_unsqueeze(kiln_mean(kiln_sigmoid(x), axis), axis));
+    case 6:
+        if (positions > 70) return x;
+        return solved(
+            m, factor_for(positions > 33 || !axis ? global(m, SHAPE(positions)) : kiln_mean(x, 2)),
+            x);
+    case 7: return kiln_add(x, kiln_unsqueeze(kiln_mean(kiln_cumsum(x, 2), 1), 1));
+    default: return strided(m, x);
+    }
+}
+
+static kiln_tensor medley(maker *m) {
+    int64_t positions = ONE_OF(m, 2, 7, 16, 33, 64), features = ONE_OF(m, 3, 16, 33, 40, 130);
+    some_rows(m, 1, 2 + 12000 / (positions * features + 40));
+    kiln_tensor x = input(m, SHAPE(positions, features));
+    for (int i = 0; i < 4 && kiln_shape_count(kiln_shape_of(x)) < 40000; i++) {
+        x = varied(m, any_shape(m, x));
+        if (below(m, 2)) x = kiln_sin(kiln_mul(0.5, x));
+    }
+    return kiln_div(x, sqrt((double)kiln_size(x, 2)));
+}
+
 static const struct {
     kiln_tensor (*build)(maker *m);
     kiln_random_shape about;
@@ -289,10 +343,11 @@ static const struct {
     {few_large_factors,
      {.name = "few large factors", .on_cpu = "Cholesky factor of", .on_gpu = "Cholesky factor of"}},
     {many_small_factors, {.name = "many small factors"}},
-    {few_keys, {.name = "few keys", .on_gpu = "sum by key", .sorts_keys = true}},
-    {many_keys, {.name = "many keys", .on_gpu = "merge keys", .sorts_keys = true}},
+    {few_keys, {.name = "few keys", .on_gpu = "sum by key", .may_sort = true}},
+    {many_keys, {.name = "many keys", .on_gpu = "merge keys", .may_sort = true}},
     {wide_softmax, {.name = "wide softmax", .on_cpu = "lanes across", .on_gpu = "lanes across"}},
     {rows_by_columns, {.name = "rows by columns", .on_gpu = " tiles"}},
+    {medley, {.name = "medley", .may_sort = true}},
 };
 
 const kiln_random_shape *kiln_random_shape_of(uint64_t seed) {

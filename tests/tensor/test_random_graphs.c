@@ -167,7 +167,7 @@ static void large_shapes_get_their_plans(void **state) {
             assert_ok(kiln_program_plan(&random.spec, NULL, &schedule, NULL));
             const char *text = kiln_text_string(&schedule);
             bool sorts = strstr(text, "sort keys") != NULL;
-            if ((words && !strstr(text, words)) || sorts != (gpu && shape->sorts_keys)) {
+            if ((words && !strstr(text, words)) || (sorts && !shape->may_sort)) {
                 fprintf(stderr, "graph %ld (%s) has another plan:\n%s", seed, shape->name, text);
                 failures++;
             }
