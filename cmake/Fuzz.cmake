@@ -1,8 +1,8 @@
 # One libFuzzer program for each tests/fuzz/fuzz_*.c; tests/fuzz/run.sh builds and runs them.
 # Only the code that reads files or formulas reports its coverage, so that the compiler does not lead the search.
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS io/*.c)
-foreach(name svi/checkpoint/load svi/checkpoint/metadata svi/stopping svi/settings
-             results/fit_record_file results/folder/read predict/new_data)
+foreach(name svi/checkpoint/load svi/checkpoint/metadata svi/stopping results/settings
+             results/fit_record_file results/sealed_file predict/read_posterior predict/new_data)
   list(APPEND readers inference/${name}.c)
 endforeach()
 file(GLOB formulas CONFIGURE_DEPENDS ppl/formulas/*.c)
