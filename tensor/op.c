@@ -313,6 +313,7 @@ const kiln_op_row kiln_ops[KILN_OP_COUNT] = {
     [KILN_OP_MAX] =        {.name = "max", .cost = 1},
     [KILN_OP_GATHER] =     {.name = "gather", .cost = 4},
     [KILN_OP_SCATTER] =    {.name = "scatter", .cost = 4},
+    [KILN_OP_UNUSED] =     {.name = "unused"},
     [KILN_OP_PUT] =        {.name = "put", .cost = 4},
     [KILN_OP_ALL_REDUCE] = {.name = "all_reduce"},
     [KILN_OP_CHOLESKY] =   {.name = "kiln_cholesky", .cost = 1},

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+/* These numbers enter the hash of a model's formulas, which checkpoints store. If one changes,
+ * older fits still resume, but with a warning, and are no longer known to have converged. */
 typedef enum kiln_op {
     /* Elementwise: everything about these is in their row of the table. */
     KILN_OP_NEG,
@@ -103,7 +105,8 @@ typedef enum kiln_op {
     KILN_OP_MAX,
     KILN_OP_GATHER,
     KILN_OP_SCATTER,
-    KILN_OP_PUT, /* writes rows of a variable when the step commits */
+    KILN_OP_UNUSED, /* free for the next op that is not elementwise */
+    KILN_OP_PUT,    /* writes rows of a variable when the step commits */
     KILN_OP_ALL_REDUCE,
     /* In order along an axis. */
     KILN_OP_CHOLESKY,
@@ -112,14 +115,6 @@ typedef enum kiln_op {
     KILN_OP_RECUR,   /* a carry, its first and next values, and the scan's other carries */
     KILN_OP_SCAN,    /* runs a list of those */
     KILN_OP_HISTORY, /* what one carry of a scan holds after each step */
-    /* Made by the rewrites for a machine, and computed by a library or a kernel of their own. */
-    KILN_OP_CONTRACT,      /* in[0] times in[1], summed */
-    KILN_OP_FACTOR,        /* a Cholesky factor, with anything above its diagonal */
-    KILN_OP_FACTOR_STATUS, /* 0 where that factor exists */
-    KILN_OP_SUBSTITUTE,    /* a triangular solve */
-    KILN_OP_SORT,          /* keys in order, each with its position in the low bits */
-    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1 */
-    KILN_OP_RUN_SUMS,      /* at each run's start, the sum of in[0] at its positions */
     /* Only in the graph: lowering turns these into index arithmetic or runs a pass. */
     KILN_OP_VIEW,
     KILN_OP_RESHAPE,
@@ -134,6 +129,14 @@ typedef enum kiln_op {
     KILN_OP_PARTICLES,
     KILN_OP_TIME,
     KILN_OP_STACK,
+    /* Made by the rewrites for a machine, and computed by a library or a kernel of their own. */
+    KILN_OP_CONTRACT,      /* in[0] times in[1], summed */
+    KILN_OP_FACTOR,        /* a Cholesky factor, with anything above its diagonal */
+    KILN_OP_FACTOR_STATUS, /* 0 where that factor exists */
+    KILN_OP_SUBSTITUTE,    /* a triangular solve */
+    KILN_OP_SORT,          /* keys in order, each with its position in the low bits */
+    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1 */
+    KILN_OP_RUN_SUMS,      /* at each run's start, the sum of in[0] at its positions */
     KILN_OP_COUNT
 } kiln_op;
 

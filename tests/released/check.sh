@@ -36,6 +36,7 @@ expect logp.txt log_prob -8.483392 1e-6
 
 echo "The checkpoint holds the guide that 0.1.0 fitted"
 ./reload >reload.txt
+if grep warning reload.txt; then exit 1; fi
 expect reload.txt steps 300 0
 expect reload.txt slope 0.0978 0.0009
 expect reload.txt sd 0.0078 0.0006

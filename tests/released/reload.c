@@ -10,6 +10,7 @@ int main(void) {
     kiln_draws *draws = fit ? kiln_svi_draws(fit, 4000) : NULL;
     kiln_summary slope;
     bool drawn = draws && kiln_drawn_summary(kiln_draws_find(draws, "slope"), 0, &slope) == KILN_OK;
+    if (drawn && kiln_svi_warning(fit, 0)) printf("warning,%s\n", kiln_svi_warning(fit, 0));
     if (drawn)
         printf("steps,%lld\nslope,%g\nsd,%g\n", (long long)kiln_svi_steps(fit), slope.mean,
                slope.sd);
