@@ -90,12 +90,12 @@ static void a_fit_that_is_stopped_before_the_end_has_not_converged(void **state)
 }
 
 static void logp_is_of_the_schedules_end(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
     kiln_data *at = with_number(NULL, "m", 1);
     for (ramp which = LATE; which <= EARLY; which++) {
         double log_prob = 0;
-        kiln_values *gradient =
-            MUST(kiln_logp(&log_prob, .model = annealed, .context = &which, .at = at,
-                           .device = kiln_test_device_of(state)->name));
+        kiln_values *gradient = MUST(
+            kiln_logp(&log_prob, .model = annealed, .context = &which, .at = at, .device = device));
         assert_close(log_prob, -1.5 * log(2 * M_PI) + log(2) - 2 - 2 - 4.5, 1e-9, 0);
         assert_close(elements_of(gradient, "m")[0], 1, 1e-9, 0);
         kiln_values_destroy(gradient);

@@ -73,12 +73,12 @@ static kiln_data *even_spread(double *x) {
 }
 
 static void a_guide_with_batch_norm_is_still_enumerated(void **state) {
+    const char *device = kiln_test_device_of(state)->name;
     double x[ROWS];
     kiln_data *data = even_spread(x);
     for (variant = NORM_IN_GUIDE; variant <= TWO_NORMS; variant++) {
         kiln_svi *fit = MUST(kiln_svi_create(.model = classes, .guide = encoder, .data = data,
-                                             .device = kiln_test_device_of(state)->name,
-                                             .rate = 0.03, .workers = 1));
+                                             .device = device, .rate = 0.03, .workers = 1));
         assert_ok(kiln_svi_run(fit, 400));
         kiln_values *values = MUST(kiln_svi_parameters(fit));
         assert_close(elements_of(values, "slope")[0], 1, 0.1, 0);
