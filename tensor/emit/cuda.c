@@ -111,7 +111,7 @@ static void flush_sums(kiln_emitter *e, bool scatters, int span) {
             flush(e, k->sums[i], span);
     int64_t busy = 0;
     for (int i = 0; !scatters && i < k->sum_count; i++) {
-        if (!k->sums[i]->stage) continue;
+        if (!k->sums[i]->accumulator || !k->sums[i]->stage) continue;
         if (!busy) kiln_line(e, "__syncthreads();");
         unstage(e, k->sums[i], busy);
         busy += kiln_round_up(k->sums[i]->stage->part_stride, KILN_WARP);

@@ -82,8 +82,8 @@ bool kiln_stores_packs(const kiln_emitter *e, const kiln_statement *s);
 
 kiln_expression kiln_operand(kiln_emitter *e, const kiln_statement *s);
 void kiln_declare(kiln_emitter *e, const kiln_statement *s);
-/* `unroll` is as for a scope. */
-void kiln_open_loop(kiln_emitter *e, int loop, int unroll);
+/* `times` is as a scope's `unroll`. */
+void kiln_open_loop(kiln_emitter *e, int loop, int times);
 void kiln_close_loop(kiln_emitter *e, int loop);
 void kiln_emit_scope(kiln_emitter *e, const kiln_scope *scope);
 /* An address within the team's scratch memory. */

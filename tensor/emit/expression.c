@@ -113,7 +113,7 @@ const char *kiln_spell(kiln_emitter *e, kiln_op op, kiln_type type, const kiln_t
 const char *kiln_combine(kiln_emitter *e, kiln_op op, kiln_type type, kiln_expression a,
                          kiln_expression b) {
     return kiln_spell(e, op == KILN_OP_MAX ? KILN_OP_MAXIMUM : KILN_OP_ADD, type,
-                      (kiln_type[]){type, type}, (kiln_expression[]){a, b},
+                      (kiln_type[]){type, type}, (kiln_expression[KILN_MAX_OPERANDS]){a, b},
                       op != KILN_OP_MAX || type == e->terms->real);
 }
 

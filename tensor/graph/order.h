@@ -46,6 +46,6 @@ typedef struct kiln_index_hook {
                         int64_t size);
     void *context;
 } kiln_index_hook;
-kiln_index_hook kiln_index_hook_set(kiln_index_hook hook); /* returns the one it replaces */
+kiln_index_hook kiln_index_hook_set(kiln_index_hook next); /* returns the one it replaces */
 
 #endif

@@ -19,7 +19,7 @@ static void elementwise(const kiln_interpreter *in, const kiln_term *term, doubl
     int arity = term->arity;
     for (int i = 0; i < arity; i++) kiln_track(&w, term->in[i]->axes);
     kiln_track(&w, term->axes);
-    int64_t paces[KILN_MAX_TRACKS], length = kiln_take_run(&w, paces), pace = paces[arity];
+    int64_t paces[KILN_MAX_TRACKS] = {0}, length = kiln_take_run(&w, paces), pace = paces[arity];
     double (*value)(const double *) = kiln_ops[term->op].value;
     double x[KILN_MAX_OPERANDS] = {0};
     const double *from[KILN_MAX_OPERANDS];

@@ -1,6 +1,7 @@
 /* How many blocks or threads run a kernel, and the way that their sums take to the result. */
 #include "tensor/loops/kernel.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -102,6 +103,7 @@ static void route_sum(kiln_compiler *compiler, kiln_kernel *k, kiln_split_sum *s
     if (!s) return;
     if (sum->term->op == KILN_OP_SCATTER) {
         sum->type = s->type;
+        assert(k->segments);
         sum->copies = k->segments->most_chunks > 1;
         return;
     }

@@ -53,9 +53,11 @@ typedef struct kiln_loop {
 
 enum { KILN_MOST_LOOPS = 64 };
 typedef uint64_t kiln_loops; /* a set of a kernel's loops, by their numbers */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `n` is declared. */
 #define KILN_EACH_LOOP(n, set)                                                                     \
     for (int n = 0; n < KILN_MOST_LOOPS && (set) >> n; n++)                                        \
         if ((set) >> n & 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef enum kiln_statement_kind {
     KILN_LOAD,       /* from a buffer, or a leaf's value */

@@ -11,6 +11,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include "tensor/blas.h"
+
+#include <sanitizer/lsan_interface.h>
+#endif
+
 /* ---- The allocator, which stands in front of the real one for the whole process ---- */
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -244,6 +250,13 @@ static void compiling(void **state) {
 static int set_up(void **state) {
     /* Its first call loads a library, which a sanitizer would take for a leak. */
     if (COUNTS_LEAKS) backtrace(callers, 1);
+#ifdef __SANITIZE_ADDRESS__
+    /* This one opens OpenBLAS. The loader keeps a list for it, which LeakSanitizer knows for the
+     * loader's only if no other malloc stands between. */
+    __lsan_disable();
+    kiln_blas_keep_serial();
+    __lsan_enable();
+#endif
     int status = files_enter_folder(state);
     files_write("y.csv", "g,y\nb,1\na,2\nb,3\n");
     return status;
