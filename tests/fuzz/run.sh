@@ -4,8 +4,8 @@
 #     tests/fuzz/run.sh 600 [TARGET...]
 #
 # JOBS of them run at once (default: the cores). BUILD names the folder (default: build-fuzz), which
-# keeps each target's corpus, log and findings. SEED fixes libFuzzer's seed. OPTIMIZE=-O0 builds
-# sooner all of the library but the readers.
+# keeps each target's corpus, log and findings. If it is configured already, it keeps its settings.
+# SEED fixes libFuzzer's seed.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 [[ ${1:-} =~ ^[1-9][0-9]*$ ]] || { echo "usage: $0 SECONDS [TARGET...]" >&2 && exit 2; }
@@ -14,10 +14,11 @@ targets=("$@")
 [ $# -gt 0 ] || mapfile -t targets < <(basename -s .c tests/fuzz/fuzz_*.c | cut -d_ -f2-)
 build=${BUILD:-build-fuzz} jobs=${JOBS:-$(nproc)}
 
-cmake -S . -B "$build" --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
-    -DCMAKE_C_FLAGS="${OPTIMIZE:--O1} -gline-tables-only" -DKILN_SANITIZE=address,undefined \
-    -DKILN_FUZZ=ON -DKILN_BUILD_TESTS=OFF -DKILN_BUILD_EXAMPLES=OFF -DKILN_WITH_CUDA=OFF \
-    -DKILN_WITH_MPI=OFF >/dev/null
+settings=(-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None "-DCMAKE_C_FLAGS=-O1 -gline-tables-only"
+    "-DKILN_SANITIZE=address,undefined" -DKILN_FUZZ=ON -DKILN_BUILD_TESTS=OFF
+    -DKILN_BUILD_EXAMPLES=OFF -DKILN_WITH_CUDA=OFF -DKILN_WITH_MPI=OFF)
+[ ! -e "$build/CMakeCache.txt" ] || settings=()
+cmake -S . -B "$build" --log-level=WARNING "${settings[@]}" >/dev/null
 cmake --build "$build" --parallel "$jobs" --target "${targets[@]/#/fuzz_}" >"$build/build.log" ||
     { cat "$build/build.log" && exit 1; }
 

@@ -7,11 +7,7 @@
 #include <stdio.h>
 
 enum { MOST_PLATES = 3, MOST_LINKS = 5, GROUPS = 4, MOST_WORKERS = 9, STEPS = 4 };
-#ifdef __SANITIZE_ADDRESS__
-enum { REFERENCE_MODELS = 20, COMPILED_MODELS = 3 };
-#else
 enum { REFERENCE_MODELS = 60, COMPILED_MODELS = 3 };
-#endif
 
 typedef enum link_kind {
     GATHER,       /* of a group's latent, by a column of one plate */
