@@ -1,11 +1,12 @@
 /* Programs: what is the same on every backend. */
 #include "tensor/backends/compiled.h"
+
+#include "base/clock.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 bool kiln_dump_wanted(const char *stage) {
     const char *wanted = getenv("KILN_DUMP");
@@ -17,14 +18,8 @@ void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *
         fprintf(stderr, "== %s ==\n%s", stage, kiln_text_string(text));
 }
 
-double kiln_dump_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 void kiln_dump_time(kiln_program *program, const char *finished) {
-    double now = kiln_dump_clock();
+    double now = kiln_clock_seconds();
     if (finished && program->spec.shard.rank == 0 && program->backend != &kiln_reference_backend &&
         kiln_dump_wanted("timings"))
         fprintf(stderr, "%s: %lld us\n", finished, (long long)(1e6 * (now - program->clock)));

@@ -61,7 +61,6 @@ extern const kiln_backend kiln_reference_backend, kiln_cpu_backend, kiln_cuda_ba
 /* Whether KILN_DUMP, a list such as "graph,schedule", names this stage. */
 bool kiln_dump_wanted(const char *stage);
 void kiln_dump(const kiln_program *program, const char *stage, const kiln_text *text);
-double kiln_dump_clock(void); /* in seconds */
 void kiln_dump_time(kiln_program *program, const char *finished);
 
 #endif

@@ -94,17 +94,17 @@ typedef struct compiling {
     void *context;
     int count;
     atomic_int next;
-    char errors[KILN_MOST_MODULES][KILN_ERROR_BYTES];
+    kiln_saved_error errors[KILN_MOST_MODULES];
 } compiling;
 
 static void compile_modules(void *context, int thread) {
     compiling *c = context;
     for (int module;
-         !c->errors[thread][0] && (module = atomic_fetch_add(&c->next, 1)) < c->count;) {
+         !c->errors[thread].kind && (module = atomic_fetch_add(&c->next, 1)) < c->count;) {
         kiln_text source = {0};
         add_source(c->compiled, module, &source);
         if (source.failed || c->compile(c->context, module, source.chars) != KILN_OK)
-            snprintf(c->errors[thread], KILN_ERROR_BYTES, "%s", kiln_error());
+            kiln_error_save(&c->errors[thread]);
         kiln_text_free(&source);
     }
 }
@@ -141,8 +141,7 @@ kiln_status kiln_compiled_modules(kiln_compiled *compiled, size_t least_bytes,
     kiln_crew *crew = kiln_crew_create(threads);
     if (crew) kiln_crew_run(crew, compile_modules, &c);
     kiln_crew_destroy(crew);
-    for (int i = 0; i < threads; i++)
-        if (c.errors[i][0]) kiln_fail("%s", c.errors[i]);
+    for (int i = 0; i < threads; i++) kiln_error_restore(&c.errors[i]);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 

@@ -1,6 +1,8 @@
 /* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
  * shares the large ones with its crew if it has one. */
 #include "tensor/backends/cpu/calls.h"
+
+#include "base/clock.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <math.h>
@@ -88,9 +90,9 @@ static kiln_status run_launches(kiln_program *program, int first, int last) {
 }
 
 static double time_launch(void *program, int launch, int times) {
-    double start = kiln_dump_clock();
+    double start = kiln_clock_seconds();
     for (int i = 0; i < times; i++) run_launch(program, launch, 0);
-    return kiln_dump_clock() - start;
+    return kiln_clock_seconds() - start;
 }
 
 static kiln_status compile(void *context, int module, const char *source) {
@@ -122,7 +124,8 @@ static kiln_status map_region(cpu *c, kiln_region region) {
     size_t bytes = (size_t)c->compiled.plan.region_bytes[region];
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
-        return kiln_fail("out of host memory: a worker needs %zu MB more", (bytes >> 20) + 1);
+        return kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory: a worker needs %zu MB more",
+                            (bytes >> 20) + 1);
     kiln_prefer_huge_pages(start, bytes);
     c->compiled.regions[region] = (uintptr_t)start;
     return KILN_OK;

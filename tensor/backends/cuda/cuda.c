@@ -49,11 +49,12 @@ static bool allocate(kiln_gpu *gpu) {
         gpu->compiled.regions[region] = (uintptr_t)start;
         if (result == CUDA_ERROR_OUT_OF_MEMORY &&
             gpu->cu->MemGetInfo(&available, &total) == CUDA_SUCCESS)
-            kiln_fail("GPU %d has %zu MB free, and this worker needs %zu MB; use more GPUs, "
-                      "float32 or fewer rows",
-                      gpu->program->spec.device.ordinal,
-                      (available + (size_t)(region ? bytes[KILN_KEPT] : 0)) >> 20,
-                      ((size_t)(bytes[KILN_KEPT] + bytes[KILN_BINDING]) >> 20) + 1);
+            kiln_fail_as(KILN_ERROR_MEMORY,
+                         "GPU %d has %zu MB free, and this worker needs %zu MB; use more GPUs, "
+                         "float32 or fewer rows",
+                         gpu->program->spec.device.ordinal,
+                         (available + (size_t)(region ? bytes[KILN_KEPT] : 0)) >> 20,
+                         ((size_t)(bytes[KILN_KEPT] + bytes[KILN_BINDING]) >> 20) + 1);
         if (!KILN_DID(result, "allocating") ||
             !KILN_DID(gpu->cu->MemsetD8Async(start, 0, (size_t)bytes[region], gpu->streams[0]),
                       "clearing memory"))

@@ -2,6 +2,8 @@
  * share no data run side by side; all-reduces go between the graphs. */
 #include "tensor/backends/cuda/gpu.h"
 
+#include "base/clock.h"
+
 #ifdef KILN_WITH_CUDA
 #include <stdlib.h>
 
@@ -215,10 +217,11 @@ double kiln_gpu_time_launch(void *context, int launch, int times) {
     double seconds = -1;
     bool ok = kiln_gpu_record(gpu, issue_again, &(timing){launch, times}, &graph);
     for (int trial = 0; ok && trial < 3; trial++) {
-        double start = kiln_dump_clock();
+        double start = kiln_clock_seconds();
         ok = replay(gpu, graph) &&
              KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "timing a launch");
-        if (seconds < 0 || kiln_dump_clock() - start < seconds) seconds = kiln_dump_clock() - start;
+        if (seconds < 0 || kiln_clock_seconds() - start < seconds)
+            seconds = kiln_clock_seconds() - start;
     }
     if (graph) gpu->cu->GraphExecDestroy(graph);
     return seconds;
