@@ -219,8 +219,8 @@ static kiln_data_array *compute(const char *name, const recipe *wanted,
 
 const kiln_data_array *kiln_data_compute(const kiln_data *data, const char *name) {
     recipe wanted;
-    const kiln_data_array *sources[MOST_PARTS];
-    if (!parse(name, &wanted) || wanted.count == 0) return NULL;
+    const kiln_data_array *sources[MOST_PARTS] = {0};
+    if (!parse(name, &wanted) || wanted.count < 1) return NULL;
     for (int i = 0; i < wanted.count; i++)
         if (!(sources[i] = kiln_data_find(data, wanted.sources[i]))) return NULL;
     kiln_computed *computed = data->computed;

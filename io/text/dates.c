@@ -19,6 +19,8 @@
 
 enum { TEXT_BYTES = 64, FIRST_YEAR = 1000, LAST_YEAR = 2999, TM_BASE_YEAR = 1900, NOON = 12 };
 
+enum { USUAL_CLOCK_BYTES = sizeof "09:30:15" - 1 };
+
 typedef struct reader {
     locale_t english;
     kiln_date_order order;
@@ -29,7 +31,7 @@ typedef struct reader {
 
 /* ---- Clocks ---- */
 
-static bool read_clock(const char *at, locale_t english, kiln_timestamp *moment, bool *zoned) {
+static bool read_clock(const char *at, locale_t english, kiln_timestamp *moment, int *zoned) {
     struct tm clock = {0};
     if (!(at = strptime_l(at, "%H:%M", &clock, english))) return false;
     double fraction = 0;
@@ -57,6 +59,40 @@ static bool read_clock(const char *at, locale_t english, kiln_timestamp *moment,
     return !*at;
 }
 
+/* The seconds of a text that ends as " 09:30:15" or "T09:30:15" does; else -1. That is how programs
+ * write times, and reading them through strptime makes a column of them take twice as long. */
+static int usual_clock(kiln_cell text) {
+    if (text.length <= USUAL_CLOCK_BYTES || text.length >= TEXT_BYTES) return -1;
+    const char *at = text.chars + text.length - USUAL_CLOCK_BYTES - 1;
+    if ((at[0] != ' ' && at[0] != 'T') || at[3] != ':' || at[6] != ':') return -1;
+    int seconds = 0;
+    for (int field = 0; field < 3; field++, at += 3) {
+        unsigned tens = (unsigned)(at[1] - '0'), ones = (unsigned)(at[2] - '0');
+        if (tens > 5 || ones > 9) return -1;
+        seconds = 60 * seconds + (int)(10 * tens + ones);
+    }
+    return seconds < KILN_DAY_SECONDS ? seconds : -1;
+}
+
+/* Leaves the day in `text`, and sets `zoned` if there is a clock. False if it is no date. */
+static bool take_clock(kiln_cell *text, locale_t english, kiln_timestamp *moment, int *zoned) {
+    int seconds = usual_clock(*text);
+    if (seconds >= 0) {
+        text->length -= USUAL_CLOCK_BYTES;
+        moment->clock = seconds;
+        *zoned = false;
+        return true;
+    }
+    char copy[TEXT_BYTES];
+    if (text->length >= sizeof copy) return false;
+    *(char *)mempcpy(copy, text->chars, text->length) = '\0';
+    const char *clock = strchr(copy, ':');
+    if (!clock) return strpbrk(copy, DIGITS) != NULL;
+    while (clock > copy && isdigit_l((unsigned char)clock[-1], english)) clock--;
+    text->length = (size_t)(clock - copy);
+    return read_clock(clock, english, moment, zoned);
+}
+
 /* Reads the clocks and collects the days, up to the first text that is no date in any form. */
 static kiln_status split(reader *r, const kiln_cell *texts, int64_t count, kiln_dates *dates) {
     int zones = -1; /* whether the clocks so far have one */
@@ -68,20 +104,11 @@ static kiln_status split(reader *r, const kiln_cell *texts, int64_t count, kiln_
             r->day_of[r->count] = -1;
             continue;
         }
-        char text[TEXT_BYTES];
-        if (day.length >= sizeof text) break;
-        *(char *)mempcpy(text, day.chars, day.length) = '\0';
-        const char *clock = strchr(text, ':');
-        if (!strpbrk(text, DIGITS)) break;
-        if (clock) {
-            bool zoned = false;
-            while (clock > text && isdigit_l((unsigned char)clock[-1], r->english)) clock--;
-            if (!read_clock(clock, r->english, moment, &zoned)) break;
-            dates->zones_mixed = zones == !zoned;
-            if (dates->zones_mixed) break;
-            zones = zoned;
-            day.length = (size_t)(clock - text);
-        }
+        int zoned = zones;
+        if (!take_clock(&day, r->english, moment, &zoned)) break;
+        dates->zones_mixed = zones >= 0 && zoned != zones;
+        if (dates->zones_mixed) break;
+        zones = zoned;
         if (kiln_dictionary_add(&r->days, &day, 1, &r->day_of[r->count]) != KILN_OK)
             return KILN_FAILED;
     }

@@ -117,7 +117,10 @@ static void check_array(const kiln_data *data, const kiln_data_array *array) {
 static void check_computed(kiln_data *data) {
     static const char *const forms[][2] = {
         {"hour(", ")"}, {"weekday(", ")"}, {"date(", ")"}, {"t:", ""}};
-    if (kiln_data_count(data) == 0) return;
+    int64_t rows = 0; /* an array with no elements may claim any number */
+    bool modest = kiln_data_rows(data, &rows) == KILN_OK && rows < 1 << 20;
+    kiln_error_clear();
+    if (!modest || kiln_data_count(data) == 0) return;
     for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
         char name[256];
         snprintf(name, sizeof name, "%s%.200s%s", forms[i][0],

@@ -69,6 +69,26 @@ static void clocks_are_fractions_of_a_day(void **state) {
     assert_int_equal(kiln_data_first_missing(kiln_data_find(data, "t")), 1);
 }
 
+/* So many that the reader stops looking for repeats, which then come. */
+static void long_columns_of_times(void **state) {
+    (void)state;
+    enum { ROWS = 90000, DISTINCT = 80000 };
+    FILE *file = fopen("long.csv", "w");
+    assert_non_null(file);
+    fputs("t\n", file);
+    for (int row = 0; row < ROWS; row++)
+        fprintf(file, "1970-01-01 %02d:%02d:%02d\n", row % DISTINCT / 3600,
+                row % DISTINCT / 60 % 60, row % DISTINCT % 60);
+    fclose(file);
+    data = kiln_data_read("long.csv");
+    const double *days = files_numbers(data, "t");
+    for (int row = 0; row < ROWS; row++) assert_close(days[row] * 86400, row % DISTINCT, 1e-9, 0);
+    kiln_coding coding;
+    assert_ok(kiln_data_codes(kiln_data_find(data, "t"), &coding));
+    assert_int_equal(coding.levels, DISTINCT);
+    assert_refused("2024-01-31 23:59:59\n2024-01-31 25:00:00", "t", "25:00:00' is not a date");
+}
+
 static void doubtful_columns_name_the_cause(void **state) {
     (void)state;
     assert_refused("01/01/2024\n01/02/2024", "t", "line 3, column 't': '01/02/2024' is ambiguous");
@@ -135,6 +155,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(each_form_gives_the_same_days, forget),
         cmocka_unit_test_teardown(clocks_are_fractions_of_a_day, forget),
+        cmocka_unit_test_teardown(long_columns_of_times, forget),
         cmocka_unit_test_teardown(doubtful_columns_name_the_cause, forget),
         cmocka_unit_test_teardown(a_stated_order_settles_numbers_and_codes, forget),
         cmocka_unit_test(levels_are_found_in_another_form),
