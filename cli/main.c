@@ -6,10 +6,10 @@
 #include "io/data/data.h"
 #include "parallel/team/call.h"
 #include "parallel/team/team.h"
-#include "ppl/data/complete_rows.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <kiln/tables.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,18 +41,19 @@ static kiln_status drop_missing(const kiln_invocation *call, kiln_data *data) {
     if (!data)
         return kiln_fail("--drop-missing needs --data FILE; for a program's own data, call "
                          "kiln_data_drop_missing");
-    kiln_data_drop_missing_options options = {.model = call->program->model,
-                                              .context = call->program->context,
-                                              .keep_outcomes = call->arguments->command->writes ==
-                                                               KILN_OF_PREDICTION};
-    kiln_text names = {0}, warning = {0};
-    int64_t dropped = kiln_keep_complete_rows(data, options, &names), left = 0;
+    char names[KILN_ERROR_BYTES];
+    bool predicts = call->arguments->command->writes == KILN_OF_PREDICTION;
+    int64_t dropped = kiln_data_drop_missing(
+        data, .model = call->program->model, .context = call->program->context,
+        .keep_outcomes = predicts, .columns = names, .capacity = sizeof names);
+    int64_t left = 0;
+    kiln_text warning = {0};
     if (dropped > 0 && kiln_data_rows(data, &left) == KILN_OK) {
         kiln_text_add(&warning, "dropped %" PRId64 " of %" PRId64 " rows, for missing values in %s",
-                      dropped, dropped + left, kiln_text_string(&names));
+                      dropped, dropped + left, names);
         kiln_print_warning(call, kiln_text_string(&warning));
     }
-    kiln_text_free(&names);
+
     kiln_text_free(&warning);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }

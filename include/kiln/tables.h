@@ -24,6 +24,8 @@ typedef struct kiln_data_drop_missing_options {
     kiln_model model;
     void *context;
     bool keep_outcomes; /* for prediction: a blank in what the model observes drops no row */
+    char *columns;      /* if given, gets a list of those that had blanks, as snprintf writes it */
+    size_t capacity;
 } kiln_data_drop_missing_options;
 
 /* kiln_data_drop_missing(data, .model = , .context = , .keep_outcomes = ) takes out those of the

@@ -1,10 +1,11 @@
 /* Which columns a model uses is found by tracing it, with blanks and absent columns let through. */
-#include "ppl/data/complete_rows.h"
-
 #include "base/float_environment.h"
 #include "base/options.h"
 #include "ppl/core/columns.h"
 #include "ppl/core/trace.h"
+
+#include <kiln/tables.h>
+#include <stdio.h>
 
 static void spare_outcomes(const kiln_trace *trace) {
     const kiln_data *data = trace->tracer->spec.data;
@@ -40,8 +41,8 @@ static bool find_used(kiln_data *data, kiln_data_drop_missing_options options) {
 
 /* A blank can still stop the model, as in a size or an index that it computes. The rows that are
  * known by then go, and it runs again. Only a whole run shows which columns are outcomes. */
-int64_t kiln_keep_complete_rows(kiln_data *data, kiln_data_drop_missing_options options,
-                                kiln_text *names) {
+static int64_t keep_complete_rows(kiln_data *data, kiln_data_drop_missing_options options,
+                                  kiln_text *names) {
     for (int64_t total = 0;;) {
         bool whole = find_used(data, options);
         if (kiln_failed()) return -1;
@@ -61,7 +62,8 @@ int64_t kiln_data_drop_missing_with(kiln_data *data,
     if (!data || !given.model)
         return kiln_fail("kiln_data_drop_missing needs a data set and .model"), -1;
     kiln_text names = {0};
-    int64_t dropped = kiln_keep_complete_rows(data, given, &names);
+    int64_t dropped = keep_complete_rows(data, given, &names);
+    if (given.columns) snprintf(given.columns, given.capacity, "%s", kiln_text_string(&names));
     kiln_text_free(&names);
     return dropped;
 }
