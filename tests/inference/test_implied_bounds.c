@@ -104,8 +104,7 @@ static void unknown_floor(void *context) {
 /* Gives the fourth draw of the first site, and the loss after five more steps. */
 static void go_on_from(const char *path, kiln_model model, double *draw, double *loss) {
     kiln_svi *fit = MUST(kiln_svi_load(path, .model = model, .device = "reference"));
-    const char *warning = kiln_svi_warning(fit, 0); /* the formulas' hash changes with Kiln */
-    assert_true(!warning || strstr(warning, "another version of Kiln"));
+    assert_null(kiln_svi_warning(fit, 0));
     assert_ok(kiln_svi_save(fit, "again.safetensors"));
     kiln_draws *draws = MUST(kiln_svi_draws(fit, 4));
     *draw = kiln_draws_at(draws, 0)->draws[3];
