@@ -179,21 +179,21 @@ static void catches_a_free_during_a_sum(void **state) {
     assert_int_equal(host_gpu_unsafe_frees(), 1);
 }
 
-#define TEST(body) cmocka_unit_test_setup_teardown(body, set_up, tear_down)
+#define CASE(body) cmocka_unit_test_setup_teardown(body, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(waits_for_all_ranks_and_then_sums),
-        TEST(catches_different_counts),
-        TEST(catches_a_different_order_of_types),
-        TEST(catches_a_call_without_polling),
-        TEST(catches_a_stream_used_without_polling),
-        TEST(catches_the_wrong_device),
-        TEST(catches_a_shared_device),
-        TEST(catches_different_sizes),
-        TEST(catches_use_after_abort),
-        TEST(catches_a_second_thread),
-        TEST(catches_a_free_during_a_sum),
+        CASE(waits_for_all_ranks_and_then_sums),
+        CASE(catches_different_counts),
+        CASE(catches_a_different_order_of_types),
+        CASE(catches_a_call_without_polling),
+        CASE(catches_a_stream_used_without_polling),
+        CASE(catches_the_wrong_device),
+        CASE(catches_a_shared_device),
+        CASE(catches_different_sizes),
+        CASE(catches_use_after_abort),
+        CASE(catches_a_second_thread),
+        CASE(catches_a_free_during_a_sum),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

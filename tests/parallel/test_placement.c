@@ -249,22 +249,22 @@ static void workers_follow_the_work(void **state) {
     assert_int_equal(kiln_useful_threads(&(kiln_work){0, 1e4, 0, 0}, 4), 1);
 }
 
-#define TEST(body) cmocka_unit_test_setup(body, forget_launcher)
+#define CASE(body) cmocka_unit_test_setup(body, forget_launcher)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(devices_resolve),
-        TEST(mistakes_are_named),
-        TEST(this_machine_resolves),
-        TEST(processes_take_their_local_gpus),
-        TEST(slurm_counts_only_inside_a_step),
-        TEST(no_gpu_is_left_over),
-        TEST(gpus_are_divided_among_those_that_see_them),
-        TEST(a_launcher_counts_without_local_ranks),
-        TEST(hosts_differ_by_more_than_their_names),
-        TEST(the_tightest_quota_counts),
-        TEST(affinity_and_neighbours_limit_the_cores),
-        TEST(workers_follow_the_work),
+        CASE(devices_resolve),
+        CASE(mistakes_are_named),
+        CASE(this_machine_resolves),
+        CASE(processes_take_their_local_gpus),
+        CASE(slurm_counts_only_inside_a_step),
+        CASE(no_gpu_is_left_over),
+        CASE(gpus_are_divided_among_those_that_see_them),
+        CASE(a_launcher_counts_without_local_ranks),
+        CASE(hosts_differ_by_more_than_their_names),
+        CASE(the_tightest_quota_counts),
+        CASE(affinity_and_neighbours_limit_the_cores),
+        CASE(workers_follow_the_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -232,22 +232,22 @@ static void teams_are_independent(void **state) {
         assert_int_equal(outcomes[i].status, i == 1 ? KILN_FAILED : KILN_OK);
 }
 
-#define TEST(body) cmocka_unit_test_setup(body, set_up)
+#define CASE(body) cmocka_unit_test_setup(body, set_up)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(workers_keep_their_threads),
-        TEST(collectives_are_right),
-        TEST(sums_run_in_rank_order),
-        TEST(turns_never_mix),
-        TEST(a_failure_gives_its_own_message_and_the_team_recovers),
-        TEST(statuses_and_held_errors_pass_through),
-        TEST(disagreement_names_the_ranks),
-        TEST(calls_out_of_step_are_errors),
-        TEST(waits_have_a_deadline),
-        TEST(bad_settings_are_refused),
-        TEST(nesting_is_an_error),
-        TEST(teams_are_independent),
+        CASE(workers_keep_their_threads),
+        CASE(collectives_are_right),
+        CASE(sums_run_in_rank_order),
+        CASE(turns_never_mix),
+        CASE(a_failure_gives_its_own_message_and_the_team_recovers),
+        CASE(statuses_and_held_errors_pass_through),
+        CASE(disagreement_names_the_ranks),
+        CASE(calls_out_of_step_are_errors),
+        CASE(waits_have_a_deadline),
+        CASE(bad_settings_are_refused),
+        CASE(nesting_is_an_error),
+        CASE(teams_are_independent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -330,18 +330,18 @@ static void a_row_of_empty_cells_is_refused_where_order_matters(void **state) {
 }
 
 int main(void) {
-#define TEST(name) cmocka_unit_test_teardown(name, forget)
+#define CASE(name) cmocka_unit_test_teardown(name, forget)
     const struct CMUnitTest tests[] = {
-        TEST(labels_with_no_order_are_not_given_one),
-        TEST(a_real_order_or_two_levels_will_do),
-        TEST(dates_are_coded_in_order_of_time),
-        TEST(an_order_can_be_stated),
-        TEST(indexing_needs_no_order),
-        TEST(a_second_column_indexes_by_label),
-        TEST(labels_outside_the_first_column_need_shared_levels),
-        TEST(labels_that_may_be_one_or_two_get_a_warning),
-        TEST(na_in_quotes_is_a_label),
-        TEST(a_row_of_empty_cells_is_refused_where_order_matters),
+        CASE(labels_with_no_order_are_not_given_one),
+        CASE(a_real_order_or_two_levels_will_do),
+        CASE(dates_are_coded_in_order_of_time),
+        CASE(an_order_can_be_stated),
+        CASE(indexing_needs_no_order),
+        CASE(a_second_column_indexes_by_label),
+        CASE(labels_outside_the_first_column_need_shared_levels),
+        CASE(labels_that_may_be_one_or_two_get_a_warning),
+        CASE(na_in_quotes_is_a_label),
+        CASE(a_row_of_empty_cells_is_refused_where_order_matters),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

@@ -109,18 +109,18 @@ static void a_chain_beyond_the_stack_is_refused(void **state) {
     free(message);
 }
 
-#define TEST(body) cmocka_unit_test_setup_teardown(body, open_graph, close_graph)
-#define TEST_ON(body, backend)                                                                     \
+#define CASE(body) cmocka_unit_test_setup_teardown(body, open_graph, close_graph)
+#define CASE_ON(body, backend)                                                                     \
     { #body " on " #backend, body, open_graph, close_graph, (void *)&kiln_test_##backend }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(one_axis_passes_2_to_the_31),
-        TEST(wide_rows_pass_2_to_the_31),
-        TEST(a_chain_beyond_the_stack_is_refused),
-        TEST_ON(thousands_of_scalars_add_up, cpu),
-        TEST_ON(too_little_memory_says_how_much_is_needed, cpu),
-        TEST_ON(too_little_memory_says_how_much_is_needed, cuda),
+        CASE(one_axis_passes_2_to_the_31),
+        CASE(wide_rows_pass_2_to_the_31),
+        CASE(a_chain_beyond_the_stack_is_refused),
+        CASE_ON(thousands_of_scalars_add_up, cpu),
+        CASE_ON(too_little_memory_says_how_much_is_needed, cpu),
+        CASE_ON(too_little_memory_says_how_much_is_needed, cuda),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
