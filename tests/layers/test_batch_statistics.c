@@ -93,8 +93,8 @@ static void describe_says_how_each_discrete_site_is_handled(void **state) {
     const char *lines[] = {
         [NORM_IN_GUIDE] = "y: enumerated in the guide",
         [TWO_NORMS] = "y: enumerated in the guide",
-        [OWN_MEAN] = "y: sampled, with score-function gradients, since a sum, maximum or matrix "
-                     "product mixes the elements of 'y'",
+        [OWN_MEAN] = ("y: sampled, with score-function gradients, since a sum, maximum or matrix "
+                      "product mixes the elements of 'y'"),
         [NO_GUIDE_SITE] = "y: summed out of the model"};
     double x[ROWS];
     kiln_data *data = even_spread(x);
