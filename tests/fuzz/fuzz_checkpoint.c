@@ -6,7 +6,7 @@
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    const char *guides[] = {"normal", "auto", "map"};
+    const char *guides[] = {"normal", "auto", "map,scale=normal"};
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/saved", fuzz_folder());
     for (size_t i = 0; i < sizeof guides / sizeof *guides; i++) {

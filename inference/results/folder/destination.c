@@ -134,7 +134,8 @@ static int complete(const kiln_destination *to, const kiln_manifest *held, kiln_
         all[count++] = (kiln_folder_file){KILN_CHECKPOINT_FILE, copy_file, to->checkpoint.chars};
     int written = count;
     for (int i = 0; i < written; i++) check_name(to, held, all[i].name);
-    for (const kiln_result_file *file = held->files; file < held->files + held->count; file++) {
+    for (int f = 0; f < held->count; f++) {
+        const kiln_result_file *file = &held->files[f];
         bool stays = !kiln_destination_may_remove(to, to->folder, file) ||
                      (to->saves && strcmp(file->name, KILN_CHECKPOINT_FILE) == 0);
         for (int i = 0; i < written; i++) stays |= strcmp(all[i].name, file->name) == 0;

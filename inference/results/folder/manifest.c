@@ -174,8 +174,8 @@ static void infer_kinds(kiln_manifest *manifest) {
     bool finished = kiln_manifest_find(manifest, KILN_SUMMARY_FILE);
     if (run && !finished) manifest->ending = KILN_INTERRUPTED;
     if (!run) run = kind_of(manifest, KILN_REPORT_FILE);
-    for (kiln_result_file *file = manifest->files; file < manifest->files + manifest->count;
-         file++) {
+    for (int f = 0; f < manifest->count; f++) {
+        kiln_result_file *file = &manifest->files[f];
         if (file->kind != KILN_OF_FIT || is_self_describing(file)) continue;
         bool stray = strcmp(file->name, KILN_BINARY_DRAWS_FILE) == 0
                          ? finished && kiln_manifest_find(manifest, "draws-1.csv")
@@ -206,8 +206,8 @@ static bool read_list(kiln_manifest *manifest, int folder, head *list) {
         return false;
     for (kiln_ending ending = KILN_FINISHED; ending <= KILN_INTERRUPTED; ending++)
         if (holds(list, endings[ending])) manifest->ending = ending;
-    for (kiln_result_file *file = manifest->files; file < manifest->files + manifest->count;
-         file++) {
+    for (int f = 0; f < manifest->count; f++) {
+        kiln_result_file *file = &manifest->files[f];
         char start[40];
         snprintf(start, sizeof start, "\n%s ", file->name);
         file->listed = holds(list, start);
@@ -300,11 +300,13 @@ kiln_status kiln_manifest_replace(const char *folder, const kiln_manifest *befor
     if (!list || !own || !all) return free(list), free(own), free(all), kiln_fail_memory();
     list->kind = kind;
     kiln_text_add(&list->text, FORMAT " %s\n", endings[ending]);
-    for (const kiln_result_file *file = before->files; file < before->files + before->count; file++)
+    for (int f = 0; f < before->count; f++) {
+        const kiln_result_file *file = &before->files[f];
         /* A fit's chain that has been edited is still one of its chains. */
         if ((file->kind || (file->listed && kind == KILN_OF_LOO)) &&
             !names(files, count, file->name))
             add_line(list, file);
+    }
     for (int i = 0; i < count; i++) {
         own[i] = (listed_file){files[i], list};
         all[i] = (kiln_folder_file){files[i].name, files[i].write ? write_and_list : NULL, &own[i]};
