@@ -117,7 +117,8 @@ static kiln_tensor sample_correlations(const builder *b, const char *group, cons
 }
 
 /* For each level, the intercept of the finest grouping that it lies within; or {0}. The first
- * grouping that has one, or whose plate is too long for a joint guide, gets the overall one too. */
+ * grouping that has one gets the overall intercept too, as does a coarsest one whose plate is too
+ * long for a joint guide. Otherwise that must stay free to trade against the coarser groups. */
 static kiln_tensor outer_intercepts(builder *b, const grouping *inner) {
     const grouping *finest = NULL;
     kiln_tensor parents = {0};
@@ -128,8 +129,8 @@ static kiln_tensor outer_intercepts(builder *b, const grouping *inner) {
         if (kiln_given(found)) finest = outer, parents = found;
     }
     kiln_tensor sum = finest ? kiln_take(finest->intercepts, parents, 0) : (kiln_tensor){0};
-    if (!kiln_given(b->intercept) || (!finest && inner->column->seen <= MOST_JOINT_LEVELS))
-        return sum;
+    bool long_and_coarsest = inner == b->groupings && inner->column->seen > MOST_JOINT_LEVELS;
+    if (!kiln_given(b->intercept) || !(finest || long_and_coarsest)) return sum;
     sum = finest ? kiln_add(sum, b->intercept) : b->intercept;
     b->intercept = (kiln_tensor){0};
     return sum;
