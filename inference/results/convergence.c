@@ -51,11 +51,11 @@ kiln_convergence *kiln_convergence_create(int chains, int64_t length) {
     return m;
 }
 
-void kiln_convergence_destroy(kiln_convergence *m) {
-    if (!m) return;
-    free(m->draws);
-    free(m->sorted);
-    free(m);
+void kiln_convergence_destroy(kiln_convergence *workspace) {
+    if (!workspace) return;
+    free(workspace->draws);
+    free(workspace->sorted);
+    free(workspace);
 }
 
 static double mean_of(const double *values, int64_t count) {
@@ -218,18 +218,19 @@ static void add_errors(kiln_convergence *m, kiln_diagnostics *found) {
     found->mcse_sd = second == 0 ? 0 : sqrt(spread / second / 4);
 }
 
-kiln_diagnostics kiln_convergence_diagnose(kiln_convergence *m, const double *draws,
+kiln_diagnostics kiln_convergence_diagnose(kiln_convergence *workspace, const double *draws,
                                            int64_t stride) {
     kiln_diagnostics found = {NAN, NAN, NAN, NAN, NAN};
-    if (m->length < KILN_LEAST_DIAGNOSED) return found;
-    for (int64_t chain = 0, at = 0; at < m->total; chain++)
-        for (int64_t draw = 0; draw < m->length; draw++, at++) {
-            m->draws[at] = draws[at * stride];
-            m->sorted[at] = (ranked){m->draws[at], place_in_series(m, chain, draw)};
-            if (isnan(m->draws[at])) return found;
+    if (workspace->length < KILN_LEAST_DIAGNOSED) return found;
+    for (int64_t chain = 0, at = 0; at < workspace->total; chain++)
+        for (int64_t draw = 0; draw < workspace->length; draw++, at++) {
+            workspace->draws[at] = draws[at * stride];
+            workspace->sorted[at] =
+                (ranked){workspace->draws[at], place_in_series(workspace, chain, draw)};
+            if (isnan(workspace->draws[at])) return found;
         }
-    add_rank_diagnostics(m, &found);
-    add_errors(m, &found);
+    add_rank_diagnostics(workspace, &found);
+    add_errors(workspace, &found);
     return found;
 }
 
