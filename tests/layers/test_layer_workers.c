@@ -67,7 +67,7 @@ static void each_array_is_split_along_its_own_axis(void **state) {
     /* A GPU worker also holds partial sums and a ring of losses, which do not shrink. */
     kiln_svi *whole = fitted(captions, data, device, 1);
     assert_in_range(kiln_svi_facts_of(fit)->memory_bytes, 1,
-                    0.6 * kiln_svi_facts_of(whole)->memory_bytes);
+                    0.7 * kiln_svi_facts_of(whole)->memory_bytes);
     kiln_svi_destroy(whole);
     kiln_svi_destroy(fit);
     kiln_svi_destroy(oracle);

@@ -116,7 +116,11 @@ static void gpus_without_nccl_add_through_the_host(void **state) {
 static const char *launched(int processes, const char *gpus) {
     static launch_result result;
     if (!launch_available() || !kiln_cuda_compiler_found()) skip();
-    launch_self(processes, gpus, NULL, &result);
+    /* mpirun may put a folder that has the real driver before the double's. */
+    kiln_text path = {0};
+    kiln_text_add(&path, "LD_LIBRARY_PATH=%s", getenv("LD_LIBRARY_PATH"));
+    launch_self(processes, gpus, (const char *const[]){kiln_text_string(&path), NULL}, &result);
+    kiln_text_free(&path);
     assert_int_equal(result.status, 0);
     return result.output;
 }
