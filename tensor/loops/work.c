@@ -61,7 +61,13 @@ static double lines_of(const counter *c, const kiln_statement *s, int contiguous
     }
     if (kiln_axes_has(kiln_term_domain(c->compiler->terms, s->term), k->row))
         *(k->row == contiguous ? &run : &lines) *= fmax(1, (double)KILN_WARP / k->spread.lanes);
-    return fmax(1, lines * scatteredness(s)) *
+    const kiln_loop *along = kiln_loop_along(k, s->loops, contiguous);
+    bool comes_back =
+        along && !along->is_row && along->lanes == 1 &&
+        kiln_loop_extent(along) * kiln_type_bytes(s->type) <= c->machine->sector_bytes;
+    bool wastes_sectors = (s->kind == KILN_LOAD || s->kind == KILN_STORE) && lines > 1 &&
+                          !comes_back && run * kiln_type_bytes(s->type) < c->machine->sector_bytes;
+    return fmax(1, lines * scatteredness(s)) * (wastes_sectors ? 2 : 1) *
            ceil(run * kiln_type_bytes(s->type) / KILN_LINE_BYTES) / pack;
 }
 

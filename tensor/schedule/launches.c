@@ -127,6 +127,18 @@ static void finish(grouper *g, const kiln_pass *next) {
 
 /* ---- One function for each kind of pass ---- */
 
+/* Near a limit on registers, the compiler is held to it. But it merges the repeated loads of a row,
+ * and would then spill them. */
+static int blocks_to_fit(const kiln_kernel *k) {
+    for (int i = 0; i < k->statement_count; i++) {
+        const kiln_statement *s = k->statements[i];
+        if (s->kind == KILN_LOAD && s->is_inlined && s->slots && s->owner) return 0;
+    }
+    int blocks = KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads;
+    bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4;
+    return is_tight && blocks > 1 && blocks <= kiln_resident_blocks(k) ? blocks : 0;
+}
+
 static void add_kernel(grouper *g, kiln_pass *pass) {
     kiln_kernel *k = pass->kernel;
     kiln_launch *launch = add_launch(g, pass, k->spread.one_block);
@@ -134,9 +146,7 @@ static void add_kernel(grouper *g, kiln_pass *pass) {
         launch->blocks = &k->blocks;
         launch->tiles = k->spread.tiles;
         launch->threads = k->threads;
-        bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4 && kiln_resident_blocks(k) > 1;
-        launch->resident = is_tight ? KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads : 0;
-        if (launch->resident > kiln_resident_blocks(k)) launch->resident = 0;
+        launch->resident = blocks_to_fit(k);
     }
     for (int i = 0; g->plan->compiler.machine.gpu && i < k->sum_count; i++) {
         if (!k->sums[i]->partials) continue;
