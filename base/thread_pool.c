@@ -15,16 +15,16 @@ enum { LEAST_STACK_BYTES = 8 << 20 };
 
 typedef struct thread {
     pthread_t id;
-    kiln_crew *pool;
+    kiln_thread_pool *pool;
     long served; /* how many tasks were posted before it started */
 } thread;
 
-struct kiln_crew {
+struct kiln_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t has_task, is_idle;
     atomic_long posted;
     atomic_int busy;
-    kiln_crew_job *task; /* NULL asks the threads to end */
+    kiln_thread_task *task; /* NULL asks the threads to end */
     void (*watch)(void *watcher);
     void *context, *watcher;
     int count, started; /* both include the caller */
@@ -34,7 +34,7 @@ struct kiln_crew {
 
 static void *serve(void *argument) {
     const thread *self = argument;
-    kiln_crew *pool = self->pool;
+    kiln_thread_pool *pool = self->pool;
     for (long served = self->served;; served++) {
         for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->posted == served; i++) sched_yield();
         if (pool->posted == served) {
@@ -48,7 +48,7 @@ static void *serve(void *argument) {
     }
 }
 
-static void post(kiln_crew *pool, kiln_crew_job *task, void *context) {
+static void post(kiln_thread_pool *pool, kiln_thread_task *task, void *context) {
     pool->task = task;
     pool->context = context;
     pool->busy = pool->started - 1;
@@ -57,7 +57,7 @@ static void post(kiln_crew *pool, kiln_crew_job *task, void *context) {
 }
 
 /* Returns an errno. */
-static int start_threads(kiln_crew *pool) {
+static int start_threads(kiln_thread_pool *pool) {
     if (pool->started == 0 || pool->fork_depth != kiln_fork_depth()) {
         pthread_mutex_init(&pool->lock, NULL);
         kiln_condition_init(&pool->has_task);
@@ -80,7 +80,7 @@ static int start_threads(kiln_crew *pool) {
     return error;
 }
 
-kiln_status kiln_crew_start(kiln_crew *pool) {
+kiln_status kiln_thread_pool_start(kiln_thread_pool *pool) {
     int error = start_threads(pool);
     if (!error) return KILN_OK;
     return kiln_fail_as(KILN_ERROR_WORKER,
@@ -88,16 +88,16 @@ kiln_status kiln_crew_start(kiln_crew *pool) {
                         pool->count, strerror(error));
 }
 
-kiln_crew *kiln_crew_create(int count) {
-    kiln_crew *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(thread));
+kiln_thread_pool *kiln_thread_pool_create(int count) {
+    kiln_thread_pool *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(thread));
     if (!pool) return kiln_fail_memory(), NULL;
     pool->count = count;
-    if (kiln_crew_start(pool) == KILN_OK) return pool;
-    kiln_crew_destroy(pool);
+    if (kiln_thread_pool_start(pool) == KILN_OK) return pool;
+    kiln_thread_pool_destroy(pool);
     return NULL;
 }
 
-void kiln_crew_destroy(kiln_crew *pool) {
+void kiln_thread_pool_destroy(kiln_thread_pool *pool) {
     if (pool && pool->fork_depth == kiln_fork_depth()) {
         post(pool, NULL, NULL);
         for (int i = 1; i < pool->started; i++) pthread_join(pool->threads[i].id, NULL);
@@ -108,12 +108,12 @@ void kiln_crew_destroy(kiln_crew *pool) {
     free(pool);
 }
 
-void kiln_crew_watch(kiln_crew *pool, void (*watch)(void *watcher), void *watcher) {
+void kiln_thread_pool_watch(kiln_thread_pool *pool, void (*watch)(void *watcher), void *watcher) {
     pool->watch = watch;
     pool->watcher = watcher;
 }
 
-void kiln_crew_run(kiln_crew *pool, kiln_crew_job *task, void *context) {
+void kiln_thread_pool_run(kiln_thread_pool *pool, kiln_thread_task *task, void *context) {
     if (pool->fork_depth != kiln_fork_depth()) start_threads(pool);
     post(pool, task, context);
     task(context, 0);

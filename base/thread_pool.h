@@ -6,19 +6,19 @@
 
 #include <kiln/base.h>
 
-typedef struct kiln_crew kiln_crew;
-typedef void kiln_crew_job(void *context, int index);
+typedef struct kiln_thread_pool kiln_thread_pool;
+typedef void kiln_thread_task(void *context, int index);
 
 /* `count` includes the caller. NULL, with an error, on failure. */
-kiln_crew *kiln_crew_create(int count);
-void kiln_crew_destroy(kiln_crew *pool);
+kiln_thread_pool *kiln_thread_pool_create(int count);
+void kiln_thread_pool_destroy(kiln_thread_pool *pool);
 /* Runs indices 0 to count - 1, the first on the caller, and returns when all have ended. There is
  * no deadline, as a running task cannot be abandoned: its own waits must have one. */
-void kiln_crew_run(kiln_crew *pool, kiln_crew_job *task, void *context);
+void kiln_thread_pool_run(kiln_thread_pool *pool, kiln_thread_task *task, void *context);
 /* From now on a caller that has to wait calls `watch`, unless that is NULL, every 20 ms. */
-void kiln_crew_watch(kiln_crew *pool, void (*watch)(void *watcher), void *watcher);
+void kiln_thread_pool_watch(kiln_thread_pool *pool, void (*watch)(void *watcher), void *watcher);
 /* A forked child has none of the threads. A run starts them again, and takes on itself the indices
  * of any that will not start; call this first if the tasks wait for one another. */
-kiln_status kiln_crew_start(kiln_crew *pool);
+kiln_status kiln_thread_pool_start(kiln_thread_pool *pool);
 
 #endif

@@ -46,10 +46,10 @@ static kiln_status diagnose(kiln_drawn *drawn, int chains) {
     diagnosing work = {drawn, chains, useful < 2 ? 1 : (int)fmin(useful, kiln_usable_cores()),
                        false};
     drawn->diagnostics = calloc((size_t)drawn->site.element_count + 1, sizeof *drawn->diagnostics);
-    kiln_crew *crew = drawn->diagnostics ? kiln_crew_create(work.threads) : NULL;
-    if (crew) kiln_crew_run(crew, diagnose_part, &work);
-    kiln_crew_destroy(crew);
-    return crew && !work.failed ? KILN_OK : kiln_fail_memory();
+    kiln_thread_pool *pool = drawn->diagnostics ? kiln_thread_pool_create(work.threads) : NULL;
+    if (pool) kiln_thread_pool_run(pool, diagnose_part, &work);
+    kiln_thread_pool_destroy(pool);
+    return pool && !work.failed ? KILN_OK : kiln_fail_memory();
 }
 
 static kiln_chain_facts facts_of(const kiln_chains *chains, int chain) {

@@ -219,7 +219,7 @@ static void store_share(void *context, int index) {
 kiln_status kiln_csv_batch_store(kiln_csv_batch *batch) {
     storing s = {.batch = batch};
     if (batch->threads)
-        kiln_crew_run(batch->threads, store_share, &s);
+        kiln_thread_pool_run(batch->threads, store_share, &s);
     else
         store_share(&s, 0);
     batch->rows = 0;
@@ -230,10 +230,10 @@ void kiln_csv_batch_use_threads(kiln_csv_batch *batch) {
     int count = kiln_usable_cores();
     if (count > MOST_THREADS) count = MOST_THREADS;
     if (count > batch->file->column_count) count = (int)batch->file->column_count;
-    if (count > 1 && !(batch->threads = kiln_crew_create(count))) kiln_error_clear();
+    if (count > 1 && !(batch->threads = kiln_thread_pool_create(count))) kiln_error_clear();
 }
 
 void kiln_csv_batch_free(kiln_csv_batch *batch) {
-    kiln_crew_destroy(batch->threads);
+    kiln_thread_pool_destroy(batch->threads);
     free(batch->starts);
 }

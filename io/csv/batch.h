@@ -16,7 +16,7 @@ typedef struct kiln_csv_batch {
     uint32_t *starts;
     int64_t rows;
     size_t capacity;
-    kiln_crew *threads; /* NULL while one thread does all */
+    kiln_thread_pool *threads; /* NULL while one thread does all */
 } kiln_csv_batch;
 
 #define KILN_QUOTE_ADVICE "; inside a quoted cell, write a quote as two"

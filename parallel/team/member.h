@@ -23,7 +23,7 @@ struct kiln_team {
     kiln_placement placement;
     int first_rank, size;
     kiln_alarm alarm;
-    kiln_crew *threads;
+    kiln_thread_pool *threads;
     kiln_thread_group *thread_group;
     kiln_process_group *process_group; /* NULL in one process */
     const kiln_gpu_api *gpu;           /* NULL on the CPU */

@@ -40,7 +40,7 @@ static kiln_status survive_fork(kiln_team *team) {
                          team->gpu ? "its GPU" : "its other processes");
     team->fork_depth = kiln_fork_depth();
     kiln_alarm_init(&team->alarm, team->alarm.timeout);
-    if (kiln_crew_start(team->threads) == KILN_OK) return KILN_OK;
+    if (kiln_thread_pool_start(team->threads) == KILN_OK) return KILN_OK;
     team->fork_depth--; /* the next call tries again */
     return KILN_FAILED;
 }
@@ -92,7 +92,7 @@ static kiln_status close_run(kiln_team *team, const kiln_saved_error *held) {
     bool failed = kiln_alarm_raised(&team->alarm);
     /* Workers that finished before the failure still hold their end of a broken communicator. */
     if (failed && atomic_load(&team->communicators) > 0)
-        kiln_crew_run(team->threads, release_job, team);
+        kiln_thread_pool_run(team->threads, release_job, team);
     restore_error(held);
     if (failed) kiln_error_restore(&team->alarm.error);
     return failed ? KILN_FAILED : KILN_OK;
@@ -128,9 +128,9 @@ kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
     kiln_thread_group_reset(team->thread_group, team->first_rank);
     team->task = task;
     team->context = context;
-    kiln_crew_watch(team->threads, team->alarm.watch, team->alarm.watcher);
-    kiln_crew_run(team->threads, task_job, team);
-    kiln_crew_watch(team->threads, NULL, NULL);
+    kiln_thread_pool_watch(team->threads, team->alarm.watch, team->alarm.watcher);
+    kiln_thread_pool_run(team->threads, task_job, team);
+    kiln_thread_pool_watch(team->threads, NULL, NULL);
     kiln_status status = close_run(team, &held);
     if (team->nccl) kiln_nccl_end_turn();
     return status == KILN_OK ? team->members[0].status : status;
@@ -182,7 +182,7 @@ static kiln_status assemble(kiln_team *team, const kiln_gpu_api *gpu) {
     bool crowded = workers > 1 && workers > kiln_usable_cores();
     team->thread_group =
         kiln_thread_group_create(workers, crowded, &team->alarm, team->process_group);
-    team->threads = team->thread_group ? kiln_crew_create(workers) : NULL;
+    team->threads = team->thread_group ? kiln_thread_pool_create(workers) : NULL;
     if (!team->threads || kiln_team_setup(team) != KILN_OK) return KILN_FAILED;
     for (int i = 0; i < workers; i++) {
         kiln_member *member = &team->members[i];
@@ -239,11 +239,11 @@ void kiln_team_destroy(kiln_team *team) {
         /* A worker's own team may hold the turn, and is waiting for that worker. */
         bool take_turn = team->nccl && !inside_worker;
         if (take_turn) kiln_nccl_take_turn();
-        kiln_crew_run(team->threads, release_job, team);
+        kiln_thread_pool_run(team->threads, release_job, team);
         if (take_turn) kiln_nccl_end_turn();
         restore_error(&held);
     }
-    kiln_crew_destroy(team->threads);
+    kiln_thread_pool_destroy(team->threads);
     kiln_thread_group_destroy(team->thread_group);
     kiln_process_group_destroy(team->process_group);
     kiln_nccl_destroy(team->nccl);

@@ -138,9 +138,9 @@ kiln_status kiln_compiled_modules(kiln_compiled *compiled, size_t least_bytes,
                    .context = context,
                    .count = share_out(compiled, least_bytes)};
     if (threads > c.count) threads = c.count ? c.count : 1;
-    kiln_crew *crew = kiln_crew_create(threads);
-    if (crew) kiln_crew_run(crew, compile_modules, &c);
-    kiln_crew_destroy(crew);
+    kiln_thread_pool *pool = kiln_thread_pool_create(threads);
+    if (pool) kiln_thread_pool_run(pool, compile_modules, &c);
+    kiln_thread_pool_destroy(pool);
     for (int i = 0; i < threads; i++) kiln_error_restore(&c.errors[i]);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }

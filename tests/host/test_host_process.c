@@ -68,19 +68,19 @@ static void a_forked_child_goes_on_with_its_workers(void **state) {
 
 static void mark_part(void *parts, int part) { ((int *)parts)[part] = 1; }
 
-static void use_crew(void *crew) {
+static void use_crew(void *pool) {
     int parts[3] = {0};
-    kiln_crew_run(crew, mark_part, parts);
+    kiln_thread_pool_run(pool, mark_part, parts);
     assert_int_equal(parts[0] + parts[1] + parts[2], 3);
-    kiln_crew_destroy(crew);
+    kiln_thread_pool_destroy(pool);
 }
 
 static void a_forked_child_goes_on_with_its_crew(void **state) {
     (void)state;
     if (!can_fork) skip();
-    kiln_crew *crew = MUST(kiln_crew_create(3));
-    in_a_child(use_crew, crew);
-    use_crew(crew);
+    kiln_thread_pool *pool = MUST(kiln_thread_pool_create(3));
+    in_a_child(use_crew, pool);
+    use_crew(pool);
 }
 
 static void use_gpus(void *team) {

@@ -117,16 +117,16 @@ static void solve(void *context, int part) {
     }
 }
 
-void kiln_cpu_call(const kiln_compiled *compiled, kiln_crew *crew, const kiln_launch *launch,
+void kiln_cpu_call(const kiln_compiled *compiled, kiln_thread_pool *pool, const kiln_launch *launch,
                    kiln_moment at) {
     const kiln_pass *pass = launch->passes[0];
     call c = {compiled, launch, pass->body.stores.items[0], at,
-              crew ? compiled->plan.compiler.machine.cores : 1};
-    kiln_crew_job *job = pass->kind == KILN_PASS_PRODUCT  ? multiply
-                         : pass->kind == KILN_PASS_FACTOR ? factor
-                                                          : solve;
-    if (crew)
-        kiln_crew_run(crew, job, &c);
+              pool ? compiled->plan.compiler.machine.cores : 1};
+    kiln_thread_task *job = pass->kind == KILN_PASS_PRODUCT  ? multiply
+                            : pass->kind == KILN_PASS_FACTOR ? factor
+                                                             : solve;
+    if (pool)
+        kiln_thread_pool_run(pool, job, &c);
     else
         job(&c, 0);
 }

@@ -1,5 +1,5 @@
 /* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
- * shares the large ones with its crew if it has one. */
+ * shares the large ones with its pool if it has one. */
 #include "tensor/backends/cpu/calls.h"
 
 #include "base/clock.h"
@@ -16,7 +16,7 @@ typedef void kernel(const int64_t *arguments, int64_t step, int64_t thread);
 typedef struct cpu {
     kiln_compiled compiled;
     kiln_cpu_module *modules[KILN_MOST_MODULES];
-    kiln_crew *crew;
+    kiln_thread_pool *pool;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_put;
 } cpu;
@@ -65,14 +65,15 @@ static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
     if (pass->kernel && pass->kernel->blocks == 1) {
         c->kernels[l](c->compiled.arguments[l], program->step, 0);
     } else if (pass->kernel) {
-        kiln_crew_run(c->crew, run_part,
-                      &(shared_pass){c->kernels[l], c->compiled.arguments[l], program->step});
+        kiln_thread_pool_run(
+            c->pool, run_part,
+            &(shared_pass){c->kernels[l], c->compiled.arguments[l], program->step});
         for (int i = 0; i < pass->kernel->sum_count; i++) finish_sum(c, pass->kernel->sums[i]);
     } else if (pass->kind == KILN_PASS_EXCHANGE) {
         kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
         return program->spec.shard.reducer->all_reduce(program->spec.shard.reducer, &exchange);
     } else {
-        kiln_cpu_call(&c->compiled, c->crew, launch, (kiln_moment){program->step, turn});
+        kiln_cpu_call(&c->compiled, c->pool, launch, (kiln_moment){program->step, turn});
     }
     return KILN_OK;
 }
@@ -146,7 +147,8 @@ static kiln_status create(kiln_program *program) {
     kiln_dump_time(program, "schedule");
     if (load_kernels(c) != KILN_OK) return KILN_FAILED;
     kiln_dump_time(program, "compile");
-    if (plan->compiler.machine.cores > 1) c->crew = kiln_crew_create(plan->compiler.machine.cores);
+    if (plan->compiler.machine.cores > 1)
+        c->pool = kiln_thread_pool_create(plan->compiler.machine.cores);
     if (kiln_failed()) return KILN_FAILED;
     if (map_region(c, KILN_KEPT) != KILN_OK || map_region(c, KILN_BINDING) != KILN_OK)
         return KILN_FAILED;
@@ -166,7 +168,7 @@ static void destroy(kiln_program *program) {
     kiln_dump_launches(&c->compiled, program, time_launch, program);
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
-    kiln_crew_destroy(c->crew);
+    kiln_thread_pool_destroy(c->pool);
     for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
     kiln_text_free(&c->compiled.prelude);
     free(c->kernels);
