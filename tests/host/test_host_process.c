@@ -68,19 +68,19 @@ static void a_forked_child_goes_on_with_its_workers(void **state) {
 
 static void mark_part(void *parts, int part) { ((int *)parts)[part] = 1; }
 
-static void use_crew(void *pool) {
+static void use_pool(void *pool) {
     int parts[3] = {0};
     kiln_thread_pool_run(pool, mark_part, parts);
     assert_int_equal(parts[0] + parts[1] + parts[2], 3);
     kiln_thread_pool_destroy(pool);
 }
 
-static void a_forked_child_goes_on_with_its_crew(void **state) {
+static void a_forked_child_goes_on_with_its_pool(void **state) {
     (void)state;
     if (!can_fork) skip();
     kiln_thread_pool *pool = MUST(kiln_thread_pool_create(3));
-    in_a_child(use_crew, pool);
-    use_crew(pool);
+    in_a_child(use_pool, pool);
+    use_pool(pool);
 }
 
 static void use_gpus(void *team) {
@@ -228,7 +228,7 @@ static void each_thread_keeps_openblas_serial(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forked_child_goes_on_with_its_workers),
-        cmocka_unit_test(a_forked_child_goes_on_with_its_crew),
+        cmocka_unit_test(a_forked_child_goes_on_with_its_pool),
         cmocka_unit_test(a_forked_child_is_refused_its_gpus),
         cmocka_unit_test(the_hosts_traps_and_rounding_do_not_reach_a_fit),
         cmocka_unit_test(the_compiler_dies_with_its_host),
