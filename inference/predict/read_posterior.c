@@ -120,8 +120,8 @@ static kiln_training *assume_training(kiln_posterior *posterior, const char *fol
 
 static kiln_status check_has_draws(const reading *in) {
     bool has_draws = false;
-    for (int f = 0; f < in->held.count; f++) {
-        const kiln_result_file *file = &in->held.files[f];
+    for (const kiln_result_file *file = in->held.files; file < in->held.files + in->held.count;
+         file++) {
         if (!kiln_chain_of_file(file->name) && strcmp(file->name, KILN_BINARY_DRAWS_FILE) != 0)
             continue;
         has_draws |= belongs(in, file);

@@ -55,12 +55,13 @@ static kiln_data *series(void) {
 }
 
 static void both_algorithms_are_exact(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
     static const double positions[][SIZE] = {{2, -0.5}, {150, -1}, {30, -1}, {40, -1}, {-1, 0}};
     kiln_data *data = series();
     for (int workers = 1; workers <= 2; workers++) {
-        kiln_density *density = MUST(
-            kiln_density_create(.model = model, .data = data, .precision = 32, .workers = workers,
-                                .device = kiln_test_device_of(state)->name));
+        kiln_density *density =
+            MUST(kiln_density_create(.model = model, .data = data, .precision = 32,
+                                     .workers = workers, .device = on->name));
         for (size_t i = 0; i < sizeof positions / sizeof *positions; i++) {
             const double *u = positions[i], h = 1e-5;
             double log_prob = 0, slopes[SIZE];
@@ -77,9 +78,10 @@ static void both_algorithms_are_exact(void **state) {
 }
 
 static void each_scan_waits_on_the_condition(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
     kiln_data *data = series();
-    kiln_description *description = MUST(
-        kiln_describe(.model = model, .data = data, .device = kiln_test_device_of(state)->name));
+    kiln_description *description =
+        MUST(kiln_describe(.model = model, .data = data, .device = on->name));
     int scans = 0;
     for (const char *at = description->text; (at = strstr(at, "scan over")); at++, scans++) {
         const char *line = at;

@@ -70,9 +70,9 @@ static void some_position(double *u, int number) {
 }
 
 static void the_gradient_matches_finite_differences(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
     kiln_data *data = varied_data();
-    kiln_density *d = MUST(kiln_density_create(.model = varied, .data = data,
-                                               .device = kiln_test_device_of(state)->name));
+    kiln_density *d = MUST(kiln_density_create(.model = varied, .data = data, .device = on->name));
     assert_int_equal(kiln_density_dimension(d), SIZE);
     double u[SIZE], gradient[SIZE], above = 0, below = 0;
     some_position(u, 0);
