@@ -203,8 +203,8 @@ static void count_loop(const counter *c, kiln_scope *scope, kiln_tally *t) {
     const kiln_loop *loop = &c->kernel->loops[scope->loop];
     kiln_tally inner = count_scope(c, scope);
     double extent = (double)kiln_loop_extent(loop);
-    if (loop->has_spare && !loop->is_row) inner.instructions += 1;
     scope->unroll = choose_unroll(c, scope, inner);
+    if (loop->has_spare && !loop->is_row) inner.instructions += 1;
     add(t, inner, extent);
     t->bytes += inner.bytes;
     t->code += inner.code * (scope->unroll ? scope->unroll * loop->pack : extent);
