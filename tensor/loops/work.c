@@ -62,10 +62,11 @@ static double lines_of(const counter *c, const kiln_statement *s, int contiguous
     if (kiln_axes_has(kiln_term_domain(c->compiler->terms, s->term), k->row))
         *(k->row == contiguous ? &run : &lines) *= fmax(1, (double)KILN_WARP / k->spread.lanes);
     const kiln_loop *along = kiln_loop_along(k, s->loops, contiguous);
-    /* Threads that each have a short row cover their neighbours' sectors between them. */
-    bool comes_back =
-        k->spread.lanes == 1 && along && !along->is_row &&
-        kiln_loop_extent(along) * kiln_type_bytes(s->type) <= c->machine->sector_bytes;
+    /* A thread may load the rest of a sector next, or a short row's neighbour does. */
+    bool comes_back = along && !along->is_row && along->lanes == 1 &&
+                      (kiln_loop_extent(along) * kiln_type_bytes(s->type) > c->machine->sector_bytes
+                           ? s->kind == KILN_LOAD
+                           : k->spread.lanes == 1);
     bool wastes_sectors = (s->kind == KILN_LOAD || s->kind == KILN_STORE) && lines > 1 &&
                           !comes_back && run * kiln_type_bytes(s->type) < c->machine->sector_bytes;
     return fmax(1, lines * scatteredness(s)) * (wastes_sectors ? 2 : 1) *

@@ -130,10 +130,12 @@ static void finish(grouper *g, const kiln_pass *next) {
 /* Near a limit on registers, the compiler is held to it. But it merges the repeated loads of a row,
  * and would then spill them. */
 static int blocks_to_fit(const kiln_kernel *k) {
+    enum { FEW_BLOCKS = 3 };
     for (int i = 0; i < k->statement_count; i++) {
         const kiln_statement *s = k->statements[i];
         if (s->kind == KILN_LOAD && s->is_inlined && s->slots && s->owner) return 0;
     }
+    if (k->spread.tiles > 1 && kiln_resident_blocks(k) == FEW_BLOCKS) return FEW_BLOCKS;
     int blocks = KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads;
     bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4;
     return is_tight && blocks > 1 && blocks <= kiln_resident_blocks(k) ? blocks : 0;

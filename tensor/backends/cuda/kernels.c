@@ -29,15 +29,24 @@ static bool load_modules(kiln_gpu *gpu, int architecture) {
     return ok;
 }
 
-/* A grid of more blocks than are resident would end in a wave that leaves the GPU part idle. */
+/* A grid should fill its last wave of blocks, in as few waves as it can. */
 static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction function) {
     int resident = 0;
     if (!KILN_DID(gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function,
                                                                      launch->threads, 0),
                   "sizing a grid"))
         return false;
-    int most = resident * gpu->compiled.plan.compiler.machine.cores / launch->tiles;
-    if (*launch->blocks > most) *launch->blocks = most > 1 ? most : 1;
+    int64_t wave = (int64_t)resident * gpu->compiled.plan.compiler.machine.cores, best = 1;
+    if ((int64_t)*launch->blocks * launch->tiles <= wave) return true;
+    double fullest = 0;
+    for (int64_t waves = 1; wave && waves * wave / launch->tiles <= *launch->blocks; waves++) {
+        int64_t blocks = waves * wave / launch->tiles;
+        double fullness = (double)(blocks * launch->tiles) / (double)(waves * wave);
+        if (fullness <= fullest + 0.03) continue;
+        fullest = fullness;
+        best = blocks;
+    }
+    *launch->blocks = (int)best;
     return true;
 }
 
