@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,3 +79,10 @@ void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier) {
 }
 
 void kiln_arena_free(kiln_arena *arena) { kiln_arena_rewind(arena, (kiln_arena){0}); }
+
+double *kiln_doubles(int64_t count) {
+    double *doubles = calloc(count > 0 ? count : 1, sizeof *doubles);
+    if (!doubles)
+        kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory for %" PRId64 " numbers", count);
+    return doubles;
+}

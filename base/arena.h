@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Starts as {0}. While `escape` is set, running out of memory jumps there in place of returning
  * NULL: the compiler's passes own nothing but arena memory, and so need no checks of their own. */
@@ -24,6 +25,9 @@ _Noreturn void kiln_arena_escape(kiln_arena *arena);
 /* Frees all that was allocated since the arena was as in `earlier`, a copy of it. */
 void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier);
 void kiln_arena_free(kiln_arena *arena);
+
+/* Zeroed, and for the caller to free; NULL, with the error, if there is no room. */
+double *kiln_doubles(int64_t count);
 
 /* For large, untouched memory: faulting in small pages takes longer than filling them. */
 void kiln_prefer_huge_pages(void *start, size_t bytes);

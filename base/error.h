@@ -13,6 +13,7 @@ kiln_status kiln_fail_as(kiln_error_kind kind, const char *format, ...)
 #define kiln_fail(...) kiln_fail_as(KILN_ERROR_OTHER, __VA_ARGS__)
 kiln_status kiln_fail_memory(void);
 bool kiln_failed(void);
+static inline kiln_status kiln_status_now(void) { return kiln_failed() ? KILN_FAILED : KILN_OK; }
 
 /* Public calls that compile, run, read or write start with this. Graph building never calls it. */
 void kiln_error_clear(void);

@@ -1,8 +1,8 @@
 /* The parser and the help, which both work from the commands' tables of flags. */
 #include "cli/arguments.h"
 
+#include "base/number.h"
 #include "cli/display.h"
-#include "io/text/number.h"
 #include "parallel/team/team.h"
 
 #include <errno.h>

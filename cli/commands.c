@@ -1,8 +1,8 @@
 /* The list of commands, and the steps that they share. */
+#include "base/unicode.h"
 #include "cli/command.h"
 #include "cli/display.h"
 #include "inference/results/folder/write.h"
-#include "io/text/unicode.h"
 #include "parallel/team/team.h"
 #include "report/report.h"
 

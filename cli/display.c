@@ -1,10 +1,10 @@
 /* The progress bar and the summary table. */
 #include "cli/display.h"
 
+#include "base/number.h"
+#include "base/unicode.h"
 #include "inference/results/results.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
-#include "io/text/unicode.h"
 
 #include <inttypes.h>
 #include <kiln/chains.h>

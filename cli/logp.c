@@ -1,7 +1,7 @@
 /* The logp command. */
+#include "base/json.h"
 #include "cli/command.h"
 #include "cli/display.h"
-#include "io/write/writers.h"
 
 #include <kiln/query.h>
 #include <stdio.h>
@@ -19,14 +19,14 @@ static kiln_status check(const kiln_arguments *arguments) {
 static kiln_status print_logp(double log_prob, const kiln_values *gradient) {
     kiln_text text = {0};
     kiln_text_add(&text, "{\"log_prob\": ");
-    kiln_json_add_array(&text, (kiln_shape){0}, &log_prob);
+    kiln_json_add_array(&text, 0, NULL, &log_prob);
     kiln_text_add(&text, ", \"gradient\": {");
     for (int i = 0; i < kiln_values_count(gradient); i++) {
         const kiln_value *value = kiln_values_at(gradient, i);
         if (i > 0) kiln_text_add(&text, ", ");
         kiln_json_add_string(&text, value->name);
         kiln_text_add(&text, ": ");
-        kiln_json_add_array(&text, kiln_value_shape(value), value->elements);
+        kiln_json_add_array(&text, value->rank, value->sizes, value->elements);
     }
     kiln_status status = text.failed ? KILN_FAILED : KILN_OK;
     if (status == KILN_OK) kiln_print(stdout, "%s}}\n", kiln_text_string(&text));

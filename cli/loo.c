@@ -1,9 +1,9 @@
 /* The loo command. */
 #include "cli/predict.h"
 
+#include "base/number.h"
 #include "cli/display.h"
 #include "inference/results/pareto.h"
-#include "io/text/number.h"
 #include "io/write/writers.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 /* The nuts command. */
+#include "base/number.h"
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
 #include "inference/results/chains.h"
-#include "io/text/number.h"
 #include "parallel/team/call.h"
 
 #include <inttypes.h>

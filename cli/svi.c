@@ -2,9 +2,9 @@
 #include "cli/svi.h"
 
 #include "base/clock.h"
+#include "base/number.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "io/text/number.h"
 #include "parallel/team/call.h"
 
 #include <inttypes.h>

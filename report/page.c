@@ -1,7 +1,7 @@
 /* The page's frame and style, and its text and numbers. */
 #include "report/page.h"
 
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_REPORT_PAGE_H
 #define KILN_REPORT_PAGE_H
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <kiln/results.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Drawing a trace: a node for each site, a box for each plate, an arrow for each direct use. */
 #include "inference/model/dot.h"
 
+#include "base/unicode.h"
 #include "inference/model/dependencies.h"
-#include "io/text/unicode.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A sampler's options, and what it chooses where they are silent. */
 #include "inference/nuts/sampler.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 #include <string.h>

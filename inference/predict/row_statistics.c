@@ -2,7 +2,7 @@
  * that reaches only recorded values belongs to the new rows, and is left alone. */
 #include "inference/predict/substitute.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* Diagnosing every element and chain of a set of draws, and saying plainly what is wrong. */
 #include "inference/results/chain_warnings.h"
 
+#include "base/number.h"
 #include "base/thread_pool.h"
 #include "inference/results/convergence.h"
-#include "io/text/number.h"
 #include "parallel/placement/machine.h"
 
 #include <gsl/gsl_statistics_double.h>

@@ -1,27 +1,11 @@
-/* Filling in the objects of <kiln/results.h>, and the lists of warnings that they and fits keep. */
+/* Filling in the objects of <kiln/results.h>. */
 #ifndef KILN_INFERENCE_RESULTS_RESULTS_H
 #define KILN_INFERENCE_RESULTS_RESULTS_H
 
+#include "base/warnings.h"
 #include "tensor/graph.h"
 
 #include <kiln/results.h>
-
-/* Starts as {0}. `texts` is NULL or ends with NULL. */
-typedef struct kiln_warnings {
-    char **texts;
-    int count;
-} kiln_warnings;
-
-/* A text that the list already holds is not added again. */
-kiln_status kiln_warn(kiln_warnings *warnings, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-const char *kiln_warnings_at(const kiln_warnings *warnings, int index);
-void kiln_warnings_free(kiln_warnings *warnings);
-
-static inline kiln_status kiln_status_now(void) { return kiln_failed() ? KILN_FAILED : KILN_OK; }
-
-/* Zeroed; NULL, with the error, if there is no room. */
-double *kiln_doubles(int64_t count);
 
 struct kiln_values {
     kiln_value *items;

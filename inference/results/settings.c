@@ -1,7 +1,7 @@
 /* Spelling options, and reading them back. */
 #include "inference/results/settings.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "tensor/graph.h"
 
 #include <math.h>

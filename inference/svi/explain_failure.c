@@ -1,7 +1,7 @@
 /* Finding out, on the reference interpreter, why a step was refused. */
 #include "inference/svi/fit.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "ppl/core/state.h"
 
 #include <float.h>

@@ -2,11 +2,11 @@
 #include "inference/svi/fit.h"
 
 #include "base/float_environment.h"
+#include "base/number.h"
 #include "inference/results/settings.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <string.h>

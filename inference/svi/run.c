@@ -1,10 +1,10 @@
 /* Taking a fit's steps: reviewing the stopping rule, reporting progress and saving on the way. */
 #include "base/clock.h"
 #include "base/float_environment.h"
+#include "base/number.h"
 #include "inference/svi/checkpoint/checkpoint.h"
 #include "inference/svi/init/init.h"
 #include "inference/svi/optimizers/optimizer.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,7 @@
 /* Reading and writing safetensors files. */
 #include "io/binary/safetensors.h"
 
+#include "base/json.h"
 #include "io/binary/crc32.h"
 #include "io/text/cells.h"
 #include "io/write/writers.h"

@@ -3,8 +3,8 @@
 #include "io/csv/dialect.h"
 
 #include "base/error.h"
+#include "base/number.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <math.h>

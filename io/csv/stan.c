@@ -1,8 +1,8 @@
 /* Reading chosen sites from a file of draws, line by line. */
 #include "io/csv/stan.h"
 
+#include "base/number.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Telling a spreadsheet's row of totals from data: it says so, and it sums the rows above. */
+#include "base/unicode.h"
 #include "io/csv/batch.h"
-#include "io/text/unicode.h"
 
 #include <math.h>
 #include <strings.h>

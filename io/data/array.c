@@ -1,7 +1,7 @@
 /* One array of a data set: its values, its text, and where each element came from. */
 #include "io/data/array.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 #include <math.h>

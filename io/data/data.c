@@ -3,7 +3,7 @@
 
 #include "base/float_environment.h"
 #include "base/table.h"
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Adding the arrays of a binary file to a data set. Their values stay in the file, unread, if they
  * are of one of Kiln's own types and it can be mapped. */
+#include "base/unicode.h"
 #include "io/binary/safetensors.h"
 #include "io/data/array.h"
-#include "io/text/unicode.h"
 
 #include <stdlib.h>
 

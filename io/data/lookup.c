@@ -1,7 +1,7 @@
 /* Finding a data set's arrays by name, and its number of rows. */
 #include "io/data/array.h"
 
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <inttypes.h>
 #include <string.h>

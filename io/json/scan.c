@@ -2,7 +2,7 @@
 #include "io/json/scan.h"
 
 #include "base/error.h"
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "io/labels/labels.h"
 
 #include "base/error.h"
+#include "base/number.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/table.h"
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #include "io/text/buffer.h"
 
 #include "base/error.h"
+#include "base/unicode.h"
 #include "io/text/cells.h"
-#include "io/text/unicode.h"
 
 #include <errno.h>
 #include <iconv.h>

@@ -1,8 +1,6 @@
 /* Splitting delimited text into rows and cells, with the quoting of RFC 4180. */
 #include "io/text/cells.h"
 
-#include "io/text/unicode.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -151,24 +149,4 @@ char *kiln_cell_copy(kiln_cell cell) {
 }
 
 /* At most `length` bytes of longer text, without a part of a UTF-8 character at their end. */
-static size_t whole_characters(const char *chars, size_t length) {
-    for (int i = 0; i < 3 && (chars[length] & 0xc0) == 0x80; i++) length--;
-    return length;
-}
-
-kiln_excerpt kiln_cell_excerpt(kiln_cell cell) {
-    kiln_excerpt excerpt = {{0}};
-    const char *text = cell.chars;
-    size_t length = cell.length;
-    if (length >= sizeof excerpt.chars) {
-        length = whole_characters(text, sizeof excerpt.chars - sizeof "...");
-        memcpy(excerpt.chars + length, "...", sizeof "...");
-    }
-    for (size_t i = 0; i < length; i++) excerpt.chars[i] = (char)(text[i] ? text[i] : '?');
-    kiln_utf8_disarm(excerpt.chars, false);
-    return excerpt;
-}
-
-kiln_excerpt kiln_string_excerpt(const char *string) {
-    return kiln_cell_excerpt((kiln_cell){.chars = string, .length = strlen(string)});
-}
+kiln_excerpt kiln_cell_excerpt(kiln_cell cell) { return kiln_excerpt_of(cell.chars, cell.length); }

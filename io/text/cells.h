@@ -2,6 +2,8 @@
 #ifndef KILN_IO_TEXT_CELLS_H
 #define KILN_IO_TEXT_CELLS_H
 
+#include "base/unicode.h"
+
 #include <kiln/base.h>
 
 /* How many of a table's first rows decide its dialect. */
@@ -61,12 +63,7 @@ size_t kiln_cell_unescape(kiln_cell cell, char *out);
 /* Unescaped. The caller frees it; NULL without memory. */
 char *kiln_cell_copy(kiln_cell cell);
 
-/* For a message: shortened, and with control characters and stray bytes replaced. */
-typedef struct kiln_excerpt {
-    char chars[64];
-} kiln_excerpt;
 kiln_excerpt kiln_cell_excerpt(kiln_cell cell);
-kiln_excerpt kiln_string_excerpt(const char *string);
 
 /* ---- words.c: what a cell's text stands for ---- */
 

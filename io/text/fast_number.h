@@ -3,7 +3,7 @@
 #ifndef KILN_IO_TEXT_FAST_NUMBER_H
 #define KILN_IO_TEXT_FAST_NUMBER_H
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <float.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* The words that stand for missing, true and false, and why other text is not a number. */
 #include "io/text/cells.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <math.h>
 #include <string.h>

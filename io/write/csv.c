@@ -1,6 +1,6 @@
 /* Writing CSV cells, and draws in Stan's CSV format. */
+#include "base/number.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
 #include "io/write/writers.h"
 
 #include <inttypes.h>

@@ -29,9 +29,4 @@ double kiln_stan_csv_bytes(const kiln_named_array *blocks, int count);
 /* One float64 tensor for each block, with the draws along a new first axis. */
 kiln_status kiln_safetensors_write(FILE *stream, const kiln_named_array *blocks, int count);
 
-/* Appends a JSON string, quotes included. */
-void kiln_json_add_string(kiln_text *text, const char *string);
-/* Appends a number or nested arrays, with Infinity and NaN spelled as Stan spells them. */
-void kiln_json_add_array(kiln_text *text, kiln_shape shape, const double *values);
-
 #endif

@@ -1,6 +1,6 @@
 /* The slow search for the site, element and rule behind a log density that is not finite. */
+#include "base/number.h"
 #include "io/data/data.h"
-#include "io/text/number.h"
 #include "ppl/core/columns.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/run.h"

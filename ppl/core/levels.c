@@ -1,8 +1,8 @@
 /* Which levels a coded column has: its own, a fit's, a stated list, or those of several columns. */
 #include "ppl/core/levels.h"
 
+#include "base/unicode.h"
 #include "io/text/cells.h"
-#include "io/text/unicode.h"
 #include "ppl/core/run.h"
 
 #include <math.h>

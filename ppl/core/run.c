@@ -1,5 +1,5 @@
 /* Each thread's stack of handlers, and the way of a site through it. */
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/levels.h"
 #include "ppl/core/scan.h"

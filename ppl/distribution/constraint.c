@@ -1,7 +1,7 @@
 /* What is done alike for all constraints, and the proofs that spare a check. */
 #include "ppl/distribution/constraint.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* What is done alike for all distributions: shapes, events, and checks of arguments and support. */
 #include "ppl/distribution/distribution.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 #include <math.h>

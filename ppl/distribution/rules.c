@@ -1,7 +1,7 @@
 /* The rules that a distribution's arguments must keep: as tests in the graph, and in words. */
 #include "ppl/distribution/rules.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "ppl/distribution/constraint.h"
 #include "tensor/simplex.h"
 

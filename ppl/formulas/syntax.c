@@ -1,8 +1,8 @@
 /* Parsing a formula by R's precedence, printing its parts as R does, and pointing at them. */
 #include "ppl/formulas/syntax.h"
 
-#include "io/text/number.h"
-#include "io/text/unicode.h"
+#include "base/number.h"
+#include "base/unicode.h"
 
 #include <string.h>
 

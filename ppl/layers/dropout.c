@@ -1,7 +1,7 @@
 /* Dropout. Its noise is addressed like a site's, so workers do not change it. */
 #include "ppl/layers/layer.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "ppl/core/scan.h"
 
 static kiln_tensor noise_for(kiln_layer layer, kiln_tensor x) {

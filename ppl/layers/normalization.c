@@ -2,7 +2,7 @@
  * sharded plate is already one over all its workers, so nothing here knows about them. */
 #include "ppl/layers/layer.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "ppl/core/scan.h"
 
 static const double usual_epsilon = 1e-5, usual_momentum = 0.1;

@@ -1,9 +1,9 @@
 /* Files for the fuzz targets, and the checks on what is read from them. */
 #include "tests/fuzz/fuzzing.h"
 
+#include "base/unicode.h"
 #include "io/binary/crc32.h"
 #include "io/binary/mapping.h"
-#include "io/text/unicode.h"
 
 #include <dirent.h>
 #include <kiln/kiln.h>

@@ -1,6 +1,6 @@
 /* Text is UTF-8 unless a byte-order mark or the caller says otherwise, and nothing is guessed. */
+#include "base/unicode.h"
 #include "io/data/data.h"
-#include "io/text/unicode.h"
 #include "tests/support/files.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Numbers are read as strtod reads them, and written so that they read back. */
-#include "io/text/number.h"
+#include "base/number.h"
 #include "tests/support/testing.h"
 
 #include <gsl/gsl_rng.h>

@@ -1,4 +1,5 @@
 /* The formats that Kiln writes, and the replacing of files in a folder. */
+#include "base/json.h"
 #include "io/csv/stan.h"
 #include "io/data/data.h"
 #include "io/folder/folder.h"
@@ -110,8 +111,8 @@ static void writes_safetensors(void **state) {
 static void writes_json_arrays(void **state) {
     (void)state;
     kiln_text text = {0};
-    kiln_json_add_array(&text, blocks[1].shape, matrices);
-    kiln_json_add_array(&text, (kiln_shape){.rank = 1, .sizes = {2}}, scalars);
+    kiln_json_add_array(&text, blocks[1].shape.rank, blocks[1].shape.sizes, matrices);
+    kiln_json_add_array(&text, 1, (int64_t[]){2}, scalars);
     assert_string_equal(kiln_text_string(&text), "[[1, 2, 3], [4, 5, 6]][0.1, -Infinity]");
     kiln_text_free(&text);
 }

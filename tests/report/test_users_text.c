@@ -1,7 +1,7 @@
 /* Names, labels and paths stay text in all that Kiln writes. Given arguments, this program hands
  * them to kiln_main. */
+#include "base/unicode.h"
 #include "inference/svi/fit.h"
-#include "io/text/unicode.h"
 #include "tests/support/files.h"
 
 #include <json.h>

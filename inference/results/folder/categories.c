@@ -1,7 +1,7 @@
 /* For each element of a predicted category, the labels that were drawn, the most frequent first. */
 #include "inference/results/folder/categories.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 #include "io/write/writers.h"
 
 #include <math.h>

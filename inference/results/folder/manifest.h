@@ -3,10 +3,9 @@
 #ifndef KILN_INFERENCE_RESULTS_FOLDER_MANIFEST_H
 #define KILN_INFERENCE_RESULTS_FOLDER_MANIFEST_H
 
+#include "base/path.h"
 #include "inference/results/results.h"
 #include "io/folder/folder.h"
-
-#include <limits.h>
 
 #define KILN_MANIFEST_FILE ".kiln-results"
 #define KILN_CHECKPOINT_FILE "fit.safetensors"
@@ -15,13 +14,6 @@
 #define KILN_LOSS_FILE "loss.csv"
 #define KILN_REPORT_FILE "report.html"
 #define KILN_LOO_FILE "loo.csv"
-
-typedef struct kiln_path {
-    char chars[PATH_MAX + 64]; /* one that is cut short is too long for the system too */
-} kiln_path;
-
-kiln_path kiln_path_in(const char *folder, const char *name);
-bool kiln_same_file(const char *a, const char *b); /* false if either is NULL or absent */
 
 typedef enum kiln_result_kind {
     KILN_OF_USER, /* or changed since Kiln wrote it */

@@ -1,7 +1,7 @@
 /* Draws in CmdStan's files: a CSV for each chain, and its configuration. */
 #include "inference/results/folder/stan_csv.h"
 
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* The files of a folder of results. */
 #include "inference/results/folder/write.h"
 
+#include "base/number.h"
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,11 +2,11 @@
  * descriptions. The words are part of the format: to change one refuses every older checkpoint. */
 #include "inference/svi/checkpoint/checkpoint.h"
 
+#include "base/number.h"
 #include "inference/results/settings.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "io/text/cells.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <math.h>

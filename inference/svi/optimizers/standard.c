@@ -1,7 +1,7 @@
 /* The standard optimizers, with PyTorch's conventions, their schedules and their options. */
+#include "base/number.h"
 #include "inference/runtime/entries.h"
 #include "inference/svi/optimizers/state.h"
-#include "io/text/number.h"
 
 #include <inttypes.h>
 #include <math.h>

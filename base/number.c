@@ -1,7 +1,7 @@
 /* Decimal numbers, read and written alike in every locale. The C library only ever sees them as
  * digits and an exponent, with no decimal mark for a locale to change. Its strtod_l is
  * kept for rare spellings, since it takes three to five times as long on the usual ones. */
-#include "io/text/number.h"
+#include "base/number.h"
 
 #include <float.h>
 #include <inttypes.h>

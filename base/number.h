@@ -1,6 +1,6 @@
 /* Decimal numbers, read and written alike in every locale. */
-#ifndef KILN_IO_TEXT_NUMBER_H
-#define KILN_IO_TEXT_NUMBER_H
+#ifndef KILN_BASE_NUMBER_H
+#define KILN_BASE_NUMBER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
 /* UTF-8 and letter case, alike in every locale. */
-#include "io/text/unicode.h"
+#include "base/unicode.h"
 
 #include <string.h>
 
@@ -51,6 +51,22 @@ void kiln_utf8_disarm(char *text, bool keep_lines) {
             *out++ = '?';
     }
     *out = '\0';
+}
+
+kiln_excerpt kiln_excerpt_of(const char *text, size_t length) {
+    kiln_excerpt excerpt = {{0}};
+    if (length >= sizeof excerpt.chars) {
+        length = sizeof excerpt.chars - sizeof "...";
+        for (int i = 0; i < 3 && (text[length] & 0xc0) == 0x80; i++) length--;
+        memcpy(excerpt.chars + length, "...", sizeof "...");
+    }
+    for (size_t i = 0; i < length; i++) excerpt.chars[i] = (char)(text[i] ? text[i] : '?');
+    kiln_utf8_disarm(excerpt.chars, false);
+    return excerpt;
+}
+
+kiln_excerpt kiln_string_excerpt(const char *string) {
+    return kiln_excerpt_of(string, strlen(string));
 }
 
 enum { BLOCK = 256 };

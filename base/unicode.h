@@ -1,6 +1,6 @@
 /* UTF-8, and the little that Kiln knows of letter case. */
-#ifndef KILN_IO_TEXT_UNICODE_H
-#define KILN_IO_TEXT_UNICODE_H
+#ifndef KILN_BASE_UNICODE_H
+#define KILN_BASE_UNICODE_H
 
 #include <kiln/base.h>
 
@@ -17,6 +17,13 @@ int32_t kiln_utf8_next(const char **at, const char *end);
 bool kiln_is_printable(int32_t character);
 /* Replaces each of those by a question mark, so that a terminal only shows the text. */
 void kiln_utf8_disarm(char *text, bool keep_lines);
+
+/* For a message: shortened, and with control characters and stray bytes replaced. */
+typedef struct kiln_excerpt {
+    char chars[64];
+} kiln_excerpt;
+kiln_excerpt kiln_excerpt_of(const char *text, size_t length);
+kiln_excerpt kiln_string_excerpt(const char *string);
 
 /* The bytes before the first NUL, or before the first that are no character. */
 size_t kiln_utf8_span(const char *chars, size_t length);

@@ -1,7 +1,8 @@
 /* Writing JSON values. */
-#include "io/text/number.h"
-#include "io/text/unicode.h"
-#include "io/write/writers.h"
+#include "base/json.h"
+
+#include "base/number.h"
+#include "base/unicode.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,10 +27,9 @@ void kiln_json_add_string(kiln_text *text, const char *string) {
     kiln_text_add(text, "%s\"", plain);
 }
 
-/* Returns the first value that it did not use. */
-static const double *add_axis(kiln_text *text, const kiln_shape *shape, int axis,
-                              const double *values) {
-    if (axis == shape->rank) {
+const double *kiln_json_add_array(kiln_text *text, int rank, const int64_t *sizes,
+                                  const double *values) {
+    if (rank == 0) {
         if (isfinite(*values)) {
             kiln_text_add(text, "%s", kiln_number_exact(*values).chars);
         } else {
@@ -38,14 +38,10 @@ static const double *add_axis(kiln_text *text, const kiln_shape *shape, int axis
         return values + 1;
     }
     kiln_text_add(text, "[");
-    for (int64_t i = 0; i < shape->sizes[axis]; i++) {
+    for (int64_t i = 0; i < sizes[0]; i++) {
         if (i > 0) kiln_text_add(text, ", ");
-        values = add_axis(text, shape, axis + 1, values);
+        values = kiln_json_add_array(text, rank - 1, sizes + 1, values);
     }
     kiln_text_add(text, "]");
     return values;
-}
-
-void kiln_json_add_array(kiln_text *text, kiln_shape shape, const double *values) {
-    add_axis(text, &shape, 0, values);
 }
