@@ -49,7 +49,8 @@ add_custom_command(OUTPUT embedded_files.c
   DEPENDS ${kernel_files} cmake/Embed.cmake VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c
-     tensor/*.c parallel/*.c io/*.c ppl/*.c distributions/*.c inference/*.c report/*.c cli/*.c)
+     tensor/*.c parallel/*.c io/*.c ppl/*.c distributions/*.c inference/*.c report/*.c output/*.c
+     cli/*.c)
 set(libraries kiln_dependency::gsl kiln_dependency::openblas kiln_dependency::json_c
               kiln_dependency::zlib Threads::Threads ${CMAKE_DL_LIBS} m)
 add_library(kiln_objects OBJECT ${sources} embedded_files.c)

@@ -2,6 +2,8 @@
 #ifndef KILN_BASE_CORES_H
 #define KILN_BASE_CORES_H
 
+enum { KILN_MAX_WORKERS = 1024 }; /* in one process */
+
 /* At least 1: the affinity mask and the CPU quota, less the other local processes' shares. */
 int kiln_usable_cores(void);
 

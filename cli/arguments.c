@@ -1,9 +1,9 @@
 /* The parser and the help, which both work from the commands' tables of flags. */
 #include "cli/arguments.h"
 
+#include "base/cores.h"
 #include "base/number.h"
 #include "cli/display.h"
-#include "parallel/team/team.h"
 
 #include <errno.h>
 #include <inttypes.h>

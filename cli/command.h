@@ -3,7 +3,9 @@
 #ifndef KILN_CLI_COMMAND_H
 #define KILN_CLI_COMMAND_H
 
-#include "inference/results/folder/destination.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/warnings.h"
 
 #include <kiln/main.h>
 #include <kiln/output.h>
@@ -62,7 +64,7 @@ typedef struct kiln_invocation {
     const kiln_arguments *arguments;
     const kiln_data *data;
     const kiln_data *point;
-    kiln_destination *destination; /* open, if there is an --out */
+    kiln_destination *destination; /* NULL without --out */
     kiln_warnings *warned;         /* all that have been printed, for the report */
     bool speaks;                   /* false in all processes but the first */
 } kiln_invocation;
@@ -75,7 +77,7 @@ struct kiln_command {
     const kiln_command *lender; /* whose settings and lent flags this command has instead */
     kiln_result_kind writes;    /* to --out */
     /* Says more of what the run will write there; may be NULL. */
-    void (*direct)(const kiln_arguments *arguments, kiln_destination *to);
+    void (*direct)(const kiln_arguments *arguments, kiln_destination_options *to);
     kiln_status (*check)(const kiln_arguments *arguments); /* for wrong usage; may be NULL */
     /* Prints results and warnings, and leaves an error for the caller to print. */
     kiln_status (*run)(const kiln_invocation *call);

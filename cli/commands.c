@@ -1,10 +1,8 @@
 /* The list of commands, and the steps that they share. */
+#include "base/launcher.h"
 #include "base/unicode.h"
 #include "cli/command.h"
 #include "cli/display.h"
-#include "inference/results/folder/write.h"
-#include "parallel/team/team.h"
-#include "report/report.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -80,9 +78,8 @@ static kiln_status write_results(const kiln_invocation *call, kiln_output_option
     results.warnings = (const char *const *)call->warned->texts;
     results.title = slash ? slash + 1 : arguments->program;
     results.command = command.chars;
-    kiln_status status = command.failed
-                             ? KILN_FAILED
-                             : kiln_output_replace(call->destination, &results, kiln_report_print);
+    kiln_status status =
+        command.failed ? KILN_FAILED : kiln_destination_write_with(call->destination, &results);
     kiln_text_free(&command);
     return status;
 }

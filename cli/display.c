@@ -1,14 +1,14 @@
 /* The progress bar and the summary table. */
 #include "cli/display.h"
 
+#include "base/error.h"
 #include "base/number.h"
 #include "base/unicode.h"
-#include "inference/results/results.h"
-#include "io/text/cells.h"
 
 #include <inttypes.h>
 #include <kiln/chains.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -169,11 +169,11 @@ typedef struct table_row {
 } table_row;
 
 /* Of a forecast, the elements that were drawn say more than the data that was kept. */
-static int add_rows(const kiln_drawn *drawn, int64_t limit, table_row *rows) {
-    const kiln_drawn_site *site = &drawn->site;
+static int add_rows(const kiln_drawn_site *site, int64_t limit, table_row *rows) {
     int shown = (int)shown_elements(site, limit);
     int64_t first = 0;
-    while (drawn->predicted && first < site->element_count && !varies(site, first)) first++;
+    while (kiln_drawn_is_predicted(site) && first < site->element_count && !varies(site, first))
+        first++;
     first = first == site->element_count ? 0 : at_most(first, site->element_count - shown);
     for (int i = 0; i < shown; i++)
         rows[i] = (table_row){site, first + i, i + 1 < shown ? 0 : site->element_count - shown};
@@ -182,7 +182,8 @@ static int add_rows(const kiln_drawn *drawn, int64_t limit, table_row *rows) {
 
 /* Predictions come first, as they are what was asked for. */
 kiln_status kiln_print_summary(const kiln_draws *draws) {
-    if (draws->site_count == 0) {
+    int all = kiln_draws_site_count(draws);
+    if (all == 0) {
         puts("The model has no latents to summarise. To see a parameter here, record it with "
              "kiln_deterministic.");
         return KILN_OK;
@@ -191,9 +192,9 @@ kiln_status kiln_print_summary(const kiln_draws *draws) {
     int64_t limit = element_limit(draws);
     int count = 0, sites = 0, width = (int)strlen("name");
     for (int predicted = 1; predicted >= 0; predicted--)
-        for (int i = 0; i < draws->site_count && count < TABLE_ROWS; i++) {
-            if (draws->sites[i].predicted != predicted) continue;
-            count += add_rows(&draws->sites[i], limit, rows + count);
+        for (int i = 0; i < all && count < TABLE_ROWS; i++) {
+            if (kiln_drawn_is_predicted(kiln_draws_at(draws, i)) != predicted) continue;
+            count += add_rows(kiln_draws_at(draws, i), limit, rows + count);
             sites++;
         }
     for (const table_row *row = rows; row < rows + count; row++) {
@@ -208,6 +209,6 @@ kiln_status kiln_print_summary(const kiln_draws *draws) {
             printf("... and %" PRId64 " more of %s\n", row->more,
                    kiln_string_excerpt(row->site->name).chars);
     }
-    if (sites < draws->site_count) printf("... and %d more sites\n", draws->site_count - sites);
+    if (sites < all) printf("... and %d more sites\n", all - sites);
     return KILN_OK;
 }

@@ -1,7 +1,7 @@
 /* The loglik command. */
 #include "cli/predict.h"
 
-#include "io/text/cells.h"
+#include "base/unicode.h"
 
 #include <math.h>
 #include <stdio.h>

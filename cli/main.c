@@ -1,11 +1,9 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
 #include "base/float_environment.h"
+#include "base/launcher.h"
 #include "base/options.h"
 #include "cli/arguments.h"
 #include "cli/display.h"
-#include "io/data/data.h"
-#include "parallel/team/call.h"
-#include "parallel/team/team.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -46,14 +44,13 @@ static kiln_status drop_missing(const kiln_invocation *call, kiln_data *data) {
     int64_t dropped = kiln_data_drop_missing(
         data, .model = call->program->model, .context = call->program->context,
         .keep_outcomes = predicts, .columns = names, .capacity = sizeof names);
-    int64_t left = 0;
+    int64_t left = dropped > 0 ? kiln_data_row_count(data) : -1;
     kiln_text warning = {0};
-    if (dropped > 0 && kiln_data_rows(data, &left) == KILN_OK) {
+    if (left >= 0) {
         kiln_text_add(&warning, "dropped %" PRId64 " of %" PRId64 " rows, for missing values in %s",
                       dropped, dropped + left, names);
         kiln_print_warning(call, kiln_text_string(&warning));
     }
-
     kiln_text_free(&warning);
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
@@ -72,23 +69,23 @@ static const char **list_inputs(const kiln_arguments *arguments) {
     return inputs;
 }
 
-static kiln_status open_destination(const kiln_invocation *call) {
+static kiln_status open_destination(kiln_invocation *call, const char *const *inputs) {
     const kiln_arguments *arguments = call->arguments;
-    kiln_destination *to = call->destination;
-    *to = (kiln_destination){.folder = arguments->out,
-                             .kind = arguments->command->writes,
-                             .inputs = list_inputs(arguments),
-                             .data = call->program->data,
-                             .fit = arguments->fit,
-                             .tends_checkpoints = true};
-    if (arguments->command->direct) arguments->command->direct(arguments, to);
-    return to->inputs ? kiln_destination_open(to) : KILN_FAILED;
+    kiln_destination_options to = {.struct_size = sizeof to,
+                                   .kind = arguments->command->writes,
+                                   .inputs = inputs,
+                                   .data = call->program->data,
+                                   .fit = arguments->fit};
+    if (arguments->command->direct) arguments->command->direct(arguments, &to);
+    if (inputs) call->destination = kiln_destination_create_with(arguments->out, &to);
+    return call->destination ? KILN_OK : KILN_FAILED;
 }
 
 /* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */
-static kiln_status prepare(const kiln_invocation *call, kiln_data **data, kiln_data **point) {
+static kiln_status prepare(kiln_invocation *call, const char *const *inputs, kiln_data **data,
+                           kiln_data **point) {
     const kiln_arguments *arguments = call->arguments;
-    if (arguments->out && open_destination(call) != KILN_OK) return KILN_FAILED;
+    if (arguments->out && open_destination(call, inputs) != KILN_OK) return KILN_FAILED;
     if (arguments->point && !(*point = kiln_data_read(arguments->point))) return KILN_FAILED;
     if (arguments->data[0] && !(*data = kiln_data_create())) return KILN_FAILED;
     for (const char **file = arguments->data; *file; file++) {
@@ -100,12 +97,13 @@ static kiln_status prepare(const kiln_invocation *call, kiln_data **data, kiln_d
 static kiln_status run(kiln_invocation *call) {
     if (!call->program->model) return kiln_fail("kiln_main needs a model: .model = function");
     kiln_data *data = NULL, *point = NULL;
-    kiln_status status = kiln_processes_agree(prepare(call, &data, &point), 0, "files");
+    const char **inputs = call->arguments->out ? list_inputs(call->arguments) : NULL;
+    kiln_status status = kiln_share_status(prepare(call, inputs, &data, &point));
     call->data = data ? data : call->program->data;
     call->point = point;
     if (status == KILN_OK) status = call->arguments->command->run(call);
-    kiln_destination_close(call->destination);
-    free((void *)call->destination->inputs);
+    kiln_destination_destroy(call->destination);
+    free((void *)inputs);
     kiln_data_destroy(data);
     kiln_data_destroy(point);
     return status;
@@ -140,9 +138,7 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
     }
     kiln_arguments arguments;
     kiln_warnings warned = {0};
-    kiln_destination destination = {0};
     kiln_invocation call = {
-        .destination = &destination,
         .warned = &warned,
         .program = &program,
         .arguments = &arguments,

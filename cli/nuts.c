@@ -3,8 +3,6 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "inference/results/chains.h"
-#include "parallel/team/call.h"
 
 #include <inttypes.h>
 #include <kiln/nuts.h>
@@ -50,9 +48,9 @@ static kiln_status check(const kiln_arguments *arguments) {
     return KILN_OK;
 }
 
-static void direct(const kiln_arguments *arguments, kiln_destination *to) {
+static void direct(const kiln_arguments *arguments, kiln_destination_options *to) {
     const settings *own = arguments->settings;
-    to->chains = own->chains ? (int)own->chains : KILN_USUAL_CHAINS;
+    to->chains = (int)own->chains;
 }
 
 typedef struct sampling {
@@ -141,7 +139,7 @@ static kiln_status run_chains(sampling *work) {
     /* A process that ended before the first had written its files would make mpirun kill that one.
      */
     kiln_error_clear();
-    if (kiln_processes_agree(KILN_OK, 0, "interruptions") != KILN_OK) return KILN_FAILED;
+    if (kiln_share_status(KILN_OK) != KILN_OK) return KILN_FAILED;
     if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
     if (!facts->stream) return kiln_fail("interrupted, and the draws could not be written");
     return kiln_fail("interrupted after %" PRId64 " draws, which are in %s", progress->draws,
@@ -170,7 +168,7 @@ const kiln_command kiln_nuts_command = {
     .help = "sample the exact posterior with the No-U-Turn sampler",
     .flags = flags,
     .settings_size = sizeof(settings),
-    .defaults = &(const settings){.warmup = -1},
+    .defaults = &(const settings){.chains = 4, .warmup = -1},
     .writes = KILN_OF_FIT,
     .direct = direct,
     .check = check,

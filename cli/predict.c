@@ -1,7 +1,7 @@
 /* The predict command. */
 #include "cli/predict.h"
 
-#include "base/error.h"
+#include "base/path.h"
 
 #include <stdio.h>
 

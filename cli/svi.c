@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/path.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "parallel/team/call.h"
 
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
@@ -114,7 +114,7 @@ static kiln_status check(const kiln_arguments *arguments) {
     return kiln_svi_options_check(&options);
 }
 
-static void direct(const kiln_arguments *arguments, kiln_destination *to) {
+static void direct(const kiln_arguments *arguments, kiln_destination_options *to) {
     const settings *own = arguments->settings;
     to->saves = true;
     to->resumes = own->resume;
@@ -200,7 +200,7 @@ static kiln_status take_steps(fitting *work) {
  * written the file would make mpirun kill that one. */
 static kiln_status save_and_stop(const fitting *work) {
     kiln_status saved = kiln_svi_save(work->fit, work->checkpoint);
-    if (kiln_processes_agree(saved, 0, "checkpoints") != KILN_OK) return KILN_FAILED;
+    if (kiln_share_status(saved) != KILN_OK) return KILN_FAILED;
     return kiln_fail("interrupted after step %" PRId64
                      ", which is saved in %s; go on with --resume",
                      kiln_svi_steps(work->fit), work->checkpoint);
@@ -255,7 +255,7 @@ static kiln_status deliver(const fitting *work, const char *out) {
 /* Steps on other data count for nothing, so this is another run, with the saved settings. */
 static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
     kiln_destination *to = call->destination;
-    kiln_path earlier = to->checkpoint;
+    kiln_path earlier = kiln_path_in(kiln_destination_checkpoint(to), "");
     for (int i = 0; kiln_print_warning(call, kiln_svi_warning(saved, i));) i++;
     kiln_print_warning(call, "so the fit starts again at step 0, from the saved parameters");
     /* There may be room for only one fit, and the saved one owns its strings. */
@@ -269,20 +269,18 @@ static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
     options.device = call->arguments->device;
     options.max_steps = settings_of(call)->options.max_steps;
     options.warm_start = earlier.chars;
-    options.checkpoint = to->checkpoint.chars;
+    options.checkpoint = kiln_destination_checkpoint(to);
     if (kiln_svi_facts_of(saved)->may_widen) options.precision = 0;
     kiln_svi_destroy(saved);
-    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_unfinished_begin(to);
-    kiln_svi *fit = kiln_processes_agree(status, 0, "checkpoints") == KILN_OK
-                        ? kiln_svi_create_with(&options)
-                        : NULL;
+    kiln_status status = kiln_failed() ? KILN_FAILED : kiln_destination_restart(to);
+    kiln_svi *fit = kiln_share_status(status) == KILN_OK ? kiln_svi_create_with(&options) : NULL;
     kiln_text_free(&guide);
     kiln_text_free(&rates);
     return fit;
 }
 
 static kiln_status run_svi(const kiln_invocation *call) {
-    const char *checkpoint = call->arguments->out ? call->destination->checkpoint.chars : NULL;
+    const char *checkpoint = kiln_destination_checkpoint(call->destination);
     fitting work = {.call = call,
                     .meter = kiln_meter_start(kiln_reports_progress(call)),
                     .checkpoint = checkpoint};

@@ -1,15 +1,16 @@
 /* Markov chains: what each did, and trace and rank plots of the elements that mixed worst. */
 #include "report/report.h"
 
-#include "inference/results/chains.h"
-
-#include <gsl/gsl_sort_double.h>
 #include <stdlib.h>
 
 enum { MOST_ELEMENTS = 6, COLOURS = 6, MOST_ROWS = 16, TRACE_POINTS = 250 };
 enum { RANK_BINS = 20, MOST_RANKED = 2000, MOST_MARKS = 200, HEIGHT = 130 };
 
 static int at_most(int64_t count, int limit) { return count < limit ? (int)count : limit; }
+
+static int64_t chain_length(const kiln_draws *draws) {
+    return kiln_draws_count(kiln_draws_sampler(draws)) / kiln_draws_chain_count(draws);
+}
 
 static void print_table(FILE *out, const kiln_draws *draws) {
     int chains = kiln_draws_chain_count(draws);
@@ -19,7 +20,7 @@ static void print_table(FILE *out, const kiln_draws *draws) {
           out);
     for (int c = 0; c < at_most(chains, MOST_ROWS); c++) {
         const kiln_chain_facts *f = kiln_draws_chain(draws, c);
-        double leapfrogs = (double)f->leapfrogs / (double)draws->chains->settings.length;
+        double leapfrogs = (double)f->leapfrogs / (double)chain_length(draws);
         fprintf(out,
                 "<tr><td><span class=\"c%d\">■</span> %d</td><td>%s</td><td>%s</td><td>%s</td>"
                 "<td%s>%s</td><td>%s</td><td>%s</td></tr>\n",
@@ -50,8 +51,8 @@ static double point_of(const series *s, int chain, int i, int count) {
 }
 
 static void mark_divergences(const kiln_plot *plot, const kiln_draws *draws) {
-    const kiln_drawn_site *divergent = kiln_draws_at(kiln_draws_sampler(draws), KILN_DIVERGENT);
-    int64_t length = draws->chains->settings.length;
+    const kiln_drawn_site *divergent = kiln_draws_find(kiln_draws_sampler(draws), "divergent__");
+    int64_t length = chain_length(draws);
     bool marked[MOST_MARKS] = {0};
     kiln_path_begin(plot, "seen");
     for (int64_t i = 0; i < divergent->draw_count; i++) {
@@ -66,7 +67,7 @@ static void mark_divergences(const kiln_plot *plot, const kiln_draws *draws) {
 
 static void plot_traces(FILE *out, const kiln_draws *draws, const series *s, int chains) {
     int count = at_most(s->length, TRACE_POINTS);
-    double length = (double)draws->chains->settings.length;
+    double length = (double)chain_length(draws);
     kiln_plot plot = {out, 500, HEIGHT, .x = {0, length}, .y = KILN_EMPTY_RANGE, .whole_x = true};
     for (int c = 0; c < chains; c++)
         for (int i = 0; i < count; i++) kiln_range_cover(&plot.y, point_of(s, c, i, count));
@@ -160,13 +161,11 @@ static void print_series(FILE *out, const kiln_draws *draws, series s) {
 
 /* ---- Choosing them ---- */
 
-static series worst_of(const kiln_drawn *drawn) {
-    series worst = {.site = &drawn->site};
-    for (int64_t i = 0; drawn->diagnostics && i < drawn->site.element_count; i++) {
-        if (!(drawn->diagnostics[i].r_hat > worst.r_hat)) continue;
-        worst.r_hat = drawn->diagnostics[i].r_hat;
-        worst.element = i;
-    }
+static series worst_of(const kiln_drawn_site *site) {
+    series worst = {.site = site};
+    const kiln_diagnostics *found;
+    for (int64_t i = 0; (found = kiln_drawn_diagnostics(site, i)); i++)
+        if (found->r_hat > worst.r_hat) worst = (series){site, i, .r_hat = found->r_hat};
     return worst;
 }
 
@@ -176,19 +175,19 @@ void kiln_report_chains(FILE *out, const kiln_subject *subject) {
     series chosen[MOST_ELEMENTS + 1];
     int count = 0, at = 0;
     for (const kiln_drawn_site *site; (site = kiln_subject_next_site(subject, &at));) {
-        series next = worst_of((const kiln_drawn *)site);
+        series next = worst_of(site);
         int place = count;
         for (; place > 0 && chosen[place - 1].r_hat < next.r_hat; place--)
             chosen[place] = chosen[place - 1];
         chosen[place] = next;
         count += count < MOST_ELEMENTS;
     }
-    chosen[count++] = (series){.site = kiln_draws_at(kiln_draws_sampler(draws), KILN_LP)};
+    chosen[count++] = (series){.site = kiln_draws_find(kiln_draws_sampler(draws), "lp__")};
     kiln_page_section(out, "Chains");
     fputs("<p class=\"note\">Trace plots (left) and rank plots (right) of the sites with the "
           "largest R-hat, each at its worst element, and of the log density. Chains that agree "
           "overlap, and have flat ranks. Marks on the axis are divergences.</p>\n",
           out);
-    if (!draws->chains->settings.external) print_table(out, draws);
+    if (!subject->external_chains) print_table(out, draws);
     for (int i = 0; i < count && !kiln_failed(); i++) print_series(out, draws, chosen[i]);
 }

@@ -2,13 +2,9 @@
 #include "report/report.h"
 
 #include <gsl/gsl_statistics_double.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SITES = 4, MOST_DOTS = 300, WIDTH = 320, HEIGHT = 220 };
-
-/* Elements that the interpreter may compute for all the sites: a few tenths of a second. */
-static const double most_work = 3e7;
+enum { MOST_DOTS = 300, WIDTH = 320, HEIGHT = 220 };
 
 static kiln_band band_of(double *values, int count) {
     int64_t finite = kiln_sort_finite(values, count);
@@ -124,7 +120,7 @@ static void print_refusal(FILE *out, const char *site, const char *reason) {
     fputs(".</p>\n", out);
 }
 
-static void print_site(FILE *out, const kiln_site *site, const kiln_replicates *r, bool explain) {
+static void print_site(FILE *out, const char *site, const kiln_replicates *r, bool explain) {
     if (explain)
         fputs("<p class=\"note\">The data (orange) should look like the replicates that the model "
               "simulates: their median is blue, and the band holds 90% of them. A statistic in "
@@ -132,7 +128,7 @@ static void print_site(FILE *out, const kiln_site *site, const kiln_replicates *
               out);
     bool whole = kiln_all_whole(r->observed, (int64_t)(r->count + 1) * r->size);
     fputs("<figure><figcaption><b>", out);
-    kiln_page_text(out, site->name, KILN_NAME_CHARACTERS);
+    kiln_page_text(out, site, KILN_NAME_CHARACTERS);
     fprintf(out, "</b><small>%d replicates of %s%s", r->count, r->sampled ? "a sample of " : "",
             kiln_page_count(r->size).chars);
     if (r->size < r->population) fprintf(out, " of its %s", kiln_page_count(r->population).chars);
@@ -144,29 +140,22 @@ static void print_site(FILE *out, const kiln_site *site, const kiln_replicates *
 }
 
 void kiln_report_check(FILE *out, const kiln_subject *subject) {
-    const kiln_draws *draws = subject->given.draws;
-    if (!draws || draws->source == KILN_FROM_LIKELIHOOD) return;
-    kiln_page_section(out, draws->source == KILN_FROM_PRIOR ? "Prior predictive check"
-                                                            : "Posterior predictive check");
+    if (!subject->check_title) return;
+    kiln_page_section(out, subject->check_title);
     if (subject->lacks_outcomes)
         fputs("<p class=\"note\">It needs data with outcomes to compare.</p>\n", out);
     if (!subject->trace || subject->lacks_outcomes)
         return print_refusal(out, NULL, subject->reason);
-    int count = 0, shown = 0;
-    double budget = most_work;
-    for (int i = 0; i < subject->trace->count; i++) {
-        const kiln_site *site = subject->trace->sequence[i];
-        if (site->kind != KILN_SITE_SAMPLE || !site->observed || count++ >= MOST_SITES) continue;
-        kiln_replicates replicates;
-        if (kiln_replicates_make(&subject->given, site, &budget, &replicates) == KILN_OK)
-            print_site(out, site, &replicates, shown++ == 0);
+    int count = subject->observed_sites, shown = 0;
+    for (int i = 0; i < count && i < KILN_MOST_CHECKS; i++) {
+        const kiln_site_check *check = &subject->checks[i];
+        if (check->refusal)
+            print_refusal(out, check->site, check->refusal);
         else
-            print_refusal(out, site->name, kiln_error());
-        kiln_error_clear();
-        free(replicates.observed);
+            print_site(out, check->site, &check->replicates, shown++ == 0);
     }
     if (count == 0) print_refusal(out, NULL, "the model has no kiln_observe to simulate");
-    if (count > MOST_SITES)
+    if (count > KILN_MOST_CHECKS)
         fprintf(out, "<p class=\"note\">%d more observed sites are not checked.</p>\n",
-                count - MOST_SITES);
+                count - KILN_MOST_CHECKS);
 }

@@ -1,6 +1,7 @@
 /* The model: its plate diagram, and the table of its sites. */
-#include "report/layout.h"
 #include "report/report.h"
+
+#include <inttypes.h>
 
 enum { MARGIN = 30, MOST_TABLE_ROWS = 100, CURVE_POINTS = 40 };
 
@@ -9,12 +10,8 @@ static const char *kind_of(const kiln_site *site) {
     case KILN_SITE_PARAM: return "parameter";
     case KILN_SITE_FACTOR: return "factor";
     case KILN_SITE_DETERMINISTIC: return "deterministic";
-    default: return kiln_site_is_latent(site) ? "latent" : "observed";
+    default: return site->observed || site->predicted ? "observed" : "latent";
     }
-}
-
-static const char *family_of(const kiln_site *site) {
-    return site->kind == KILN_SITE_SAMPLE ? site->distribution.density->family->name : "";
 }
 
 /* ---- Arrows ---- */
@@ -98,7 +95,7 @@ static void label_plate(FILE *out, const kiln_diagram_plate *drawn) {
 static void draw_node(FILE *out, const kiln_diagram_node *node) {
     const kiln_site *site = node->site;
     bool round = site->kind == KILN_SITE_SAMPLE || site->kind == KILN_SITE_DETERMINISTIC;
-    const char *below = round ? family_of(site) : kind_of(site);
+    const char *below = round ? kiln_site_family(site) : kind_of(site);
     draw_box(out, "site", kind_of(site), kiln_node_box(node), round ? KILN_NODE_HEIGHT / 2 : 3);
     fprintf(out, "<text class=\"name\" x=\"%ld\" y=\"%ld\">", lround(node->x),
             lround(node->y + (*below || node->copies > 1 ? -2 : 4)));
@@ -133,18 +130,21 @@ static void draw_diagram(FILE *out, const kiln_diagram *d) {
 
 /* ---- The section ---- */
 
-static void print_table(FILE *out, const kiln_trace *trace) {
+static void print_table(FILE *out, const kiln_site_graph *model) {
     fprintf(out,
             "<details class=\"card\"><summary>The table of %d site%s</summary><table><tr>"
             "<th>site</th><th>kind</th><th>distribution</th><th>shape</th><th>plates</th></tr>\n",
-            trace->count, trace->count == 1 ? "" : "s");
-    for (int i = 0; i < trace->count && i < MOST_TABLE_ROWS; i++) {
-        const kiln_site *site = trace->sequence[i];
+            model->count, model->count == 1 ? "" : "s");
+    for (int i = 0; i < model->count && i < MOST_TABLE_ROWS; i++) {
+        const kiln_site *site = model->sites[i];
         fputs("<tr><td>", out);
         kiln_page_text(out, site->name, KILN_NAME_CHARACTERS);
         fprintf(out, "</td><td>%s</td><td>", kind_of(site));
-        kiln_page_text(out, family_of(site), KILN_NAME_CHARACTERS);
-        fprintf(out, "</td><td>%s</td><td>", kiln_shape_format(kiln_site_shape(site)).chars);
+        kiln_page_text(out, kiln_site_family(site), KILN_NAME_CHARACTERS);
+        fputs("</td><td>(", out);
+        for (int axis = 0; axis < site->rank; axis++)
+            fprintf(out, "%s%" PRId64, axis ? ", " : "", site->sizes[axis]);
+        fputs(")</td><td>", out);
         for (int k = 0; k < site->plate_count; k++) {
             if (k) fputs(", ", out);
             kiln_page_text(out, site->plates[k]->name, KILN_NAME_CHARACTERS);
@@ -152,19 +152,18 @@ static void print_table(FILE *out, const kiln_trace *trace) {
         fputs("</td></tr>\n", out);
     }
     fputs("</table>", out);
-    if (trace->count > MOST_TABLE_ROWS)
+    if (model->count > MOST_TABLE_ROWS)
         fputs("<small>The describe command lists the rest.</small>", out);
     fputs("</details>\n", out);
 }
 
 void kiln_report_model(FILE *out, const kiln_subject *subject) {
-    const kiln_trace *trace = subject->trace;
-    const kiln_diagram *diagram = trace && trace->count ? kiln_diagram_of(trace) : NULL;
-    if (!diagram) return;
+    kiln_diagram diagram;
+    if (!subject->model.count || kiln_diagram_of(&subject->model, &diagram) != KILN_OK) return;
     kiln_page_section(out, "Model");
     fputs("<p class=\"note\">Observed sites are shaded, and deterministic ones dashed. A box is a "
           "plate (×) or a scan (→), with its size.</p>\n",
           out);
-    draw_diagram(out, diagram);
-    print_table(out, trace);
+    draw_diagram(out, &diagram);
+    print_table(out, &subject->model);
 }

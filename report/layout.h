@@ -2,9 +2,21 @@
 #ifndef KILN_REPORT_LAYOUT_H
 #define KILN_REPORT_LAYOUT_H
 
-#include "ppl/core/trace.h"
+#include <kiln/trace.h>
 
 enum { KILN_MOST_NODES = 48, KILN_NODE_HEIGHT = 40, KILN_NODE_CHARACTERS = 18 };
+
+/* One site's direct use of an earlier one, by their positions. */
+typedef struct kiln_arrow {
+    int from, to;
+    const struct kiln_arrow *next;
+} kiln_arrow;
+
+typedef struct kiln_site_graph {
+    kiln_site *const *sites; /* as they ran */
+    int count;
+    const kiln_arrow *arrows;
+} kiln_site_graph;
 
 typedef struct kiln_box {
     double left, top, right, bottom;
@@ -31,8 +43,7 @@ typedef struct kiln_diagram {
     kiln_box extent;
 } kiln_diagram;
 
-/* In the trace's graph, which is current; NULL on failure. */
-kiln_diagram *kiln_diagram_of(const kiln_trace *trace);
+kiln_status kiln_diagram_of(const kiln_site_graph *model, kiln_diagram *diagram);
 /* Given the nodes' sites, parents and widths, fills in the rest. */
 void kiln_diagram_arrange(kiln_diagram *diagram);
 kiln_box kiln_node_box(const kiln_diagram_node *node);

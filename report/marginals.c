@@ -5,7 +5,7 @@ enum { MOST_ELEMENTS = 4, MOST_PLOTS = 20, MOST_DRAWS = 4000 };
 
 bool kiln_has_labels(const kiln_drawn_site *site) {
     for (int axis = 0; axis < site->rank; axis++)
-        if (((const kiln_drawn *)site)->labels[axis]) return true;
+        if (kiln_drawn_labels(site, axis)) return true;
     return false;
 }
 

@@ -3,23 +3,48 @@
 #ifndef KILN_REPORT_REPORT_H
 #define KILN_REPORT_REPORT_H
 
-#include "inference/predict/replicates.h"
-#include "inference/results/results.h"
+#include "base/error.h"
+#include "report/layout.h"
 #include "report/plot.h"
+#include "report/replicates.h"
 
+#include <kiln/chains.h>
 #include <kiln/output.h>
 
-/* What a report is about. */
+enum { KILN_MOST_CHECKS = 4 };
+
+/* The predictive check of one observed site. */
+typedef struct kiln_site_check {
+    const char *site;
+    const char *refusal; /* why there are no replicates, or NULL */
+    kiln_replicates replicates;
+} kiln_site_check;
+
+/* A row of the table of settings. */
+typedef struct kiln_setting {
+    const char *name, *value;
+    struct kiln_setting *next;
+} kiln_setting;
+
+/* What a report is about. output/ gathers here whatever the public calls do not tell. */
 typedef struct kiln_subject {
     kiln_output_options given; /* with the model, context and data of its fit or sampler */
-    /* The model traced over all its data, in the current graph; or NULL, with the reason. */
+    const char *method;        /* what the draws are, as a heading */
+    const kiln_setting *settings;
+    bool external_chains; /* a user's own sampler ran them, so of its columns only lp__ is set */
+
+    /* The model traced over all its data; or NULL, with the reason. */
     const kiln_trace *trace;
+    kiln_site_graph model;
     bool lacks_outcomes; /* so the trace is a prediction's, and there is a reason too */
     char reason[KILN_ERROR_BYTES];
+
+    const char *check_title; /* NULL if such draws have no predictive check */
+    kiln_site_check checks[KILN_MOST_CHECKS];
+    int observed_sites; /* the first of which have those checks */
 } kiln_subject;
 
-/* For a kiln_folder_file, whose context is the kiln_output_options. */
-kiln_status kiln_report_print(FILE *out, const void *options);
+void kiln_report_print(FILE *out, const kiln_subject *subject);
 
 /* ---- The sections, in order ---- */
 

@@ -1,6 +1,25 @@
 /* The predictive check's table: statistics of the data beside those of its replicates. */
 #include "report/report.h"
 
+kiln_statistics kiln_statistics_of(const double *x, int64_t count) {
+    kiln_statistics found = {.of = {[KILN_LEAST] = INFINITY, [KILN_LARGEST] = -INFINITY}};
+    double origin = NAN, sum = 0, squares = 0, zeros = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(x[i])) continue;
+        if (found.count++ == 0) origin = isfinite(x[i]) ? x[i] : 0;
+        sum += x[i] - origin;
+        squares += (x[i] - origin) * (x[i] - origin);
+        zeros += x[i] == 0;
+        if (x[i] < found.of[KILN_LEAST]) found.of[KILN_LEAST] = x[i];
+        if (x[i] > found.of[KILN_LARGEST]) found.of[KILN_LARGEST] = x[i];
+    }
+    double n = (double)found.count;
+    found.of[KILN_MEAN] = origin + sum / n;
+    found.of[KILN_SD] = sqrt(fmax(squares - sum * sum / n, 0) / (n - 1));
+    found.of[KILN_ZEROS] = zeros / n;
+    return found;
+}
+
 typedef struct comparison {
     double seen, values[2 * KILN_MOST_REPLICATES];
     int count;

@@ -4,8 +4,7 @@
     tools/check_layers.py [ROOT]
 
 1. A layer includes only the layers before it in LAYERS.
-2. report/ and cli/ reach models and algorithms through the public headers: of the layers below
-   them they include only what CLIENTS lists.
+2. report/ and cli/ are clients of the public headers: of the other layers they include only base/.
 3. No folders include each other, directly or through others. A file that lies beside sub-folders
    counts as one of them: they may include a header there, if it does not lead back to them.
 """
@@ -23,18 +22,10 @@ from typing import NamedTuple
 LAYERS = """
     include base tensor parallel io ppl distributions
     inference/results inference/runtime inference/model inference/predict inference/svi
-    inference/nuts inference report cli
+    inference/nuts inference report output cli
 """.split()
-PLUMBING = ["include", "base", "parallel", "io", "inference/results"]
-CLIENTS = {
-    "report": [
-        *PLUMBING,
-        "ppl/core/trace.h",
-        "inference/model/dependencies.h",
-        "inference/predict",
-    ],
-    "cli": [*PLUMBING, "report"],
-}
+CLIENTS = ["report", "cli"]
+OPEN_TO_CLIENTS = ["include", "base"]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -68,10 +59,8 @@ def check_order(includes: list[Include]) -> Iterator[str]:
         user, used = layer_of(include.source), layer_of(include.target)
         if used not in LAYERS[: LAYERS.index(user) + 1]:
             yield f"{include}, but {used}/ is not below {user}/"
-        elif user in CLIENTS and not any(
-            map(include.target.is_relative_to, [user, *CLIENTS[user]])
-        ):
-            yield f"{include}, but {user}/ may use only {', '.join(CLIENTS[user])}"
+        elif user in CLIENTS and used not in [user, *OPEN_TO_CLIENTS]:
+            yield f"{include}, but {user}/ may use only {', '.join(OPEN_TO_CLIENTS)}"
 
 
 def check_cycles(includes: list[Include]) -> Iterator[str]:

@@ -43,6 +43,13 @@ typedef enum kiln_error_kind {
 /* The kind of that error. One worker's error keeps its kind in all threads and processes. */
 KILN_API kiln_error_kind kiln_last_error_kind(void);
 
+/* Under mpirun every process calls this, and it returns once all have: with KILN_FAILED and one
+ * error if any of them failed. A process on its own gets its status back. */
+KILN_API kiln_status kiln_share_status(kiln_status status);
+
+/* Checks the spelling alone: auto, cpu, reference, cuda, or cuda:0,2. NULL and "" mean auto. */
+KILN_API kiln_status kiln_device_check(const char *device);
+
 /* The version of the library that is running; KILN_VERSION is that of the headers. */
 KILN_API const char *kiln_version(void);
 

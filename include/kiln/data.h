@@ -50,6 +50,8 @@ KILN_API kiln_status kiln_data_add_text(kiln_data *data, const char *name,
 
 /* An array's size along an axis, where a negative axis counts from the end; -1 on failure. */
 KILN_API int64_t kiln_data_size(const kiln_data *data, const char *name, int axis);
+/* What kiln_rows() gives a model on this data; -1 on failure. */
+KILN_API int64_t kiln_data_row_count(const kiln_data *data);
 
 /* The 0 appended to the sizes keeps their list from being empty, and is not counted. */
 #define KILN_DATA_ARRAY_(f, data, name, dtype, values, ...)                                        \

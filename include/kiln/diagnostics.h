@@ -6,6 +6,8 @@
 
 /* The shape of the upper tail of importance ratios, from at least 25 of their logarithms. */
 KILN_API kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, double *k);
+/* The k above which an estimate from that many draws is unreliable. */
+KILN_API double kiln_pareto_limit(int64_t draws);
 
 /* Compares a fit's guide with the posterior at `count` draws, over all rows; NULL on failure. For 0
  * it takes up to 4,000, as many as cost little beside the steps so far. Unless there is nothing to

@@ -9,7 +9,7 @@
 /* Finds out, before a long run, whether results can be written there. Leaves nothing behind. */
 KILN_API kiln_status kiln_output_check(const char *folder);
 
-/* All is borrowed for the call. It needs `draws` or `fit`; the rest serves the report alone. */
+/* All is borrowed for the call. It needs `draws`, `fit` or `loo`; the rest serves the report. */
 typedef struct kiln_output_options {
     size_t struct_size;
     const kiln_draws *draws;  /* for summary.csv, and draws-1.csv or draws.safetensors */
@@ -22,7 +22,8 @@ typedef struct kiln_output_options {
     const kiln_values *check;    /* from kiln_svi_check */
     const char *const *warnings; /* beside those of the objects above; ends with NULL */
     const char *title;
-    const char *command; /* that reproduces the run */
+    const char *command;    /* that reproduces the run */
+    const kiln_values *loo; /* from kiln_loo, for loo.csv; it is written on its own */
 } kiln_output_options;
 
 /* kiln_output_write(folder, .draws = , .fit = ) creates the folder if need be. Once every file is
@@ -38,6 +39,52 @@ KILN_API kiln_status kiln_output_write_with(const char *folder, const kiln_outpu
 KILN_API kiln_status kiln_report_write_with(const char *path, const kiln_output_options *options);
 #define kiln_report_write(...)                                                                     \
     KILN_CALL_(kiln_report_write_with, kiln_output_options, (KILN_FIRST_(__VA_ARGS__), ),          \
+               __VA_ARGS__)
+
+/* ---- A folder that is held from before a run until its results are in place ---- */
+
+typedef struct kiln_destination kiln_destination;
+
+typedef enum kiln_result_kind {
+    KILN_OF_USER, /* a file that Kiln did not write, or that has changed since */
+    KILN_OF_FIT,
+    KILN_OF_PREDICTION,
+    KILN_OF_LIKELIHOOD,
+    KILN_OF_LOO
+} kiln_result_kind;
+
+/* All is borrowed until the destination is destroyed. */
+typedef struct kiln_destination_options {
+    size_t struct_size;
+    kiln_result_kind kind;     /* default: KILN_OF_FIT */
+    int chains;                /* 0 for independent draws */
+    const char *const *inputs; /* paths of files that the run reads; ends with NULL */
+    const kiln_data *data;     /* whose files are inputs too */
+    const char *fit;           /* the folder of the fit that it reads */
+    bool saves, resumes;       /* it writes a checkpoint; it goes on with the latest one */
+    int64_t last_step;         /* of a fit that resumes; negative if it has none */
+} kiln_destination_options;
+
+/* kiln_destination_create(folder, .kind = , ...) keeps other runs out of the folder. It gives NULL
+ * if the results could not be written there, or would replace an input or a file of the user's. */
+KILN_API kiln_destination *kiln_destination_create_with(const char *folder,
+                                                        const kiln_destination_options *options);
+#define kiln_destination_create(...)                                                               \
+    KILN_CALL_(kiln_destination_create_with, kiln_destination_options,                             \
+               (KILN_FIRST_(__VA_ARGS__), ), __VA_ARGS__)
+KILN_API void kiln_destination_destroy(kiln_destination *to);
+
+/* Where the fit is to be saved, apart from any finished one; NULL without .saves. */
+KILN_API const char *kiln_destination_checkpoint(const kiln_destination *to);
+/* Moves that path to a new place, for a fit that starts again. The earlier checkpoint stays. */
+KILN_API kiln_status kiln_destination_restart(kiln_destination *to);
+
+/* kiln_destination_write(to, .draws = , ...) is as kiln_output_write, but the run's checkpoint
+ * joins the results, and an earlier fit's goes. */
+KILN_API kiln_status kiln_destination_write_with(const kiln_destination *to,
+                                                 const kiln_output_options *options);
+#define kiln_destination_write(...)                                                                \
+    KILN_CALL_(kiln_destination_write_with, kiln_output_options, (KILN_FIRST_(__VA_ARGS__), ),     \
                __VA_ARGS__)
 
 #endif

@@ -52,6 +52,10 @@ KILN_API const kiln_drawn_site *kiln_draws_find(const kiln_draws *draws, const c
  * level[Aitkin] where a plate bears a coded column's name. `site` came from the calls above. */
 KILN_API size_t kiln_drawn_name(const kiln_drawn_site *site, int64_t element, char *name,
                                 size_t capacity);
+/* The labels of an axis's positions, such as Aitkin above; NULL if it has none. */
+KILN_API const char *const *kiln_drawn_labels(const kiln_drawn_site *site, int axis);
+/* Whether it is an observed site that prediction drew anew. */
+KILN_API bool kiln_drawn_is_predicted(const kiln_drawn_site *site);
 /* Summarises all the draws of one element. A NaN among them makes every field NaN. */
 KILN_API kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,
                                         kiln_summary *summary);

@@ -58,6 +58,9 @@ typedef struct kiln_site {
     bool enumerated;          /* a discrete latent that inference sums out */
 } kiln_site;
 
+/* The name of a site's family of distributions, such as "Normal"; "" if it has none. */
+KILN_API const char *kiln_site_family(const kiln_site *site);
+
 /* The sites of one run, ordered by name. */
 typedef struct kiln_trace kiln_trace;
 

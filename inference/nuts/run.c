@@ -100,7 +100,7 @@ static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t 
         &sampler->warnings, "%s; the chains go on, but an interruption would lose their new draws",
         kiln_error());
     if (status == KILN_OK) kiln_error_clear();
-    kiln_destination own = {.folder = sampler->stream, .kind = KILN_OF_FIT};
+    kiln_destination own = {.folder = sampler->stream, .run.kind = KILN_OF_FIT};
     if (sampler->streaming) kiln_workplace_remove(&own, own.folder); /* the results need the room */
     free(sampler->stream);
     sampler->facts.stream = sampler->stream = NULL;

@@ -125,6 +125,15 @@ void kiln_draws_warn_of_nans(kiln_draws *draws) {
     }
 }
 
+const char *const *kiln_drawn_labels(const kiln_drawn_site *site, int axis) {
+    if (!site || axis < 0 || axis >= site->rank) return NULL;
+    return (const char *const *)((const kiln_drawn *)site)->labels[axis];
+}
+
+bool kiln_drawn_is_predicted(const kiln_drawn_site *site) {
+    return site && ((const kiln_drawn *)site)->predicted;
+}
+
 static size_t append(char *name, size_t capacity, size_t length, const char *text) {
     if (length < capacity) snprintf(name + length, capacity - length, "%s", text);
     return length + strlen(text);

@@ -2,15 +2,13 @@
 #ifndef KILN_INFERENCE_RESULTS_PARETO_H
 #define KILN_INFERENCE_RESULTS_PARETO_H
 
-#include <kiln/base.h>
+#include <kiln/diagnostics.h>
 
 /* Fewer draws leave a tail too short to fit. */
 enum { KILN_FEWEST_RATIOS = 25 };
 
 /* How many of the largest ratios smoothing needs: the tail, and the one below it. */
 int64_t kiln_pareto_needs(int64_t draws);
-/* The k above which an estimate from that many draws is unreliable. */
-double kiln_pareto_limit(int64_t draws);
 
 /* `largest` holds that many log ratios in ascending order, the last being finite. `smoothed` gets
  * their replacements. Returns the tail's shape k. Nothing is changed if the ratios are as good as

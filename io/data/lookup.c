@@ -151,6 +151,12 @@ const kiln_data_file *kiln_data_main_table(const kiln_data *data) {
     return earliest;
 }
 
+int64_t kiln_data_row_count(const kiln_data *data) {
+    kiln_error_clear();
+    int64_t rows = 0;
+    return kiln_data_rows(data, &rows) == KILN_OK ? rows : -1;
+}
+
 kiln_status kiln_data_table_rows(const kiln_data *data, const char *table, int64_t *rows) {
     for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next)
         if (file->columns && file->name && strcmp(file->name, table) == 0)

@@ -148,5 +148,4 @@ char *kiln_cell_copy(kiln_cell cell) {
     return copy;
 }
 
-/* At most `length` bytes of longer text, without a part of a UTF-8 character at their end. */
 kiln_excerpt kiln_cell_excerpt(kiln_cell cell) { return kiln_excerpt_of(cell.chars, cell.length); }

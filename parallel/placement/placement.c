@@ -49,6 +49,7 @@ static kiln_status parse(const char *device, kiln_placement *placement) {
 }
 
 kiln_status kiln_device_check(const char *device) {
+    kiln_error_clear();
     kiln_placement placement;
     return parse(device, &placement);
 }

@@ -2,10 +2,11 @@
 #ifndef KILN_PARALLEL_PLACEMENT_PLACEMENT_H
 #define KILN_PARALLEL_PLACEMENT_PLACEMENT_H
 
+#include "base/cores.h"
 #include "base/launcher.h"
 #include "tensor/program.h"
 
-enum { KILN_MAX_WORKERS = 1024, KILN_MAX_GPUS = 64 }; /* in one process */
+enum { KILN_MAX_GPUS = 64 }; /* in one process */
 
 typedef struct kiln_placement {
     kiln_backend_kind backend;
@@ -19,9 +20,6 @@ typedef struct kiln_placement {
     char warning[512]; /* why `auto` passed over a GPU, or "" */
     bool alone;        /* the caller may set this to leave the other processes out of the team */
 } kiln_placement;
-
-/* Checks the spelling alone: auto, cpu, reference, cuda, or cuda:0,2. NULL and "" mean auto. */
-kiln_status kiln_device_check(const char *device);
 
 /* `workers` counts those of this process, and 0 asks for the default: one for each GPU, or on the
  * CPU as many cores as `work` can use (one if it is NULL). The call is cheap and talks to nobody,

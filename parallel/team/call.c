@@ -18,7 +18,6 @@ typedef struct verdict {
 
 static kiln_status compare_task(kiln_worker *worker, void *context) {
     const verdict *own = context;
-
     return kiln_worker_agree(worker, kiln_error_restore(&own->error), own->hash, own->what);
 }
 
@@ -32,4 +31,8 @@ kiln_status kiln_processes_agree(kiln_status status, uint64_t hash, const char *
     status = team ? kiln_team_run(team, compare_task, &own) : KILN_FAILED;
     kiln_team_destroy(team);
     return status;
+}
+
+kiln_status kiln_share_status(kiln_status status) {
+    return kiln_processes_agree(status, 0, "calls");
 }

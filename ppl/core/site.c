@@ -13,6 +13,10 @@ bool kiln_site_is_latent(const kiln_site *site) {
     return site->kind == KILN_SITE_SAMPLE && !site->observed && !site->predicted;
 }
 
+const char *kiln_site_family(const kiln_site *site) {
+    return site && site->distribution.density ? site->distribution.density->family->name : "";
+}
+
 bool kiln_site_can_draw(const kiln_site *site) {
     const kiln_dist *density = site->distribution.density;
     return density && kiln_dist_can_draw(density, site->constraint);

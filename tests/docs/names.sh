@@ -53,7 +53,7 @@ only_in fields keywords | fault_each "docs/reference.md lacks a keyword"
 only_in keywords fields | fault_each "docs/reference.md has a keyword that does not exist"
 
 echo "Other pages name only what exists, and name every variable and build option"
-library="base tensor parallel io ppl distributions inference report cli"
+library="base tensor parallel io ppl distributions inference report output cli"
 {
     grep -rhE 'getenv|"KILN_[A-Z_]*"' $library | grep -oE '"KILN_[A-Z_]*"'
     grep -E '^(option|set)\(KILN_' CMakeLists.txt

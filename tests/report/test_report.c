@@ -1,8 +1,7 @@
 /* What the report shows, that it stays small, and that its predictive check has the right law. */
 #include "inference/predict/record_fit.h"
-#include "inference/predict/replicates.h"
-#include "report/layout.h"
-#include "report/report.h"
+#include "output/output.h"
+#include "output/replicates.h"
 #include "tests/support/files.h"
 
 #include <kiln/kiln.h>
@@ -197,9 +196,10 @@ static void a_crowded_model_stays_small_and_well_drawn(void **state) {
 
     kiln_trace *trace = kiln_trace_create(.model = crowded);
     kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
-    const kiln_diagram *d = kiln_diagram_of(trace);
+    kiln_site_graph sites = kiln_site_graph_of(trace);
     kiln_graph_enter(outer);
-    assert_non_null(d);
+    kiln_diagram diagram, *d = &diagram;
+    assert_ok(kiln_diagram_of(&sites, d));
     assert_int_equal(d->plate_count, 3);
     assert_int_equal(d->nodes[4].parents, 1 << 2 | 1 << 3); /* the cell's row and column */
     for (int i = 0; i < d->node_count; i++) {

@@ -2,10 +2,10 @@
  * run, and never one that the run reads. */
 #include "inference/results/folder/destination.h"
 
+#include "base/launcher.h"
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
 #include "io/data/array.h"
-#include "parallel/team/team.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,11 +13,12 @@
 
 static bool is_input(const kiln_destination *to, const char *folder, const char *name) {
     kiln_path path = kiln_path_in(folder, name);
-    for (const char *const *input = to->inputs; input && *input; input++)
+    for (const char *const *input = to->run.inputs; input && *input; input++)
         if (kiln_same_file(*input, path.chars)) return true;
-    for (const kiln_data_file *file = to->data ? to->data->files : NULL; file; file = file->next)
+    for (const kiln_data_file *file = to->run.data ? to->run.data->files : NULL; file;
+         file = file->next)
         if (kiln_same_file(file->path, path.chars)) return true;
-    return strcmp(name, KILN_CHECKPOINT_FILE) == 0 && kiln_same_file(to->fit, folder);
+    return strcmp(name, KILN_CHECKPOINT_FILE) == 0 && kiln_same_file(to->run.fit, folder);
 }
 
 static bool is_ignored(const kiln_destination *to, const kiln_result_file *file) {
@@ -27,20 +28,22 @@ static bool is_ignored(const kiln_destination *to, const kiln_result_file *file)
 /* A fit's scores go with it. */
 bool kiln_destination_may_remove(const kiln_destination *to, const char *folder,
                                  const kiln_result_file *file) {
-    bool of_run = file->kind == to->kind || (to->kind == KILN_OF_FIT && file->kind == KILN_OF_LOO);
+    bool of_run =
+        file->kind == to->run.kind || (to->run.kind == KILN_OF_FIT && file->kind == KILN_OF_LOO);
     return of_run && !is_ignored(to, file) && !is_input(to, folder, file->name);
 }
 
 /* ---- Refusing ---- */
 
 static bool may_write(const kiln_destination *to, const char *name) {
-    if (strcmp(name, KILN_LOO_FILE) == 0) return to->kind == KILN_OF_LOO;
-    if (to->kind == KILN_OF_LOO) return false;
-    if (strcmp(name, KILN_CHECKPOINT_FILE) == 0) return to->saves;
-    if (strcmp(name, KILN_LOSS_FILE) == 0) return to->kind == KILN_OF_FIT && !to->chains;
-    if (strcmp(name, KILN_CATEGORIES_FILE) == 0) return to->kind == KILN_OF_PREDICTION;
-    if (strcmp(name, KILN_TRAINING_FILE) == 0) return to->kind == KILN_OF_FIT;
-    return kiln_chain_of_file(name) + kiln_chain_of_config(name) <= (to->chains ? to->chains : 1);
+    if (strcmp(name, KILN_LOO_FILE) == 0) return to->run.kind == KILN_OF_LOO;
+    if (to->run.kind == KILN_OF_LOO) return false;
+    if (strcmp(name, KILN_CHECKPOINT_FILE) == 0) return to->run.saves;
+    if (strcmp(name, KILN_LOSS_FILE) == 0) return to->run.kind == KILN_OF_FIT && !to->run.chains;
+    if (strcmp(name, KILN_CATEGORIES_FILE) == 0) return to->run.kind == KILN_OF_PREDICTION;
+    if (strcmp(name, KILN_TRAINING_FILE) == 0) return to->run.kind == KILN_OF_FIT;
+    return kiln_chain_of_file(name) + kiln_chain_of_config(name) <=
+           (to->run.chains ? to->run.chains : 1);
 }
 
 static kiln_status check_name(const kiln_destination *to, const kiln_manifest *held,
@@ -70,18 +73,19 @@ static kiln_status check_kind(const kiln_destination *to, const kiln_manifest *h
                                            [KILN_OF_PREDICTION] = "predictions",
                                            [KILN_OF_LIKELIHOOD] = "log likelihoods"};
     bool has_fit = holds_kind(to, held, KILN_OF_FIT);
-    if (to->kind == KILN_OF_LOO && has_fit && !kiln_same_file(to->fit, to->folder))
+    if (to->run.kind == KILN_OF_LOO && has_fit && !kiln_same_file(to->run.fit, to->folder))
         return kiln_fail("%s holds another fit than the one that is scored; name another folder",
                          to->folder);
-    if (to->kind == KILN_OF_FIT && !has_fit && holds_kind(to, held, KILN_OF_LOO))
+    if (to->run.kind == KILN_OF_FIT && !has_fit && holds_kind(to, held, KILN_OF_LOO))
         return kiln_fail("%s holds the " KILN_LOO_FILE " of another fit; name another folder",
                          to->folder);
-    if (to->kind == KILN_OF_USER || to->kind == KILN_OF_LOO) return KILN_OK;
+    if (to->run.kind == KILN_OF_USER || to->run.kind == KILN_OF_LOO) return KILN_OK;
     for (kiln_result_kind kind = KILN_OF_FIT; kind <= KILN_OF_LIKELIHOOD; kind++)
-        if (kind != to->kind && holds_kind(to, held, kind))
+        if (kind != to->run.kind && holds_kind(to, held, kind))
             return kiln_fail("%s holds %s, which %s may not replace; name another folder%s",
-                             to->folder, contents[kind], contents[to->kind],
-                             kind == KILN_OF_FIT && !to->fit ? ", or use this one as --fit" : "");
+                             to->folder, contents[kind], contents[to->run.kind],
+                             kind == KILN_OF_FIT && !to->run.fit ? ", or use this one as --fit"
+                                                                 : "");
     return KILN_OK;
 }
 
@@ -107,13 +111,13 @@ kiln_status kiln_destination_open(kiln_destination *to) {
     if (kiln_process_rank() == 0 &&
         (kiln_folder_lock(to->folder, &to->lock) != KILN_OK || check_beforehand(to) != KILN_OK))
         return KILN_FAILED;
-    if (!to->saves) return KILN_OK;
-    return to->resumes ? kiln_unfinished_resume(to) : kiln_unfinished_begin(to);
+    if (!to->run.saves) return KILN_OK;
+    return to->run.resumes ? kiln_unfinished_resume(to) : kiln_unfinished_begin(to);
 }
 
 /* A fit that failed before its first save leaves no trace. */
 void kiln_destination_close(kiln_destination *to) {
-    if (to->lock.held && to->saves) rmdir(to->workplace.chars);
+    if (to->lock.held && to->run.saves) rmdir(to->workplace.chars);
     kiln_folder_unlock(&to->lock);
 }
 
@@ -130,14 +134,14 @@ static kiln_status copy_file(FILE *stream, const void *path) {
 /* Adds the checkpoint and the removals to the `count` files, and returns their new count. */
 static int complete(const kiln_destination *to, const kiln_manifest *held, kiln_folder_file *all,
                     int count) {
-    if (to->saves && !kiln_same_file(to->workplace.chars, to->folder))
+    if (to->run.saves && !kiln_same_file(to->workplace.chars, to->folder))
         all[count++] = (kiln_folder_file){KILN_CHECKPOINT_FILE, copy_file, to->checkpoint.chars};
     int written = count;
     for (int i = 0; i < written; i++) check_name(to, held, all[i].name);
     for (int f = 0; f < held->count; f++) {
         const kiln_result_file *file = &held->files[f];
         bool stays = !kiln_destination_may_remove(to, to->folder, file) ||
-                     (to->saves && strcmp(file->name, KILN_CHECKPOINT_FILE) == 0);
+                     (to->run.saves && strcmp(file->name, KILN_CHECKPOINT_FILE) == 0);
         for (int i = 0; i < written; i++) stays |= strcmp(all[i].name, file->name) == 0;
         if (!stays) all[count++] = (kiln_folder_file){.name = file->name};
     }
@@ -156,13 +160,13 @@ kiln_status kiln_destination_fill(const kiln_destination *to, const kiln_folder_
         count = complete(to, &held, all, count);
         /* An input that stays is no part of the new run. */
         for (int i = 0; i < held.count; i++)
-            if (held.files[i].kind == to->kind) held.files[i].kind = KILN_OF_USER;
+            if (held.files[i].kind == to->run.kind) held.files[i].kind = KILN_OF_USER;
         if (!kiln_failed())
-            kiln_manifest_replace(to->folder, &held, all, count, to->kind,
-                                  to->kind == KILN_OF_LOO ? held.ending : ending);
+            kiln_manifest_replace(to->folder, &held, all, count, to->run.kind,
+                                  to->run.kind == KILN_OF_LOO ? held.ending : ending);
     }
     free(all);
     kiln_manifest_free(&held);
-    if (!kiln_failed() && to->kind == KILN_OF_FIT) kiln_unfinished_remove(to);
+    if (!kiln_failed() && to->run.kind == KILN_OF_FIT) kiln_unfinished_remove(to);
     return kiln_status_now();
 }

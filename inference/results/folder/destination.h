@@ -4,23 +4,15 @@
 
 #include "inference/results/folder/manifest.h"
 
-#include <kiln/data.h>
-
 /* The caller zeroes it and sets the fields before `lock`, all of which it borrows. */
-typedef struct kiln_destination {
+struct kiln_destination {
     const char *folder;
-    kiln_result_kind kind;     /* KILN_OF_USER if it is not known yet */
-    int chains;                /* 0 for independent draws */
-    const char *const *inputs; /* paths of files that the run reads; NULL, or ends with NULL */
-    const kiln_data *data;     /* whose files are inputs too */
-    const char *fit;           /* the folder of the fit that it reads, or NULL */
-    bool tends_checkpoints;    /* else they are the program's business, and are never touched */
-    bool saves, resumes;       /* it writes a checkpoint; it goes on with one */
-    int64_t last_step;         /* of a fit that resumes; negative if it has none */
+    kiln_destination_options run; /* its kind is KILN_OF_USER if that is not known yet */
+    bool tends_checkpoints;       /* else they are the program's business, and are never touched */
 
     kiln_lock lock;
     kiln_path workplace, checkpoint; /* of a run that saves */
-} kiln_destination;
+};
 
 /* ---- destination.c ---- */
 

@@ -7,6 +7,8 @@
 #include "inference/results/results.h"
 #include "io/folder/folder.h"
 
+#include <kiln/output.h>
+
 #define KILN_MANIFEST_FILE ".kiln-results"
 #define KILN_CHECKPOINT_FILE "fit.safetensors"
 #define KILN_SUMMARY_FILE "summary.csv"
@@ -14,14 +16,6 @@
 #define KILN_LOSS_FILE "loss.csv"
 #define KILN_REPORT_FILE "report.html"
 #define KILN_LOO_FILE "loo.csv"
-
-typedef enum kiln_result_kind {
-    KILN_OF_USER, /* or changed since Kiln wrote it */
-    KILN_OF_FIT,
-    KILN_OF_PREDICTION,
-    KILN_OF_LIKELIHOOD,
-    KILN_OF_LOO
-} kiln_result_kind;
 
 typedef struct kiln_result_file {
     char name[32];

@@ -136,7 +136,7 @@ static int furthest_attempt(const kiln_destination *to, int latest) {
         if (!last.identity) last = progress_in(workplace_at(to->folder, latest).chars);
         progress earlier = progress_in(workplace.chars);
         if (is_same_fit(earlier, last) && earlier.step > last.step && earlier.step > furthest &&
-            (to->last_step < 0 || earlier.step <= (uint64_t)to->last_step)) {
+            (to->run.last_step < 0 || earlier.step <= (uint64_t)to->run.last_step)) {
             best = number;
             furthest = earlier.step;
         }

@@ -5,12 +5,11 @@
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { MOST_FILES = 7 }; /* beside the two of each chain */
+enum { MOST_FILES = 5 }; /* of the draws, beside the two of each chain */
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
@@ -49,15 +48,6 @@ static kiln_status write_summary(FILE *stream, const void *draws) {
     return KILN_OK;
 }
 
-static kiln_status write_losses(FILE *stream, const void *fit) {
-    const double *losses = kiln_svi_losses(fit);
-    fputs("step,loss\n", stream);
-    for (int64_t step = 0; step < kiln_svi_steps(fit) && !ferror(stream); step++) {
-        fprintf(stream, "%" PRId64 ",%s\n", step + 1, kiln_number_exact(losses[step]).chars);
-    }
-    return KILN_OK;
-}
-
 typedef struct block_list {
     kiln_named_array *blocks;
     int count;
@@ -86,14 +76,6 @@ static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
     return kiln_safetensors_write(stream, list->blocks, list->count);
 }
 
-kiln_status kiln_output_check(const char *folder) {
-    kiln_error_clear();
-    kiln_destination to = {.folder = folder};
-    kiln_status status = kiln_destination_open(&to);
-    kiln_destination_close(&to);
-    return status;
-}
-
 /* ---- Chains that are still running ---- */
 
 kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws) {
@@ -118,11 +100,6 @@ kiln_status kiln_output_rescue_chains(const char *workplace, const kiln_draws *d
 }
 
 /* ---- A finished run ---- */
-
-kiln_result_kind kiln_output_kind(const kiln_output_options *given) {
-    if (!given->draws || given->draws->source == KILN_FROM_POSTERIOR) return KILN_OF_FIT;
-    return given->draws->source == KILN_FROM_LIKELIHOOD ? KILN_OF_LIKELIHOOD : KILN_OF_PREDICTION;
-}
 
 typedef struct file_list {
     kiln_folder_file *files;
@@ -163,15 +140,14 @@ static void add_draws(file_list *all, const kiln_draws *draws) {
     }
 }
 
-kiln_status kiln_output_replace(const kiln_destination *to, const kiln_output_options *given,
-                                kiln_status (*report)(FILE *stream, const void *options)) {
-    const kiln_draws *draws = given->draws;
+kiln_status kiln_output_replace(const kiln_destination *to, const kiln_draws *draws,
+                                const kiln_folder_file *others, int count) {
     file_list all = {
-        .files = calloc(MOST_FILES + 2 * (size_t)kiln_draws_chain_count(draws), sizeof *all.files)};
+        .files = calloc(MOST_FILES + (size_t)count + 2 * (size_t)kiln_draws_chain_count(draws),
+                        sizeof *all.files)};
     if (!all.files) return kiln_fail_memory();
     if (draws) add_draws(&all, draws);
-    if (given->fit) add(&all, KILN_LOSS_FILE, write_losses, given->fit);
-    add(&all, KILN_REPORT_FILE, report, given);
+    for (int i = 0; i < count; i++) all.files[all.count++] = others[i];
     if (!kiln_failed())
         kiln_destination_fill(to, all.files, all.count, draws ? draws->ending : KILN_FINISHED);
     free(all.chains);

@@ -1,6 +1,6 @@
 /* Replicating observations. A prediction already holds its replicates. For a posterior they are
  * interpreted, for a sample of the rows alone: compiling would cost more than most fits do. */
-#include "inference/predict/replicates.h"
+#include "output/replicates.h"
 
 #include "inference/predict/posterior.h"
 #include "inference/runtime/particles.h"
@@ -70,25 +70,6 @@ static int64_t whole_position(const selection *chosen, int64_t kept) {
 }
 
 /* ---- Room, and the observations ---- */
-
-kiln_statistics kiln_statistics_of(const double *x, int64_t count) {
-    kiln_statistics found = {.of = {[KILN_LEAST] = INFINITY, [KILN_LARGEST] = -INFINITY}};
-    double origin = NAN, sum = 0, squares = 0, zeros = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (isnan(x[i])) continue;
-        if (found.count++ == 0) origin = isfinite(x[i]) ? x[i] : 0;
-        sum += x[i] - origin;
-        squares += (x[i] - origin) * (x[i] - origin);
-        zeros += x[i] == 0;
-        if (x[i] < found.of[KILN_LEAST]) found.of[KILN_LEAST] = x[i];
-        if (x[i] > found.of[KILN_LARGEST]) found.of[KILN_LARGEST] = x[i];
-    }
-    double n = (double)found.count;
-    found.of[KILN_MEAN] = origin + sum / n;
-    found.of[KILN_SD] = sqrt(fmax(squares - sum * sum / n, 0) / (n - 1));
-    found.of[KILN_ZEROS] = zeros / n;
-    return found;
-}
 
 static kiln_status fail_cost(void) {
     return kiln_fail("it would take too long, since even a few of its elements need much of the "
@@ -199,7 +180,6 @@ typedef struct replica {
 
 static kiln_status trace_replica(const kiln_output_options *given, const kiln_site *site,
                                  replica *copy) {
-
     const kiln_posterior posterior = {
         .options = {.model = given->model, .context = given->context, .data = given->data},
         .name = "the fit",

@@ -1,11 +1,10 @@
-/* Observations beside what the model predicts for them, within a bounded amount of work. */
-#ifndef KILN_INFERENCE_PREDICT_REPLICATES_H
-#define KILN_INFERENCE_PREDICT_REPLICATES_H
+/* Observations beside what the model predicts for them. */
+#ifndef KILN_REPORT_REPLICATES_H
+#define KILN_REPORT_REPLICATES_H
 
-#include "ppl/core/trace.h"
+#include "base/table.h"
 
 #include <assert.h>
-#include <kiln/output.h>
 
 enum { KILN_MOST_COMPARED = 1000, KILN_MOST_REPLICATES = 200 };
 
@@ -29,20 +28,11 @@ static inline double *kiln_replicate(const kiln_replicates *made, int number) {
     return made->observed + (ptrdiff_t)(number + 1) * made->size;
 }
 
-/* For an observed site of a trace of the given model, whose graph is current. The error says why
- * there are none. `budget` is about how many elements may be computed, and is lessened by as many
- * as were. */
-kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_site *site,
-                                 double *budget, kiln_replicates *made);
-
 /* A position below `size` that looks random, and is the same for the same arguments. */
 static inline int kiln_hashed_position(uint64_t seed, int64_t turn, int64_t size) {
     assert(size > 0);
     return (int)((kiln_hash_bytes(seed, &turn, sizeof turn) >> 16) % (uint64_t)size);
 }
-
-/* censoring.c: `bounds` has one for each observation; `sign` is 1 for upper ones, -1 for lower. */
-void kiln_replicates_censor(kiln_replicates *made, const double *bounds, double sign);
 
 kiln_statistics kiln_statistics_of(const double *x, int64_t count); /* leaving out NaN */
 

@@ -1,7 +1,7 @@
 /* Censoring replicates as the data was. A row that was seen to end has no bound, though it too
  * would have been censored had it lasted. Its bound is unknown but for lying beyond its value, and
  * is drawn from the Kaplan-Meier estimate of the bounds' distribution. */
-#include "inference/predict/replicates.h"
+#include "output/replicates.h"
 
 #include <math.h>
 #include <stdlib.h>
