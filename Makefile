@@ -8,6 +8,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOB
 mpi = $(if $(MPI_HOME)$(findstring KILN_WITH_MPI=OFF,$(CMAKE_FLAGS))$(shell \
         test -e "$$(mpicc --showme:incdirs 2>/dev/null | cut -d' ' -f1)/mpi.h" && command -v mpirun),,\
         libopenmpi-dev openmpi-bin)
+netcdf = $(if $(findstring KILN_WITH_NETCDF=OFF,$(CMAKE_FLAGS)),,libnetcdf-dev)
 
 .PHONY: all demo install test package configure clean
 
@@ -31,7 +32,7 @@ package: configure
 	cd $(BUILD) && cpack
 
 configure:
-	@sh tools/install_packages.sh $(mpi)
+	@sh tools/install_packages.sh $(mpi) $(netcdf)
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 
 clean:

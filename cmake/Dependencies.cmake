@@ -34,7 +34,7 @@ endif()
 set_property(TARGET kiln_dependency::json_c APPEND PROPERTY
              INTERFACE_INCLUDE_DIRECTORIES "${KILN_JSON_C_INCLUDE_DIR}/json-c")
 
-# CUDA, NCCL and MPI are loaded at run time, so the build takes only their headers.
+# The optional libraries are loaded at run time, so the build takes only their headers.
 add_library(kiln_optional INTERFACE)
 
 function(kiln_use name folders)
@@ -107,6 +107,32 @@ if(KILN_WITH_MPI)
     endif()
   endif()
 endif()
+
+# For a library that one source file uses. That gets KILN_<name>_FILE for dlopen: the versioned name
+# of the library that the header describes. Further arguments are subfolders to search.
+function(kiln_load_later name source header library package purpose)
+  if(KILN_WITH_${name})
+    find_path(KILN_${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARGN})
+    find_library(KILN_${name}_LIBRARY ${library} PATH_SUFFIXES ${ARGN})
+  endif()
+  if(NOT KILN_WITH_${name} OR NOT KILN_${name}_INCLUDE_DIR OR NOT KILN_${name}_LIBRARY)
+    message(STATUS "Kiln: without ${purpose}, which needs ${package}")
+    return()
+  endif()
+  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${KILN_${name}_LIBRARY}" OUTPUT_VARIABLE headers)
+  string(REGEX MATCH "SONAME +([^\n]+)" found "${headers}")
+  set(file "${CMAKE_MATCH_1}")
+  file(REAL_PATH "${KILN_${name}_LIBRARY}" folder)
+  cmake_path(GET folder PARENT_PATH folder)
+  if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+    set(file "${folder}/${file}")
+  endif()
+  set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS KILN_${name}_FILE="${file}"
+                              INCLUDE_DIRECTORIES "${KILN_${name}_INCLUDE_DIR}")
+  message(STATUS "Kiln: with ${name} (${file})")
+endfunction()
+
+kiln_load_later(NETCDF io/write/netcdf.c netcdf_mem.h netcdf libnetcdf-dev posterior.nc)
 
 foreach(name CUDA NCCL MPI)
   if(KILN_HAS_${name})
