@@ -1,6 +1,8 @@
 /* Deadlines, polling that backs off, and the alarm that ends every wait of a team. */
 #include "base/waiting.h"
 
+#include "base/number.h"
+
 #include <math.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -16,13 +18,8 @@ kiln_status kiln_timeout_read(double *seconds) {
     *seconds = default_timeout;
     const char *setting = getenv("KILN_TIMEOUT");
     if (!setting || !*setting) return KILN_OK;
-    /* Not strtod, whose decimal point follows the locale. */
-    double value = 0, unit = 1;
-    const char *at = setting;
-    for (; *at >= '0' && *at <= '9'; at++) value = 10 * value + (*at - '0');
-    if (*at == '.')
-        for (at++; *at >= '0' && *at <= '9'; at++) value += (unit /= 10) * (*at - '0');
-    if (*at || value <= 0)
+    double value = 0;
+    if (!kiln_number_read(setting, strlen(setting), '.', &value) || value <= 0)
         return kiln_fail("KILN_TIMEOUT is '%.40s'; give a positive number of seconds", setting);
     *seconds = value;
     return KILN_OK;

@@ -3,6 +3,7 @@
 #include "tensor/toolchain/cache.h"
 
 #include "base/clock.h"
+#include "base/table.h"
 #include "tensor/toolchain/files.h"
 
 #include <dirent.h>
@@ -38,13 +39,6 @@ void kiln_blob_free(kiln_blob *blob) {
     *blob = (kiln_blob){0};
 }
 
-/* FNV-1a */
-static uint64_t hash_bytes(const void *bytes, size_t size) {
-    uint64_t hash = 0xcbf29ce484222325u;
-    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3u;
-    return hash;
-}
-
 /* ---- The folder ---- */
 
 static bool choose_folder(char folder[PATH_MAX]) {
@@ -74,7 +68,7 @@ static bool is_private(const char *folder) {
 static bool locate(const char *key, entry_paths *paths) {
     if (!choose_folder(paths->folder)) return false;
     if (access(paths->folder, F_OK) != 0) make_folders(paths->folder);
-    uint64_t hash = hash_bytes(key, strlen(key));
+    uint64_t hash = kiln_hash_string(0, key);
     return is_private(paths->folder) &&
            snprintf(paths->entry, PATH_MAX, "%s/%016" PRIx64 ENTRY_SUFFIX, paths->folder, hash) <
                PATH_MAX &&
@@ -84,7 +78,7 @@ static bool locate(const char *key, entry_paths *paths) {
 /* ---- Entries ---- */
 
 static entry_header header_for(const char *key, const void *result, size_t size) {
-    return (entry_header){"kiln 1\n", strlen(key), hash_bytes(result, size)};
+    return (entry_header){"kiln 1\n", strlen(key), kiln_hash_bytes(0, result, size)};
 }
 
 static bool read_entry(const char *path, const char *key, kiln_blob *result) {
@@ -120,7 +114,7 @@ static void write_entry(const char *path, const char *key, kiln_blob result) {
 /* ---- Eviction ---- */
 
 typedef struct listed_entry {
-    char name[HASH_DIGITS + sizeof ENTRY_SUFFIX];
+    const char *name;
     double used_at, bytes;
 } listed_entry;
 
@@ -137,51 +131,37 @@ static int oldest_first(const void *left, const void *right) {
 }
 
 /* The user may have named a folder that holds other files too. */
-static bool is_ours(const char *name) {
+static int is_ours(const struct dirent *file) {
+    const char *name = file->d_name;
     return strspn(name, "0123456789abcdef") == HASH_DIGITS &&
            strncmp(name + HASH_DIGITS, ENTRY_SUFFIX, strlen(ENTRY_SUFFIX)) == 0;
 }
 
-/* Lists the entries, or as many as memory allows, and removes abandoned locks and drafts. */
-static size_t list_entries(DIR *folder, listed_entry **entries) {
-    size_t count = 0, capacity = 0;
-    for (const struct dirent *file; (file = readdir(folder));) {
-        struct stat status;
-        if (!is_ours(file->d_name) || fstatat(dirfd(folder), file->d_name, &status, 0) != 0)
-            continue;
-        if (strlen(file->d_name) != sizeof(*entries)->name - 1) {
-            if (time(NULL) - status.st_mtime > ABANDONED_SECONDS)
-                unlinkat(dirfd(folder), file->d_name, 0);
-            continue;
-        }
-        if (count == capacity) {
-            capacity = 2 * capacity + 64;
-            listed_entry *grown = realloc(*entries, capacity * sizeof *grown);
-            if (!grown) break;
-            *entries = grown;
-        }
-        listed_entry *entry = &(*entries)[count++];
-        memcpy(entry->name, file->d_name, sizeof entry->name);
-        entry->used_at = (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
-        entry->bytes = (double)status.st_size;
-    }
-    return count;
-}
-
-static void evict(const char *path) {
-    DIR *folder = opendir(path);
-    if (!folder) return;
-    listed_entry *entries = NULL;
-    size_t count = list_entries(folder, &entries);
+/* Also removes abandoned locks and drafts. */
+static void evict(const char *folder) {
+    struct dirent **files = NULL;
+    int count = scandir(folder, &files, is_ours, NULL), listed = 0;
+    listed_entry *entries = count > 0 ? calloc((size_t)count, sizeof *entries) : NULL;
     double excess = -capacity_bytes();
-    for (size_t i = 0; i < count; i++) excess += entries[i].bytes;
-    if (excess > 0 && entries) qsort(entries, count, sizeof *entries, oldest_first);
-    for (size_t i = 0; i < count && excess > 0; i++) {
-        unlinkat(dirfd(folder), entries[i].name, 0);
-        excess -= entries[i].bytes;
+    char path[PATH_MAX];
+    for (int i = 0; entries && i < count; i++) {
+        struct stat status;
+        const char *name = files[i]->d_name;
+        if (!kiln_path_join(path, folder, name) || stat(path, &status) != 0) continue;
+        if (strcmp(name + HASH_DIGITS, ENTRY_SUFFIX) == 0) {
+            double used_at = (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
+            entries[listed++] = (listed_entry){name, used_at, (double)status.st_size};
+            excess += (double)status.st_size;
+        } else if (time(NULL) - status.st_mtime > ABANDONED_SECONDS) {
+            unlink(path);
+        }
     }
+    if (excess > 0 && entries) qsort(entries, (size_t)listed, sizeof *entries, oldest_first);
+    for (int i = 0; i < listed && excess > 0; excess -= entries[i++].bytes)
+        if (kiln_path_join(path, folder, entries[i].name)) unlink(path);
+    for (int i = 0; i < count; i++) free(files[i]);
+    free((void *)files);
     free(entries);
-    closedir(folder);
 }
 
 /* ---- One builder at a time ---- */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "tensor/toolchain/cache.h"
 #include "tensor/toolchain/files.h"
+#include "tensor/toolchain/library.h"
 #include "tensor/toolchain/process.h"
 #include "tensor/toolchain/processor.h"
 
@@ -94,15 +95,12 @@ static kiln_status compile(void *job, kiln_blob *binary) {
 static kiln_status fetch(const char *source, kiln_blob *binary) {
     compilation job = {.source = source};
     if (!find_compiler(job.compiler)) return fail_without_compiler();
-    static const char *const options[] = {OPTIONS};
     kiln_text key = {0};
     /* A wrapper such as ccache is one file under many names, so the name counts too. */
     kiln_text_add(&key, "%s\n", job.compiler);
     kiln_file_identity(&key, job.compiler);
     kiln_processor_identity(&key);
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        kiln_text_add(&key, "%s\n", options[i]);
-    kiln_text_add(&key, "%s", source);
+    kiln_text_add(&key, "%s\n%s", KILN_QUOTE((OPTIONS)), source);
     kiln_cache_request request = {.key = key.chars, .build = compile, .context = &job};
     kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, binary);
     kiln_text_free(&key);

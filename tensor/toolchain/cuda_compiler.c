@@ -180,13 +180,10 @@ kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *c
     if (kiln_cuda_compiler_check(architecture) != KILN_OK) return KILN_FAILED;
     if (!kiln_path_join(header, include_folder, PHILOX_HEADER))
         return kiln_fail("the path of cuRAND's headers is too long");
-    static const char *const options[] = {OPTIONS};
     kiln_text key = {0};
     kiln_file_identity(&key, library_path);
     kiln_file_identity(&key, header);
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        kiln_text_add(&key, "%s\n", options[i]);
-    kiln_text_add(&key, "sm_%d\n%s", architecture, source);
+    kiln_text_add(&key, "%s\nsm_%d\n%s", KILN_QUOTE((OPTIONS)), architecture, source);
     compilation job = {source, architecture};
     kiln_cache_request request = {.key = key.chars, .build = compile, .context = &job};
     kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, cubin);

@@ -1,7 +1,10 @@
 /* Finds the CUDA toolkit's files at run time. */
 #include "tensor/toolchain/cuda_toolkit.h"
 
+#include "base/error.h"
+
 #include <dirent.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +55,21 @@ static void drop_last_component(char *path) {
 
 bool kiln_toolkit_library(const char *name, char path[PATH_MAX]) {
     return toolkit_holds("lib64", "lib", name, path);
+}
+
+const void *kiln_toolkit_load(kiln_library *library, const char *title, const char *name,
+                              const kiln_symbol *symbols, size_t count, void *table) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    char path[PATH_MAX];
+    pthread_mutex_lock(&lock);
+    if (!library->handle && !*library->problem)
+        kiln_library_load(library, kiln_toolkit_library(name, path) ? path : name, symbols, count,
+                          table);
+    pthread_mutex_unlock(&lock);
+    if (library->handle) return table;
+    kiln_fail("%s did not load (%s): install it, or set CUDA_HOME to the CUDA toolkit's folder",
+              title, library->problem);
+    return NULL;
 }
 
 bool kiln_toolkit_include_folder(const char *header, const char *library, char folder[PATH_MAX]) {

@@ -4,6 +4,8 @@
 #ifndef KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
 #define KILN_TENSOR_TOOLCHAIN_CUDA_TOOLKIT_H
 
+#include "tensor/toolchain/library.h"
+
 #include <limits.h>
 #include <stdbool.h>
 
@@ -12,5 +14,10 @@ bool kiln_toolkit_library(const char *name, char path[PATH_MAX]);
 
 /* Stores the folder that holds a header. It also looks beside `library`, unless that is NULL. */
 bool kiln_toolkit_include_folder(const char *header, const char *library, char folder[PATH_MAX]);
+
+/* Fills `table` from that library the first time, and returns it; NULL, with an error that names
+ * `title`, if the library did not load. `library` starts as {0}. */
+const void *kiln_toolkit_load(kiln_library *library, const char *title, const char *name,
+                              const kiln_symbol *symbols, size_t count, void *table);
 
 #endif

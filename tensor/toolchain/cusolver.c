@@ -4,16 +4,13 @@
 #ifdef KILN_WITH_CUDA
 #include "base/error.h"
 #include "tensor/toolchain/cuda_toolkit.h"
-#include "tensor/toolchain/library.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
 static kiln_library library;
 static kiln_cusolver_api api;
 
-static void load(void) {
+const kiln_cusolver_api *kiln_cusolver(void) {
 #define SYMBOL(name)                                                                               \
     { "cusolverDn" #name, offsetof(kiln_cusolver_api, name) }
     static const kiln_symbol symbols[] = {SYMBOL(Create),
@@ -23,19 +20,10 @@ static void load(void) {
                                           SYMBOL(Dpotrf_bufferSize),
                                           SYMBOL(Spotrf),
                                           SYMBOL(Dpotrf)};
-    char name[32], path[PATH_MAX];
+    char name[32];
     snprintf(name, sizeof name, "libcusolver.so.%d", CUBLAS_VER_MAJOR - 1); /* it is one behind */
-    kiln_library_load(&library, kiln_toolkit_library(name, path) ? path : name, symbols,
-                      sizeof symbols / sizeof *symbols, &api);
-}
-
-const kiln_cusolver_api *kiln_cusolver(void) {
-    pthread_once(&once, load);
-    if (library.handle) return &api;
-    kiln_fail(
-        "cuSOLVER did not load (%s): install it, or set CUDA_HOME to the CUDA toolkit's folder",
-        library.problem);
-    return NULL;
+    return kiln_toolkit_load(&library, "cuSOLVER", name, symbols, sizeof symbols / sizeof *symbols,
+                             &api);
 }
 
 kiln_status kiln_cusolver_check(int status) {

@@ -15,55 +15,29 @@ bool kiln_path_join(char path[PATH_MAX], const char *folder, const char *name) {
     return false;
 }
 
-static bool read_all(int file, char *bytes, size_t size) {
-    while (size > 0) {
-        ssize_t count = read(file, bytes, size);
-        if (count < 0 && errno == EINTR) continue;
-        if (count <= 0) return false;
-        bytes += count;
-        size -= (size_t)count;
-    }
-    return true;
-}
-
-static bool write_all(int file, const char *bytes, size_t size) {
-    while (size > 0) {
-        ssize_t count = write(file, bytes, size);
-        if (count < 0 && errno == EINTR) continue;
-        if (count <= 0) return false;
-        bytes += count;
-        size -= (size_t)count;
-    }
-    return true;
-}
-
 bool kiln_file_read(const char *path, kiln_blob *contents) {
     *contents = (kiln_blob){0};
     /* Without O_NONBLOCK, opening a pipe of that name would wait for ever. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (file < 0) return false;
     struct stat status;
-    char *bytes = NULL;
     if (fstat(file, &status) == 0 && S_ISREG(status.st_mode))
-        bytes = malloc((size_t)status.st_size + 1);
-    bool complete = bytes && read_all(file, bytes, (size_t)status.st_size);
+        *contents = (kiln_blob){calloc((size_t)status.st_size + 1, 1), (size_t)status.st_size};
+    /* A regular file gives all that is asked for, up to 2 GB. */
+    if (!contents->bytes || read(file, contents->bytes, contents->size) != (ssize_t)contents->size)
+        kiln_blob_free(contents);
     close(file);
-    if (!complete) {
-        free(bytes);
-        return false;
-    }
-    bytes[status.st_size] = '\0';
-    *contents = (kiln_blob){bytes, (size_t)status.st_size};
-    return true;
+    return contents->bytes != NULL;
 }
 
 bool kiln_file_write(const char *path, const kiln_blob *parts, int count) {
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0) return false;
-    bool complete = true;
+    FILE *stream = fdopen(file, "w");
+    bool complete = stream != NULL;
     for (int i = 0; complete && i < count; i++)
-        complete = write_all(file, parts[i].bytes, parts[i].size);
-    if (close(file) == 0 && complete) return true;
+        complete = fwrite(parts[i].bytes, 1, parts[i].size, stream) == parts[i].size;
+    if ((stream ? fclose(stream) : close(file)) == 0 && complete) return true;
     int cause = errno;
     unlink(path);
     errno = cause;
