@@ -1,9 +1,7 @@
-/* Stored draws: their sites, the names of their elements, and their summaries. */
-#include "base/float_environment.h"
+/* Stored draws: their sites, and the names of their elements. */
 #include "inference/results/chains.h"
 #include "inference/results/fit_record.h"
 
-#include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -59,6 +57,10 @@ static kiln_status copy_labels(char ***kept, const char *const *labels, int64_t 
     return KILN_OK;
 }
 
+kiln_status kiln_drawn_plate(kiln_drawn *drawn, int axis, const char *name) {
+    return (drawn->plates[axis] = strdup(name)) ? KILN_OK : kiln_fail_memory();
+}
+
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels) {
     return copy_labels(&drawn->labels[axis], labels, drawn->site.sizes[axis]);
 }
@@ -77,11 +79,15 @@ void kiln_draws_destroy(kiln_draws *draws) {
         free(drawn->moments);
         free((void *)drawn->categories);
         free(drawn->diagnostics);
-        for (int axis = 0; axis < drawn->site.rank; axis++) free(drawn->labels[axis]);
+        for (int axis = 0; axis < drawn->site.rank; axis++) {
+            free(drawn->plates[axis]);
+            free(drawn->labels[axis]);
+        }
     }
     free(draws->sites);
     kiln_training_destroy(draws->training);
     kiln_training_destroy(draws->basis);
+    kiln_draws_destroy(draws->scored_at);
     kiln_chains_destroy(draws->chains);
     kiln_warnings_free(&draws->warnings);
     free(draws);
@@ -155,60 +161,4 @@ size_t kiln_drawn_name(const kiln_drawn_site *site, int64_t element, char *name,
             append(name, capacity, length, drawn->labels[axis] ? drawn->labels[axis][at] : number);
     }
     return site->rank ? append(name, capacity, length, "]") : length;
-}
-
-/* By selection, which for a prediction's many rows is several times faster than sorting. */
-static double quantile(double *column, int64_t count, double fraction) {
-    double place = fraction * (double)(count - 1), share = place - floor(place);
-    double low = gsl_stats_select(column, 1, (size_t)count, (size_t)place), high = INFINITY;
-    int64_t up_to = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double above = column[i] > low ? column[i] : INFINITY;
-        up_to += column[i] <= low;
-        high = above < high ? above : high;
-    }
-    if (share == 0 || up_to > (int64_t)place + 1) return low;
-    double between = (1 - share) * low + share * high;
-    return isnan(between) ? (share < 0.5 ? low : high) : between; /* between the two infinities */
-}
-
-/* Sums are taken about a draw, so that a constant has exactly its own mean, and an sd of 0. */
-static kiln_summary summarise(double *column, int64_t count) {
-    double origin = isfinite(column[0]) ? column[0] : 0, share = 1 / (double)count, off = 0;
-    for (int64_t i = 0; i < count; i++) off += (column[i] - origin) * share;
-    kiln_summary summary = {.mean = origin + off};
-    long double squares = 0;
-    for (int64_t i = 0; i < count; i++)
-        squares += (long double)(column[i] - summary.mean) * (column[i] - summary.mean);
-    summary.sd = count > 1 ? (double)sqrtl(squares / (long double)(count - 1)) : NAN;
-    summary.q50 = quantile(column, count, 0.5);
-    summary.q05 = quantile(column, count, 0.05);
-    summary.q95 = quantile(column, count, 0.95);
-    return summary;
-}
-
-kiln_status kiln_drawn_summary(const kiln_drawn_site *site, int64_t element,
-                               kiln_summary *summary) {
-    KILN_DEFAULT_FENV;
-    kiln_error_clear();
-    if (!site || !summary) return kiln_fail("kiln_drawn_summary needs a site and a summary");
-    if (element < 0 || element >= site->element_count)
-        return kiln_fail("site '%s' has %" PRId64 " elements, so none is number %" PRId64,
-                         site->name, site->element_count, element);
-    double *column = kiln_doubles(site->draw_count);
-    if (!column) return KILN_FAILED;
-    bool any_nan = false;
-    for (int64_t i = 0; i < site->draw_count; i++) {
-        column[i] = site->draws[i * site->element_count + element];
-        any_nan |= isnan(column[i]);
-    }
-    *summary =
-        any_nan ? (kiln_summary){NAN, NAN, NAN, NAN, NAN} : summarise(column, site->draw_count);
-    free(column);
-    const double *moments = ((const kiln_drawn *)site)->moments;
-    if (moments && !any_nan) {
-        summary->mean = moments[2 * element];
-        summary->sd = moments[2 * element + 1];
-    }
-    return KILN_OK;
 }

@@ -34,10 +34,12 @@ static inline kiln_values *kiln_values_unless_failed(kiln_values *values) {
 typedef struct kiln_drawn {
     kiln_drawn_site site; /* first, so that the public pointer leads here */
     double *draws;
+    char *plates[KILN_MAX_RANK];          /* the name of each axis's, or NULL */
     char **labels[KILN_MAX_RANK];         /* of each axis's positions, or NULL */
     struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
     /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
     double *moments;
+    bool discrete;     /* the site, whatever is drawn of it */
     bool predicted;    /* an observed site, drawn anew */
     char **categories; /* if that observes codes: their labels; or NULL */
     int64_t category_count;
@@ -51,6 +53,8 @@ struct kiln_draws {
     int site_count;
     struct kiln_training *training; /* NULL unless these are the draws of a fit */
     struct kiln_training *basis;    /* of the fit behind a prediction or a likelihood, or NULL */
+    int basis_chains; /* if draws that are no chains follow a fit's, chain after chain; else 0 */
+    kiln_draws *scored_at; /* of log likelihoods: the smaller latents at each draw; else NULL */
     enum {
         KILN_FROM_POSTERIOR,
         KILN_FROM_PRIOR,
@@ -69,6 +73,7 @@ kiln_draws *kiln_draws_unless_failed(kiln_draws *draws); /* as for values */
 /* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
 void kiln_draws_warn_of_nans(kiln_draws *draws);
+kiln_status kiln_drawn_plate(kiln_drawn *drawn, int axis, const char *name);          /* copied */
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
 kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, int64_t count);
 

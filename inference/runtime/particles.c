@@ -26,8 +26,10 @@ int64_t kiln_chunk_of(const kiln_trace *model) {
 
 kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
                                   const kiln_tracer *tracer) {
+    drawn->discrete = site->kind == KILN_SITE_SAMPLE && kiln_constraint_is_discrete(site->support);
     for (int axis = 0; axis < drawn->site.rank; axis++) {
         const kiln_plate *plate = site->axes[axis];
+        if (plate) kiln_drawn_plate(drawn, axis, plate->name);
         if (!plate || !kiln_tracer_coded(tracer, plate->name)) continue;
         kiln_label_list levels = kiln_tracer_labels(tracer, plate->name);
         if (levels.count == drawn->site.sizes[axis]) kiln_drawn_label(drawn, axis, levels.labels);

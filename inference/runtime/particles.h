@@ -11,7 +11,7 @@
 /* How many draws of the model one step of a forward program makes. */
 int64_t kiln_chunk_of(const kiln_trace *model);
 
-/* Names the positions of each axis whose plate bears a coded column's name. */
+/* Names each axis after its plate, and its positions if that bears a coded column's name. */
 kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
                                   const kiln_tracer *tracer);
 
