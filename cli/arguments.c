@@ -171,6 +171,10 @@ static kiln_status fail_command(const char *word) {
 }
 
 static kiln_status read_command(const char *word, kiln_arguments *arguments) {
+    if (arguments->command && arguments->command->operands) {
+        arguments->operands[arguments->operand_count++] = word;
+        return KILN_OK;
+    }
     if (arguments->command) {
         return kiln_fail("unexpected argument '%s'; a data file goes after --data", word);
     }
@@ -211,7 +215,9 @@ static kiln_status read_words(int argc, char *const *argv, kiln_arguments *argum
 kiln_status kiln_arguments_parse(int argc, char *const *argv, kiln_arguments *arguments) {
     *arguments = (kiln_arguments){
         .program = argc > 0 ? argv[0] : "model", .word_count = argc, .words = argv};
-    arguments->data = (const char **)calloc(argc > 0 ? (size_t)argc : 1, sizeof(const char *));
+    size_t most = argc > 0 ? (size_t)argc : 1;
+    arguments->data = (const char **)calloc(2 * most, sizeof(const char *));
+    if (arguments->data) arguments->operands = arguments->data + most;
     return arguments->data ? read_words(argc, argv, arguments) : kiln_fail_memory();
 }
 
@@ -234,9 +240,10 @@ static void print_flags(const kiln_flag *flags, bool lent_only) {
 
 void kiln_print_help(const kiln_arguments *arguments, const char *about) {
     const kiln_command *chosen = arguments->command;
+    const char *operands = chosen && chosen->operands ? chosen->operands : "";
     if (about) printf("%s\n\n", about);
-    kiln_print(stdout, "usage: %s %s [OPTION]...\n\n", arguments->program,
-               chosen ? chosen->name : "COMMAND");
+    kiln_print(stdout, "usage: %s %s [OPTION]...%s%s\n\n", arguments->program,
+               chosen ? chosen->name : "COMMAND", *operands ? " " : "", operands);
     for (const kiln_command *const *c = kiln_commands; *c; c++) {
         if (chosen && *c != chosen) continue;
         printf("%-10s%s\n", (*c)->name, (*c)->help);

@@ -49,8 +49,10 @@ typedef struct kiln_arguments {
     int word_count;
     char *const *words; /* all of argv */
     const kiln_command *command;
-    void *settings;    /* the command's own flags */
-    const char **data; /* ends with NULL */
+    void *settings;        /* the command's own flags */
+    const char **data;     /* ends with NULL */
+    const char **operands; /* the plain words after the command */
+    int operand_count;
     const char *encoding, *dates;
     const char *point; /* a file of values by name, which is read for the command */
     const char *device, *out, *fit;
@@ -71,6 +73,7 @@ typedef struct kiln_invocation {
 
 struct kiln_command {
     const char *name, *help;
+    const char *operands;   /* as the help shows them; NULL if it takes none */
     const kiln_flag *flags; /* ends with one that has no name */
     size_t settings_size;
     const void *defaults;       /* of the settings; NULL for zeros */

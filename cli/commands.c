@@ -15,6 +15,7 @@
     each(predict)                                                                                  \
     each(loglik)                                                                                   \
     each(loo)                                                                                      \
+    each(compare)                                                                                  \
     each(logp)                                                                                     \
     each(describe)
 /* clang-format on */

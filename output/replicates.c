@@ -2,6 +2,7 @@
  * interpreted, for a sample of the rows alone: compiling would cost more than most fits do. */
 #include "output/replicates.h"
 
+#include "inference/model/observations.h"
 #include "inference/predict/posterior.h"
 #include "inference/runtime/particles.h"
 #include "tensor/preview.h"
@@ -83,18 +84,6 @@ static kiln_status make_room(kiln_replicates *made, const selection *chosen, int
     made->sampled = made->size < made->population;
     made->observed = kiln_doubles((int64_t)(count + 1) * made->size);
     return kiln_status_now();
-}
-
-static kiln_tensor only_where(const kiln_site *site, kiln_tensor counts, kiln_tensor t) {
-    if (!kiln_given(counts) || !kiln_is_fixed(counts)) return t;
-    for (int i = 0; i < site->event_rank; i++) counts = kiln_unsqueeze(counts, -1);
-    return kiln_where(kiln_eq(counts, 0), NAN, t);
-}
-
-/* NaN for those that the fit leaves out. */
-static kiln_tensor observations_of(const kiln_site *site) {
-    kiln_tensor t = only_where(site, site->mask, site->value);
-    return kiln_always_equals(site->scale, 1) ? t : only_where(site, site->scale, t);
 }
 
 static kiln_status observe(kiln_tensor t, const selection *chosen, double *budget, double *values) {
@@ -271,7 +260,7 @@ kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_si
     kiln_status status = draws->source == KILN_FROM_POSTERIOR
                              ? simulate(given, site, budget, &chosen, made)
                              : copy_draws(draws, site, &chosen, made);
-    kiln_tensor observations = observations_of(site);
+    kiln_tensor observations = kiln_site_observations(site);
     if (status != KILN_OK || observe(observations, &chosen, budget, made->observed) != KILN_OK ||
         censor(site, &chosen, budget, made) != KILN_OK ||
         (made->sampled && survey_all(observations, made) != KILN_OK))

@@ -19,21 +19,23 @@ kiln_status kiln_losses_write(FILE *stream, const void *fit) {
 static void write_site(FILE *stream, const kiln_values *loo, const char *site,
                        const kiln_value *k) {
     const kiln_value *elpd = kiln_values_find_in(loo, "elpd_loo", site),
-                     *p = kiln_values_find_in(loo, "p_loo", site);
-    for (int64_t i = 0; elpd && p && i < k->element_count && !ferror(stream); i++) {
+                     *p = kiln_values_find_in(loo, "p_loo", site),
+                     *observed = kiln_values_find_in(loo, "observed", site);
+    for (int64_t i = 0; elpd && p && observed && i < k->element_count && !ferror(stream); i++) {
         if (isnan(k->elements[i])) continue;
         kiln_text position = {0};
         kiln_text_add(&position, "%s", site);
         kiln_text_add_position(&position, kiln_value_shape(k), i);
         kiln_csv_write_cell(stream, kiln_text_string(&position), "");
         kiln_text_free(&position);
-        fprintf(stream, ",%s,%s,%s\n", kiln_number_exact(elpd->elements[i]).chars,
-                kiln_number_exact(p->elements[i]).chars, kiln_number_exact(k->elements[i]).chars);
+        fprintf(stream, ",%s,%s,%s,%s\n", kiln_number_exact(elpd->elements[i]).chars,
+                kiln_number_exact(p->elements[i]).chars, kiln_number_exact(k->elements[i]).chars,
+                kiln_number_exact(observed->elements[i]).chars);
     }
 }
 
 kiln_status kiln_loo_write(FILE *stream, const void *loo) {
-    fputs("name,elpd_loo,p_loo,pareto_k\n", stream);
+    fputs("name,elpd_loo,p_loo,pareto_k,observed\n", stream);
     for (int i = 0; i < kiln_values_count(loo); i++) {
         const kiln_value *array = kiln_values_at(loo, i);
         const char *site = kiln_value_name_in(array, "pareto_k");

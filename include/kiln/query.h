@@ -38,8 +38,14 @@ KILN_API kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *option
 
 /* PSIS-LOO on the training data; NULL on failure. The usual spelling is kiln_loo(.model = model,
  * ...). The result has the scalars "elpd_loo", "se", "p_loo", "observations" and "draws", and for
- * each observed site the arrays "elpd_loo/SITE", "p_loo/SITE" and "pareto_k/SITE". */
+ * each observed site the arrays "elpd_loo/SITE", "p_loo/SITE", "pareto_k/SITE" and "observed/SITE".
+ */
 KILN_API kiln_values *kiln_loo_with(const kiln_predict_options *options);
+
+/* Compares the models whose loo.csv are in these folders; NULL on failure, as when they score
+ * different observations. The result has an element for each folder, in their order, in the arrays
+ * "rank" (0 is best), "elpd_loo", "se", "p_loo", "elpd_diff", "dse" and "weight". */
+KILN_API kiln_values *kiln_compare(const char *const *folders, int count);
 
 typedef struct kiln_logp_options {
     size_t struct_size;

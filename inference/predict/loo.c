@@ -3,6 +3,7 @@
  * A ratio undoes what the observation did to the posterior, so it includes the site's scale. */
 #include "base/float_environment.h"
 #include "base/waiting.h"
+#include "inference/model/observations.h"
 #include "inference/predict/posterior.h"
 #include "inference/predict/simulate.h"
 #include "inference/results/pareto.h"
@@ -221,6 +222,24 @@ static int64_t most_in_pass(const block *work, int64_t budget) {
     return (int64_t)fmax(fmin((double)work->elements, (double)fitting), 1);
 }
 
+/* A number for each observation, by which kiln_compare tells data apart: itself, or for a vector
+ * the sum of its elements times 1, 2 and so on. */
+static void note_observed(const kiln_job *job, int output, int64_t count, double *observed) {
+    enum { MOST_ELEMENTS = 1 << 24 };
+    const kiln_site *site = job->first.outputs[output].site;
+    int64_t elements = kiln_shape_count(kiln_site_shape(site));
+    bool pointwise = kiln_shape_count(kiln_site_batch_shape(site)) == count;
+    kiln_graph *outer = kiln_graph_enter(job->first.graph);
+    double *numbers = pointwise ? kiln_site_observed_numbers(site, count + MOST_ELEMENTS) : NULL;
+    kiln_graph_enter(outer);
+    for (int64_t i = 0; i < count; i++) {
+        observed[i] = numbers ? 0 : NAN;
+        for (int64_t k = 0, width = elements / count; numbers && k < width; k++)
+            observed[i] += (double)(k + 1) * numbers[i * width + k];
+    }
+    free(numbers);
+}
+
 static void score_site(kiln_job *job, int output, block work, int64_t budget, totals *all,
                        kiln_values *result) {
     const char *site = job->first.outputs[output].name;
@@ -228,6 +247,8 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     work.elpd = kiln_values_add_in(result, "elpd_loo", site, shape);
     work.p = kiln_values_add_in(result, "p_loo", site, shape);
     work.k = kiln_values_add_in(result, "pareto_k", site, shape);
+    double *observed = kiln_values_add_in(result, "observed", site, shape);
+    if (observed) note_observed(job, output, work.elements, observed);
     int64_t most = most_in_pass(&work, budget);
     int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
     work.chunk = kiln_doubles(numbers);

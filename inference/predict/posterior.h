@@ -74,6 +74,11 @@ kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const
 kiln_status kiln_replay_start(kiln_job *job, const void *context);
 kiln_status kiln_replay_feed(kiln_job *job, const void *context, int64_t first, int64_t count);
 
+/* ---- scored_draws.c ---- */
+
+/* Sets `basis_chains` and `scored_at` in a result of that many draws. */
+void kiln_posterior_note_draws(const kiln_posterior *posterior, int64_t count, kiln_draws *result);
+
 /* ---- predict.c ---- */
 
 /* Answers the question, from the prior if there are no draws. The result takes over the warnings.

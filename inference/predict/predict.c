@@ -28,6 +28,7 @@ kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64
     posterior->warnings = (kiln_warnings){0};
     kiln_simulate(draws, (kiln_job){.options = posterior->options, .warnings = &draws->warnings},
                   posterior->draws ? &fitted : &prior, count, budget);
+    if (posterior->draws && !kiln_failed()) kiln_posterior_note_draws(posterior, count, draws);
     return kiln_draws_unless_failed(draws);
 }
 

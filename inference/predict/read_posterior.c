@@ -92,6 +92,9 @@ static void read_chains(reading *in, int64_t wanted) {
     kiln_draw_choice counted = {0};
     if (wanted > 0) pass_over_chains(in, 0, &counted);
     pass_over_chains(in, in->count, &(kiln_draw_choice){.wanted = wanted, .total = counted.seen});
+    for (int i = 0; i < in->held.count && in->held.ending != KILN_INTERRUPTED; i++)
+        in->posterior->read->basis_chains +=
+            kiln_chain_of_file(in->held.files[i].name) && belongs(in, &in->held.files[i]);
     for (const kiln_draw_column *site = in->sites; site < in->sites + in->count; site++)
         keep(in->posterior->read, site->name, site->shape, site->draws, site->values, site->values);
 }

@@ -302,7 +302,7 @@ static void a_fit_predicts_and_is_scored(void **state) {
     ran = run("groups", "loo --fit first --data y.csv --device reference --out first");
     assert_exits(ran, 0);
     assert_contains(ran->out, "elpd_loo ");
-    assert_contains(files_read("first/loo.csv"), "name,elpd_loo,p_loo,pareto_k\ny[0],-");
+    assert_contains(files_read("first/loo.csv"), "name,elpd_loo,p_loo,pareto_k,observed\ny[0],-");
     assert_int_equal(count_of(files_read("first/loo.csv"), "\n"), 1 + 5);
     assert_exits(run("groups", "loglik --fit first --data y.csv --device reference --out third"),
                  0);

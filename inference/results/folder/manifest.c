@@ -106,7 +106,7 @@ static const struct {
     {KILN_SUMMARY_FILE, "name,mean,sd,q05,q50,q95", KILN_OF_FIT},
     {KILN_LOSS_FILE, "step,loss\n", KILN_OF_FIT},
     {KILN_CATEGORIES_FILE, KILN_CATEGORIES_HEADER, KILN_OF_PREDICTION},
-    {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k\n", KILN_OF_LOO},
+    {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k", KILN_OF_LOO},
 };
 
 /* The summary and the draws do not show their kind, and are given a fit's for now. */
