@@ -61,10 +61,21 @@ kiln_program *kiln_program_create(const kiln_program_spec *spec) {
     return NULL;
 }
 
+kiln_program *kiln_program_clone(const kiln_program *original) {
+    if (!original->backend->clone) return kiln_program_create(&original->spec);
+    kiln_program *program = malloc(sizeof *program);
+    if (!program) return kiln_fail_memory(), NULL;
+    *program = *original;
+    program->original = original;
+    if (program->backend->clone(program) == KILN_OK) return program;
+    kiln_program_destroy(program);
+    return NULL;
+}
+
 void kiln_program_destroy(kiln_program *program) {
     if (!program) return;
     program->backend->destroy(program);
-    kiln_arena_free(&program->graph.terms.arena);
+    if (!program->original) kiln_arena_free(&program->graph.terms.arena);
     free(program);
 }
 

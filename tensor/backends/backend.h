@@ -12,11 +12,17 @@ struct kiln_program {
     kiln_program_spec spec;
     kiln_step_graph graph;
     const kiln_backend *backend;
-    void *state; /* the backend's own */
+    void *state;                  /* the backend's own */
+    const kiln_program *original; /* whose terms a clone borrows; else NULL */
     int64_t step;
     const char *warning;
     double clock; /* when the last timed stage ended */
 };
+
+/* A further program for another thread; NULL on failure. The original has no updates, reducer or
+ * threads, and outlives it. Write all its variables before a step. On the CPU the two share their
+ * code and data, so it costs next to nothing. */
+kiln_program *kiln_program_clone(const kiln_program *original);
 
 /* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
 const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, kiln_dims *dims);
@@ -54,6 +60,8 @@ struct kiln_backend {
     /* From the inputs' memory to the outputs', at program->step. */
     kiln_status (*call_port)(kiln_port *port);
     void (*close_port)(kiln_port *port); /* only if it has state */
+    /* Optional: gives a copy of a program's struct a state of its own. As for create, otherwise. */
+    kiln_status (*clone)(kiln_program *program);
 };
 
 extern const kiln_backend kiln_reference_backend, kiln_cpu_backend, kiln_cuda_backend;

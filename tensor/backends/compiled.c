@@ -25,6 +25,15 @@ typedef struct planning {
     kiln_text graph, schedule;
 } planning;
 
+void kiln_compiled_make_arguments(kiln_compiled *compiled, kiln_arena *arena) {
+    const kiln_plan *plan = &compiled->plan;
+    compiled->arguments = KILN_NEW(arena, int64_t *, plan->launch_count);
+    for (int l = 0; compiled->arguments && l < plan->launch_count; l++) {
+        int64_t *room = KILN_NEW(arena, int64_t, plan->launches[l].argument_count + 1);
+        compiled->arguments[l] = room ? room + 1 : NULL;
+    }
+}
+
 static void build(void *context) {
     planning *p = context;
     kiln_compiled *compiled = p->compiled;
@@ -33,12 +42,9 @@ static void build(void *context) {
     kiln_arena *arena = &graph->terms.arena;
     kiln_plan_build(plan, graph, p->machine, kiln_seed_key(p->program->spec.seed));
     kiln_emit(plan, &compiled->prelude);
-    compiled->arguments = KILN_NEW(arena, int64_t *, plan->launch_count);
+    kiln_compiled_make_arguments(compiled, arena);
     compiled->module_of = KILN_NEW(arena, int, plan->launch_count);
-    for (int l = 0; l < plan->launch_count; l++) {
-        compiled->arguments[l] = KILN_NEW(arena, int64_t, plan->launches[l].argument_count + 1) + 1;
-        compiled->first_of_step += plan->launches[l].once;
-    }
+    for (int l = 0; l < plan->launch_count; l++) compiled->first_of_step += plan->launches[l].once;
     if (kiln_dump_wanted("graph"))
         kiln_terms_print(&graph->terms, graph->roots.items, graph->roots.count, &p->graph);
     if (kiln_dump_wanted("schedule")) kiln_plan_describe(plan, &p->schedule);
@@ -150,7 +156,8 @@ kiln_status kiln_compiled_modules(kiln_compiled *compiled, size_t least_bytes,
 uintptr_t kiln_compiled_address(const kiln_compiled *compiled, const kiln_buffer *buffer,
                                 kiln_moment at) {
     const kiln_buffer *base = buffer->base ? buffer->base : buffer;
-    return compiled->regions[base->region] +
+    bool is_constant = base->table || (base->term && base->term->is_static);
+    return (compiled->shared && is_constant ? compiled->shared : compiled->regions[base->region]) +
            (uintptr_t)(base->offset + ((base->by_turn ? at.turn : at.step) & 1) * base->half +
                        buffer->start * kiln_type_bytes(buffer->layout.type));
 }

@@ -10,6 +10,7 @@ typedef struct kiln_compiled {
     kiln_plan plan;
     kiln_text prelude;
     uintptr_t regions[2]; /* where the kept and the binding memory start, on the device */
+    uintptr_t shared;     /* of a clone: the kept memory of its original, which has the constants */
     int64_t **arguments;  /* by launch; the slot before the first is free for a number of steps */
     int *module_of;       /* by launch */
     int first_of_step;    /* the launches before it run once */
@@ -27,6 +28,7 @@ kiln_machine kiln_host_machine(const kiln_program_spec *spec);
  */
 kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program,
                                kiln_machine machine);
+void kiln_compiled_make_arguments(kiln_compiled *compiled, kiln_arena *arena);
 void kiln_compiled_source(const kiln_compiled *compiled, kiln_text *source); /* appends it whole */
 /* Compiles the source as modules, side by side. One has `least_bytes` or more, to repay its
  * prelude. */

@@ -19,6 +19,7 @@ typedef struct cpu {
     kiln_thread_pool *pool;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_put;
+    kiln_arena arena; /* of a clone's arguments */
 } cpu;
 
 static void *host(const cpu *c, const kiln_buffer *buffer, int64_t step) {
@@ -162,16 +163,33 @@ static kiln_status create(kiln_program *program) {
     return status;
 }
 
+/* The constants' places in its own memory stay untouched, and so cost nothing. */
+static kiln_status clone_program(kiln_program *program) {
+    const cpu *original = program->state;
+    cpu *c = program->state = malloc(sizeof *c);
+    if (!c) return kiln_fail_memory();
+    *c = *original;
+    c->compiled.shared = original->compiled.regions[KILN_KEPT];
+    c->compiled.regions[KILN_KEPT] = 0;
+    kiln_compiled_make_arguments(&c->compiled, &c->arena);
+    if (kiln_failed() || map_region(c, KILN_KEPT) != KILN_OK) return KILN_FAILED;
+    for (int l = 0; l < c->compiled.plan.launch_count; l++) kiln_compiled_bind(&c->compiled, l, 0);
+    return KILN_OK;
+}
+
 static void destroy(kiln_program *program) {
     cpu *c = program->state;
     if (!c) return;
-    kiln_dump_launches(&c->compiled, program, time_launch, program);
+    if (!program->original) {
+        kiln_dump_launches(&c->compiled, program, time_launch, program);
+        kiln_thread_pool_destroy(c->pool);
+        for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
+        kiln_text_free(&c->compiled.prelude);
+        free(c->kernels);
+    }
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
-    kiln_thread_pool_destroy(c->pool);
-    for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
-    kiln_text_free(&c->compiled.prelude);
-    free(c->kernels);
+    kiln_arena_free(&c->arena);
     free(c);
 }
 
@@ -237,4 +255,4 @@ static kiln_status call_port(kiln_port *port) {
 }
 
 const kiln_backend kiln_cpu_backend = {create,    destroy,   run,       set_step, write_variable,
-                                       read_term, open_port, call_port, NULL};
+                                       read_term, open_port, call_port, NULL,     clone_program};

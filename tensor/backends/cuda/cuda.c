@@ -259,7 +259,8 @@ const kiln_backend kiln_cuda_backend = {create,
                                         read_term,
                                         kiln_gpu_open_port,
                                         kiln_gpu_call_port,
-                                        kiln_gpu_close_port};
+                                        kiln_gpu_close_port,
+                                        NULL};
 
 #else
 

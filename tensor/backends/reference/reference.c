@@ -203,4 +203,4 @@ static kiln_status open_port(kiln_port *port) {
 static kiln_status call_port(kiln_port *port) { return evaluate(port->program, false); }
 
 const kiln_backend kiln_reference_backend = {
-    create, destroy, run, set_step, write_variable, read_term, open_port, call_port, NULL};
+    create, destroy, run, set_step, write_variable, read_term, open_port, call_port, NULL, NULL};
