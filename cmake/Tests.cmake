@@ -132,13 +132,23 @@ if(NOT KILN_SANITIZE)
   endforeach()
 endif()
 
-# Python's libraries read the results, if this interpreter has them. KILN_TEST_PYTHON names another.
+# Tests with Python's libraries, if this interpreter has them. KILN_TEST_PYTHON names another.
+function(kiln_add_python_test name script)
+  kiln_add_test(${name} clients sh -c
+    "command -v \"\${KILN_TEST_PYTHON:-python3}\" || exit 77 && exec \"\${KILN_TEST_PYTHON:-python3}\" -B \"$@\""
+    sh "${PROJECT_SOURCE_DIR}/tests/${script}" ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
 if(KILN_BUILD_EXAMPLES AND NOT KILN_SANITIZE)
-  kiln_add_test(test_python_readers report sh -c
-    "command -v \"\${KILN_TEST_PYTHON:-python3}\" || exit 77 && exec \"\${KILN_TEST_PYTHON:-python3}\" \"$@\""
-    sh "${PROJECT_SOURCE_DIR}/tests/report/read_results.py" $<TARGET_FILE:examples_radon>
-    "${PROJECT_SOURCE_DIR}/examples/data/radon.csv")
-  set_tests_properties(test_python_readers PROPERTIES SKIP_RETURN_CODE 77)
+  kiln_add_python_test(test_python_readers report/read_results.py $<TARGET_FILE:examples_radon>
+                       "${PROJECT_SOURCE_DIR}/examples/data/radon.csv")
+  foreach(client bridgestan)
+    kiln_add_python_test(test_${client}_client clients/${client}_client.py "${PROJECT_BINARY_DIR}")
+  endforeach()
+  add_library(client_stan_model MODULE tests/clients/stan_model.c)
+  set_target_properties(client_stan_model PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
+  target_link_libraries(client_stan_model PRIVATE kiln)
 endif()
 
 # The headers serve C++ too, with whichever of these compilers there is.

@@ -1,8 +1,9 @@
 /* Telling a data file's format, by its first bytes or else its name, and calling its reader. */
-#include "io/data/array.h"
+#include "io/formats.h"
 
 #include "base/float_environment.h"
 #include "base/options.h"
+#include "base/unicode.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -128,27 +129,20 @@ static kiln_status read_date_order(const char *word, kiln_date_order *order) {
     return word ? kiln_fail(".dates needs one of dmy, mdy and ymd, not '%s'", word) : KILN_OK;
 }
 
-static kiln_status read_file(kiln_data *data, const char *path, kiln_data_read_into_options given) {
-    if (!data || !path) return kiln_fail("the data %s is NULL", data ? "file's path" : "set");
-    if (given.name && !*given.name) return kiln_fail("a data array needs a name");
-    for (const kiln_data_file *other = data->files; given.name && other; other = other->next)
-        if (other->name && strcmp(other->name, given.name) == 0)
+kiln_data_file *kiln_file_create(const kiln_data *data, const char *path, const char *name) {
+    if (name && !*name) return kiln_fail("a data array needs a name"), NULL;
+    for (const kiln_data_file *other = data->files; name && other; other = other->next)
+        if (other->name && strcmp(other->name, name) == 0)
             return kiln_fail("both %s and %s are named '%s'; give each its own name", other->path,
-                             path, given.name);
-    kiln_date_order order = KILN_ANY_FIRST;
-    if (read_date_order(given.dates, &order) != KILN_OK) return KILN_FAILED;
-    bool piped = strcmp(path, "-") == 0;
+                             path, name),
+                   NULL;
     kiln_data_file *file = calloc(1, sizeof *file);
-    if (!file || !(file->path = strdup(piped ? KILN_STANDARD_INPUT : path))) {
-        free(file);
-        return kiln_fail_memory();
-    }
-    file->date_order = order;
-    int64_t count = data->count;
-    kiln_stream stream;
-    kiln_status status = kiln_stream_open(&stream, piped ? NULL : file->path);
-    if (status == KILN_OK) status = read_stream(data, file, &stream, given.name, given.encoding);
-    kiln_stream_close(&stream);
+    if (file && (file->path = strdup(path))) return file;
+    return free(file), kiln_fail_memory(), NULL;
+}
+
+kiln_status kiln_data_add_file(kiln_data *data, kiln_data_file *file, int64_t count,
+                               kiln_status status) {
     if (status != KILN_OK) {
         kiln_data_take_back(data, count);
         kiln_file_destroy(file);
@@ -157,6 +151,39 @@ static kiln_status read_file(kiln_data *data, const char *path, kiln_data_read_i
     file->next = data->files;
     data->files = file;
     return KILN_OK;
+}
+
+static kiln_status read_file(kiln_data *data, const char *path, kiln_data_read_into_options given) {
+    if (!data || !path) return kiln_fail("the data %s is NULL", data ? "file's path" : "set");
+    kiln_date_order order = KILN_ANY_FIRST;
+    if (read_date_order(given.dates, &order) != KILN_OK) return KILN_FAILED;
+    bool piped = strcmp(path, "-") == 0;
+    kiln_data_file *file = kiln_file_create(data, piped ? KILN_STANDARD_INPUT : path, given.name);
+    if (!file) return KILN_FAILED;
+    file->date_order = order;
+    int64_t count = data->count;
+    kiln_stream stream;
+    kiln_status status = kiln_stream_open(&stream, piped ? NULL : file->path);
+    if (status == KILN_OK) status = read_stream(data, file, &stream, given.name, given.encoding);
+    kiln_stream_close(&stream);
+    return kiln_data_add_file(data, file, count, status);
+}
+
+kiln_data *kiln_data_from_json(const char *text) {
+    size_t length = strlen(text);
+    if (!kiln_utf8_is_valid(text, length)) return kiln_fail("the JSON text is not UTF-8"), NULL;
+    kiln_data *data = kiln_data_create();
+    kiln_text_buffer whole = {
+        .chars = calloc(length + KILN_WINDOW_PADDING, 1), .length = length, .ended = true};
+    if (!whole.chars) kiln_fail_memory();
+    kiln_data_file *file =
+        data && whole.chars ? kiln_file_create(data, "the JSON text", NULL) : NULL;
+    if (file) {
+        memcpy(whole.chars, text, length + 1);
+        kiln_data_add_file(data, file, 0, kiln_json_read(data, file, &whole));
+    }
+    kiln_text_buffer_close(&whole);
+    return kiln_failed() ? (kiln_data_destroy(data), NULL) : data;
 }
 
 kiln_status kiln_data_read_into_with(kiln_data *data, const char *path,

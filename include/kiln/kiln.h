@@ -3,6 +3,7 @@
 #define KILN_KILN_H
 
 #include <kiln/base.h>
+#include <kiln/bridgestan.h>
 #include <kiln/chains.h>
 #include <kiln/combinators.h>
 #include <kiln/constraints.h>

@@ -23,6 +23,7 @@ typedef struct latent {
 
 typedef struct supplier {
     const kiln_data *parameters;
+    bool no_jacobian;
     bool finds_start, exact; /* `exact` is as for kiln_density_locate */
     const kiln_data *init;
     latent *latents;
@@ -98,8 +99,10 @@ static const latent *find_latent(const supplier *all, const char *site) {
 }
 
 /* A masked element is no part of the model, and with no density at all it would drift for ever. */
-static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln_tensor free) {
+static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln_tensor free,
+                                bool left_out) {
     kiln_tensor log_det = kiln_coordinates_log_det(site, free);
+    if (left_out) log_det = kiln_expand(kiln_scalar(0), kiln_shape_of(log_det));
     if (!kiln_given(site->mask)) return kiln_total(kiln_site_label(site, log_det));
     kiln_tracer_warn(tracer,
                      "site '%s' is masked, so where the mask is false its unconstrained value is "
@@ -137,7 +140,7 @@ static kiln_tensor trace(kiln_computation *plan, const kiln_run_options *options
         kiln_tensor free =
             kiln_site_label(site, kiln_computation_add_input(plan, own->name, own->initial));
         kiln_site within = narrowed(site, own);
-        kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free));
+        kiln_addends_add(&density, log_jacobian(plan->tracer, &within, free, all->no_jacobian));
         plan->inputs[plan->input_count - 1].name = site->name;
     }
     return kiln_addends_sum(&density);
@@ -169,12 +172,21 @@ void kiln_density_add_outputs(kiln_computation *plan, kiln_tensor log_density) {
     plan->labelled = kiln_addends_sum(&labelled);
 }
 
-static kiln_status build_gradient(kiln_computation *plan, const kiln_job *job) {
-    kiln_tensor density = trace(plan, &job->options, &(supplier){.parameters = job->request});
+static kiln_status build_density(kiln_computation *plan, const kiln_job *job, bool jacobian) {
+    supplier all = {.parameters = job->request, .no_jacobian = !jacobian};
+    kiln_tensor density = trace(plan, &job->options, &all);
     if (kiln_failed()) return KILN_FAILED;
     warn_of_parameters(plan, job->request);
     kiln_density_add_outputs(plan, density);
     return kiln_status_now();
+}
+
+static kiln_status build_gradient(kiln_computation *plan, const kiln_job *job) {
+    return build_density(plan, job, true);
+}
+
+kiln_status kiln_density_build_without_jacobian(kiln_computation *plan, const kiln_job *job) {
+    return build_density(plan, job, false);
 }
 
 static kiln_status build_sites(kiln_computation *plan, const kiln_job *job) {

@@ -39,6 +39,8 @@ kiln_status kiln_density_start(kiln_density *density, const kiln_density_spec *s
 kiln_status kiln_density_start_sites(kiln_density *density);
 void kiln_density_finish(kiln_density *density);
 
+/* A spec's `build`, for a density whose mode is that of the constrained latents. */
+kiln_status kiln_density_build_without_jacobian(kiln_computation *plan, const kiln_job *job);
 /* Adds the log density and its gradient for each input, which is named as its site. */
 void kiln_density_add_outputs(kiln_computation *plan, kiln_tensor log_density);
 
@@ -54,7 +56,9 @@ kiln_status kiln_density_explain(const kiln_density *density, const double *posi
 /* From placement.c: the `rearrange` of a density's job, whose context is the spec. */
 kiln_status kiln_density_place(kiln_job *job, const void *context);
 
-/* From density_calls.c: begins a public call. Fails if `position` is NULL and has elements. */
+/* From density_calls.c: kiln_density_create, with the Jacobian or without. */
+kiln_density *kiln_density_open(const kiln_density_options *options, bool jacobian);
+/* From there too: begins a public call. Fails if `position` is NULL and has elements. */
 kiln_status kiln_density_begin_call(const kiln_density *density, const double *position);
 
 #endif

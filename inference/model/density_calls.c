@@ -33,11 +33,13 @@ static kiln_status name_coordinates(kiln_density *density) {
     return kiln_status_now();
 }
 
-static kiln_status set_up(kiln_density *density, const kiln_density_options *options) {
+static kiln_status set_up(kiln_density *density, const kiln_density_options *options,
+                          bool jacobian) {
     kiln_density_options given;
     if (kiln_options_copy(&given, sizeof given, options) != KILN_OK) return KILN_FAILED;
     kiln_density_spec spec = {KILN_RUN_OPTIONS_OF(&given), given.parameters, &density->warnings,
                               .chains = given.workers ? 0 : 1};
+    if (!jacobian) spec.build = kiln_density_build_without_jacobian;
     spec.options.seed = given.seed;
     spec.options.device = density->device = strdup(given.device ? given.device : "auto");
     if (!density->device) return kiln_fail_memory();
@@ -48,14 +50,18 @@ static kiln_status set_up(kiln_density *density, const kiln_density_options *opt
     return name_coordinates(density);
 }
 
-kiln_density *kiln_density_create_with(const kiln_density_options *options) {
+kiln_density *kiln_density_open(const kiln_density_options *options, bool jacobian) {
     KILN_DEFAULT_FENV;
     if (kiln_begin_call() != KILN_OK) return NULL;
     kiln_density *density = calloc(1, sizeof *density);
     if (!density) return kiln_fail_memory(), NULL;
-    if (set_up(density, options) == KILN_OK) return density;
+    if (set_up(density, options, jacobian) == KILN_OK) return density;
     kiln_density_destroy(density);
     return NULL;
+}
+
+kiln_density *kiln_density_create_with(const kiln_density_options *options) {
+    return kiln_density_open(options, true);
 }
 
 void kiln_density_destroy(kiln_density *density) {
