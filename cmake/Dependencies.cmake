@@ -132,7 +132,7 @@ function(kiln_load_later name source header library package purpose)
   message(STATUS "Kiln: with ${name} (${file})")
 endfunction()
 
-kiln_load_later(NETCDF io/write/netcdf.c netcdf_mem.h netcdf libnetcdf-dev posterior.nc)
+kiln_load_later(NETCDF io/netcdf/write.c netcdf_mem.h netcdf libnetcdf-dev posterior.nc)
 
 foreach(name CUDA NCCL MPI)
   if(KILN_HAS_${name})
