@@ -29,9 +29,8 @@ void *kiln_arena_alloc(kiln_arena *arena, size_t bytes) {
     bytes = (bytes / sizeof(max_align_t) + 1) * sizeof(max_align_t);
     if (bytes > arena->capacity - arena->used) {
         size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-        struct kiln_arena_block *block = calloc(1, sizeof *block + capacity);
+        struct kiln_arena_block *block = kiln_calloc(1, sizeof *block + capacity);
         if (!block) {
-            kiln_fail_memory();
             if (arena->escape) kiln_arena_escape(arena);
             return NULL;
         }
@@ -79,6 +78,12 @@ void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier) {
 }
 
 void kiln_arena_free(kiln_arena *arena) { kiln_arena_rewind(arena, (kiln_arena){0}); }
+
+void *kiln_calloc(size_t count, size_t item_bytes) {
+    void *items = calloc(count ? count : 1, item_bytes);
+    if (!items) kiln_fail_memory();
+    return items;
+}
 
 double *kiln_doubles(int64_t count) {
     double *doubles = calloc(count > 0 ? count : 1, sizeof *doubles);

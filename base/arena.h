@@ -2,6 +2,8 @@
 #ifndef KILN_BASE_ARENA_H
 #define KILN_BASE_ARENA_H
 
+#include "base/scoped.h"
+
 #include <setjmp.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,6 +29,7 @@ void kiln_arena_rewind(kiln_arena *arena, kiln_arena earlier);
 void kiln_arena_free(kiln_arena *arena);
 
 /* Zeroed, and for the caller to free; NULL, with the error, if there is no room. */
+void *kiln_calloc(size_t count, size_t item_bytes);
 double *kiln_doubles(int64_t count);
 
 /* For large, untouched memory: faulting in small pages takes longer than filling them. */

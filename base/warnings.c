@@ -8,24 +8,16 @@
 #include <string.h>
 
 kiln_status kiln_warn(kiln_warnings *warnings, const char *format, ...) {
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
-    bool known = false;
+    KILN_SCOPED_TEXT text = {0};
+    KILN_PASS_FORMAT(kiln_text_vadd, &text);
+    if (text.failed) return KILN_FAILED;
     for (int i = 0; i < warnings->count; i++)
-        known |= strcmp(warnings->texts[i], kiln_text_string(&text)) == 0;
-    char **texts = NULL;
-    if (!known && !text.failed)
-        texts = realloc(warnings->texts, (warnings->count + 2) * sizeof *texts);
-    if (!texts) {
-        kiln_text_free(&text);
-        return known ? KILN_OK : kiln_fail_memory();
-    }
+        if (strcmp(warnings->texts[i], text.chars) == 0) return KILN_OK;
+    char **texts = realloc(warnings->texts, (warnings->count + 2) * sizeof *texts);
+    if (!texts) return kiln_fail_memory();
     warnings->texts = texts;
     texts[warnings->count++] = text.chars;
-    texts[warnings->count] = NULL;
+    texts[warnings->count] = text.chars = NULL;
     return KILN_OK;
 }
 

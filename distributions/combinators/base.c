@@ -46,16 +46,9 @@ kiln_tensor kiln_high_of(kiln_constraint support) {
     return kiln_given(support.high) ? support.high : kiln_scalar(INFINITY);
 }
 
-/* One of the two itself where that is known, so that an infinite constant stays one. */
-static kiln_tensor extreme(kiln_tensor a, kiln_tensor b, bool least) {
-    if (kiln_same(a, b) || kiln_always_at_most(a, b)) return least ? a : b;
-    if (kiln_always_at_most(b, a)) return least ? b : a;
-    return least ? kiln_minimum(a, b) : kiln_maximum(a, b);
-}
-
 static kiln_constraint join(kiln_constraint a, kiln_constraint b, bool widest) {
-    kiln_tensor low = extreme(kiln_low_of(a), kiln_low_of(b), widest);
-    kiln_tensor high = extreme(kiln_high_of(a), kiln_high_of(b), !widest);
+    kiln_tensor low = kiln_tighter(kiln_low_of(a), kiln_low_of(b), !widest);
+    kiln_tensor high = kiln_tighter(kiln_high_of(a), kiln_high_of(b), widest);
     return kiln_constraint_is_discrete(a) ? kiln_integer_interval(low, high)
                                           : kiln_between(low, high);
 }

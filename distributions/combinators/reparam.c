@@ -12,23 +12,17 @@ typedef struct reparam {
 
 /* ---- Location and scale ---- */
 
-static kiln_tensor *argument_named(kiln_dist *density, const char *name) {
-    for (int i = 0; i < density->argument_count; i++)
-        if (strcmp(density->family->arguments[i].name, name) == 0) return &density->arguments[i];
-    return NULL;
-}
-
 /* For a centring c, the location is c loc and the scale is scale^c (Gorinova et al., 2020). */
 static kiln_distribution less_centred(const kiln_dist *density, kiln_tensor centered) {
     if (!kiln_given(centered)) return kiln_dist_standard(density);
     kiln_dist partial = *density;
-    kiln_tensor *loc = argument_named(&partial, "loc"), *scale = argument_named(&partial, "scale");
-    if (!scale || density->core_rank > 0) {
+    int loc = kiln_dist_argument(density, "loc"), scale = kiln_dist_argument(density, "scale");
+    if (scale < 0 || density->core_rank > 0) {
         kiln_fail("%s can only be non-centred fully; leave out .centered", density->family->name);
         return (kiln_distribution){0};
     }
-    if (loc) *loc = kiln_mul(centered, *loc);
-    *scale = kiln_pow(*scale, centered);
+    if (loc >= 0) partial.arguments[loc] = kiln_mul(centered, density->arguments[loc]);
+    partial.arguments[scale] = kiln_pow(density->arguments[scale], centered);
     return kiln_distribution_keep(&partial);
 }
 
@@ -137,7 +131,7 @@ static void decenter(kiln_site *site, void *context) {
     kiln_site *free = found ? kiln_graph_alloc(sizeof *free) : NULL;
     if (!free) return;
     *free = *site;
-    free->name = kiln_joined_name(site->name, "_", "decentered");
+    free->name = kiln_graph_format("%s_decentered", site->name);
     free->distribution = found->distribution;
     free->intervention = free->init = (kiln_tensor){0};
     /* A start covers all rows and steps, but the location and scale only this minibatch or step. */

@@ -45,7 +45,7 @@ static void add_node(kiln_text *dot, const kiln_site *site, int number) {
     add_escaped(dot, site->name);
     if (site->kind == KILN_SITE_SAMPLE) {
         kiln_text_add(dot, "\\n");
-        add_escaped(dot, site->distribution.density->family->name);
+        add_escaped(dot, kiln_site_family(site));
     }
     kiln_text_add(dot, "\", %s];", style_of(site));
     for (int i = 0; i < site->plate_count; i++) kiln_text_add(dot, " }");

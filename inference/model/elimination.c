@@ -164,10 +164,9 @@ static void make_choice(variable *v) {
         return;
     }
     v->choices = (int64_t)choices;
-    kiln_text name = {0};
-    kiln_text_add(&name, "%s%s", given->site->name, v->later ? ", a step earlier" : "");
-    v->choice = kiln_choice(kiln_text_string(&name), v->choices);
-    kiln_text_free(&name);
+    const char *name =
+        kiln_graph_format("%s%s", given->site->name, v->later ? ", a step earlier" : "");
+    v->choice = kiln_choice(name, v->choices);
 }
 
 /* The elements' numbers for a choice: its digits, in the base of one element's count. */

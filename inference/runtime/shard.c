@@ -60,17 +60,11 @@ static const kiln_plate *largest_that_splits(const kiln_job *job, kiln_text *why
     return best;
 }
 
+/* A trace has at most one. */
 static const kiln_plate *marked_plate(const kiln_tracer *tracer) {
-    const kiln_plate *marked = NULL;
-    for (const kiln_declared_plate *each = tracer->plates; each; each = each->next) {
-        if (each->plate.shard != KILN_ALWAYS) continue;
-        if (marked)
-            kiln_fail("plates '%s' and '%s' both have .shard = KILN_ALWAYS, but only one plate can "
-                      "be sharded",
-                      marked->name, each->plate.name);
-        marked = &each->plate;
-    }
-    return marked;
+    for (const kiln_declared_plate *each = tracer->plates; each; each = each->next)
+        if (each->plate.shard == KILN_ALWAYS) return &each->plate;
+    return NULL;
 }
 
 kiln_status kiln_job_choose_plate(kiln_job *job, kiln_text *why) {

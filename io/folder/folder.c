@@ -3,6 +3,7 @@
 #include "io/folder/folder.h"
 
 #include "base/error.h"
+#include "base/path.h"
 #include "io/folder/staging.h"
 
 #include <dirent.h>
@@ -24,16 +25,6 @@ static kiln_status fail_folder(const char *folder) {
 
 /* ---- Making the folder ---- */
 
-/* A new name outlasts a power cut only once the folder that holds it is on disk. */
-static void sync_parent(const char *folder) {
-    char path[PATH_MAX + 4];
-    snprintf(path, sizeof path, "%s/..", folder);
-    int parent = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent < 0) return;
-    kiln_sync(parent);
-    close(parent);
-}
-
 /* `made` gets the length of the shortest part of the path that this made, and else stays 0. */
 static kiln_status create_folder(const char *folder, size_t *made) {
     if (!folder || !*folder) return kiln_fail("the folder for the results has no name");
@@ -46,7 +37,8 @@ static kiln_status create_folder(const char *folder, size_t *made) {
         if (access(path, F_OK) == 0) continue;
         if (mkdir(path, 0777) == 0) {
             if (!*made) *made = end;
-            sync_parent(path);
+            /* A new name outlasts a power cut only once the folder that holds it is on disk. */
+            kiln_sync_folder(AT_FDCWD, kiln_path_in(path, "..").chars);
         } else if (errno != EEXIST) {
             return kiln_fail("cannot create the folder %s: %s", folder, strerror(errno));
         }
@@ -112,9 +104,7 @@ kiln_status kiln_folder_lock(const char *folder, kiln_lock *lock) {
 
 void kiln_folder_unlock(kiln_lock *lock) {
     if (lock->held) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/" LOCK_FILE, lock->folder);
-        unlink(path);
+        unlink(kiln_path_in(lock->folder, LOCK_FILE).chars);
         close(lock->descriptor);
     }
     remove_if_empty(lock->folder, lock->made);

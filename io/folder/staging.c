@@ -19,7 +19,7 @@ static int open_folder(int parent, const char *name) {
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static bool sync_folder(int parent, const char *name) {
+bool kiln_sync_folder(int parent, const char *name) {
     int folder = open_folder(parent, name);
     bool done = folder >= 0 && kiln_sync(folder);
     if (folder >= 0) close(folder);
@@ -52,7 +52,8 @@ bool kiln_stage_switch(int target, int stage, const char *stage_name, const kiln
     bool linked = symlinkat("old", stage, "run") == 0;
     for (int i = 0; i < count; i++)
         if (!keep_old(target, stage, files[i].name, linked)) return false;
-    if (!sync_folder(stage, "old") || !sync_folder(stage, "new") || !kiln_sync(stage)) return false;
+    if (!kiln_sync_folder(stage, "old") || !kiln_sync_folder(stage, "new") || !kiln_sync(stage))
+        return false;
     for (int i = 0; linked && i < count; i++)
         if (!redirect(target, stage, stage_name, files[i].name)) return false;
     return kiln_sync(target) && (!linked || symlinkat("new", stage, "link") == 0) &&

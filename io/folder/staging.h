@@ -19,5 +19,6 @@ bool kiln_stage_clear(int target, const char *stage_name);
 
 /* Whether the file or folder is on disk, as far as its file system can tell. */
 bool kiln_sync(int descriptor);
+bool kiln_sync_folder(int parent, const char *name);
 
 #endif

@@ -19,12 +19,6 @@ const char *kiln_team_warning(const kiln_team *team) {
                             : NULL;
 }
 
-const char *kiln_team_collective(const kiln_team *team) {
-    if (team->size == 1) return "none";
-    if (team->nccl) return "nccl";
-    return team->process_group ? "mpi" : "memory";
-}
-
 static kiln_status refuse_nesting(void) {
     if (!inside_worker) return KILN_OK;
     return kiln_fail("cannot start workers from inside a worker; start the nested fit outside the "

@@ -51,9 +51,6 @@ const char *kiln_team_warning(const kiln_team *team); /* or NULL */
 
 int kiln_team_size(const kiln_team *team); /* workers of all processes */
 
-/* What carries programs' exchanges: "none", "memory", "mpi" or "nccl". */
-const char *kiln_team_collective(const kiln_team *team);
-
 /* Whether this thread is running a task. */
 bool kiln_inside_worker(void);
 

@@ -126,15 +126,10 @@ void kiln_note_outcome(const kiln_tracer *tracer, const kiln_site *site) {
 static kiln_tensor marker_named(const char *prefix, const char *name, bool integer) {
     static const double missing = NAN;
     static const int32_t first = 0;
-    kiln_text text = {0};
-    kiln_text_add(&text, "%s %s", prefix, name);
-    const char *label = kiln_text_string(&text);
+    const char *label = kiln_graph_format("%s %s", prefix, name);
     const kiln_shape scalar = {0};
-    kiln_tensor marker =
-        integer ? kiln_index_array(label, (kiln_source){&first, KILN_I32, NULL}, scalar, 2)
-                : kiln_array(label, (kiln_source){&missing, KILN_F64, NULL}, scalar);
-    kiln_text_free(&text);
-    return marker;
+    return integer ? kiln_index_array(label, (kiln_source){&first, KILN_I32, NULL}, scalar, 2)
+                   : kiln_array(label, (kiln_source){&missing, KILN_F64, NULL}, scalar);
 }
 
 /* The shape that a fit remembers, else a row for each of the table's, or no axis without a table.
@@ -291,12 +286,9 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
         bool blank = !array || kiln_data_first_missing(array) >= 0;
         return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
     }
-    kiln_text label = {0};
-    kiln_text_add(&label, "%s (index from %" PRId64 " of %" PRId64 ")", name, given.base,
-                  given.size);
-    kiln_tensor index =
-        kiln_index_array(kiln_text_string(&label), source, kiln_data_shape(array), given.size);
-    kiln_text_free(&label);
+    const char *label = kiln_graph_format("%s (index from %" PRId64 " of %" PRId64 ")", name,
+                                          given.base, given.size);
+    kiln_tensor index = kiln_index_array(label, source, kiln_data_shape(array), given.size);
     return note_read(run->tracer, name, KILN_AS_INDEX, note_origin(run->tracer, array, index));
 }
 

@@ -86,12 +86,6 @@ static int64_t global_row(const suspect *at, const kiln_plate *plate, int64_t in
     return index;
 }
 
-static void add_index(const int64_t *index, int rank, kiln_text *why) {
-    for (int axis = 0; axis < rank; axis++)
-        kiln_text_add(why, "%s%" PRId64 "%s", axis ? "," : "[", index[axis],
-                      axis == rank - 1 ? "]" : "");
-}
-
 /* "site 'y' at [12] (row 12 of plate 'homes'; radon.csv line 14, column 'y'): ", without the
  * last `hidden` axes of the element's index. */
 static void add_place(const suspect *at, int64_t element, int hidden, kiln_text *why) {
@@ -105,7 +99,9 @@ static void add_place(const suspect *at, int64_t element, int hidden, kiln_text 
         full_count *= site->axes[axis] ? site->axes[axis]->size : site->sizes[axis];
     }
     kiln_text_add(why, "site '%s'%s", site->name, site->rank > hidden ? " at " : "");
-    add_index(index, site->rank - hidden, why);
+    for (int axis = 0, rank = site->rank - hidden; axis < rank; axis++)
+        kiln_text_add(why, "%c%" PRId64 "%s", axis ? ',' : '[', index[axis],
+                      axis == rank - 1 ? "]" : "");
     int notes = 0;
     for (int axis = 0; axis < site->rank; axis++)
         if (site->axes[axis])
@@ -350,13 +346,11 @@ static bool diagnose_parameter(suspect *at, kiln_text *why) {
     if (!parameter) return false;
     double value = 0;
     at->particles = 1;
-    int64_t rest = first_fault(at, parameter->variable, &value), index[KILN_MAX_RANK] = {0};
+    int64_t rest = first_fault(at, parameter->variable, &value);
     if (rest < 0) return false;
     kiln_shape shape = kiln_shape_of(parameter->variable);
-    for (int axis = shape.rank - 1; axis >= 0; rest /= shape.sizes[axis--])
-        index[axis] = rest % shape.sizes[axis];
     kiln_text_add(why, "parameter '%s'%s", parameter->name, shape.rank ? " at " : "");
-    add_index(index, shape.rank, why);
+    kiln_text_add_position(why, shape, rest);
     kiln_text_add(why, ": its unconstrained value is %s; its initial value must be ",
                   number(value).chars);
     kiln_constraint_describe(parameter->constraint, why);

@@ -94,11 +94,7 @@ int64_t kiln_levels(const char *name) {
 
 static kiln_tensor named_codes(const char *name, const char *what, kiln_source codes,
                                kiln_shape shape, int64_t levels) {
-    kiln_text label = {0};
-    kiln_text_add(&label, "%s (%s)", name, what);
-    kiln_tensor t = kiln_index_array(kiln_text_string(&label), codes, shape, levels);
-    kiln_text_free(&label);
-    return t;
+    return kiln_index_array(kiln_graph_format("%s (%s)", name, what), codes, shape, levels);
 }
 
 int32_t *kiln_recoding(kiln_label_list known, kiln_label_list wanted) {

@@ -37,7 +37,7 @@ static bool place_axes(const kiln_run *run, const kiln_site *site, kiln_shape sh
     return true;
 }
 
-static kiln_tensor label_axes(const kiln_parameter *parameter, kiln_tensor t) {
+kiln_tensor kiln_parameter_label(const kiln_parameter *parameter, kiln_tensor t) {
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (parameter->axes[axis]) t = kiln_label(t, axis, parameter->axes[axis]->id);
     return t;
@@ -56,8 +56,8 @@ static void build(kiln_parameter *parameter, kiln_tensor initial) {
     int rank = kiln_rank(initial);
     kiln_tensor start = kiln_unconstrain(constraint, kiln_cast(initial, KILN_REAL));
     parameter->leaf = parameter->variable =
-        kiln_variable(parameter->name, label_axes(parameter, start));
-    kiln_tensor raw = label_axes(parameter, parameter->variable);
+        kiln_variable(parameter->name, kiln_parameter_label(parameter, start));
+    kiln_tensor raw = kiln_parameter_label(parameter, parameter->variable);
     parameter->value = parameter->constrained = kiln_constrain(constraint, raw);
     if (parameter->batch_plate == KILN_NO_PLATE) return;
 

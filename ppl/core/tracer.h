@@ -126,6 +126,8 @@ typedef struct kiln_run_spec {
 kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run);
 
 const kiln_parameter *kiln_tracer_parameter(const kiln_tracer *tracer, const char *name);
+kiln_tensor kiln_parameter_label(const kiln_parameter *parameter,
+                                 kiln_tensor t); /* with its plates */
 kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *name);
 /* Whether the model has levels for that column, or a design of that name. */
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name);

@@ -65,14 +65,6 @@ kiln_tensor kiln_frozen_before(const kiln_run *run, const char *name) {
     return frozen && strcmp(frozen->name, name) == 0 ? frozen->value : (kiln_tensor){0};
 }
 
-static kiln_tensor freeze_part(const char *name, const char *part, kiln_tensor t) {
-    kiln_text text = {0};
-    kiln_text_add(&text, "%s.%s", name, part);
-    kiln_tensor frozen = kiln_frozen(kiln_text_string(&text), t);
-    kiln_text_free(&text);
-    return frozen;
-}
-
 /* Missing elements stay missing, and count in neither statistic. */
 static kiln_tensor mean_of_present(kiln_tensor t, kiln_tensor missing) {
     kiln_tensor count = kiln_sum(kiln_cast(kiln_not(missing), KILN_WIDE), 0);
@@ -88,11 +80,12 @@ kiln_tensor kiln_standardize(const char *name, kiln_tensor t) {
         return (kiln_tensor){0};
     }
     kiln_tensor missing = kiln_isnan(t), wide = kiln_cast(t, KILN_WIDE);
-    kiln_tensor mean = freeze_part(name, "mean", mean_of_present(wide, missing));
+    kiln_tensor mean =
+        kiln_frozen(kiln_graph_format("%s.mean", name), mean_of_present(wide, missing));
     kiln_tensor sd = kiln_sqrt(mean_of_present(kiln_square(kiln_sub(wide, mean)), missing));
     /* A constant column becomes zeros. Its computed deviation is the rounding error of its mean. */
     kiln_tensor constant = kiln_le(sd, kiln_mul(1e-12, kiln_abs(mean)));
-    sd = freeze_part(name, "sd", kiln_where(constant, 1.0, sd));
+    sd = kiln_frozen(kiln_graph_format("%s.sd", name), kiln_where(constant, 1.0, sd));
     /* The rows stay in the program's precision: a step may compute this for each of them. */
     return kiln_div(kiln_sub(t, kiln_cast(mean, KILN_REAL)), kiln_cast(sd, KILN_REAL));
 }

@@ -109,7 +109,7 @@ bool kiln_constraint_fits(kiln_constraint constraint, kiln_shape shape) {
     return !kiln_failed();
 }
 
-static kiln_tensor tighter(kiln_tensor a, kiln_tensor b, bool lower_bound) {
+kiln_tensor kiln_tighter(kiln_tensor a, kiln_tensor b, bool lower_bound) {
     if (!kiln_given(a)) return b;
     if (!kiln_given(b) || kiln_same(a, b)) return a;
     if (kiln_always_at_most(a, b)) return lower_bound ? b : a;
@@ -126,8 +126,8 @@ kiln_constraint kiln_constraint_narrow(kiln_constraint support, kiln_constraint 
     bool keep_support =
         kiln_constraint_event_rank(support) > 0 && kiln_constraint_event_rank(constraint) == 0;
     kiln_constraint both = keep_support ? support : constraint;
-    kiln_tensor low = tighter(support.low, constraint.low, true);
-    kiln_tensor high = tighter(support.high, constraint.high, false);
+    kiln_tensor low = kiln_tighter(support.low, constraint.low, true);
+    kiln_tensor high = kiln_tighter(support.high, constraint.high, false);
     if (kiln_given(low) && kiln_given(high) && kiln_always_at_most(high, low))
         kiln_fail("its .constraint leaves nothing of the distribution's support");
     /* Any other set of vectors keeps its bijection; the density still checks the bounds. */

@@ -40,6 +40,9 @@ bool kiln_constraint_is_discrete(kiln_constraint constraint);
 int kiln_constraint_event_rank(kiln_constraint constraint);
 /* Whether values of this shape can meet it; if not, records an error. */
 bool kiln_constraint_fits(kiln_constraint constraint, kiln_shape shape);
+/* The larger of two lower bounds, or the smaller of two upper ones; either may be {0}. It is one of
+ * the two itself where that is known, so that an infinite constant stays one. */
+kiln_tensor kiln_tighter(kiln_tensor a, kiln_tensor b, bool lower_bound);
 /* The part of `support` that also meets `constraint`. */
 kiln_constraint kiln_constraint_narrow(kiln_constraint support, kiln_constraint constraint);
 /* The words after "must be", given one element's bounds: "at least 0", "between 0 and 1". */

@@ -133,4 +133,6 @@ kiln_distribution kiln_dist_standard(const kiln_dist *density);
 kiln_tensor kiln_dist_from_standard(const kiln_dist *density, kiln_tensor standard);
 kiln_tensor kiln_dist_to_standard(const kiln_dist *density, kiln_tensor value);
 
+int kiln_dist_argument(const kiln_dist *density, const char *name); /* its position, or -1 */
+
 #endif

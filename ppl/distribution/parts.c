@@ -96,7 +96,7 @@ kiln_distribution kiln_distribution_map(kiln_distribution distribution, kiln_sha
 
 /* ---- Location and scale ---- */
 
-static int argument_named(const kiln_dist *density, const char *name) {
+int kiln_dist_argument(const kiln_dist *density, const char *name) {
     for (int i = 0; i < density->argument_count; i++)
         if (strcmp(density->family->arguments[i].name, name) == 0) return i;
     return -1;
@@ -113,8 +113,8 @@ kiln_distribution kiln_dist_standard(const kiln_dist *density) {
             standard.arguments[i] = kiln_expand(kiln_scalar(0), event);
         else if (strcmp(argument->name, "scale") == 0)
             standard.arguments[i] = kiln_expand(kiln_scalar(1), event);
-        else if (i == argument_named(density, "scale_tril") ||
-                 i == argument_named(density, "covariance"))
+        else if (i == kiln_dist_argument(density, "scale_tril") ||
+                 i == kiln_dist_argument(density, "covariance"))
             standard.arguments[i] = kiln_cast(kiln_on_diagonal(event.sizes[0]), KILN_REAL);
     }
     if (density->family->support_of)
@@ -124,7 +124,7 @@ kiln_distribution kiln_dist_standard(const kiln_dist *density) {
 
 /* The argument, lined up with a value; or `otherwise`, if the family has none of that name. */
 static kiln_tensor elementwise(const kiln_dist *density, const char *name, double otherwise) {
-    int i = argument_named(density, name);
+    int i = kiln_dist_argument(density, name);
     if (i < 0) return kiln_scalar(otherwise);
     return kiln_trailing_axes(density->arguments[i],
                               density->core_rank - density->family->arguments[i].event_rank);
@@ -132,8 +132,8 @@ static kiln_tensor elementwise(const kiln_dist *density, const char *name, doubl
 
 /* The matrix that scales a vector, or {0}. */
 static kiln_tensor factor_of(const kiln_dist *density) {
-    int factor = argument_named(density, "scale_tril"),
-        square = argument_named(density, "covariance");
+    int factor = kiln_dist_argument(density, "scale_tril"),
+        square = kiln_dist_argument(density, "covariance");
     if (factor >= 0) return density->arguments[factor];
     return square >= 0 ? kiln_cholesky(density->arguments[square]) : (kiln_tensor){0};
 }

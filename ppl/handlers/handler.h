@@ -1,4 +1,4 @@
-/* What Kiln's own handlers share: their state, their targets, and the names that they give. */
+/* What Kiln's own handlers share: their state and their targets. */
 #ifndef KILN_PPL_HANDLERS_HANDLER_H
 #define KILN_PPL_HANDLERS_HANDLER_H
 
@@ -20,8 +20,5 @@ typedef struct kiln_target {
 /* The same for such a state. It copies the name, and warns if the block ends without meeting it. */
 int kiln_target_push(kiln_hook before, const kiln_target *state, size_t bytes);
 bool kiln_target_meets(kiln_target *target, const kiln_site *site);
-
-/* A string of the graph; `name` alone, with an error, if there is no memory. */
-const char *kiln_joined_name(const char *prefix, const char *divider, const char *name);
 
 #endif

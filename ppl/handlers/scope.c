@@ -2,17 +2,8 @@
 #include "io/data/data.h"
 #include "ppl/handlers/handler.h"
 
-const char *kiln_joined_name(const char *prefix, const char *divider, const char *name) {
-    kiln_text text = {0};
-    kiln_text_add(&text, "%s%s%s", prefix, divider, name);
-    if (text.failed) kiln_fail_memory();
-    const char *kept = kiln_graph_string(kiln_text_string(&text));
-    kiln_text_free(&text);
-    return kept ? kept : name;
-}
-
 static void prefix_site(kiln_site *site, void *context) {
-    site->name = kiln_joined_name(*(const char *const *)context, "/", site->name);
+    site->name = kiln_graph_format("%s/%s", *(const char *const *)context, site->name);
 }
 
 int kiln_scope_enter(const char *prefix) {
@@ -24,7 +15,7 @@ int kiln_scope_enter(const char *prefix) {
 
 const char *kiln_frame_rename(const kiln_frame *frame, const char *name) {
     if (frame->handler.before != prefix_site) return name;
-    return kiln_joined_name(*(const char *const *)frame->handler.context, "/", name);
+    return kiln_graph_format("%s/%s", *(const char *const *)frame->handler.context, name);
 }
 
 const char *kiln_scoped_name(const kiln_frame *within, const char *name) {

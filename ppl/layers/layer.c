@@ -30,12 +30,7 @@ kiln_tensor kiln_layer_end(kiln_layer layer, kiln_tensor output) {
 }
 
 const char *kiln_layer_part(kiln_layer layer, const char *part) {
-    kiln_text text = {0};
-    kiln_text_add(&text, "%s%s%s", layer.name, part ? "." : "", part ? part : "");
-    if (text.failed) kiln_fail_memory();
-    const char *kept = kiln_graph_string(kiln_text_string(&text));
-    kiln_text_free(&text);
-    return kept ? kept : "";
+    return kiln_graph_format("%s%s%s", layer.name, part ? "." : "", part ? part : "");
 }
 
 bool kiln_layer_trains(kiln_layer layer, kiln_layer_mode mode) {

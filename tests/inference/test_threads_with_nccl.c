@@ -2,6 +2,7 @@
 #include "tests/inference/sampling.h"
 
 #include "inference/svi/fit.h"
+#include "tests/parallel/collective.h"
 
 static int force_nccl(void **state) {
     (void)state;

@@ -2,6 +2,7 @@
  * case runs this program again, with a double for it. */
 #include "parallel/team/team.h"
 #include "tensor/toolchain/cuda_compiler.h"
+#include "tests/parallel/collective.h"
 #include "tests/support/files.h"
 #include "tests/support/launch.h"
 

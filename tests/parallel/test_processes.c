@@ -1,5 +1,6 @@
 /* Teams that span processes. Each test runs this program again under mpirun, in one of its roles.
  */
+#include "tests/parallel/collective.h"
 #include "tests/support/devices.h"
 #include "tests/support/launch.h"
 #include "tests/support/workers.h"

@@ -1,6 +1,7 @@
 /* The reducer between threads with GPUs: on host memory everywhere, and on real GPUs if any. */
 #include "parallel/transport/nccl.h"
 #include "tensor/toolchain/cuda_driver.h"
+#include "tests/parallel/collective.h"
 #include "tests/support/devices.h"
 #include "tests/support/workers.h"
 

@@ -1,4 +1,5 @@
 /* Teams of threads on the CPU: running, collectives, failures and deadlines. */
+#include "tests/parallel/collective.h"
 #include "tests/support/testing.h"
 #include "tests/support/workers.h"
 

@@ -5,16 +5,10 @@
 
 #include <math.h>
 
-static kiln_tensor labelled(const kiln_parameter *parameter, kiln_tensor t) {
-    for (int axis = 0; axis < KILN_MAX_RANK; axis++)
-        if (parameter->axes[axis]) t = kiln_label(t, axis, parameter->axes[axis]->id);
-    return t;
-}
-
 kiln_optimizer_state kiln_optimizer_state_of(kiln_computation *plan,
                                              const kiln_parameter *parameter,
                                              kiln_tensor variable) {
-    kiln_tensor now = labelled(parameter, variable);
+    kiln_tensor now = kiln_parameter_label(parameter, variable);
     if (parameter->batch_plate != KILN_NO_PLATE)
         now = kiln_take(now, kiln_plate_rows(parameter->batch_plate), parameter->batch_axis);
     return (kiln_optimizer_state){plan, parameter, variable, now};
@@ -23,7 +17,8 @@ kiln_optimizer_state kiln_optimizer_state_of(kiln_computation *plan,
 kiln_optimizer_state kiln_optimizer_state_declare(kiln_computation *plan,
                                                   const kiln_parameter *parameter, const char *kind,
                                                   kiln_tensor initial) {
-    initial = labelled(parameter, kiln_expand(initial, kiln_shape_of(parameter->variable)));
+    initial =
+        kiln_parameter_label(parameter, kiln_expand(initial, kiln_shape_of(parameter->variable)));
     const char *name = kiln_graph_format("%s%s", kind, parameter->name);
     return kiln_optimizer_state_of(plan, parameter,
                                    kiln_computation_add_input(plan, name, initial));
