@@ -1,6 +1,8 @@
 /* Each thread's first error. */
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -19,10 +21,7 @@ kiln_status kiln_fail_memory(void) { return kiln_fail_as(KILN_ERROR_MEMORY, "out
 kiln_status kiln_fail_as(kiln_error_kind kind, const char *format, ...) {
     if (kiln_failed()) return KILN_FAILED;
     bool no_memory = errno == ENOMEM;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(vsnprintf, message, sizeof message);
     /* A message that quotes strerror passes on the failure of a call such as fopen or mmap. */
     held_kind = no_memory && strstr(message, strerror(ENOMEM)) ? KILN_ERROR_MEMORY : kind;
     return KILN_FAILED;
@@ -41,18 +40,12 @@ void kiln_error_prepend(const char *format, ...) {
     if (!kiln_failed()) return;
     char held[KILN_ERROR_BYTES];
     memcpy(held, message, sizeof held);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(vsnprintf, message, sizeof message);
     strncat(message, held, sizeof message - 1 - strlen(message));
 }
 
 void kiln_error_append(const char *format, ...) {
     if (!kiln_failed()) return;
     size_t used = strlen(message);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message + used, sizeof message - used, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(vsnprintf, message + used, sizeof message - used);
 }

@@ -28,10 +28,7 @@ void kiln_text_vadd(kiln_text *text, const char *format, va_list arguments) {
 }
 
 void kiln_text_add(kiln_text *text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(text, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(kiln_text_vadd, text);
 }
 
 const char *kiln_text_string(const kiln_text *text) { return text->chars ? text->chars : ""; }

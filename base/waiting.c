@@ -2,6 +2,7 @@
 #include "base/waiting.h"
 
 #include "base/number.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <sched.h>
@@ -27,10 +28,7 @@ kiln_status kiln_timeout_read(double *seconds) {
 
 kiln_status kiln_fail_late(double timeout, const char *format, ...) {
     char what[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(what, sizeof what, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(vsnprintf, what, sizeof what);
     bool whole = timeout == floor(timeout);
     return kiln_fail_as(KILN_ERROR_WORKER,
                         "%s within %.0f %s; if it is only slow, raise KILN_TIMEOUT", what,

@@ -70,7 +70,7 @@ static void spell_command(const kiln_arguments *arguments, kiln_text *line) {
 static kiln_status write_results(const kiln_invocation *call, kiln_output_options results) {
     const kiln_arguments *arguments = call->arguments;
     const char *slash = strrchr(arguments->program, '/');
-    kiln_text command = {0};
+    KILN_SCOPED_TEXT command = {0};
     spell_command(arguments, &command);
     results.struct_size = sizeof results;
     results.model = call->program->model;
@@ -79,10 +79,7 @@ static kiln_status write_results(const kiln_invocation *call, kiln_output_option
     results.warnings = (const char *const *)call->warned->texts;
     results.title = slash ? slash + 1 : arguments->program;
     results.command = command.chars;
-    kiln_status status =
-        command.failed ? KILN_FAILED : kiln_destination_write_with(call->destination, &results);
-    kiln_text_free(&command);
-    return status;
+    return command.failed ? KILN_FAILED : kiln_destination_write_with(call->destination, &results);
 }
 
 /* The files come first, since a closed pipe would end the process; the table is printed even if

@@ -17,7 +17,7 @@ static kiln_status check(const kiln_arguments *arguments) {
 }
 
 static kiln_status print_logp(double log_prob, const kiln_values *gradient) {
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     kiln_text_add(&text, "{\"log_prob\": ");
     kiln_json_add_array(&text, 0, NULL, &log_prob);
     kiln_text_add(&text, ", \"gradient\": {");
@@ -28,10 +28,9 @@ static kiln_status print_logp(double log_prob, const kiln_values *gradient) {
         kiln_text_add(&text, ": ");
         kiln_json_add_array(&text, value->rank, value->sizes, value->elements);
     }
-    kiln_status status = text.failed ? KILN_FAILED : KILN_OK;
-    if (status == KILN_OK) kiln_print(stdout, "%s}}\n", kiln_text_string(&text));
-    kiln_text_free(&text);
-    return status;
+    if (text.failed) return KILN_FAILED;
+    kiln_print(stdout, "%s}}\n", kiln_text_string(&text));
+    return KILN_OK;
 }
 
 static kiln_status run(const kiln_invocation *call) {

@@ -1,4 +1,5 @@
 /* kiln_main: from the arguments to the files that they name, a command and an exit status. */
+#include "base/arena.h"
 #include "base/float_environment.h"
 #include "base/launcher.h"
 #include "base/options.h"
@@ -45,22 +46,20 @@ static kiln_status drop_missing(const kiln_invocation *call, kiln_data *data) {
         data, .model = call->program->model, .context = call->program->context,
         .keep_outcomes = predicts, .columns = names, .capacity = sizeof names);
     int64_t left = dropped > 0 ? kiln_data_row_count(data) : -1;
-    kiln_text warning = {0};
-    if (left >= 0) {
-        kiln_text_add(&warning, "dropped %" PRId64 " of %" PRId64 " rows, for missing values in %s",
-                      dropped, dropped + left, names);
-        kiln_print_warning(call, kiln_text_string(&warning));
-    }
-    kiln_text_free(&warning);
-    return kiln_failed() ? KILN_FAILED : KILN_OK;
+    KILN_SCOPED_TEXT warning = {0};
+    if (left < 0) return kiln_status_now();
+    kiln_text_add(&warning, "dropped %" PRId64 " of %" PRId64 " rows, for missing values in %s",
+                  dropped, dropped + left, names);
+    kiln_print_warning(call, kiln_text_string(&warning));
+    return kiln_status_now();
 }
 
 /* The caller frees the list. */
 static const char **list_inputs(const kiln_arguments *arguments) {
     size_t count = 0;
     while (arguments->data[count]) count++;
-    const char **inputs = (const char **)calloc(count + 2, sizeof *inputs);
-    if (!inputs) return kiln_fail_memory(), NULL;
+    const char **inputs = (const char **)kiln_calloc(count + 2, sizeof *inputs);
+    if (!inputs) return NULL;
     for (size_t i = 0; i < count; i++) {
         const char *file = file_of(arguments->data[i]);
         inputs[i] = strcmp(file, "-") == 0 ? "/dev/stdin" : file;
@@ -97,13 +96,12 @@ static kiln_status prepare(kiln_invocation *call, const char *const *inputs, kil
 static kiln_status run(kiln_invocation *call) {
     if (!call->program->model) return kiln_fail("kiln_main needs a model: .model = function");
     kiln_data *data = NULL, *point = NULL;
-    const char **inputs = call->arguments->out ? list_inputs(call->arguments) : NULL;
+    KILN_SCOPED const char **inputs = call->arguments->out ? list_inputs(call->arguments) : NULL;
     kiln_status status = kiln_share_status(prepare(call, inputs, &data, &point));
     call->data = data ? data : call->program->data;
     call->point = point;
     if (status == KILN_OK) status = call->arguments->command->run(call);
     kiln_destination_destroy(call->destination);
-    free((void *)inputs);
     kiln_data_destroy(data);
     kiln_data_destroy(point);
     return status;
@@ -137,7 +135,7 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
         return EXIT_FAILED;
     }
     kiln_arguments arguments;
-    kiln_warnings warned = {0};
+    KILN_SCOPED_BY(kiln_warnings_free) kiln_warnings warned = {0};
     kiln_invocation call = {
         .warned = &warned,
         .program = &program,
@@ -156,6 +154,5 @@ int kiln_main_with(int argc, char *const *argv, const kiln_main_options *options
                    arguments.program);
     }
     kiln_arguments_free(&arguments);
-    kiln_warnings_free(&warned);
     return exit_status;
 }

@@ -81,12 +81,11 @@ static bool watch(const kiln_nuts_progress *progress, void *context) {
 }
 
 static kiln_svi *load_fit(const kiln_invocation *call, const char *folder) {
-    kiln_text path = {0};
+    KILN_SCOPED_TEXT path = {0};
     kiln_text_add(&path, "%s/fit.safetensors", folder);
     kiln_svi *fit = path.failed ? NULL
                                 : kiln_svi_load(path.chars, KILN_COMMON_OPTIONS(call),
                                                 .guide = call->program->guide);
-    kiln_text_free(&path);
     if (!fit) kiln_error_prepend("--fit needs the folder of an svi fit: ");
     return fit;
 }

@@ -260,7 +260,7 @@ static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
     kiln_print_warning(call, "so the fit starts again at step 0, from the saved parameters");
     /* There may be room for only one fit, and the saved one owns its strings. */
     kiln_svi_options options = *kiln_svi_options_of(saved);
-    kiln_text guide = {0}, rates = {0};
+    KILN_SCOPED_TEXT guide = {0}, rates = {0};
     kiln_text_add(&guide, "%s", options.auto_guide);
     if (options.rates) kiln_text_add(&rates, "%s", options.rates);
     options.auto_guide = guide.chars;
@@ -273,10 +273,7 @@ static kiln_svi *start_again(const kiln_invocation *call, kiln_svi *saved) {
     if (kiln_svi_facts_of(saved)->may_widen) options.precision = 0;
     kiln_svi_destroy(saved);
     kiln_status status = kiln_failed() ? KILN_FAILED : kiln_destination_restart(to);
-    kiln_svi *fit = kiln_share_status(status) == KILN_OK ? kiln_svi_create_with(&options) : NULL;
-    kiln_text_free(&guide);
-    kiln_text_free(&rates);
-    return fit;
+    return kiln_share_status(status) == KILN_OK ? kiln_svi_create_with(&options) : NULL;
 }
 
 static kiln_status run_svi(const kiln_invocation *call) {

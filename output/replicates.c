@@ -101,10 +101,9 @@ static kiln_status survey_all(kiln_tensor observations, kiln_replicates *made) {
     if (kiln_effort_of(t, &effort) != KILN_OK) return KILN_FAILED;
     if (fmax(effort.once + effort.each_step, (double)made->population) > most_whole_work)
         return KILN_OK;
-    double *values = kiln_doubles(made->population);
+    KILN_SCOPED double *values = kiln_doubles(made->population);
     if (values && kiln_evaluate(1, &t, &values, (kiln_point){0}) == KILN_OK)
         made->whole = kiln_statistics_of(values, made->population);
-    free(values);
     return kiln_status_now();
 }
 

@@ -23,11 +23,10 @@ static void write_site(FILE *stream, const kiln_values *loo, const char *site,
                      *observed = kiln_values_find_in(loo, "observed", site);
     for (int64_t i = 0; elpd && p && observed && i < k->element_count && !ferror(stream); i++) {
         if (isnan(k->elements[i])) continue;
-        kiln_text position = {0};
+        KILN_SCOPED_TEXT position = {0};
         kiln_text_add(&position, "%s", site);
         kiln_text_add_position(&position, kiln_value_shape(k), i);
         kiln_csv_write_cell(stream, kiln_text_string(&position), "");
-        kiln_text_free(&position);
         fprintf(stream, ",%s,%s,%s,%s\n", kiln_number_exact(elpd->elements[i]).chars,
                 kiln_number_exact(p->elements[i]).chars, kiln_number_exact(k->elements[i]).chars,
                 kiln_number_exact(observed->elements[i]).chars);

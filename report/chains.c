@@ -113,7 +113,7 @@ static void rank_heights(const series *s, int chain, int each, const double *sor
 
 static void plot_ranks(FILE *out, const series *s, int chains) {
     int each = at_most(s->length, MOST_RANKED);
-    double *sorted = kiln_doubles((int64_t)chains * each);
+    KILN_SCOPED double *sorted = kiln_doubles((int64_t)chains * each);
     if (!sorted) return;
     for (int c = 0; c < chains; c++)
         for (int i = 0; i < each; i++) sorted[c * each + i] = point_of(s, c, i, each);
@@ -134,7 +134,6 @@ static void plot_ranks(FILE *out, const series *s, int chains) {
         kiln_path_end(&plot);
     }
     kiln_plot_close(&plot);
-    free(sorted);
 }
 
 static void print_series(FILE *out, const kiln_draws *draws, series s) {

@@ -131,7 +131,7 @@ static void plot_outline(FILE *out, const kiln_drawn_site *site, bool sorted) {
 /* By their means, which one pass over the draws gives. */
 static bool find_extremes(const kiln_drawn_site *site, effect extremes[2 * EXTREMES]) {
     int64_t count = site->element_count;
-    double *sums = kiln_doubles(count);
+    KILN_SCOPED double *sums = kiln_doubles(count);
     if (!sums) return false;
     for (const double *row = site->draws; row < site->draws + site->draw_count * count;
          row += count)
@@ -145,7 +145,6 @@ static bool find_extremes(const kiln_drawn_site *site, effect extremes[2 * EXTRE
         extremes[found].element = best;
         sums[best] = NAN;
     }
-    free(sums);
     return summarise(site, extremes, 2 * EXTREMES);
 }
 

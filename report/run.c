@@ -66,7 +66,7 @@ static bool gather(kiln_warnings *all, const char *text) {
 
 void kiln_report_warnings(FILE *out, const kiln_subject *subject) {
     const kiln_output_options *given = &subject->given;
-    kiln_warnings all = {0};
+    KILN_SCOPED_BY(kiln_warnings_free) kiln_warnings all = {0};
     for (int i = 0; given->warnings && gather(&all, given->warnings[i]);) i++;
     for (int i = 0; gather(&all, kiln_svi_warning(given->fit, i));) i++;
     for (int i = 0; gather(&all, kiln_nuts_warning(given->sampler, i));) i++;
@@ -86,7 +86,6 @@ void kiln_report_warnings(FILE *out, const kiln_subject *subject) {
     } else {
         fputs("<p class=\"good\" style=\"margin-top:12px\">The run gave no warnings.</p>\n", out);
     }
-    kiln_warnings_free(&all);
 }
 
 /* ---- Settings ---- */

@@ -59,7 +59,7 @@ static void solve(kiln_tensor room, const kiln_site *latent, limits *own) {
     kiln_tensor at[] = {kiln_expand(kiln_scalar(0), shape), kiln_expand(kiln_scalar(1), shape),
                         kiln_reshape_of(kiln_arange(size), shape.rank, shape.sizes)};
     for (int i = 0; i < 3; i++) at[i] = kiln_rewrite(room, 1, &latent->value, &at[i]);
-    double *zero = kiln_doubles(3 * count);
+    KILN_SCOPED double *zero = kiln_doubles(3 * count);
     if (!zero) return;
     double *one = zero + count, *numbered = one + count;
     kiln_evaluate(3, at, (double *[]){zero, one, numbered}, (kiln_point){0});
@@ -69,7 +69,6 @@ static void solve(kiln_tensor room, const kiln_site *latent, limits *own) {
         if (fabs(slope) > 1e-9 * fabs(zero[i]) && element >= 0 && element < (double)size)
             tighten(own, size, slope > 0 ? LOW : HIGH, (int64_t)element, -zero[i] / slope);
     }
-    free(zero);
 }
 
 /* Whether the prior has mass beyond the bound; true if that cannot be told. */

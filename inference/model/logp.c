@@ -55,13 +55,12 @@ static kiln_status evaluate(kiln_density *density, double *position) {
 }
 
 static kiln_values *answer(kiln_density *density, double *log_prob) {
-    double *position = kiln_doubles(density->dimension);
+    KILN_SCOPED double *position = kiln_doubles(density->dimension);
     if (position && evaluate(density, position) == KILN_OK) {
         *log_prob = density->gradient.outputs[0];
         if (!isfinite(*log_prob)) kiln_density_explain(density, position);
         kiln_error_prepend("the log density is not finite: ");
     }
-    free(position);
     return kiln_failed() ? NULL : kiln_evaluator_values(&density->gradient, 1);
 }
 

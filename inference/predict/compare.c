@@ -127,7 +127,8 @@ static void tabulate(const scores *all, int count, kiln_values *result) {
     double *columns[COLUMNS];
     for (int c = 0; c < COLUMNS; c++)
         if (!(columns[c] = kiln_values_add(result, names[c], (kiln_shape){1, {count}}))) return;
-    const double **densities = (const double **)calloc((size_t)count, sizeof *densities);
+    KILN_SCOPED const double **densities =
+        (const double **)kiln_calloc((size_t)count, sizeof *densities);
     if (!densities) return (void)kiln_fail_memory();
     const scores *best = all;
     for (int m = 0; m < count; m++)
@@ -145,7 +146,6 @@ static void tabulate(const scores *all, int count, kiln_values *result) {
         densities[m] = own->elpd;
     }
     kiln_stacking_weights(densities, count, all->rows, columns[WEIGHT]);
-    free((void *)densities);
 }
 
 kiln_values *kiln_compare(const char *const *folders, int count) {

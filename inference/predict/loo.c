@@ -139,7 +139,7 @@ static kiln_status count_task(kiln_worker *worker, void *context) {
 
 static kiln_status conclude_task(kiln_worker *worker, void *context) {
     const block *work = context;
-    double *smoothed = kiln_doubles(work->size);
+    KILN_SCOPED double *smoothed = kiln_doubles(work->size);
     if (!smoothed) return KILN_FAILED;
     for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
          i++) {
@@ -148,7 +148,6 @@ static kiln_status conclude_task(kiln_worker *worker, void *context) {
         work->p[work->first + i] = found.p;
         work->k[work->first + i] = found.k;
     }
-    free(smoothed);
     return KILN_OK;
 }
 
@@ -255,8 +254,7 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
     work.heaps = kiln_doubles(most * work.size);
     work.likelihoods = work.scaled ? kiln_doubles(most * work.size) : NULL;
-    work.accumulators = calloc((size_t)most + 1, sizeof *work.accumulators);
-    if (!work.accumulators) kiln_fail_memory();
+    work.accumulators = kiln_calloc((size_t)most + 1, sizeof *work.accumulators);
     for (; work.accumulators && work.first < work.elements && !kiln_failed(); work.first += most) {
         work.count = work.elements - work.first < most ? work.elements - work.first : most;
         stream(job, output, &work);

@@ -8,11 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-kiln_draws *kiln_draws_create(void) {
-    kiln_draws *draws = calloc(1, sizeof *draws);
-    if (!draws) kiln_fail_memory();
-    return draws;
-}
+kiln_draws *kiln_draws_create(void) { return kiln_calloc(1, sizeof(kiln_draws)); }
 
 kiln_draws *kiln_draws_unless_failed(kiln_draws *draws) {
     return kiln_failed() ? (kiln_draws_destroy(draws), NULL) : draws;

@@ -33,17 +33,11 @@ kiln_status kiln_training_put(FILE *stream, const kiln_training *training, json_
     int columns = 0;
     for (const kiln_kept_levels *each = training->levels; each; each = each->next) columns++;
     int count = training->arrays->count + columns;
-    kiln_stored *arrays = calloc((size_t)count + 1, sizeof *arrays);
-    kiln_text *names = calloc((size_t)columns + 1, sizeof *names);
-    if (arrays && names) {
-        list_arrays(training, arrays, names);
-        if (!kiln_failed()) kiln_safetensors_put(stream, metadata, arrays, count, true);
-    } else {
-        kiln_fail_memory();
-    }
+    KILN_SCOPED kiln_stored *arrays = kiln_calloc((size_t)count + 1, sizeof *arrays);
+    KILN_SCOPED kiln_text *names = kiln_calloc((size_t)columns + 1, sizeof *names);
+    if (arrays && names) list_arrays(training, arrays, names);
+    if (!kiln_failed()) kiln_safetensors_put(stream, metadata, arrays, count, true);
     for (int i = 0; names && i < columns; i++) kiln_text_free(&names[i]);
-    free(names);
-    free(arrays);
     return kiln_status_now();
 }
 
@@ -91,13 +85,12 @@ static bool take_array(kiln_training *training, const kiln_stored *array) {
 }
 
 kiln_training *kiln_training_read(const char *path) {
-    kiln_sealed_file saved = {.path = path};
+    KILN_SCOPED_BY(kiln_sealed_close) kiln_sealed_file saved = {.path = path};
     kiln_training *training = kiln_training_create();
     if (training) kiln_sealed_open(&saved, KILN_TRAINING_FORMAT);
     for (int i = 0; training && i < saved.file.count && !kiln_failed(); i++)
         if (!take_array(training, &saved.file.arrays[i]))
             kiln_fail("%s is damaged: '%.100s' is not valid", path, saved.file.arrays[i].name);
-    kiln_sealed_close(&saved);
     if (!kiln_failed()) return training;
     kiln_training_destroy(training);
     return NULL;

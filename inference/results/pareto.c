@@ -96,8 +96,8 @@ static void normalise(double *ratios, int64_t count) {
 
 kiln_status kiln_pareto_weights(double *ratios, int64_t count, double *k) {
     int64_t needed = kiln_pareto_needs(count);
-    size_t *order = calloc((size_t)count, sizeof *order);
-    double *largest = kiln_doubles(2 * needed);
+    KILN_SCOPED size_t *order = kiln_calloc((size_t)count, sizeof *order);
+    KILN_SCOPED double *largest = kiln_doubles(2 * needed);
     kiln_status status = order && largest ? KILN_OK : kiln_fail_memory();
     if (order && largest) {
         gsl_sort_index(order, ratios, 1, (size_t)count);
@@ -108,8 +108,6 @@ kiln_status kiln_pareto_weights(double *ratios, int64_t count, double *k) {
         for (int64_t i = 0; i < needed; i++) ratios[places[i]] = smoothed[i];
         normalise(ratios, count);
     }
-    free(order);
-    free(largest);
     return status;
 }
 
@@ -127,10 +125,8 @@ kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, double *k) {
         any |= isfinite(log_ratios[i]) != 0;
     }
     if (!any) return kiln_fail("kiln_pareto_k: every ratio is zero");
-    double *copy = kiln_doubles(count);
+    KILN_SCOPED double *copy = kiln_doubles(count);
     if (!copy) return KILN_FAILED;
     memcpy(copy, log_ratios, (size_t)count * sizeof *copy);
-    kiln_status status = kiln_pareto_weights(copy, count, k);
-    free(copy);
-    return status;
+    return kiln_pareto_weights(copy, count, k);
 }

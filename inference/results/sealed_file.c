@@ -48,20 +48,16 @@ void kiln_sealed_close(kiln_sealed_file *saved) {
 }
 
 const char *kiln_sealed_text(const kiln_sealed_file *saved, const char *kind, const char *name) {
-    kiln_text key = {0};
+    KILN_SCOPED_TEXT key = {0};
     kiln_text_add(&key, "%s%s", kind, name);
-    const char *text = kiln_metadata_get(saved->file.metadata, kiln_text_string(&key));
-    kiln_text_free(&key);
-    return text;
+    return kiln_metadata_get(saved->file.metadata, kiln_text_string(&key));
 }
 
 const kiln_stored *kiln_sealed_find(const kiln_sealed_file *saved, const char *kind,
                                     const char *name) {
-    kiln_text whole = {0};
+    KILN_SCOPED_TEXT whole = {0};
     kiln_text_add(&whole, "%s%s", kind, name);
-    const kiln_stored *array = kiln_safetensors_find(&saved->file, kiln_text_string(&whole));
-    kiln_text_free(&whole);
-    return array;
+    return kiln_safetensors_find(&saved->file, kiln_text_string(&whole));
 }
 
 bool kiln_stored_has_reals(const kiln_stored *array, kiln_shape shape) {
@@ -86,11 +82,11 @@ double *kiln_stored_reals(const kiln_stored *array) {
 
 int kiln_checkpoint_precision(const char *path) {
     kiln_path inside = kiln_path_in(path, KILN_CHECKPOINT_FILE);
+    KILN_SCOPED_BY(kiln_sealed_close)
     kiln_sealed_file saved = {.path = access(inside.chars, F_OK) == 0 ? inside.chars : path};
     uint64_t precision = 0;
     if (kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) == KILN_OK)
         kiln_sealed_whole(&saved, "precision", 64, &precision);
-    kiln_sealed_close(&saved);
     kiln_error_clear();
     return precision == 32 || precision == 64 ? (int)precision : 0;
 }

@@ -59,12 +59,10 @@ bool kiln_setting_adopt(int index, kiln_svi_options *options, const char *text) 
 }
 
 uint64_t kiln_settings_hash(const kiln_svi_options *options) {
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     for (int i = 0; kiln_setting_name(i); i++) {
         kiln_setting_spell(i, options, &text);
         kiln_text_add(&text, "\n");
     }
-    uint64_t hash = kiln_hash_string(0, kiln_text_string(&text));
-    kiln_text_free(&text);
-    return hash;
+    return kiln_hash_string(0, kiln_text_string(&text));
 }

@@ -10,11 +10,7 @@ kiln_shape kiln_value_shape(const kiln_value *value) {
     return shape;
 }
 
-kiln_values *kiln_values_create(void) {
-    kiln_values *values = calloc(1, sizeof *values);
-    if (!values) kiln_fail_memory();
-    return values;
-}
+kiln_values *kiln_values_create(void) { return kiln_calloc(1, sizeof(kiln_values)); }
 
 double *kiln_values_add(kiln_values *values, const char *name, kiln_shape shape) {
     kiln_value *items = realloc(values->items, (values->count + 1) * sizeof *items);

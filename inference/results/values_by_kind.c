@@ -11,10 +11,8 @@ static kiln_text name_in(const char *kind, const char *name) {
 
 double *kiln_values_add_in(kiln_values *values, const char *kind, const char *name,
                            kiln_shape shape) {
-    kiln_text whole = name_in(kind, name);
-    double *elements = whole.failed ? NULL : kiln_values_add(values, whole.chars, shape);
-    kiln_text_free(&whole);
-    return elements;
+    KILN_SCOPED_TEXT whole = name_in(kind, name);
+    return whole.failed ? NULL : kiln_values_add(values, whole.chars, shape);
 }
 
 void kiln_values_put(kiln_values *values, const char *kind, const char *name, kiln_shape shape,
@@ -25,10 +23,8 @@ void kiln_values_put(kiln_values *values, const char *kind, const char *name, ki
 
 const kiln_value *kiln_values_find_in(const kiln_values *values, const char *kind,
                                       const char *name) {
-    kiln_text whole = name_in(kind, name);
-    const kiln_value *found = kiln_values_find(values, kiln_text_string(&whole));
-    kiln_text_free(&whole);
-    return found;
+    KILN_SCOPED_TEXT whole = name_in(kind, name);
+    return kiln_values_find(values, kiln_text_string(&whole));
 }
 
 const char *kiln_value_name_in(const kiln_value *array, const char *kind) {

@@ -68,21 +68,14 @@ static kiln_status open_task(kiln_worker *worker, void *context) {
     const kiln_computation *plan = kiln_job_plan_of(evaluator->job, worker);
     if (!plan->program) return KILN_OK;
     size_t count = (size_t)plan->input_count + (size_t)plan->output_count + 1;
-    kiln_tensor *tensors = calloc(count, sizeof *tensors);
-    int *indices = calloc(count, sizeof *indices);
+    KILN_SCOPED kiln_tensor *tensors = kiln_calloc(count, sizeof *tensors);
+    KILN_SCOPED int *indices = kiln_calloc(count, sizeof *indices);
     kiln_local_evaluator *local = evaluator->locals[worker->index] =
-        calloc(1, sizeof *local + (size_t)plan->output_count * sizeof *local->outputs);
-    kiln_status status = KILN_FAILED;
-    if (tensors && indices && local) {
-        side in = list_side(plan, true, tensors, indices);
-        status = open_port(evaluator, local, plan->program, in,
-                           list_side(plan, false, tensors + in.count, indices + in.count));
-    } else {
-        kiln_fail_memory();
-    }
-    free(tensors);
-    free(indices);
-    return status;
+        kiln_calloc(1, sizeof *local + (size_t)plan->output_count * sizeof *local->outputs);
+    if (!tensors || !indices || !local) return KILN_FAILED;
+    side in = list_side(plan, true, tensors, indices);
+    return open_port(evaluator, local, plan->program, in,
+                     list_side(plan, false, tensors + in.count, indices + in.count));
 }
 
 kiln_status kiln_evaluator_open(kiln_evaluator *evaluator, kiln_job *job) {

@@ -105,10 +105,9 @@ kiln_status kiln_job_plan(kiln_job *job) {
         job->copies = true;
         return KILN_OK;
     }
-    kiln_text why = {0};
+    KILN_SCOPED_TEXT why = {0};
     kiln_status status = kiln_job_choose_plate(job, &why);
     if (status == KILN_OK && !job->parent) status = place(job, kiln_text_string(&why));
-    kiln_text_free(&why);
     return status;
 }
 
@@ -141,7 +140,7 @@ typedef struct launch {
 static kiln_status write_start(const kiln_job *job, kiln_computation *plan,
                                const kiln_trained *trained) {
     kiln_graph *outer = kiln_graph_enter(plan->graph);
-    double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
+    KILN_SCOPED double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
     kiln_point point = {.seed = job->options.seed};
     kiln_status status = values ? kiln_evaluate(1, &trained->start, &values, point) : KILN_FAILED;
     kiln_graph_enter(outer);
@@ -149,7 +148,6 @@ static kiln_status write_start(const kiln_job *job, kiln_computation *plan,
         status = kiln_program_write(plan->program, trained->parameter.variable, values);
     if (status == KILN_OK && kiln_given(trained->average))
         status = kiln_program_write(plan->program, trained->average, values);
-    free(values);
     return status;
 }
 

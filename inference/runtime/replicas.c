@@ -59,13 +59,12 @@ static kiln_status transfer(const kiln_replicas *all, const kiln_computation *pl
 
 static kiln_status copy_from_first(const kiln_replicas *all, kiln_worker *worker,
                                    const kiln_computation *plan) {
-    double *values = kiln_doubles(all->element_count);
+    KILN_SCOPED double *values = kiln_doubles(all->element_count);
     int64_t bytes = all->element_count * (int64_t)sizeof *values;
     bool first = worker->rank == 0;
     bool done = values && (!first || transfer(all, plan, values, true) == KILN_OK) &&
                 kiln_worker_broadcast(worker, values, bytes, 0) == KILN_OK &&
                 (first || transfer(all, plan, values, false) == KILN_OK);
-    free(values);
     return done ? KILN_OK : KILN_FAILED;
 }
 

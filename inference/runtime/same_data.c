@@ -86,7 +86,7 @@ static double fingerprint_share(const comparison *c, const kiln_array_use *array
 
 static kiln_status compare_elements(const comparison *c, const kiln_array_use *array) {
     kiln_worker *worker = c->worker;
-    double *gaps = kiln_doubles(worker->count);
+    KILN_SCOPED double *gaps = kiln_doubles(worker->count);
     if (!gaps) return KILN_FAILED;
     if (worker->rank != worker->index) {
         gaps[worker->rank] = fingerprint_share(c, array, worker->rank);
@@ -104,7 +104,6 @@ static kiln_status compare_elements(const comparison *c, const kiln_array_use *a
                                "%d as for worker 0; give every process the same files, with the "
                                "rows in the same order",
                                array->name, rank);
-    free(gaps);
     return status;
 }
 

@@ -5,11 +5,10 @@
 
 static bool splits(const kiln_job *job, const kiln_plate *plate, kiln_text *why) {
     kiln_program_spec spec = kiln_job_spec(job, 1);
-    kiln_text op = {0};
+    KILN_SCOPED_TEXT op = {0};
     bool can = kiln_program_splits(&spec, plate->id, &op);
     if (!can && why->length == 0)
         kiln_text_add(why, "plate '%s' cannot be split: %s", plate->name, kiln_text_string(&op));
-    kiln_text_free(&op);
     return can;
 }
 

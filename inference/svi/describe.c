@@ -78,10 +78,9 @@ static void add_step(kiln_text *text, kiln_job *job, const kiln_svi_facts *facts
         kiln_text_add(text, "shard: plate '%s'\n", facts->sharded_plate);
         add_exchanges(text, job);
     } else {
-        kiln_text why = {0};
+        KILN_SCOPED_TEXT why = {0};
         kiln_job_choose_plate(job, &why);
         kiln_text_add(text, "shard: none, since %s\n", kiln_text_string(&why));
-        kiln_text_free(&why);
     }
     kiln_text_add(text, "\nkernels: %d in a step, %d over the sharded plate\n%s", facts->passes,
                   facts->plate_passes, kiln_text_string(schedule));
@@ -89,7 +88,7 @@ static void add_step(kiln_text *text, kiln_job *job, const kiln_svi_facts *facts
 
 static void write_description(owned_description *made, kiln_job *job) {
     static const char *const no_warnings[] = {NULL};
-    kiln_text schedule = {0};
+    KILN_SCOPED_TEXT schedule = {0};
     if (kiln_svi_gather_facts(job, &made->facts, &schedule) == KILN_OK) {
         kiln_graph *outer = kiln_graph_enter(job->first.graph);
         kiln_trace_describe(job->first.model, &made->text);
@@ -100,7 +99,6 @@ static void write_description(owned_description *made, kiln_job *job) {
         kiln_trace_dot(job->first.model, &made->dot);
         kiln_graph_enter(outer);
     }
-    kiln_text_free(&schedule);
     if (made->facts.sharded_plate) {
         kiln_text_add(&made->plate, "%s", made->facts.sharded_plate);
         made->facts.sharded_plate = kiln_text_string(&made->plate);
@@ -119,11 +117,8 @@ kiln_description *kiln_describe_with(const kiln_svi_options *options) {
         kiln_options_copy(&validated, sizeof validated, options) != KILN_OK ||
         kiln_svi_options_validate(&validated) != KILN_OK)
         return NULL;
-    owned_description *made = calloc(1, sizeof *made);
-    if (!made) {
-        kiln_fail_memory();
-        return NULL;
-    }
+    owned_description *made = kiln_calloc(1, sizeof *made);
+    if (!made) return NULL;
     kiln_job job = kiln_svi_job(&validated, &made->warnings);
     job.only_plans = true;
     if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);

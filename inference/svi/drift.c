@@ -32,7 +32,7 @@ static kiln_status snapshot_block(kiln_job *job, const kiln_block *block, double
     double *log_sds = means + block->size;
     int64_t width =
         block->mixing ? kiln_job_shape(job, block->mixing->parameter.variable).sizes[1] : 0;
-    double *mixing = kiln_doubles(block->size * width);
+    KILN_SCOPED double *mixing = kiln_doubles(block->size * width);
     if (mixing && kiln_job_read_variable(job, block->loc->index, means) == KILN_OK &&
         kiln_job_read_variable(job, block->scale->index, log_sds) == KILN_OK && block->mixing)
         kiln_job_read_variable(job, block->mixing->index, mixing);
@@ -41,7 +41,6 @@ static kiln_status snapshot_block(kiln_job *job, const kiln_block *block, double
         for (int64_t j = 0; j < width; j++) squares += pow(mixing[i * width + j], 2);
         log_sds[i] = log(kiln_scale_of(log_sds[i])) + log(squares) / 2;
     }
-    free(mixing);
     return kiln_status_now();
 }
 
@@ -70,7 +69,7 @@ static double drift_of(const double *half, const double *whole, int64_t size) {
 
 kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady) {
     const kiln_autoguide *guide = job->first.svi->automatic;
-    double *now = kiln_doubles(kiln_drift_snapshot_size(job));
+    KILN_SCOPED double *now = kiln_doubles(kiln_drift_snapshot_size(job));
     *steady = now && kiln_drift_snapshot(job, now) == KILN_OK;
     double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;
     int64_t at = 0;
@@ -79,6 +78,5 @@ kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady)
         *steady = drift_of(midpoint + at, now + at, guide->blocks[i].size) <= tolerance;
         at += 2 * guide->blocks[i].size;
     }
-    free(now);
     return kiln_status_now();
 }

@@ -27,7 +27,7 @@ static bool find_excess(const char *what, const char *name, kiln_tensor t, doubl
                         kiln_point point, kiln_text *why) {
     kiln_shape shape = kiln_shape_of(t);
     int64_t count = kiln_shape_count(shape), at = 0;
-    double *values = kiln_doubles(count);
+    KILN_SCOPED double *values = kiln_doubles(count);
     bool known = values && kiln_evaluate(1, &t, &values, point) == KILN_OK;
     while (known && at < count && fabs(values[at]) < limit) at++;
     bool found = known && at < count;
@@ -36,7 +36,6 @@ static bool find_excess(const char *what, const char *name, kiln_tensor t, doubl
         kiln_text_add_position(why, shape, at);
         kiln_text_add(why, " is %s", kiln_number_rounded(values[at], 6).chars);
     }
-    free(values);
     return found;
 }
 
@@ -112,7 +111,7 @@ kiln_fault kiln_svi_explain_failure(kiln_svi *fit) {
     kiln_fault fault = KILN_FAULT_OF_MODEL;
     kiln_values *variables = kiln_job_iterates(&fit->job);
     kiln_point point = {0};
-    kiln_text why = {0};
+    KILN_SCOPED_TEXT why = {0};
     if (variables && kiln_svi_bind(fit, variables, &point) == KILN_OK) {
         kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);
         if (!find_fault(fit, point, &why)) {
@@ -124,7 +123,6 @@ kiln_fault kiln_svi_explain_failure(kiln_svi *fit) {
     kiln_error_prepend("the loss or the update is not finite, and the search for why failed: ");
     kiln_fail("%s", kiln_text_string(&why));
     kiln_error_prepend("step %" PRId64 " was refused: ", fit->steps + 1);
-    kiln_text_free(&why);
     free((void *)point.bindings);
     kiln_values_destroy(variables);
     return fault;

@@ -89,8 +89,7 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
 
 kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declared_supports) {
     if (kiln_begin_call() != KILN_OK) return NULL;
-    kiln_svi *fit = calloc(1, sizeof *fit);
-    if (!fit) kiln_fail_memory();
+    kiln_svi *fit = kiln_calloc(1, sizeof *fit);
     if (fit && set_up(fit, options, declared_supports) == KILN_OK) return fit;
     kiln_svi_destroy(fit);
     return NULL;

@@ -95,12 +95,11 @@ kiln_status kiln_svi_elbo(kiln_svi *fit, int64_t count, double *elbo, double *st
     if (count == 0) count = ELBO_DRAWS;
     if (count < 2) return kiln_fail("the ELBO needs at least 2 draws, not %" PRId64, count);
     if (!elbo) return kiln_fail("kiln_svi_elbo needs a place for the ELBO, not NULL");
-    double *losses = kiln_doubles(count);
+    KILN_SCOPED double *losses = kiln_doubles(count);
     if (losses && draw_losses(fit, count, losses) == KILN_OK) {
         *elbo = -gsl_stats_mean(losses, 1, count);
         if (standard_error) *standard_error = gsl_stats_sd(losses, 1, count) / sqrt(count);
     }
-    free(losses);
     return kiln_status_now();
 }
 

@@ -231,7 +231,7 @@ kiln_status kiln_safetensors_put(FILE *stream, json_object *metadata, const kiln
                                  int count, bool sealed) {
     uint32_t checksum = 0, *running = sealed ? &checksum : NULL;
     const kiln_stored seal = {.name = "crc32", .dtype = KILN_U8, .shape = {1, {sizeof checksum}}};
-    kiln_text header = {0};
+    KILN_SCOPED_TEXT header = {0};
     size_t offset = 0;
     kiln_text_add(&header, "{");
     if (metadata) add_metadata(&header, metadata);
@@ -239,22 +239,19 @@ kiln_status kiln_safetensors_put(FILE *stream, json_object *metadata, const kiln
     if (sealed) add_entry(&header, &seal, &offset);
     /* Spaces align the values, for readers that map the file. */
     kiln_text_add(&header, "}%*s", (int)(7 - header.length % 8), "");
-    bool failed = header.failed;
-    if (!failed) {
-        uint64_t length = header.length;
-        put_bytes(stream, &length, sizeof length, running);
-        put_bytes(stream, header.chars, header.length, running);
-        for (int i = 0; i < count; i++)
-            put_bytes(stream, arrays[i].values, bytes_of(&arrays[i]), running);
-        if (sealed) put_bytes(stream, &checksum, sizeof checksum, NULL);
-    }
-    kiln_text_free(&header);
-    return failed ? KILN_FAILED : KILN_OK;
+    if (header.failed) return KILN_FAILED;
+    uint64_t length = header.length;
+    put_bytes(stream, &length, sizeof length, running);
+    put_bytes(stream, header.chars, header.length, running);
+    for (int i = 0; i < count; i++)
+        put_bytes(stream, arrays[i].values, bytes_of(&arrays[i]), running);
+    if (sealed) put_bytes(stream, &checksum, sizeof checksum, NULL);
+    return KILN_OK;
 }
 
 kiln_status kiln_safetensors_write(FILE *stream, const kiln_named_array *blocks, int count) {
-    kiln_stored *arrays = calloc((size_t)count + 1, sizeof *arrays);
-    if (!arrays) return kiln_fail_memory();
+    KILN_SCOPED kiln_stored *arrays = kiln_calloc((size_t)count + 1, sizeof *arrays);
+    if (!arrays) return KILN_FAILED;
     kiln_status status = KILN_OK;
     for (int i = 0; i < count && status == KILN_OK; i++) {
         const kiln_named_array *block = &blocks[i];
@@ -269,6 +266,5 @@ kiln_status kiln_safetensors_write(FILE *stream, const kiln_named_array *blocks,
                    block->shape.rank * sizeof(int64_t));
     }
     if (status == KILN_OK) status = kiln_safetensors_put(stream, NULL, arrays, count, false);
-    free(arrays);
     return status;
 }

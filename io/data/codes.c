@@ -186,12 +186,11 @@ static bool sort_spellings(coder *c, const char **labels) {
     /* Times can count up as text and yet be out of order, by their zones or by AM and PM. */
     bool clocks = count > 0 && strchr(labels[0], ':');
     if (c->numeric || (!clocks && kiln_labels_count_up(labels, c->present_count))) return false;
-    double *times = kiln_labels_as_times((kiln_label_list){labels, c->present_count},
-                                         kiln_data_date_order(c->array));
+    KILN_SCOPED double *times = kiln_labels_as_times((kiln_label_list){labels, c->present_count},
+                                                     kiln_data_date_order(c->array));
     if (!times) return false;
     for (size_t i = 0; i < count; i++) c->spellings[i].value = times[i];
     qsort(c->spellings, count, sizeof(spelling), by_time);
-    free(times);
     return true;
 }
 

@@ -132,14 +132,12 @@ static void code_rows(kiln_coding *group, const kiln_coding *parts, int count, i
         kiln_cell cell = {.chars = (const char *)key, .length = (size_t)count * sizeof *key};
         if (!gaps || !gaps[row]) kiln_dictionary_add(&known, &cell, 1, &codes[row]);
     }
-    int32_t *code_of = calloc((size_t)known.count + 1, sizeof *code_of);
-    if (!code_of) kiln_fail_memory();
+    KILN_SCOPED int32_t *code_of = kiln_calloc((size_t)known.count + 1, sizeof *code_of);
     if (code_of && !kiln_failed()) {
         sort_levels(group, &known, parts, count, code_of);
         for (int64_t row = 0; row < rows; row++)
             if (!gaps || !gaps[row]) codes[row] = code_of[codes[row]];
     }
-    free(code_of);
     kiln_dictionary_free(&known);
 }
 

@@ -78,8 +78,8 @@ kiln_status kiln_labels_find_alike(const char *const *labels, int64_t count, int
     pair[0] = pair[1] = -1;
     if (are_plain(labels, count)) return KILN_OK;
     size_t size = 2 * (size_t)count + 1;
-    uint64_t *hashes = calloc(size, sizeof *hashes);
-    if (!hashes) return kiln_fail_memory();
+    KILN_SCOPED uint64_t *hashes = kiln_calloc(size, sizeof *hashes);
+    if (!hashes) return KILN_FAILED;
     for (int64_t i = 0, compared = 0; i < count && pair[0] < 0; i++) {
         bool accented = false;
         uint64_t hash = folded_hash(labels[i], &accented);
@@ -92,6 +92,5 @@ kiln_status kiln_labels_find_alike(const char *const *labels, int64_t count, int
         hashes[at] = hash;
         if (pair[0] >= 0) pair[1] = i;
     }
-    free(hashes);
     return KILN_OK;
 }

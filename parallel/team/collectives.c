@@ -80,15 +80,11 @@ static kiln_status compare_hashes(const uint64_t *hashes, int count, const char 
 kiln_status kiln_worker_agree(kiln_worker *worker, kiln_status status, uint64_t hash,
                               const char *what) {
     if (status == KILN_FAILED) return kiln_member_stop(kiln_member_of(worker));
-    uint64_t *hashes = calloc((size_t)worker->count, sizeof *hashes);
-    if (!hashes) {
-        kiln_fail_memory();
-        return kiln_member_stop(kiln_member_of(worker));
-    }
+    KILN_SCOPED uint64_t *hashes = kiln_calloc((size_t)worker->count, sizeof *hashes);
+    if (!hashes) return kiln_member_stop(kiln_member_of(worker));
     hashes[worker->rank] = hash;
     status = reduce_array(worker, KILN_CALL_GATHER, hashes, worker->count * (int64_t)sizeof hash);
     if (status == KILN_OK) status = compare_hashes(hashes, worker->count, what);
-    free(hashes);
     return status == KILN_OK ? KILN_OK : kiln_member_stop(kiln_member_of(worker));
 }
 

@@ -43,14 +43,13 @@ static kiln_status assign_ranks(kiln_team *team, const process_info *infos, int 
 static kiln_status gather_processes(kiln_team *team, const process_info *own) {
     int process = team->process_group ? kiln_process_rank() : 0;
     int processes = team->process_group ? kiln_process_count() : 1;
-    process_info *infos = calloc((size_t)processes, sizeof *infos);
-    if (!infos) return kiln_fail_memory();
+    KILN_SCOPED process_info *infos = kiln_calloc((size_t)processes, sizeof *infos);
+    if (!infos) return KILN_FAILED;
     infos[process] = *own;
-    kiln_status status =
-        kiln_team_combine(team, KILN_CALL_GATHER, infos, processes * (int64_t)sizeof *infos);
-    if (status == KILN_OK) status = assign_ranks(team, infos, process, processes);
-    free(infos);
-    return status;
+    if (kiln_team_combine(team, KILN_CALL_GATHER, infos, processes * (int64_t)sizeof *infos) !=
+        KILN_OK)
+        return KILN_FAILED;
+    return assign_ranks(team, infos, process, processes);
 }
 
 /* By machine and place on the bus; never 0. */
@@ -67,8 +66,8 @@ kiln_status kiln_team_divide_gpus(kiln_team *team) {
     if (!team->process_group) return KILN_OK;
     kiln_placement *placement = &team->placement;
     int own = kiln_process_rank(), processes = kiln_process_count();
-    kiln_gpu_view *views = calloc((size_t)processes, sizeof *views);
-    if (!views) return kiln_fail_memory();
+    KILN_SCOPED kiln_gpu_view *views = kiln_calloc((size_t)processes, sizeof *views);
+    if (!views) return KILN_FAILED;
     kiln_status status = KILN_OK;
     for (int i = 0; i < placement->offered_count && status == KILN_OK; i++)
         status =
@@ -78,7 +77,6 @@ kiln_status kiln_team_divide_gpus(kiln_team *team) {
             kiln_team_combine(team, KILN_CALL_GATHER, views, processes * (int64_t)sizeof *views);
     if (status == KILN_OK && placement->offered_count > 0)
         kiln_placement_divide(placement, views, processes, own);
-    free(views);
     return status;
 }
 
@@ -86,8 +84,8 @@ kiln_status kiln_team_divide_gpus(kiln_team *team) {
 static kiln_status find_sharing(kiln_team *team, bool *shared) {
     const char *host_id = getenv("NCCL_HOSTID");
     uint64_t host = host_id ? kiln_hash_string(0, host_id) : kiln_host_identity();
-    uint64_t *gpus = calloc((size_t)team->size, sizeof *gpus);
-    if (!gpus) return kiln_fail_memory();
+    KILN_SCOPED uint64_t *gpus = kiln_calloc((size_t)team->size, sizeof *gpus);
+    if (!gpus) return KILN_FAILED;
     kiln_status status = KILN_OK;
     for (int i = 0; i < team->placement.workers && status == KILN_OK; i++)
         status = identify_gpu(team, host, kiln_placement_device(&team->placement, i).ordinal,
@@ -97,7 +95,6 @@ static kiln_status find_sharing(kiln_team *team, bool *shared) {
             kiln_team_combine(team, KILN_CALL_GATHER, gpus, team->size * (int64_t)sizeof *gpus);
     for (int i = 0; i < team->size; i++)
         for (int j = 0; j < i; j++) *shared |= gpus[i] == gpus[j];
-    free(gpus);
     return status;
 }
 

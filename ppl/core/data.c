@@ -46,11 +46,10 @@ static kiln_tensor at_pretended_sizes(const kiln_tracer *tracer, const char *nam
 /* Passes on what the reader had to decide. Returns whether there was anything. */
 static bool warn_of(kiln_tracer *tracer, const kiln_data_array *array,
                     void (*doubt)(const kiln_data_array *, kiln_text *)) {
-    kiln_text warning = {0};
+    KILN_SCOPED_TEXT warning = {0};
     if (array) doubt(array, &warning);
     bool any = warning.length > 0;
     if (any) kiln_tracer_warn(tracer, "%s", kiln_text_string(&warning));
-    kiln_text_free(&warning);
     return any;
 }
 
@@ -226,13 +225,10 @@ static kiln_status find_column(const kiln_data *data, const char *name, const ch
 }
 
 static kiln_tensor join_columns(const kiln_data *data, int count, const char *const *names) {
-    kiln_source *columns = calloc((size_t)count, sizeof *columns);
-    if (!columns) {
-        kiln_fail_memory();
-        return (kiln_tensor){0};
-    }
+    KILN_SCOPED kiln_source *columns = kiln_calloc((size_t)count, sizeof *columns);
+    if (!columns) return (kiln_tensor){0};
     kiln_shape shape = {.rank = 2, .sizes = {-1, count}};
-    kiln_text label = {0};
+    KILN_SCOPED_TEXT label = {0};
     for (int i = 0; i < count && !kiln_failed(); i++) {
         find_column(data, names[i], names[0], &shape.sizes[0], &columns[i]);
         kiln_text_add(&label, "%s%s%s", i ? ", " : "(", names[i], i == count - 1 ? ")" : "");
@@ -240,8 +236,6 @@ static kiln_tensor join_columns(const kiln_data *data, int count, const char *co
     kiln_source source = {.dtype = KILN_F64, .columns = columns};
     kiln_tensor matrix = {0};
     if (!kiln_failed()) matrix = kiln_array(kiln_text_string(&label), source, shape);
-    kiln_text_free(&label);
-    free(columns);
     return matrix;
 }
 

@@ -30,8 +30,7 @@ static double *evaluate(const suspect *at, kiln_tensor t, kiln_shape shape) {
     t = kiln_expand(t, shape);
     if (at->particles > 1) t = kiln_particles(t, at->particles);
     if (kiln_failed()) return NULL;
-    double *values = calloc((size_t)kiln_shape_count(kiln_shape_of(t)) + 1, sizeof *values);
-    if (!values) kiln_fail_memory();
+    double *values = kiln_calloc((size_t)kiln_shape_count(kiln_shape_of(t)) + 1, sizeof *values);
     if (values && kiln_evaluate(1, &t, &values, at->point) == KILN_OK) return values;
     free(values);
     return NULL;
@@ -55,9 +54,8 @@ static void extract(const suspect *at, kiln_tensor t, kiln_shape shape, int64_t 
             t = kiln_slice(t, index, index + 1, axis);
         }
     }
-    double *all = evaluate(at, t, kiln_shape_of(t));
+    KILN_SCOPED double *all = evaluate(at, t, kiln_shape_of(t));
     if (all) memcpy(to, all + rest * stride + start, (size_t)count * sizeof *to);
-    free(all);
 }
 
 static double batch_element(const suspect *at, kiln_tensor t) {
@@ -69,20 +67,19 @@ static double batch_element(const suspect *at, kiln_tensor t) {
 /* The position of the first element that is not finite, or -1. */
 static int64_t first_fault(const suspect *at, kiln_tensor t, double *value) {
     kiln_shape shape = kiln_shape_of(t);
-    double *values = evaluate(at, t, shape);
+    KILN_SCOPED double *values = evaluate(at, t, shape);
     int64_t count = values ? kiln_shape_count(shape) * at->particles : 0, position = 0;
     while (position < count && isfinite(values[position])) position++;
     if (position < count) *value = values[position];
-    free(values);
     return position < count ? position : -1;
 }
 
 static int64_t global_row(const suspect *at, const kiln_plate *plate, int64_t index) {
     if (!plate || plate->batch == plate->size) return index;
     suspect one = {.point = at->point, .particles = 1};
-    double *rows = evaluate(&one, kiln_plate_rows(plate->id), (kiln_shape){1, {plate->batch}});
+    KILN_SCOPED double *rows =
+        evaluate(&one, kiln_plate_rows(plate->id), (kiln_shape){1, {plate->batch}});
     if (rows) index = (int64_t)rows[index];
-    free(rows);
     return index;
 }
 
@@ -210,7 +207,7 @@ static bool blame_argument(const suspect *at, const argument_table *table, int64
     kiln_argument_values given = {table->inner, table->values + start,
                                   table->previous ? table->previous + start : NULL,
                                   table->passed ? table->passed + start : NULL};
-    kiln_text cause = {0};
+    KILN_SCOPED_TEXT cause = {0};
     bool blamed =
         kiln_argument_blame(table->input->owner->family, table->input->index, given, &cause);
     if (blamed) {
@@ -218,7 +215,6 @@ static bool blame_argument(const suspect *at, const argument_table *table, int64
         kiln_text_add(why, "%s", kiln_text_string(&cause));
         if (isnan(given.values[0])) add_blank_cell(at, table->input->tensor, why);
     }
-    kiln_text_free(&cause);
     return blamed;
 }
 

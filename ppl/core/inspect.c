@@ -86,9 +86,8 @@ kiln_status kiln_trace_total(const kiln_trace *trace, double *total) {
     kiln_graph_enter(outer);
     if (status != KILN_OK || isfinite(*total)) return status;
 
-    kiln_text why = {0};
+    KILN_SCOPED_TEXT why = {0};
     bool found = kiln_trace_diagnose(trace, point, 1, &why);
-    kiln_fail("%s", found ? kiln_text_string(&why) : "the sum of the log densities overflows");
-    kiln_text_free(&why);
-    return KILN_FAILED;
+    return kiln_fail("%s",
+                     found ? kiln_text_string(&why) : "the sum of the log densities overflows");
 }

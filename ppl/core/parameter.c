@@ -73,10 +73,9 @@ static void check_initial(kiln_constraint constraint, kiln_tensor initial) {
     bool outside = (kiln_given(constraint.low) && kiln_always_at_most(initial, constraint.low)) ||
                    (kiln_given(constraint.high) && kiln_always_at_most(constraint.high, initial));
     if (!outside || kiln_shape_count(kiln_shape_of(initial)) == 0) return;
-    kiln_text rule = {0};
+    KILN_SCOPED_TEXT rule = {0};
     kiln_constraint_describe(constraint, &rule);
     kiln_fail("the initial value must be %s, and not on the boundary", kiln_text_string(&rule));
-    kiln_text_free(&rule);
 }
 
 static bool same_declaration(const kiln_parameter *a, const kiln_parameter *b, kiln_shape shape) {

@@ -36,18 +36,14 @@ static int plate_depth(const kiln_site *site) {
 
 bool kiln_site_shape_error(const kiln_run *run, const kiln_site *site, const char *format, ...) {
     if (kiln_failed()) return false;
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
+    KILN_SCOPED_TEXT text = {0};
+    KILN_PASS_FORMAT(kiln_text_vadd, &text);
     if (run->trace->count > 0) {
         kiln_text_add(&text, "\nthe sites so far:\n");
         kiln_trace_describe(run->trace, &text);
         if (!text.failed) text.chars[--text.length] = '\0';
     }
     kiln_fail("site '%s': %s", site->name, kiln_text_string(&text));
-    kiln_text_free(&text);
     return false;
 }
 

@@ -153,11 +153,10 @@ void kiln_trace_describe(const kiln_trace *trace, kiln_text *text) {
 
 const char *kiln_trace_table(const kiln_trace *trace) {
     if (!trace) return NULL;
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     kiln_trace_describe(trace, &text);
     kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
     const char *table = text.failed ? NULL : kiln_graph_string(kiln_text_string(&text));
     kiln_graph_enter(outer);
-    kiln_text_free(&text);
     return table;
 }

@@ -35,11 +35,7 @@ static void keep_warning(kiln_tracer *tracer, const char *text) {
 }
 
 void kiln_tracer_warn(kiln_tracer *tracer, const char *format, ...) {
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
+    KILN_SCOPED_TEXT text = {0};
+    KILN_PASS_FORMAT(kiln_text_vadd, &text);
     if (!text.failed) keep_warning(tracer, kiln_text_string(&text));
-    kiln_text_free(&text);
 }

@@ -61,9 +61,8 @@ int64_t kiln_data_drop_missing_with(kiln_data *data,
     if (kiln_options_copy(&given, sizeof given, options) != KILN_OK) return -1;
     if (!data || !given.model)
         return kiln_fail("kiln_data_drop_missing needs a data set and .model"), -1;
-    kiln_text names = {0};
+    KILN_SCOPED_TEXT names = {0};
     int64_t dropped = keep_complete_rows(data, given, &names);
     if (given.columns) snprintf(given.columns, given.capacity, "%s", kiln_text_string(&names));
-    kiln_text_free(&names);
     return dropped;
 }

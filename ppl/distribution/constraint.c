@@ -43,11 +43,10 @@ int kiln_constraint_event_rank(kiln_constraint constraint) {
 
 static bool has_bijection(kiln_constraint constraint) {
     if (!constraint.type->discrete) return true;
-    kiln_text rule = {0};
+    KILN_SCOPED_TEXT rule = {0};
     kiln_constraint_describe(constraint, &rule);
     kiln_fail("a value that must be %s is discrete, and has no unconstrained form",
               kiln_text_string(&rule));
-    kiln_text_free(&rule);
     return false;
 }
 

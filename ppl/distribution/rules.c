@@ -183,7 +183,7 @@ bool kiln_argument_blame(const kiln_family *family, int index, kiln_argument_val
                          kiln_text *why) {
     const kiln_argument *argument = &family->arguments[index];
     const char *rule = kiln_rule_text(argument->rule);
-    kiln_text note = {0};
+    KILN_SCOPED_TEXT note = {0};
     int64_t at = find_fault(argument->rule, given, &note);
     for (int64_t i = 0; at < 0 && given.passed && i < kiln_shape_count(given.shape); i++) {
         if (given.passed[i] != 0) continue;
@@ -196,6 +196,5 @@ bool kiln_argument_blame(const kiln_family *family, int index, kiln_argument_val
         kiln_text_add(why, " is %s, but must be %s%s", number(given.values[at]).chars, rule,
                       kiln_text_string(&note));
     }
-    kiln_text_free(&note);
     return at >= 0;
 }

@@ -32,13 +32,9 @@ bool kiln_syntax_blame(const kiln_syntax *node) {
 
 bool kiln_syntax_fail(const kiln_syntax *node, const char *format, ...) {
     if (kiln_failed()) return false;
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
+    KILN_SCOPED_TEXT text = {0};
+    KILN_PASS_FORMAT(kiln_text_vadd, &text);
     kiln_fail("in the formula, %.1000s", kiln_text_string(&text));
-    kiln_text_free(&text);
     kiln_syntax_blame(node);
     return false;
 }
@@ -262,9 +258,7 @@ static void print(kiln_text *text, const kiln_syntax *node) {
 }
 
 const char *kiln_syntax_text(const kiln_syntax *node) {
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     print(&text, node);
-    const char *kept = kiln_graph_format("%s", kiln_text_string(&text));
-    kiln_text_free(&text);
-    return kept;
+    return kiln_graph_format("%s", kiln_text_string(&text));
 }

@@ -68,13 +68,12 @@ int kiln_trace_enter(kiln_trace **trace) {
 static kiln_tensor import_value(const kiln_trace *trace, const kiln_site *recorded) {
     kiln_shape shape = kiln_site_shape(recorded);
     int64_t count = kiln_shape_count(shape);
-    double *values = calloc((size_t)count + 1, sizeof *values);
+    KILN_SCOPED double *values = kiln_calloc((size_t)count + 1, sizeof *values);
     kiln_tensor value = {0};
     if (!values)
         kiln_fail_memory();
     else if (kiln_trace_values(trace, recorded->name, values, count) == KILN_OK)
         value = kiln_constant(values, shape);
-    free(values);
     return value;
 }
 

@@ -95,8 +95,8 @@ static int64_t descend(kiln_tensor unfinished, int64_t step, double factor) {
 int64_t kiln_annealing_end(kiln_tensor t, int64_t horizon) {
     const kiln_node *root = kiln_node_of(t);
     if (!root) return 0;
-    mark *marks = calloc(root->id + 1, sizeof *marks);
-    kiln_tensor *schedules = calloc(root->id + 1, sizeof *schedules);
+    KILN_SCOPED mark *marks = kiln_calloc(root->id + 1, sizeof *marks);
+    KILN_SCOPED kiln_tensor *schedules = kiln_calloc(root->id + 1, sizeof *schedules);
     int count = marks && schedules ? find_schedules(root, marks, schedules) : 0;
     if (!marks || !schedules) kiln_fail_memory();
     int64_t end = 0;
@@ -106,7 +106,5 @@ int64_t kiln_annealing_end(kiln_tensor t, int64_t horizon) {
         int64_t own = bound < (double)horizon ? descend(unfinished, (int64_t)bound, fine) : 0;
         if (own > end) end = own;
     }
-    free(marks);
-    free(schedules);
     return end;
 }

@@ -131,7 +131,7 @@ void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_li
     if (!start || kiln_failed()) return;
     const kiln_graph *graph = kiln_graph_current();
     uint32_t count = graph->node_count;
-    visit *at = calloc(count, sizeof *at);
+    KILN_SCOPED visit *at = kiln_calloc(count, sizeof *at);
     if (!at) return (void)kiln_fail_memory();
 
     for (int i = 0; i < targets.count; i++) at[targets.items[i].id].needed = true;
@@ -150,7 +150,6 @@ void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_li
                 again |= propagate(graph->nodes[id], start->shape.rank, at);
     }
     for (int i = 0; i < targets.count; i++) reach[i] = at[targets.items[i].id].reach;
-    free(at);
 }
 
 /* ---- Moving values between the source's axes and a target's ---- */

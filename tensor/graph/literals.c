@@ -71,15 +71,15 @@ kiln_literals *kiln_literals_of(kiln_tensor_list users) {
     for (int i = 0; i < users.count; i++) kiln_node_of(users.items[i]);
     kiln_literals *list = kiln_failed() ? NULL : kiln_graph_alloc(sizeof *list);
     if (!list) return NULL;
-    int *user_of = calloc((size_t)kiln_graph_current()->node_count + 1, sizeof *user_of);
-    if (!user_of) return kiln_fail_memory(), NULL;
+    KILN_SCOPED int *user_of =
+        kiln_calloc((size_t)kiln_graph_current()->node_count + 1, sizeof *user_of);
+    if (!user_of) return NULL;
     gather(list, users, user_of);
     *list = (kiln_literals){.items = kiln_graph_alloc(((size_t)list->count + 1) * sizeof(literal))};
     if (list->items) {
         gather(list, users, user_of);
         qsort(list->items, (size_t)list->count, sizeof(literal), by_place_and_value);
     }
-    free(user_of);
     return list->items ? list : NULL;
 }
 

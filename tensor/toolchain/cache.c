@@ -141,7 +141,8 @@ static int is_ours(const struct dirent *file) {
 static void evict(const char *folder) {
     struct dirent **files = NULL;
     int count = scandir(folder, &files, is_ours, NULL), listed = 0;
-    listed_entry *entries = count > 0 ? calloc((size_t)count, sizeof *entries) : NULL;
+    KILN_SCOPED listed_entry *entries =
+        count > 0 ? kiln_calloc((size_t)count, sizeof *entries) : NULL;
     double excess = -capacity_bytes();
     char path[PATH_MAX];
     for (int i = 0; entries && i < count; i++) {
@@ -161,7 +162,6 @@ static void evict(const char *folder) {
         if (kiln_path_join(path, folder, entries[i].name)) unlink(path);
     for (int i = 0; i < count; i++) free(files[i]);
     free((void *)files);
-    free(entries);
 }
 
 /* ---- One builder at a time ---- */

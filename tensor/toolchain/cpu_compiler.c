@@ -95,16 +95,14 @@ static kiln_status compile(void *job, kiln_blob *binary) {
 static kiln_status fetch(const char *source, kiln_blob *binary) {
     compilation job = {.source = source};
     if (!find_compiler(job.compiler)) return fail_without_compiler();
-    kiln_text key = {0};
+    KILN_SCOPED_TEXT key = {0};
     /* A wrapper such as ccache is one file under many names, so the name counts too. */
     kiln_text_add(&key, "%s\n", job.compiler);
     kiln_file_identity(&key, job.compiler);
     kiln_processor_identity(&key);
     kiln_text_add(&key, "%s\n%s", KILN_QUOTE((OPTIONS)), source);
     kiln_cache_request request = {.key = key.chars, .build = compile, .context = &job};
-    kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, binary);
-    kiln_text_free(&key);
-    return status;
+    return key.failed ? KILN_FAILED : kiln_cache_fetch(&request, binary);
 }
 
 /* ---- Loading ---- */
@@ -140,7 +138,7 @@ static kiln_status load_from_disk(kiln_cpu_module *module, kiln_blob binary) {
 }
 
 kiln_cpu_module *kiln_cpu_compile(const char *source) {
-    kiln_blob binary = {0};
+    KILN_SCOPED_BY(kiln_blob_free) kiln_blob binary = {0};
     if (fetch(source, &binary) != KILN_OK) return NULL;
     kiln_cpu_module *module = malloc(sizeof *module);
     if (!module) {
@@ -152,7 +150,6 @@ kiln_cpu_module *kiln_cpu_compile(const char *source) {
             module = NULL;
         }
     }
-    kiln_blob_free(&binary);
     return module;
 }
 

@@ -162,15 +162,13 @@ kiln_status kiln_cuda_compiler_check(int architecture) {
         return kiln_fail("kernels include cuRAND's " PHILOX_HEADER ", which was not found: install "
                          "cuRAND's headers, or set CUDA_HOME to the CUDA toolkit's folder");
     }
-    kiln_text key = {0};
+    KILN_SCOPED_TEXT key = {0};
     kiln_file_identity(&key, library_path);
     kiln_text_add(&key, "architectures\n");
-    kiln_blob list = {0};
+    KILN_SCOPED_BY(kiln_blob_free) kiln_blob list = {0};
     kiln_cache_request request = {.key = key.chars, .build = list_architectures};
     kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, &list);
     if (status == KILN_OK) status = check_listed(list.bytes, list.size / sizeof(int), architecture);
-    kiln_blob_free(&list);
-    kiln_text_free(&key);
     return status;
 }
 
@@ -180,15 +178,13 @@ kiln_status kiln_cuda_compile(const char *source, int architecture, kiln_blob *c
     if (kiln_cuda_compiler_check(architecture) != KILN_OK) return KILN_FAILED;
     if (!kiln_path_join(header, include_folder, PHILOX_HEADER))
         return kiln_fail("the path of cuRAND's headers is too long");
-    kiln_text key = {0};
+    KILN_SCOPED_TEXT key = {0};
     kiln_file_identity(&key, library_path);
     kiln_file_identity(&key, header);
     kiln_text_add(&key, "%s\nsm_%d\n%s", KILN_QUOTE((OPTIONS)), architecture, source);
     compilation job = {source, architecture};
     kiln_cache_request request = {.key = key.chars, .build = compile, .context = &job};
-    kiln_status status = key.failed ? KILN_FAILED : kiln_cache_fetch(&request, cubin);
-    kiln_text_free(&key);
-    return status;
+    return key.failed ? KILN_FAILED : kiln_cache_fetch(&request, cubin);
 }
 
 #else

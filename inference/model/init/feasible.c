@@ -111,9 +111,8 @@ void kiln_find_support(const kiln_latent_layout *layout, kiln_tensor density, co
                        double *point) {
     int64_t size = layout->size;
     if (kiln_failed() || !memchr(movable, true, (size_t)size)) return;
-    double *all = kiln_doubles(3 * size);
+    KILN_SCOPED double *all = kiln_doubles(3 * size);
     gsl_rng *random = kiln_gsl_rng(gsl_rng_mt19937);
-    if (!random) kiln_fail_memory();
     if (all && random) {
         kiln_graph *outer = kiln_graph_enter(layout->plan->graph);
         search(&(finder){layout, movable, density, .point = all, .trial = all + size,
@@ -123,5 +122,4 @@ void kiln_find_support(const kiln_latent_layout *layout, kiln_tensor density, co
         kiln_error_clear(); /* the caller's next evaluation names what is wrong */
     }
     gsl_rng_free(random);
-    free(all);
 }

@@ -100,7 +100,7 @@ static void draw(const kiln_latent_layout *layout, kiln_proposal kind, int64_t n
 
 void kiln_propose(const kiln_latent_layout *layout, kiln_proposal kind, int64_t number,
                   int64_t count, double *points) {
-    double *drawn = kiln_failed() ? NULL : kiln_doubles(count * layout->size);
+    KILN_SCOPED double *drawn = kiln_failed() ? NULL : kiln_doubles(count * layout->size);
     if (!drawn) return;
     for (int64_t i = 0; i < count * layout->size; i++) drawn[i] = NAN;
     kiln_graph *outer = kiln_graph_enter(layout->plan->graph);
@@ -113,5 +113,4 @@ void kiln_propose(const kiln_latent_layout *layout, kiln_proposal kind, int64_t 
             if (isfinite(value))
                 points[i / span->count * layout->size + span->first + i % span->count] = value;
         }
-    free(drawn);
 }

@@ -57,12 +57,11 @@ kiln_status kiln_categories_write(FILE *stream, const void *draws) {
     for (int i = 0; i < all->site_count && status == KILN_OK; i++) {
         const kiln_drawn *drawn = &all->sites[i];
         if (!is_category(drawn)) continue;
-        double *counts = kiln_doubles(drawn->category_count + 1);
+        KILN_SCOPED double *counts = kiln_doubles(drawn->category_count + 1);
         if (!counts) return KILN_FAILED;
         for (int64_t at = 0; at < drawn->site.element_count && status == KILN_OK && !ferror(stream);
              at++)
             status = write_element(stream, drawn, at, counts);
-        free(counts);
     }
     return status;
 }

@@ -124,10 +124,9 @@ void kiln_destination_close(kiln_destination *to) {
 /* ---- Replacing ---- */
 
 static kiln_status copy_file(FILE *stream, const void *path) {
-    kiln_mapping mapping = {0};
+    KILN_SCOPED_BY(kiln_mapping_close) kiln_mapping mapping = {0};
     if (kiln_mapping_open(path, &mapping) != KILN_OK) return KILN_FAILED;
     fwrite(mapping.bytes, 1, mapping.size, stream);
-    kiln_mapping_close(&mapping);
     return KILN_OK;
 }
 

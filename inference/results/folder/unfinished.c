@@ -102,7 +102,7 @@ typedef struct progress {
 
 static progress progress_in(const char *workplace) {
     kiln_path path = kiln_path_in(workplace, KILN_CHECKPOINT_FILE);
-    kiln_sealed_file saved = {.path = path.chars};
+    KILN_SCOPED_BY(kiln_sealed_close) kiln_sealed_file saved = {.path = path.chars};
     progress found = {0};
     if (kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) == KILN_OK &&
         kiln_sealed_whole(&saved, "step", INT64_MAX, &found.step) == KILN_OK) {
@@ -112,7 +112,6 @@ static progress progress_in(const char *workplace) {
         found.identity = json_object_get(saved.file.metadata);
         json_object_object_del(found.identity, "step");
     }
-    kiln_sealed_close(&saved);
     kiln_error_clear();
     return found;
 }

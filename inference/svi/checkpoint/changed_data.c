@@ -20,14 +20,13 @@ static kiln_text key_of(const kiln_column_read *read) {
 }
 
 static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_column_read *read) {
-    kiln_text key = key_of(read);
+    KILN_SCOPED_TEXT key = key_of(read);
     const kiln_data_array *array = kiln_data_find(fit->options.data, read->name);
     kiln_coding coding = {0};
     double *print = NULL;
     if (array && (read->use == KILN_AS_CODES ? kiln_data_codes(array, &coding)
                                              : kiln_data_numbers(array, &coding.codes)) == KILN_OK)
         print = kiln_values_add(prints, kiln_text_string(&key), (kiln_shape){0});
-    kiln_text_free(&key);
     if (!print) return;
     /* Each process reads only its part of a mapped file. */
     int64_t parts = kiln_job_processes(&fit->job), part = parts > 1 ? kiln_process_rank() : 0;
@@ -112,7 +111,7 @@ const char *kiln_checkpoint_changed_data(const kiln_sealed_file *saved, const ki
     bool sought = false;
     for (const kiln_column_read *read = fit->job.first.tracer->reads;
          read && !changed && !kiln_failed(); read = read->next) {
-        kiln_text key = key_of(read);
+        KILN_SCOPED_TEXT key = key_of(read);
         json_object *before = json_object_object_get(saved->file.metadata, kiln_text_string(&key));
         if (!before && !sought && !kiln_failed()) {
             training = training_beside(saved->path);
@@ -121,7 +120,6 @@ const char *kiln_checkpoint_changed_data(const kiln_sealed_file *saved, const ki
         if (before ? !json_object_equal(before, json_object_object_get(own, kiln_text_string(&key)))
                    : differs_from_training(training, fit, read))
             changed = read->name;
-        kiln_text_free(&key);
     }
     kiln_training_destroy(training);
     return changed;

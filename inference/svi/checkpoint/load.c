@@ -86,7 +86,7 @@ static const kiln_stored *find_variable(const kiln_sealed_file *saved, const kil
     bool early = index >= job->first.parameter_count &&
                  !kiln_sealed_find(saved, "optimizer/", KILN_AVERAGE_FROM);
     if (early && (begins(own, KILN_UNIT) || begins(own, KILN_AVERAGE_FROM))) return NULL;
-    kiln_text name = {0};
+    KILN_SCOPED_TEXT name = {0};
     if (early && begins(own, KILN_ITERATE))
         kiln_text_add(&name, "param/%s", own + strlen(KILN_ITERATE));
     else
@@ -96,7 +96,6 @@ static const kiln_stored *find_variable(const kiln_sealed_file *saved, const kil
     if (!kiln_stored_has_reals(array, shape))
         kiln_fail("it is of another model or guide: it has no real array '%s' of shape %s",
                   kiln_text_string(&name), kiln_shape_format(shape).chars);
-    kiln_text_free(&name);
     return kiln_failed() ? NULL : array;
 }
 
@@ -119,7 +118,7 @@ static kiln_excerpt label_at(const char *labels, size_t length, size_t at) {
 /* A group's parameters would silently go to another group if its code changed. */
 static void check_levels(const kiln_sealed_file *saved, const kiln_svi *fit, const char *column) {
     const kiln_stored *array = kiln_sealed_find(saved, "levels/", column);
-    kiln_text own = {0};
+    KILN_SCOPED_TEXT own = {0};
     kiln_text_add_labels(&own, kiln_tracer_labels(fit->job.first.tracer, column));
     if (!array || array->dtype != KILN_U8) {
         kiln_fail("it is of another model: it has no levels of '%s'", column);
@@ -133,7 +132,6 @@ static void check_levels(const kiln_sealed_file *saved, const kiln_svi *fit, con
                       column, label_at(array->values, length, at).chars,
                       label_at(own.chars, own.length, at).chars);
     }
-    kiln_text_free(&own);
 }
 
 static kiln_status check_belongs(const kiln_sealed_file *saved, const kiln_svi *fit,
@@ -187,12 +185,11 @@ static bool has_dates_as_text(const kiln_sealed_file *saved, const kiln_data *da
         if (!begins(kept->name, "levels/") || kept->dtype != KILN_U8) continue;
         const kiln_data_array *array = kiln_data_find(data, kept->name + strlen("levels/"));
         kiln_coding own;
-        kiln_text labels = {0};
+        KILN_SCOPED_TEXT labels = {0};
         if (array && kiln_data_codes(array, &own) == KILN_OK && own.by_time)
             kiln_text_add_labels(&labels, (kiln_label_list){own.labels, own.levels});
         found = labels.length > 0 && (int64_t)labels.length == kiln_shape_count(kept->shape) &&
                 memcmp(labels.chars, kept->values, labels.length) != 0;
-        kiln_text_free(&labels);
         kiln_error_clear(); /* the model meets the fault again, if it needs the array */
     }
     return found;
@@ -226,9 +223,8 @@ static kiln_status restore_workers(const kiln_sealed_file *saved, kiln_svi *fit)
     kiln_job_set_step(job, fit->steps);
     for (int i = 0; i < kiln_computation_variable_count(&job->first) && !kiln_failed(); i++) {
         const kiln_stored *array = find_variable(saved, job, i);
-        double *values = array ? kiln_stored_reals(array) : NULL;
+        KILN_SCOPED double *values = array ? kiln_stored_reals(array) : NULL;
         if (values) kiln_job_write_variable(job, i, values);
-        free(values);
     }
     return kiln_failed() ? KILN_FAILED : kiln_svi_set_scalars(fit);
 }
@@ -248,7 +244,7 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
     /* Processes that fit alone do not wait in kiln_svi_save, so the first may still be writing. */
     if (kiln_begin_call() != KILN_OK || kiln_processes_agree(KILN_OK, 0, "checkpoints") != KILN_OK)
         return NULL;
-    kiln_sealed_file saved = {.path = path};
+    KILN_SCOPED_BY(kiln_sealed_close) kiln_sealed_file saved = {.path = path};
     kiln_svi_options given;
     if (kiln_options_copy(&given, sizeof given, options) == KILN_OK &&
         kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) == KILN_OK)
@@ -267,6 +263,5 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
         kiln_svi_destroy(fit);
         fit = NULL;
     }
-    kiln_sealed_close(&saved);
     return fit;
 }

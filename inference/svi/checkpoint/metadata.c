@@ -15,20 +15,12 @@
 /* Few enough that a constant folded by another maths library is spelled the same. */
 enum { CONSTANT_DIGITS = 9 };
 
-static void put(json_object *metadata, const char *kind, const char *name, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
-
-static void put(json_object *metadata, const char *kind, const char *name, const char *format,
-                ...) {
-    kiln_text key = {0}, value = {0};
+__attribute__((format(printf, 4, 5))) static void put(json_object *metadata, const char *kind,
+                                                      const char *name, const char *format, ...) {
+    KILN_SCOPED_TEXT key = {0}, value = {0};
     kiln_text_add(&key, "%s%s", kind, name);
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&value, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(kiln_text_vadd, &value);
     kiln_metadata_put(metadata, kiln_text_string(&key), kiln_text_string(&value));
-    kiln_text_free(&key);
-    kiln_text_free(&value);
 }
 
 /* ---- Describing ---- */
@@ -65,10 +57,9 @@ static void put_sites(json_object *metadata, const char *kind, const kiln_trace 
     for (int i = 0; trace && i < trace->count; i++) {
         const kiln_site *site = trace->sites[i];
         if (site->kind != KILN_SITE_SAMPLE && site->kind != KILN_SITE_FACTOR) continue;
-        kiln_text text = {0};
+        KILN_SCOPED_TEXT text = {0};
         add_site(&text, site);
         put(metadata, kind, site->name, "%s", kiln_text_string(&text));
-        kiln_text_free(&text);
     }
 }
 
@@ -85,10 +76,9 @@ static void put_families(json_object *metadata, const kiln_autoguide *guide) {
 
 static void put_settings(json_object *metadata, const kiln_svi_options *options) {
     for (int i = 0; kiln_setting_name(i); i++) {
-        kiln_text text = {0};
+        KILN_SCOPED_TEXT text = {0};
         kiln_setting_spell(i, options, &text);
         if (text.length > 0) put(metadata, kiln_setting_name(i), "", "%s", text.chars);
-        kiln_text_free(&text);
     }
 }
 
@@ -120,12 +110,11 @@ static void put_model(json_object *metadata, const kiln_computation *plan) {
     put_sites(metadata, "site/", plan->model);
     put_sites(metadata, "guide_site/", plan->svi->guide);
     for (const kiln_parameter *each = plan->tracer->parameters; each; each = each->next) {
-        kiln_text text = {0};
+        KILN_SCOPED_TEXT text = {0};
         kiln_text_add(&text, "%s shape %s", each->is_state ? "state" : "parameter",
                       kiln_shape_format(kiln_shape_of(each->constrained)).chars);
         add_constraint(&text, each->constraint);
         put(metadata, "declared/", each->name, "%s", kiln_text_string(&text));
-        kiln_text_free(&text);
     }
     if (plan->svi->automatic) put_families(metadata, plan->svi->automatic);
     uint64_t hashes[] = {hash_formulas(plan, plan->model), hash_formulas(plan, plan->svi->guide)};

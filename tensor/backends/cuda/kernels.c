@@ -52,7 +52,7 @@ static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction functi
 
 static void dump_kernels(const kiln_gpu *gpu) {
     const kiln_plan *plan = &gpu->compiled.plan;
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     for (int l = gpu->compiled.first_of_step; kiln_dump_wanted("kernels") && l < plan->launch_count;
          l++) {
         const kiln_launch *launch = &plan->launches[l];
@@ -66,7 +66,6 @@ static void dump_kernels(const kiln_gpu *gpu) {
                       launch->threads, registers, local);
     }
     kiln_dump(gpu->program, "kernels", &text);
-    kiln_text_free(&text);
 }
 
 bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
