@@ -117,6 +117,13 @@ if(NOT KILN_SANITIZE)
   kiln_add_random_graphs(long_cuda tensor "matches_on_long_plates on cuda" 1 0 1)
 endif()
 
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT KILN_SANITIZE)
+  kiln_add_test(test_layers_of_calls tools "${Python3_EXECUTABLE}"
+                "${PROJECT_SOURCE_DIR}/tools/check_layers.py" "${PROJECT_SOURCE_DIR}"
+                "${PROJECT_BINARY_DIR}/CMakeFiles/kiln_objects.dir")
+endif()
+
 # A sanitized library needs the sanitizer's flags in every program that links it.
 if(NOT KILN_SANITIZE)
   add_test(NAME test_install COMMAND sh "${PROJECT_SOURCE_DIR}/tests/install/check.sh"

@@ -1,17 +1,20 @@
 #!/usr/bin/env python3
 """Checks the library's #include lines against its layers, and prints those that break a rule.
 
-    tools/check_layers.py [ROOT]
+    tools/check_layers.py [ROOT [OBJECTS]]
 
 1. A layer includes only the layers before it in LAYERS.
 2. report/ and cli/ are clients of the public headers: of the other layers they include only base/.
 3. No folders include each other, directly or through others. A file that lies beside sub-folders
    counts as one of them: they may include a header there, if it does not lead back to them.
+4. Given the folder of the library's object files: no layer uses a symbol that a later one defines,
+   as it could through a public header.
 """
 
 import graphlib
 import os
 import re
+import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +23,7 @@ from typing import NamedTuple
 
 # From the bottom up. A file belongs to the longest entry that holds it.
 LAYERS = """
-    include base tensor parallel io ppl distributions
+    include base tensor parallel io ppl distributions ppl/formulas
     inference/results inference/runtime inference/model inference/predict inference/svi
     inference/nuts inference report output cli
 """.split()
@@ -85,12 +88,35 @@ def check_cycles(includes: list[Include]) -> Iterator[str]:
             yield f"{include}, which closes the cycle {' -> '.join(map(str, cycle))}"
 
 
+def check_symbols(root: Path, objects: Path) -> Iterator[str]:
+    files = [str(file.relative_to(objects)) for file in objects.rglob("*.c.o")]
+    listing = subprocess.check_output(["nm", "-gPA", *files], cwd=objects, text=True)
+    homes: dict[str, Path] = {}
+    uses: list[tuple[Path, str]] = []
+    for file, symbol, kind, *_ in map(str.split, listing.splitlines()):
+        source = Path(file.removesuffix(".o:"))
+        if not (root / source).exists() or layer_of(source) not in LAYERS:
+            continue  # generated, or left from a file that has moved
+        if kind == "U":
+            uses.append((source, symbol))
+        else:
+            homes[symbol] = source
+    if not homes:
+        yield f"{objects} holds none of the library's object files"
+    for source, symbol in sorted(uses):
+        user, used = layer_of(source), layer_of(homes.get(symbol, source))
+        if LAYERS.index(used) > LAYERS.index(user):
+            yield f"{source}: uses {symbol}, but {used}/ is not below {user}/"
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parent.parent
     includes = list(read_includes(root))
     if not includes:
         sys.exit(f"{root} holds none of the library's sources")
     findings = [*check_order(includes), *check_cycles(includes)]
+    if len(sys.argv) > 2:
+        findings += check_symbols(root, Path(sys.argv[2]))
     for finding in findings:
         print(finding)
     return 1 if findings else 0

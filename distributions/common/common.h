@@ -9,9 +9,6 @@
 #define KILN_LOG_PI 1.14472988584940017414
 #define KILN_LOG_SQRT_2PI 0.91893853320467274178
 
-/* kiln_interval, which leaves it to its caller to refuse bounds in the wrong order. */
-kiln_constraint kiln_between(kiln_tensor low, kiln_tensor high);
-
 /* A distribution of a family with a fixed support. */
 #define KILN_DISTRIBUTION(family, ...)                                                             \
     kiln_distribution_make(family, (const kiln_tensor[]){__VA_ARGS__}, (kiln_constraint){0})

@@ -15,8 +15,14 @@ kiln_coded_column *kiln_tracer_find_coded(const kiln_tracer *tracer, const char 
     return column;
 }
 
+const kiln_labelled_plate *kiln_tracer_labelled_plate(const kiln_tracer *tracer, const char *name) {
+    const kiln_labelled_plate *plate = tracer->labelled_plates;
+    while (plate && strcmp(plate->name, name) != 0) plate = plate->next;
+    return plate;
+}
+
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name) {
-    return kiln_tracer_find_coded(tracer, name) || kiln_design_labels(tracer, name);
+    return kiln_tracer_find_coded(tracer, name) || kiln_tracer_labelled_plate(tracer, name);
 }
 
 static kiln_coded_column *add(kiln_tracer *tracer, const char *name, kiln_label_list levels,
@@ -78,8 +84,8 @@ int64_t kiln_level_count(const kiln_tracer *tracer, const kiln_coded_column *col
 
 kiln_label_list kiln_tracer_labels(const kiln_tracer *tracer, const char *name) {
     const kiln_coded_column *column = kiln_tracer_find_coded(tracer, name);
-    const kiln_label_list *labels = column ? &column->levels : kiln_design_labels(tracer, name);
-    return labels ? *labels : (kiln_label_list){0};
+    const kiln_labelled_plate *plate = kiln_tracer_labelled_plate(tracer, name);
+    return column ? column->levels : plate ? plate->labels : (kiln_label_list){0};
 }
 
 int64_t kiln_levels(const char *name) {

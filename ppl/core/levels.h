@@ -29,8 +29,16 @@ typedef struct kiln_coded_column {
     struct kiln_indexed_axis *axes; /* that have an element for each of its levels */
 } kiln_coded_column;
 
+/* A plate whose positions have labels that are no column's levels, as a design's columns do. */
+typedef struct kiln_labelled_plate {
+    const struct kiln_labelled_plate *next;
+    const char *name;
+    kiln_label_list labels;
+} kiln_labelled_plate;
+
 /* ---- levels.c ---- */
 
+const kiln_labelled_plate *kiln_tracer_labelled_plate(const kiln_tracer *tracer, const char *name);
 kiln_coded_column *kiln_tracer_find_coded(const kiln_tracer *tracer, const char *name);
 /* The same, added if need be; NULL on failure. */
 kiln_coded_column *kiln_tracer_add_coded(kiln_tracer *tracer, const char *name);
@@ -48,11 +56,6 @@ kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, cons
 void kiln_text_add_labels(kiln_text *text, kiln_label_list list);
 /* For each of the `wanted` labels its code among `known`, or -1; in the graph's memory. */
 int32_t *kiln_recoding(kiln_label_list known, kiln_label_list wanted);
-
-/* ---- formulas/design.c ---- */
-
-/* The names of the columns of the design that labels this plate, or NULL. */
-const kiln_label_list *kiln_design_labels(const kiln_tracer *tracer, const char *plate);
 
 /* ---- code_uses.c ---- */
 

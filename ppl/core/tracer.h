@@ -93,9 +93,9 @@ typedef struct kiln_tracer {
     kiln_warning *warnings; /* in order, each text once, without the "warning: " */
     kiln_absent_column *absent;
     kiln_origin *origins;
-    struct kiln_coded_column *coded;   /* see ppl/core/levels.h */
-    struct kiln_column_read *reads;    /* see ppl/core/columns.h */
-    struct kiln_model_matrix *designs; /* see ppl/formulas/design.h */
+    struct kiln_coded_column *coded;                   /* see ppl/core/levels.h */
+    struct kiln_column_read *reads;                    /* see ppl/core/columns.h */
+    const struct kiln_labelled_plate *labelled_plates; /* see ppl/core/levels.h */
     kiln_batch_statistic *batch_statistics;
     kiln_kept_outcome *kept;
     /* Prediction from a fit sets these before the run. */

@@ -26,6 +26,9 @@ typedef struct kiln_constraint_type {
     kiln_tensor (*value)(kiln_constraint self, kiln_tensor k);
 } kiln_constraint_type;
 
+/* kiln_interval, which leaves it to its caller to refuse bounds in the wrong order. */
+kiln_constraint kiln_between(kiln_tensor low, kiln_tensor high);
+
 kiln_tensor kiln_constrain(kiln_constraint constraint, kiln_tensor raw);
 kiln_tensor kiln_unconstrain(kiln_constraint constraint, kiln_tensor value);
 /* log |det| of kiln_constrain's Jacobian at `raw`, one number for each of the constraint's events:

@@ -145,12 +145,6 @@ kiln_model_matrix *kiln_model_matrix_of(kiln_run *run, const kiln_formula *formu
 
 /* ---- Names ---- */
 
-const kiln_label_list *kiln_design_labels(const kiln_tracer *tracer, const char *plate) {
-    for (const kiln_model_matrix *each = tracer->designs; each; each = each->next)
-        if (strcmp(each->plate, plate) == 0) return &each->names;
-    return NULL;
-}
-
 /* Coefficients are matched by position, so prediction must not have other columns than the fit. */
 static void freeze_names(const kiln_run *run, const char *plate, kiln_label_list names) {
     uint64_t hash = 0;
@@ -168,12 +162,12 @@ static void freeze_names(const kiln_run *run, const char *plate, kiln_label_list
 
 void kiln_model_matrix_name(kiln_run *run, kiln_model_matrix *matrix, const char *plate) {
     freeze_names(run, plate, matrix->names);
-    matrix->plate = kiln_graph_string(kiln_scoped_plate_name(run, run->top, plate));
-    if (!kiln_failed() && kiln_tracer_find_coded(run->tracer, matrix->plate))
+    const char *name = kiln_graph_string(kiln_scoped_plate_name(run, run->top, plate));
+    if (!kiln_failed() && kiln_tracer_find_coded(run->tracer, name))
         kiln_fail("'%s' names both a column of labels and a formula's terms; rename one", plate);
     if (kiln_failed()) return;
-    matrix->next = run->tracer->designs;
-    run->tracer->designs = matrix;
+    matrix->plate = (kiln_labelled_plate){run->tracer->labelled_plates, name, matrix->names};
+    run->tracer->labelled_plates = &matrix->plate;
 }
 
 /* ---- Tensors ---- */
@@ -255,8 +249,8 @@ kiln_tensor kiln_design_product(const char *terms, kiln_tensor coefficients) {
     kiln_run *run = kiln_run_naming("kiln_design_product", terms);
     if (!run) return (kiln_tensor){0};
     const char *plate = kiln_scoped_plate_name(run, run->top, terms);
-    const kiln_model_matrix *matrix = run->tracer->designs;
-    while (matrix && strcmp(matrix->plate, plate) != 0) matrix = matrix->next;
+    const kiln_model_matrix *matrix =
+        (const kiln_model_matrix *)kiln_tracer_labelled_plate(run->tracer, plate);
     kiln_shape shape = kiln_shape_of(coefficients);
     if (!matrix)
         kiln_fail("kiln_design_product: no kiln_design has been named '%s'", terms);

@@ -20,9 +20,8 @@ typedef struct kiln_term_block {
 } kiln_term_block;
 
 typedef struct kiln_model_matrix {
-    struct kiln_model_matrix *next; /* in the tracer's list */
-    const char *plate;              /* that it labels, if it is in that list */
-    kiln_label_list names;          /* of the columns */
+    kiln_labelled_plate plate; /* once it is named; first, so that the tracer's list leads here */
+    kiln_label_list names;     /* of the columns */
     int block_count;
     kiln_term_block blocks[];
 } kiln_model_matrix;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# tools/check_layers.py accepts a sound tree, and names each kind of wrong include.
+# tools/check_layers.py accepts a sound tree, and names each kind of wrong include or call.
 set -eu
 check=$(cd "$(dirname "$0")/../.." && pwd)/tools/check_layers.py
 work=$(mktemp -d)
@@ -32,3 +32,9 @@ refused cli/main.c '"io/data.h"' "cli/ may use only"
 refused io/text/stream.h '"io/csv/scan.h"' "cycle .*io/csv"
 refused io/text/stream.h '"io/json/scan.h"' "cycle .*io/json"
 refused io/data.h '"io/csv/scan.h"' "cycle .*io/data.h"
+
+echo 'int site(void); int parse(void) { return site(); }' >io/parse.c
+echo 'int site(void) { return 0; }' >ppl/site.c
+mkdir -p objects/io objects/ppl
+for file in io/parse.c ppl/site.c; do cc -c $file -o objects/$file.o; done
+"$check" . objects | grep -q 'io/parse.c: uses site, but ppl/ is not below io/'

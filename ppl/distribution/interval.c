@@ -1,5 +1,8 @@
 /* The real line and its intervals: one constraint, whose bounds are each optional. */
-#include "distributions/common/common.h"
+#include "ppl/distribution/constraint.h"
+
+#include <kiln/constraints.h>
+#include <math.h>
 
 /* The shortcuts below leave a bare exp or sigmoid, whose logarithm the graph can simplify. */
 static bool is_constant(kiln_tensor bound, double number) {
