@@ -32,6 +32,11 @@ bool kiln_may_be_undefined(kiln_extremes *extremes, const kiln_term *x);
 /* Whether the variables can move an element of x through that value, which is 0 or -1. */
 bool kiln_may_cross(kiln_extremes *extremes, const kiln_term *x, double value);
 
+/* ---- autodiff.c ---- */
+
+/* Some of a choice's values may be impossible, and what is computed from those may be anything. */
+bool kiln_term_has_choice(const kiln_terms *terms, const kiln_term *x);
+
 /* ---- passes.c ---- */
 
 /* The term in float64, given its operands in float64. */

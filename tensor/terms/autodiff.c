@@ -49,8 +49,7 @@ static bool reads_missing_data(kiln_gradients *gradients, const kiln_term *x) {
     return gradients->data_of[x->id] == INCOMPLETE;
 }
 
-/* Some of a choice's values may be impossible, and what is computed from those may be anything. */
-static bool has_choice(const kiln_terms *terms, const kiln_term *x) {
+bool kiln_term_has_choice(const kiln_terms *terms, const kiln_term *x) {
     for (int i = 0; i < x->axes.count; i++)
         if (terms->axes[x->axes.ids[i]].label <= KILN_CHOICE_LABEL) return true;
     return false;
@@ -64,7 +63,7 @@ static adjoint guarded_by_value(kiln_terms *terms, kiln_term *value) {
  * nothing used. Guarding by that costs a comparison, which a term that cannot be NaN is spared. */
 static adjoint guarded_anew(kiln_terms *terms, kiln_gradients *gradients, const kiln_term *x,
                             kiln_term *value) {
-    bool needed = reads_missing_data(gradients, x) || has_choice(terms, x) ||
+    bool needed = reads_missing_data(gradients, x) || kiln_term_has_choice(terms, x) ||
                   kiln_may_be_undefined(gradients->extremes, x);
     return needed ? guarded_by_value(terms, value) : unguarded(terms, value);
 }

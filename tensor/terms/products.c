@@ -1,6 +1,7 @@
 /* Finding the two operands of a large sum of products, and building their contraction. */
 #include "tensor/terms/products.h"
 
+#include "tensor/graph/cells.h"
 #include "tensor/machine/machine.h"
 #include "tensor/terms/accuracy.h"
 
@@ -30,8 +31,7 @@ static bool add(factors *found, factor f) {
 
 static bool add_mask(factors *found, kiln_term *mask, bool inverted) {
     if (mask->op == KILN_OP_AND && !inverted && found->count < MOST_FACTORS / 2 &&
-        !kiln_axes_equal(mask->in[0]->axes, mask->axes) &&
-        !kiln_axes_equal(mask->in[1]->axes, mask->axes))
+        !kiln_axes_equal(mask->in[0]->axes, mask->in[1]->axes))
         return add_mask(found, mask->in[0], false) && add_mask(found, mask->in[1], false);
     return add(found, (factor){mask, true, inverted});
 }
@@ -94,23 +94,76 @@ static int side_of(const kiln_terms *terms, const factors *found, kiln_axes axes
     return kiln_axes_within(axes, found->sides[smaller]) ? smaller : !smaller;
 }
 
+static bool any_part(kiln_terms *terms, kiln_term *x,
+                     bool (*test)(const kiln_terms *, const kiln_term *)) {
+    kiln_term_list parts = kiln_terms_reachable(terms, &x, 1);
+    for (int i = 0; i < parts.count; i++)
+        if (test(terms, parts.items[i])) return true;
+    return false;
+}
+
+/* Missing data, or the values of a choice, which may be impossible. */
+static bool has_gaps(const kiln_terms *terms, const kiln_term *x) {
+    if (x->op == KILN_OP_ARRAY && kiln_type_is_real(x->type))
+        return kiln_array_contents(x->node) & KILN_HOLDS_NOT_FINITE;
+    return kiln_term_has_choice(terms, x);
+}
+
+/* Whether the op can leave the finite numbers, given operands of any ordinary size. */
+static bool can_escape(const kiln_terms *terms, const kiln_term *x) {
+    static const kiln_op tame[] = {
+        KILN_OP_ARRAY,  KILN_OP_VARIABLE, KILN_OP_SIZE,    KILN_OP_NORMAL,  KILN_OP_UNIFORM,
+        KILN_OP_ADD,    KILN_OP_SUB,      KILN_OP_MUL,     KILN_OP_NEG,     KILN_OP_ABS,
+        KILN_OP_SQUARE, KILN_OP_MINIMUM,  KILN_OP_MAXIMUM, KILN_OP_SIGMOID, KILN_OP_SOFTPLUS,
+        KILN_OP_TANH,   KILN_OP_SIN,      KILN_OP_COS,     KILN_OP_WHERE,   KILN_OP_CAST,
+        KILN_OP_DETACH, KILN_OP_HOLD,     KILN_OP_COPY,    KILN_OP_GATHER,  KILN_OP_SUM};
+    if (x->op == KILN_OP_CONSTANT) return !isfinite(x->value);
+    for (size_t i = 0; i < sizeof tame / sizeof *tame; i++)
+        if (x->op == tame[i]) return has_gaps(terms, x);
+    return kiln_type_is_real(x->type);
+}
+
+static bool is_exposed(const factors *found, int side) {
+    for (int i = 0; i < found->count; i++)
+        if (found->items[i].is_mask &&
+            !kiln_axes_within(found->items[i].term->axes, found->sides[side]))
+            return true;
+    return false;
+}
+
+/* A mask with axes of the other operand hides only the elements that it hides along all of those.
+ * Any other that is not finite reaches the result, so the step is refused. Finding them takes a
+ * pass over the mask, which an activation's is spared unless there is a sign of such elements. */
+static kiln_term *without_unused(kiln_terms *terms, const factors *found, int side, kiln_term *x) {
+    kiln_term *kept = kiln_term_constant(terms, 1, KILN_TYPE_BOOL);
+    for (int i = 0; i < found->count; i++) {
+        factor f = found->items[i];
+        if (f.is_mask) kept = F(AND, kept, f.is_inverted ? F(NOT, f.term) : f.term);
+    }
+    kiln_extremes *extremes = kiln_extremes_create(terms);
+    if (!kept->is_static && !kiln_may_be_infinite(extremes, x) &&
+        !kiln_may_be_undefined(extremes, x) && !any_part(terms, x, has_gaps))
+        return x;
+    kiln_term *zero = kiln_term_constant(terms, 0, x->type);
+    kiln_term *uses = kiln_term_sum(terms, kiln_term_cast(terms, kept, x->type),
+                                    kiln_axes_minus(kept->axes, found->sides[side]), x->type);
+    return F(WHERE, F(EQ, uses, zero), zero, x);
+}
+
 /* A masked element of either operand must not carry a NaN or an infinity into the product. */
 static kiln_term *operand(kiln_terms *terms, const factors *found, int side, kiln_type type) {
     kiln_term *x = kiln_term_constant(terms, 1, type), *zero = kiln_term_constant(terms, 0, type);
     for (int i = 0; i < found->count; i++)
         if (!found->items[i].is_mask && side_of(terms, found, found->items[i].term->axes) == side)
             x = F(MUL, x, found->items[i].term);
-    bool exposed = false;
+    if (is_exposed(found, side) && any_part(terms, x, can_escape))
+        x = without_unused(terms, found, side, x);
     for (int i = 0; i < found->count; i++) {
         factor f = found->items[i];
         if (f.is_mask && kiln_axes_within(f.term->axes, found->sides[side]))
             x = f.is_inverted ? F(WHERE, f.term, zero, x) : F(WHERE, f.term, x, zero);
-        else
-            exposed |= f.is_mask;
     }
-    /* Were such an element unmasked, the loss would have met it already; and a variable is finite,
-     * since a step that would make it otherwise is refused. */
-    return exposed && x->op != KILN_OP_VARIABLE ? F(WHERE, F(ISNAN, F(POISON, x)), zero, x) : x;
+    return x;
 }
 
 kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum) {
@@ -128,17 +181,13 @@ kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum) {
     return found.negated ? F(NEG, product) : product;
 }
 
-static bool would_drop_infinity(kiln_terms *terms, const kiln_term *sum) {
+static bool exposes_non_finite(kiln_terms *terms, const kiln_term *sum) {
     factors found = {0};
     if (!factorise(terms, sum, &found)) return false;
-    bool exposed[2] = {false, false};
-    for (int i = 0; i < found.count; i++)
-        for (int side = 0; found.items[i].is_mask && side < 2; side++)
-            exposed[side] |= !kiln_axes_within(found.items[i].term->axes, found.sides[side]);
     for (int i = 0; i < found.count; i++) {
         factor f = found.items[i];
-        if (!f.is_mask && exposed[side_of(terms, &found, f.term->axes)] &&
-            kiln_may_be_infinite(kiln_extremes_create(terms), f.term))
+        if (!f.is_mask && is_exposed(&found, side_of(terms, &found, f.term->axes)) &&
+            any_part(terms, f.term, can_escape))
             return true;
     }
     return false;
@@ -146,7 +195,7 @@ static bool would_drop_infinity(kiln_terms *terms, const kiln_term *sum) {
 
 /* A computed 0, which is not simplified away, hides the product but not those of its gradient. */
 static kiln_term *keep_infinite_sums(kiln_terms *terms, kiln_term *x, int depth) {
-    if (would_drop_infinity(terms, x)) {
+    if (exposes_non_finite(terms, x)) {
         kiln_term *position = kiln_term_iota(terms, x->over.ids[0]);
         kiln_term *zero = F(POISON, kiln_term_cast(terms, position, x->type));
         return kiln_term_sum(terms, F(ADD, x->in[0], zero), x->over, x->type);

@@ -16,8 +16,9 @@ kiln_product_axes kiln_axes_of_product(const kiln_term *product, kiln_axes a, ki
 bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum);
 /* That sum as a contraction term, in[0] times in[1] summed `over`, with its sign. */
 kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum);
-/* A library cannot mask an infinity of one operand by the other's axes, so a contraction takes it
- * as 0, which is right only in a gradient. This keeps such sums in x, a model's own, as loops. */
+/* A library cannot mask a NaN or an infinity of one operand by the other's axes, so in a
+ * contraction it spoils more results than it should. That is as good in a gradient, which is then
+ * refused whole. This keeps such sums in x, a model's own, as loops. */
 kiln_term *kiln_keep_infinite_sums(kiln_terms *terms, kiln_term *x);
 /* Operands that have lost axes give a plain sum. */
 kiln_term *kiln_term_contract(kiln_terms *terms, kiln_term *a, kiln_term *b, kiln_axes over);
