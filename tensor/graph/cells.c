@@ -49,6 +49,7 @@ double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
      ((x) == 1) * KILN_HOLDS_ONE |                                                                 \
      (((x) > 0) & ((x) != 1) & ((x) != INFINITY)) * KILN_HOLDS_POSITIVE |                          \
      ((x) == INFINITY) * KILN_HOLDS_PLUS_INFINITY | ((x) != (x)) * KILN_HOLDS_NAN)
+#define IS_LARGE(size) (((size) > KILN_LARGE_NUMBER) & ((size) != INFINITY))
 
 unsigned kiln_kind_of_number(double x) { return (unsigned)KIND_OF(x); }
 
@@ -57,8 +58,15 @@ static unsigned kinds_in(kiln_source source, int64_t count) {
     int kinds = 0;
     int64_t at = 0;
     for (; source.dtype == KILN_F32 && at + BLOCK <= count; at += BLOCK)
-        for (int i = 0; i < BLOCK; i++) kinds |= KIND_OF(((const float *)source.values)[at + i]);
-    for (; at < count; at++) kinds |= (int)kiln_kind_of_number(element(source, at));
+        for (int i = 0; i < BLOCK; i++) {
+            float x = ((const float *)source.values)[at + i];
+            kinds |= KIND_OF(x) | IS_LARGE(fabsf(x)) * KILN_HOLDS_LARGE;
+        }
+    for (; at < count; at++) {
+        double x = element(source, at);
+        kinds |= KIND_OF(x) | IS_LARGE(fabs(x)) * KILN_HOLDS_LARGE |
+                 (islessgreater(x, (float)x) != 0) * KILN_HOLDS_INEXACT;
+    }
     return (unsigned)kinds;
 }
 

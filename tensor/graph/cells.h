@@ -26,8 +26,14 @@ enum {
     KILN_HOLDS_POSITIVE = 32,
     KILN_HOLDS_PLUS_INFINITY = 64,
     KILN_HOLDS_NAN = 128,
-    KILN_HOLDS_NOT_FINITE = KILN_HOLDS_MINUS_INFINITY | KILN_HOLDS_PLUS_INFINITY | KILN_HOLDS_NAN
+    KILN_HOLDS_NOT_FINITE = KILN_HOLDS_MINUS_INFINITY | KILN_HOLDS_PLUS_INFINITY | KILN_HOLDS_NAN,
+    /* Only an array's contents have these, beside a sign. */
+    KILN_HOLDS_LARGE = 256,  /* finite and beyond KILN_LARGE_NUMBER */
+    KILN_HOLDS_INEXACT = 512 /* float32 rounds it */
 };
+
+/* Float32 errs by a sixteenth of a unit from here. */
+#define KILN_LARGE_NUMBER 0x1p20F
 
 unsigned kiln_kind_of_number(double x);
 /* The kinds that the array holds. The first call for a node reads every element. */

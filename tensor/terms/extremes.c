@@ -54,7 +54,8 @@ static bool has_both_signs(unsigned classes) {
 }
 
 static unsigned of_array(const analysis *a, const kiln_node *array) {
-    if (a->arrays == ITS_VALUES) return (kiln_array_contents(array) & ~KILN_HOLDS_NAN) | BY_ROWS;
+    if (a->arrays == ITS_VALUES)
+        return (kiln_array_contents(array) & (FINITE | INFINITE)) | BY_ROWS;
     kiln_cells cells = kiln_sampled_cells(array);
     unsigned classes = a->arrays == ANY_FINITE && cells.taken < cells.rows ? FINITE : 0;
     for (int64_t row = 0; row < cells.taken; row++)

@@ -6,9 +6,11 @@
 
 #include <math.h>
 
-/* Float32 errs by a sixteenth of a unit from the first, and by 1e-5 of a column's range from the
- * second. */
-static const double large = 0x1p20, far_from_zero = 256;
+/* Float32 errs by 1e-5 of the range of a column that lies this many ranges from zero. */
+static const double far_from_zero = 256;
+
+/* What is known of an array beyond its sample. */
+typedef enum reading { ITS_SAMPLE, ITS_VALUES, THE_WORST } reading;
 
 typedef struct facts {
     bool data;    /* follows from no variable or draw, though those may choose among its values */
@@ -18,12 +20,14 @@ typedef struct facts {
     bool reduces;
     bool widened; /* it, or data that it uses, is now computed in float64 */
     bool is_output;
+    reading reading;
     int addends;         /* of a sum, how many are data */
     double array_volume; /* of the largest array that it reads */
     kiln_term *narrow, *wide;
 } facts;
 
-static void survey_column(const kiln_cells *cells, int64_t column, facts *found) {
+/* A sample's range is no wider than its column's. Returns false if it has none. */
+static bool survey_column(const kiln_cells *cells, int64_t column, facts *found) {
     double low = INFINITY, high = -INFINITY;
     for (int64_t row = 0; row < cells->taken; row++) {
         double value = kiln_cell(cells, row, column);
@@ -33,16 +37,27 @@ static void survey_column(const kiln_cells *cells, int64_t column, facts *found)
         high = value > high ? value : high;
     }
     double size = fmax(-low, high);
-    found->coarse |= size > large || (low < high && size > far_from_zero * (high - low));
+    found->coarse |=
+        size > KILN_LARGE_NUMBER || (low < high && size > far_from_zero * (high - low));
+    return low < high || size == 0;
+}
+
+static void survey_array(const kiln_node *array, facts *found) {
+    kiln_cells cells = kiln_sampled_cells(array);
+    bool ranges = true;
+    for (int64_t column = 0; column < cells.columns; column++)
+        ranges &= survey_column(&cells, column, found);
+    if (cells.taken == cells.rows || found->reading == ITS_SAMPLE) return;
+    unsigned contents = found->reading == THE_WORST ? ~0U : kiln_array_contents(array);
+    found->inexact |= (contents & KILN_HOLDS_INEXACT) != 0;
+    found->coarse |= contents & KILN_HOLDS_LARGE || (!ranges && found->inexact);
 }
 
 static void survey_leaf(const kiln_terms *terms, const kiln_term *x, facts *found) {
     if (x->op == KILN_OP_CONSTANT)
-        found->coarse = fabs(x->value) > large && fabs(x->value) < 0x1p53;
+        found->coarse = fabs(x->value) > KILN_LARGE_NUMBER && fabs(x->value) < 0x1p53;
     if (x->op == KILN_OP_ARRAY) {
-        kiln_cells cells = kiln_sampled_cells(x->node);
-        for (int64_t column = 0; column < cells.columns; column++)
-            survey_column(&cells, column, found);
+        survey_array(x->node, found);
         found->array_volume = kiln_axes_volume(terms, x->axes);
     }
     found->offset = found->coarse;
@@ -157,10 +172,30 @@ static kiln_term *offset_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
     return own->narrow = kiln_term_rebuild(terms, old, in);
 }
 
+/* A large array is read whole only if some values of it would cancel, or be output, since a worker
+ * otherwise touches only its own share of a mapped file. */
+static void choose_readings(kiln_step_graph *step, facts *all) {
+    facts *worst = KILN_NEW(&step->terms.arena, facts, step->terms.count);
+    kiln_term_list list = kiln_step_terms(step);
+    for (int k = 0; k < list.count; k++) {
+        worst[list.items[k]->id].reading = THE_WORST;
+        survey(&step->terms, list.items[k], worst);
+    }
+    for (int k = list.count; k-- > 0;) {
+        const kiln_term *x = list.items[k];
+        const facts *own = &all[x->id];
+        if (own->reading != ITS_VALUES && !own->is_output && !cancels(x, worst)) continue;
+        for (int i = 0; i < x->arity; i++)
+            if (worst[x->in[i]->id].data || worst[x->in[i]->id].offset)
+                all[x->in[i]->id].reading = ITS_VALUES;
+    }
+}
+
 void kiln_step_keep_offsets(kiln_step_graph *step) {
     if (step->terms.real != KILN_TYPE_F32) return;
     facts *all = KILN_NEW(&step->terms.arena, facts, step->terms.count);
     for (int i = 0; i < step->output_count; i++)
         all[step->roots.items[step->outputs[i].root]->id].is_output = true;
+    choose_readings(step, all);
     kiln_step_rewrite(step, offset_rule, all);
 }

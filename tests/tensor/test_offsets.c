@@ -117,10 +117,36 @@ static void close_columns_and_periods_keep_their_digits(void **state) {
     check_in_float32(on);
 }
 
+/* Most rows have no event, and a sample of the column holds none of the others. */
+static void a_rare_timestamp_keeps_its_digits(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    enum { MANY = 60000, RARE = 2000 };
+    open_graph();
+    const double usual[] = {0, NAN, 2024}, rare[] = {1.7e9 + 3, 1.7e9 + 3, 2024.0001};
+    const double origins[] = {1.7e9, 1.7e9, 2024}, units[] = {1, 1, 1e4};
+    for (int way = 0; way < 3; way++) {
+        double *values = doubles(MANY);
+        for (int i = 0; i < MANY; i++) values[i] = i == RARE ? rare[way] : usual[way];
+        T t = kiln_array(fresh_name(), (kiln_source){values, KILN_F64, NULL}, SHAPE(MANY));
+        T since = kiln_mul(varying(kiln_scalar(units[way])), kiln_sub(t, origins[way]));
+        expect(kiln_total(kiln_where(kiln_eq(kiln_arange(MANY), RARE), since, 0.0)),
+               way < 2 ? 3 : 1);
+    }
+    double *values = doubles(MANY);
+    for (int i = 0; i < MANY; i++) values[i] = i == RARE ? 1.7e9 + 3 : 0;
+    T start = kiln_array(fresh_name(), (kiln_source){values, KILN_F64, NULL}, SHAPE(MANY));
+    double *later = memcpy(doubles(MANY), values, MANY * sizeof *values);
+    later[RARE] += 5;
+    T end = kiln_array(fresh_name(), (kiln_source){later, KILN_F64, NULL}, SHAPE(MANY));
+    expect(kiln_total(kiln_square(kiln_mul(varying(kiln_scalar(1)), kiln_sub(end, start)))), 25);
+    check_in_float32(on);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(a_shift_changes_nothing_once_it_is_centred),
         KILN_TEST_ON_EACH_DEVICE(close_columns_and_periods_keep_their_digits),
+        KILN_TEST_ON_EACH_DEVICE(a_rare_timestamp_keeps_its_digits),
     };
     return cmocka_run_group_tests(tests, NULL, close_graph);
 }
