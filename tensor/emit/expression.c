@@ -74,6 +74,16 @@ const char *kiln_select(kiln_emitter *e, const char *mask, const char *yes, cons
                        no);
 }
 
+/* Each inlined draw keeps some twenty round keys alive, and allocating registers among those of a
+ * hundred scalar sites takes a C compiler most of a minute. */
+static bool has_many_draws(const kiln_emitter *e) {
+    enum { MOST_INLINED = 8 };
+    int draws = 0;
+    for (int i = 0; i < e->kernel->body.terms.count; i++)
+        draws += kiln_op_is_draw(e->kernel->body.terms.items[i]->op);
+    return draws > MOST_INLINED;
+}
+
 /* The op's own spelling, or the call to its function, on operands that are all alike. */
 static const char *fill_in(kiln_emitter *e, kiln_op op, const char *suffix, const char *const *x) {
     const kiln_op_row *row = &kiln_ops[op];
@@ -81,6 +91,8 @@ static const char *fill_in(kiln_emitter *e, kiln_op op, const char *suffix, cons
     if (!row->spelling) {
         for (int i = 0; i < row->arity; i++)
             text = KILN_FORMAT(e, "%s%s%s", text, i ? ", " : "", x[i]);
+        if (!e->gpu && kiln_op_is_draw(op) && has_many_draws(e))
+            return KILN_FORMAT(e, "K_CALLED(k_%s_%s)(%s)", row->name, suffix, text);
         return KILN_FORMAT(e, "k_%s_%s(%s)", row->name, suffix, text);
     }
     for (const char *c = row->spelling; *c; c++)

@@ -11,6 +11,9 @@ typedef u64 ux;
 #define K_UNOPTIMISED __attribute__((optimize("O0")))
 #endif
 
+/* A function that is called, even if it is marked to be inlined. */
+#define K_CALLED(function) ((__typeof__(&function) volatile){function})
+
 /* Any position that is not within the axis becomes its first. */
 K_INLINE ix k_clamp(ix position, ix size) { return (u64)position < (u64)size ? position : 0; }
 
