@@ -15,4 +15,12 @@ kiln_tensor kiln_to_coordinates(const kiln_site *site, kiln_tensor value);
 /* For an angle, the log density of the point's distance takes the Jacobian's place. */
 kiln_tensor kiln_coordinates_log_det(const kiln_site *site, kiln_tensor free);
 
+/* ---- For a guide, which cannot follow a ring: the line, wrapped around the circle ---- */
+
+/* Adds to the survey's implied bounds, or NULL, a wrapping constraint for each angle whose density
+ * is the same at both ends. Its log_det shares each angle among all the numbers that wrap to it,
+ * nearly all to the one that is nearest 0; so a guide gives it the distance from its own centre. */
+const kiln_constraint *kiln_wrap_angles(const kiln_trace *survey, const kiln_constraint *bounds);
+bool kiln_constraint_wraps(kiln_constraint constraint);
+
 #endif

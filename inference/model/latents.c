@@ -62,6 +62,10 @@ kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_t
     return start;
 }
 
+kiln_tensor kiln_surveyed_variable(const kiln_site *site) {
+    return kiln_variable(kiln_graph_format("auto.%s.start", site->name), site->init);
+}
+
 static void start_latent(kiln_site *site, void *init) {
     if (!kiln_site_is_latent(site)) return;
     if (kiln_given(site->value)) {
@@ -87,7 +91,7 @@ static void start_latent(kiln_site *site, void *init) {
         kiln_given(given) ? kiln_free_start(site->name, site->support, given) : kiln_scalar(0);
     site->init = kiln_site_label(site, kiln_expand(start, kiln_latent_shape(site)));
     /* As a constant, a start outside the support would be refused like a mistake in the model. */
-    kiln_tensor free = kiln_variable(kiln_graph_format("auto.%s.start", site->name), site->init);
+    kiln_tensor free = kiln_surveyed_variable(site);
     site->value =
         kiln_constrain(site->support, kiln_latent_batch(site, kiln_site_label(site, free), -1));
 }

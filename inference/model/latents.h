@@ -12,6 +12,8 @@ kiln_tensor kiln_latent_batch(const kiln_site *site, kiln_tensor whole, int skip
 /* Runs the model with every latent at its start: its entry in `init`, else its .init, else the
  * image of zero. In the result a latent's `init` is that start, unconstrained and whole. */
 kiln_trace *kiln_latents_survey(kiln_tracer *tracer, kiln_model model, const kiln_data *init);
+/* The variable, at first that start, from which a latent of the survey has its value. */
+kiln_tensor kiln_surveyed_variable(const kiln_site *site);
 
 /* The unconstrained twin of a starting value; an error if it lies outside the constraint. */
 kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_tensor value);

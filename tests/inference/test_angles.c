@@ -1,4 +1,4 @@
-/* Chains cross the place where an angle's interval is cut. */
+/* Chains and guides cross the place where an angle's interval is cut. */
 #include "tests/inference/sampling.h"
 
 static void near_the_cut(void *context) {
@@ -41,8 +41,32 @@ static void a_uniform_prior_over_a_turn_is_an_angle(void **state) {
     kiln_draws_destroy(draws);
 }
 
+/* A day of the year, which spans 360 and is no angle, against its lower bound. */
+static void guided(void *context) {
+    near_the_cut(context);
+    headings(context);
+    kiln_observe("day seen", kiln_normal(kiln_sample("day", kiln_uniform(0, 360)), 10), 0.0);
+}
+
+/* The tolerances are four standard errors of a share, and 0.03 for the guide's own error. */
+static void a_guide_covers_both_sides(void **state) {
+    (void)state;
+    enum { DRAWS = 4000 };
+    kiln_svi *fit = MUST(kiln_svi_create(.model = guided, .device = "cpu", .workers = 1));
+    assert_ok(kiln_svi_converge(fit));
+    kiln_draws *draws = MUST(kiln_svi_draws(fit, DRAWS));
+    double tolerance = 2 / sqrt(DRAWS) + 0.03;
+    assert_close(summary_of(draws, "negative", 0).mean, 0.426691, tolerance, 0);
+    for (int i = 0; i < 2; i++) assert_close(summary_of(draws, "east", i).mean, 0.5, tolerance, 0);
+    assert_close(summary_of(draws, "heading", 2).sd, 360 / sqrt(12), 0, 0.15);
+    assert_close(summary_of(draws, "day", 0).mean, 10 * M_2_SQRTPI / M_SQRT2, 1, 0);
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {KILN_TEST_ON_COMPILED_DEVICES(one_chain_visits_both_sides),
-                                       cmocka_unit_test(a_uniform_prior_over_a_turn_is_an_angle)};
+                                       cmocka_unit_test(a_uniform_prior_over_a_turn_is_an_angle),
+                                       cmocka_unit_test(a_guide_covers_both_sides)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

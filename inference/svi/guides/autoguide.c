@@ -1,6 +1,7 @@
 /* Assembling an automatic guide from its blocks, and running a model under it. */
 #include "inference/svi/guides/block.h"
 
+#include "inference/model/angles.h"
 #include "inference/model/enumerate.h"
 #include "inference/model/implied_bounds.h"
 #include "inference/model/latents.h"
@@ -99,13 +100,19 @@ static kiln_tensor site_total(const kiln_site *site, kiln_tensor t) {
     return kiln_total(kiln_site_weigh(site, kiln_site_label(site, t)));
 }
 
+/* The latent's part of a tensor that has the shape of its block's value. */
+static kiln_tensor part_of(const kiln_guide_latent *own, const kiln_site *site, kiln_tensor t) {
+    if (own->block->site) return t;
+    kiln_shape shape = kiln_unconstrained_shape(site->support, kiln_site_shape(site));
+    return kiln_reshape_of(kiln_slice(t, own->offset, own->offset + own->count, 0), shape.rank,
+                           shape.sizes);
+}
+
 static kiln_tensor unconstrained_value(kiln_guide_latent *own, const kiln_site *site) {
     kiln_shape shape = kiln_unconstrained_shape(site->support, kiln_site_shape(site));
     kiln_block *block = own->block;
     own->log_density = kiln_scalar(0);
-    if (!block->site)
-        return kiln_reshape_of(kiln_slice(block->value, own->offset, own->offset + own->count, 0),
-                               shape.rank, shape.sizes);
+    if (!block->site) return part_of(own, site, block->value);
     kiln_noise_address at = kiln_site_address(site, shape);
     block->site = site;
     draw(block, kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0)));
@@ -133,6 +140,10 @@ static void supply(kiln_site *site, void *context) {
     kiln_tensor unconstrained = kiln_site_label(site, unconstrained_value(own, site));
     kiln_constraint support = kiln_implied_support(site, guide->survey, guide->bounds);
     site->value = kiln_constrain(support, unconstrained);
+    if (kiln_constraint_wraps(support) && own->family != &kiln_guide_point) {
+        kiln_tensor centre = kiln_detach(kiln_block_value_of(own->block, own->block->loc));
+        unconstrained = kiln_sub(unconstrained, part_of(own, site, centre));
+    }
     kiln_tensor log_det = kiln_constrain_log_det(support, unconstrained);
     if (own->family != &kiln_guide_map && !kiln_always_equals(log_det, 0))
         own->log_density = kiln_sub(own->log_density, site_total(site, log_det));
@@ -152,8 +163,9 @@ static kiln_autoguide *guide_for(const kiln_computation *plan, const kiln_trace 
     kiln_block *blocks = kiln_graph_alloc((survey->count + 1) * sizeof *blocks);
     if (!guide || !latents || !blocks) return NULL;
     *guide = (kiln_autoguide){.survey = survey,
-                              .bounds =
-                                  plan->svi->declared_supports ? NULL : kiln_implied_bounds(survey),
+                              .bounds = plan->svi->declared_supports
+                                            ? NULL
+                                            : kiln_wrap_angles(survey, kiln_implied_bounds(survey)),
                               .latents = latents,
                               .blocks = blocks};
     for (int i = 0; i < survey->count; i++) {
