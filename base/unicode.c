@@ -69,47 +69,10 @@ kiln_excerpt kiln_string_excerpt(const char *string) {
     return kiln_excerpt_of(string, strlen(string));
 }
 
-enum { BLOCK = 256 };
-
-/* These two have no branch, so that they vectorise. A NUL passes neither. */
-static bool is_ascii(const int8_t *bytes) {
-    int8_t other = 0;
-    for (int i = 0; i < BLOCK; i++) other = (int8_t)(other | -(bytes[i] <= 0));
-    return !other;
-}
-
-/* Whether there are only characters of one and two bytes. It reads one byte more. */
-static bool is_narrow(const int8_t *bytes) {
-    const int8_t leads = (int8_t)0xc0, first_lead = (int8_t)0xc2, last_lead = (int8_t)0xdf;
-    int8_t other = 0;
-    for (int i = 0; i < BLOCK; i++) {
-        int8_t byte = bytes[i], lead = (int8_t) - ((byte >= first_lead) & (byte <= last_lead));
-        int8_t stray = (int8_t)(-((byte >= leads) & (byte <= 0)) & ~lead);
-        other = (int8_t)(other | stray | (lead ^ -(bytes[i + 1] < leads)));
-    }
-    return !other && bytes[0] >= leads;
-}
-
-size_t kiln_utf8_span(const char *chars, size_t length) {
-    const char *at = chars, *end = chars + length;
-    while (at < end) {
-        const int8_t *bytes = (const int8_t *)at;
-        bool whole = end - at > BLOCK;
-        const char *stop = whole ? at + BLOCK : end;
-        if (whole && is_ascii(bytes)) at = stop;
-        if (whole && at < stop && is_narrow(bytes))
-            at = stop + (bytes[BLOCK - 1] < 0 && (*stop & 0xc0) == 0x80);
-        for (const char *next = at; at < stop; at = next)
-            if ((int8_t)*next > 0)
-                next++;
-            else if (kiln_utf8_next(&next, end) <= 0)
-                return (size_t)(at - chars);
-    }
-    return length;
-}
-
 bool kiln_utf8_is_valid(const char *chars, size_t length) {
-    return kiln_utf8_span(chars, length) == length;
+    for (const char *end = chars + length; chars < end;)
+        if (kiln_utf8_next(&chars, end) <= 0) return false;
+    return true;
 }
 
 int32_t kiln_lower_case(int32_t c) {

@@ -25,8 +25,7 @@ typedef struct kiln_excerpt {
 kiln_excerpt kiln_excerpt_of(const char *text, size_t length);
 kiln_excerpt kiln_string_excerpt(const char *string);
 
-/* The bytes before the first NUL, or before the first that are no character. */
-size_t kiln_utf8_span(const char *chars, size_t length);
+/* Whether a name or a label is all characters, and has no NUL. */
 bool kiln_utf8_is_valid(const char *chars, size_t length);
 
 int32_t kiln_lower_case(int32_t character);

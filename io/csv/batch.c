@@ -68,25 +68,23 @@ static int64_t store_usual_cells(const kiln_csv_batch *batch, int64_t row, int64
     return batch->rows - (end - value);
 }
 
-static kiln_cell scan(const char *start, char delimiter) {
-    kiln_scanner scanner = {.at = start, .delimiter = delimiter, .lenient = true};
-    kiln_cell cell;
-    kiln_scan_cell(&scanner, &cell);
-    return cell;
-}
+/* Whether a cell may begin or end with it, and still be just its text. The two bytes are those of a
+ * no-break space. */
+static bool needs_no_scan(char c) { return (uint8_t)c > '\'' && c != '\xc2' && c != '\xa0'; }
 
-/* Whether a cell may begin or end with it, and still be just its text. */
-static bool needs_no_scan(char c) { return c > '\'' && c < 0x7f; }
-
-static inline kiln_cell cell_at(const kiln_csv_batch *batch, int64_t row, int64_t column) {
+/* It fills the cell in place: a copy of one that was just written stalls the processor. */
+static inline void find_cell(const kiln_csv_batch *batch, int64_t row, int64_t column,
+                             kiln_cell *cell) {
     const uint32_t *start = start_of(batch, row, column);
     const char *first = batch->chars + start[0], *last = batch->chars + start[1] - 2;
-    if (start[1] == start[0] + 1) return (kiln_cell){.chars = first};
     if (*first == '"' && last > first + 1 && memchr(first + 1, '"', (size_t)(last - first)) == last)
         first++, last--;
-    if (!needs_no_scan(*first) || !needs_no_scan(*last))
-        return scan(batch->chars + start[0], batch->delimiter);
-    return (kiln_cell){.chars = first, .length = (size_t)(last + 1 - first)};
+    if (last < first || (needs_no_scan(*first) && needs_no_scan(*last))) {
+        *cell = (kiln_cell){.chars = first, .length = (size_t)(last + 1 - first)};
+        return;
+    }
+    kiln_scanner scanner = {batch->chars + start[0], batch->delimiter, .lenient = true};
+    kiln_scan_cell(&scanner, cell);
 }
 
 /* Only rare cells need to know, and setting it for all slows a column of labels by a third. */
@@ -96,7 +94,9 @@ static kiln_cell with_quoted(const kiln_csv_batch *batch, kiln_cell cell) {
 }
 
 kiln_cell kiln_csv_batch_cell(const kiln_csv_batch *batch, int64_t row, int64_t column) {
-    return with_quoted(batch, cell_at(batch, row, column));
+    kiln_cell cell;
+    find_cell(batch, row, column, &cell);
+    return with_quoted(batch, cell);
 }
 
 /* A plain number among spaces needs no copy. */
@@ -151,19 +151,21 @@ static void heed_words(const kiln_csv_batch *batch, kiln_column *column, const k
     if (column->first_bare_word || (column->words.count == known && !column->has_missing_word))
         return;
     for (int i = 0; i < count; i++)
-        if (column->has_missing_word || column->entries[column->count + i] >= known)
+        if (cells[i].length < sizeof "NULL" &&
+            (column->has_missing_word || column->entries[column->count + i] >= known))
             kiln_column_heed_word(column, with_quoted(batch, cells[i]), column->count + i);
 }
 
 static kiln_status store_text(const kiln_csv_batch *batch, int64_t row, int64_t position) {
     kiln_column *column = &batch->file->columns[position];
-    kiln_column_review_words(column);
-    if (kiln_column_reserve(column, batch->rows - row, 0) != KILN_OK) return KILN_FAILED;
+    if (kiln_column_review_words(column) != KILN_OK ||
+        kiln_column_reserve(column, batch->rows - row, 0) != KILN_OK)
+        return KILN_FAILED;
     while (row < batch->rows) {
         kiln_cell cells[KILN_DICTIONARY_BATCH];
         int count = 0;
         for (; count < KILN_DICTIONARY_BATCH && row < batch->rows; count++, row++) {
-            cells[count] = cell_at(batch, row, position);
+            find_cell(batch, row, position, &cells[count]);
             if (cells[count].escaped || cells[count].broken) break;
         }
         int32_t known = column->words.count;

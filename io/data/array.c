@@ -60,26 +60,30 @@ kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...
 }
 
 /* Coding a column of text takes its entries and its dictionary, so then the levels serve. */
-kiln_status kiln_array_spellings(const kiln_data_array *array, kiln_spellings *spelled) {
+kiln_spellings kiln_array_spellings(const kiln_data_array *array) {
     const kiln_column *column = array->column;
     const kiln_coding *coding = &array->derived->codings[0];
-    bool coded = array->derived->coded[0];
-    int64_t count = coded ? coding->levels : column->words.count;
-    kiln_cell *texts = calloc((size_t)count + 1, sizeof *texts);
-    *spelled = (kiln_spellings){texts, count + 1, coded ? coding->codes.values : column->entries,
+    if (array->derived->coded[0])
+        return (kiln_spellings){NULL, coding->labels, coding->levels + 1, coding->codes.values,
                                 coding->gaps.values};
-    if (!texts) return kiln_fail_memory(), KILN_FAILED;
-    for (int32_t i = 0; i < count; i++) {
-        double value = 0;
-        texts[i] =
-            coded ? (kiln_cell){.chars = coding->labels[i], .length = strlen(coding->labels[i])}
-                  : kiln_dictionary_entry(&column->words, i);
-        if (!coded && column->first_bare_word &&
-            kiln_cell_word(texts[i], &value) == KILN_WORD_MISSING)
-            texts[i].length = 0;
+    return (kiln_spellings){column, NULL, column->words.count + 1, column->entries,
+                            coding->gaps.values};
+}
+
+kiln_cell kiln_spelling_text(const void *list, int64_t position) {
+    const kiln_spellings *spelled = list;
+    if (position == spelled->count - 1) return (kiln_cell){.chars = ""};
+    if (spelled->labels) {
+        const char *label = spelled->labels[position];
+        return (kiln_cell){.chars = label, .length = strlen(label)};
     }
-    texts[count].chars = "";
-    return KILN_OK;
+    const kiln_dictionary *words = &spelled->column->words;
+    double value = 0;
+    if (spelled->column->first_bare_word &&
+        kiln_cell_word(kiln_dictionary_entry(words, (int32_t)position), &value) ==
+            KILN_WORD_MISSING)
+        return (kiln_cell){.chars = ""};
+    return kiln_dictionary_entry(words, (int32_t)position);
 }
 
 /* ---- Places ---- */

@@ -133,13 +133,15 @@ static inline bool kiln_array_is_text(const kiln_data_array *array) {
 
 /* An array's texts without most of their repeats. A missing one is empty. */
 typedef struct kiln_spellings {
-    kiln_cell *texts; /* the caller frees the list */
+    const kiln_column *column;
+    const char *const *labels; /* if it has been coded, in place of the column's words */
     int64_t count;
     const int32_t *entries;
     const uint8_t *gaps; /* or NULL; these elements have the last text */
 } kiln_spellings;
 /* For an array that is text or has been coded. They last while the caller holds its lock. */
-kiln_status kiln_array_spellings(const kiln_data_array *array, kiln_spellings *spelled);
+kiln_spellings kiln_array_spellings(const kiln_data_array *array);
+kiln_text_at kiln_spelling_text; /* of a kiln_spellings */
 static inline int32_t kiln_spelling_at(const kiln_spellings *spelled, int64_t position) {
     return spelled->gaps && spelled->gaps[position] ? (int32_t)spelled->count - 1
                                                     : spelled->entries[position];

@@ -21,16 +21,14 @@ static bool is_nan_at(kiln_source source, int64_t at) {
 static bool mark_blanks(const kiln_data_array *array, bool *dropped) {
     const double *days = array->derived->days;
     kiln_source numbers = days ? (kiln_source){.values = days, .dtype = KILN_F64} : array->source;
-    kiln_spellings spelled = {0};
-    if (!days && kiln_array_is_text(array) && kiln_array_spellings(array, &spelled) != KILN_OK)
-        return false;
+    bool is_text = !days && kiln_array_is_text(array);
+    kiln_spellings spelled = is_text ? kiln_array_spellings(array) : (kiln_spellings){0};
     bool any = false;
     for (int64_t row = 0, at = 0, width = width_of(array); row < array->shape.sizes[0]; row++)
         for (int64_t end = at + width; at < end; at++)
-            if (spelled.texts ? !spelled.texts[kiln_spelling_at(&spelled, at)].length
-                              : is_nan_at(numbers, at))
+            if (is_text ? !kiln_spelling_text(&spelled, kiln_spelling_at(&spelled, at)).length
+                        : is_nan_at(numbers, at))
                 any = dropped[row] = true;
-    free(spelled.texts);
     return any;
 }
 
@@ -51,8 +49,7 @@ static void consider(const kiln_data *data, const kiln_data_array *array, int64_
 
 /* With a new dictionary, since a label whose rows have all gone is no level. */
 static kiln_status keep_text(kiln_data_array *array, const bool *dropped, int64_t kept) {
-    kiln_spellings old;
-    if (kiln_array_spellings(array, &old) != KILN_OK) return KILN_FAILED;
+    kiln_spellings old = kiln_array_spellings(array);
     int64_t width = width_of(array), count = 0;
     int32_t *entries = calloc((size_t)(kept * width) + 1, sizeof *entries);
     int32_t *ordinals = calloc((size_t)old.count + 1, sizeof *ordinals); /* from 1; 0 until used */
@@ -63,12 +60,12 @@ static kiln_status keep_text(kiln_data_array *array, const bool *dropped, int64_
         if (dropped[at / width]) continue;
         int32_t spelling = kiln_spelling_at(&old, at), *ordinal = &ordinals[spelling];
         if (!*ordinal) {
-            status = kiln_dictionary_add(&words, &old.texts[spelling], 1, ordinal);
+            kiln_cell text = kiln_spelling_text(&old, spelling);
+            status = kiln_dictionary_add(&words, &text, 1, ordinal);
             ++*ordinal;
         }
         entries[count++] = *ordinal - 1;
     }
-    free(old.texts);
     free(ordinals);
     kiln_column *column = array->column;
     free(column->entries);

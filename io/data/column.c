@@ -158,15 +158,16 @@ static kiln_status add_text(kiln_column *column, kiln_cell cell) {
     return kiln_dictionary_add(&column->words, &cell, 1, &column->entries[column->count++]);
 }
 
-void kiln_column_review_words(kiln_column *column) {
+kiln_status kiln_column_review_words(kiln_column *column) {
     enum { FEWEST_WORDS = 1 << 19, FEWEST_TIMES = 1 << 12 };
     const double unique = 0.98;
-    if (column->words.count < FEWEST_TIMES) return;
+    if (column->words.count < FEWEST_TIMES || column->words.has_repeats) return KILN_OK;
     /* Times of day are mostly read as numbers, for which nobody needs to know the repeats. */
     kiln_cell last = kiln_dictionary_entry(&column->words, column->words.count - 1);
     bool enough = column->words.count >= FEWEST_WORDS || memchr(last.chars, ':', last.length);
     if (enough && column->words.count > unique * (double)column->count)
-        kiln_dictionary_stop_searching(&column->words);
+        return kiln_dictionary_stop_searching(&column->words, column->expected);
+    return KILN_OK;
 }
 
 kiln_status kiln_column_find_repeats(kiln_column *column) {

@@ -58,7 +58,7 @@ static inline bool kiln_column_mark_is_clear(const kiln_column *column) {
 /* Text whose cells nearly all differ, such as names or remarks, is seldom used, and its dictionary
  * would take most of the time and memory. The first call may therefore stop looking for repeats,
  * and the second makes up for that. */
-void kiln_column_review_words(kiln_column *column);
+kiln_status kiln_column_review_words(kiln_column *column);
 kiln_status kiln_column_find_repeats(kiln_column *column);
 
 /* The rest are for a column that is not text. This gives each cell's number in `known`. */

@@ -8,7 +8,7 @@ static kiln_status fail_dates(const kiln_data_array *array, const kiln_spellings
     int64_t position = 0, last = kiln_shape_count(array->shape) - 1;
     while (position < last && kiln_spelling_at(spelled, position) != spelling) position++;
     return kiln_fail("%s: '%s' %s", kiln_data_locate(array, position).chars,
-                     kiln_cell_excerpt(spelled->texts[spelling]).chars, reason);
+                     kiln_cell_excerpt(kiln_spelling_text(spelled, spelling)).chars, reason);
 }
 
 static kiln_status check(const kiln_data_array *array, const kiln_spellings *spelled,
@@ -41,17 +41,15 @@ static double *spread(const kiln_data_array *array, const kiln_spellings *spelle
 
 double *kiln_array_measure_dates(const kiln_data_array *array, double (*measure)(kiln_timestamp),
                                  bool clocks_do) {
-    kiln_spellings spelled;
-    if (kiln_array_spellings(array, &spelled) != KILN_OK) return NULL;
+    kiln_spellings spelled = kiln_array_spellings(array);
     kiln_dates dates;
     double *values = NULL;
-    if (kiln_dates_read(spelled.texts, spelled.count, kiln_data_date_order(array), &dates) ==
-            KILN_OK &&
+    if (kiln_dates_read(kiln_spelling_text, &spelled, spelled.count, kiln_data_date_order(array),
+                        &dates) == KILN_OK &&
         (dates.any || dates.moments) && (clocks_do || !dates.clocks_alone) &&
         check(array, &spelled, &dates) == KILN_OK && dates.moments)
         values = spread(array, &spelled, dates.moments, measure);
     free(dates.moments);
-    free(spelled.texts);
     return values;
 }
 

@@ -54,13 +54,10 @@ bool kiln_labels_are_numbers(kiln_label_list known) {
 
 /* The labels with their times as values; NULL unless they are dates with only one reading. */
 static level *timed(kiln_label_list list) {
-    kiln_cell *texts = calloc((size_t)list.count + 1, sizeof *texts);
     level *levels = calloc((size_t)list.count + 1, sizeof *levels);
     kiln_dates dates = {0};
-    for (int64_t i = 0; texts && i < list.count; i++)
-        texts[i] = (kiln_cell){.chars = list.labels[i], .length = strlen(list.labels[i])};
-    if (texts && levels)
-        kiln_dates_read(texts, list.count, KILN_ANY_FIRST, &dates);
+    if (levels)
+        kiln_dates_of_labels(list.labels, list.count, KILN_ANY_FIRST, &dates);
     else
         kiln_fail_memory();
     bool settled = levels && dates.moments && dates.any && dates.doubted < 0;
@@ -68,7 +65,6 @@ static level *timed(kiln_label_list list) {
         levels[i] = (level){list.labels[i], dates.moments[i].clock - dates.moments[i].offset, i};
         settled = !isnan(levels[i].value);
     }
-    free(texts);
     free(dates.moments);
     return settled ? levels : (free(levels), NULL);
 }

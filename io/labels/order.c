@@ -60,13 +60,8 @@ bool kiln_labels_count_up(const char *const *labels, int64_t count) {
 
 double *kiln_labels_as_times(kiln_label_list list, kiln_date_order order) {
     if (list.count == 0 || !strpbrk(list.labels[0], DIGITS)) return NULL;
-    kiln_cell *texts = calloc((size_t)list.count, sizeof *texts);
-    if (!texts) return kiln_fail_memory(), NULL;
-    for (int64_t i = 0; i < list.count; i++)
-        texts[i] = (kiln_cell){.chars = list.labels[i], .length = strlen(list.labels[i])};
     kiln_dates dates;
-    kiln_dates_read(texts, list.count, order, &dates);
-    free(texts);
+    kiln_dates_of_labels(list.labels, list.count, order, &dates);
     bool settled = dates.moments && !dates.order_doubted;
     double *times = settled ? calloc((size_t)list.count, sizeof *times) : NULL;
     if (settled && !times) kiln_fail_memory();

@@ -2,11 +2,9 @@
 #include "io/text/buffer.h"
 
 #include "base/error.h"
-#include "base/unicode.h"
 #include "io/text/cells.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +15,7 @@ enum { FIRST_CAPACITY = 32 }; /* so that short inputs cross the window's edge */
 #else
 enum { FIRST_CAPACITY = 1 << 19 }; /* stays in a core's own cache */
 #endif
-enum { UNDECODED_BYTES = 1 << 15, LONGEST_CHARACTER = 4 };
+enum { UNDECODED_BYTES = 1 << 15, LONGEST_CHARACTER = 4, BLOCK = 256 };
 
 typedef struct kiln_decoder {
     iconv_t converter;
@@ -68,6 +66,50 @@ static kiln_status read_bytes(kiln_text_buffer *window) {
     return KILN_OK;
 }
 
+static kiln_status open_converter(const char *to, const char *from, iconv_t *converter) {
+    /* After a slash, iconv takes options that drop or replace what it cannot decode. */
+    iconv_t opened = iconv_open(to, *from && !strchr(from, '/') ? from : "none");
+    if ((intptr_t)opened != -1) return *converter = opened, KILN_OK;
+    if (errno == ENOMEM) return kiln_fail_memory();
+    return kiln_fail("'%s' is not an encoding that this system knows; iconv -l lists those",
+                     kiln_string_excerpt(from).chars);
+}
+
+/* It has no branch, so that it vectorises. */
+static bool is_ascii(const char block[BLOCK]) {
+    uint8_t bits = 0;
+    for (int i = 0; i < BLOCK; i++) bits |= (uint8_t)block[i];
+    return bits < 0x80;
+}
+
+/* glibc also decodes numbers beyond Unicode's last, so it may have to stop after fewer. */
+static char *past_characters(iconv_t converter, char *start, size_t bytes, size_t most) {
+    enum { LAST_CHARACTER = 0x10ffff };
+    wchar_t wide[BLOCK] = {0}, beyond = 0;
+    char *at = start, *out = (char *)wide;
+    iconv(converter, &at, &(size_t){bytes}, &out, &(size_t){most * sizeof *wide});
+    for (int i = 0; i < BLOCK; i++) beyond |= wide[i] > LAST_CHARACTER;
+    return beyond ? past_characters(converter, start, bytes, most - 1) : at;
+}
+
+/* Moves `checked` up to a NUL, or to bytes that do not decode. ASCII needs no decoding. */
+static kiln_status check_utf8(kiln_text_buffer *window) {
+    char *at = window->chars + window->checked, *end = at + strlen(at), *before = NULL;
+    while (at < end && at != before) {
+        before = at;
+        size_t count = end - at < BLOCK ? (size_t)(end - at) : BLOCK;
+        if (count == BLOCK && is_ascii(at)) {
+            at += BLOCK;
+            continue;
+        }
+        if (!window->checker && open_converter("WCHAR_T", "UTF-8", &window->checker) != KILN_OK)
+            return KILN_FAILED;
+        at = past_characters(window->checker, at, count, BLOCK);
+    }
+    window->checked = (size_t)(at - window->chars);
+    return KILN_OK;
+}
+
 static void drop(kiln_text_buffer *window, size_t count) {
     window->length -= count;
     window->checked -= count;
@@ -92,8 +134,7 @@ kiln_status kiln_text_buffer_advance(kiln_text_buffer *window, size_t dropped) {
     if ((window->decoder ? decode(window, &stuck) : read_bytes(window)) != KILN_OK)
         return KILN_FAILED;
     memset(window->chars + window->length, 0, KILN_WINDOW_PADDING);
-    window->checked +=
-        kiln_utf8_span(window->chars + window->checked, window->length - window->checked);
+    if (check_utf8(window) != KILN_OK) return KILN_FAILED;
     size_t rest = window->length - window->checked;
     if (rest > 0 && !window->chars[window->checked])
         return kiln_fail("%s line %" PRId64 " holds a NUL byte, so the file is binary, damaged or "
@@ -105,12 +146,8 @@ kiln_status kiln_text_buffer_advance(kiln_text_buffer *window, size_t dropped) {
 }
 
 static kiln_status start_decoding(kiln_text_buffer *window) {
-    /* After a slash, iconv takes options that drop or replace what it cannot decode. */
-    bool plain = *window->encoding && !strchr(window->encoding, '/');
-    iconv_t converter = iconv_open("UTF-8", plain ? window->encoding : "none");
-    if ((intptr_t)converter == -1)
-        return kiln_fail("'%s' is not an encoding that this system knows; iconv -l lists those",
-                         kiln_string_excerpt(window->encoding).chars);
+    iconv_t converter = NULL;
+    if (open_converter("UTF-8", window->encoding, &converter) != KILN_OK) return KILN_FAILED;
     if (!(window->decoder = calloc(1, sizeof *window->decoder)))
         return iconv_close(converter), kiln_fail_memory();
     window->decoder->converter = converter;
@@ -133,6 +170,7 @@ kiln_status kiln_text_buffer_open(kiln_text_buffer *window, kiln_stream *stream,
 
 void kiln_text_buffer_close(kiln_text_buffer *window) {
     if (window->decoder) iconv_close(window->decoder->converter);
+    if (window->checker) iconv_close(window->checker);
     free(window->decoder);
     free(window->chars);
 }

@@ -4,6 +4,8 @@
 
 #include "io/text/stream.h"
 
+#include <iconv.h>
+
 /* So many NULs follow the text, so that it can be read in blocks. */
 enum { KILN_WINDOW_PADDING = 64 };
 
@@ -11,6 +13,7 @@ typedef struct kiln_text_buffer {
     kiln_stream *stream;
     const char *encoding;
     struct kiln_decoder *decoder; /* NULL if the bytes are UTF-8 already */
+    iconv_t checker;              /* NULL until it is needed */
     char *chars;
     size_t length, capacity;
     size_t checked; /* the bytes after these may be the start of a character */

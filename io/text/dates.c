@@ -2,6 +2,7 @@
  * distinct days are tried against the forms, since a column of times has few of them. */
 #include "io/text/dates.h"
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "io/text/dictionary.h"
 
@@ -19,98 +20,134 @@
 
 enum { TEXT_BYTES = 64, FIRST_YEAR = 1000, LAST_YEAR = 2999, TM_BASE_YEAR = 1900, NOON = 12 };
 
-enum { USUAL_CLOCK_BYTES = sizeof "09:30:15" - 1 };
+typedef struct span {
+    const char *chars;
+    size_t length;
+} span;
+
+/* What follows a clock's digits. */
+typedef struct suffix {
+    char half; /* 'a', 'p', or 0 on a clock of 24 hours */
+    bool zoned;
+    double offset;
+} suffix;
 
 typedef struct reader {
+    kiln_text_at *text_at;
+    const void *list;
     locale_t english;
     kiln_date_order order;
     int64_t count;        /* of the texts that have been split */
     int32_t *day_of;      /* for each, its place in `days`; -1 if it is missing */
     kiln_dictionary days; /* as they are spelled */
+    span last_suffix;     /* most clocks have that of the one before */
+    suffix suffix;
 } reader;
 
 /* ---- Clocks ---- */
 
-static bool read_clock(const char *at, locale_t english, kiln_timestamp *moment, int *zoned) {
-    struct tm clock = {0};
-    if (!(at = strptime_l(at, "%H:%M", &clock, english))) return false;
-    double fraction = 0;
-    if (*at == ':') {
-        if (!(at = strptime_l(at, ":%S", &clock, english))) return false;
-        double unit = 1;
-        if (*at == '.' || *at == ',')
-            for (at++; isdigit_l((unsigned char)*at, english); at++) {
-                unit /= 10;
-                fraction += (*at - '0') * unit;
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+static bool same_text(span a, span b) {
+    return a.length == b.length && (!a.length || memcmp(a.chars, b.chars, a.length) == 0);
+}
+
+static bool read_suffix(reader *r, span text) {
+    if (same_text(text, r->last_suffix)) return true;
+    char copy[TEXT_BYTES];
+    *(char *)mempcpy(copy, text.chars, text.length) = '\0';
+    const char *at = copy + strspn(copy, SPACES);
+    int half = tolower_l((unsigned char)*at, r->english);
+    bool halved =
+        (half == 'a' || half == 'p') && tolower_l((unsigned char)at[1], r->english) == 'm';
+    if (halved) at += 2 + strspn(at + 2, SPACES);
+    bool zoned = *at != '\0';
+    struct tm zone = {0};
+    if (strncmp(at, "UTC", 3) == 0 || strncmp(at, "GMT", 3) == 0) at += 3;
+    if (*at && !(at = strptime_l(at, "%z", &zone, r->english))) return false;
+    if (*at) return false;
+    r->last_suffix = text;
+    r->suffix = (suffix){(char)(halved ? half : 0), zoned, (double)zone.tm_gmtoff};
+    return true;
+}
+
+/* Steps past one or two digits; -1 if there are none. Unlike its day, each row's clock is new, and
+ * strptime would take longer over it than all the rest of loading does. */
+static inline int take_field(const char **at, const char *end) {
+    if (*at == end || !is_digit(**at)) return -1;
+    int value = *(*at)++ - '0';
+    return *at < end && is_digit(**at) ? 10 * value + *(*at)++ - '0' : value;
+}
+
+static bool read_clock(reader *r, const char *at, const char *end, kiln_timestamp *moment) {
+    int hour = take_field(&at, end), second = 0;
+    int minute = *at++ == ':' ? take_field(&at, end) : -1;
+    double parts = 0, whole = 1; /* of a second */
+    if (at < end && *at == ':') {
+        at++;
+        second = take_field(&at, end);
+        if (at < end && (*at == '.' || *at == ','))
+            for (at++; at < end && is_digit(*at); at++) {
+                parts = 10 * parts + (*at - '0');
+                whole *= 10;
             }
     }
-    at += strspn(at, SPACES);
-    int half = tolower_l((unsigned char)*at, english);
-    if ((half == 'a' || half == 'p') && tolower_l((unsigned char)at[1], english) == 'm') {
-        if (clock.tm_hour < 1 || clock.tm_hour > NOON) return false;
-        clock.tm_hour = clock.tm_hour % NOON + (half == 'p' ? NOON : 0);
-        at += 2 + strspn(at + 2, SPACES);
-    }
-    *zoned = *at != '\0';
-    if (strncmp(at, "UTC", 3) == 0 || strncmp(at, "GMT", 3) == 0) at += 3;
-    if (*at && !(at = strptime_l(at, "%z", &clock, english))) return false;
-    *moment = (kiln_timestamp){(clock.tm_hour * 60 + clock.tm_min) * 60 + clock.tm_sec + fraction,
-                               (double)clock.tm_gmtoff};
-    return !*at;
+    if (hour < 0 || hour >= 2 * NOON || minute < 0 || minute > 59 || second < 0 || second > 61 ||
+        !read_suffix(r, (span){at, (size_t)(end - at)}) ||
+        (r->suffix.half && (hour < 1 || hour > NOON)))
+        return false;
+    if (r->suffix.half) hour = hour % NOON + (r->suffix.half == 'p' ? NOON : 0);
+    *moment =
+        (kiln_timestamp){(hour * 60 + minute) * 60 + second + parts / whole, r->suffix.offset};
+    return true;
 }
 
-/* The seconds of a text that ends as " 09:30:15" or "T09:30:15" does; else -1. That is how programs
- * write times, and reading them through strptime makes a column of them take twice as long. */
-static int usual_clock(kiln_cell text) {
-    if (text.length <= USUAL_CLOCK_BYTES || text.length >= TEXT_BYTES) return -1;
-    const char *at = text.chars + text.length - USUAL_CLOCK_BYTES - 1;
-    if ((at[0] != ' ' && at[0] != 'T') || at[3] != ':' || at[6] != ':') return -1;
-    int seconds = 0;
-    for (int field = 0; field < 3; field++, at += 3) {
-        unsigned tens = (unsigned)(at[1] - '0'), ones = (unsigned)(at[2] - '0');
-        if (tens > 5 || ones > 9) return -1;
-        seconds = 60 * seconds + (int)(10 * tens + ones);
-    }
-    return seconds < KILN_DAY_SECONDS ? seconds : -1;
+/* Where the text's clock begins, or its end if it has none. */
+static const char *clock_in(span text) {
+    const char *clock = memchr(text.chars, ':', text.length);
+    if (!clock) return text.chars + text.length;
+    while (clock > text.chars && is_digit(clock[-1])) clock--;
+    return clock;
 }
 
-/* Leaves the day in `text`, and sets `zoned` if there is a clock. False if it is no date. */
-static bool take_clock(kiln_cell *text, locale_t english, kiln_timestamp *moment, int *zoned) {
-    int seconds = usual_clock(*text);
-    if (seconds >= 0) {
-        text->length -= USUAL_CLOCK_BYTES;
-        moment->clock = seconds;
-        *zoned = false;
-        return true;
-    }
-    char copy[TEXT_BYTES];
-    if (text->length >= sizeof copy) return false;
-    *(char *)mempcpy(copy, text->chars, text->length) = '\0';
-    const char *clock = strchr(copy, ':');
-    if (!clock) return strpbrk(copy, DIGITS) != NULL;
-    while (clock > copy && isdigit_l((unsigned char)clock[-1], english)) clock--;
-    text->length = (size_t)(clock - copy);
-    return read_clock(clock, english, moment, zoned);
+static bool is_missing(span text) {
+    double value = 0;
+    kiln_cell cell = {.chars = text.chars, .length = text.length};
+    return kiln_cell_word(cell, &value) != KILN_WORD_OTHER && isnan(value);
+}
+
+static bool has_digit(span text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (is_digit(text.chars[i])) return true;
+    return false;
 }
 
 /* Reads the clocks and collects the days, up to the first text that is no date in any form. */
-static kiln_status split(reader *r, const kiln_cell *texts, int64_t count, kiln_dates *dates) {
+static kiln_status split(reader *r, int64_t count, kiln_dates *dates) {
     int zones = -1; /* whether the clocks so far have one */
-    for (; r->count < count; r->count++) {
-        kiln_cell day = texts[r->count];
-        kiln_timestamp *moment = &dates->moments[r->count];
-        double value = 0;
-        if (kiln_cell_word(day, &value) != KILN_WORD_OTHER && isnan(value)) {
+    span last_day = {0};
+    for (int32_t place = -1; r->count < count; r->count++) {
+        kiln_cell cell = r->text_at(r->list, r->count);
+        span text = {cell.chars, cell.length};
+        if (text.length >= TEXT_BYTES) break;
+        const char *clock = clock_in(text), *end = text.chars + text.length;
+        if (clock < end && read_clock(r, clock, end, &dates->moments[r->count])) {
+            dates->zones_mixed = zones >= 0 && r->suffix.zoned != zones;
+            if (dates->zones_mixed) break;
+            zones = r->suffix.zoned;
+        } else if (is_missing(text)) {
             r->day_of[r->count] = -1;
             continue;
+        } else if (clock < end || !has_digit(text)) {
+            break;
         }
-        int zoned = zones;
-        if (!take_clock(&day, r->english, moment, &zoned)) break;
-        dates->zones_mixed = zones >= 0 && zoned != zones;
-        if (dates->zones_mixed) break;
-        zones = zoned;
-        if (kiln_dictionary_add(&r->days, &day, 1, &r->day_of[r->count]) != KILN_OK)
+        span day = {text.chars, (size_t)(clock - text.chars)};
+        if ((place < 0 || !same_text(day, last_day)) &&
+            kiln_dictionary_add(&r->days, &(kiln_cell){.chars = day.chars, .length = day.length}, 1,
+                                &place) != KILN_OK)
             return KILN_FAILED;
+        last_day = day;
+        r->day_of[r->count] = place;
     }
     return KILN_OK;
 }
@@ -252,17 +289,21 @@ static kiln_status add_days(const reader *r, kiln_dates *dates) {
     return KILN_OK;
 }
 
-kiln_status kiln_dates_read(const kiln_cell *texts, int64_t count, kiln_date_order order,
-                            kiln_dates *dates) {
+kiln_status kiln_dates_read(kiln_text_at *text_at, const void *list, int64_t count,
+                            kiln_date_order order, kiln_dates *dates) {
     *dates =
         (kiln_dates){.moments = calloc((size_t)count + 1, sizeof(kiln_timestamp)), .doubted = -1};
-    reader r = {.english = newlocale(LC_ALL_MASK, "C", (locale_t)0),
+    if (dates->moments)
+        kiln_prefer_huge_pages(dates->moments, (size_t)count * sizeof(kiln_timestamp));
+    reader r = {.text_at = text_at,
+                .list = list,
+                .english = newlocale(LC_ALL_MASK, "C", (locale_t)0),
                 .order = order,
                 .day_of = calloc((size_t)count + 1, sizeof *r.day_of)};
     kiln_status status = KILN_FAILED;
     if (!dates->moments || !r.english || !r.day_of)
         kiln_fail_memory();
-    else if (split(&r, texts, count, dates) == KILN_OK)
+    else if (split(&r, count, dates) == KILN_OK)
         status = add_days(&r, dates);
     if (r.english) freelocale(r.english);
     free(r.day_of);
@@ -272,4 +313,14 @@ kiln_status kiln_dates_read(const kiln_cell *texts, int64_t count, kiln_date_ord
         dates->moments = NULL;
     }
     return status;
+}
+
+static kiln_cell label_at(const void *labels, int64_t position) {
+    const char *label = ((const char *const *)labels)[position];
+    return (kiln_cell){.chars = label, .length = strlen(label)};
+}
+
+kiln_status kiln_dates_of_labels(const char *const *labels, int64_t count, kiln_date_order order,
+                                 kiln_dates *dates) {
+    return kiln_dates_read(label_at, (const void *)labels, count, order, dates);
 }

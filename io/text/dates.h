@@ -27,8 +27,12 @@ typedef struct kiln_dates {
     bool order_doubted; /* another form puts them in another order */
 } kiln_dates;
 
+typedef struct kiln_cell kiln_text_at(const void *list, int64_t position);
+
 /* Fails only without memory. */
-kiln_status kiln_dates_read(const struct kiln_cell *texts, int64_t count, kiln_date_order order,
-                            kiln_dates *dates);
+kiln_status kiln_dates_read(kiln_text_at *text_at, const void *list, int64_t count,
+                            kiln_date_order order, kiln_dates *dates);
+kiln_status kiln_dates_of_labels(const char *const *labels, int64_t count, kiln_date_order order,
+                                 kiln_dates *dates);
 
 #endif

@@ -1,6 +1,7 @@
 /* A hash table of byte strings, with open addressing. */
 #include "io/text/dictionary.h"
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/table.h"
 
@@ -70,14 +71,18 @@ static kiln_status grow(kiln_dictionary *known) {
     return KILN_OK;
 }
 
-static kiln_status keep_text(kiln_dictionary *known, kiln_cell cell) {
+static kiln_status reserve_chars(kiln_dictionary *known, size_t capacity) {
+    char *chars = realloc(known->chars, capacity);
+    if (!chars) return kiln_fail_memory();
+    known->chars = chars;
+    known->char_capacity = capacity;
+    return KILN_OK;
+}
+
+static inline kiln_status keep_text(kiln_dictionary *known, kiln_cell cell) {
     size_t start = known->starts[known->count], end = start + cell.length;
-    if (end >= known->char_capacity) {
-        char *chars = realloc(known->chars, 2 * end + 16);
-        if (!chars) return kiln_fail_memory();
-        known->chars = chars;
-        known->char_capacity = 2 * end + 16;
-    }
+    if (end >= known->char_capacity && reserve_chars(known, 2 * end + 16) != KILN_OK)
+        return KILN_FAILED;
     memcpy(known->chars + start, cell.chars, cell.length);
     known->starts[++known->count] = end;
     return KILN_OK;
@@ -134,10 +139,15 @@ kiln_cell kiln_dictionary_entry(const kiln_dictionary *known, int32_t number) {
                        .length = known->starts[number + 1] - known->starts[number]};
 }
 
-void kiln_dictionary_stop_searching(kiln_dictionary *known) {
+kiln_status kiln_dictionary_stop_searching(kiln_dictionary *known, int64_t expected) {
     free(known->slots);
     known->slots = NULL;
     known->has_repeats = true;
+    size_t bytes = known->starts[known->count] / (size_t)known->count * (size_t)expected;
+    if (bytes <= known->char_capacity) return KILN_OK;
+    if (reserve_chars(known, bytes) != KILN_OK) return KILN_FAILED;
+    kiln_prefer_huge_pages(known->chars, bytes);
+    return KILN_OK;
 }
 
 void kiln_dictionary_free(kiln_dictionary *known) {

@@ -22,7 +22,8 @@ enum { KILN_DICTIONARY_BATCH = 32 };
 kiln_status kiln_dictionary_add(kiln_dictionary *known, const kiln_cell *cells, int count,
                                 int32_t *numbers);
 kiln_cell kiln_dictionary_entry(const kiln_dictionary *known, int32_t number);
-void kiln_dictionary_stop_searching(kiln_dictionary *known);
+/* It also makes room for so many entries in all, like those that it has, which are at least one. */
+kiln_status kiln_dictionary_stop_searching(kiln_dictionary *known, int64_t expected);
 void kiln_dictionary_free(kiln_dictionary *known);
 
 #endif

@@ -1,10 +1,9 @@
 /* Text is UTF-8 unless a byte-order mark or the caller says otherwise, and nothing is guessed. */
-#include "base/unicode.h"
 #include "io/data/data.h"
 #include "tests/support/files.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static void assert_last_label(const char *encoding, const char *label) {
@@ -74,20 +73,23 @@ static void long_files_decode_to_their_end(void **state) {
     }
 }
 
-static void blocks_are_checked_as_single_characters_are(void **state) {
+static void bad_bytes_are_found_at_any_place_in_a_block(void **state) {
     (void)state;
-    static const char *const pieces[] = {"a",    "é",    "Ж",        "東",           "😀",
-                                         "\200", "\303", "\300\200", "\355\240\200", ""};
-    unsigned short seed[3] = {1, 2, 3};
-    for (int trial = 0; trial < 3000; trial++) {
-        char text[1024], *end = text;
-        for (long odd = nrand48(seed) % 500; end < text + 800; odd--) {
-            const char *piece = pieces[nrand48(seed) % (odd ? 1 + trial % 4 : 10)];
-            end = mempcpy(end, piece, *piece ? strlen(piece) : 1);
-        }
-        const char *valid = text;
-        for (const char *next = text; valid < end && kiln_utf8_next(&next, end) > 0;) valid = next;
-        assert_int_equal(kiln_utf8_span(text, (size_t)(end - text)), valid - text);
+    static const char *const good[] = {"a", "é", "東", "😀"};
+    static const char *const bad[] = {"\200", "\303", "\300\200", "\355\240\200",
+                                      "\364\220\200\200"};
+    for (int rows = 40; rows < 300; rows++) {
+        kiln_text text = {0};
+        for (int row = 0; row < rows; row++)
+            kiln_text_add(&text, "%s\n", row ? good[rows % 4] : "g");
+        files_write("t.csv", kiln_text_string(&text));
+        assert_last_label(NULL, good[rows % 4]);
+        kiln_text_add(&text, "%s\n%300s\n", bad[rows % 5], "a");
+        assert_null(files_read_data("t.csv", kiln_text_string(&text)));
+        char message[64];
+        snprintf(message, sizeof message, "line %d is not text in UTF-8", rows + 1);
+        assert_error_contains(message);
+        kiln_text_free(&text);
     }
 }
 
@@ -112,7 +114,7 @@ int main(void) {
         cmocka_unit_test(a_byte_order_mark_comes_before_the_name),
         cmocka_unit_test(bad_bytes_and_bad_names_are_errors),
         cmocka_unit_test(long_files_decode_to_their_end),
-        cmocka_unit_test(blocks_are_checked_as_single_characters_are),
+        cmocka_unit_test(bad_bytes_are_found_at_any_place_in_a_block),
         cmocka_unit_test(a_dash_is_standard_input),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
