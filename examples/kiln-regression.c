@@ -77,6 +77,9 @@ static const char *mismatch(const regression *r, kiln_outcome y) {
     return NULL;
 }
 
+/* As the predictor's sites do, these give way to an outcome of the same name. */
+#define SITE(word) (strcmp(y.name, word) == 0 ? word "_" : (word))
+
 static void model(void *context) {
     const regression *r = context;
     family f = r->family;
@@ -92,15 +95,17 @@ static void model(void *context) {
     kiln_tensor all = kiln_predictor(r->formula, .location = location, .scale = scale,
                                      .no_intercept = f == ORDINAL);
     if (kiln_rank(all) == 0) return; /* the formula was refused */
-    if (f <= LOGNORMAL) sigma = kiln_sample("sigma", kiln_exponential(kiln_div(1, scale)));
-    if (f == STUDENT) shape = kiln_sample("nu", kiln_gamma(2, 0.1));
+    if (f <= LOGNORMAL) sigma = kiln_sample(SITE("sigma"), kiln_exponential(kiln_div(1, scale)));
+    if (f == STUDENT) shape = kiln_sample(SITE("nu"), kiln_gamma(2, 0.1));
     if (f == GAMMA || f == NEGBINOMIAL || f == BETA)
-        shape = kiln_sample("shape", kiln_log_normal(1, 2));
+        shape = kiln_sample(SITE("shape"), kiln_log_normal(1, 2));
     if (f == ORDINAL)
-        cutpoints = kiln_sample("cutpoints", kiln_iid(kiln_normal(0, 5), y.levels - 1),
+        cutpoints = kiln_sample(SITE("cutpoints"), kiln_iid(kiln_normal(0, 5), y.levels - 1),
                                 .constraint = kiln_ordered(y.levels - 1));
 
-    KILN_PLATE("rows", kiln_size(all, 0), .batch = r->batch) {
+    /* A column of groups has a plate of its own name. */
+    KILN_PLATE(strstr(r->formula, "rows") ? "all rows" : "rows", kiln_size(all, 0),
+               .batch = r->batch) {
         kiln_tensor x = kiln_subsample(all, 0);
         kiln_tensor trials = kiln_rank(y.trials) ? kiln_subsample(y.trials, 0) : y.trials;
         kiln_distribution d;

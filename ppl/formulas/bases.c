@@ -1,6 +1,7 @@
 /* Bases for smooth effects: B-splines, as R's splines::bs makes them, and Fourier series. */
 #include "ppl/formulas/variables.h"
 
+#include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 #include <stdlib.h>
@@ -54,15 +55,16 @@ static void freeze_knots(kiln_run *run, const char *label, kiln_tensor x, double
 
 /* The Cox-de Boor recursion, for all columns at once: `splines[j]` holds, for each column, the
  * spline of the degree so far that begins j knots after the column's own. The outermost intervals
- * are open, which continues their polynomials. */
-static kiln_tensor splines_at(kiln_tensor x, const double *knots, int columns, int degree) {
+ * between the boundary knots `first` and `last` are open, which continues their polynomials. */
+static kiln_tensor splines_at(kiln_tensor x, const double *knots, int columns, int degree,
+                              double first, double last) {
     double low[KILN_MOST_BASIS_COLUMNS], high[KILN_MOST_BASIS_COLUMNS];
-    double first = knots[0], last = knots[columns + degree];
     kiln_tensor splines[MOST_DEGREE + 1];
     for (int j = 0; j <= degree; j++) {
         for (int i = 0; i < columns; i++) {
             const double *t = knots + i + j;
-            low[i] = t[0] == t[1] ? INFINITY : t[0] == first ? -INFINITY : t[0];
+            bool empty = t[0] == t[1] || t[0] < first || t[1] > last;
+            low[i] = empty ? INFINITY : t[0] == first ? -INFINITY : t[0];
             high[i] = t[1] == last ? INFINITY : t[1];
         }
         splines[j] = kiln_and(kiln_ge(x, kiln_vector_of(columns, low)),
@@ -105,22 +107,20 @@ bool kiln_spline_basis(kiln_run *run, const kiln_syntax *call, kiln_covariate *i
     if (given[1] && given[2]) return kiln_syntax_fail(given[2], "give df or knots, not both");
     kiln_tensor x = kiln_expression_rows(run, given[0]);
     int degree = given[3] ? whole_number(run, given[3], 1, MOST_DEGREE) : 3, columns = degree;
-    /* R leaves out the first spline, and with it one copy of the lowest knot. */
-    double knots[MOST_KNOTS] = {0}, *distinct = knots + degree - 1;
+    double knots[MOST_KNOTS] = {0}, *distinct = knots + degree;
     if (given[1]) columns = whole_number(run, given[1], degree, KILN_MOST_BASIS_COLUMNS);
     if (given[2])
         columns += read_knots(run, given[2], distinct + 1, KILN_MOST_BASIS_COLUMNS - degree);
     int count = columns - degree + 2;
     if (!kiln_failed()) freeze_knots(run, into->label, x, distinct, count, given[2] != NULL);
-    for (int i = 1; i < count; i++)
-        if (distinct[i] < distinct[i - 1] || distinct[0] == distinct[count - 1] ||
-            (i < count - 1 && (distinct[i] == distinct[0] || distinct[i] == distinct[count - 1])))
-            return kiln_syntax_blame(call) &&
-                   kiln_syntax_fail(call, "the knots must rise, and lie inside the range of the "
-                                          "data; if that has few different values, lower df");
-    for (int i = 0; i < degree; i++)
-        knots[i] = distinct[0], knots[columns + 1 + i] = knots[columns];
-    into->numbers = splines_at(kiln_unsqueeze(x, 1), knots, columns, degree);
+    double first = distinct[0], last = distinct[count - 1];
+    if (first == last)
+        return kiln_syntax_blame(call) &&
+               kiln_syntax_fail(call, "splines need at least two different values");
+    for (int i = 0; i < degree; i++) knots[i] = first, distinct[count + i] = last;
+    gsl_sort(knots, 1, (size_t)count + 2 * (size_t)degree);
+    /* R leaves out the first spline, and with it the lowest knot. */
+    into->numbers = splines_at(kiln_unsqueeze(x, 1), knots + 1, columns, degree, first, last);
     if (columns == 1) into->numbers = kiln_squeeze(into->numbers, 1);
     const char **suffixes = add_suffixes(into, columns);
     for (int i = 0; suffixes && i < columns; i++)

@@ -4,6 +4,7 @@
 
 #include <kiln/formulas.h>
 #include <kiln/multivariate.h>
+#include <string.h>
 
 enum { MOST_VARYING_COLUMNS = 16, ROWS_TO_CENTRE = 20, MOST_JOINT_LEVELS = 128 };
 static const double prior_width = 2.5; /* in standard deviations of the outcome and a column */
@@ -17,16 +18,38 @@ typedef struct grouping {
     kiln_tensor intercepts; /* of its levels, once they are sampled; or {0} */
 } grouping;
 
+typedef struct taken_name {
+    const struct taken_name *next;
+    const char *name;
+} taken_name;
+
 typedef struct builder {
     kiln_run *run;
     kiln_predictor_options options;
     kiln_tensor sum;
-    kiln_tensor intercept; /* until a grouping has taken it into its totals; else {0} */
-    grouping *groupings;   /* those with fewer levels in the fit come first */
+    kiln_tensor intercept;   /* until a grouping has taken it into its totals; else {0} */
+    grouping *groupings;     /* those with fewer levels in the fit come first */
+    const taken_name *names; /* of the outcome and the sites so far */
 } builder;
 
 static kiln_distribution given_or(kiln_distribution given, kiln_distribution otherwise) {
     return given.density ? given : otherwise;
+}
+
+static bool is_taken(const builder *b, const char *name) {
+    const taken_name *each = b->names;
+    while (each && strcmp(each->name, name) != 0) each = each->next;
+    return each != NULL;
+}
+
+/* A column may be called anything, such as `b` or `sd_g`, so a site gives way to it. */
+static const char *site_name(builder *b, const char *name) {
+    taken_name *fresh = kiln_graph_alloc(sizeof *fresh);
+    while (!kiln_failed() && is_taken(b, name)) name = kiln_graph_format("%s_", name);
+    if (!fresh || kiln_failed()) return name;
+    *fresh = (taken_name){b->names, name};
+    b->names = fresh;
+    return name;
 }
 
 /* The frozen "mean" or "sd" of the block's numbers. */
@@ -58,12 +81,13 @@ static kiln_tensor spreads_of(const builder *b, const kiln_model_matrix *matrix)
 static void add_coefficients(builder *b, const kiln_formula *formula) {
     kiln_model_matrix *matrix = kiln_model_matrix_of(b->run, formula, false);
     if (!matrix) return;
-    kiln_model_matrix_name(b->run, matrix, "terms");
+    const char *plate = kiln_tracer_find_coded(b->run->tracer, "terms") ? "terms_" : "terms";
+    kiln_model_matrix_name(b->run, matrix, plate);
     kiln_tensor width = kiln_mul(prior_width, b->options.scale), coefficients = {0};
     if (matrix->block_count) {
         kiln_distribution prior = kiln_normal(0, kiln_div(width, spreads_of(b, matrix)));
-        KILN_PLATE("terms", matrix->names.count, .shard = KILN_NEVER) {
-            coefficients = kiln_sample("b", given_or(b->options.coefficient, prior));
+        KILN_PLATE(plate, matrix->names.count, .shard = KILN_NEVER) {
+            coefficients = kiln_sample(site_name(b, "b"), given_or(b->options.coefficient, prior));
         }
     }
     kiln_tensor at_means = kiln_scalar(0);
@@ -78,9 +102,9 @@ static void add_coefficients(builder *b, const kiln_formula *formula) {
     }
     if (!formula->has_intercept || b->options.no_intercept) return;
     kiln_tensor centred =
-        kiln_sample("intercept_at_means",
+        kiln_sample(site_name(b, "intercept_at_means"),
                     given_or(b->options.intercept, kiln_normal(b->options.location, width)));
-    kiln_deterministic("intercept", kiln_sub(centred, at_means));
+    kiln_deterministic(site_name(b, "intercept"), kiln_sub(centred, at_means));
     b->sum = kiln_add(b->sum, centred);
     b->intercept = centred;
 }
@@ -104,15 +128,15 @@ static bool is_centred(const builder *b, const char *group, kiln_tensor codes, i
     return kiln_item(kept) != 0;
 }
 
-static kiln_tensor sample_correlations(const builder *b, const char *group, const effect *effects,
+static kiln_tensor sample_correlations(builder *b, const char *group, const effect *effects,
                                        int count) {
-    kiln_tensor lower = kiln_sample(kiln_graph_format("cholesky_%s", effects[0].name),
+    kiln_tensor lower = kiln_sample(site_name(b, kiln_graph_format("cholesky_%s", effects[0].name)),
                                     kiln_lkj_cholesky(count, b->options.lkj));
     for (int i = 1; i < count; i++)
         for (int j = 0; j < i; j++)
-            kiln_deterministic(
-                kiln_graph_format("cor_%s_%s_%s", group, effects[j].label, effects[i].label),
-                kiln_sum(kiln_mul(kiln_at(lower, i), kiln_at(lower, j)), 0));
+            kiln_deterministic(site_name(b, kiln_graph_format("cor_%s_%s_%s", group,
+                                                              effects[j].label, effects[i].label)),
+                               kiln_sum(kiln_mul(kiln_at(lower, i), kiln_at(lower, j)), 0));
     return lower;
 }
 
@@ -153,21 +177,22 @@ static void add_effects(builder *b, grouping *g, const effect *effects, int coun
             for (int j = 0; j < i; j++) mean = kiln_add(mean, kiln_mul(kiln_at(row, j), noise[j]));
             sd = kiln_at(row, i);
         }
-        const char *site = kiln_graph_format("r_%s", effects[i].name);
+        const char *site = site_name(b, kiln_graph_format("r_%s", effects[i].name));
         /* The rows tell only the sum of nested intercepts. A guide that took them for independent
          * would shrink the outer ones to nothing, so that sum is what is sampled. */
         kiln_tensor outer = centred && effects[i].is_intercept ? outer_intercepts(b, g) : value;
         KILN_PLATE(group, levels) {
             if (kiln_given(outer)) {
-                value = kiln_sample(kiln_graph_format("total_%s", group), kiln_normal(outer, sd));
+                value = kiln_sample(site_name(b, kiln_graph_format("total_%s", group)),
+                                    kiln_normal(outer, sd));
                 value = kiln_deterministic(site, kiln_sub(value, outer));
                 noise[i] = kiln_div(value, sd);
             } else if (centred) {
                 value = kiln_sample(site, kiln_normal(mean, sd));
                 noise[i] = kiln_div(kiln_sub(value, mean), sd);
             } else {
-                noise[i] =
-                    kiln_sample(kiln_graph_format("z_%s", effects[i].name), kiln_normal(0, 1));
+                noise[i] = kiln_sample(site_name(b, kiln_graph_format("z_%s", effects[i].name)),
+                                       kiln_normal(0, 1));
                 value = kiln_deterministic(site, kiln_add(mean, kiln_mul(sd, noise[i])));
             }
         }
@@ -191,8 +216,8 @@ static void add_grouping(builder *b, grouping *g) {
             kiln_distribution prior =
                 kiln_exponential(kiln_div(spread_of(b, block), b->options.scale));
             kiln_tensor sd =
-                kiln_sample(kiln_graph_format("sd_%s", name), given_or(b->options.sd, prior),
-                            .constraint = kiln_positive());
+                kiln_sample(site_name(b, kiln_graph_format("sd_%s", name)),
+                            given_or(b->options.sd, prior), .constraint = kiln_positive());
             effects[count] = (effect){name, label, intercept, kiln_block_column(block, i), sd};
         }
     add_effects(b, g, effects, count);
@@ -211,11 +236,24 @@ static const char *group_of(const kiln_formula *groups, uint64_t term) {
     return name;
 }
 
+static bool share_a_column(const kiln_model_matrix *a, const kiln_model_matrix *b) {
+    for (int64_t i = 0; i < a->names.count; i++)
+        for (int64_t j = 0; j < b->names.count; j++)
+            if (strcmp(a->names.labels[i], b->names.labels[j]) == 0) return true;
+    return false;
+}
+
 static void list_grouping(builder *b, grouping g, const char *group) {
     kiln_levels(group);
     g.column = kiln_tracer_find_coded(b->run->tracer, group);
     grouping *kept = g.column ? kiln_graph_alloc(sizeof *kept) : NULL, **place = &b->groupings;
     if (!kept) return;
+    for (const grouping *old = b->groupings; old; old = old->next)
+        if (old->column == g.column && share_a_column(old->matrix, g.matrix))
+            kiln_syntax_fail(g.bar,
+                             "an earlier term already lets one of these vary by '%s'; an "
+                             "intercept is left out by 0 +",
+                             group);
     while (*place && (*place)->column->seen <= g.column->seen) place = &(*place)->next;
     g.next = *place;
     *kept = g;
@@ -249,20 +287,22 @@ static kiln_tensor predictor(const char *call, const char *text,
     if (!kiln_given(b.options.location)) b.options.location = kiln_scalar(0);
     if (!kiln_given(b.options.scale)) b.options.scale = kiln_scalar(1);
     if (b.options.lkj == 0) b.options.lkj = 2;
-    const kiln_formula *formula = kiln_formula_of(kiln_syntax_parse(text));
+    const kiln_syntax *tree = kiln_syntax_parse(text);
+    const kiln_formula *formula = kiln_formula_of(tree);
     if (!formula) return (kiln_tensor){0};
     uint64_t others = formula->term_count ? formula->terms[0] : formula->offsets;
     if (only_varying && (others || !formula->bars))
         kiln_syntax_fail(others ? formula->variables[__builtin_ctzll(others)] : formula->tree,
                          "kiln_varying takes only varying effects, such as (1 | g); "
                          "kiln_predictor takes this too");
+    if (kiln_syntax_is(tree, "~") && tree->left) site_name(&b, kiln_outcome_name(tree->left));
     b.sum = kiln_scalar(0);
-    if (!only_varying) add_coefficients(&b, formula);
     for (int v = 0; v < formula->variable_count && !kiln_failed(); v++) {
         const kiln_syntax *node = formula->variables[v];
         if (formula->bars >> v & 1) add_bar(&b, node);
         if (formula->offsets >> v & 1) b.sum = kiln_add(b.sum, kiln_expression_value(b.run, node));
     }
+    if (!only_varying) add_coefficients(&b, formula);
     for (grouping *g = b.groupings; g && !kiln_failed(); g = g->next) add_grouping(&b, g);
     return kiln_for_all_rows(b.sum);
 }

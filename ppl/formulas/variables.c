@@ -274,13 +274,20 @@ static void read_counts(kiln_run *run, const kiln_syntax *call, kiln_outcome *ou
     const kiln_syntax *given[2];
     if (!kiln_syntax_arguments(call, (const char *[]){"successes", "failures", NULL}, 2, given))
         return;
-    outcome->name = kiln_syntax_text(given[0]);
     outcome->value = kiln_expression_rows(run, given[0]);
     if (kiln_syntax_is(given[1], "-") && given[1]->left &&
-        strcmp(kiln_syntax_text(given[1]->right), outcome->name) == 0)
+        strcmp(kiln_syntax_text(given[1]->right), kiln_syntax_text(given[0])) == 0)
         outcome->trials = kiln_expression_value(run, given[1]->left);
     else
         outcome->trials = kiln_add(outcome->value, kiln_expression_value(run, given[1]));
+}
+
+const char *kiln_outcome_name(const kiln_syntax *node) {
+    while (node->left && (kiln_syntax_calls(node, "cbind") || kiln_syntax_calls(node, "factor") ||
+                          kiln_syntax_calls(node, "relevel")))
+        node = node->left;
+    const char *column = kiln_column_named_by(node);
+    return column ? column : kiln_syntax_text(node);
 }
 
 kiln_outcome kiln_response(const char *formula) {
@@ -292,16 +299,16 @@ kiln_outcome kiln_response(const char *formula) {
                          "the outcome must come first, as in y ~ x");
     if (!tree || kiln_failed()) return outcome;
     const kiln_syntax *node = tree->left;
+    outcome.name = kiln_outcome_name(node);
     outcome.trials = kiln_integer(1);
     if (kiln_syntax_calls(node, "cbind")) {
         read_counts(run, node, &outcome);
     } else if (!kiln_failed() && is_factor(run, node, false)) {
         kiln_covariate factor = {0};
-        const char *column = read_factor(run, node, &factor);
+        read_factor(run, node, &factor);
         if (factor.reference) kiln_syntax_fail(node, "order an outcome with factor(y, levels = )");
-        outcome = (kiln_outcome){column, factor.codes, outcome.trials, factor.count};
+        outcome.value = factor.codes, outcome.levels = factor.count;
     } else {
-        outcome.name = node->kind == KILN_SYNTAX_NAME ? node->word : kiln_syntax_text(node);
         outcome.value = kiln_expression_rows(run, node);
     }
     return kiln_syntax_blame(node) ? outcome : (kiln_outcome){.name = ""};

@@ -26,6 +26,8 @@ kiln_run *kiln_formula_run(const char *call);
 
 /* The column that a name or a part of a date, such as month(sown), stands for; or NULL. */
 const char *kiln_column_named_by(const kiln_syntax *node);
+/* The name of the site that observes what stands before a `~`. */
+const char *kiln_outcome_name(const kiln_syntax *node);
 bool kiln_covariate_read(kiln_run *run, const kiln_syntax *node, kiln_covariate *into);
 /* The value of arithmetic on columns and numbers. */
 kiln_tensor kiln_expression_value(kiln_run *run, const kiln_syntax *node);

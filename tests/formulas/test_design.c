@@ -87,7 +87,7 @@ TEST(matrices_and_names_are_those_of_r) {
             r.values[r.columns][i] = strtod(numbers, &numbers);
         r.columns++;
     }
-    assert_int_equal(formulas, 46);
+    assert_int_equal(formulas, 47);
     free(text);
     kiln_data_destroy(old);
     kiln_data_destroy(later);
@@ -141,7 +141,7 @@ TEST(errors_point_at_their_place) {
         {"x + 2", "only 0 and 1", "\n        ^"},
         {"bs(x, fd = 3)", "no further argument 'fd'", "\n               ^"},
         {"bs(x, 2)", "from 3 to 200", "\n          ^"},
-        {"bs(x, knots = 9)", "inside the range", "\n    ^"},
+        {"bs(0 * x)", "two different values", "\n    ^"},
         {"relevel(g, 'c')", "'g' has no label 'c'", "\n               ^"},
         {"x + one", "needs two levels", "\n        ^"},
         {"x + (1 | g)", "kiln_predictor takes it", "\n           ^"},

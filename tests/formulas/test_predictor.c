@@ -145,6 +145,36 @@ TEST(groups_within_groups_sample_their_total) {
     kiln_data_destroy(data);
 }
 
+static bool has_site(const char *formula, const kiln_data *data, const char *site) {
+    kiln_trace *trace = trace_of(regression, (request){formula, KILN_CENTERED, 0}, data);
+    bool found = kiln_trace_find(trace, site) != NULL;
+    kiln_trace_destroy(trace);
+    return found;
+}
+
+/* In the pupils' totals, the intercept could not trade against the mean of the two markers. */
+TEST(only_a_coarsest_long_grouping_takes_the_intercept) {
+    kiln_text text = {0};
+    kiln_text_add(&text, "pupil,marker,y\n");
+    for (int i = 0; i < 300; i++) kiln_text_add(&text, "p%d,m%d,1\n", i / 2, i % 2);
+    kiln_data *data = files_read_data("marks.csv", kiln_text_string(&text));
+    assert_true(has_site("(1 | pupil)", data, "total_pupil"));
+    assert_false(has_site("(1 | pupil) + (1 | marker)", data, "total_pupil"));
+    kiln_data_destroy(data);
+    kiln_text_free(&text);
+}
+
+TEST(sites_give_way_to_columns) {
+    kiln_data *data = files_read_data("names.csv", "g,g_x,terms,x,y\na,u,p,1,2\nb,v,q,3,1\n");
+    assert_true(has_site("sd_g ~ (1 | g)", data, "sd_g_"));
+    assert_true(has_site("(x || g) + (1 | g_x)", data, "r_g_x_"));
+    assert_true(has_site("x + (1 | terms)", data, "r_terms"));
+    request twice = {"(1 | g) + (x | g)", 0, 0};
+    assert_null(kiln_trace_create(.model = regression, .data = data, .context = &twice));
+    assert_error_contains("an earlier term already lets one of these vary by 'g'");
+    kiln_data_destroy(data);
+}
+
 TEST(workers_agree_on_minibatches) {
     kiln_data *data = files_read_data("table.csv", table);
     request r = {"h * x + bs(y, df = 4) + (x | g)", 0, 4};
@@ -229,6 +259,8 @@ int main(void) {
         cmocka_unit_test(priors_can_be_replaced_and_two_bars_drop_the_correlation),
         cmocka_unit_test(nested_groups_have_an_effect_for_each_pair),
         cmocka_unit_test(groups_within_groups_sample_their_total),
+        cmocka_unit_test(only_a_coarsest_long_grouping_takes_the_intercept),
+        cmocka_unit_test(sites_give_way_to_columns),
         cmocka_unit_test(workers_agree_on_minibatches),
         cmocka_unit_test(the_program_agrees_with_lme4_and_predicts_a_new_group),
         cmocka_unit_test(every_family_has_a_model),
