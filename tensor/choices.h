@@ -28,17 +28,17 @@ void kiln_bounds_given_data(kiln_tensor t, double *low, double *high);
 
 /* How a tensor depends on one axis of a source. Unless it is mixed, the elements at position i of
  * the tensor's `axis` depend only on the source's position i, or index[i] if there is an index. */
-typedef struct kiln_thread {
+typedef struct kiln_axis_dependence {
     int axis; /* -1 if it is mixed, or the source's axis has size 1 */
     kiln_tensor index;
     const char *mixed_by; /* the op that makes an element depend on several positions, or NULL */
     bool at_step;         /* within a scan: in place of an axis, the position is that scan's step */
     int scan;
-} kiln_thread;
+} kiln_axis_dependence;
 
 typedef struct kiln_dependence {
     bool used;
-    kiln_thread along[KILN_MAX_RANK]; /* for each axis of the source */
+    kiln_axis_dependence along[KILN_MAX_RANK]; /* for each axis of the source */
 } kiln_dependence;
 
 typedef struct kiln_tensor_list {
@@ -48,8 +48,8 @@ typedef struct kiln_tensor_list {
 
 /* Fills one entry of `reach` for each target. The `inputs` count as leaves that vary: dependence
  * does not pass through one, and an index that is computed from one mixes. */
-void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
-                     kiln_dependence *reach);
+void kiln_find_dependence(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
+                          kiln_dependence *reach);
 /* Whether two indices of threads, each of which may be {0}, are one. */
 bool kiln_same_index(kiln_tensor a, kiln_tensor b);
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static kiln_status find_places(kiln_window *window, const kiln_terms *terms) {
+static kiln_status find_places(kiln_port_buffer *window, const kiln_terms *terms) {
     int64_t count = window->share.count = kiln_share_count(terms, window->dims);
     int64_t *places = calloc((size_t)count + 1, sizeof *places);
     window->share.places = places;
@@ -23,7 +23,7 @@ static kiln_status open_port(kiln_port *port, const kiln_tensor *variables,
     kiln_program *program = port->program;
     if (program->spec.update_count) return kiln_fail("a program with updates cannot have a port");
     for (int i = 0; i < port->window_count; i++) {
-        kiln_window *window = &port->windows[i];
+        kiln_port_buffer *window = &port->windows[i];
         kiln_tensor t = i < port->input_count ? variables[i] : outputs[i - port->input_count];
         window->term = kiln_program_term(program, t, &window->dims);
         if (!window->term || (i < port->input_count && window->term->op != KILN_OP_VARIABLE))
@@ -71,11 +71,11 @@ kiln_share kiln_port_output(const kiln_port *port, int index) {
     break
 
 /* A call to memcpy would cost more than it saves on a few numbers. */
-static bool is_one_block(const kiln_window *window) {
+static bool is_one_block(const kiln_port_buffer *window) {
     return window->share.count > 16 && !window->offsets && window->layout.type == KILN_TYPE_F64;
 }
 
-static void store(const kiln_window *window, const double *values) {
+static void store(const kiln_port_buffer *window, const double *values) {
     const int64_t count = window->share.count, *offsets = window->offsets;
     void *memory = window->memory;
     if (is_one_block(window)) return (void)memcpy(memory, values, (size_t)count * sizeof *values);
@@ -85,7 +85,7 @@ static void store(const kiln_window *window, const double *values) {
     }
 }
 
-static void load(const kiln_window *window, double *values) {
+static void load(const kiln_port_buffer *window, double *values) {
     const int64_t count = window->share.count, *offsets = window->offsets;
     void *memory = window->memory;
     if (is_one_block(window)) return (void)memcpy(values, memory, (size_t)count * sizeof *values);
@@ -98,7 +98,7 @@ static void load(const kiln_window *window, double *values) {
 }
 
 kiln_status kiln_port_call(kiln_port *port, int64_t step, const double *inputs, double *outputs) {
-    const kiln_window *window = port->windows;
+    const kiln_port_buffer *window = port->windows;
     for (; window < port->windows + port->input_count; inputs += window++->share.count)
         store(window, inputs);
     port->program->step = step;

@@ -222,22 +222,22 @@ kiln_status kiln_program_arrays(const kiln_program_spec *spec, kiln_array_visito
     return status;
 }
 
-typedef struct rehearsal {
+typedef struct dry_run {
     kiln_program program;
     kiln_compiled compiled;
     kiln_program_facts facts;
     kiln_text *schedule;
-} rehearsal;
+} dry_run;
 
 static void report(void *context) {
-    rehearsal *r = context;
+    dry_run *r = context;
     r->facts = kiln_plan_facts(&r->compiled.plan, r->program.spec.shard.plate);
     if (r->schedule) kiln_plan_describe(&r->compiled.plan, r->schedule);
 }
 
 kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
                               kiln_text *schedule, kiln_text *source) {
-    rehearsal r = {.program.spec = *spec, .schedule = schedule};
+    dry_run r = {.program.spec = *spec, .schedule = schedule};
     kiln_machine machine = spec->device.backend == KILN_CUDA
                                ? kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, spec->tf32)
                                : kiln_host_machine(spec);

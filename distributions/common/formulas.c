@@ -58,7 +58,7 @@ kiln_tensor kiln_gamma_term(kiln_tensor a, kiln_tensor m, kiln_tensor log_m) {
 }
 
 /* The compiler sums addends apart only where it sees a logarithm among them, so these two functions
- * leave one in the open. */
+ * return one as an addend of its own. */
 /* Where the mean has underflowed, only the slope in its logarithm is finite. */
 kiln_tensor kiln_with_mean_slope(kiln_tensor term, kiln_tensor mean, kiln_tensor count,
                                  kiln_tensor excess, kiln_tensor at_zero) {
@@ -84,13 +84,13 @@ kiln_tensor kiln_factorial_by_size(kiln_tensor count) {
                     kiln_where(large, 0.0, kiln_lgamma(kiln_add(count, 1))));
 }
 
-kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_tensor log_p,
-                         kiln_tensor log_q) {
+kiln_binomial_term kiln_binomial_term_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess,
+                                         kiln_tensor log_p, kiln_tensor log_q) {
     kiln_tensor log_total = kiln_log(kiln_add(a, b)), lack = kiln_neg(excess);
     kiln_tensor rough_a = kiln_add(kiln_sub(log_total, kiln_log(a)), log_p);
     kiln_tensor rough_b = kiln_add(kiln_sub(log_total, kiln_log(b)), log_q);
     kiln_tensor deviance_b = kiln_deviance(b, lack, rough_b);
-    return (kiln_split){
+    return (kiln_binomial_term){
         .value = kiln_detach(kiln_neg(kiln_add(kiln_deviance(a, excess, rough_a), deviance_b))),
         .slope_a = refined_log(a, excess, rough_a),
         .slope_b = refined_log(b, lack, rough_b),

@@ -37,15 +37,15 @@ kiln_tensor kiln_factorial_term(kiln_tensor count);
 kiln_tensor kiln_factorial_by_size(kiln_tensor count);
 
 /* a log(t p / a) + b log(t q / b), where t = a + b and p + q = 1. */
-typedef struct kiln_split {
+typedef struct kiln_binomial_term {
     kiln_tensor value;            /* detached; its derivative in log(p / q) is -excess */
     kiln_tensor slope_a, slope_b; /* its derivatives in a and b */
     kiln_tensor deviance_b;
-} kiln_split;
+} kiln_binomial_term;
 
 /* The excess is t p - a, or b p - a q, which the caller forms as well as it can. */
-kiln_split kiln_split_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess, kiln_tensor log_p,
-                         kiln_tensor log_q);
+kiln_binomial_term kiln_binomial_term_of(kiln_tensor a, kiln_tensor b, kiln_tensor excess,
+                                         kiln_tensor log_p, kiln_tensor log_q);
 
 /* ---- Distribution functions ---- */
 

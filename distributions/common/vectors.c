@@ -32,7 +32,7 @@ kiln_tensor kiln_spread_to_vector(kiln_tensor t, int64_t size) {
 
 kiln_tensor kiln_row_sum(kiln_tensor t) { return kiln_unsqueeze(kiln_sum(t, -1), -1); }
 
-kiln_tensor kiln_shifted(kiln_tensor t) {
+kiln_tensor kiln_shift_right(kiln_tensor t) {
     kiln_shape first = kiln_shape_of(t);
     if (first.rank == 0) return (kiln_tensor){0}; /* after an error */
     int64_t size = first.sizes[first.rank - 1];

@@ -17,8 +17,8 @@ int64_t kiln_event_size(const kiln_family *family, const kiln_tensor *arguments,
 /* An argument that is one number, or has a last axis of size 1, as vectors of that size. */
 kiln_tensor kiln_spread_to_vector(kiln_tensor t, int64_t size);
 
-kiln_tensor kiln_row_sum(kiln_tensor t); /* keeps the axis, with size 1 */
-kiln_tensor kiln_shifted(kiln_tensor t); /* 0, and then all but the last element */
+kiln_tensor kiln_row_sum(kiln_tensor t);     /* keeps the axis, with size 1 */
+kiln_tensor kiln_shift_right(kiln_tensor t); /* 0, and then all but the last element */
 /* Logarithms, of which that of 0 passes on no gradient: a table's unused entries would give 0/0. */
 kiln_tensor kiln_log_of_weights(kiln_tensor weights);
 /* A softmax that stays above 0, and whose logarithm is exact even where it would underflow. */

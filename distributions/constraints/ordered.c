@@ -35,7 +35,7 @@ static kiln_tensor inverse(kiln_constraint self, kiln_tensor value) {
     kiln_tensor rising = is_mirrored(self)      ? mirror(kiln_sub(value, self.high))
                          : kiln_given(self.low) ? kiln_sub(value, self.low)
                                                 : value;
-    kiln_tensor log_gaps = kiln_log(kiln_sub(rising, kiln_shifted(rising)));
+    kiln_tensor log_gaps = kiln_log(kiln_sub(rising, kiln_shift_right(rising)));
     if (!kiln_given(self.low) && !kiln_given(self.high))
         return kiln_where(is_first(self), value, log_gaps);
     if (!kiln_given(self.low) || !kiln_given(self.high)) return log_gaps;

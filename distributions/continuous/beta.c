@@ -6,7 +6,7 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     value = kiln_kept_within(value, 0, 1);
     kiln_tensor log_p = kiln_log(value), log_q = kiln_log1p(kiln_neg(value));
     kiln_tensor excess = kiln_sub(kiln_mul(b, value), kiln_mul(a, kiln_sub(1, value)));
-    kiln_split split = kiln_split_of(a, b, excess, log_p, log_q);
+    kiln_binomial_term split = kiln_binomial_term_of(a, b, excess, log_p, log_q);
     kiln_tensor term = kiln_with_slope(split.value, kiln_sub(log_q, log_p), excess);
     term = kiln_with_slope(kiln_with_slope(term, a, split.slope_a), b, split.slope_b);
     kiln_tensor normaliser =

@@ -21,9 +21,9 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor log_p = kiln_sub(kiln_log(after_a), kiln_log(total)),
                 log_q = kiln_sub(kiln_log(after_b), kiln_log(total));
     kiln_tensor excess = kiln_div(kiln_sub(kiln_mul(b, hits), kiln_mul(a, misses)), total);
-    kiln_split prior = kiln_split_of(a, b, excess, log_p, log_q);
-    kiln_tensor term =
-        kiln_add(prior.value, kiln_split_of(hits, misses, kiln_neg(excess), log_p, log_q).value);
+    kiln_binomial_term prior = kiln_binomial_term_of(a, b, excess, log_p, log_q);
+    kiln_tensor term = kiln_add(
+        prior.value, kiln_binomial_term_of(hits, misses, kiln_neg(excess), log_p, log_q).value);
     term = kiln_with_slope(kiln_with_slope(term, a, prior.slope_a), b, prior.slope_b);
     return kiln_add(term, rise(a, hits), rise(b, misses), kiln_neg(rise(kiln_add(a, b), trials)),
                     kiln_factorial_term(trials), kiln_neg(kiln_factorial_term(hits)),

@@ -30,7 +30,7 @@ static kiln_tensor log_mass(kiln_tensor trials, chance of, kiln_tensor value) {
                         kiln_lgamma(kiln_add(trials, 1)), kiln_neg(kiln_lgamma(kiln_add(hits, 1))),
                         kiln_neg(kiln_lgamma(kiln_add(misses, 1))));
     kiln_tensor excess = kiln_sub(kiln_mul(misses, of.p), kiln_mul(hits, of.q));
-    kiln_tensor term = kiln_split_of(hits, misses, excess, of.log_p, of.log_q).value;
+    kiln_tensor term = kiln_binomial_term_of(hits, misses, excess, of.log_p, of.log_q).value;
     /* A logarithm that has no count takes no part, since it may be infinite. */
     kiln_tensor none = kiln_eq(hits, 0), all = kiln_eq(misses, 0);
     term = kiln_with_slope(term, kiln_where(none, 0.0, of.log_p),

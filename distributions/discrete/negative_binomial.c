@@ -28,8 +28,8 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
                 opposite = kiln_neg(logits);
     kiln_tensor excess =
         kiln_sub(kiln_mul(c, kiln_sigmoid(logits)), kiln_mul(count, kiln_sigmoid(opposite)));
-    kiln_split split =
-        kiln_split_of(count, c, excess, kiln_log_sigmoid(logits), kiln_log_sigmoid(opposite));
+    kiln_binomial_term split = kiln_binomial_term_of(count, c, excess, kiln_log_sigmoid(logits),
+                                                     kiln_log_sigmoid(opposite));
     kiln_tensor term = kiln_with_slope(split.value, opposite, excess);
     kiln_tensor zero = kiln_where(kiln_eq(c, 0), NAN, 0.0);
     return kiln_add(with_shape(term, split.slope_b, c, count), kiln_neg(kiln_factorial_term(count)),
@@ -86,8 +86,8 @@ static kiln_tensor log_prob_of_mean(const kiln_tensor *arguments, kiln_tensor va
     if (kiln_is_exp(m)) return log_mass_of_log(kiln_log(m), c, count);
     kiln_tensor log_sum = kiln_log(kiln_add(c, m));
     kiln_tensor q = kiln_div(c, kiln_add(c, m)), excess = kiln_mul(q, kiln_sub(m, count));
-    kiln_split split = kiln_split_of(count, c, excess, kiln_sub(kiln_log(m), log_sum),
-                                     kiln_sub(kiln_log(c), log_sum));
+    kiln_binomial_term split = kiln_binomial_term_of(
+        count, c, excess, kiln_sub(kiln_log(m), log_sum), kiln_sub(kiln_log(c), log_sum));
     kiln_tensor term = kiln_with_mean_slope(split.value, m, count, excess, q);
     kiln_tensor zero = kiln_where(kiln_eq(c, 0), NAN, 0.0);
     return kiln_add(with_shape(term, kiln_neg(kiln_div(split.deviance_b, c)), c, count),

@@ -13,7 +13,7 @@ static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_tensor tails = kiln_add(kiln_where(highest, 0.0, kiln_softplus(above)),
                                  kiln_where(lowest, 0.0, kiln_softplus(below)));
     kiln_tensor gaps = kiln_where(kiln_eq(kiln_arange(count), 0), 1.0,
-                                  kiln_sub(cutpoints, kiln_shifted(cutpoints)));
+                                  kiln_sub(cutpoints, kiln_shift_right(cutpoints)));
     kiln_tensor log_width =
         kiln_pick(kiln_log_of_weights(kiln_neg(kiln_expm1(kiln_neg(gaps)))), value);
     return kiln_sub(kiln_where(kiln_or(lowest, highest), 0.0, log_width), tails);

@@ -7,7 +7,7 @@
 
 static kiln_tensor log_prob(const kiln_tensor *arguments, kiln_tensor value) {
     kiln_distribution step = kiln_normal(0, kiln_unsqueeze(arguments[0], -1));
-    return kiln_sum(kiln_log_prob(step, kiln_sub(value, kiln_shifted(value))), -1);
+    return kiln_sum(kiln_log_prob(step, kiln_sub(value, kiln_shift_right(value))), -1);
 }
 
 static kiln_tensor draw(const kiln_tensor *arguments, const kiln_noise_address *at) {

@@ -49,7 +49,7 @@ static void choose_start(latent *own, const kiln_site *site, const supplier *all
     own->started = kiln_given(given);
     if (!own->started) return;
     if (kiln_constraint_event_rank(site->support) > 0) given = kiln_expand(given, shape);
-    kiln_free_start(site->name, site->support, given); /* for its check */
+    kiln_free_start(site->name, site->support, given); /* fails outside the support */
     kiln_site within = narrowed(site, own);
     own->initial = kiln_to_coordinates(&within, kiln_cast(given, KILN_REAL));
     if (!all->exact) own->initial = kiln_finite_start(own->initial);
@@ -75,7 +75,7 @@ static void supply_latent(kiln_site *site, supplier *all) {
 
 static void hold_parameter(kiln_site *site, const kiln_data *values) {
     kiln_tensor value = kiln_given_array(values, "value", site->name, kiln_site_shape(site));
-    kiln_free_start(site->name, site->constraint, value); /* for its check */
+    kiln_free_start(site->name, site->constraint, value); /* fails outside the support */
     site->value = value;
 }
 

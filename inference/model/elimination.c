@@ -23,7 +23,7 @@ enum { MOST_VALUES = 1 << 20, MOST_CHOICES = 8 };
 typedef struct link {
     struct link *next;
     struct variable *to;
-    kiln_dependence reach;
+    kiln_dependence dependence;
 } link;
 
 typedef struct variable {
@@ -74,10 +74,10 @@ static const link *link_to(const link *list, const variable *to) {
     return list;
 }
 
-static void add_link(link **list, variable *to, kiln_dependence reach) {
+static void add_link(link **list, variable *to, kiln_dependence dependence) {
     link *made = kiln_graph_alloc(sizeof *made);
     if (!made) return;
-    *made = (link){*list, to, reach};
+    *made = (link){*list, to, dependence};
     *list = made;
 }
 
@@ -100,24 +100,24 @@ static kiln_tensor label(const variable *v, kiln_tensor t) {
 /* ---- Giving each variable a choice ---- */
 
 static void link_variable(problem *p, variable *v, kiln_tensor_list numbers,
-                          kiln_tensor_list values, kiln_dependence *reach) {
+                          kiln_tensor_list values, kiln_dependence *dependence) {
     v->layout = kiln_site_batch_shape(v->given->site);
     for (int axis = 0; v->given->is_joint && axis < v->layout.rank; axis++)
         v->layout.sizes[axis] = 1;
-    kiln_find_reach(numbers.items[v - p->variables], numbers, values, reach);
+    kiln_find_dependence(numbers.items[v - p->variables], numbers, values, dependence);
     for (int i = 0; i < p->count; i++) {
-        if (!reach[i].used) continue;
+        if (!dependence[i].used) continue;
         if (v->later) {
-            kiln_thread *time = &reach[i].along[v->given->time_axis];
+            kiln_axis_dependence *time = &dependence[i].along[v->given->time_axis];
             if (!time->mixed_by && !kiln_same_index(time->index, v->given->earlier_steps))
                 time->mixed_by = "reading its history at other steps";
             time->index = (kiln_tensor){0};
         }
-        add_link(&p->links[i], v, reach[i]);
+        add_link(&p->links[i], v, dependence[i]);
         for (int axis = 0; axis < v->layout.rank; axis++) {
-            if (!reach[i].along[axis].mixed_by) continue;
+            if (!dependence[i].along[axis].mixed_by) continue;
             v->layout.sizes[axis] = 1;
-            v->mixed_by = reach[i].along[axis].mixed_by;
+            v->mixed_by = dependence[i].along[axis].mixed_by;
             v->mixed_at = p->potentials[i].site;
         }
     }
@@ -197,8 +197,8 @@ static void fold_varying_scale(kiln_potential *potential, const kiln_discrete *v
 static void introduce_choices(problem *p) {
     int n = p->variable_count;
     kiln_tensor *from = kiln_graph_alloc((2 * (size_t)n + p->count) * sizeof *from);
-    kiln_dependence *reach = kiln_graph_alloc(p->count * sizeof *reach);
-    if (!from || !reach) return;
+    kiln_dependence *dependence = kiln_graph_alloc(p->count * sizeof *dependence);
+    if (!from || !dependence) return;
     kiln_tensor *to = from + n, *values = to + n;
     kiln_tensor_list numbers = {n, from};
     for (int i = 0; i < n; i++)
@@ -207,7 +207,7 @@ static void introduce_choices(problem *p) {
     for (int i = 0; i < p->count; i++) values[i] = p->potentials[i].value;
     for (int i = 0; i < n && !kiln_failed(); i++) {
         variable *v = &p->variables[i];
-        link_variable(p, v, numbers, (kiln_tensor_list){p->count, values}, reach);
+        link_variable(p, v, numbers, (kiln_tensor_list){p->count, values}, dependence);
         make_choice(v);
         if (!kiln_failed()) to[i] = numbers_of(v, v->choice);
     }
@@ -223,29 +223,29 @@ static int64_t axis_size(const variable *v, int axis) {
 
 /* How a factor depends on `other` once it is summed into the layout of `own`; false if that sum
  * would add up terms that depend on different elements of `other`. */
-static bool relink(const link *own, const link *other, kiln_dependence *reach) {
-    *reach = (kiln_dependence){.used = true};
+static bool relink(const link *own, const link *other, kiln_dependence *dependence) {
+    *dependence = (kiln_dependence){.used = true};
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) {
-        reach->along[axis].axis = -1;
+        dependence->along[axis].axis = -1;
         if (axis_size(other->to, axis) == 1) continue;
-        kiln_thread thread = other->reach.along[axis];
+        kiln_axis_dependence along = other->dependence.along[axis];
         int at = 0;
         while (at < KILN_MAX_RANK &&
-               (axis_size(own->to, at) == 1 || own->reach.along[at].axis != thread.axis))
+               (axis_size(own->to, at) == 1 || own->dependence.along[at].axis != along.axis))
             at++;
         if (at == KILN_MAX_RANK) return false;
-        if (kiln_valid(own->reach.along[at].index)) {
-            if (!kiln_same_index(own->reach.along[at].index, thread.index) ||
+        if (kiln_valid(own->dependence.along[at].index)) {
+            if (!kiln_same_index(own->dependence.along[at].index, along.index) ||
                 axis_size(own->to, at) != axis_size(other->to, axis))
                 return false;
-            thread.index = (kiln_tensor){0};
+            along.index = (kiln_tensor){0};
         }
-        reach->along[axis] = (kiln_thread){.axis = at, .index = thread.index};
+        dependence->along[axis] = (kiln_axis_dependence){.axis = at, .index = along.index};
     }
     return true;
 }
 
-static bool same_reach(const kiln_dependence *a, const kiln_dependence *b) {
+static bool same_dependence(const kiln_dependence *a, const kiln_dependence *b) {
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (a->along[axis].axis != b->along[axis].axis ||
             !kiln_same_index(a->along[axis].index, b->along[axis].index))
@@ -263,16 +263,18 @@ typedef struct survey {
 } survey;
 
 static bool add_neighbour(survey *s, const variable *v, const link *own, const link *other) {
-    kiln_dependence reach, itself;
-    if (!relink(own, other, &reach)) return false;
-    if (other->to == v->earlier) return relink(own, own, &itself) && same_reach(&reach, &itself);
+    kiln_dependence dependence, itself;
+    if (!relink(own, other, &dependence)) return false;
+    if (other->to == v->earlier)
+        return relink(own, own, &itself) && same_dependence(&dependence, &itself);
     for (int axis = 0; v->earlier && axis < KILN_MAX_RANK; axis++)
-        if (reach.along[axis].axis == v->given->time_axis) return false;
+        if (dependence.along[axis].axis == v->given->time_axis) return false;
     for (int i = 0; i < s->count; i++)
-        if (s->neighbours[i].to == other->to) return same_reach(&s->neighbours[i].reach, &reach);
+        if (s->neighbours[i].to == other->to)
+            return same_dependence(&s->neighbours[i].dependence, &dependence);
     s->values *= (double)other->to->choices;
     if (s->count == MOST_CHOICES - 1) s->values = INFINITY;
-    if (s->count < MOST_CHOICES) s->neighbours[s->count++] = (link){NULL, other->to, reach};
+    if (s->count < MOST_CHOICES) s->neighbours[s->count++] = (link){NULL, other->to, dependence};
     return true;
 }
 
@@ -371,13 +373,13 @@ static kiln_tensor absorb(kiln_potential *potential, const link *own, kiln_tenso
     kiln_tensor value = potential->value;
     potential->absorbed = true;
     if (kiln_rank(outer) > 0)
-        outer = kiln_dependence_spread(kiln_expand(outer, own->to->layout), &own->reach,
+        outer = kiln_dependence_spread(kiln_expand(outer, own->to->layout), &own->dependence,
                                        kiln_rank(value));
     if (!kiln_same(outer, potential->scale)) {
         kiln_tensor ratio = kiln_where(kiln_eq(outer, 0), 0.0, kiln_div(potential->scale, outer));
         value = kiln_where(kiln_eq(ratio, 0), 0.0, kiln_mul(ratio, value));
     }
-    return kiln_dependence_collect(value, &own->reach, own->to->layout);
+    return kiln_dependence_collect(value, &own->dependence, own->to->layout);
 }
 
 static kiln_markov_chain chain_of(const variable *v, kiln_tensor score) {
@@ -397,7 +399,7 @@ static void eliminate(problem *p, variable *v, const survey *s) {
     }
     v->score = label(v, kiln_possible_sum(count, p->parts));
     for (int i = 0; i < s->count; i++)
-        add_link(&v->neighbours, s->neighbours[i].to, s->neighbours[i].reach);
+        add_link(&v->neighbours, s->neighbours[i].to, s->neighbours[i].dependence);
     kiln_tensor sum = v->earlier ? kiln_markov_chain_log_sum(chain_of(v, v->score))
                                  : kiln_choice_logsumexp(v->score, v->choice);
     p->links[p->count] = v->neighbours;
@@ -427,9 +429,9 @@ static kiln_tensor gumbel_noise(const variable *v) {
 static void draw(variable *v) {
     kiln_tensor score = kiln_detach(v->score);
     for (const link *each = v->neighbours; each; each = each->next)
-        score =
-            kiln_choice_at(score, each->to->choice,
-                           kiln_dependence_spread(each->to->chosen, &each->reach, v->layout.rank));
+        score = kiln_choice_at(
+            score, each->to->choice,
+            kiln_dependence_spread(each->to->chosen, &each->dependence, v->layout.rank));
     kiln_tensor chosen = v->earlier
                              ? kiln_markov_chain_draw(chain_of(v, score), gumbel_noise(v->earlier))
                              : kiln_best_choice(kiln_add(score, gumbel_noise(v)), v->choice);

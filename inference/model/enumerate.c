@@ -203,10 +203,10 @@ static bool is_local(const enumeration *e, const kiln_discrete *variable, const 
         return false;
     for (int i = 0; i < e->count; i++) {
         kiln_dependence reach;
-        kiln_find_reach(variable->number, (kiln_tensor_list){0},
-                        (kiln_tensor_list){1, &e->before[i].value}, &reach);
+        kiln_find_dependence(variable->number, (kiln_tensor_list){0},
+                             (kiln_tensor_list){1, &e->before[i].value}, &reach);
         for (int axis = 0; reach.used && axis < batch.rank; axis++) {
-            const kiln_thread *thread = &reach.along[axis];
+            const kiln_axis_dependence *thread = &reach.along[axis];
             if (thread->mixed_by || kiln_given(thread->index)) return false;
             if (e->before[i].site == site && thread->axis >= 0 && thread->axis != axis)
                 return false;

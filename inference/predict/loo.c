@@ -342,7 +342,7 @@ kiln_values *kiln_loo_within(const kiln_predict_options *options, int64_t budget
     kiln_posterior posterior;
     kiln_values *result = NULL;
     int64_t draws = 0;
-    if (kiln_posterior_open(&posterior, options, KILN_ASK_LIKELIHOOD, &draws) == KILN_OK)
+    if (kiln_posterior_open(&posterior, options, KILN_PREDICT_LIKELIHOOD, &draws) == KILN_OK)
         result = kiln_values_create();
     if (result) estimate_all(&posterior, draws, budget, result);
     kiln_posterior_close(&posterior);

@@ -62,7 +62,7 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
     if (array && recode(column, array) != KILN_OK) return KILN_FAILED;
     /* A placeholder such as "unknown" must not become a further class to predict. */
     if (column->levels > column->seen && column->is_outcome) {
-        column->stranger = column->labels[column->seen];
+        column->unseen_outcome = column->labels[column->seen];
         column->levels = column->seen;
     }
     return KILN_OK;

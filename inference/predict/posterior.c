@@ -5,12 +5,12 @@
 
 #include <stdlib.h>
 
-static kiln_status check_source(const kiln_predict_options *given, kiln_question question) {
+static kiln_status check_source(const kiln_predict_options *given, kiln_prediction_kind question) {
     if (given->fit && given->posterior) return kiln_fail("give .fit or .posterior, not both");
     if (given->posterior && !given->posterior->training)
         return kiln_fail(".posterior must be the draws of a fit, not those of a prediction");
     if (given->fit || given->posterior) return KILN_OK;
-    if (question == KILN_ASK_LIKELIHOOD || given->keep_latents || given->keep_observed)
+    if (question == KILN_PREDICT_LIKELIHOOD || given->keep_latents || given->keep_observed)
         return kiln_fail("there is no posterior; give a folder as .fit, or draws as .posterior");
     return KILN_OK;
 }
@@ -48,7 +48,7 @@ static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options
         return kiln_fail("the fitted latents of rows can be kept only on the training data, but "
                          "'%s' has changed",
                          posterior->changed);
-    bool scores = posterior->question == KILN_ASK_LIKELIHOOD;
+    bool scores = posterior->question == KILN_PREDICT_LIKELIHOOD;
     posterior->keep_latents =
         given->keep_latents || ((scores || given->keep_observed) && !posterior->changed);
     posterior->keep_observed = given->keep_observed;
@@ -69,7 +69,7 @@ static uint64_t hash_folder(const kiln_posterior *posterior) {
 }
 
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
-                                kiln_question question, int64_t *count) {
+                                kiln_prediction_kind question, int64_t *count) {
     *posterior = (kiln_posterior){.question = question};
     kiln_predict_options given;
     if (kiln_begin_call() != KILN_OK ||

@@ -10,13 +10,13 @@
 
 enum { KILN_PREDICTED_DRAWS = 1000 }; /* by default */
 
-typedef enum kiln_question {
-    KILN_ASK_SITES,     /* draws of every site, observed ones too */
-    KILN_ASK_LIKELIHOOD /* each observation's log probability */
-} kiln_question;
+typedef enum kiln_prediction_kind {
+    KILN_PREDICT_SITES,     /* draws of every site, observed ones too */
+    KILN_PREDICT_LIKELIHOOD /* each observation's log probability */
+} kiln_prediction_kind;
 
 typedef struct kiln_posterior {
-    kiln_question question;
+    kiln_prediction_kind question;
     kiln_run_options options; /* validated */
     const char *name;         /* for messages */
     const kiln_draws *draws;
@@ -39,7 +39,7 @@ typedef struct kiln_posterior {
 /* Begins a public call. With neither .fit nor .posterior only `options` is set, and the draws are
  * NULL; that is an error for a likelihood. `count` gets .draws. Close the result either way. */
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
-                                kiln_question question, int64_t *count);
+                                kiln_prediction_kind question, int64_t *count);
 void kiln_posterior_close(kiln_posterior *posterior);
 /* Whether the latent with that entry in the record is among `series`. */
 bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value *entry);

@@ -20,9 +20,9 @@ kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64
                                      kiln_replay_feed, "predictions",     .exact_moments = true};
     kiln_draws *draws = kiln_draws_create();
     if (!draws) return NULL;
-    draws->source = !posterior->draws                       ? KILN_FROM_PRIOR
-                    : posterior->question == KILN_ASK_SITES ? KILN_FROM_PREDICTION
-                                                            : KILN_FROM_LIKELIHOOD;
+    draws->source = !posterior->draws                           ? KILN_FROM_PRIOR
+                    : posterior->question == KILN_PREDICT_SITES ? KILN_FROM_PREDICTION
+                                                                : KILN_FROM_LIKELIHOOD;
     if (posterior->draws) draws->basis = kiln_training_share(posterior->draws->training);
     draws->warnings = posterior->warnings;
     posterior->warnings = (kiln_warnings){0};
@@ -32,13 +32,13 @@ kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64
     return kiln_draws_unless_failed(draws);
 }
 
-static kiln_draws *answer(const kiln_predict_options *options, kiln_question question) {
+static kiln_draws *answer(const kiln_predict_options *options, kiln_prediction_kind question) {
     kiln_posterior posterior;
     kiln_draws *draws = NULL;
     int64_t count = 0;
     if (kiln_posterior_open(&posterior, options, question, &count) == KILN_OK) {
         int64_t held = posterior.draws ? kiln_posterior_count(&posterior) : KILN_PREDICTED_DRAWS;
-        if (count == 0) count = question == KILN_ASK_SITES ? KILN_PREDICTED_DRAWS : held;
+        if (count == 0) count = question == KILN_PREDICT_SITES ? KILN_PREDICTED_DRAWS : held;
         if (held < count && held < KILN_PREDICTED_DRAWS)
             kiln_warn(&posterior.warnings,
                       "%s holds only %" PRId64 " draws of its latents, which are used repeatedly",
@@ -51,10 +51,10 @@ static kiln_draws *answer(const kiln_predict_options *options, kiln_question que
 
 kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
     KILN_DEFAULT_FENV;
-    return answer(options, KILN_ASK_SITES);
+    return answer(options, KILN_PREDICT_SITES);
 }
 
 kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
     KILN_DEFAULT_FENV;
-    return answer(options, KILN_ASK_LIKELIHOOD);
+    return answer(options, KILN_PREDICT_LIKELIHOOD);
 }

@@ -84,11 +84,11 @@ static bool find_thread(const kiln_replay *run, const kiln_site *site, kiln_resa
         const kiln_replayed_latent *latent = &run->latents[i];
         if (!kiln_given(latent->chosen)) continue;
         kiln_dependence reach;
-        kiln_find_reach(latent->chosen, (kiln_tensor_list){0},
-                        (kiln_tensor_list){1, &site->log_prob}, &reach);
+        kiln_find_dependence(latent->chosen, (kiln_tensor_list){0},
+                             (kiln_tensor_list){1, &site->log_prob}, &reach);
         if (!reach.used) continue;
         made->place[i] = 1;
-        kiln_thread own = reach.along[latent->axis], *first = &found->along[0];
+        kiln_axis_dependence own = reach.along[latent->axis], *first = &found->along[0];
         if (!found->used) *found = (kiln_dependence){true, {own}};
         one &= own.axis >= 0 && own.axis == first->axis && kiln_same_index(own.index, first->index);
     }

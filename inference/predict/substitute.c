@@ -265,7 +265,7 @@ static void add_fitted(kiln_computation *plan, const kiln_posterior *posterior) 
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan) {
     const kiln_posterior *posterior = run->posterior;
     const kiln_run_options *options = &posterior->options;
-    bool predicts = posterior->question == KILN_ASK_SITES;
+    bool predicts = posterior->question == KILN_PREDICT_SITES;
     if (kiln_computation_begin(plan, options, false, predicts) != KILN_OK) return KILN_FAILED;
     run->tracer = plan->tracer;
     run->tracer->fitted = posterior->columns;
@@ -292,7 +292,7 @@ static int list_inputs(const kiln_replay *run, kiln_site_choice which, kiln_tens
     for (int i = 0; i < run->model->count; i++) {
         const kiln_site *site = run->model->sequence[i];
         bool scored = site->kind == KILN_SITE_FACTOR &&
-                      run->posterior->question != KILN_ASK_SITES &&
+                      run->posterior->question != KILN_PREDICT_SITES &&
                       kiln_site_has_rows(run->model, site, true);
         bool outcome = scored || site->observed || site->predicted;
         if ((!scored && site->kind != KILN_SITE_SAMPLE) ||

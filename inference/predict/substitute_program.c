@@ -13,9 +13,9 @@ static const char variable_prefix[] = "auto.posterior.";
 /* ---- The program ---- */
 
 /* What the question asks of a site, or {0}. A factor among the rows is a likelihood by hand. */
-static kiln_tensor answer_for(kiln_question question, const kiln_trace *model,
+static kiln_tensor answer_for(kiln_prediction_kind question, const kiln_trace *model,
                               const kiln_site *site) {
-    if (question == KILN_ASK_SITES)
+    if (question == KILN_PREDICT_SITES)
         return kiln_site_is_drawn(site) ? site->value : (kiln_tensor){0};
     bool observed = site->kind == KILN_SITE_SAMPLE && site->observed;
     if (observed || (site->kind == KILN_SITE_FACTOR && kiln_site_has_rows(model, site, true)))
@@ -96,7 +96,7 @@ kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const
     int count = kiln_resampling_outputs(resampling, &names, &tensors);
     for (int i = 0; i < count; i++)
         add_output(plan, &run, list, (kiln_output){.name = names[i]}, tensors[i]);
-    if (plan->output_count == 0 && posterior->question == KILN_ASK_LIKELIHOOD)
+    if (plan->output_count == 0 && posterior->question == KILN_PREDICT_LIKELIHOOD)
         kiln_fail("the model observes nothing, so it has no likelihood");
     return kiln_status_now();
 }

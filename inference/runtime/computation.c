@@ -1,4 +1,4 @@
-/* Collecting a plan's parameters, outputs and updates. */
+/* Collecting a computation's parameters, outputs and updates. */
 #include "inference/runtime/computation.h"
 
 #include "io/data/data.h"

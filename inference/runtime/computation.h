@@ -26,17 +26,17 @@ typedef struct kiln_run_options {
     ((kiln_run_options){(o)->model, (o)->context, (o)->data, (o)->device, (o)->workers,            \
                         (o)->precision, .tf32 = false})
 
-typedef enum kiln_role {
+typedef enum kiln_parameter_role {
     KILN_DECLARED, /* by the model or a handwritten guide */
     KILN_GUIDE_LOCATION,
     KILN_GUIDE_SPREAD,
     KILN_GUIDE_POINT /* a location without a spread, and so without a whitened frame */
-} kiln_role;
+} kiln_parameter_role;
 
 /* A parameter, and its part in a step. */
 typedef struct kiln_trained {
     kiln_parameter parameter;
-    kiln_role role;
+    kiln_parameter_role role;
     int index;           /* in the plan */
     kiln_tensor move;    /* what the optimizer would subtract from the leaf */
     kiln_tensor moved;   /* the leaf after the step */

@@ -225,7 +225,7 @@ static kiln_status form_team(kiln_job *job) {
     return warning ? kiln_warn(job->warnings, "%s", warning) : KILN_OK;
 }
 
-/* Threads that update nothing already get all their results from the first. */
+/* In one process, a job with no updates has no copies that could drift apart. */
 static kiln_status find_replicas(kiln_job *job) {
     if (job->plate == KILN_NO_PLATE || kiln_team_size(job->team) == 1 ||
         (job->first.update_count == 0 && kiln_job_processes(job) == 1))

@@ -15,7 +15,7 @@ kiln_tensor kiln_stop_clock(kiln_computation *plan, kiln_tensor t) {
     return kiln_rewrite(t, 1, &step, &stopped);
 }
 
-/* Observed sites count too, as a measure of the values that may lie behind a drawn one. */
+/* Observed sites count too, since a drawn site may need intermediate tensors of their size. */
 int64_t kiln_chunk_of(const kiln_trace *model) {
     int64_t elements = 1;
     for (int i = 0; i < model->count; i++)

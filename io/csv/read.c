@@ -62,7 +62,7 @@ static kiln_status read_more(reader *r) {
     r->consumed += (int64_t)dropped;
     if (kiln_text_buffer_advance(window, dropped) != KILN_OK) return KILN_FAILED;
     r->scanner.at = window->chars;
-    r->scanner.fault = KILN_SCAN_OK;
+    r->scanner.fault = KILN_QUOTES_OK;
     hide_partial_line(r);
     return KILN_OK;
 }
@@ -80,13 +80,13 @@ static kiln_status read_sample(reader *r) {
 static kiln_status fail_quote(const reader *r, int64_t line, int64_t column) {
     return kiln_fail("%s line %" PRId64 ", column %" PRId64 ": %s" KILN_QUOTE_ADVICE, r->file->path,
                      line, column + 1,
-                     r->scanner.fault == KILN_SCAN_OPEN_QUOTE
+                     r->scanner.fault == KILN_OPEN_QUOTE
                          ? "a quote is never closed"
                          : "a quote is closed only on a later line, and text follows it");
 }
 
 static bool quote_may_close(const reader *r) {
-    return r->scanner.fault == KILN_SCAN_OPEN_QUOTE && has_more(r);
+    return r->scanner.fault == KILN_OPEN_QUOTE && has_more(r);
 }
 
 /* ---- The header ---- */
@@ -194,7 +194,7 @@ static bool swallows_rows(const reader *r, const char *start) {
 
 static void skip_line(reader *r, const char *start) {
     r->scanner.at = kiln_past_line_end(start + strcspn(start, "\r\n"));
-    r->scanner.fault = KILN_SCAN_OK;
+    r->scanner.fault = KILN_QUOTES_OK;
     r->line++;
 }
 

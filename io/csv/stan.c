@@ -88,7 +88,7 @@ static char *whole_header(reader *in) {
 /* Cuts the header into its names, in place. */
 static void name_columns(reader *in) {
     kiln_scanner scanner = {.at = in->header, .delimiter = ',', .lenient = true};
-    for (bool more = true; more && scanner.fault == KILN_SCAN_OK;) {
+    for (bool more = true; more && scanner.fault == KILN_QUOTES_OK;) {
         kiln_cell cell = {.chars = scanner.at};
         more = kiln_scan_cell(&scanner, &cell);
         char *name = in->header + (cell.chars - in->header);

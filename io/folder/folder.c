@@ -203,6 +203,6 @@ kiln_status kiln_file_replace(kiln_folder_file file) {
     return status;
 }
 
-kiln_status kiln_folder_rehearse(const char *folder, const kiln_folder_file *files, int count) {
+kiln_status kiln_folder_dry_run(const char *folder, const kiln_folder_file *files, int count) {
     return replace(folder, files, count, false);
 }

@@ -19,7 +19,7 @@ kiln_status kiln_folder_replace(const char *folder, const kiln_folder_file *file
 /* The same for one file, whose `name` is a whole path. */
 kiln_status kiln_file_replace(kiln_folder_file file);
 /* Does all that kiln_folder_replace does but the replacing, and then undoes it. */
-kiln_status kiln_folder_rehearse(const char *folder, const kiln_folder_file *files, int count);
+kiln_status kiln_folder_dry_run(const char *folder, const kiln_folder_file *files, int count);
 /* Finishes or undoes the work of writers that were killed, if it may write there. */
 void kiln_folder_recover(const char *folder);
 

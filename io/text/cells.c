@@ -60,7 +60,7 @@ static const char *closing_quote(const char *at, bool *escaped) {
 /* Returns what ends the cell, or NULL after a fault. */
 static const char *scan_quoted(kiln_scanner *scanner, kiln_cell *cell) {
     const char *opening = cell->chars, *closing = closing_quote(opening + 1, &cell->escaped);
-    if (!closing) return scanner->fault = KILN_SCAN_OPEN_QUOTE, NULL;
+    if (!closing) return scanner->fault = KILN_OPEN_QUOTE, NULL;
     const char *at = past_spaces(closing + 1, scanner->delimiter);
     if (*at == scanner->delimiter || ends_line(*at)) {
         cell->chars++;
@@ -70,7 +70,7 @@ static const char *scan_quoted(kiln_scanner *scanner, kiln_cell *cell) {
     }
     /* Over several lines, this is more likely a lone quote that has swallowed rows. */
     if (!scanner->lenient || kiln_line_of(opening, closing) > 1)
-        return scanner->fault = KILN_SCAN_TEXT_AFTER_QUOTE, NULL;
+        return scanner->fault = KILN_TEXT_AFTER_QUOTE, NULL;
     at = end_of_bare_cell(at, scanner->delimiter);
     *cell = (kiln_cell){.chars = opening, .length = (size_t)(at - opening), .broken = true};
     return at;

@@ -23,18 +23,18 @@ typedef struct kiln_cell {
     uint8_t padding; /* of a lone dash that follows a space: the spaces after it */
 } kiln_cell;
 
-typedef enum kiln_scan_fault {
-    KILN_SCAN_OK,
-    KILN_SCAN_OPEN_QUOTE,
-    KILN_SCAN_TEXT_AFTER_QUOTE
-} kiln_scan_fault;
+typedef enum kiln_quote_fault {
+    KILN_QUOTES_OK,
+    KILN_OPEN_QUOTE,
+    KILN_TEXT_AFTER_QUOTE
+} kiln_quote_fault;
 
 /* A cursor over text that ends at its first NUL. */
 typedef struct kiln_scanner {
     const char *at;
     char delimiter;
-    bool lenient;          /* text after a quote, within one line, breaks only the cell */
-    kiln_scan_fault fault; /* once set, `at` stays at the start of the bad cell */
+    bool lenient;           /* text after a quote, within one line, breaks only the cell */
+    kiln_quote_fault fault; /* once set, `at` stays at the start of the bad cell */
 } kiln_scanner;
 
 /* Reads one cell and steps past what ends it. True if its row has a further cell. */

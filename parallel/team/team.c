@@ -133,8 +133,8 @@ kiln_status kiln_team_run(kiln_team *team, kiln_task task, void *context) {
 kiln_status kiln_team_combine(kiln_team *team, kiln_call_kind kind, void *data, int64_t bytes) {
     kiln_call call = {.kind = kind, .wide_bytes = bytes, .bytes = bytes};
     for (int64_t begin = 0; team->process_group && begin < bytes; begin += KILN_CHUNK_BYTES) {
-        kiln_piece chunk = {begin,
-                            bytes - begin < KILN_CHUNK_BYTES ? bytes : begin + KILN_CHUNK_BYTES};
+        kiln_byte_range chunk = {
+            begin, bytes - begin < KILN_CHUNK_BYTES ? bytes : begin + KILN_CHUNK_BYTES};
         if (kiln_alarm_raised(&team->alarm)) return kiln_fail_stopped();
         if (kiln_process_group_reduce(team->process_group, &call, chunk, (char *)data + begin) !=
             KILN_OK)

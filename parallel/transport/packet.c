@@ -7,35 +7,36 @@
 #include <stdio.h>
 #include <string.h>
 
-static int64_t clamp(int64_t value, kiln_piece range) {
+static int64_t clamp(int64_t value, kiln_byte_range range) {
     if (value < range.begin) return range.begin;
     return value > range.end ? range.end : value;
 }
 
-kiln_piece kiln_piece_share(kiln_piece whole, int index, int count) {
+kiln_byte_range kiln_byte_range_share(kiln_byte_range whole, int index, int count) {
     int64_t lines = (whole.end - whole.begin + KILN_CACHE_LINE - 1) / KILN_CACHE_LINE;
-    return (kiln_piece){clamp(whole.begin + lines * index / count * KILN_CACHE_LINE, whole),
-                        clamp(whole.begin + lines * (index + 1) / count * KILN_CACHE_LINE, whole)};
+    return (kiln_byte_range){
+        clamp(whole.begin + lines * index / count * KILN_CACHE_LINE, whole),
+        clamp(whole.begin + lines * (index + 1) / count * KILN_CACHE_LINE, whole)};
 }
 
 /* How much of the piece lies in the first array. */
-static size_t wide_part(const kiln_call *call, kiln_piece piece) {
+static size_t wide_part(const kiln_call *call, kiln_byte_range piece) {
     return (size_t)(clamp(call->wide_bytes, piece) - piece.begin);
 }
 
-static char *narrow_start(const kiln_packet *packet, kiln_piece piece) {
+static char *narrow_start(const kiln_packet *packet, kiln_byte_range piece) {
     return (char *)packet->narrow +
            (clamp(packet->call.wide_bytes, piece) - packet->call.wide_bytes);
 }
 
-void kiln_packet_pack(const kiln_packet *packet, kiln_piece piece, char *buffer) {
-    size_t wide = wide_part(&packet->call, piece), narrow = kiln_piece_bytes(piece) - wide;
+void kiln_packet_pack(const kiln_packet *packet, kiln_byte_range piece, char *buffer) {
+    size_t wide = wide_part(&packet->call, piece), narrow = kiln_byte_range_size(piece) - wide;
     if (wide) memcpy(buffer, (char *)packet->wide + piece.begin, wide);
     if (narrow) memcpy(buffer + wide, narrow_start(packet, piece), narrow);
 }
 
-void kiln_packet_unpack(const kiln_packet *packet, kiln_piece piece, const char *buffer) {
-    size_t wide = wide_part(&packet->call, piece), narrow = kiln_piece_bytes(piece) - wide;
+void kiln_packet_unpack(const kiln_packet *packet, kiln_byte_range piece, const char *buffer) {
+    size_t wide = wide_part(&packet->call, piece), narrow = kiln_byte_range_size(piece) - wide;
     if (wide) memcpy((char *)packet->wide + piece.begin, buffer, wide);
     if (narrow) memcpy(narrow_start(packet, piece), buffer + wide, narrow);
 }
@@ -59,9 +60,9 @@ DEFINE_FOLD(maximum_wide, double, term[i] > total[i] || isnan(term[i]) ? term[i]
 DEFINE_FOLD(maximum_narrow, float, term[i] > total[i] || isnan(term[i]) ? term[i] : total[i])
 DEFINE_FOLD(merge_bytes, unsigned char, total[i] | term[i])
 
-void kiln_call_fold(const kiln_call *call, kiln_piece piece, bool first, char *total,
+void kiln_call_fold(const kiln_call *call, kiln_byte_range piece, bool first, char *total,
                     const char *term) {
-    size_t bytes = kiln_piece_bytes(piece), wide = wide_part(call, piece);
+    size_t bytes = kiln_byte_range_size(piece), wide = wide_part(call, piece);
     if (first) {
         memcpy(total, term, bytes);
     } else if (call->kind == KILN_CALL_SUM) {

@@ -29,9 +29,9 @@ typedef struct kiln_packet {
 } kiln_packet;
 
 /* Bytes [begin, end) of a packet. A piece begins on a cache line, and so between elements. */
-typedef struct kiln_piece {
+typedef struct kiln_byte_range {
     int64_t begin, end;
-} kiln_piece;
+} kiln_byte_range;
 
 enum {
     KILN_CACHE_LINE = 64,
@@ -39,19 +39,19 @@ enum {
     KILN_CHUNK_BYTES = 1 << 18 /* large packets pass through buffers that stay in the cache */
 };
 
-static inline size_t kiln_piece_bytes(kiln_piece piece) {
+static inline size_t kiln_byte_range_size(kiln_byte_range piece) {
     return (size_t)(piece.end - piece.begin);
 }
 
 /* Share number `index` of `count`; it may be empty. */
-kiln_piece kiln_piece_share(kiln_piece whole, int index, int count);
+kiln_byte_range kiln_byte_range_share(kiln_byte_range whole, int index, int count);
 
 /* Every buffer holds the piece alone, from its first byte. */
-void kiln_packet_pack(const kiln_packet *packet, kiln_piece piece, char *buffer);
-void kiln_packet_unpack(const kiln_packet *packet, kiln_piece piece, const char *buffer);
+void kiln_packet_pack(const kiln_packet *packet, kiln_byte_range piece, char *buffer);
+void kiln_packet_unpack(const kiln_packet *packet, kiln_byte_range piece, const char *buffer);
 
 /* Copies the term if it is the first, and otherwise combines it into the total. */
-void kiln_call_fold(const kiln_call *call, kiln_piece piece, bool first, char *total,
+void kiln_call_fold(const kiln_call *call, kiln_byte_range piece, bool first, char *total,
                     const char *term);
 
 bool kiln_call_equal(const kiln_call *a, const kiln_call *b);

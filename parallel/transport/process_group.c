@@ -178,15 +178,15 @@ static kiln_status take_message(kiln_process_group *group, int process, const ki
 }
 
 /* Sends every other process its share of `data`, or all of it, and takes a message from each. */
-static kiln_status swap(kiln_process_group *group, const kiln_call *call, kiln_piece piece,
+static kiln_status swap(kiln_process_group *group, const kiln_call *call, kiln_byte_range piece,
                         const char *data, bool scatter) {
     for (int i = 0; i < group->size; i++) {
         if (i == group->rank) continue;
         peer *to = &group->peers[i];
-        kiln_piece part = scatter ? kiln_piece_share(piece, i, group->size) : piece;
+        kiln_byte_range part = scatter ? kiln_byte_range_share(piece, i, group->size) : piece;
         to->out->call = *call;
-        memcpy(to->out->payload, data + (part.begin - piece.begin), kiln_piece_bytes(part));
-        if (kiln_message_send(to->out, sizeof(message) + kiln_piece_bytes(part), i, group->tag,
+        memcpy(to->out->payload, data + (part.begin - piece.begin), kiln_byte_range_size(part));
+        if (kiln_message_send(to->out, sizeof(message) + kiln_byte_range_size(part), i, group->tag,
                               &to->sending) != KILN_OK ||
             expect_message(group, i) != KILN_OK) {
             lose(group);
@@ -201,23 +201,24 @@ static kiln_status swap(kiln_process_group *group, const kiln_call *call, kiln_p
 }
 
 kiln_status kiln_process_group_reduce(kiln_process_group *group, const kiln_call *call,
-                                      kiln_piece chunk, char *data) {
-    bool scatter = kiln_piece_bytes(chunk) > KILN_SMALL_BYTES;
+                                      kiln_byte_range chunk, char *data) {
+    bool scatter = kiln_byte_range_size(chunk) > KILN_SMALL_BYTES;
     if (swap(group, call, chunk, data, scatter) != KILN_OK) return KILN_FAILED;
-    kiln_piece share = scatter ? kiln_piece_share(chunk, group->rank, group->size) : chunk;
+    kiln_byte_range share =
+        scatter ? kiln_byte_range_share(chunk, group->rank, group->size) : chunk;
     char *mine = data + (share.begin - chunk.begin);
     for (int i = 0; i < group->size; i++)
         kiln_call_fold(call, share, i == 0, group->total,
                        i == group->rank ? mine : group->peers[i].in->payload);
-    memcpy(mine, group->total, kiln_piece_bytes(share));
+    memcpy(mine, group->total, kiln_byte_range_size(share));
     if (!scatter) return KILN_OK;
 
     if (swap(group, call, share, mine, false) != KILN_OK) return KILN_FAILED;
     for (int i = 0; i < group->size; i++) {
-        kiln_piece part = kiln_piece_share(chunk, i, group->size);
+        kiln_byte_range part = kiln_byte_range_share(chunk, i, group->size);
         if (i != group->rank)
             memcpy(data + (part.begin - chunk.begin), group->peers[i].in->payload,
-                   kiln_piece_bytes(part));
+                   kiln_byte_range_size(part));
     }
     return KILN_OK;
 }
@@ -314,7 +315,7 @@ void kiln_process_group_end(kiln_process_group *group) { (void)group; }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter) */
 kiln_status kiln_process_group_reduce(kiln_process_group *group, const kiln_call *call,
-                                      kiln_piece chunk, char *data) {
+                                      kiln_byte_range chunk, char *data) {
     (void)group, (void)call, (void)chunk, (void)data;
     return KILN_FAILED;
 }

@@ -16,7 +16,7 @@ void kiln_process_group_begin(kiln_process_group *group);
 
 /* Combines at most KILN_CHUNK_BYTES in place, in the order of processes. */
 kiln_status kiln_process_group_reduce(kiln_process_group *group, const kiln_call *call,
-                                      kiln_piece chunk, char *data);
+                                      kiln_byte_range chunk, char *data);
 
 /* Ends a run, once this process's workers are done. Afterwards the alarm is raised, with the same
  * message, in all processes or in none, and no message of this run is under way. */

@@ -165,7 +165,7 @@ void kiln_thread_group_leave(kiln_thread_group *group, int index) {
 /* ---- Reducing ---- */
 
 static kiln_status reduce_small(kiln_thread_group *group, int index, const kiln_packet *packet) {
-    kiln_piece whole = {0, packet->call.bytes};
+    kiln_byte_range whole = {0, packet->call.bytes};
     inbox *mine = &group->inboxes[index];
     uint64_t turn = mine->turn + 1;
     kiln_packet_pack(packet, whole, slot_of(group, index, turn)->payload);
@@ -179,14 +179,14 @@ static kiln_status reduce_small(kiln_thread_group *group, int index, const kiln_
 
 /* A reduce-scatter: each thread adds its share of everybody's chunk into group->total. */
 static kiln_status add_shares(kiln_thread_group *group, int index, const kiln_packet *packet,
-                              kiln_piece chunk) {
+                              kiln_byte_range chunk) {
     if (group->threads == 1) {
         kiln_packet_pack(packet, chunk, group->total);
         return KILN_OK;
     }
     kiln_packet_pack(packet, chunk, group->inboxes[index].chunk);
     if (barrier(group, index, &packet->call, group->alarm->timeout) != KILN_OK) return KILN_FAILED;
-    kiln_piece share = kiln_piece_share(chunk, index, group->threads);
+    kiln_byte_range share = kiln_byte_range_share(chunk, index, group->threads);
     int64_t offset = share.begin - chunk.begin;
     for (int i = 0; i < group->threads; i++)
         kiln_call_fold(&packet->call, share, i == 0, group->total + offset,
@@ -195,7 +195,7 @@ static kiln_status add_shares(kiln_thread_group *group, int index, const kiln_pa
 }
 
 static kiln_status reduce_chunk(kiln_thread_group *group, int index, const kiln_packet *packet,
-                                kiln_piece chunk) {
+                                kiln_byte_range chunk) {
     if (add_shares(group, index, packet, chunk) != KILN_OK) return KILN_FAILED;
     if (group->processes) {
         if (index == 0 && kiln_process_group_reduce(group->processes, &packet->call, chunk,
@@ -214,7 +214,7 @@ static kiln_status reduce(kiln_thread_group *group, int index, const kiln_packet
     if (kiln_alarm_raised(group->alarm)) return kiln_fail_stopped();
     if (!group->processes && group->threads == 1) return KILN_OK;
     if (!group->processes && bytes <= KILN_SMALL_BYTES) return reduce_small(group, index, packet);
-    kiln_piece chunk = {0, 0};
+    kiln_byte_range chunk = {0, 0};
     do {
         chunk.begin = chunk.end;
         chunk.end = bytes - chunk.begin > KILN_CHUNK_BYTES ? chunk.begin + KILN_CHUNK_BYTES : bytes;

@@ -34,7 +34,7 @@ typedef struct kiln_fitted_column {
     /* Of codes: the fit's levels, which keep their codes, and then those that it never saw. */
     int64_t seen, levels;
     const char **labels;
-    const char *stranger; /* an outcome's first unseen label, which gets no code; or NULL */
+    const char *unseen_outcome; /* an outcome's first unseen label, which gets no code; or NULL */
     kiln_reading reading;
     bool is_guest; /* its unseen labels count only among another column's levels */
     /* In the list's first: all of them, from the last to the first, which is by use and name. */
@@ -45,8 +45,8 @@ typedef struct kiln_fitted_column {
 /* NULL, and no error, unless the tracer predicts from a fit that read the array that way. */
 const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const char *name,
                                              kiln_column_use use);
-/* The reads with one for each name and use, sorted by use as a training spells it, and by name.
- * The caller frees the list, which ends with NULL; it is NULL on failure. */
+/* The reads with one for each name and use, sorted by use as a training record spells it, and by
+ * name. The caller frees the list, which ends with NULL; it is NULL on failure. */
 const kiln_column_read **kiln_tracer_columns(const kiln_tracer *tracer);
 /* Fails with the reason why prediction went on without the column. */
 void kiln_fail_absent(const kiln_tracer *tracer, const char *name);

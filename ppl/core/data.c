@@ -292,9 +292,9 @@ kiln_tensor kiln_codes(const char *name) {
     kiln_tracer *tracer = run->tracer;
     const kiln_data_array *array = find(tracer, name);
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
-    if (fitted && fitted->stranger)
+    if (fitted && fitted->unseen_outcome)
         kiln_fail("the outcome '%s' has the label '%.100s', which the fit never saw", name,
-                  fitted->stranger);
+                  fitted->unseen_outcome);
     kiln_coded_column *column = kiln_failed() ? NULL : kiln_tracer_add_coded(tracer, name);
     kiln_tensor codes = {0};
     if (column)

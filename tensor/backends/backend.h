@@ -28,20 +28,20 @@ kiln_program *kiln_program_clone(const kiln_program *original);
 const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, kiln_dims *dims);
 
 /* One tensor of a port. */
-typedef struct kiln_window {
+typedef struct kiln_port_buffer {
     void *memory;     /* on the host */
     int64_t *offsets; /* of the share's elements there; NULL if they are 0, 1, 2, ... */
     kiln_share share;
     kiln_layout layout;
     const kiln_term *term;
     kiln_dims dims;
-} kiln_window;
+} kiln_port_buffer;
 
 struct kiln_port {
     kiln_program *program;
     void *state; /* the backend's own, or NULL */
     int input_count, window_count;
-    kiln_window windows[]; /* the inputs first */
+    kiln_port_buffer windows[]; /* the inputs first */
 };
 
 /* Values are named by term: a slot's variable, or an output's root. */

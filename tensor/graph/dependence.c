@@ -42,26 +42,29 @@ static bool keeps_apart(const kiln_node *node, int operand, int axis) {
     }
 }
 
-static kiln_thread mixed(const char *by) { return (kiln_thread){.axis = -1, .mixed_by = by}; }
+static kiln_axis_dependence mixed(const char *by) {
+    return (kiln_axis_dependence){.axis = -1, .mixed_by = by};
+}
 
 /* The index must be a scan's step, or run along one axis. */
-static kiln_thread follow_take(const kiln_node *take, kiln_thread thread) {
+static kiln_axis_dependence follow_take(const kiln_node *take, kiln_axis_dependence thread) {
     const kiln_node *index = take->in[1];
     if (index->op == KILN_OP_TIME)
-        return (kiln_thread){-1, thread.index, .at_step = true, .scan = index->plate};
+        return (kiln_axis_dependence){-1, thread.index, .at_step = true, .scan = index->plate};
     int64_t count = kiln_shape_count(index->shape);
     int along = 0;
     while (along < index->shape.rank && index->shape.sizes[along] != count) along++;
     if (along == index->shape.rank) return mixed(take->name);
     kiln_tensor flat = kiln_reshape_of(kiln_handle(index), 1, &count);
-    return (kiln_thread){thread.axis + along, .index = kiln_valid(thread.index)
-                                                           ? kiln_take(thread.index, flat, 0)
-                                                           : flat};
+    return (kiln_axis_dependence){
+        thread.axis + along,
+        .index = kiln_valid(thread.index) ? kiln_take(thread.index, flat, 0) : flat};
 }
 
-static kiln_thread follow(const kiln_node *node, int operand, kiln_thread thread, const visit *at) {
+static kiln_axis_dependence follow(const kiln_node *node, int operand, kiln_axis_dependence thread,
+                                   const visit *at) {
     if (thread.at_step && node->op == KILN_OP_STACK && node->plate == thread.scan)
-        return (kiln_thread){.axis = 0, .index = thread.index};
+        return (kiln_axis_dependence){.axis = 0, .index = thread.index};
     if (thread.axis < 0) return thread;
     if (node->op == KILN_OP_TAKE && operand == 0 && thread.axis == node->axis)
         return at[node->in[1]->id].varies ? mixed(node->name) : follow_take(node, thread);
@@ -72,7 +75,7 @@ static kiln_thread follow(const kiln_node *node, int operand, kiln_thread thread
                                                 : kiln_ops[node->op].name);
 }
 
-static kiln_thread join(kiln_thread a, kiln_thread b) {
+static kiln_axis_dependence join(kiln_axis_dependence a, kiln_axis_dependence b) {
     if (a.mixed_by || b.mixed_by) return a.mixed_by ? a : b;
     if (a.axis == b.axis && a.at_step == b.at_step && a.scan == b.scan &&
         kiln_same_index(a.index, b.index))
@@ -84,7 +87,7 @@ static kiln_thread join(kiln_thread a, kiln_thread b) {
 static bool merge(kiln_dependence *into, const kiln_dependence *more, int rank) {
     bool changed = !into->used;
     for (int axis = 0; axis < rank; axis++) {
-        kiln_thread *own = &into->along[axis];
+        kiln_axis_dependence *own = &into->along[axis];
         bool was_mixed = own->mixed_by;
         *own = into->used ? join(*own, more->along[axis]) : more->along[axis];
         changed |= own->mixed_by && !was_mixed;
@@ -122,8 +125,8 @@ static bool propagate(const kiln_node *node, int rank, visit *at) {
     return false;
 }
 
-void kiln_find_reach(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
-                     kiln_dependence *reach) {
+void kiln_find_dependence(kiln_tensor source, kiln_tensor_list inputs, kiln_tensor_list targets,
+                          kiln_dependence *reach) {
     const kiln_node *start = kiln_node_of(source);
     for (int i = 0; i < targets.count; i++) reach[i] = (kiln_dependence){0};
     for (int i = 0; i < targets.count; i++) kiln_node_of(targets.items[i]);
@@ -204,7 +207,7 @@ kiln_tensor kiln_dependence_spread(kiln_tensor t, const kiln_dependence *reach, 
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) map[axis] = -1;
     kiln_shape shape = kiln_shape_of(t);
     for (int axis = 0; axis < shape.rank; axis++) {
-        const kiln_thread *thread = &reach->along[axis];
+        const kiln_axis_dependence *thread = &reach->along[axis];
         if (shape.sizes[axis] == 1) continue;
         if (kiln_valid(thread->index)) t = kiln_take(t, thread->index, axis);
         map[thread->axis] = axis;

@@ -5,17 +5,17 @@
 #include "tensor/terms/transfer.h"
 
 /* A scan that is running. */
-typedef struct kiln_pin {
-    const struct kiln_pin *outer;
+typedef struct kiln_running_scan {
+    const struct kiln_running_scan *outer;
     int axis;
     int64_t step;
-} kiln_pin;
+} kiln_running_scan;
 
 typedef struct kiln_interpreter {
     kiln_terms *terms;
     double **values; /* by term id, each laid out by kiln_layout_dense */
     int64_t step, seed_key;
-    const kiln_pin *pins;
+    const kiln_running_scan *pins;
 } kiln_interpreter;
 
 /* Fills `result`, given the values of the operands. A sum of a product that has no value reads

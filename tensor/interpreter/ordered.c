@@ -58,7 +58,7 @@ static void take_step(const kiln_interpreter *in, const kiln_term *scan, int dir
 
 static void run_scan(const kiln_interpreter *in, const kiln_term *scan, double *result) {
     int64_t length = in->terms->axes[scan->axis].local;
-    kiln_pin pin = {.outer = in->pins, .axis = scan->axis};
+    kiln_running_scan pin = {.outer = in->pins, .axis = scan->axis};
     kiln_interpreter within = *in;
     within.pins = &pin;
     for (int64_t taken = 0; taken < length; taken++) {

@@ -16,7 +16,7 @@ typedef struct kiln_walker {
 } kiln_walker;
 
 static inline void kiln_walk(kiln_walker *w, const kiln_interpreter *in, kiln_axes domain) {
-    for (const kiln_pin *pin = in->pins; pin; pin = pin->outer)
+    for (const kiln_running_scan *pin = in->pins; pin; pin = pin->outer)
         domain = kiln_axes_without(domain, pin->axis);
     w->in = in;
     for (int k = 0; k < KILN_MAX_TRACKS; k++) w->offsets[k] = 0;
@@ -37,7 +37,7 @@ static inline void kiln_track(kiln_walker *w, kiln_axes axes) {
         int axis = axes.ids[k];
         for (int i = 0; i < w->domain.count; i++)
             if (w->domain.ids[i] == axis) strides[i] = stride;
-        for (const kiln_pin *pin = w->in->pins; pin; pin = pin->outer)
+        for (const kiln_running_scan *pin = w->in->pins; pin; pin = pin->outer)
             if (pin->axis == axis) offset += pin->step * stride;
         stride *= w->in->terms->axes[axis].local;
     }

@@ -443,7 +443,7 @@ static void summarises_more_draws_than_it_keeps(void **state) {
         KILN_PREDICT_OPTIONS_(.model = towns, .data = data, .fit = "fit", .device = "reference");
     kiln_posterior posterior;
     int64_t count = 0;
-    assert_ok(kiln_posterior_open(&posterior, &options, KILN_ASK_SITES, &count));
+    assert_ok(kiln_posterior_open(&posterior, &options, KILN_PREDICT_SITES, &count));
     kiln_draws *few = succeeded(kiln_posterior_draws(&posterior, 900, 200));
     kiln_draws *all = succeeded(kiln_posterior_draws(&posterior, 900, KILN_DRAW_BUDGET));
     assert_true(kiln_draws_find(few, "y")->draw_count < 10);

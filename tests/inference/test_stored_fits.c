@@ -49,7 +49,7 @@ static int precision_for(const char *folder, int asked) {
     int64_t count = 0;
     assert_ok(kiln_posterior_open(
         &posterior, &KILN_PREDICT_OPTIONS_(.model = delicate, .fit = folder, .precision = asked),
-        KILN_ASK_SITES, &count));
+        KILN_PREDICT_SITES, &count));
     int precision = posterior.options.precision;
     kiln_posterior_close(&posterior);
     return precision;
@@ -96,7 +96,7 @@ static int64_t assert_reads_back(const kiln_draws *posterior, const char *folder
     kiln_draws_destroy(stored);
     kiln_draws_destroy(direct);
     kiln_posterior opened;
-    assert_ok(kiln_posterior_open(&opened, &options, KILN_ASK_SITES, &count));
+    assert_ok(kiln_posterior_open(&opened, &options, KILN_PREDICT_SITES, &count));
     const kiln_drawn *b = &opened.read->sites[0];
     int64_t copied = b->draws ? b->site.draw_count : 0;
     kiln_posterior_close(&opened);

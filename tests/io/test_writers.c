@@ -126,11 +126,11 @@ static void replaces_only_its_own_files(void **state) {
     (void)state;
     const kiln_folder_file first[] = {{"a", write_text, "old"}, {"b", write_text, "old"}};
     const kiln_folder_file second[] = {{"a", write_text, "new"}, {"b", NULL, NULL}};
-    assert_ok(kiln_folder_rehearse("deep/er/", first, 2));
+    assert_ok(kiln_folder_dry_run("deep/er/", first, 2));
     assert_false(files_exist("deep"));
     assert_ok(kiln_folder_replace("deep/er/", first, 2));
     files_write("deep/er/notes", "mine");
-    assert_ok(kiln_folder_rehearse("deep/er", second, 2));
+    assert_ok(kiln_folder_dry_run("deep/er", second, 2));
     assert_string_equal(files_read("deep/er/a"), "old");
     assert_ok(kiln_folder_replace("deep/er", second, 2));
     assert_string_equal(files_read("deep/er/a"), "new");
@@ -163,11 +163,11 @@ static void finds_obstacles_beforehand(void **state) {
     const kiln_folder_file file = {"a", write_text, ""};
     files_write("plain", "");
     kiln_error_clear();
-    assert_int_equal(kiln_folder_rehearse("plain", &file, 1), KILN_FAILED);
+    assert_int_equal(kiln_folder_dry_run("plain", &file, 1), KILN_FAILED);
     assert_error_contains("plain: Not a directory");
     assert_true(mkdir("taken", 0700) == 0 && mkdir("taken/a", 0700) == 0);
     kiln_error_clear();
-    assert_int_equal(kiln_folder_rehearse("taken", &file, 1), KILN_FAILED);
+    assert_int_equal(kiln_folder_dry_run("taken", &file, 1), KILN_FAILED);
     assert_error_contains("taken/a: Is a directory");
 }
 

@@ -326,7 +326,7 @@ static void add_gradients_through_choices(void) {
     kiln_tensor effects = parameter(SHAPE(3)),
                 rows = kiln_sin(kiln_at(effects, group_ids(7, 3, 2)));
     kiln_dependence reach;
-    kiln_find_reach(effects, (kiln_tensor_list){0}, (kiln_tensor_list){1, &rows}, &reach);
+    kiln_find_dependence(effects, (kiln_tensor_list){0}, (kiln_tensor_list){1, &rows}, &reach);
     GRADIENTS(kiln_dependence_collect(rows, &reach, SHAPE(3)), effects);
 }
 

@@ -25,7 +25,7 @@ static bool is_ignored(const kiln_destination *to, const kiln_result_file *file)
     return !to->tends_checkpoints && strcmp(file->name, KILN_CHECKPOINT_FILE) == 0;
 }
 
-/* A fit's scores go with it. */
+/* A new fit also removes the old one's loo.csv. */
 bool kiln_destination_may_remove(const kiln_destination *to, const char *folder,
                                  const kiln_result_file *file) {
     bool of_run =
@@ -67,7 +67,7 @@ static bool holds_kind(const kiln_destination *to, const kiln_manifest *held,
     return false;
 }
 
-/* The scores of a fit may lie beside that fit or any prediction, but never beside another fit. */
+/* A fit's loo.csv may lie beside that fit or any prediction, but never beside another fit. */
 static kiln_status check_kind(const kiln_destination *to, const kiln_manifest *held) {
     static const char *const contents[] = {[KILN_OF_FIT] = "a fit",
                                            [KILN_OF_PREDICTION] = "predictions",
@@ -103,8 +103,8 @@ static kiln_status check_beforehand(const kiln_destination *to) {
         if (may_write(to, held.files[i].name)) check_name(to, &held, held.files[i].name);
     kiln_manifest_free(&held);
     if (kiln_failed()) return KILN_FAILED;
-    return kiln_folder_rehearse(to->folder,
-                                &(kiln_folder_file){KILN_MANIFEST_FILE, write_trial, NULL}, 1);
+    return kiln_folder_dry_run(to->folder,
+                               &(kiln_folder_file){KILN_MANIFEST_FILE, write_trial, NULL}, 1);
 }
 
 kiln_status kiln_destination_open(kiln_destination *to) {

@@ -109,7 +109,8 @@ static const struct {
     {KILN_LOO_FILE, "name,elpd_loo,p_loo,pareto_k", KILN_OF_LOO},
 };
 
-/* The summary and the draws do not show their kind, and are given a fit's for now. */
+/* The summary and the draws do not show their kind. They count as a fit's until infer_kinds or the
+ * list says otherwise. */
 static kiln_result_kind kind_by_head(const char *name, const head *start, kiln_ending *ending) {
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i].name) == 0)

@@ -168,7 +168,8 @@ static kiln_status heed_changes(const kiln_sealed_file *saved, kiln_svi *fit, js
                   "Kiln; the fit goes on from its parameters",
                   saved->path);
     bool changed = datum || formulas;
-    /* The optimum may now be far away, and a rate that has decayed would never get there. */
+    /* The optimum may now be far away, and a learning rate that has decayed would never get there.
+     */
     if (changed) fit->stopping = kiln_stopping_make(fit->stopping.config);
     for (int i = 0; kiln_setting_name(i); i++) changed |= differ(saved, own, kiln_setting_name(i));
     if (changed) kiln_stopping_reopen(&fit->stopping, fit->steps);

@@ -13,8 +13,9 @@ static const char *name_of(const kiln_block *block, const char *part) {
                        : kiln_graph_format("%s%s", block->family->prefix, part);
 }
 
-kiln_trained *kiln_block_parameter(kiln_computation *plan, const kiln_block *block, kiln_role role,
-                                   const char *part, kiln_tensor initial) {
+kiln_trained *kiln_block_parameter(kiln_computation *plan, const kiln_block *block,
+                                   kiln_parameter_role role, const char *part,
+                                   kiln_tensor initial) {
     const kiln_site *site = block->site;
     kiln_parameter made = {
         .name = name_of(block, part), .batch_plate = KILN_NO_PLATE, .trained = true};

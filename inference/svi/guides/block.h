@@ -77,8 +77,8 @@ kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name
 /* ---- What families share, from block.c ---- */
 
 /* `part` ends the parameter's name. That of a block of one latent lies in the latent's plates. */
-kiln_trained *kiln_block_parameter(kiln_computation *plan, const kiln_block *block, kiln_role role,
-                                   const char *part, kiln_tensor initial);
+kiln_trained *kiln_block_parameter(kiln_computation *plan, const kiln_block *block,
+                                   kiln_parameter_role role, const char *part, kiln_tensor initial);
 /* Adds `loc` and `scale`. */
 void kiln_block_declare_frame(kiln_computation *plan, kiln_block *block);
 /* Standard normal noise that lies in no plate, addressed by the block and by `part`. */

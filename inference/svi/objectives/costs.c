@@ -75,11 +75,12 @@ kiln_dependence *kiln_costs_reach(const kiln_costs *costs, const kiln_site *site
     if (!reach) return NULL;
     /* Within a scan the rest of the guide uses one step's draw, and not the site's whole value. */
     int depth = 0;
-    kiln_find_reach(kiln_one_step(site->value, &depth), (kiln_tensor_list){0},
-                    (kiln_tensor_list){costs->count, costs->values}, reach);
+    kiln_find_dependence(kiln_one_step(site->value, &depth), (kiln_tensor_list){0},
+                         (kiln_tensor_list){costs->count, costs->values}, reach);
     for (int i = 0; depth && i < costs->count; i++)
         for (int axis = site->rank; axis-- > 0;)
-            reach[i].along[axis] = axis >= depth ? reach[i].along[axis - depth]
-                                                 : (kiln_thread){.axis = -1, .mixed_by = "a scan"};
+            reach[i].along[axis] = axis >= depth
+                                       ? reach[i].along[axis - depth]
+                                       : (kiln_axis_dependence){.axis = -1, .mixed_by = "a scan"};
     return kiln_failed() ? NULL : reach;
 }

@@ -112,9 +112,9 @@ static bool find_weights(listing *list, kiln_tensor cost) {
     for (int i = list->count; i-- > 0;) {
         listed *site = &list->sites[i];
         kiln_dependence reach;
-        kiln_find_reach(list->drawn[i],
-                        (kiln_tensor_list){list->held + list->count, list->drawn - list->held},
-                        (kiln_tensor_list){1, &all}, &reach);
+        kiln_find_dependence(list->drawn[i],
+                             (kiln_tensor_list){list->held + list->count, list->drawn - list->held},
+                             (kiln_tensor_list){1, &all}, &reach);
         site->weight = (kiln_tensor){0};
         if (!reach.used) continue;
         for (int axis = 0; axis < kiln_rank(site->log_prob); axis++)

@@ -40,7 +40,7 @@ static bool separates(const kiln_plate *plate, const kiln_trace *guide, const ki
         if (!reach) return false;
         for (int j = 0; j < costs->count; j++) {
             if (!reach[j].used) continue;
-            const kiln_thread *thread = &reach[j].along[axis];
+            const kiln_axis_dependence *thread = &reach[j].along[axis];
             int own = axis_of(costs->sites[j], plate);
             if (own < 0 || (plate->batch > 1 && thread->axis != own) || kiln_given(thread->index))
                 return false;

@@ -241,7 +241,8 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
 
 static kiln_status open_port(kiln_port *port) {
     const cpu *c = port->program->state;
-    for (kiln_window *each = port->windows; each < port->windows + port->window_count; each++) {
+    for (kiln_port_buffer *each = port->windows; each < port->windows + port->window_count;
+         each++) {
         const kiln_buffer *buffer = each->term->buffer;
         each->layout = buffer->layout;
         each->memory = host(c, buffer, 0);

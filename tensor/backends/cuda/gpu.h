@@ -10,10 +10,10 @@
 
 /* The launches between two all-reduces, or of a whole step. cuBLAS is given a variable's address,
  * which alternates, so there is a graph for each parity of the step. */
-typedef struct kiln_stretch {
+typedef struct kiln_launch_range {
     int first, last;
     CUgraphExec graphs[2];
-} kiln_stretch;
+} kiln_launch_range;
 
 typedef struct kiln_gpu {
     kiln_compiled compiled;
@@ -34,7 +34,7 @@ typedef struct kiln_gpu {
     void *solver_handle;
     CUdeviceptr solver_workspace;
     int solver_elements;
-    kiln_stretch *stretches;
+    kiln_launch_range *stretches;
     int stretch_count, graph_steps;
     CUgraphExec many_steps; /* `graph_steps` from an even one; NULL if there are all-reduces */
     int64_t *control;       /* a pinned copy of the device's */

@@ -97,7 +97,7 @@ static bool issue_branches(kiln_gpu *gpu, int *next, int last, int64_t step) {
     return ok;
 }
 
-static bool issue_stretch(kiln_gpu *gpu, const kiln_stretch *stretch, int64_t step) {
+static bool issue_stretch(kiln_gpu *gpu, const kiln_launch_range *stretch, int64_t step) {
     bool ok = true;
     for (int l = stretch->first; ok && l < stretch->last;)
         ok = issue_branches(gpu, &l, stretch->last, step) &&
@@ -124,7 +124,7 @@ bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *cont
 }
 
 typedef struct repetition {
-    const kiln_stretch *stretch;
+    const kiln_launch_range *stretch;
     int first_step, steps;
 } repetition;
 
@@ -136,7 +136,7 @@ static bool issue_steps(kiln_gpu *gpu, const void *context) {
     return ok;
 }
 
-static bool capture(kiln_gpu *gpu, const kiln_stretch *stretch, int first_step, int steps,
+static bool capture(kiln_gpu *gpu, const kiln_launch_range *stretch, int first_step, int steps,
                     CUgraphExec *replay) {
     return kiln_gpu_record(gpu, issue_steps, &(repetition){stretch, first_step, steps}, replay);
 }
@@ -153,7 +153,7 @@ kiln_status kiln_gpu_capture(kiln_gpu *gpu) {
     gpu->stretches = calloc((size_t)plan->launch_count, sizeof *gpu->stretches);
     if (!gpu->stretches) return kiln_fail_memory();
     for (int l = gpu->compiled.first_of_step; l < plan->launch_count; l++) {
-        kiln_stretch *stretch = &gpu->stretches[gpu->stretch_count++];
+        kiln_launch_range *stretch = &gpu->stretches[gpu->stretch_count++];
         stretch->first = l;
         while (l < plan->launch_count && !is_exchange(&plan->launches[l])) l++;
         stretch->last = l;
@@ -185,7 +185,7 @@ kiln_status kiln_gpu_queue(kiln_gpu *gpu, int64_t steps) {
             continue;
         }
         for (int i = 0; i < gpu->stretch_count; i++) {
-            const kiln_stretch *stretch = &gpu->stretches[i];
+            const kiln_launch_range *stretch = &gpu->stretches[i];
             if (!replay(gpu, stretch->graphs[step & 1])) return KILN_FAILED;
             if (stretch->last <= last && !issue(gpu, stretch->last, (kiln_moment){.step = step}))
                 return KILN_FAILED;

@@ -105,7 +105,7 @@ static bool prepare(kiln_gpu *gpu, kiln_port *port, gpu_port *own) {
                   "allocating pinned memory"))
         return false;
     for (int i = 0; i < port->window_count; i++) {
-        kiln_window *window = &port->windows[i];
+        kiln_port_buffer *window = &port->windows[i];
         window->layout = window->term->buffer->layout;
         window->memory = twin_of(own, window_range(port, i));
     }

@@ -192,7 +192,8 @@ static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_
 
 static kiln_status open_port(kiln_port *port) {
     reference *r = port->program->state;
-    for (kiln_window *each = port->windows; each < port->windows + port->window_count; each++) {
+    for (kiln_port_buffer *each = port->windows; each < port->windows + port->window_count;
+         each++) {
         each->layout = kiln_layout_dense(r->interpreter.terms, each->term->axes, KILN_TYPE_F64);
         each->memory = storage(r, each->term);
         if (!each->memory) return KILN_FAILED;
