@@ -8,7 +8,6 @@
 #include "tensor/preview.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { USUAL_REPLICATES = 50, LEAST_REPLICATES = 10, LEAST_COMPARED = 15, LEAST_ROWS = 8 };

@@ -1,8 +1,6 @@
 /* Markov chains: what each did, and trace and rank plots of the elements that mixed worst. */
 #include "report/report.h"
 
-#include <stdlib.h>
-
 enum { MOST_ELEMENTS = 6, COLOURS = 6, MOST_ROWS = 16, TRACE_POINTS = 250 };
 enum { RANK_BINS = 20, MOST_RANKED = 2000, MOST_MARKS = 200, HEIGHT = 130 };
 

@@ -1,8 +1,6 @@
 /* The loss curve: the whole fit, and its end on a scale of its own. */
 #include "report/report.h"
 
-#include <stdlib.h>
-
 enum { POINTS = 100, LEAST_IN_POINT = 5, MOST_IN_POINT = 200, LEAST_FOR_END = 40 };
 
 /* One step's loss is noisy and heavy-tailed, so each point is the median of a stretch. */

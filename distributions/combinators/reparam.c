@@ -3,8 +3,6 @@
 #include "distributions/combinators/transforms.h"
 #include "ppl/handlers/handler.h"
 
-#include <string.h>
-
 typedef struct reparam {
     kiln_target target;
     kiln_tensor centered; /* {0} for not at all */

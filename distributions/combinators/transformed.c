@@ -1,7 +1,6 @@
 /* The distribution of an invertible function of another's draws. */
 #include "distributions/combinators/transforms.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static const kiln_bijection *bijection_of(const kiln_tensor *arguments) {

@@ -8,7 +8,6 @@
 
 #include <kiln/query.h>
 #include <math.h>
-#include <stdlib.h>
 
 static kiln_tensor variable_for(const kiln_site *site, const kiln_data *at) {
     kiln_tensor given = kiln_given_array(at, "value", site->name, kiln_site_shape(site));

@@ -1,8 +1,6 @@
 /* Applying a metric. */
 #include "inference/nuts/metric.h"
 
-#include "inference/results/results.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,6 @@
  * variance, which is one minus its autocorrelation. */
 #include "inference/nuts/min_length.h"
 
-#include "inference/results/results.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

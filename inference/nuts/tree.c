@@ -3,8 +3,6 @@
  * Carlo" (2017). The trajectory doubles, forwards or backwards, until some part of it turns. */
 #include "inference/nuts/tree.h"
 
-#include "inference/results/results.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,6 @@
 /* Collecting the points of a warm-up window. */
 #include "inference/nuts/metric.h"
 
-#include "inference/results/results.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

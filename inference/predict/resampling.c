@@ -6,7 +6,6 @@
 #include "inference/predict/simulate.h"
 #include "inference/predict/substitute.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -4,8 +4,6 @@
 
 #include "base/number.h"
 
-#include <inttypes.h>
-
 static const char freeze_it[] =
     "wrap it in kiln_frozen(name, ...), or use kiln_standardize, and fit again";
 

@@ -4,7 +4,6 @@
 #include "inference/results/sealed_file.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char levels_prefix[] = "levels/";

@@ -4,14 +4,12 @@
 
 #include "base/float_environment.h"
 #include "inference/results/results.h"
-#include "parallel/team/call.h"
 
 #include <float.h>
 #include <gsl/gsl_sort_double.h>
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { SHORTEST_TAIL = 5, LEAST_GRID = 30, PRIOR_COUNT = 10 };

@@ -1,8 +1,6 @@
 /* Keeping the workers' copies of a job's global variables together. */
 #include "inference/runtime/replicas.h"
 
-#include "inference/results/results.h"
-
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,6 @@
 #include "inference/runtime/same_data.h"
 
 #include "inference/results/fingerprint.h"
-#include "inference/results/results.h"
 
 #include <stdio.h>
 #include <stdlib.h>

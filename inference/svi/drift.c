@@ -4,7 +4,6 @@
 #include "inference/svi/guides/block.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Of more elements than FEW, some always stray, so their root mean square is what counts. */
 enum { FEW = 200, MOST_WATCHED = 1 << 20 };

@@ -5,7 +5,6 @@
 #include "base/table.h"
 #include "base/unicode.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_ACCENTED = 64 }; /* each is compared with every label */

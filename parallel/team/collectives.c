@@ -1,7 +1,6 @@
 /* The collectives that tasks call, on host memory. */
 #include "parallel/team/member.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 kiln_status kiln_member_stop(kiln_member *member) {

@@ -1,6 +1,5 @@
 /* The life of a team: creating it, running tasks, and turning failures into one error. */
 #include "base/forks.h"
-#include "parallel/placement/machine.h"
 #include "parallel/team/member.h"
 
 #include <stdlib.h>

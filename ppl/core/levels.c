@@ -2,7 +2,6 @@
 #include "ppl/core/levels.h"
 
 #include "base/unicode.h"
-#include "io/text/cells.h"
 #include "ppl/core/run.h"
 
 #include <math.h>

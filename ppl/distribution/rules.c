@@ -5,7 +5,6 @@
 #include "ppl/distribution/constraint.h"
 #include "tensor/simplex.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

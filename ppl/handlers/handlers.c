@@ -2,7 +2,6 @@
 #include "ppl/handlers/handler.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 int kiln_hook_push(kiln_run *run, kiln_hook before, const void *state, size_t bytes) {

@@ -3,9 +3,6 @@
 
 #include "tensor/graph/node.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 /* The steps tried grow by these factors. The second finds the last cycle of a cyclical schedule. */
 static const double coarse = 1.2, fine = 1.02, fine_range = 4;
 

@@ -5,7 +5,6 @@
 #include "tensor/graph/node.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 kiln_tensor kiln_choice(const char *name, int64_t count) {
     return kiln_intern((kiln_node){.op = KILN_OP_CHOICE,

@@ -3,8 +3,6 @@
 #include "tensor/choices.h"
 #include "tensor/graph/node.h"
 
-#include <stdlib.h>
-
 typedef struct visit {
     bool needed, is_input;
     bool varies; /* with the source or any input */

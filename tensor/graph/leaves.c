@@ -1,7 +1,6 @@
 /* Tensors with no operands: numbers, arrays and variables. */
 #include "tensor/graph/node.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 

@@ -7,7 +7,6 @@
 
 #include <gsl/gsl_randist.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Bad data makes every start fail, so a large model gets few before its error. */
