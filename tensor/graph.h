@@ -133,6 +133,9 @@ kiln_tensor kiln_poison(kiln_tensor x);
 /* The batching pass: t for `count` independent sets of draws, along a new leading axis.
  * Particle 0 has the draws of t itself. All particles share the step's minibatch. */
 kiln_tensor kiln_particles(kiln_tensor t, int64_t count);
+/* The other way, for use within that call: each particle's own part of t's leading axis. A variable
+ * that starts as some particles has their axis, and so needs no gather for this. */
+kiln_tensor kiln_own_particle(kiln_tensor t);
 
 /* The same value, as a point at which a gradient can be taken. */
 kiln_tensor kiln_hold(kiln_tensor t);

@@ -54,6 +54,9 @@ typedef struct kiln_update {
      * kiln_take(variable, kiln_plate_rows(plate), axis). */
     bool rows_only;
     int plate, axis;
+    /* Optional, without `rows_only`: a comparison of scalars. At steps where it is false the
+     * variable stays as it is, and what only this update needs is not computed. */
+    kiln_tensor when;
 } kiln_update;
 
 typedef struct kiln_program_spec {

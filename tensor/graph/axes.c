@@ -87,6 +87,11 @@ kiln_tensor kiln_particles(kiln_tensor t, int64_t count) {
     return kiln_intern(node);
 }
 
+kiln_tensor kiln_own_particle(kiln_tensor t) {
+    kiln_node particle = {.op = KILN_OP_PARTICLE, .kind = KILN_INT, .value = kiln_size(t, 0)};
+    return kiln_take(t, kiln_intern(particle), 0);
+}
+
 /* Integers are reduced in float64, which holds them exactly. */
 static kiln_tensor reduce(const char *call, kiln_op op, kiln_tensor t, int axis, bool mean) {
     bool whole = kiln_kind_of(t) <= KILN_INT;

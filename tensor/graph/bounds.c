@@ -49,7 +49,7 @@ static range of_leaf(const kiln_node *node) {
     case KILN_OP_STEP:
     case KILN_OP_SEED: return (range){0, 0x1p52};
     case KILN_OP_TIME: return (range){0, node->value - 1};
-    case KILN_OP_PARTICLE: return (range){0, INT32_MAX};
+    case KILN_OP_PARTICLE: return (range){0, node->value ? node->value - 1 : INT32_MAX};
     case KILN_OP_IOTA: return (range){0, (double)node->shape.sizes[0] - 1};
     case KILN_OP_CHOICE: return (range){0, node->value - 1};
     case KILN_OP_ARRAY: return of(node); /* set by its builder */

@@ -139,6 +139,8 @@ static void derive(kiln_node *node) {
     if (node->op == KILN_OP_LABEL) node->labels[node->axis] = node->plate;
     if (node->op == KILN_OP_PARTICLES)
         node->labels[0] = KILN_PARTICLE_LABEL - node->particle_depth++;
+    if (node->initial && node->initial->op == KILN_OP_PARTICLES)
+        node->labels[0] = node->initial->labels[0];
     kiln_node_find_bounds(node);
 }
 

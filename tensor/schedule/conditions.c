@@ -1,5 +1,6 @@
-/* Scans that only one side of a scalar `where` needs. Their passes, and those around them, first
- * look at the condition, and leave their results as they were if it chooses the other side. */
+/* Scans that only one side of a scalar `where` needs, and updates that only some steps make. Their
+ * passes, and those around them, first look at the condition, and leave their results as they were
+ * if it chooses the other side. */
 #include "tensor/schedule/fusion.h"
 
 enum { DEEPEST_MASK = 8 };
@@ -41,11 +42,21 @@ static void need(finder *s, const kiln_term *term, kiln_condition condition) {
     s->is_reached[term->id] = true;
 }
 
+/* Without this, the put gives its variable the values that it has. */
+static kiln_condition of_put(const finder *s, const kiln_term *put) {
+    const kiln_term *value = put->in[0]->op == KILN_OP_COPY ? put->in[0]->in[0] : put->in[0];
+    bool keeps = value->op == KILN_OP_WHERE && value->in[2]->op == KILN_OP_VARIABLE &&
+                 value->in[2]->node == put->node;
+    return keeps ? implied_by(s, value->in[0], true, DEEPEST_MASK) : (kiln_condition){0};
+}
+
 static void sweep(finder *s, kiln_term_list list) {
     s->is_reached = KILN_NEW(&s->f->terms->arena, bool, s->f->terms->count);
-    for (int k = list.count; k-- > 0;)
-        for (int i = 0; i < list.items[k]->arity; i++)
-            need(s, list.items[k]->in[i], for_operand(s, list.items[k], i));
+    for (int k = list.count; k-- > 0;) {
+        const kiln_term *user = list.items[k];
+        if (user->op == KILN_OP_PUT) s->f->notes[user->id].condition = of_put(s, user);
+        for (int i = 0; i < user->arity; i++) need(s, user->in[i], for_operand(s, user, i));
+    }
 }
 
 void kiln_find_conditions(kiln_fusion *f, kiln_term_list list) {
@@ -54,7 +65,7 @@ void kiln_find_conditions(kiln_fusion *f, kiln_term_list list) {
     s.is_useful = KILN_NEW(&f->terms->arena, bool, f->terms->count);
     for (int k = 0; k < list.count; k++) {
         const kiln_term *test = f->notes[list.items[k]->id].condition.test;
-        if (test && list.items[k]->op == KILN_OP_SCAN)
+        if (test && (list.items[k]->op == KILN_OP_SCAN || list.items[k]->op == KILN_OP_PUT))
             s.is_useful[test->id] = f->notes[test->id].is_root = f->notes[test->id].is_wanted =
                 true;
     }

@@ -81,9 +81,27 @@ static void check_update_shape(kiln_step_graph *step, const kiln_update *update)
     kiln_arena_escape(&step->terms.arena);
 }
 
-/* The rows and their new values are staged, since the put runs after the step's last read. */
-static kiln_term *lower_put(kiln_step_graph *step, kiln_lowering *lowering,
-                            const kiln_update *update, kiln_term *variable, kiln_tensor rows) {
+/* New values are staged, since the put runs after the step's last read. `value` has the axes
+ * `over`. A `row`, if there is one, is staged too, and indexes the variable's axis `whole`. */
+static kiln_term *put_into(kiln_terms *terms, kiln_term *variable, kiln_term *value, kiln_axes over,
+                           int whole, kiln_term *row) {
+    kiln_term put = {.op = KILN_OP_PUT,
+                     .type = variable->type,
+                     .axes = variable->axes,
+                     .over = over,
+                     .arity = 1 + variable->axes.count,
+                     .node = variable->node};
+    put.in[0] =
+        kiln_term_spread(terms, KILN_OP_COPY, kiln_term_cast(terms, value, put.type), put.over, 0);
+    for (int i = 0; i < put.axes.count; i++)
+        put.in[1 + i] = row && put.axes.ids[i] == whole
+                            ? kiln_term_spread(terms, KILN_OP_COPY, row, row->axes, 0)
+                            : kiln_term_iota(terms, put.axes.ids[i]);
+    return kiln_term_intern(terms, put);
+}
+
+static kiln_term *lower_rows(kiln_step_graph *step, kiln_lowering *lowering,
+                             const kiln_update *update, kiln_term *variable, kiln_tensor rows) {
     kiln_terms *terms = &step->terms;
     kiln_dims dims = variable->dims;
     int dim = update->axis < 0 ? update->axis + dims.rank : update->axis, whole = dims.axes[dim];
@@ -91,19 +109,18 @@ static kiln_term *lower_put(kiln_step_graph *step, kiln_lowering *lowering,
                                       terms->graph->plates[update->plate].batch, (kiln_axes){0});
     kiln_term *row = kiln_lower(lowering, node_of(step, rows), (kiln_dims){1, {dims.axes[dim]}});
     kiln_term *value = kiln_lower(lowering, node_of(step, update->value), dims);
-    kiln_term put = {.op = KILN_OP_PUT,
-                     .type = variable->type,
-                     .axes = variable->axes,
-                     .over = kiln_axes_of_dims(terms, dims),
-                     .arity = 1 + variable->axes.count,
-                     .node = variable->node};
-    put.in[0] =
-        kiln_term_spread(terms, KILN_OP_COPY, kiln_term_cast(terms, value, put.type), put.over, 0);
-    for (int i = 0; i < put.axes.count; i++)
-        put.in[1 + i] = put.axes.ids[i] == whole
-                            ? kiln_term_spread(terms, KILN_OP_COPY, row, row->axes, 0)
-                            : kiln_term_iota(terms, put.axes.ids[i]);
-    return kiln_term_intern(terms, put);
+    return put_into(terms, variable, value, kiln_axes_of_dims(terms, dims), whole, row);
+}
+
+/* A put that would write what is there already is skipped; see schedule/conditions.c. */
+static kiln_term *lower_conditional(kiln_step_graph *step, kiln_lowering *lowering,
+                                    const kiln_update *update, kiln_term *variable) {
+    kiln_terms *terms = &step->terms;
+    kiln_term *when = kiln_lower(lowering, node_of(step, update->when), (kiln_dims){0});
+    kiln_term *value = kiln_lower(lowering, node_of(step, update->value), variable->dims);
+    value = KILN_APPLY(terms, KILN_OP_WHERE, when, kiln_term_cast(terms, value, variable->type),
+                       variable);
+    return put_into(terms, variable, value, variable->axes, KILN_NO_AXIS, NULL);
 }
 
 static bool is_partial(const kiln_graph *graph, const kiln_update *update) {
@@ -117,7 +134,9 @@ static void lower_update(kiln_step_graph *step, kiln_lowering *lowering, const k
     const kiln_node *node = variable_of(step, update);
     kiln_term *variable = kiln_lower(lowering, node, kiln_own_dims(lowering, node)), *next;
     if (is_partial(terms->graph, update)) {
-        next = lower_put(step, lowering, update, variable, rows);
+        next = lower_rows(step, lowering, update, variable, rows);
+    } else if (update->when.generation) {
+        next = lower_conditional(step, lowering, update, variable);
     } else {
         next = kiln_lower(lowering, node_of(step, update->value), variable->dims);
         next = kiln_term_spread(terms, KILN_OP_NEXT, kiln_term_cast(terms, next, variable->type),
