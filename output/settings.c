@@ -10,10 +10,13 @@
 enum { MOST_FILES = 12 };
 
 const char *kiln_method_of(const kiln_output_options *given) {
+    static const char *const samplers[] = {
+        [KILN_BY_NUTS] = "The posterior, by the No-U-Turn sampler",
+        [KILN_BY_HMC] = "The posterior, by Hamiltonian Monte Carlo in a guide's coordinates",
+        [KILN_BY_USER] = "The posterior, by the program's own sampler"};
+    if (given->draws && given->draws->chains)
+        return samplers[given->draws->chains->settings.sampler];
     if (!given->draws || given->fit) return "The posterior, by stochastic variational inference";
-    if (given->draws->chains && given->draws->chains->settings.external)
-        return "The posterior, by the program's own sampler";
-    if (given->draws->chains) return "The posterior, by the No-U-Turn sampler";
     switch (given->draws->source) {
     case KILN_FROM_PRIOR: return "Draws from the prior";
     case KILN_FROM_PREDICTION: return "Predictions from a posterior";
@@ -75,7 +78,7 @@ static void add_chains(table *rows, const kiln_chain_settings *settings, const k
         add_setting(rows, "metric", "%s, of %" PRId64 " dimensions", facts->metric,
                     facts->dimension);
     }
-    if (settings->external) {
+    if (settings->sampler == KILN_BY_USER) {
         add_setting(rows, "chains", "%d, each of %" PRId64 " draws", settings->count,
                     settings->length);
         return;

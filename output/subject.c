@@ -84,7 +84,7 @@ kiln_status kiln_subject_write(FILE *stream, const void *options) {
     const kiln_chains *chains = given->draws ? given->draws->chains : NULL;
     kiln_subject subject = {.given = *given,
                             .method = kiln_method_of(given),
-                            .external_chains = chains && chains->settings.external};
+                            .external_chains = chains && chains->settings.sampler == KILN_BY_USER};
     kiln_graph *graph = kiln_graph_create();
     if (!graph) return kiln_fail_memory();
     kiln_graph *outer = kiln_graph_enter(graph);

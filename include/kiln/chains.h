@@ -32,6 +32,9 @@ typedef struct kiln_diagnostics {
     double r_hat;              /* rank-normalised: the larger of the plain and the folded one */
     double ess_bulk, ess_tail; /* effective sample sizes */
     double mcse_mean, mcse_sd; /* Monte Carlo standard errors */
+    /* Of Margossian and others (2024), over groups of chains that began at one point. NaN unless
+     * the draws are hmc's. */
+    double r_hat_nested;
 } kiln_diagnostics;
 
 /* NULL if there are no chains, or no such element. `site` came from kiln_draws_at or _find. */

@@ -55,25 +55,13 @@ static void search_step(kiln_chain *chain) {
         if (accepted || !grows) chain->step = next;
         if (accepted != grows) break;
     }
-    chain->averaging = (kiln_averaging){.centre = log(chain->step), .mean = log(chain->step)};
-}
-
-/* With the constants of Hoffman and Gelman (2014). They centre on ten times the first step, which
- * in windows as short as ours would waste most of the transitions. */
-static void tune_step(kiln_chain *chain, double accept) {
-    const double shrinkage = 0.05, delay = 10, forgetting = 0.75;
-    kiln_averaging *a = &chain->averaging;
-    double count = (double)++a->count;
-    a->shortfall += (chain->settings.target_accept - accept - a->shortfall) / (count + delay);
-    double log_step = a->centre - sqrt(count) / shrinkage * a->shortfall;
-    a->mean += pow(count, -forgetting) * (log_step - a->mean);
-    chain->step = exp(log_step);
+    chain->averaging = kiln_averaging_from(chain->step);
 }
 
 /* Tuning tries steps so long that they diverge on any posterior. One that diverges while it is near
  * the average shows that the curvature varies from place to place. */
 static bool shows_roughness(const kiln_averaging *a, const kiln_transition *made) {
-    return made->divergent && a->count > FIRST_WINDOW && made->step < 1.6 * exp(a->mean);
+    return made->divergent && a->count > FIRST_WINDOW && made->step < 1.6 * kiln_averaged_step(a);
 }
 
 /* ---- Windows ---- */
@@ -164,9 +152,10 @@ static kiln_status learn(kiln_chain *chain, const kiln_transition *made, double 
     kiln_min_length_learn(&chain->reach, chain->space, &chain->points, chain->point,
                           made->step * (double)made->leapfrogs);
     chain->rough |= shows_roughness(&chain->averaging, made);
-    tune_step(chain, made->accept);
+    chain->step =
+        kiln_averaging_next(&chain->averaging, chain->settings.target_accept - made->accept);
     if (chain->transitions == chain->window_end || chain->transitions == chain->settings.warmup)
-        chain->step = exp(chain->averaging.mean);
+        chain->step = kiln_averaged_step(&chain->averaging);
     if (chain->transitions != chain->window_end) return KILN_OK;
     if (kiln_metric_estimate(&chain->metric, chain->space, &chain->points) != KILN_OK)
         return KILN_FAILED;

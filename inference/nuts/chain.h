@@ -2,17 +2,12 @@
 #ifndef KILN_INFERENCE_NUTS_CHAIN_H
 #define KILN_INFERENCE_NUTS_CHAIN_H
 
+#include "inference/model/step_size.h"
 #include "inference/nuts/init_region.h"
 #include "inference/nuts/min_length.h"
 #include "inference/results/chains.h"
 
 enum { KILN_START_ATTEMPTS = 100 };
-
-/* Nesterov's dual averaging, of the log of the step size. */
-typedef struct kiln_averaging {
-    double centre, shortfall, mean;
-    int64_t count;
-} kiln_averaging;
 
 /* One of these serves a worker's chains in turn. */
 typedef struct kiln_chain {

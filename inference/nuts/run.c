@@ -4,12 +4,8 @@
 
 #include "base/float_environment.h"
 #include "base/waiting.h"
-#include "inference/results/folder/write.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 static const double round_seconds = 0.1;
 
@@ -77,36 +73,6 @@ static kiln_status round_task(kiln_worker *worker, void *context) {
 
 /* ---- Between rounds ---- */
 
-/* From then on the stream is the workplace. */
-static kiln_status begin_stream(kiln_nuts *sampler) {
-    kiln_path workplace;
-    if (kiln_workplace_create(sampler->stream, &workplace) != KILN_OK) return KILN_FAILED;
-    char *copy = strdup(workplace.chars);
-    if (!copy) return kiln_fail_memory();
-    sampler->streaming = kiln_output_begin_chains(copy, sampler->recording.draws) == KILN_OK;
-    if (!sampler->streaming && strcmp(copy, sampler->stream) != 0) rmdir(copy);
-    free(sampler->stream);
-    sampler->facts.stream = sampler->stream = copy;
-    return kiln_status_now();
-}
-
-/* The draws are still in memory, so a file that cannot be written does not stop the run. */
-static kiln_status stream(kiln_nuts *sampler, int chain, int64_t first, int64_t end) {
-    if (!sampler->stream || kiln_process_rank() != 0) return KILN_OK;
-    if ((sampler->streaming || begin_stream(sampler) == KILN_OK) &&
-        kiln_chain_append(sampler->stream, sampler->recording.draws, chain, first, end) == KILN_OK)
-        return KILN_OK;
-    kiln_status status = kiln_warn(
-        &sampler->warnings, "%s; the chains go on, but an interruption would lose their new draws",
-        kiln_error());
-    if (status == KILN_OK) kiln_error_clear();
-    kiln_destination own = {.folder = sampler->stream, .run.kind = KILN_OF_FIT};
-    if (sampler->streaming) kiln_workplace_remove(&own, own.folder); /* the results need the room */
-    free(sampler->stream);
-    sampler->facts.stream = sampler->stream = NULL;
-    return status;
-}
-
 static kiln_status publish(kiln_nuts *sampler) {
     kiln_nuts_progress *progress = &sampler->progress;
     *progress = (kiln_nuts_progress){.total = progress->total, .seconds = progress->seconds};
@@ -117,12 +83,14 @@ static kiln_status publish(kiln_nuts *sampler) {
         if (chain->unstartable) return kiln_nuts_refuse_start(sampler, c);
         int64_t first = sampler->recording.lengths[c], end = draws_of(sampler, c);
         if (first < end && (kiln_recording_assemble(&sampler->recording, c, end) != KILN_OK ||
-                            stream(sampler, c, first, end) != KILN_OK))
+                            kiln_growing_append(&sampler->stream, sampler->recording.draws, c,
+                                                first, end) != KILN_OK))
             return KILN_FAILED;
         progress->transitions += chain->transitions;
         progress->draws += end;
         progress->divergences += chain->divergences;
     }
+    sampler->facts.stream = sampler->stream.folder;
     return KILN_OK;
 }
 
@@ -167,90 +135,9 @@ static kiln_status run_round(kiln_nuts *sampler) {
 
 /* ---- Results ---- */
 
-static int64_t largest_thinning(const kiln_draws *draws) {
-    int64_t thinning = 1;
-    for (int i = 0; i < draws->site_count; i++)
-        if (kiln_chains_thinning(draws, &draws->sites[i].site) > 1)
-            thinning = kiln_chains_thinning(draws, &draws->sites[i].site);
-    return thinning;
-}
-
-/* Lists the finished chains, or failing those the ones with draws, and finds their common length.
- */
-static int choose_chains(const kiln_nuts *sampler, int *chosen, int64_t *length) {
-    int64_t thinning = largest_thinning(sampler->recording.draws), least = 0;
-    *length = sampler->settings.length;
-    for (int c = 0; c < sampler->settings.count; c++)
-        if (sampler->recording.lengths[c] == *length) least = *length;
-    int count = 0;
-    for (int c = 0; c < sampler->settings.count; c++) {
-        int64_t whole = sampler->recording.lengths[c] / thinning * thinning;
-        if (whole == 0 || whole < least) continue;
-        chosen[count++] = c;
-        if (whole < *length) *length = whole;
-    }
-    return count;
-}
-
-/* A copy of the draws so far, chain after chain, however long each is. NULL on failure. */
-static kiln_draws *pool_draws(const kiln_nuts *sampler) {
-    const kiln_draws *all = sampler->recording.draws;
-    int64_t unit = largest_thinning(all), total = 0;
-    for (int c = 0; c < sampler->settings.count; c++)
-        total += sampler->recording.lengths[c] / unit * unit;
-    if (total == 0) return kiln_fail("they are thinned, and none is kept yet"), NULL;
-    kiln_draws *pooled = kiln_draws_create();
-    for (const kiln_drawn *old = all->sites; pooled && old < all->sites + all->site_count; old++) {
-        int64_t thinning = kiln_chains_thinning(all, &old->site);
-        kiln_shape shape = {.rank = old->site.rank};
-        memcpy(shape.sizes, old->site.sizes, sizeof shape.sizes);
-        kiln_drawn *made = kiln_draws_add(pooled, old->site.name, shape, total / thinning);
-        if (!made) return kiln_draws_destroy(pooled), NULL;
-        double *to = made->draws;
-        for (int c = 0; c < sampler->settings.count; c++) {
-            int64_t rows = sampler->recording.lengths[c] / unit * unit / thinning;
-            to = mempcpy(to, kiln_chains_row(all, old, c, 0),
-                         (size_t)(rows * old->site.element_count) * sizeof *to);
-        }
-    }
-    return pooled;
-}
-
-/* The growing files lack the largest sites, which a run that is cancelled must not lose. */
-static void rescue_large_sites(kiln_nuts *sampler) {
-    if (!sampler->stream || !sampler->streaming || kiln_chains_fit_csv(sampler->recording.draws))
-        return;
-    char cancelled[KILN_ERROR_BYTES];
-    snprintf(cancelled, sizeof cancelled, "%s", kiln_error());
-    kiln_error_clear();
-    kiln_draws *draws = pool_draws(sampler);
-    if (!draws || kiln_output_rescue_chains(sampler->stream, draws) != KILN_OK)
-        kiln_warn(&sampler->warnings, "the draws of the largest sites are not written: %s",
-                  kiln_error());
-    kiln_draws_destroy(draws);
-    kiln_error_clear();
-    kiln_fail("%s", cancelled);
-}
-
 static kiln_status review(kiln_nuts *sampler) {
-    int *chosen = calloc((size_t)sampler->settings.count, sizeof *chosen);
-    if (!chosen) return kiln_fail_memory();
-    int64_t length = 0;
-    int count = choose_chains(sampler, chosen, &length);
     kiln_draws_destroy(sampler->reviewed);
-    sampler->reviewed =
-        count ? kiln_chains_select(sampler->recording.draws, chosen, count, length) : NULL;
-    free(chosen);
-    if (!count) return kiln_fail("there are no draws yet: no chain has finished its warm-up");
-    kiln_status status = sampler->reviewed
-                             ? kiln_recording_review(&sampler->recording, sampler->reviewed)
-                             : KILN_FAILED;
-    if (status == KILN_NOT_CONVERGED) sampler->reviewed->ending = KILN_UNCONVERGED;
-    if (sampler->reviewed && !is_finished(sampler)) sampler->reviewed->ending = KILN_INTERRUPTED;
-    if (status != KILN_FAILED) return status;
-    kiln_draws_destroy(sampler->reviewed);
-    sampler->reviewed = NULL;
-    return KILN_FAILED;
+    return kiln_recording_result(&sampler->recording, &sampler->reviewed);
 }
 
 static kiln_status begin_call(const kiln_nuts *sampler) {
@@ -265,7 +152,8 @@ kiln_status kiln_nuts_run(kiln_nuts *sampler) {
     kiln_status status = KILN_OK;
     while (status == KILN_OK && !is_finished(sampler)) status = run_round(sampler);
     sampler->broken = status == KILN_FAILED;
-    if (status == KILN_CANCELLED) rescue_large_sites(sampler);
+    if (status == KILN_CANCELLED)
+        kiln_growing_rescue(&sampler->stream, sampler->recording.draws, sampler->recording.lengths);
     if (status == KILN_OK) status = review(sampler);
     if (status == KILN_NOT_CONVERGED)
         kiln_fail("the chains have not converged, so their draws cannot be trusted");

@@ -25,7 +25,7 @@ static kiln_status gather_facts(kiln_nuts *sampler) {
         .dimension = sampler->density.dimension,
         .progress = &sampler->progress,
         .total_workers = sharded ? kiln_team_size(job->team) : 1,
-        .stream = sampler->stream};
+        .stream = sampler->stream.folder};
     sampler->progress.total = settings->count * (settings->warmup + settings->length);
     return kiln_nuts_choose_metric(sampler);
 }
@@ -38,16 +38,16 @@ static bool has_latent(const kiln_trace *model) {
 
 /* What can fail in one process alone, after the programs exist. */
 static kiln_status prepare(kiln_nuts *sampler) {
-    const char *stream = sampler->options.stream;
     if (!has_latent(sampler->density.job.first.model))
         return kiln_fail("there is nothing to sample: the model has no latent site");
     sampler->chains = calloc((size_t)sampler->settings.count, sizeof *sampler->chains);
     sampler->runners =
         calloc((size_t)sampler->density.job.placement.workers, sizeof(kiln_runner *));
-    sampler->stream = stream ? strdup(stream) : NULL;
-    if (!sampler->chains || !sampler->runners || (stream && !sampler->stream))
-        return kiln_fail_memory();
-    if (gather_facts(sampler) != KILN_OK) return KILN_FAILED;
+    if (!sampler->chains || !sampler->runners) return kiln_fail_memory();
+    if (kiln_growing_open(&sampler->stream, sampler->options.stream, &sampler->warnings) !=
+            KILN_OK ||
+        gather_facts(sampler) != KILN_OK)
+        return KILN_FAILED;
     return kiln_nuts_find_starts(sampler);
 }
 
@@ -71,10 +71,10 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
     if (kiln_density_start(density, &spec) != KILN_OK ||
         agree(sampler, prepare(sampler)) != KILN_OK ||
         kiln_density_start_sites(density) != KILN_OK ||
-        agree(sampler, kiln_recording_init(&sampler->recording, density, sampler->settings,
-                                           (double)budget)) != KILN_OK)
+        agree(sampler, kiln_recording_of_density(&sampler->recording, density, sampler->settings,
+                                                 (double)budget)) != KILN_OK)
         return KILN_FAILED;
-    if (sampler->stream && !kiln_chains_fit_csv(sampler->recording.draws))
+    if (sampler->stream.folder && !kiln_chains_fit_csv(sampler->recording.draws))
         kiln_warn(&sampler->warnings,
                   "the draws are too many for CSV files, so the largest sites are written only at "
                   "the end or on an interruption, and a kill would lose them");
@@ -118,7 +118,7 @@ void kiln_nuts_destroy(kiln_nuts *sampler) {
     free(sampler->proposals);
     free(sampler->region.centre);
     free(sampler->region.movable);
-    free(sampler->stream);
+    kiln_growing_close(&sampler->stream);
     free(sampler);
 }
 

@@ -4,6 +4,7 @@
 
 #include "inference/model/recording.h"
 #include "inference/nuts/chain.h"
+#include "inference/results/folder/growing.h"
 
 #include <kiln/data.h>
 #include <kiln/nuts.h>
@@ -56,8 +57,8 @@ struct kiln_nuts {
     double deadline; /* of this round */
     kiln_recording recording;
     kiln_draws *reviewed; /* a finished run's result, until it is handed over */
-    char *stream;         /* NULL once it has failed */
-    bool streaming, broken;
+    kiln_growing_files stream;
+    bool broken;
 };
 
 /* As kiln_nuts_create_with, but the draws of huge sites hold at most `budget` numbers. */

@@ -1,13 +1,10 @@
 /* A sampler's options, and what it chooses where they are silent. */
 #include "inference/nuts/sampler.h"
 
-#include "base/number.h"
-
 #include <inttypes.h>
 #include <string.h>
 
-enum { WARMUP = 1000, DRAWS = 1000, DEPTH = 10, MOST_CHAINS = 1024 };
-static const int64_t most_transitions = 1000000000; /* random numbers count them in 32 bits */
+enum { WARMUP = 1000, DRAWS = 1000, DEPTH = 10 };
 
 /* The default warm-up's last window has points enough for a dense metric of 200 dimensions. A
  * low-rank one keeps 128 whole points in 128 MB at 65,536. */
@@ -16,12 +13,6 @@ static const char *const metrics[] = {
     [KILN_DIAGONAL] = "diagonal", [KILN_LOW_RANK] = "low-rank", [KILN_DENSE] = "dense", "auto"};
 
 /* ---- Options ---- */
-
-static void check_range(const char *what, int64_t value, int64_t least, int64_t most) {
-    if (value < least || value > most)
-        kiln_fail("%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, value, least,
-                  most);
-}
 
 static kiln_status validate_metric(kiln_nuts_options *o) {
     for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
@@ -34,15 +25,9 @@ static kiln_status validate_metric(kiln_nuts_options *o) {
 }
 
 static kiln_status check(const kiln_nuts_options *o, const kiln_chain_settings *s) {
-    check_range("the number of chains", s->count, 1, MOST_CHAINS);
-    check_range("the length of the warm-up", s->warmup, 0, most_transitions);
-    if (!kiln_failed())
-        check_range("the number of draws", s->length, 1, most_transitions / s->count);
-    check_range("the maximum tree depth", s->max_depth, 1, KILN_MOST_DEPTH);
-    check_range("the number of threads", o->threads, 0, KILN_MAX_WORKERS);
-    if (!(s->target_accept > 0 && s->target_accept < 1))
-        kiln_fail("the target acceptance is %s, but must be between 0 and 1",
-                  kiln_number_exact(s->target_accept).chars);
+    kiln_chain_settings_check(s);
+    kiln_check_range("the maximum tree depth", s->max_depth, 1, KILN_MOST_DEPTH);
+    kiln_check_range("the number of threads", o->threads, 0, KILN_MAX_WORKERS);
     if (o->threads > 1 && o->workers)
         kiln_fail("both workers and threads were given; workers share the rows of one chain and "
                   "threads run whole chains, so leave one out");

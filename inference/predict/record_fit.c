@@ -103,7 +103,7 @@ static void add_model(kiln_training *training, const kiln_job *job, const kiln_o
     add_parameters(training, job, fit);
     add_scalar(training, "fit", "rows", (double)kiln_rows_or_zero(data));
     add_scalar(training, "fit", "step", fit ? (double)fit->step : KILN_LATE_STEP);
-    add_scalar(training, "fit", "thinned", fit == NULL);
+    add_scalar(training, "fit", "thinned", !fit || fit->by_chains);
     add_scalar(training, "fit", "precision", job->options.precision);
 }
 

@@ -10,11 +10,12 @@ typedef struct kiln_optimized {
     kiln_job *job; /* started; it holds the parameters */
     int64_t step;
     const kiln_values *frozen; /* NULL unless they are known already */
+    bool by_chains;            /* the draws are not its guide's, but those of MCMC from there */
 } kiln_optimized;
 
-/* `fit` is NULL for draws by MCMC, in which a huge site's draws are thinned, and parameters have
- * their constrained values in `held`, or else their initial ones. All processes call it. NULL on
- * failure. */
+/* `fit` is NULL for MCMC without one, in which parameters have their constrained values in
+ * `held`, or else their initial ones. MCMC thins a huge site's draws. All processes call it. NULL
+ * on failure. */
 kiln_training *kiln_training_record(const kiln_run_options *options, const kiln_optimized *fit,
                                     const kiln_data *held);
 

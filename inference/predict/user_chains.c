@@ -50,7 +50,8 @@ static kiln_status record_task(kiln_worker *worker, void *context) {
 
 static kiln_status record(user_chains *all, kiln_density *density) {
     kiln_recording *recording = &all->recording;
-    kiln_status room = kiln_recording_init(recording, density, all->settings, KILN_DRAW_BUDGET);
+    kiln_status room =
+        kiln_recording_of_density(recording, density, all->settings, KILN_DRAW_BUDGET);
     const int64_t sizes[] = {all->settings.count, all->settings.length};
     if (kiln_processes_agree(room, kiln_hash_bytes(0, sizes, sizeof sizes), "numbers of draws") !=
             KILN_OK ||
@@ -84,7 +85,7 @@ kiln_draws *kiln_density_draws(kiln_density *density, const double *positions, i
                                     .length = length,
                                     .max_depth = 1,
                                     .seed = density->job.options.seed,
-                                    .external = true},
+                                    .sampler = KILN_BY_USER},
                        .positions = positions};
     kiln_draws *draws = NULL;
     if (record(&all, density) == KILN_OK) {

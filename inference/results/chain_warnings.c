@@ -18,16 +18,28 @@ static const double warned_r_hat = 1.01, failed_r_hat = 1.05, least_ess_a_chain 
 static const double most_relative_mcse = 0.1, least_e_bfmi = 0.3;
 
 enum { NUMBERS_A_THREAD = 1 << 18 }; /* about 30 ms of work */
-enum { LEAST_THINNED_LENGTH = 250 };
+enum { LEAST_THINNED_LENGTH = 250, MOST_LONG_CHAINS = 16 };
 enum { LEAST_STUCK_LENGTH = 20 }; /* fewer transitions may all be rejected by chance */
 
 /* ---- Diagnosing ---- */
 
 typedef struct diagnosing {
     kiln_drawn *drawn;
-    int chains, threads;
+    int chains, superchains, threads;
     atomic_bool failed;
 } diagnosing;
+
+static double nested_r_hat_of(const diagnosing *work, int64_t element) {
+    const kiln_drawn_site *site = &work->drawn->site;
+    size_t length = (size_t)(site->draw_count / work->chains), stride = (size_t)site->element_count;
+    kiln_nesting nesting = {.size = work->chains / work->superchains};
+    for (int c = 0; c < work->chains; c++) {
+        const double *x = site->draws + c * length * stride + element;
+        double mean = gsl_stats_mean(x, stride, length);
+        kiln_nesting_add(&nesting, mean, gsl_stats_variance_m(x, stride, length, mean));
+    }
+    return kiln_nested_r_hat(&nesting);
+}
 
 static void diagnose_part(void *context, int part) {
     diagnosing *work = context;
@@ -36,15 +48,19 @@ static void diagnose_part(void *context, int part) {
         kiln_convergence_create(work->chains, site->draw_count / work->chains);
     if (!workspace) work->failed = true;
     int64_t count = site->element_count, end = count * (part + 1) / work->threads;
-    for (int64_t i = count * part / work->threads; workspace && i < end; i++)
-        work->drawn->diagnostics[i] = kiln_convergence_diagnose(workspace, site->draws + i, count);
+    for (int64_t i = count * part / work->threads; workspace && i < end; i++) {
+        kiln_diagnostics *found = &work->drawn->diagnostics[i];
+        *found = kiln_convergence_diagnose(workspace, site->draws + i, count);
+        if (work->superchains && !isnan(found->r_hat))
+            found->r_hat_nested = nested_r_hat_of(work, i);
+    }
     kiln_convergence_destroy(workspace);
 }
 
-static kiln_status diagnose(kiln_drawn *drawn, int chains) {
+static kiln_status diagnose(kiln_drawn *drawn, const kiln_chain_settings *settings) {
     int64_t useful = drawn->site.element_count * drawn->site.draw_count / NUMBERS_A_THREAD;
-    diagnosing work = {drawn, chains, useful < 2 ? 1 : (int)fmin(useful, kiln_usable_cores()),
-                       false};
+    diagnosing work = {drawn, settings->count, settings->superchains,
+                       useful < 2 ? 1 : (int)fmin(useful, kiln_usable_cores()), false};
     drawn->diagnostics = calloc((size_t)drawn->site.element_count + 1, sizeof *drawn->diagnostics);
     kiln_thread_pool *pool = drawn->diagnostics ? kiln_thread_pool_create(work.threads) : NULL;
     if (pool) kiln_thread_pool_run(pool, diagnose_part, &work);
@@ -125,6 +141,7 @@ static bool warn_of_stuck_chain(kiln_draws *draws, const kiln_site_evidence *evi
 /* Larger is worse in each of these, and a NaN is never bad. */
 typedef double badness(const kiln_diagnostics *found);
 static double r_hat(const kiln_diagnostics *found) { return found->r_hat; }
+static double nested_r_hat(const kiln_diagnostics *found) { return found->r_hat_nested; }
 static double few_in_bulk(const kiln_diagnostics *found) { return -found->ess_bulk; }
 static double few_in_tail(const kiln_diagnostics *found) { return -found->ess_tail; }
 
@@ -140,12 +157,15 @@ static double relative_mcse(const kiln_drawn_site *site, int64_t element) {
                         (size_t)site->draw_count);
 }
 
-/* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hat is from all.
+/* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hats are from
+ * all.
  */
 static offenders find_offenders(const kiln_draws *draws, badness *measure, double limit) {
     offenders found = {.worst = limit};
     for (const kiln_drawn *each = draws->sites; each < draws->sites + draws->site_count; each++) {
-        if (measure != r_hat && kiln_chains_keep_too_few(draws, &each->site)) continue;
+        if (measure != r_hat && measure != nested_r_hat &&
+            kiln_chains_keep_too_few(draws, &each->site))
+            continue;
         for (int64_t i = 0; i < each->site.element_count; i++) {
             double value = measure ? measure(&each->diagnostics[i]) : relative_mcse(&each->site, i);
             found.count += value > limit;
@@ -169,20 +189,49 @@ static void warn_of(kiln_draws *draws, offenders found, const char *measure, dou
     kiln_text_free(&others);
 }
 
-/* Returns the largest R-hat, or the limit if none is above it. */
+static double least_ess_of(const kiln_chain_settings *settings) {
+    return least_ess_a_chain * (settings->superchains ? settings->superchains : settings->count);
+}
+
+/* R-hat stays above 1.01 until each chain has about 100 effective draws, however many chains there
+ * are. With many, the nested one is held to that limit, and the plain one still shows a drift. */
+static double r_hat_limit_of(const kiln_chain_settings *settings) {
+    return settings->superchains && settings->count > MOST_LONG_CHAINS ? failed_r_hat
+                                                                       : warned_r_hat;
+}
+
+/* Returns the largest R-hat of either kind, or a limit if none is above it. */
 static double warn_of_elements(kiln_draws *draws) {
-    double least_ess = least_ess_a_chain * draws->chains->settings.count;
-    offenders apart = find_offenders(draws, r_hat, warned_r_hat);
-    warn_of(draws, apart, "R-hat", warned_r_hat,
-            "the chains do not agree yet; run them longer, or look for several modes or a latent "
-            "that the data does not identify");
+    static const char disagreement[] = "the chains do not agree yet; run them longer, or look for "
+                                       "several modes or a latent that the data does not identify";
+    const kiln_chain_settings *settings = &draws->chains->settings;
+    double least_ess = least_ess_of(settings);
+    offenders apart = find_offenders(draws, r_hat, r_hat_limit_of(settings));
+    offenders nested = find_offenders(draws, nested_r_hat, warned_r_hat);
+    warn_of(draws, apart, "R-hat", r_hat_limit_of(settings), disagreement);
+    if (!apart.count) warn_of(draws, nested, "nested R-hat", warned_r_hat, disagreement);
     warn_of(draws, find_offenders(draws, few_in_bulk, -least_ess), "the bulk ESS", -least_ess,
             "too few independent draws to trust means and medians; take more draws");
     warn_of(draws, find_offenders(draws, few_in_tail, -least_ess), "the tail ESS", -least_ess,
             "too few independent draws to trust the 5% and 95% quantiles; take more draws");
     warn_of(draws, find_offenders(draws, NULL, most_relative_mcse), "the MCSE over the sd",
             most_relative_mcse, "another run would give a visibly different mean; take more draws");
-    return apart.worst;
+    return fmax(apart.worst, nested.worst);
+}
+
+/* R-hat squared, less 1, falls in proportion to the chains' length. */
+static double excess_of(const kiln_draws *draws, badness *measure, double limit) {
+    double worst = find_offenders(draws, measure, limit).worst;
+    return (worst * worst - 1) / (limit * limit - 1);
+}
+
+double kiln_chains_shortfall(const kiln_draws *draws) {
+    double least_ess = least_ess_of(&draws->chains->settings);
+    double ess = -fmax(find_offenders(draws, few_in_bulk, -least_ess).worst,
+                       find_offenders(draws, few_in_tail, -least_ess).worst);
+    double apart = fmax(excess_of(draws, r_hat, r_hat_limit_of(&draws->chains->settings)),
+                        excess_of(draws, nested_r_hat, warned_r_hat));
+    return fmax(least_ess / ess, apart);
 }
 
 /* ---- Warnings about the sampler ---- */
@@ -206,7 +255,7 @@ static bool warn_of_sampler(kiln_draws *draws) {
                   "narrow part of the posterior; raise the target acceptance above %s, or "
                   "reparameterise, as by non-centring a hierarchy",
                   divergences, total, kiln_number_exact(chains->settings.target_accept).chars);
-    if (cut_short)
+    if (cut_short && chains->settings.sampler == KILN_BY_NUTS)
         kiln_warn(&draws->warnings,
                   "%" PRId64 " of %" PRId64 " transitions reached the maximum tree depth of %d, "
                   "which is slow but not wrong; raise it, or check that the posterior is proper",
@@ -224,12 +273,15 @@ kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evid
     kiln_chains *chains = draws->chains;
     for (int i = 0; i < draws->site_count; i++) {
         kiln_drawn *drawn = &draws->sites[i];
-        if (diagnose(drawn, chains->settings.count) != KILN_OK) return KILN_FAILED;
+        if (diagnose(drawn, &chains->settings) != KILN_OK) return KILN_FAILED;
         const double *r_hats = evidence ? evidence[i].r_hats : NULL;
         for (int64_t at = 0; r_hats && at < drawn->site.element_count; at++)
             drawn->diagnostics[at].r_hat = r_hats[at] > 0 ? r_hats[at] : NAN;
+        const double *nested = evidence ? evidence[i].nested_r_hats : NULL;
+        for (int64_t at = 0; nested && at < drawn->site.element_count; at++)
+            drawn->diagnostics[at].r_hat_nested = nested[at];
     }
-    if (diagnose(&chains->sampler->sites[KILN_LP], chains->settings.count) != KILN_OK)
+    if (diagnose(&chains->sampler->sites[KILN_LP], &chains->settings) != KILN_OK)
         return KILN_FAILED;
     for (int c = 0; c < chains->settings.count; c++) chains->facts[c] = facts_of(chains, c);
     kiln_draws_warn_of_nans(draws);

@@ -10,7 +10,8 @@ typedef enum kiln_motion { KILN_MAY_REST, KILN_SOME_MOVE, KILN_ALL_MOVE } kiln_m
 /* What the sampler knows of a site besides its kept draws. */
 typedef struct kiln_site_evidence {
     kiln_motion motion;
-    double *r_hats; /* of each element over all its draws, with 0 for a constant; or NULL */
+    double *r_hats;        /* of each element over all its draws, with 0 for a constant; or NULL */
+    double *nested_r_hats; /* likewise, but with NaN for a constant */
 } kiln_site_evidence;
 
 /* Whether the site is thinned to so few draws that some element would fail by chance. */
@@ -20,5 +21,8 @@ bool kiln_chains_keep_too_few(const kiln_draws *draws, const kiln_drawn_site *si
  * Gives KILN_NOT_CONVERGED, without an error, if the chains plainly disagree or one never moved.
  * `evidence` has an entry for each site, or is NULL. */
 kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evidence);
+/* Of reviewed draws: by what factor the chains would have to be longer for no element to get a
+ * warning, if they mix at all. It is 1 if none has one. */
+double kiln_chains_shortfall(const kiln_draws *draws);
 
 #endif

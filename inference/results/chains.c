@@ -2,14 +2,35 @@
 #include "inference/results/chains.h"
 
 #include "base/float_environment.h"
+#include "base/number.h"
 #include "inference/results/fit_record.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char *const columns[KILN_SAMPLER_COLUMNS] = {
     "lp__",         "accept_stat__", "stepsize__", "treedepth__",
     "n_leapfrog__", "divergent__",   "energy__"};
+
+void kiln_check_range(const char *what, int64_t value, int64_t least, int64_t most) {
+    if (value < least || value > most)
+        kiln_fail("%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, value, least,
+                  most);
+}
+
+kiln_status kiln_chain_settings_check(const kiln_chain_settings *s) {
+    const int64_t most_chains = 1024;
+    const int64_t most_transitions = 1000000000; /* random numbers count them in 32 bits */
+    kiln_check_range("the number of chains", s->count, 1, most_chains);
+    kiln_check_range("the length of the warm-up", s->warmup, 0, most_transitions);
+    if (!kiln_failed())
+        kiln_check_range("the number of draws", s->length, 1, most_transitions / s->count);
+    if (!(s->target_accept > 0 && s->target_accept < 1))
+        kiln_fail("the target acceptance is %s, but must be between 0 and 1",
+                  kiln_number_exact(s->target_accept).chars);
+    return kiln_status_now();
+}
 
 static kiln_status add_sampler(kiln_draws *draws, kiln_chain_settings settings) {
     kiln_chains *chains =
@@ -39,6 +60,14 @@ void kiln_chains_destroy(kiln_chains *chains) {
 
 int64_t kiln_chains_thinning(const kiln_draws *draws, const kiln_drawn_site *site) {
     return draws->chains->settings.count * draws->chains->settings.length / site->draw_count;
+}
+
+int64_t kiln_chains_largest_thinning(const kiln_draws *draws) {
+    int64_t thinning = 1;
+    for (int i = 0; i < draws->site_count; i++)
+        if (kiln_chains_thinning(draws, &draws->sites[i].site) > 1)
+            thinning = kiln_chains_thinning(draws, &draws->sites[i].site);
+    return thinning;
 }
 
 double *kiln_chains_row(const kiln_draws *draws, const kiln_drawn *drawn, int chain, int64_t draw) {

@@ -220,7 +220,7 @@ static void add_errors(kiln_convergence *m, kiln_diagnostics *found) {
 
 kiln_diagnostics kiln_convergence_diagnose(kiln_convergence *workspace, const double *draws,
                                            int64_t stride) {
-    kiln_diagnostics found = {NAN, NAN, NAN, NAN, NAN};
+    kiln_diagnostics found = {NAN, NAN, NAN, NAN, NAN, NAN};
     if (workspace->length < KILN_LEAST_DIAGNOSED) return found;
     for (int64_t chain = 0, at = 0; at < workspace->total; chain++)
         for (int64_t draw = 0; draw < workspace->length; draw++, at++) {
@@ -232,6 +232,23 @@ kiln_diagnostics kiln_convergence_diagnose(kiln_convergence *workspace, const do
     add_rank_diagnostics(workspace, &found);
     add_errors(workspace, &found);
     return found;
+}
+
+/* Both levels take Welford's recurrence. */
+void kiln_nesting_add(kiln_nesting *n, double mean, double variance) {
+    int place = n->added++ % n->size, superchains = n->added / n->size;
+    double step = mean - n->own_mean;
+    n->own_mean = place ? n->own_mean + step / (place + 1) : mean;
+    n->within += variance / n->size + step * (mean - n->own_mean) / (n->size - 1);
+    if (place + 1 < n->size) return;
+    step = n->own_mean - n->mean;
+    n->mean += step / superchains;
+    n->between += step * (n->own_mean - n->mean);
+}
+
+double kiln_nested_r_hat(const kiln_nesting *n) {
+    int superchains = n->added / n->size;
+    return sqrt(1 + (n->between / (superchains - 1)) / (n->within / superchains));
 }
 
 double kiln_e_bfmi(const double *energies, int64_t length) {

@@ -2,6 +2,7 @@
 #include "inference/results/split_moments.h"
 
 #include "base/error.h"
+#include "inference/results/convergence.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,6 +41,13 @@ void kiln_halves_add(kiln_halves *h, int chain, int64_t draw, int64_t count, con
     }
 }
 
+void kiln_halves_set(kiln_halves *h, int64_t draw, const double *means, const double *squares) {
+    for (int chain = 0; chain < h->chains; chain++) {
+        moments *half = h->of + (2 * chain + (draw >= h->middle)) * h->elements;
+        for (int64_t i = 0; i < h->elements; i++) half[i] = (moments){*means++, *squares++};
+    }
+}
+
 /* As an analysis of variance, so that the halves of an interrupted run may differ in length. */
 static double r_hat_of(const kiln_halves *h, const int64_t *drawn, int64_t element) {
     double total = 0, groups = 0, mean = 0, within = 0, between = 0;
@@ -61,4 +69,28 @@ static double r_hat_of(const kiln_halves *h, const int64_t *drawn, int64_t eleme
 
 void kiln_halves_r_hats(const kiln_halves *h, const int64_t *drawn, double *r_hats) {
     for (int64_t i = 0; i < h->elements; i++) r_hats[i] = r_hat_of(h, drawn, i);
+}
+
+/* Of `a_count` draws and `b_count` others together. */
+static moments pooled(moments a, double a_count, moments b, double b_count) {
+    double step = b.mean - a.mean, share = b_count / (a_count + b_count);
+    return (moments){a.mean + share * step, a.squares + b.squares + a_count * share * step * step};
+}
+
+void kiln_halves_summarise(const kiln_halves *h, int64_t drawn, int superchains, double *pairs,
+                           double *nested_r_hats) {
+    double count = (double)drawn, early = fmin(count, (double)h->middle);
+    for (int64_t i = 0; i < h->elements; i++) {
+        kiln_nesting nesting = {.size = h->chains / superchains};
+        moments all = {0};
+        for (int chain = 0; chain < h->chains; chain++) {
+            const moments *first = h->of + 2 * h->elements * chain + i;
+            moments own = pooled(*first, early, first[h->elements], count - early);
+            kiln_nesting_add(&nesting, own.mean, own.squares / (count - 1));
+            all = pooled(all, chain * count, own, count);
+        }
+        pairs[2 * i] = all.mean;
+        pairs[2 * i + 1] = sqrt(all.squares / (h->chains * count - 1));
+        nested_r_hats[i] = kiln_nested_r_hat(&nesting);
+    }
 }

@@ -138,7 +138,8 @@ kiln_draws *kiln_svi_draws_within(kiln_svi *fit, int64_t count, int64_t budget) 
     if (draws &&
         kiln_simulate(draws, kiln_svi_child_job(fit, NULL), &guide, count, budget) == KILN_OK)
         draws->training = kiln_training_record(
-            &fit->job.options, &(kiln_optimized){&fit->job, fit->steps, fit->frozen}, NULL);
+            &fit->job.options, &(kiln_optimized){&fit->job, fit->steps, .frozen = fit->frozen},
+            NULL);
     return kiln_draws_unless_failed(draws);
 }
 

@@ -38,7 +38,7 @@ for name, *settings in CASES:
     draws = make(*settings)
     found = [arviz.rhat(draws), *(arviz.ess(draws, method=part) for part in ("bulk", "tail"))]
     found += [np.asarray(arviz.mcse(draws, method=of)).item() for of in ("mean", "sd")]
-    numbers = ", ".join(f"{x:.12g}" for x in found)
+    numbers = ", ".join(f"{x:.12g}" for x in found) + ", NAN"  # ArviZ has no nested R-hat
     given = ", ".join(map(str, settings))
     print(f'    {{"{name}", {given}, {{{numbers}}}, {arviz.bfmi(draws)[0]:.12g}}},')
 print("};")

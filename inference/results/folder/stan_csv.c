@@ -54,14 +54,21 @@ static kiln_named_array *list_blocks(const kiln_draws *draws, int chain, int *co
     return blocks;
 }
 
+/* Stan counts the transitions that it skips among its samples. */
+static int64_t transitions_of(const kiln_chain_settings *settings) {
+    return settings->length * (settings->skipped + 1);
+}
+
 static void write_settings(FILE *stream, const kiln_draws *draws, int chain) {
+    static const char *const engines[] = {
+        [KILN_BY_NUTS] = "nuts", [KILN_BY_HMC] = "static", [KILN_BY_USER] = "user"};
     const kiln_chain_settings *settings = &draws->chains->settings;
     fprintf(stream,
             "# kiln_version = " KILN_VERSION "\n# method = sample\n# num_samples = %" PRId64
-            "\n# num_warmup = %" PRId64 "\n# save_warmup = 0\n# thin = 1\n# delta = %s\n"
-            "# algorithm = hmc\n# engine = nuts\n# max_depth = %d\n# id = %d\n# seed = %" PRIu64
-            "\n",
-            settings->length, settings->warmup, kiln_number_exact(settings->target_accept).chars,
+            "\n# num_warmup = %" PRId64 "\n# save_warmup = 0\n# thin = %" PRId64 "\n# delta = %s\n"
+            "# algorithm = hmc\n# engine = %s\n# max_depth = %d\n# id = %d\n# seed = %" PRIu64 "\n",
+            transitions_of(settings), settings->warmup, settings->skipped + 1,
+            kiln_number_exact(settings->target_accept).chars, engines[settings->sampler],
             settings->max_depth, chain + 1, settings->seed);
 }
 
@@ -138,8 +145,8 @@ static void write_method(FILE *stream, const kiln_draws *draws) {
     const kiln_chain_settings *settings = &draws->chains->settings;
     fprintf(stream,
             "{\"value\": \"sample\", \"sample\": {\"algorithm\": \"hmc\", \"num_samples\": %" PRId64
-            ", \"num_warmup\": %" PRId64 ", \"max_depth\": %d}}",
-            settings->length, settings->warmup, settings->max_depth);
+            ", \"num_warmup\": %" PRId64 ", \"thin\": %" PRId64 ", \"max_depth\": %d}}",
+            transitions_of(settings), settings->warmup, settings->skipped + 1, settings->max_depth);
 }
 
 /* The version of Stan is the one whose files these are laid out as. */

@@ -15,7 +15,8 @@ static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
 }
 
-static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element) {
+static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element,
+                                     bool nested) {
     kiln_summary summary;
     if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
     size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
@@ -30,19 +31,22 @@ static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, 
     if (found)
         write_numbers(stream,
                       (double[]){found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
-                                 found->mcse_sd},
-                      5);
+                                 found->mcse_sd, found->r_hat_nested},
+                      5 + nested);
     fputc('\n', stream);
     return KILN_OK;
 }
 
-static kiln_status write_summary(FILE *stream, const void *draws) {
-    fprintf(stream, "name,mean,sd,q05,q50,q95%s\n",
-            kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "");
+static kiln_status write_summary(FILE *stream, const void *context) {
+    const kiln_draws *draws = context;
+    bool nested = draws->chains && draws->chains->settings.superchains;
+    fprintf(stream, "name,mean,sd,q05,q50,q95%s%s\n",
+            kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "",
+            nested ? ",r_hat_nested" : "");
     for (int i = 0; i < kiln_draws_site_count(draws); i++) {
         const kiln_drawn_site *site = kiln_draws_at(draws, i);
         for (int64_t element = 0; element < site->element_count && !ferror(stream); element++) {
-            if (write_summary_row(stream, site, element) != KILN_OK) return KILN_FAILED;
+            if (write_summary_row(stream, site, element, nested) != KILN_OK) return KILN_FAILED;
         }
     }
     return KILN_OK;
@@ -78,12 +82,13 @@ static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
 
 /* ---- Chains that are still running ---- */
 
-kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws) {
+kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws,
+                                     int64_t length) {
     int chains = kiln_draws_chain_count(draws);
     kiln_folder_file *files = calloc((size_t)chains + 1, sizeof *files);
     if (!files) return kiln_fail_memory();
     files[chains] = (kiln_folder_file){KILN_TRAINING_FILE, kiln_training_write, draws->training};
-    kiln_chain_file *own = kiln_chain_files(draws, 0, files);
+    kiln_chain_file *own = kiln_chain_files(draws, length, files);
     kiln_status status = own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
     free(own);
     free(files);

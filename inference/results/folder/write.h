@@ -9,8 +9,10 @@
 kiln_status kiln_output_replace(const kiln_destination *to, const kiln_draws *draws,
                                 const kiln_folder_file *others, int count);
 
-/* Puts in a workplace the record of the training, and chains' files that have no draws yet. */
-kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws);
+/* Puts in a workplace the record of the training, and chains' files with their first `length`
+ * draws. */
+kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws,
+                                     int64_t length);
 /* Adds to those all the draws so far, for sites that are too large for the chains' files. */
 kiln_status kiln_output_rescue_chains(const char *workplace, const kiln_draws *draws);
 
