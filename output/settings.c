@@ -32,10 +32,7 @@ typedef struct table {
 __attribute__((format(printf, 3, 4))) static void add_setting(table *rows, const char *name,
                                                               const char *format, ...) {
     char value[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(value, sizeof value, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(vsnprintf, value, sizeof value);
     kiln_setting *row = *rows->end = kiln_graph_alloc(sizeof *row);
     if (!row) return;
     *row = (kiln_setting){name, kiln_graph_format("%s", value), NULL};
@@ -62,10 +59,9 @@ static void add_fit(table *rows, const kiln_svi *fit) {
     add_setting(rows, "optimizer", "%s", options->optimizer ? options->optimizer : "the default");
     add_setting(rows, "steps", "%" PRId64, kiln_svi_steps(fit));
     for (int i = 0; kiln_setting_name(i); i++) {
-        kiln_text value = {0};
+        KILN_SCOPED_TEXT value = {0};
         kiln_setting_spell(i, options, &value);
         if (value.length) add_setting(rows, kiln_setting_name(i), "%s", value.chars);
-        kiln_text_free(&value);
     }
 }
 

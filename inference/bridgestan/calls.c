@@ -223,7 +223,7 @@ static int log_density_hessian(kiln_bs_model *m, bool propto, bool jacobian, con
     (void)propto;
     kiln_bs_density *own = kiln_bs_take(m, jacobian, x);
     int64_t n = m->position.count;
-    double *unit = evaluate(m, own, lp, gradient) ? kiln_doubles(n) : NULL;
+    KILN_SCOPED double *unit = evaluate(m, own, lp, gradient) ? kiln_doubles(n) : NULL;
     for (int64_t i = 0; unit && i < n && !kiln_failed(); i++) {
         unit[i] = 1;
         multiply_hessian(m, own, unit, hessian + i * n);
@@ -231,7 +231,6 @@ static int log_density_hessian(kiln_bs_model *m, bool propto, bool jacobian, con
         for (int64_t k = 0; k < i; k++)
             hessian[i * n + k] = hessian[k * n + i] = (hessian[i * n + k] + hessian[k * n + i]) / 2;
     }
-    free(unit);
     return finish(m, own, error);
 }
 

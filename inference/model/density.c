@@ -311,19 +311,17 @@ static bool explain_gradient(const kiln_computation *plan, kiln_point point, kil
 
 kiln_status kiln_density_explain(const kiln_density *density, const double *position) {
     const kiln_computation *plan = &density->job.first;
-    kiln_binding *bindings = calloc((size_t)plan->input_count + 1, sizeof *bindings);
-    if (!bindings) return kiln_fail_memory();
+    KILN_SCOPED kiln_binding *bindings =
+        kiln_calloc((size_t)plan->input_count + 1, sizeof *bindings);
+    if (!bindings) return KILN_FAILED;
     for (int i = 0; i < plan->input_count; i++)
         bindings[i] =
             (kiln_binding){plan->inputs[i].variable, position + density->gradient.input_offsets[i]};
     kiln_point point = {density->job.options.seed, KILN_LATE_STEP, bindings, plan->input_count};
-    kiln_text why = {0};
+    KILN_SCOPED_TEXT why = {0};
     kiln_graph *outer = kiln_graph_enter(plan->graph);
     if (!kiln_trace_diagnose(plan->model, point, 1, &why) && !explain_gradient(plan, point, &why))
         kiln_text_add(&why, "the log density overflows float%d", density->job.options.precision);
     kiln_graph_enter(outer);
-    kiln_fail("%s", kiln_text_string(&why));
-    kiln_text_free(&why);
-    free(bindings);
-    return KILN_FAILED;
+    return kiln_fail("%s", kiln_text_string(&why));
 }

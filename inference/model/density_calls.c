@@ -163,7 +163,7 @@ kiln_status kiln_density_unconstrain(kiln_density *density, const kiln_data *val
         if (!kiln_data_has(values, plan->inputs[i].name))
             return kiln_fail("there is no value for the latent site '%s'", plan->inputs[i].name);
     if (density->dimension == 0) return KILN_OK;
-    double *found = kiln_doubles(density->dimension);
+    KILN_SCOPED double *found = kiln_doubles(density->dimension);
     char name[128];
     if (found && kiln_density_locate(density, values, true, found) == KILN_OK) {
         if (find_bad_coordinate(density, found, name))
@@ -171,6 +171,5 @@ kiln_status kiln_density_unconstrain(kiln_density *density, const kiln_data *val
         else
             memcpy(position, found, (size_t)density->dimension * sizeof *found);
     }
-    free(found);
     return kiln_status_now();
 }

@@ -35,13 +35,12 @@ kiln_tensor kiln_latent_batch(const kiln_site *site, kiln_tensor whole, int skip
 
 static void refuse_start(const char *name, kiln_constraint constraint, kiln_shape shape,
                          int64_t position) {
-    kiln_text text = {0};
+    KILN_SCOPED_TEXT text = {0};
     kiln_text_add_position(&text, shape, position);
     kiln_text_add(&text, " must be ");
     kiln_constraint_describe(constraint, &text);
     kiln_fail("the starting value of '%s'%s, finite and not on the boundary", name,
               kiln_text_string(&text));
-    kiln_text_free(&text);
 }
 
 kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_tensor value) {
@@ -54,11 +53,10 @@ kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_t
     int64_t count = kiln_shape_count(shape);
     if (kiln_failed() || count > MOST_CHECKED) return start;
 
-    double *found = kiln_doubles(count);
+    KILN_SCOPED double *found = kiln_doubles(count);
     if (found && kiln_evaluate(1, &faults, &found, (kiln_point){0}) == KILN_OK)
         for (int64_t i = 0; i < count && !kiln_failed(); i++)
             if (isnan(found[i])) refuse_start(name, constraint, shape, i);
-    free(found);
     return start;
 }
 

@@ -156,8 +156,8 @@ static void weigh_halves(const kiln_recording *recording, int index, kiln_drawn 
 
 kiln_status kiln_recording_review(kiln_recording *recording, kiln_draws *draws) {
     int count = draws->site_count;
-    kiln_site_evidence *evidence = calloc((size_t)count + 1, sizeof *evidence);
-    if (!evidence) return kiln_fail_memory();
+    KILN_SCOPED kiln_site_evidence *evidence = kiln_calloc((size_t)count + 1, sizeof *evidence);
+    if (!evidence) return KILN_FAILED;
     for (int i = 0; i < count && !kiln_failed(); i++) {
         evidence[i].motion = recording->sites[i].motion;
         if (recording->sites[i].halves) weigh_halves(recording, i, &draws->sites[i], &evidence[i]);
@@ -167,7 +167,6 @@ kiln_status kiln_recording_review(kiln_recording *recording, kiln_draws *draws) 
         free(evidence[i].r_hats);
         free(evidence[i].nested_r_hats);
     }
-    free(evidence);
     return status;
 }
 

@@ -90,8 +90,7 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
 
 kiln_nuts *kiln_nuts_create_within(const kiln_nuts_options *options, int64_t budget) {
     if (kiln_begin_call() != KILN_OK) return NULL;
-    kiln_nuts *sampler = calloc(1, sizeof *sampler);
-    if (!sampler) kiln_fail_memory();
+    kiln_nuts *sampler = kiln_calloc(1, sizeof *sampler);
     if (sampler && start(sampler, options, budget) == KILN_OK) return sampler;
     kiln_nuts_destroy(sampler);
     return NULL;

@@ -72,7 +72,7 @@ static kiln_status warn_of_unseen(kiln_warnings *warnings, const kiln_fitted_col
     enum { NAMED = 3 };
     int64_t unseen = column->levels - column->seen;
     if (unseen == 0) return KILN_OK;
-    kiln_text some = {0};
+    KILN_SCOPED_TEXT some = {0};
     for (int64_t i = 0; i < unseen && i < NAMED; i++)
         kiln_text_add(&some, "%s'%s'", i ? ", " : "",
                       kiln_string_excerpt(column->labels[column->seen + i]).chars);
@@ -81,7 +81,6 @@ static kiln_status warn_of_unseen(kiln_warnings *warnings, const kiln_fitted_col
               " unseen level%s (%s%s), whose effects are drawn from their prior",
               column->name, unseen, unseen == 1 ? "" : "s", kiln_text_string(&some),
               unseen > NAMED ? ", ..." : "");
-    kiln_text_free(&some);
     return kiln_status_now();
 }
 
@@ -127,16 +126,13 @@ static bool tell_hosts(kiln_posterior *posterior, const kiln_fitted_column *colu
     bool matter = true;
     for (kiln_fitted_column *host = posterior->columns; host && unseen.count; host = host->next) {
         if (host->use != KILN_AS_CODES || host->is_outcome) continue;
-        kiln_text pair = {0};
+        KILN_SCOPED_TEXT pair = {0};
         kiln_text_add(&pair, "%s/%s", host->name, column->name);
         const kiln_value *entry =
             kiln_training_find(posterior->training, "within", kiln_text_string(&pair));
-        kiln_text_free(&pair);
         if (!entry) continue;
-        int32_t *codes = calloc((size_t)unseen.count, sizeof *codes);
-        if (!codes) kiln_fail_memory();
+        KILN_SCOPED int32_t *codes = kiln_calloc((size_t)unseen.count, sizeof *codes);
         if (codes) extend(host, unseen, codes);
-        free(codes);
         matter &= entry->elements[0] != 0;
     }
     return matter;

@@ -44,11 +44,10 @@ static void add_columns(kiln_training *training, const kiln_tracer *tracer) {
         add_within(training, each->first, each);
         add_within(training, each->host ? each->host->first : NULL, each);
     }
-    const kiln_column_read **reads = kiln_tracer_columns(tracer);
+    KILN_SCOPED const kiln_column_read **reads = kiln_tracer_columns(tracer);
     for (int i = 0; reads && reads[i]; i++)
         if (reads[i]->use != KILN_AS_CODES)
             add_column(training, tracer, reads[i]->name, reads[i]->use, (kiln_reading){0});
-    free((void *)reads);
 }
 
 static void note_outcome(kiln_training *training, const kiln_trace *model,

@@ -173,7 +173,7 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
         if (strncmp(name, variable_prefix, prefix) != 0) continue;
         const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name + prefix);
         int64_t elements = site->element_count, stride = thinned ? site->draw_count / held : 1;
-        double *values = kiln_doubles(chunk * elements);
+        KILN_SCOPED double *values = kiln_doubles(chunk * elements);
         for (int64_t at = 0, last = -1; values && at < chunk; last = joint[at++]) {
             memcpy(values + at * elements, site->draws + joint[at] * stride * elements,
                    (size_t)elements * sizeof *values);
@@ -183,7 +183,6 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
             passed = 0;
         }
         if (values) kiln_job_write_variable(job, i, values);
-        free(values);
     }
     return kiln_status_now();
 }
@@ -191,12 +190,11 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
 kiln_status kiln_replay_feed(kiln_job *job, const void *context, int64_t first, int64_t count) {
     const kiln_posterior *posterior = context;
     int64_t chunk = kiln_chunk_of(job->first.model), held = kiln_posterior_count(posterior);
-    int64_t *joint = calloc((size_t)chunk, sizeof *joint);
-    if (!joint) return kiln_fail_memory();
+    KILN_SCOPED int64_t *joint = kiln_calloc((size_t)chunk, sizeof *joint);
+    if (!joint) return KILN_FAILED;
     for (int64_t at = first; at < first + chunk; at++)
         joint[at - first] = (count <= held ? at * held / count : at) % held;
     if (kiln_resample(job, posterior, first, joint) == KILN_OK)
         kiln_replay_load(job, posterior, joint);
-    free(joint);
     return kiln_status_now();
 }

@@ -180,13 +180,12 @@ static offenders find_offenders(const kiln_draws *draws, badness *measure, doubl
 static void warn_of(kiln_draws *draws, offenders found, const char *measure, double limit,
                     const char *meaning) {
     if (!found.count) return;
-    kiln_text others = {0};
+    KILN_SCOPED_TEXT others = {0};
     if (found.count > 1) kiln_text_add(&others, " (and for %" PRId64 " more)", found.count - 1);
     kiln_warn(&draws->warnings, "%s is %s for %s, %s %s%s: %s", measure,
               kiln_number_rounded(fabs(found.worst), 4).chars, found.name,
               limit < 0 ? "below" : "above", kiln_number_exact(fabs(limit)).chars,
               kiln_text_string(&others), meaning);
-    kiln_text_free(&others);
 }
 
 static double least_ess_of(const kiln_chain_settings *settings) {

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "base/scoped.h"
 #include "io/text/cells.h"
 
 #include <math.h>
@@ -83,8 +84,7 @@ bool kiln_labels_in_order(kiln_label_list list, kiln_date_order order) {
         return i >= count;
     }
     if (kiln_labels_count_up(labels, count)) return true;
-    double *times = kiln_labels_as_times(list, order);
+    KILN_SCOPED double *times = kiln_labels_as_times(list, order);
     while (times && i < count && times[i - 1] < times[i]) i++;
-    free(times);
     return i >= count;
 }

@@ -258,12 +258,11 @@ static kiln_status compare(const reader *r, const double *first, const double *o
     while (day < count && first[day] == other[day]) day++;
     if (day == count) return KILN_OK;
     if (dates->doubted < 0) dates->doubted = first_text_of(r, day);
-    readings *all = calloc((size_t)count, sizeof *all);
-    if (!all) return kiln_fail_memory();
+    KILN_SCOPED readings *all = kiln_calloc((size_t)count, sizeof *all);
+    if (!all) return KILN_FAILED;
     for (day = 0; day < count; day++) all[day] = (readings){first[day], other[day]};
     qsort(all, (size_t)count, sizeof *all, by_first);
     for (day = 1; day < count; day++) dates->order_doubted |= all[day - 1].other > all[day].other;
-    free(all);
     return KILN_OK;
 }
 

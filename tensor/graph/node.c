@@ -48,13 +48,9 @@ const char *kiln_graph_string(const char *string) {
 }
 
 const char *kiln_graph_format(const char *format, ...) {
-    kiln_text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&text, format, arguments);
-    va_end(arguments);
+    KILN_SCOPED_TEXT text = {0};
+    KILN_PASS_FORMAT(kiln_text_vadd, &text);
     const char *kept = kiln_graph_string(kiln_text_string(&text));
-    kiln_text_free(&text);
     return kept ? kept : "";
 }
 
@@ -232,8 +228,8 @@ kiln_tensor kiln_rewrite(kiln_tensor t, int count, const kiln_tensor *from, cons
 void kiln_find_uses(kiln_tensor t, int count, const kiln_tensor *parts, bool *used) {
     const kiln_node *root = kiln_node_of(t);
     if (!root) return;
-    bool *reached = calloc(root->id + 1, sizeof *reached);
-    if (!reached) return (void)kiln_fail_memory();
+    KILN_SCOPED bool *reached = kiln_calloc(root->id + 1, sizeof *reached);
+    if (!reached) return;
     reached[root->id] = true;
     for (uint32_t id = root->id + 1; id-- > 0;)
         for (int i = 0; reached[id] && i < current->nodes[id]->arity; i++)
@@ -242,5 +238,4 @@ void kiln_find_uses(kiln_tensor t, int count, const kiln_tensor *parts, bool *us
         const kiln_node *part = kiln_node_of(parts[i]);
         used[i] |= part && part->id <= root->id && reached[part->id];
     }
-    free(reached);
 }

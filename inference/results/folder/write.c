@@ -85,13 +85,12 @@ static kiln_status write_draws_safetensors(FILE *stream, const void *context) {
 kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *draws,
                                      int64_t length) {
     int chains = kiln_draws_chain_count(draws);
-    kiln_folder_file *files = calloc((size_t)chains + 1, sizeof *files);
-    if (!files) return kiln_fail_memory();
+    KILN_SCOPED kiln_folder_file *files = kiln_calloc((size_t)chains + 1, sizeof *files);
+    if (!files) return KILN_FAILED;
     files[chains] = (kiln_folder_file){KILN_TRAINING_FILE, kiln_training_write, draws->training};
     kiln_chain_file *own = kiln_chain_files(draws, length, files);
     kiln_status status = own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
     free(own);
-    free(files);
     return status;
 }
 
