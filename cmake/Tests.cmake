@@ -150,12 +150,14 @@ endfunction()
 if(KILN_BUILD_EXAMPLES AND NOT KILN_SANITIZE)
   kiln_add_python_test(test_python_readers report/read_results.py $<TARGET_FILE:examples_radon>
                        "${PROJECT_SOURCE_DIR}/examples/data/radon.csv")
-  foreach(client bridgestan)
+  foreach(client arrow bridgestan)
     kiln_add_python_test(test_${client}_client clients/${client}_client.py "${PROJECT_BINARY_DIR}")
   endforeach()
-  add_library(client_stan_model MODULE tests/clients/stan_model.c)
-  set_target_properties(client_stan_model PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-  target_link_libraries(client_stan_model PRIVATE kiln)
+  foreach(name stan_model towns)
+    add_library(client_${name} MODULE tests/clients/${name}.c)
+    set_target_properties(client_${name} PROPERTIES PREFIX "")
+    target_link_libraries(client_${name} PRIVATE kiln)
+  endforeach()
 endif()
 
 # The headers serve C++ too, with whichever of these compilers there is.

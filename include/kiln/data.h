@@ -48,6 +48,17 @@ KILN_API kiln_status kiln_data_borrow_of(kiln_data *data, const char *name, kiln
 KILN_API kiln_status kiln_data_add_text(kiln_data *data, const char *name,
                                         const char *const *labels, int64_t rows);
 
+/* Add a table from Arrow's C data interface: a stream of batches, or one batch. `name` is NULL, or
+ * as for kiln_data_read_as. They take over what they are given and release it, even on failure.
+ * The numbers of a single batch may be borrowed until the set is destroyed, and must not change. */
+struct ArrowArray;
+struct ArrowArrayStream;
+struct ArrowSchema;
+KILN_API kiln_status kiln_data_add_arrow_stream(kiln_data *data, const char *name,
+                                                struct ArrowArrayStream *stream);
+KILN_API kiln_status kiln_data_add_arrow(kiln_data *data, const char *name,
+                                         struct ArrowSchema *schema, struct ArrowArray *array);
+
 /* An array's size along an axis, where a negative axis counts from the end; -1 on failure. */
 KILN_API int64_t kiln_data_size(const kiln_data *data, const char *name, int axis);
 /* What kiln_rows() gives a model on this data; -1 on failure. */

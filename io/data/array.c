@@ -154,8 +154,8 @@ kiln_data_place kiln_data_locate(const kiln_data_array *array, int64_t position)
     bool exists = position >= 0 && position < kiln_shape_count(array->shape);
     if (exists && kiln_array_in_table(array)) {
         int64_t line = kiln_file_line(array->file, position);
-        snprintf(place.chars, sizeof place.chars, "%.256s line %" PRId64 ", column '%s'",
-                 array->file->path, line, name.chars);
+        snprintf(place.chars, sizeof place.chars, "%.256s %s %" PRId64 ", column '%s'",
+                 array->file->path, array->file->in_memory ? "row" : "line", line, name.chars);
         return place;
     }
     int length =

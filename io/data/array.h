@@ -28,6 +28,9 @@ typedef struct kiln_data_file {
     int64_t run_count;
     kiln_mapping mapping; /* of a binary file */
     char *unpacked;       /* the same, if it could not be mapped */
+    bool in_memory;       /* a program's table, whose "lines" are its rows from 0 */
+    void *lender;         /* of some of that one's values; or NULL */
+    void (*release_lender)(void *lender);
     struct kiln_data_file *next;
 } kiln_data_file;
 
@@ -69,7 +72,8 @@ struct kiln_data_array {
     char *fault;                /* why the array cannot be used at all, or NULL */
     char *refused_place;        /* of its column's refused cell, once rows have been dropped */
     bool owns_column;
-    bool is_group; /* of several columns: it has a coding, and no values */
+    bool lacks_local_clock; /* its times are spelled in UTC, but belong to another zone */
+    bool is_group;          /* of several columns: it has a coding, and no values */
     kiln_derived *derived;
     struct kiln_data_array *next_in_bucket; /* an earlier one */
 };

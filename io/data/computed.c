@@ -51,6 +51,10 @@ static kiln_status spell_dates(kiln_data_array *array, const double *times) {
 
 static kiln_status fill_date_part(kiln_data_array *array, const struct date_part *part,
                                   const kiln_data_array *source) {
+    if (source->lacks_local_clock)
+        return kiln_fail("%s has a time zone other than UTC, whose clock '%s' would need; drop the "
+                         "zone first, as pandas's tz_localize(None) does",
+                         kiln_data_locate(source, -1).chars, array->name);
     kiln_coding spelled; /* for 20240131, which is held as a number */
     if (!kiln_array_is_text(source) && kiln_data_labels(source, false, &spelled) != KILN_OK)
         return KILN_FAILED;

@@ -60,6 +60,7 @@ void kiln_array_destroy(kiln_data_array *array) {
 
 void kiln_file_destroy(kiln_data_file *file) {
     kiln_mapping_close(&file->mapping);
+    if (file->lender) file->release_lender(file->lender);
     free(file->path);
     free(file->name);
     for (int64_t i = 0; i < file->column_count; i++) kiln_column_free(&file->columns[i]);

@@ -2,11 +2,13 @@
 # The page's C is added to the radon example. Its Python runs where the libraries are at hand.
 before() {
     export PKG_CONFIG_PATH="$HOME/.local/lib/pkgconfig"
+    { echo '#include <stdio.h>' && block "tables-from-memory.c"; } >>radon.c
     block "samplers-for-bridgestan.c" >>radon.c
 }
 
 after() {
     python=${KILN_TEST_PYTHON:-python3}
-    "$python" -c 'import bridgestan' 2>/dev/null || return 0
+    "$python" -c 'import bridgestan, pandas, pyarrow' 2>/dev/null || return 0
+    run "$python" -c "$(block "tables-from-memory.python")"
     run "$python" -c "$(block "samplers-for-bridgestan.python")"
 }
