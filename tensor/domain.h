@@ -3,6 +3,10 @@
 #define KILN_TENSOR_DOMAIN_H
 
 #include "tensor/graph.h"
+#include "tensor/op.h"
+
+/* Whether its result is finite for all operands of an ordinary size. */
+bool kiln_op_keeps_finite(kiln_op op);
 
 /* A scalar whose gradient leads to where t is defined: the total by which operands of logarithms
  * and roots are negative, and by which comparisons miss that guard an infinity or a NaN. It sees

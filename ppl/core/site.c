@@ -3,7 +3,6 @@
 #include "ppl/core/imputation.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/scan.h"
-#include "tensor/graph/cells.h"
 #include "tensor/simplex.h"
 
 #include <math.h>
@@ -105,16 +104,6 @@ static void check_columns(kiln_tracer *tracer, const kiln_dist *density) {
                           in->owner->family->name, in->owner->family->arguments[in->index].name);
         return;
     }
-}
-
-kiln_tensor kiln_scaled(kiln_tensor scale, kiln_tensor t) {
-    if (!kiln_given(scale) || kiln_same(scale, kiln_scalar(1))) return t;
-    /* The choice costs as much as a mask, which most weights can be spared. So can one number that
-     * changes from step to step, as in annealing: what it hides at 0 counts at other steps. */
-    const kiln_node *node = kiln_node_of(scale);
-    bool anneals = node && node->shape.rank == 0 && !node->is_data && node->open.count == 0;
-    if (!anneals && !kiln_is_never_zero(scale)) t = kiln_where(kiln_eq(scale, 0), 0.0, t);
-    return kiln_mul(scale, t);
 }
 
 static void score(kiln_site *site, kiln_tensor log_prob) {

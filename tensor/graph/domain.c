@@ -7,6 +7,19 @@
 #include <math.h>
 #include <stdlib.h>
 
+bool kiln_op_keeps_finite(kiln_op op) {
+    static const kiln_op tame[] = {
+        KILN_OP_ARRAY,  KILN_OP_VARIABLE, KILN_OP_SIZE,    KILN_OP_NORMAL,  KILN_OP_UNIFORM,
+        KILN_OP_ADD,    KILN_OP_SUB,      KILN_OP_MUL,     KILN_OP_NEG,     KILN_OP_ABS,
+        KILN_OP_SQUARE, KILN_OP_MINIMUM,  KILN_OP_MAXIMUM, KILN_OP_SIGMOID, KILN_OP_SOFTPLUS,
+        KILN_OP_TANH,   KILN_OP_SIN,      KILN_OP_COS,     KILN_OP_WHERE,   KILN_OP_CAST,
+        KILN_OP_DETACH, KILN_OP_HOLD,     KILN_OP_COPY,    KILN_OP_GATHER,  KILN_OP_SUM,
+        KILN_OP_VIEW,   KILN_OP_RESHAPE,  KILN_OP_TAKE,    KILN_OP_LABEL};
+    for (size_t i = 0; i < sizeof tame / sizeof *tame; i++)
+        if (op == tame[i]) return true;
+    return false;
+}
+
 static kiln_tensor nothing(void) { return kiln_total(kiln_scalar(0)); }
 
 /* A NaN counts as none: it is missing data, or follows from a violation that is counted. */

@@ -1,6 +1,7 @@
 /* Finding the two operands of a large sum of products, and building their contraction. */
 #include "tensor/terms/products.h"
 
+#include "tensor/domain.h"
 #include "tensor/graph/cells.h"
 #include "tensor/machine/machine.h"
 #include "tensor/terms/accuracy.h"
@@ -111,16 +112,8 @@ static bool has_gaps(const kiln_terms *terms, const kiln_term *x) {
 
 /* Whether the op can leave the finite numbers, given operands of any ordinary size. */
 static bool can_escape(const kiln_terms *terms, const kiln_term *x) {
-    static const kiln_op tame[] = {
-        KILN_OP_ARRAY,  KILN_OP_VARIABLE, KILN_OP_SIZE,    KILN_OP_NORMAL,  KILN_OP_UNIFORM,
-        KILN_OP_ADD,    KILN_OP_SUB,      KILN_OP_MUL,     KILN_OP_NEG,     KILN_OP_ABS,
-        KILN_OP_SQUARE, KILN_OP_MINIMUM,  KILN_OP_MAXIMUM, KILN_OP_SIGMOID, KILN_OP_SOFTPLUS,
-        KILN_OP_TANH,   KILN_OP_SIN,      KILN_OP_COS,     KILN_OP_WHERE,   KILN_OP_CAST,
-        KILN_OP_DETACH, KILN_OP_HOLD,     KILN_OP_COPY,    KILN_OP_GATHER,  KILN_OP_SUM};
     if (x->op == KILN_OP_CONSTANT) return !isfinite(x->value);
-    for (size_t i = 0; i < sizeof tame / sizeof *tame; i++)
-        if (x->op == tame[i]) return has_gaps(terms, x);
-    return kiln_type_is_real(x->type);
+    return kiln_op_keeps_finite(x->op) ? has_gaps(terms, x) : kiln_type_is_real(x->type);
 }
 
 static bool is_exposed(const factors *found, int side) {

@@ -54,6 +54,28 @@ static void a_weight_of_zero_drops_its_row(void **state) {
     assert_close(slope, alone, 1e-9, 0);
 }
 
+static void line(void *context) {
+    (void)context;
+    kiln_tensor rate = kiln_sample("rate", kiln_flat(kiln_real()));
+    KILN_PLATE("rows", kiln_rows()) {
+        KILN_SCALE(kiln_input("w")) {
+            kiln_observe("y", kiln_bernoulli_logits(kiln_mul(rate, kiln_input("x"))),
+                         kiln_input("y"));
+        }
+    }
+}
+
+/* Only the first table can do without a mask on the formula. */
+static void a_dropped_row_may_hold_any_placeholder(void **state) {
+    const char *const tables[] = {"y,x,w\n1,2,3\n-99,999,0\n", "y,x,w\n1,2,3\n0,1.7e308,0\n"};
+    for (int i = 0; i < 2; i++) {
+        double slope = 0;
+        assert_close(log_density(line, kiln_test_device_of(state)->name, tables[i], &slope),
+                     -3 * log1p(exp(-3)), 1e-9, 0);
+        assert_close(slope, 6 / (1 + exp(3)), 1e-9, 0);
+    }
+}
+
 static void means(void *context) {
     (void)context;
     kiln_tensor m = kiln_sample("m", kiln_normal(0, 1));
@@ -111,6 +133,7 @@ static void loo_leaves_out_a_row_with_its_weight(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(a_weight_of_zero_drops_its_row),
+        KILN_TEST_ON_EACH_DEVICE(a_dropped_row_may_hold_any_placeholder),
         KILN_TEST_ON_EACH_DEVICE(loo_leaves_out_a_row_with_its_weight)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }
