@@ -32,7 +32,8 @@ formulas <- c(
   "scale(sown) * kind", "bs(dose)", "bs(dose, df=6)", "bs(dose, 4, degree = 1) + soil",
   "bs(dose, knots = c(5, 7), degree = 2)", "kind * bs(dose, df = 4)",
   "bs(dose, 3):bs(sown, 2, degree = 2)", "sown:bs(dose, df = 4):kind",
-  "bs(block, knots = c(20, 5, 0), degree = 2)", "factor(soil, levels = c('sand', 'loam', 'clay'))")
+  "bs(block, knots = c(20, 5, 0), degree = 2)", "as.factor(block)",
+  "bs(dose, df = 5, Boundary.knots = c(0, 8))", "factor(soil, levels = c('sand', 'loam', 'clay'))")
 
 lines <- unlist(lapply(formulas, function(text) {
   frame <- model.frame(as.formula(paste("~", text)), old)

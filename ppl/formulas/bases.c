@@ -24,20 +24,24 @@ static const char **add_suffixes(kiln_covariate *basis, int count) {
 
 /* ---- B-splines ---- */
 
-/* Puts x's extremes at both ends of `knots`, and unless they are stated, quantiles between. */
+/* Puts the boundary at both ends of `knots`, and unless they are stated, the quantiles of the
+ * values within it between. A boundary that is infinite becomes x's extreme. */
 static void place_knots(kiln_tensor x, double *knots, int count, bool stated) {
+    double low = knots[0], high = knots[count - 1];
     size_t rows = (size_t)kiln_size(x, 0), present = 0;
     double *values = malloc((rows + 1) * sizeof *values);
     if (!values) return (void)kiln_fail_memory();
     if (kiln_evaluate(1, &x, &values, (kiln_point){0}) != KILN_OK) rows = 0;
     for (size_t i = 0; i < rows; i++)
-        if (isfinite(values[i])) values[present++] = values[i];
+        if (isfinite(values[i]) && values[i] >= low && values[i] <= high)
+            values[present++] = values[i];
     for (int i = 0; present && i < count; i += stated ? count - 1 : 1) {
         double rank = (double)(present - 1) * i / (count - 1), part = rank - floor(rank);
         knots[i] = gsl_stats_select(values, 1, present, (size_t)rank);
         if (part > 0)
             knots[i] += part * (gsl_stats_select(values, 1, present, (size_t)rank + 1) - knots[i]);
     }
+    if (isfinite(low)) knots[0] = low, knots[count - 1] = high;
     free(values);
 }
 
@@ -100,9 +104,9 @@ static int read_knots(kiln_run *run, const kiln_syntax *list, double *knots, int
 }
 
 bool kiln_spline_basis(kiln_run *run, const kiln_syntax *call, kiln_covariate *into) {
-    const kiln_syntax *given[4];
-    if (!kiln_syntax_arguments(call, (const char *[]){"x", "df", "knots", "degree", NULL}, 1,
-                               given))
+    const kiln_syntax *given[5];
+    if (!kiln_syntax_arguments(
+            call, (const char *[]){"x", "df", "knots", "degree", "Boundary.knots", NULL}, 1, given))
         return false;
     if (given[1] && given[2]) return kiln_syntax_fail(given[2], "give df or knots, not both");
     kiln_tensor x = kiln_expression_rows(run, given[0]);
@@ -112,9 +116,13 @@ bool kiln_spline_basis(kiln_run *run, const kiln_syntax *call, kiln_covariate *i
     if (given[2])
         columns += read_knots(run, given[2], distinct + 1, KILN_MOST_BASIS_COLUMNS - degree);
     int count = columns - degree + 2;
+    double boundary[2] = {-INFINITY, INFINITY};
+    if (given[4] && (read_knots(run, given[4], boundary, 2) < 2 || boundary[0] >= boundary[1]))
+        kiln_syntax_fail(given[4], "give the lower boundary and then the upper, as in c(0, 24)");
+    distinct[0] = boundary[0], distinct[count - 1] = boundary[1];
     if (!kiln_failed()) freeze_knots(run, into->label, x, distinct, count, given[2] != NULL);
     double first = distinct[0], last = distinct[count - 1];
-    if (first == last)
+    if (first == last || !isfinite(first))
         return kiln_syntax_blame(call) &&
                kiln_syntax_fail(call, "splines need at least two different values");
     for (int i = 0; i < degree; i++) knots[i] = first, distinct[count + i] = last;

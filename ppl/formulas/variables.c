@@ -18,6 +18,10 @@ kiln_run *kiln_formula_run(const char *call) {
     return kiln_failed() ? NULL : run;
 }
 
+static bool calls_factor(const kiln_syntax *node) {
+    return kiln_syntax_calls(node, "factor") || kiln_syntax_calls(node, "as.factor");
+}
+
 const char *kiln_column_named_by(const kiln_syntax *node) {
     static const char *const parts[] = {"year", "month", "day", "weekday", "hour", "date"};
     if (node->kind == KILN_SYNTAX_NAME) return node->word;
@@ -223,8 +227,7 @@ static const char *read_factor(kiln_run *run, const kiln_syntax *node, kiln_cova
         if (column) into->reference = code_of(run, column, given[1]);
         return kiln_failed() ? NULL : column;
     }
-    if (!kiln_syntax_calls(node, "factor"))
-        return kiln_syntax_fail(node, "only a column can be a factor"), NULL;
+    if (!calls_factor(node)) return kiln_syntax_fail(node, "only a column can be a factor"), NULL;
     if (!kiln_syntax_arguments(node, (const char *[]){"x", "levels", NULL}, 1, given)) return NULL;
     if (given[1] && given[0]->kind != KILN_SYNTAX_NAME)
         kiln_syntax_fail(given[0], "only a column can be given levels");
@@ -234,7 +237,7 @@ static const char *read_factor(kiln_run *run, const kiln_syntax *node, kiln_cova
 
 static bool is_factor(const kiln_run *run, const kiln_syntax *node, bool truths) {
     if (node->kind == KILN_SYNTAX_NAME) return holds_labels(run->tracer, node->word, truths);
-    return kiln_syntax_calls(node, "factor") || kiln_syntax_calls(node, "relevel");
+    return calls_factor(node) || kiln_syntax_calls(node, "relevel");
 }
 
 static bool read_fixed_factor(kiln_run *run, const kiln_syntax *node, kiln_covariate *into) {
@@ -283,7 +286,7 @@ static void read_counts(kiln_run *run, const kiln_syntax *call, kiln_outcome *ou
 }
 
 const char *kiln_outcome_name(const kiln_syntax *node) {
-    while (node->left && (kiln_syntax_calls(node, "cbind") || kiln_syntax_calls(node, "factor") ||
+    while (node->left && (kiln_syntax_calls(node, "cbind") || calls_factor(node) ||
                           kiln_syntax_calls(node, "relevel")))
         node = node->left;
     const char *column = kiln_column_named_by(node);

@@ -87,7 +87,7 @@ TEST(matrices_and_names_are_those_of_r) {
             r.values[r.columns][i] = strtod(numbers, &numbers);
         r.columns++;
     }
-    assert_int_equal(formulas, 47);
+    assert_int_equal(formulas, 49);
     free(text);
     kiln_data_destroy(old);
     kiln_data_destroy(later);
