@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "tensor/source.h"
 
 #include <kiln/functions.h>
 
@@ -54,14 +55,6 @@ kiln_shape_text kiln_shape_format(kiln_shape shape); /* "(3, 1)", "(3)", "()" */
 void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
 
 /* ---- Leaves ---- */
-
-/* Host memory that the graph borrows: it outlives the graph and the programs made from it. */
-typedef struct kiln_source {
-    const void *values; /* row-major */
-    kiln_dtype dtype;
-    /* In place of `values`: one source for each position of the last axis. This list is copied. */
-    const struct kiln_source *columns;
-} kiln_source;
 
 kiln_tensor kiln_array(const char *name, kiln_source source, kiln_shape shape);
 /* The caller has checked that every element is a whole number in 0 .. size-1. */

@@ -28,7 +28,19 @@ typedef enum kiln_status {
 } kiln_status;
 
 /* The element type of an array in the caller's memory. */
-typedef enum kiln_dtype { KILN_F64 = 1, KILN_F32, KILN_I64, KILN_I32, KILN_U8 } kiln_dtype;
+typedef enum kiln_dtype {
+    KILN_F64 = 1,
+    KILN_F32,
+    KILN_I64,
+    KILN_I32,
+    /* These stay as narrow on the device. */
+    KILN_U8, /* a C bool too */
+    KILN_I8,
+    KILN_U16,
+    KILN_I16,
+    KILN_F16,
+    KILN_BF16
+} kiln_dtype;
 
 /* The first error of this thread's latest failed call, or "". Valid until its next Kiln call. */
 KILN_API const char *kiln_error(void);

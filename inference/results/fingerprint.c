@@ -6,30 +6,42 @@
 #include <math.h>
 #include <string.h>
 
-/* As float64, so that a file's type or its spelling of a missing value does not matter. */
-static double number_at(kiln_source source, int64_t at) {
-    double value = 0;
-    switch (source.dtype) {
-    case KILN_F64: value = ((const double *)source.values)[at]; break;
-    case KILN_F32: value = ((const float *)source.values)[at]; break;
-    case KILN_I64: value = (double)((const int64_t *)source.values)[at]; break;
-    case KILN_I32: value = ((const int32_t *)source.values)[at]; break;
-    case KILN_U8: value = ((const uint8_t *)source.values)[at]; break;
-    }
-    return isnan(value) ? NAN : value;
+/* As float64, so that a file's type or its spelling of a missing value does not matter. The mixing
+ * is SplitMix64's, spelled out since files keep the result. */
+static uint64_t mixed(double number, int64_t at) {
+    uint64_t bits = 0;
+    if (isnan(number)) number = NAN;
+    memcpy(&bits, &number, sizeof bits);
+    bits += ((uint64_t)at + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
 }
 
-/* The mixing is SplitMix64's, spelled out since files keep the result. */
-uint64_t kiln_fingerprint_elements(kiln_source source, int64_t first, int64_t count) {
+static uint64_t of_nonzeros(const kiln_sparse *sparse, int64_t first, int64_t end) {
     uint64_t sum = 0;
-    for (int64_t at = first; at < first + count; at++) {
-        double number = number_at(source, at);
-        uint64_t bits = 0;
-        memcpy(&bits, &number, sizeof bits);
-        bits += ((uint64_t)at + 1) * UINT64_C(0x9e3779b97f4a7c15);
-        bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-        bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-        sum += bits ^ bits >> 31;
+    for (int64_t row = first / sparse->columns, at; (at = row * sparse->columns) < end; row++)
+        for (int64_t entry = kiln_sparse_find(sparse, row, first - at),
+                     last = kiln_sparse_find(sparse, row, end - at);
+             entry < last; entry++) {
+            double number = kiln_source_at(sparse->entries, entry);
+            if (number != 0) sum += mixed(number, at + sparse->indices[entry]);
+        }
+    return sum;
+}
+
+/* A sparse matrix has the fingerprint of its dense form, unless its zeros would take seconds. */
+uint64_t kiln_fingerprint_elements(kiln_source source, int64_t first, int64_t count) {
+    enum { RUN = 1024, MOST_EXPANDED = 1 << 28 };
+    const kiln_sparse *sparse = kiln_sparse_of(source);
+    if (sparse && sparse->rows * sparse->columns > MOST_EXPANDED)
+        return of_nonzeros(sparse, first, first + count);
+    uint64_t sum = 0;
+    double numbers[RUN];
+    for (int64_t at = first, end = first + count; at < end; at += RUN) {
+        int64_t length = end - at < RUN ? end - at : RUN;
+        kiln_source_read(source, at, length, numbers);
+        for (int64_t i = 0; i < length; i++) sum += mixed(numbers[i], at + i);
     }
     return sum;
 }
@@ -38,7 +50,7 @@ uint64_t kiln_fingerprint_elements(kiln_source source, int64_t first, int64_t co
 
 /* Rounded to float32, so that a copy of the data in either precision is the same data. */
 static uint32_t bits_at(kiln_source source, int64_t at) {
-    float value = (float)number_at(source, at);
+    float value = (float)kiln_source_at(source, at);
     uint32_t bits = UINT32_MAX;
     if (!isnan(value)) memcpy(&bits, &value, sizeof bits);
     return bits;

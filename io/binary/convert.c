@@ -1,20 +1,24 @@
 /* Arrays as binary files hold them: their size, and their conversion to Kiln's types. */
 #include "io/binary/mapping.h"
 
-#include <math.h>
 #include <string.h>
 
 kiln_dtype kiln_element_holder(kiln_element element) {
-    if (element.kind == 'f' || element.kind == 'B') return element.bytes == 8 ? KILN_F64 : KILN_F32;
-    if (element.kind == 'i') return element.bytes == 8 ? KILN_I64 : KILN_I32;
-    if (element.kind != 'u') return 0;
-    return element.bytes == 1 ? KILN_U8 : element.bytes == 2 ? KILN_I32 : KILN_I64;
+    static const kiln_dtype reals[] = {0, KILN_F16, KILN_F32, KILN_F64},
+                            signeds[] = {KILN_I8, KILN_I16, KILN_I32, KILN_I64},
+                            unsigneds[] = {KILN_U8, KILN_U16, KILN_I64, KILN_I64};
+    if (element.kind == 'B') return KILN_BF16;
+    const kiln_dtype *by_size = element.kind == 'f'   ? reals
+                                : element.kind == 'i' ? signeds
+                                : element.kind == 'u' ? unsigneds
+                                                      : NULL;
+    return by_size ? by_size[__builtin_ctz((unsigned)element.bytes) & 3] : 0;
 }
 
 kiln_dtype kiln_element_dtype(kiln_element element) {
-    kiln_dtype holder = kiln_element_holder(element);
-    bool same = kiln_dtype_bytes(holder) == (size_t)element.bytes;
-    return holder == KILN_U8 || (same && !element.big_endian && element.kind != 'u') ? holder : 0;
+    bool is_swapped = element.big_endian && element.bytes > 1;
+    return is_swapped || (element.kind == 'u' && element.bytes > 2) ? 0
+                                                                    : kiln_element_holder(element);
 }
 
 kiln_status kiln_stored_claim(const char *path, kiln_mapping mapping, size_t start,
@@ -41,26 +45,12 @@ const unsigned char *kiln_stored_at(const kiln_stored *array, int64_t position) 
     return (const unsigned char *)array->values + place * array->element.bytes;
 }
 
-static uint32_t float_bits_of_half(uint64_t half) {
-    int exponent = (int)(half >> 10 & 31), fraction = (int)(half & 1023);
-    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                 : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
-                                : ldexpf((float)fraction, -24);
-    uint32_t bits = 0;
-    memcpy(&bits, &size, sizeof bits);
-    return bits | (uint32_t)(half >> 15) << 31;
-}
-
 /* The element in its holder's form, in the low bytes. */
-static uint64_t widen(kiln_element element, const unsigned char *bytes) {
+static uint64_t bits_of(kiln_element element, const unsigned char *bytes) {
     uint64_t bits = 0;
     for (int i = 0; i < element.bytes; i++)
         bits = bits << 8 | bytes[element.big_endian ? i : element.bytes - 1 - i];
-    if (element.kind == 'B') return bits << 16;
-    if (element.kind == 'f' && element.bytes == 2) return float_bits_of_half(bits);
-    if (element.kind != 'i') return bits;
-    uint64_t sign = UINT64_C(1) << ((8 * element.bytes - 1) & 63);
-    return (bits ^ sign) - sign;
+    return bits;
 }
 
 bool kiln_stored_convert(const kiln_stored *array, void *out) {
@@ -68,7 +58,7 @@ bool kiln_stored_convert(const kiln_stored *array, void *out) {
     int64_t count = kiln_shape_count(array->shape);
     if (array->dtype) return memcpy(out, array->values, (size_t)count * width), true;
     for (int64_t i = 0; i < count; i++) {
-        uint64_t bits = widen(array->element, kiln_stored_at(array, i));
+        uint64_t bits = bits_of(array->element, kiln_stored_at(array, i));
         if (array->element.kind == 'u' && bits > INT64_MAX) return false;
         memcpy((char *)out + (size_t)i * width, &bits, width);
     }

@@ -46,7 +46,6 @@ const unsigned char *kiln_stored_at(const kiln_stored *array, int64_t position);
 kiln_status kiln_stored_claim(const char *path, kiln_mapping mapping, size_t start,
                               kiln_stored *array);
 
-size_t kiln_dtype_bytes(kiln_dtype dtype);
 /* False if the array, as doubles, would be too large for any memory. */
 bool kiln_shape_fits(kiln_shape shape);
 

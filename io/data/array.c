@@ -12,17 +12,6 @@
 const char *kiln_data_name(const kiln_data_array *array) { return array->name; }
 kiln_shape kiln_data_shape(const kiln_data_array *array) { return array->shape; }
 
-size_t kiln_dtype_bytes(kiln_dtype dtype) {
-    switch (dtype) {
-    case KILN_F64:
-    case KILN_I64: return 8;
-    case KILN_F32:
-    case KILN_I32: return 4;
-    case KILN_U8: return 1;
-    }
-    return 0;
-}
-
 void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count) {
     array->owned = malloc((size_t)count * kiln_dtype_bytes(dtype) + 1);
     array->source = (kiln_source){.values = array->owned, .dtype = dtype};
@@ -122,20 +111,18 @@ static kiln_number_text spell_float(float value) {
 kiln_excerpt kiln_value_excerpt(kiln_dtype dtype, const void *value) {
     union {
         double f64;
-        float f32;
         int64_t i64;
-        int32_t i32;
-        uint8_t u8;
-    } as = {0};
-    memcpy(&as, value, kiln_dtype_bytes(dtype));
-    if (dtype == KILN_F64) return kiln_string_excerpt(kiln_number_exact(as.f64).chars);
-    if (dtype == KILN_F32) {
-        bool plain = as.f32 == floorf(as.f32) && fabsf(as.f32) < 1e15F;
-        return kiln_string_excerpt((plain ? kiln_number_exact(as.f32) : spell_float(as.f32)).chars);
+    } aligned = {0};
+    memcpy(&aligned, value, kiln_dtype_bytes(dtype));
+    double number = kiln_source_at((kiln_source){.values = &aligned, .dtype = dtype}, 0);
+    if (kiln_dtype_is_real(dtype)) {
+        bool plain = dtype == KILN_F64 || (number == floor(number) && fabs(number) < 1e15);
+        return kiln_string_excerpt(
+            (plain ? kiln_number_exact(number) : spell_float((float)number)).chars);
     }
-    int64_t whole = dtype == KILN_I64 ? as.i64 : dtype == KILN_I32 ? as.i32 : as.u8;
     kiln_excerpt excerpt;
-    snprintf(excerpt.chars, sizeof excerpt.chars, "%" PRId64, whole);
+    snprintf(excerpt.chars, sizeof excerpt.chars, "%" PRId64,
+             dtype == KILN_I64 ? aligned.i64 : (int64_t)number);
     return excerpt;
 }
 
@@ -143,6 +130,8 @@ kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position) 
     if (kiln_array_is_text(array))
         return kiln_value_excerpt(KILN_F64, &array->derived->days[position]);
     if (array->column) return kiln_column_excerpt(array->column, position);
+    if (kiln_sparse_of(array->source))
+        return kiln_value_excerpt(KILN_F64, &(double){kiln_source_at(array->source, position)});
     kiln_dtype dtype = array->source.dtype;
     const char *values = array->source.values;
     return kiln_value_excerpt(dtype, values + (size_t)position * kiln_dtype_bytes(dtype));
@@ -252,6 +241,20 @@ kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values)
 DEFINE_FIND_NAN(find_double_nan, double)
 DEFINE_FIND_NAN(find_float_nan, float)
 
+static int64_t find_nan(kiln_source source, int64_t count) {
+    const kiln_sparse *sparse = kiln_sparse_of(source);
+    if (sparse) {
+        int64_t entry = find_nan(sparse->entries, sparse->starts[sparse->rows]), row = 0;
+        while (entry >= 0 && sparse->starts[row + 1] <= entry) row++;
+        return entry < 0 ? -1 : row * sparse->columns + sparse->indices[entry];
+    }
+    if (source.dtype == KILN_F64) return find_double_nan(source.values, count);
+    if (source.dtype == KILN_F32) return find_float_nan(source.values, count);
+    for (int64_t at = 0; kiln_dtype_is_real(source.dtype) && at < count; at++)
+        if (isnan(kiln_source_at(source, at))) return at;
+    return -1;
+}
+
 int64_t kiln_data_first_missing(const kiln_data_array *array) {
     if (array->fault) return -1;
     kiln_derived *derived = array->derived;
@@ -261,10 +264,7 @@ int64_t kiln_data_first_missing(const kiln_data_array *array) {
         kiln_source source = derived->days
                                  ? (kiln_source){.values = derived->days, .dtype = KILN_F64}
                                  : array->source;
-        int64_t count = kiln_shape_count(array->shape);
-        derived->first_missing = source.dtype == KILN_F64   ? find_double_nan(source.values, count)
-                                 : source.dtype == KILN_F32 ? find_float_nan(source.values, count)
-                                                            : -1;
+        derived->first_missing = find_nan(source, kiln_shape_count(array->shape));
         derived->searched = true;
     }
     pthread_mutex_unlock(&derived->lock);

@@ -12,9 +12,7 @@ static int64_t width_of(const kiln_data_array *array) {
 }
 
 static bool is_nan_at(kiln_source source, int64_t at) {
-    return source.dtype == KILN_F64   ? isnan(((const double *)source.values)[at])
-           : source.dtype == KILN_F32 ? isnan(((const float *)source.values)[at])
-                                      : false;
+    return kiln_dtype_is_real(source.dtype) && isnan(kiln_source_at(source, at));
 }
 
 /* Returns whether the array has any. */

@@ -218,9 +218,8 @@ kiln_status kiln_data_borrow_of(kiln_data *data, const char *name, kiln_dtype dt
     kiln_data_array *array = start_array(data, name, values, rank, sizes);
     if (!array) return KILN_FAILED;
     if (kiln_dtype_bytes(dtype) == 0) {
-        kiln_fail("data '%s': %d is not an element type; use KILN_F64, KILN_F32, KILN_I64, "
-                  "KILN_I32 or KILN_U8",
-                  name, (int)dtype);
+        kiln_fail("data '%s': %d is not an element type; use a kiln_dtype, such as KILN_F64", name,
+                  (int)dtype);
         return kiln_data_take_back(data, data->count - 1);
     }
     array->source = (kiln_source){.values = values ? values : &nothing, .dtype = dtype};

@@ -38,7 +38,7 @@ kiln_date_order kiln_data_date_order(const kiln_data_array *array);
 /* The row-major position of the first missing number, or -1. */
 int64_t kiln_data_first_missing(const kiln_data_array *array);
 
-/* The values less `base`, checked to be whole numbers in 0 .. *size-1, as KILN_I32 or KILN_I64.
+/* The values less `base`, checked to be whole numbers in 0 .. *size-1, in a type of integer.
  * If *size is 0 it is set to the largest of them plus one. */
 kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
                               kiln_source *indices);

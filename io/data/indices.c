@@ -10,14 +10,8 @@
 
 /* False for an element that is missing, fractional or vast. */
 static inline bool whole_at(kiln_source source, int64_t position, int64_t *whole) {
-    double value = 0;
-    switch (source.dtype) {
-    case KILN_I32: *whole = ((const int32_t *)source.values)[position]; return true;
-    case KILN_U8: *whole = ((const uint8_t *)source.values)[position]; return true;
-    case KILN_I64: value = (double)((const int64_t *)source.values)[position]; break;
-    case KILN_F32: value = ((const float *)source.values)[position]; break;
-    case KILN_F64: value = ((const double *)source.values)[position]; break;
-    }
+    if (source.dtype == KILN_I32) return *whole = ((const int32_t *)source.values)[position], true;
+    double value = kiln_source_at(source, position);
     *whole = fabs(value) < (double)LARGEST_INDEX ? (int64_t)value : 0;
     return (double)*whole == value;
 }
@@ -102,6 +96,9 @@ kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_
                          array->name, base, *size);
     }
     if (kiln_data_numbers(array, indices) != KILN_OK) return KILN_FAILED;
+    if (kiln_sparse_of(*indices))
+        return kiln_fail("%s is a sparse matrix, which is no index; read it with kiln_input",
+                         kiln_data_locate(array, -1).chars);
     if (kiln_array_is_text(array))
         return kiln_fail("%s holds dates, which are no index; read them with kiln_codes",
                          kiln_data_locate(array, -1).chars);
@@ -115,7 +112,7 @@ kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_
         return fail_outside(array, base, *size);
     }
     if (*size == 0 && derived->high >= base) *size = derived->high - base + 1;
-    if (base == 0 && (indices->dtype == KILN_I32 || indices->dtype == KILN_I64)) return KILN_OK;
+    if (base == 0 && !kiln_dtype_is_real(indices->dtype)) return KILN_OK;
     pthread_mutex_lock(&derived->lock);
     kiln_status status = shift(array, base, indices);
     pthread_mutex_unlock(&derived->lock);

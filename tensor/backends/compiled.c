@@ -156,10 +156,12 @@ kiln_status kiln_compiled_modules(kiln_compiled *compiled, size_t least_bytes,
 uintptr_t kiln_compiled_address(const kiln_compiled *compiled, const kiln_buffer *buffer,
                                 kiln_moment at) {
     const kiln_buffer *base = buffer->base ? buffer->base : buffer;
-    bool is_constant = base->table || (base->term && base->term->is_static);
+    bool is_constant =
+        base->table || (base->term && base->term->is_static && !base->term->open.count);
+    int64_t start = base->bitmaps.levels ? 0 : buffer->start; /* a load adds it */
     return (compiled->shared && is_constant ? compiled->shared : compiled->regions[base->region]) +
            (uintptr_t)(base->offset + ((base->by_turn ? at.turn : at.step) & 1) * base->half +
-                       buffer->start * kiln_type_bytes(buffer->layout.type));
+                       start * kiln_element_bytes(&buffer->layout));
 }
 
 static int64_t time_at(const kiln_compiled *compiled, const kiln_term *scan, int64_t turn) {
@@ -206,6 +208,7 @@ bool kiln_buffer_has_contents(const kiln_buffer *buffer) {
 
 void kiln_buffer_fill(const kiln_terms *terms, const kiln_buffer *buffer, void *to) {
     const kiln_term *term = buffer->term;
+    if (buffer->bitmaps.levels) return kiln_fill_bitmaps(terms, buffer, to);
     if (!buffer->table)
         return kiln_pack(terms, term->dims, term->node->source, &buffer->layout, to);
     int64_t count = term ? terms->axes[term->axes.ids[0]].local : buffer->layout.count;

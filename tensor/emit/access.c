@@ -171,9 +171,16 @@ kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {
     address a = address_of(e, s, packed);
     const char *pointer = kiln_pointer(e, s->buffer, false), *text;
     const char *element = KILN_FORMAT(e, "%s + (%s)", pointer, a.offset);
-    if (packed != KILN_NO_AXIS) {
-        text = KILN_FORMAT(e, "k_load_pack(%s).at[e%d]", element,
-                           (int)(open_loop(e, packed) - e->kernel->loops));
+    const char *in_pack =
+        packed == KILN_NO_AXIS
+            ? NULL
+            : KILN_FORMAT(e, "e%d", (int)(open_loop(e, packed) - e->kernel->loops));
+    if (s->buffer->layout.dtype) {
+        text = kiln_load_compact(e, s->buffer,
+                                 (kiln_access){a.offset, in_pack, s->is_vector && !a.by_lane});
+        if (s->is_vector && a.by_lane) text = KILN_FORMAT(e, "K_EACH(%s, %s)", type, text);
+    } else if (in_pack) {
+        text = KILN_FORMAT(e, "k_load_pack(%s).at[%s]", element, in_pack);
     } else if (e->gpu && !e->kernel->spread.one_block && !s->local) {
         text = KILN_FORMAT(e, "k_load(%s)", element);
     } else if (!s->is_vector) {

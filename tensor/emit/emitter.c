@@ -99,7 +99,7 @@ const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next) 
     if (buffer->region == KILN_TEAM) return KILN_FORMAT(e, "a%d", buffer->number);
     const kiln_buffer *base = buffer->base ? buffer->base : buffer;
     const char *name = KILN_FORMAT(e, "%c%d", next ? 'c' : 'b', buffer->number);
-    const char *type = kiln_c_type(buffer->layout.type, false), *at;
+    const char *type = kiln_stored_type(buffer), *at;
     if (base->region == KILN_ONE_BLOCK) {
         declare(e, KILN_FORMAT(e, "  __shared__ %s b%d[%" PRId64 "];", type, base->number,
                                base->layout.count + 1));
@@ -138,6 +138,12 @@ static bool has_pass(const kiln_plan *plan, kiln_pass_kind kind) {
     return false;
 }
 
+static bool has_compact_array(const kiln_compiler *compiler) {
+    for (int i = 0; i < compiler->buffer_count; i++)
+        if (compiler->buffers[i]->layout.dtype) return true;
+    return false;
+}
+
 void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     const kiln_machine *machine = &plan->compiler.machine;
     const kiln_emitter fresh = {
@@ -149,6 +155,7 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     kiln_add_functions(&fresh, prelude);
     kiln_add_embedded(prelude, machine->gpu ? "cuda_loops.h" : "cpu_loops.h");
     kiln_add_embedded(prelude, "triangular.h");
+    if (has_compact_array(&plan->compiler)) kiln_add_embedded(prelude, "compact.h");
     if (has_pass(plan, KILN_PASS_PRODUCT)) kiln_add_embedded(prelude, "cuda_product.h");
     if (has_pass(plan, KILN_PASS_SORT)) kiln_add_embedded(prelude, "cuda_keys.h");
     for (int l = 0; l < plan->launch_count; l++) {

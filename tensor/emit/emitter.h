@@ -78,6 +78,18 @@ void kiln_store(kiln_emitter *e, const kiln_statement *s);
 void kiln_scatter(kiln_emitter *e, const kiln_statement *s);
 bool kiln_stores_packs(const kiln_emitter *e, const kiln_statement *s);
 
+/* ---- compact.c ---- */
+
+/* One element, or a CPU's vector of those that follow from it. */
+typedef struct kiln_access {
+    const char *offset;
+    const char *in_pack; /* if the offset is that of a GPU's pack: which of its elements */
+    bool is_vector;
+} kiln_access;
+
+const char *kiln_stored_type(const kiln_buffer *buffer); /* what its pointer points to */
+const char *kiln_load_compact(kiln_emitter *e, const kiln_buffer *buffer, kiln_access at);
+
 /* ---- statements.c ---- */
 
 kiln_expression kiln_operand(kiln_emitter *e, const kiln_statement *s);

@@ -21,24 +21,14 @@ kiln_cells kiln_sampled_cells(const kiln_node *array) {
     return cells;
 }
 
-static double element(kiln_source source, int64_t at) {
-    switch (source.dtype) {
-    case KILN_F64: return ((const double *)source.values)[at];
-    case KILN_F32: return ((const float *)source.values)[at];
-    case KILN_I64: return (double)((const int64_t *)source.values)[at];
-    case KILN_I32: return ((const int32_t *)source.values)[at];
-    default: return ((const uint8_t *)source.values)[at];
-    }
-}
-
 double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
     int64_t row = taken_row;
     if (cells->taken < cells->rows) {
         int64_t length = cells->taken / RUNS;
         row = taken_row / length * (cells->rows - length) / (RUNS - 1) + taken_row % length;
     }
-    return cells->source.columns ? element(cells->source.columns[column], row)
-                                 : element(cells->source, row * cells->columns + column);
+    return cells->source.columns ? kiln_source_at(cells->source.columns[column], row)
+                                 : kiln_source_at(cells->source, row * cells->columns + column);
 }
 
 /* Without branches, and in blocks of a fixed length, so that the compiler uses vectors. */
@@ -54,16 +44,19 @@ double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
 unsigned kiln_kind_of_number(double x) { return (unsigned)KIND_OF(x); }
 
 static unsigned kinds_in(kiln_source source, int64_t count) {
-    enum { BLOCK = 256 };
-    int kinds = 0;
+    enum { BLOCK = 256, COUNTS = KILN_HOLDS_ZERO | KILN_HOLDS_ONE | KILN_HOLDS_POSITIVE };
+    const kiln_sparse *sparse = kiln_sparse_of(source);
+    int kinds = sparse && sparse->starts[sparse->rows] < count ? KILN_HOLDS_ZERO : 0;
+    if (sparse) source = sparse->entries, count = sparse->starts[sparse->rows];
+    bool are_counts = source.dtype == KILN_U8 || source.dtype == KILN_U16;
     int64_t at = 0;
     for (; source.dtype == KILN_F32 && at + BLOCK <= count; at += BLOCK)
         for (int i = 0; i < BLOCK; i++) {
             float x = ((const float *)source.values)[at + i];
             kinds |= KIND_OF(x) | IS_LARGE(fabsf(x)) * KILN_HOLDS_LARGE;
         }
-    for (; at < count; at++) {
-        double x = element(source, at);
+    for (; at < count && !(are_counts && kinds == COUNTS); at++) {
+        double x = kiln_source_at(source, at);
         kinds |= KIND_OF(x) | IS_LARGE(fabs(x)) * KILN_HOLDS_LARGE |
                  (islessgreater(x, (float)x) != 0) * KILN_HOLDS_INEXACT;
     }

@@ -70,13 +70,7 @@ static double source_element(const kiln_terms *terms, const kiln_term *array, co
         else if (axis != KILN_NO_AXIS)
             position = position * terms->axes[axis].size + index;
     }
-    switch (source.dtype) {
-    case KILN_F64: return ((const double *)source.values)[position];
-    case KILN_F32: return ((const float *)source.values)[position];
-    case KILN_I64: return (double)((const int64_t *)source.values)[position];
-    case KILN_I32: return ((const int32_t *)source.values)[position];
-    default: return ((const uint8_t *)source.values)[position];
-    }
+    return kiln_source_at(source, position);
 }
 
 static void index_with(const kiln_interpreter *in, const kiln_term *term, double *result) {

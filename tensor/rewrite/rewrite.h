@@ -23,6 +23,7 @@ typedef struct kiln_compiler {
     kiln_terms *terms;
     kiln_machine machine;
     int64_t seed_key;
+    double vast; /* see kiln_is_vast */
     kiln_segments **segments;
     struct kiln_buffer **buffers;
     /* A library's layout for some axes, which other tensors with those axes then follow. */
@@ -36,6 +37,7 @@ typedef struct kiln_compiler {
 /* Runs those below in order, and partitions the step among its workers on the way. */
 void kiln_rewrite_step(kiln_compiler *compiler);
 
+void kiln_keep_compact(kiln_compiler *compiler);      /* compact.c */
 void kiln_invert_scatters(kiln_compiler *compiler);   /* inverses.c */
 void kiln_sort_scatters(kiln_compiler *compiler);     /* segments.c */
 void kiln_recompute_gathers(kiln_compiler *compiler); /* gathers.c */
@@ -43,6 +45,13 @@ void kiln_place_scans(kiln_compiler *compiler);       /* scans.c */
 void kiln_call_libraries(kiln_compiler *compiler);    /* libraries.c */
 void kiln_hoist_statics(kiln_compiler *compiler);     /* statics.c */
 void kiln_lower_scatters(kiln_compiler *compiler);    /* keys.c */
+
+/* ---- compact.c ---- */
+
+enum { KILN_FREELY_EXPANDED = 1 << 22 }; /* elements */
+
+/* Whether storing the term would take as many elements as a large narrow or sparse array has. */
+bool kiln_is_vast(const kiln_compiler *compiler, const kiln_term *term);
 
 /* ---- segments.c ---- */
 

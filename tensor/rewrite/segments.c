@@ -141,6 +141,14 @@ static kiln_term *sort_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, v
     return old == s->old_key ? s->key : old == s->iota ? s->rows : NULL;
 }
 
+static bool is_sparse_columns(kiln_term_list list, int axis) {
+    for (int k = 0; k < list.count; k++)
+        if (list.items[k]->op == KILN_OP_ARRAY && kiln_sparse_of(list.items[k]->node->source) &&
+            list.items[k]->dims.axes[1] == axis)
+            return true;
+    return false;
+}
+
 static void sort_axis(kiln_compiler *compiler, int axis) {
     kiln_terms *terms = compiler->terms;
     const kiln_axis *rows = &terms->axes[axis];
@@ -163,7 +171,7 @@ static void sort_axis(kiln_compiler *compiler, int axis) {
         best = key;
         best_target = target;
     }
-    if (!best || kiln_step_crossing(compiler->graph, axis)) return;
+    if (!best || is_sparse_columns(list, axis) || kiln_step_crossing(compiler->graph, axis)) return;
     const int64_t *order = add_segments(compiler, axis, best_target, best);
     terms->axes[axis].order = order;
     sorting s = {best, compiler->segments[compiler->segments_count - 1]->key,

@@ -16,7 +16,7 @@ static int weight_of(const kiln_term *term, int cap) {
  * product, which would outgrow the data. Affine indices stay, to become strides. */
 static bool is_worth_hoisting(const kiln_compiler *compiler, const kiln_term *x) {
     if (!x->is_static || !x->arity || x->op == KILN_OP_COPY || x->open.count ||
-        (x->axes.count && kiln_affine_of(x, NULL)))
+        kiln_is_vast(compiler, x) || (x->axes.count && kiln_affine_of(x, NULL)))
         return false;
     if (!kiln_op_is_elementwise(x->op) ||
         kiln_axes_volume(compiler->terms, x->axes) <= KILN_SMALL_TENSOR)

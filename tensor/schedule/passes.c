@@ -171,7 +171,7 @@ static bool is_worth_keeping(const kiln_fusion *f, const kiln_term *term) {
     int enough = all <= m->near_cache_bytes * m->cores / 4
                      ? WORTH_KEEPING
                      : (int)fmax(WORTH_KEEPING, kiln_bytes_as_instructions(m, 2 * bytes));
-    return kiln_weight_of(f, term, enough) >= enough;
+    return !kiln_is_vast(f->compiler, term) && kiln_weight_of(f, term, enough) >= enough;
 }
 
 /* Going back from the group's roots, a costly value that an earlier kernel computes is stored

@@ -13,11 +13,18 @@ typedef enum kiln_region {
     KILN_TEAM       /* an array within a kernel, of which each team of lanes has its own */
 } kiln_region;
 
+/* The sizes of a sparse array's stored form; see bitmaps.c. Any other has no levels. */
+typedef struct kiln_bitmaps {
+    int levels;
+    int64_t nodes, entries;
+} kiln_bitmaps;
+
 typedef struct kiln_buffer {
     int number;
     const kiln_term *term; /* NULL for a pass's own tables and partial sums */
     const int64_t *table;  /* what fills it, if it is one of those tables */
     kiln_layout layout;
+    kiln_bitmaps bitmaps;
     kiln_axes varying;        /* those whose strides depend on a plate's size */
     struct kiln_buffer *base; /* of a view: whose memory it reads, */
     int64_t start;            /* and from which element */
@@ -35,7 +42,9 @@ static inline kiln_buffer *kiln_base_of(kiln_buffer *buffer) {
     return buffer->base ? buffer->base : buffer;
 }
 static inline int64_t kiln_buffer_bytes(const kiln_buffer *buffer) {
-    return buffer->layout.count * kiln_type_bytes(buffer->layout.type);
+    const kiln_bitmaps *sparse = &buffer->bitmaps;
+    int64_t elements = sparse->levels ? sparse->entries + 1 : buffer->layout.count;
+    return 8 * sparse->nodes + elements * kiln_element_bytes(&buffer->layout);
 }
 static inline int64_t kiln_divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t kiln_round_up(int64_t value, int64_t unit) {
@@ -76,6 +85,11 @@ bool kiln_becomes_view(const kiln_terms *terms, const kiln_term *term);
 /* Whether its stride along the axis is 1, whatever the plates' sizes. */
 bool kiln_is_contiguous(const kiln_buffer *buffer, int axis);
 int kiln_pack_size(const kiln_terms *terms); /* the reals in a GPU's widest load */
+
+/* ---- bitmaps.c: both take a sparse array's own buffer, once it is laid out ---- */
+
+void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer);
+void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void *zeroed);
 
 /* ---- matrices.c ---- */
 

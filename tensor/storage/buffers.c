@@ -127,6 +127,11 @@ kiln_buffer *kiln_give_buffer(kiln_compiler *compiler, kiln_term *term, kiln_ord
     buffer->term = term;
     buffer->table = term->table;
     kiln_lay_out(compiler, buffer, order, padded);
+    if (kiln_term_is_compact(term)) {
+        const kiln_sparse *sparse = kiln_sparse_of(term->node->source);
+        buffer->layout.dtype = sparse ? sparse->entries.dtype : term->node->source.dtype;
+        if (sparse) kiln_size_bitmaps(compiler->terms, buffer);
+    }
     buffer->by_turn = term->op == KILN_OP_CARRY;
     if (buffer->by_turn) buffer->half = kiln_round_up(kiln_buffer_bytes(buffer), KILN_ALIGNMENT);
     return buffer;
@@ -144,6 +149,8 @@ static kiln_buffer *give_view(kiln_compiler *compiler, kiln_term *gather) {
         kiln_add_buffer(compiler, gather->type, source->layout.count);
     view->base = kiln_base_of(source);
     view->start = source->start;
+    view->bitmaps = source->bitmaps;
+    view->layout.dtype = source->layout.dtype;
     view->layout.axes = gather->axes;
     kiln_indices at = kiln_indices_of(gather);
     for (int i = 0; i < at.axes.count; i++) {

@@ -121,10 +121,11 @@ static kiln_term *fitted(kiln_compiler *compiler, kiln_term *given, matrix_axes 
     kiln_term *x = given;
     /* These have their layouts from elsewhere. */
     if (kiln_becomes_view(terms, x) || x->op == KILN_OP_ALL_REDUCE || kiln_op_is_reduction(x->op) ||
-        x->op == KILN_OP_SCATTER)
+        x->op == KILN_OP_SCATTER || kiln_term_is_compact(x))
         kiln_buffer_for(compiler, x);
     for (int tag = FIRST_TAG; x->buffer; tag--) {
-        if (as_matrices(terms, x->buffer, axes, &(kiln_matrices){0})) return x;
+        if (!x->buffer->layout.dtype && as_matrices(terms, x->buffer, axes, &(kiln_matrices){0}))
+            return x;
         x = kiln_term_spread(terms, KILN_OP_COPY, given, given->axes, tag);
     }
     lay_out(compiler, x, axes);

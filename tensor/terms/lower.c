@@ -399,7 +399,8 @@ static kiln_term *lower_anew(kiln_lowering *lowering, const place *p) {
     case KILN_OP_VIEW:
     case KILN_OP_LABEL: return lower_operand(lowering, p, 0);
     case KILN_OP_RESHAPE:
-        if (node->in[0]->op != KILN_OP_ARRAY || node->in[0]->source.columns)
+        if (node->in[0]->op != KILN_OP_ARRAY || node->in[0]->source.columns ||
+            kiln_sparse_of(node->in[0]->source))
             return lower_reshape(lowering, p);
         return plain ? lower_reshaped_array(lowering, p) : lower_then_gather(lowering, p);
     case KILN_OP_PICK:

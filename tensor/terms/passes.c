@@ -13,7 +13,8 @@ kiln_term *kiln_term_batch(kiln_terms *terms, kiln_term *x, int axis) {
 }
 
 static bool fits_float32(kiln_source source) {
-    return !source.columns && (source.dtype == KILN_F32 || source.dtype == KILN_U8);
+    if (kiln_sparse_of(source)) source = kiln_sparse_of(source)->entries;
+    return !source.columns && (source.dtype == KILN_F32 || kiln_dtype_bytes(source.dtype) < 4);
 }
 
 static kiln_term *widen_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {

@@ -108,6 +108,11 @@ bool kiln_term_is_loaded(const kiln_term *term) {
     return term->op == KILN_OP_ARRAY || term->op == KILN_OP_VARIABLE || term->op == KILN_OP_TABLE;
 }
 
+bool kiln_term_is_compact(const kiln_term *term) {
+    return term->op == KILN_OP_ARRAY &&
+           (kiln_sparse_of(term->node->source) || kiln_dtype_bytes(term->node->source.dtype) < 4);
+}
+
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term) {
     if (term->op == KILN_OP_SCATTER || term->op == KILN_OP_PUT) return term->over;
     return kiln_axes_union(terms, term->axes, term->over);

@@ -125,7 +125,8 @@ kiln_term *kiln_term_table(kiln_terms *terms, int axis, const int64_t *values, k
 /* An identity op with exactly these axes. Copies with different tags are stored apart. */
 kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_axes axes, int tag);
 bool kiln_term_is(const kiln_term *term, double constant);
-bool kiln_term_is_loaded(const kiln_term *term); /* an array, variable or table */
+bool kiln_term_is_loaded(const kiln_term *term);  /* an array, variable or table */
+bool kiln_term_is_compact(const kiln_term *term); /* an array that is stored narrow or sparse */
 /* The axes that computing it loops over. */
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term);
 void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term);

@@ -1,6 +1,8 @@
 /* Copying between whole row-major arrays on the host and one worker's share, as it is stored. */
 #include "tensor/terms/transfer.h"
 
+#include <string.h>
+
 /* One dimension of a copy. */
 typedef struct span {
     int64_t count, offset, host_stride, stride;
@@ -11,6 +13,7 @@ typedef struct copy {
     span spans[KILN_MAX_RANK + 1];
     int rank;
     kiln_type type;
+    size_t kept_bytes; /* of an element that is stored as the source has it; else 0 */
     void *stored;
     kiln_source from; /* when packing */
     double *to;       /* when unpacking */
@@ -18,6 +21,7 @@ typedef struct copy {
 
 static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout) {
     copy c = {.rank = dims.rank ? dims.rank : 1, .type = layout->type, .spans = {{.count = 1}}};
+    c.kept_bytes = kiln_dtype_bytes(layout->dtype);
     int64_t host_stride = 1;
     for (int dim = dims.rank; dim-- > 0;) {
         c.spans[dim] = (span){.count = 1};
@@ -36,27 +40,51 @@ static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout 
         statement;                                                                                 \
     }                                                                                              \
     break
-#define PACK_AS(to_type, from_type)                                                                \
-    EACH(((to_type *)c->stored)[at + i * s->stride] =                                              \
-             (to_type)((const from_type *)c->from.values)[HOST_AT(s, i)])
-#define PACK_FROM(from_type)                                                                       \
+#define HELD(type) ((const type *)c->from.values)[HOST_AT(s, i)]
+#define PACK_AS(type, value) EACH(((type *)c->stored)[at + i * s->stride] = (type)(value))
+#define PACK(value)                                                                                \
     switch (c->type) {                                                                             \
-    case KILN_TYPE_F64: PACK_AS(double, from_type);                                                \
-    case KILN_TYPE_F32: PACK_AS(float, from_type);                                                 \
-    case KILN_TYPE_I64: PACK_AS(int64_t, from_type);                                               \
-    default: PACK_AS(int32_t, from_type);                                                          \
+    case KILN_TYPE_F64: PACK_AS(double, value);                                                    \
+    case KILN_TYPE_F32: PACK_AS(float, value);                                                     \
+    case KILN_TYPE_I64: PACK_AS(int64_t, value);                                                   \
+    default: PACK_AS(int32_t, value);                                                              \
     }                                                                                              \
     break
 #define UNPACK_FROM(type)                                                                          \
     EACH(c->to[HOST_AT(s, i)] = (double)((const type *)c->stored)[at + i * s->stride])
 
-static void pack_span(const copy *c, const span *s, int64_t host, int64_t at) {
+static void convert_span(const copy *c, const span *s, int64_t host, int64_t at) {
     switch (c->from.dtype) {
-    case KILN_F64: PACK_FROM(double);
-    case KILN_F32: PACK_FROM(float);
-    case KILN_I64: PACK_FROM(int64_t);
-    case KILN_I32: PACK_FROM(int32_t);
-    case KILN_U8: PACK_FROM(uint8_t);
+    case KILN_F64: PACK(HELD(double));
+    case KILN_F32: PACK(HELD(float));
+    case KILN_I64: PACK(HELD(int64_t));
+    case KILN_I32: PACK(HELD(int32_t));
+    default: PACK(kiln_source_at(c->from, HOST_AT(s, i)));
+    }
+}
+
+/* A row of a sparse matrix, whose columns are never sorted. */
+static void expand_span(const copy *c, const span *s, int64_t row, int64_t at) {
+    const kiln_sparse *sparse = kiln_sparse_of(c->from);
+    size_t bytes = c->kept_bytes, step = bytes * (size_t)s->stride;
+    char *to = (char *)c->stored + bytes * (size_t)at;
+    if (s->stride == 1) memset(to, 0, bytes * (size_t)s->count);
+    for (int64_t i = 0; s->stride != 1 && i < s->count; i++)
+        memset(to + step * (size_t)i, 0, bytes);
+    for (int64_t entry = kiln_sparse_find(sparse, row, s->offset),
+                 end = kiln_sparse_find(sparse, row, s->offset + s->count);
+         entry < end; entry++)
+        memcpy(to + step * (size_t)(sparse->indices[entry] - s->offset),
+               (const char *)sparse->entries.values + bytes * (size_t)entry, bytes);
+}
+
+static void pack_span(const copy *c, const span *s, int64_t host, int64_t at) {
+    const kiln_sparse *sparse = kiln_sparse_of(c->from);
+    if (sparse && c->kept_bytes && s->count) return expand_span(c, s, host / sparse->columns, at);
+    switch (c->kept_bytes) {
+    case 1: PACK_AS(uint8_t, HELD(uint8_t));
+    case 2: PACK_AS(uint16_t, HELD(uint16_t));
+    default: convert_span(c, s, host, at);
     }
 }
 
@@ -131,7 +159,8 @@ const void *kiln_packed_already(const kiln_terms *terms, kiln_dims dims, kiln_so
                                        [KILN_TYPE_I64] = KILN_I64,
                                        [KILN_TYPE_F32] = KILN_F32,
                                        [KILN_TYPE_F64] = KILN_F64};
-    if (from.columns || from.dtype != twins[layout->type]) return NULL;
+    if (from.columns || from.dtype != (layout->dtype ? layout->dtype : twins[layout->type]))
+        return NULL;
     copy c = describe(terms, dims, layout);
     int64_t start = 0, count = 1;
     for (int dim = 0; dim < c.rank; dim++) {
@@ -140,5 +169,5 @@ const void *kiln_packed_already(const kiln_terms *terms, kiln_dims dims, kiln_so
         count *= c.spans[dim].count;
     }
     if (count != layout->count) return NULL;
-    return (const char *)from.values + start * kiln_type_bytes(layout->type);
+    return (const char *)from.values + start * kiln_element_bytes(layout);
 }

@@ -172,20 +172,20 @@ static kiln_data *npy_of(const char *type, const char *rest, const void *values,
 static void other_types_and_orders_are_converted(void **state) {
     (void)state;
     const char *pair = "False, 'shape': (2,)";
-    assert_gives(npy_of("|i1", pair, BYTES("\xff\x7f")), "x", KILN_I32, "(2)",
-                 VALUES(int32_t, -1, 127));
-    assert_gives(npy_of(">u2", pair, BYTES("\xff\xfe\0\1")), "x", KILN_I32, "(2)",
-                 VALUES(int32_t, 65534, 1));
+    assert_gives(npy_of("|i1", pair, BYTES("\xff\x7f")), "x", KILN_I8, "(2)",
+                 VALUES(int8_t, -1, 127));
+    assert_gives(npy_of(">u2", pair, BYTES("\xff\xfe\0\1")), "x", KILN_U16, "(2)",
+                 VALUES(uint16_t, 65534, 1));
     assert_gives(npy_of("<u4", pair, VALUES(uint32_t, UINT32_MAX, 2)), "x", KILN_I64, "(2)",
                  VALUES(int64_t, UINT32_MAX, 2));
-    assert_gives(npy_of("<f2", "False, 'shape': (4,)", VALUES(uint16_t, 0xbe00, 1, 0x7bff, 0x7c00)),
-                 "x", KILN_F32, "(4)", VALUES(float, -1.5F, 0x1p-24F, 65504, INFINITY));
+    assert_gives(npy_of(">f2", pair, BYTES("\xbe\0\x7b\xff")), "x", KILN_F16, "(2)",
+                 VALUES(uint16_t, 0xbe00, 0x7bff));
     assert_gives(npy_of("<f8", "True, 'shape': (2, 1, 3)", reals, sizeof reals), "x", KILN_F64,
                  "(2, 1, 3)", VALUES(double, 1.5, 3, 5, -2, 4, 6));
     const char head[] =
         "\x3b\0\0\0\0\0\0\0{\"a\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[0,4]}}    ";
-    assert_gives(read_bytes("any.gz", BYTES(head), VALUES(uint16_t, 0x3fc0, 0xc000)), "a", KILN_F32,
-                 "(2)", VALUES(float, 1.5F, -2));
+    assert_gives(read_bytes("any.gz", BYTES(head), VALUES(uint16_t, 0x3fc0, 0xc000)), "a",
+                 KILN_BF16, "(2)", VALUES(uint16_t, 0x3fc0, 0xc000));
 
     kiln_data *data = npy_of("<u8", pair, VALUES(uint64_t, 1, UINT64_MAX));
     assert_refused(kiln_data_find(data, "x"), "holds a number of 2^63 or more");

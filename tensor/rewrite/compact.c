@@ -1,0 +1,54 @@
+/* Keeping narrow and sparse arrays small: each is stored once, and nothing of a large one's size is
+ * stored merely to save time. */
+#include "tensor/rewrite/rewrite.h"
+
+#include <math.h>
+
+bool kiln_is_vast(const kiln_compiler *compiler, const kiln_term *term) {
+    for (int i = 0; i < term->axes.count; i++)
+        if (compiler->terms->axes[term->axes.ids[i]].is_batch) return false;
+    return !term->open.count && kiln_axes_volume(compiler->terms, term->axes) >= compiler->vast;
+}
+
+/* Half of the least compact array that outnumbers every other kind, so that its slices count too.
+ */
+static double vast_volume(const kiln_terms *terms, kiln_term_list list) {
+    double ordinary = KILN_FREELY_EXPANDED, least = INFINITY;
+    for (int k = 0; k < list.count; k++)
+        if (list.items[k]->op == KILN_OP_ARRAY && !kiln_term_is_compact(list.items[k]))
+            ordinary = fmax(ordinary, kiln_axes_volume(terms, list.items[k]->axes));
+    for (int k = 0; k < list.count; k++) {
+        double volume = kiln_axes_volume(terms, list.items[k]->axes);
+        if (kiln_term_is_compact(list.items[k]) && volume > ordinary) least = fmin(least, volume);
+    }
+    return least / 2;
+}
+
+/* A use of an array that has other names for its axes is a view of the first use. */
+static kiln_term *view_of(kiln_terms *terms, kiln_term *first, const kiln_term *twin) {
+    if (first->node != twin->node || first->type != twin->type) return NULL;
+    kiln_indices at = {0};
+    for (int dim = 0; dim < twin->dims.rank; dim++) {
+        int from = first->dims.axes[dim], to = twin->dims.axes[dim];
+        if (from != to && (terms->axes[from].sharded || terms->axes[to].sharded)) return NULL;
+        kiln_indices_set(terms, &at, from, kiln_term_iota(terms, to));
+    }
+    return kiln_term_gather(terms, first, at, NULL);
+}
+
+static kiln_term *twin_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    (void)in;
+    kiln_term_list *firsts = context;
+    if (!kiln_term_is_compact(old) || kiln_axes_volume(terms, old->axes) <= KILN_FREELY_EXPANDED)
+        return NULL;
+    kiln_term *view = NULL;
+    for (int i = 0; !view && i < firsts->count; i++) view = view_of(terms, firsts->items[i], old);
+    if (!view) kiln_term_list_add(terms, firsts, old);
+    return view;
+}
+
+void kiln_keep_compact(kiln_compiler *compiler) {
+    compiler->vast = vast_volume(compiler->terms, kiln_step_terms(compiler->graph));
+    if (compiler->vast < INFINITY)
+        kiln_step_rewrite(compiler->graph, twin_rule, &(kiln_term_list){0});
+}

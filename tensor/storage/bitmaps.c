@@ -1,0 +1,121 @@
+/* The stored form of a sparse array: a hierarchy of bitmaps over its layout's offsets, and then its
+ * entries in the order of those offsets. Any element is found in a few loads, so kernels read it as
+ * they do a dense array, with the same strides, views and gathers, and it is never expanded.
+ *
+ * A node's low half has a bit for each of its children that exists, and its high half says where
+ * the first of them lies. The children of a leaf are entries. The top level has all its nodes. */
+#include "tensor/storage/buffer.h"
+
+#include "tensor/kernels/types.h"
+
+#include "tensor/kernels/compact.h"
+
+#include <string.h>
+
+enum { OVERRUN = 2048 }; /* elements that a load may run past the end; their lanes are masked */
+
+/* This worker's part of the matrix. Its rows may be sorted, but not its columns. */
+typedef struct share {
+    const kiln_sparse *sparse;
+    kiln_axis sides[2];
+    int64_t strides[2];
+} share;
+
+static share share_of(const kiln_terms *terms, const kiln_buffer *buffer) {
+    share s = {.sparse = kiln_sparse_of(buffer->term->node->source)};
+    for (int dim = 0; dim < 2; dim++) {
+        int axis = buffer->term->dims.axes[dim];
+        s.sides[dim] = axis == KILN_NO_AXIS ? (kiln_axis){.local = 1} : terms->axes[axis];
+        s.strides[dim] = kiln_layout_stride(&buffer->layout, axis);
+    }
+    return s;
+}
+
+/* The entries of one row. That in a column has the offset `origin + column * strides[1]`. */
+typedef struct run {
+    int64_t first, end, origin;
+} run;
+
+static run run_at(const share *s, int64_t position) {
+    const kiln_axis *rows = &s->sides[0], *columns = &s->sides[1];
+    int64_t row = rows->offset + (rows->order ? rows->order[position] : position);
+    return (run){kiln_sparse_find(s->sparse, row, columns->offset),
+                 kiln_sparse_find(s->sparse, row, columns->offset + columns->local),
+                 position * s->strides[0] - columns->offset * s->strides[1]};
+}
+
+/* ---- Sizes ---- */
+
+static int64_t nodes_over(const kiln_layout *layout, int level) {
+    return ((layout->count + OVERRUN) >> K_NODE_BITS * (level + 1)) + 1;
+}
+
+/* At most: below the top, every node has an entry under it. */
+static int64_t node_count(const kiln_layout *layout, int levels, int64_t entries) {
+    int64_t count = 1 + nodes_over(layout, levels - 1);
+    for (int level = 0; level < levels - 1; level++)
+        count += nodes_over(layout, level) < entries ? nodes_over(layout, level) : entries;
+    return count;
+}
+
+/* Each level is one more load, so it has to save a quarter of the nodes. */
+void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer) {
+    share s = share_of(terms, buffer);
+    kiln_bitmaps *b = &buffer->bitmaps;
+    for (int64_t position = 0; position < s.sides[0].local; position++) {
+        run r = run_at(&s, position);
+        b->entries += r.end - r.first;
+    }
+    do b->nodes = node_count(&buffer->layout, ++b->levels, b->entries);
+    while (4 * node_count(&buffer->layout, b->levels + 1, b->entries) < 3 * b->nodes);
+    if (b->entries < UINT32_MAX && (b->levels == 1 || b->nodes < UINT32_MAX)) return;
+    kiln_fail("the sparse matrix '%s' has too many entries for one worker, which can index 2^32 of "
+              "them and of their bitmaps; use more workers",
+              buffer->term->node->name);
+    kiln_arena_escape(&terms->arena);
+}
+
+/* ---- Contents ---- */
+
+static void mark_level(const share *s, i64 *nodes, int levels, int level) {
+    const int32_t *indices = s->sparse->indices;
+    for (int64_t position = 0, stride = s->strides[1]; position < s->sides[0].local; position++)
+        for (run r = run_at(s, position); r.first < r.end; r.first++) {
+            int64_t at = r.origin + indices[r.first] * stride;
+            nodes[k_node_at(nodes, levels, level, at)] |= INT64_C(1) << k_bit_at(at, level);
+        }
+}
+
+/* Inlined, so that the size of a copy is a constant. */
+K_INLINE void place_entries(const share *s, const i64 *nodes, int levels, char *to, size_t bytes) {
+    const int32_t *indices = s->sparse->indices;
+    const char *from = s->sparse->entries.values;
+    for (int64_t position = 0, stride = s->strides[1]; position < s->sides[0].local; position++)
+        for (run r = run_at(s, position); r.first < r.end; r.first++)
+            memcpy(to + bytes * k_entry_at(nodes, levels, r.origin + indices[r.first] * stride, 0),
+                   from + bytes * (size_t)r.first, bytes);
+}
+
+void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void *to) {
+    share s = share_of(terms, buffer);
+    i64 *nodes = to;
+    int levels = buffer->bitmaps.levels;
+    int64_t first = 1, end = 1 + nodes_over(&buffer->layout, levels - 1);
+    for (int level = levels; level-- > 0;) {
+        mark_level(&s, nodes, levels, level);
+        int64_t child = level ? end : 1;
+        for (; first < end; first++) {
+            int children = k_count_bits((u32)nodes[first]);
+            nodes[first] |= (i64)((u64)child << K_NODE_WIDTH);
+            child += children;
+        }
+        end = child;
+    }
+    char *entries = (char *)(nodes + buffer->bitmaps.nodes);
+    switch (kiln_element_bytes(&buffer->layout)) {
+    case 1: return place_entries(&s, nodes, levels, entries, 1);
+    case 2: return place_entries(&s, nodes, levels, entries, 2);
+    case 4: return place_entries(&s, nodes, levels, entries, 4);
+    default: return place_entries(&s, nodes, levels, entries, 8);
+    }
+}

@@ -1,0 +1,177 @@
+/* Arrays that are stored narrow or sparse read as their dense forms do, and take little memory. */
+#include "tests/tensor/expectations.h"
+
+typedef struct matrix {
+    kiln_tensor compact, dense; /* the second is of doubles */
+} matrix;
+
+static kiln_tensor array_of(const void *values, kiln_dtype dtype, kiln_shape shape) {
+    return kiln_array(fresh_name(), (kiln_source){.values = values, .dtype = dtype}, shape);
+}
+
+/* About one element in `gap` is not 0. The first row is empty, and the last element is set. */
+static kiln_sparse *sparse_counts(int64_t rows, int64_t columns, int64_t gap, double *dense) {
+    kiln_sparse *sparse = kiln_graph_alloc(sizeof *sparse);
+    int64_t *starts = kiln_graph_alloc((size_t)(rows + 1) * sizeof *starts), count = 0;
+    size_t most = (size_t)(2 * rows * columns / gap + 64);
+    int32_t *indices = kiln_graph_alloc(most * sizeof *indices);
+    int16_t *entries = kiln_graph_alloc(most * sizeof *entries);
+    for (int64_t at = columns, last = rows * columns - 1; at <= last; count++) {
+        indices[count] = (int32_t)(at % columns);
+        entries[count] = (int16_t)(1 + at % 13 * (at % 7 ? 1 : 50));
+        starts[at / columns + 1]++;
+        if (dense) dense[at] = entries[count];
+        int64_t next = at + 1 + (int64_t)(kiln_hash_word(1, (uint64_t)at) % (uint64_t)(2 * gap));
+        at = at < last && next > last ? last : next;
+    }
+    for (int64_t row = 0; row < rows; row++) starts[row + 1] += starts[row];
+    *sparse = (kiln_sparse){rows, columns, starts, indices, {.values = entries, .dtype = KILN_I16}};
+    return sparse;
+}
+
+static matrix sparse_matrix(int64_t rows, int64_t columns, int64_t gap) {
+    double *dense = doubles(rows * columns);
+    return (matrix){
+        array_of(sparse_counts(rows, columns, gap, dense), KILN_CSR, SHAPE(rows, columns)),
+        array_of(dense, KILN_F64, SHAPE(rows, columns))};
+}
+
+static matrix byte_matrix(int64_t rows, int64_t columns) {
+    uint8_t *bytes = kiln_graph_alloc((size_t)(rows * columns));
+    double *dense = doubles(rows * columns);
+    for (int64_t at = 0; at < rows * columns; at++)
+        dense[at] = bytes[at] = (uint8_t)kiln_hash_word(2, (uint64_t)at);
+    return (matrix){array_of(bytes, KILN_U8, SHAPE(rows, columns)),
+                    array_of(dense, KILN_F64, SHAPE(rows, columns))};
+}
+
+/* Compares a formula of `x` for the matrix's two forms. */
+#define expect_alike(m, formula)                                                                   \
+    do {                                                                                           \
+        kiln_tensor x = (m).dense, want = formula;                                                 \
+        x = (m).compact;                                                                           \
+        expect_values(#formula, formula, count_of(want), evaluated(want));                         \
+    } while (0)
+
+static void every_narrow_type_has_its_values(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    enum { KINDS = 6, COUNT = 120 };
+    static const struct {
+        kiln_dtype dtype;
+        uint16_t bits[KINDS];
+        double values[KINDS];
+    } types[] = {{KILN_U8, {0, 1, 127, 128, 255, 7}, {0, 1, 127, 128, 255, 7}},
+                 {KILN_I8, {0, 1, 127, 128, 255, 7}, {0, 1, 127, -128, -1, 7}},
+                 {KILN_U16, {0, 1, 0x7fff, 0x8000, 0xffff, 256}, {0, 1, 32767, 32768, 65535, 256}},
+                 {KILN_I16, {0, 1, 0x7fff, 0x8000, 0xffff, 256}, {0, 1, 32767, -32768, -1, 256}},
+                 {KILN_F16,
+                  {0xbe00, 0x83ff, 0x7bff, 0xfc00, 0x7e00, 0x400},
+                  {-1.5, -0x3ffp-24, 65504, -INFINITY, NAN, 0x1p-14}},
+                 {KILN_BF16,
+                  {0x3fc0, 0xc000, 0, 0x7f80, 0x7fc0, 0x4f80},
+                  {1.5, -2, 0, INFINITY, NAN, 0x1p32}}};
+    kiln_tensor scale = varying(kiln_scalar(0x1p14));
+    for (size_t t = 0; t < sizeof types / sizeof *types; t++) {
+        size_t bytes = kiln_dtype_bytes(types[t].dtype);
+        char *stored = kiln_graph_alloc(COUNT * bytes);
+        double want[COUNT];
+        for (size_t i = 0; i < COUNT; i++) {
+            memcpy(stored + i * bytes, &types[t].bits[i / 5 % KINDS], bytes);
+            want[i] = types[t].values[i / 5 % KINDS] * 0x1p14;
+        }
+        expect_values("a narrow type",
+                      kiln_mul(array_of(stored, types[t].dtype, SHAPE(COUNT)), scale), COUNT, want);
+    }
+    check_expectations(on);
+}
+
+static void expect_each_way_of_reading(matrix m) {
+    int64_t rows = kiln_size(m.dense, 0), columns = kiln_size(m.dense, 1);
+    kiln_tensor one = varying(kiln_scalar(1)),
+                batch = kiln_plate_rows(kiln_graph_plate(fresh_name(), rows, 5));
+    kiln_tensor picked = kiln_cast(varying(kiln_vector(3, 0, 3, (double)columns - 1)), KILN_INT);
+    expect_alike(m, kiln_mul(x, one));
+    expect_alike(m, kiln_sum(kiln_mul(x, kiln_arange(columns)), 1));
+    expect_alike(m, kiln_mul(kiln_take(x, batch, 0), one));
+    expect_alike(m, kiln_take(x, picked, 1));
+    expect_alike(m, kiln_mul(kiln_slice(kiln_slice(x, 1, rows, 0), 3, columns, 1), one));
+    expect_alike(m, kiln_mul(kiln_reshape(x, columns, rows), one));
+}
+
+static void views_and_gathers_find_their_elements(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    expect_each_way_of_reading(sparse_matrix(37, 70, 3));
+    expect_each_way_of_reading(sparse_matrix(40, 3001, 4000)); /* several levels of bitmaps */
+    expect_each_way_of_reading(byte_matrix(90, 5));
+    check_expectations(on);
+}
+
+static void libraries_get_expanded_operands(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    kiln_tensor weights = varying(kiln_floor(scattered(SHAPE(100, 64), -4, 4)));
+    matrix sparse = sparse_matrix(80, 100, 5), bytes = byte_matrix(80, 100);
+    expect_alike(sparse, kiln_matmul(x, weights));
+    expect_alike(bytes, kiln_matmul(x, weights));
+    check_expectations(on);
+}
+
+/* ---- Memory, from plans alone ---- */
+
+static int64_t planned_bytes(kiln_tensor loss, kiln_tensor variable, kiln_backend_kind backend,
+                             kiln_shard shard) {
+    kiln_tensor slope = kiln_grad(loss, variable);
+    kiln_program_spec spec = {.graph = kiln_graph_current(),
+                              .outputs = &slope,
+                              .output_count = 1,
+                              .loss = loss,
+                              .device = {backend},
+                              .precision = 32,
+                              .shard = shard};
+    kiln_program_facts facts;
+    assert_ok(kiln_program_plan(&spec, &facts, NULL, NULL));
+    return facts.memory_bytes;
+}
+
+static kiln_tensor logistic_loss(kiln_tensor x, kiln_tensor weights) {
+    return kiln_total(kiln_softplus(kiln_matmul(kiln_log1p(x), weights)));
+}
+
+static void bytes_stay_bytes(void **state) {
+    (void)state;
+    open_graph();
+    enum { ROWS = 20000, COLUMNS = 500 };
+    kiln_tensor x =
+        array_of(kiln_graph_alloc((size_t)ROWS * COLUMNS), KILN_U8, SHAPE(ROWS, COLUMNS));
+    kiln_tensor weights = varying(kiln_full(0.0, COLUMNS));
+    for (kiln_backend_kind backend = KILN_CPU; backend <= KILN_CUDA; backend++)
+        assert_in_range(planned_bytes(logistic_loss(x, weights), weights, backend, (kiln_shard){0}),
+                        ROWS * COLUMNS, ROWS * COLUMNS * 13 / 10);
+}
+
+static void sparse_matrices_stay_sparse_and_are_shared_out(void **state) {
+    (void)state;
+    open_graph();
+    enum { ROWS = 200000, COLUMNS = 1000, GAP = 1000, ENTRIES = ROWS / GAP * COLUMNS };
+    int plate = kiln_graph_plate("rows", ROWS, ROWS);
+    kiln_tensor x =
+        array_of(sparse_counts(ROWS, COLUMNS, GAP, NULL), KILN_CSR, SHAPE(ROWS, COLUMNS));
+    kiln_tensor weights = varying(kiln_full(0.0, COLUMNS)),
+                loss = logistic_loss(kiln_label(x, 0, plate), weights);
+    int64_t whole = planned_bytes(loss, weights, KILN_CPU, (kiln_shard){0});
+    assert_in_range(whole, 2 * ENTRIES, 24 * ENTRIES);
+    assert_in_range(planned_bytes(loss, weights, KILN_CPU, (kiln_shard){plate, 1, 4, NULL}),
+                    whole / 5, whole / 3);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        KILN_TEST_ON_EACH_DEVICE(every_narrow_type_has_its_values),
+        KILN_TEST_ON_EACH_DEVICE(views_and_gathers_find_their_elements),
+        KILN_TEST_ON_COMPILED_DEVICES(libraries_get_expanded_operands),
+        cmocka_unit_test(bytes_stay_bytes),
+        cmocka_unit_test(sparse_matrices_stay_sparse_and_are_shared_out)};
+    return cmocka_run_group_tests(tests, NULL, close_graph);
+}
