@@ -77,7 +77,10 @@ static kiln_status open_destination(kiln_invocation *call, const char *const *in
                                    .fit = arguments->fit};
     if (arguments->command->direct) arguments->command->direct(arguments, &to);
     if (inputs) call->destination = kiln_destination_create_with(arguments->out, &to);
-    return call->destination ? KILN_OK : KILN_FAILED;
+    if (!call->destination) return KILN_FAILED;
+    if (to.kind != KILN_OF_LOO && kiln_reports_progress(call) && kiln_output_missing())
+        kiln_print(stderr, "There will be no posterior.nc: %s\n", kiln_output_missing());
+    return KILN_OK;
 }
 
 /* Checks --out before anything slow, so that no fit is lost for want of a place to put it. */

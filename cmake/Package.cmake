@@ -20,6 +20,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # Kernels are compiled when a model first runs.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pkgconf | pkg-config, openmpi-bin")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pkgconf | pkg-config, openmpi-bin, libnetcdf-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "graphviz")
 include(CPack)

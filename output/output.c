@@ -5,6 +5,7 @@
 #include "base/launcher.h"
 #include "base/options.h"
 #include "inference/results/folder/write.h"
+#include "io/netcdf/write.h"
 #include "parallel/team/call.h"
 
 #include <stdlib.h>
@@ -35,14 +36,18 @@ static kiln_result_kind kind_of(const kiln_output_options *given) {
 }
 
 static kiln_status write_files(const kiln_destination *to, const kiln_output_options *given) {
-    kiln_folder_file files[2];
+    kiln_folder_file files[3];
     int count = 0;
+    if (given->draws && !kiln_netcdf_missing())
+        files[count++] = (kiln_folder_file){KILN_NETCDF_RESULTS_FILE, kiln_arviz_write, given};
     if (given->fit)
         files[count++] = (kiln_folder_file){KILN_LOSS_FILE, kiln_losses_write, given->fit};
     files[count++] = given->loo ? (kiln_folder_file){KILN_LOO_FILE, kiln_loo_write, given->loo}
                                 : (kiln_folder_file){KILN_REPORT_FILE, kiln_subject_write, given};
     return kiln_output_replace(to, given->draws, files, count);
 }
+
+const char *kiln_output_missing(void) { return kiln_netcdf_missing(); }
 
 kiln_status kiln_output_check(const char *folder) {
     kiln_error_clear();

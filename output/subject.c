@@ -79,24 +79,33 @@ static void make_checks(kiln_subject *subject) {
     }
 }
 
-kiln_status kiln_subject_write(FILE *stream, const void *options) {
-    const kiln_output_options *given = options;
-    const kiln_chains *chains = given->draws ? given->draws->chains : NULL;
-    kiln_subject subject = {.given = *given,
-                            .method = kiln_method_of(given),
-                            .external_chains = chains && chains->settings.sampler == KILN_BY_USER};
+kiln_status kiln_write_traced(FILE *stream, const kiln_output_options *given,
+                              void (*write)(FILE *stream, kiln_subject *subject)) {
+    kiln_subject subject = {.given = *given};
     kiln_graph *graph = kiln_graph_create();
     if (!graph) return kiln_fail_memory();
     kiln_graph *outer = kiln_graph_enter(graph);
     kiln_posterior basis = {0};
     find_trace(&subject, &basis);
-    if (subject.trace) subject.model = kiln_site_graph_of(subject.trace);
-    make_checks(&subject);
-    subject.settings = kiln_settings_of(given);
-    if (!kiln_failed()) kiln_report_print(stream, &subject);
-    for (int i = 0; i < KILN_MOST_CHECKS; i++) free(subject.checks[i].replicates.observed);
+    write(stream, &subject);
     kiln_graph_enter(outer);
     kiln_graph_destroy(graph);
     kiln_posterior_close(&basis);
     return kiln_status_now();
+}
+
+static void write_report(FILE *stream, kiln_subject *subject) {
+    const kiln_output_options *given = &subject->given;
+    const kiln_chains *chains = given->draws ? given->draws->chains : NULL;
+    subject->method = kiln_method_of(given);
+    subject->external_chains = chains && chains->settings.sampler == KILN_BY_USER;
+    if (subject->trace) subject->model = kiln_site_graph_of(subject->trace);
+    make_checks(subject);
+    subject->settings = kiln_settings_of(given);
+    if (!kiln_failed()) kiln_report_print(stream, subject);
+    for (int i = 0; i < KILN_MOST_CHECKS; i++) free(subject->checks[i].replicates.observed);
+}
+
+kiln_status kiln_subject_write(FILE *stream, const void *options) {
+    return kiln_write_traced(stream, options, write_report);
 }

@@ -8,14 +8,17 @@
 
 /* Finds out, before a long run, whether results can be written there. Leaves nothing behind. */
 KILN_API kiln_status kiln_output_check(const char *folder);
+/* NULL if draws are also written as posterior.nc; otherwise why they are not. */
+KILN_API const char *kiln_output_missing(void);
 
 /* All is borrowed for the call. It needs `draws`, `fit` or `loo`; the rest serves the report. */
 typedef struct kiln_output_options {
     size_t struct_size;
-    const kiln_draws *draws;  /* for summary.csv, and draws-1.csv or draws.safetensors */
-    const kiln_svi *fit;      /* for loss.csv */
+    const kiln_draws
+        *draws;          /* for summary.csv, posterior.nc, and draws-1.csv or draws.safetensors */
+    const kiln_svi *fit; /* for loss.csv */
     const kiln_nuts *sampler; /* that made the draws */
-    /* For the diagram and the predictive check. Default: those of the fit or the sampler. */
+    /* For the diagram, the check and the observed data. Default: the fit's or the sampler's. */
     void (*model)(void *context);
     void *context;
     const kiln_data *data;

@@ -158,11 +158,20 @@ static kiln_status stage_file(const staging *s, const kiln_folder_file *file) {
         return KILN_FAILED;
     }
     kiln_status status = file->write(stream, file->context);
-    /* Some file systems report a full disk only at fsync or close; others cannot sync at all. */
-    if (fflush(stream) != 0 || ferror(stream) || !kiln_sync(descriptor)) {
-        status = fail_file(s, file->name, errno);
-    }
+    if (fflush(stream) != 0 || ferror(stream)) status = fail_file(s, file->name, errno);
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
     if (fclose(stream) != 0) status = fail_file(s, file->name, errno);
+    return status;
+}
+
+/* Only once all are written, so that the disk works on one file while the next is made. Some file
+ * systems report a full disk only at fsync or close; others cannot sync at all. */
+static kiln_status sync_file(const staging *s, const kiln_folder_file *file) {
+    if (!file->write) return KILN_OK;
+    int descriptor = openat(s->fresh, file->name, O_RDONLY | O_CLOEXEC);
+    kiln_status status =
+        descriptor >= 0 && kiln_sync(descriptor) ? KILN_OK : fail_file(s, file->name, errno);
+    if (descriptor >= 0) close(descriptor);
     return status;
 }
 
@@ -180,6 +189,7 @@ static kiln_status replace(const char *folder, const kiln_folder_file *files, in
     staging s = {.folder = folder, .target = -1, .stage = -1, .fresh = -1};
     kiln_status status = open_stage(&s);
     for (int i = 0; i < count && status == KILN_OK; i++) status = stage_file(&s, &files[i]);
+    for (int i = 0; i < count && status == KILN_OK; i++) status = sync_file(&s, &files[i]);
     if (commits && status == KILN_OK) status = commit(&s, files, count);
     if (s.fresh >= 0) close(s.fresh);
     if (s.stage >= 0) close(s.stage);

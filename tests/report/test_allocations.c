@@ -3,6 +3,8 @@
  * tries every allocation of the default start, of whose thousands a sample is tried otherwise. */
 #include "tests/support/files.h"
 
+#include "io/binary/hdf5_lock.h"
+
 #include <errno.h>
 #include <execinfo.h>
 #include <kiln/kiln.h>
@@ -77,6 +79,20 @@ EARLY void free(void *memory) {
 /* Hundreds of folders are written, and none need outlast a power cut. */
 int fsync(int descriptor) { return descriptor < 0 ? -1 : 0; }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+/* HDF5 survives no failed allocation, and keeps lists of freed memory. These take the place of the
+ * lock around it, and leave what happens under that out of the count. */
+static long paused_countdown, paused_live;
+
+void kiln_hdf5_lock(void) {
+    paused_countdown = atomic_exchange(&countdown, 0);
+    paused_live = live;
+}
+
+void kiln_hdf5_unlock(void) {
+    countdown = paused_countdown;
+    live = paused_live;
+}
 
 /* ---- The stages of a run ---- */
 

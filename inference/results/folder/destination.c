@@ -6,6 +6,7 @@
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
 #include "io/data/array.h"
+#include "io/netcdf/write.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,7 @@ bool kiln_destination_may_remove(const kiln_destination *to, const char *folder,
 static bool may_write(const kiln_destination *to, const char *name) {
     if (strcmp(name, KILN_LOO_FILE) == 0) return to->run.kind == KILN_OF_LOO;
     if (to->run.kind == KILN_OF_LOO) return false;
+    if (strcmp(name, KILN_NETCDF_RESULTS_FILE) == 0) return !kiln_netcdf_missing();
     if (strcmp(name, KILN_CHECKPOINT_FILE) == 0) return to->run.saves;
     if (strcmp(name, KILN_LOSS_FILE) == 0) return to->run.kind == KILN_OF_FIT && !to->run.chains;
     if (strcmp(name, KILN_CATEGORIES_FILE) == 0) return to->run.kind == KILN_OF_PREDICTION;

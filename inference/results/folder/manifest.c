@@ -6,6 +6,7 @@
 #include "inference/results/folder/categories.h"
 #include "inference/results/folder/stan_csv.h"
 #include "io/binary/crc32.h"
+#include "io/netcdf/write.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -103,6 +104,7 @@ static const struct {
     {KILN_CHECKPOINT_FILE, "\"format\":\"kiln-fit\"", KILN_OF_FIT},
     {KILN_TRAINING_FILE, "\"format\":\"kiln-training\"", KILN_OF_FIT},
     {KILN_BINARY_DRAWS_FILE, "\"dtype\":\"F64\"", KILN_OF_FIT},
+    {KILN_NETCDF_RESULTS_FILE, KILN_NETCDF_SIGNATURE, KILN_OF_FIT},
     {KILN_SUMMARY_FILE, "name,mean,sd,q05,q50,q95", KILN_OF_FIT},
     {KILN_LOSS_FILE, "step,loss\n", KILN_OF_FIT},
     {KILN_CATEGORIES_FILE, KILN_CATEGORIES_HEADER, KILN_OF_PREDICTION},

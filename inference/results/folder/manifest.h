@@ -13,6 +13,7 @@
 #define KILN_CHECKPOINT_FILE "fit.safetensors"
 #define KILN_SUMMARY_FILE "summary.csv"
 #define KILN_BINARY_DRAWS_FILE "draws.safetensors"
+#define KILN_NETCDF_RESULTS_FILE "posterior.nc"
 #define KILN_LOSS_FILE "loss.csv"
 #define KILN_REPORT_FILE "report.html"
 #define KILN_LOO_FILE "loo.csv"

@@ -4,21 +4,24 @@
 #include "base/number.h"
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
+#include "inference/results/summary.h"
 
 #include <stdlib.h>
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { MOST_FILES = 5 }; /* of the draws, beside the two of each chain */
+enum { AT_ONCE = 1 << 17 }; /* elements that are summarised */
+enum { MOST_FILES = 5 };    /* of the draws, beside the two of each chain */
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
-    for (size_t i = 0; i < count; i++) fprintf(stream, ",%s", kiln_number_exact(numbers[i]).chars);
+    for (size_t i = 0; i < count; i++) {
+        fputc(',', stream);
+        fputs(kiln_number_exact(numbers[i]).chars, stream);
+    }
 }
 
 static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element,
-                                     bool nested) {
-    kiln_summary summary;
-    if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
+                                     kiln_summary summary, bool nested) {
     size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
     char *name = malloc(capacity);
     if (!name) return kiln_fail_memory();
@@ -37,18 +40,29 @@ static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, 
     return KILN_OK;
 }
 
+static kiln_status write_site_summary(FILE *stream, const kiln_drawn_site *site, bool nested) {
+    int64_t count = site->element_count, most = count < AT_ONCE ? count : AT_ONCE;
+    KILN_SCOPED kiln_summary *summaries = kiln_calloc((size_t)most, sizeof *summaries);
+    kiln_status status = summaries ? KILN_OK : KILN_FAILED;
+    for (int64_t at = 0; at < count && status == KILN_OK && !ferror(stream); at++) {
+        if (at % most == 0)
+            status =
+                kiln_drawn_summaries(site, at, count - at < most ? count - at : most, summaries);
+        if (status == KILN_OK)
+            status = write_summary_row(stream, site, at, summaries[at % most], nested);
+    }
+    return status;
+}
+
 static kiln_status write_summary(FILE *stream, const void *context) {
     const kiln_draws *draws = context;
     bool nested = draws->chains && draws->chains->settings.superchains;
     fprintf(stream, "name,mean,sd,q05,q50,q95%s%s\n",
             kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "",
             nested ? ",r_hat_nested" : "");
-    for (int i = 0; i < kiln_draws_site_count(draws); i++) {
-        const kiln_drawn_site *site = kiln_draws_at(draws, i);
-        for (int64_t element = 0; element < site->element_count && !ferror(stream); element++) {
-            if (write_summary_row(stream, site, element, nested) != KILN_OK) return KILN_FAILED;
-        }
-    }
+    for (int i = 0; i < kiln_draws_site_count(draws); i++)
+        if (write_site_summary(stream, kiln_draws_at(draws, i), nested) != KILN_OK)
+            return KILN_FAILED;
     return KILN_OK;
 }
 
@@ -123,13 +137,10 @@ static void add_configs(file_list *all, const kiln_draws *draws, int count) {
         all->files[all->count++] = kiln_stan_config_file(&all->configs[i], draws, i);
 }
 
+/* The largest file comes first, so that the disk is busy while the others are worked out. */
 static void add_draws(file_list *all, const kiln_draws *draws) {
     block_list *list = &all->blocks;
     if (list_blocks(draws, list) != KILN_OK) return;
-    add(all, KILN_SUMMARY_FILE, write_summary, draws);
-    if (draws->source != KILN_FROM_LIKELIHOOD && kiln_draws_have_categories(draws))
-        add(all, KILN_CATEGORIES_FILE, kiln_categories_write, draws);
-    if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
     if (draws->chains ? !kiln_chains_fit_csv(draws)
                       : kiln_stan_csv_bytes(list->blocks, list->count) > LARGEST_DRAWS_CSV_BYTES) {
         add(all, KILN_BINARY_DRAWS_FILE, write_draws_safetensors, list);
@@ -142,6 +153,10 @@ static void add_draws(file_list *all, const kiln_draws *draws) {
         add(all, "draws-1.csv", write_draws_csv, list);
         add_configs(all, draws, 1);
     }
+    add(all, KILN_SUMMARY_FILE, write_summary, draws);
+    if (draws->source != KILN_FROM_LIKELIHOOD && kiln_draws_have_categories(draws))
+        add(all, KILN_CATEGORIES_FILE, kiln_categories_write, draws);
+    if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
 }
 
 kiln_status kiln_output_replace(const kiln_destination *to, const kiln_draws *draws,

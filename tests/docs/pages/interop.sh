@@ -8,7 +8,8 @@ before() {
 
 after() {
     python=${KILN_TEST_PYTHON:-python3}
-    "$python" -c 'import bridgestan, pandas, pyarrow' 2>/dev/null || return 0
+    "$python" -c 'import arviz, bridgestan, pandas, pyarrow' 2>/dev/null || return 0
+    run "$python" -c "$(block "results-in-arviz.python")"
     run "$python" -c "$(block "tables-from-memory.python")"
     run "$python" -c "$(block "samplers-for-bridgestan.python")"
 }
