@@ -16,13 +16,22 @@ kiln_graph *kiln_graph_create(void);
 void kiln_graph_destroy(kiln_graph *graph);
 /* Makes `graph` (or none, for NULL) current on this thread, and returns the one it replaces. */
 kiln_graph *kiln_graph_enter(kiln_graph *graph);
+static inline void kiln_graph_leave(kiln_graph *const *outer) { kiln_graph_enter(*outer); }
+/* The same until the block ends. */
+#define KILN_IN_GRAPH(graph)                                                                       \
+    kiln_graph *const outer_graph __attribute__((cleanup(kiln_graph_leave), unused)) =             \
+        kiln_graph_enter(graph)
 kiln_graph *kiln_graph_current(void);
 /* Memory that lives as long as the current graph, zeroed; NULL, with the error, if there is none.
  */
 void *kiln_graph_alloc(size_t bytes);
+void *kiln_graph_grow(void *items, int count, size_t item_bytes); /* as kiln_arena_grow */
 const char *kiln_graph_string(const char *string);
 /* Text that lives as long as the current graph; "" on failure. */
 const char *kiln_graph_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Records an error, and gives the tensor that every call passes on. */
+#define kiln_fail_tensor(...) (kiln_fail(__VA_ARGS__), (kiln_tensor){0})
 
 /* ---- Looking at a tensor ---- */
 
@@ -44,15 +53,19 @@ void kiln_bounds(kiln_tensor t, double *low, double *high);
 /* Covers structure, names, shapes and constants, but not the values of borrowed arrays. */
 uint64_t kiln_tensor_hash(kiln_tensor t);
 
+kiln_shape kiln_shape_of_sizes(int rank, const int64_t *sizes); /* a negative rank counts as 0 */
 int64_t kiln_shape_count(kiln_shape shape);
 bool kiln_shape_equal(kiln_shape a, kiln_shape b);
 bool kiln_shape_broadcast(kiln_shape a, kiln_shape b, kiln_shape *both); /* records no error */
+bool kiln_shape_expands(kiln_shape own, kiln_shape to);                  /* by broadcasting */
 typedef struct kiln_shape_text {
     char chars[24 * KILN_MAX_RANK];
 } kiln_shape_text;
 kiln_shape_text kiln_shape_format(kiln_shape shape); /* "(3, 1)", "(3)", "()" */
 /* "[2,0]" for a row-major position, and nothing for a scalar. */
 void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position);
+
+kiln_tensor kiln_append_axes(kiln_tensor t, int count); /* of size 1 */
 
 /* ---- Leaves ---- */
 

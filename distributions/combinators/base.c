@@ -25,10 +25,8 @@ const kiln_dist *kiln_base_check(const char *call, kiln_distribution base, int n
 }
 
 kiln_shape kiln_event_shape(const kiln_dist *density) {
-    kiln_shape event = {.rank = density->event_rank};
-    memcpy(event.sizes, density->shape.sizes + density->shape.rank - event.rank,
-           (size_t)event.rank * sizeof *event.sizes);
-    return event;
+    int rank = density->event_rank;
+    return kiln_shape_of_sizes(rank, density->shape.sizes + density->shape.rank - rank);
 }
 
 kiln_distribution kiln_with_atoms(kiln_distribution distribution) {

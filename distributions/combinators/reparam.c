@@ -105,12 +105,12 @@ static const auxiliary *checked_standin(const reparam *how, const kiln_site *sit
     const kiln_dist *density = site->distribution.density;
     const auxiliary *found = NULL;
     kiln_shape own = kiln_given(how->centered) ? kiln_shape_of(how->centered) : (kiln_shape){0};
-    kiln_shape both, shape = kiln_site_shape(site);
+    kiln_shape shape = kiln_site_shape(site);
     if (site->kind != KILN_SITE_SAMPLE)
         kiln_fail("it is not a sample");
     else if (site->constraint.type)
         kiln_fail("it has a .constraint, which would not hold afterwards");
-    else if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
+    else if (!kiln_shape_expands(own, shape))
         kiln_fail(".centered has shape %s, which does not broadcast to %s",
                   kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
     else if (!(found = auxiliary_for(density, how->centered)))

@@ -46,12 +46,11 @@ static kiln_tensor summed(const kiln_truncation *truncation, kiln_tensor low, ki
                           kiln_tensor centre) {
     kiln_constraint values = kiln_integer_interval(low, high);
     int64_t count = kiln_failed() ? 0 : values.type->count(values);
-    if (count < 1 || count > MOST_SUMMED) {
-        kiln_fail("the moments of a bounded %s are sums, so they need bounds that the data fixes, "
-                  "at most %d apart",
-                  truncation->base.density->family->name, MOST_SUMMED);
-        return (kiln_tensor){0};
-    }
+    if (count < 1 || count > MOST_SUMMED)
+        return kiln_fail_tensor(
+            "the moments of a bounded %s are sums, so they need bounds that the data fixes, "
+            "at most %d apart",
+            truncation->base.density->family->name, MOST_SUMMED);
     kiln_tensor x = kiln_add(low, leading(truncation, count));
     kiln_tensor share =
         kiln_exp(kiln_sub(kiln_log_prob(truncation->base, x), truncation->log_kept));
@@ -102,6 +101,6 @@ kiln_tensor kiln_truncation_moment(const kiln_truncation *truncation, kiln_tenso
     if (kiln_is_discrete(truncation->base)) return of_counts(truncation, centre);
     /* A mixture's quantiles can jump, and a transform can hide that a moment is infinite. */
     if (base->child_count == 0) return of_reals(truncation, centre);
-    kiln_fail("Kiln has no moments for a truncated or censored %s", base->family->name);
-    return (kiln_tensor){0};
+    return kiln_fail_tensor("Kiln has no moments for a truncated or censored %s",
+                            base->family->name);
 }

@@ -52,11 +52,10 @@ kiln_status kiln_stan_layout_of_position(const kiln_density *density, kiln_stan_
 static block block_of(const kiln_computation *plan, const kiln_site *site) {
     if (site->kind != KILN_SITE_DETERMINISTIC) return site->enumerated ? GENERATED : PARAMETERS;
     bool random = false;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     for (int s = 0; s < plan->model->count; s++)
         if (plan->model->sites[s]->enumerated)
             kiln_find_uses(site->value, 1, &plan->model->sites[s]->value, &random);
-    kiln_graph_enter(outer);
     return random ? GENERATED : TRANSFORMED;
 }
 

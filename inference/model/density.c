@@ -247,7 +247,7 @@ void kiln_density_finish(kiln_density *density) {
 
 kiln_status kiln_density_lay_out(const kiln_density *density, kiln_latent_layout *layout) {
     const kiln_computation *plan = &density->job.first;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     kiln_span *spans = kiln_graph_alloc((plan->input_count + 1) * sizeof *spans);
     *layout = (kiln_latent_layout){plan,
                                    &density->job.options,
@@ -261,7 +261,6 @@ kiln_status kiln_density_lay_out(const kiln_density *density, kiln_latent_layout
                                kiln_shape_count(kiln_shape_of(own.variable))};
         layout->size += spans[i].count;
     }
-    kiln_graph_enter(outer);
     return kiln_status_now();
 }
 
@@ -290,10 +289,9 @@ static void evaluate_start(const kiln_density *density, const kiln_data *values,
 kiln_status kiln_density_locate(const kiln_density *density, const kiln_data *values, bool exact,
                                 double *position) {
     kiln_graph *graph = kiln_graph_create();
-    if (!graph) return kiln_fail_memory();
-    kiln_graph *outer = kiln_graph_enter(graph);
+    if (!graph) return KILN_FAILED;
+    KILN_IN_GRAPH(graph);
     evaluate_start(density, values, exact, position);
-    kiln_graph_enter(outer);
     kiln_graph_destroy(graph);
     return kiln_status_now();
 }
@@ -319,9 +317,8 @@ kiln_status kiln_density_explain(const kiln_density *density, const double *posi
             (kiln_binding){plan->inputs[i].variable, position + density->gradient.input_offsets[i]};
     kiln_point point = {density->job.options.seed, KILN_LATE_STEP, bindings, plan->input_count};
     KILN_SCOPED_TEXT why = {0};
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     if (!kiln_trace_diagnose(plan->model, point, 1, &why) && !explain_gradient(plan, point, &why))
         kiln_text_add(&why, "the log density overflows float%d", density->job.options.precision);
-    kiln_graph_enter(outer);
     return kiln_fail("%s", kiln_text_string(&why));
 }

@@ -361,10 +361,9 @@ static void check_minibatches(const variable *v, const kiln_site *user) {
 static kiln_tensor outer_scale(const problem *p, const variable *v) {
     const kiln_potential *prior = p->potentials;
     while (prior->site != v->given->site) prior++;
-    kiln_shape sums = v->layout, both;
+    kiln_shape sums = v->layout;
     if (v->earlier) sums.sizes[v->given->time_axis] = 1;
-    bool fits = kiln_shape_broadcast(kiln_shape_of(prior->scale), sums, &both) &&
-                kiln_shape_equal(both, sums);
+    bool fits = kiln_shape_expands(kiln_shape_of(prior->scale), sums);
     return fits ? prior->scale : kiln_scalar(1);
 }
 
@@ -414,10 +413,9 @@ static kiln_tensor gumbel_noise(const variable *v) {
     kiln_noise_address at = kiln_site_address(v->given->site, v->layout);
     for (int axis = 0; axis < v->layout.rank; axis++)
         if (v->layout.sizes[axis] != v->given->site->sizes[axis]) at.plates[axis] = KILN_NO_PLATE;
-    if (at.shape.rank == KILN_MAX_RANK) {
-        kiln_fail("site '%s' has too many axes to be summed out", v->given->site->name);
-        return (kiln_tensor){0};
-    }
+    if (at.shape.rank == KILN_MAX_RANK)
+        return kiln_fail_tensor("site '%s' has too many axes to be summed out",
+                                v->given->site->name);
     at.stream = kiln_hash_string(at.stream, "conditional");
     at.shape.sizes[at.shape.rank++] = v->choices;
     kiln_tensor uniform = kiln_noise(KILN_NOISE_UNIFORM, &at, kiln_scalar(0));

@@ -188,9 +188,8 @@ kiln_trace *kiln_run_enumerating(kiln_tracer *tracer, kiln_run_spec run) {
     run.handler = &handler;
     kiln_trace *trace = kiln_tracer_run(tracer, run);
     if (!trace || !own.made) return trace;
-    kiln_graph *outer = kiln_graph_enter(tracer->graph);
+    KILN_IN_GRAPH(tracer->graph);
     sum_out(trace, own.made);
-    kiln_graph_enter(outer);
     return kiln_failed() ? NULL : trace;
 }
 

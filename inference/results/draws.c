@@ -15,9 +15,7 @@ kiln_draws *kiln_draws_unless_failed(kiln_draws *draws) {
 }
 
 kiln_shape kiln_drawn_shape(const kiln_drawn_site *site) {
-    kiln_shape shape = {.rank = site->rank};
-    memcpy(shape.sizes, site->sizes, sizeof shape.sizes);
-    return shape;
+    return kiln_shape_of_sizes(site->rank, site->sizes);
 }
 
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count) {

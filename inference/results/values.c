@@ -5,9 +5,7 @@
 #include <string.h>
 
 kiln_shape kiln_value_shape(const kiln_value *value) {
-    kiln_shape shape = {.rank = value->rank};
-    memcpy(shape.sizes, value->sizes, sizeof shape.sizes);
-    return shape;
+    return kiln_shape_of_sizes(value->rank, value->sizes);
 }
 
 kiln_values *kiln_values_create(void) { return kiln_calloc(1, sizeof(kiln_values)); }

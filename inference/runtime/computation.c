@@ -17,17 +17,9 @@ kiln_status kiln_computation_begin(kiln_computation *plan, const kiln_run_option
     return plan->tracer ? KILN_OK : KILN_FAILED;
 }
 
-/* The list with room for one more item, or NULL. It doubles when its count is a power of two. */
-static void *with_room(void *items, int count, size_t item_bytes) {
-    if (count & (count - 1)) return items;
-    void *larger = kiln_graph_alloc((count ? 2 * count : 1) * item_bytes);
-    if (larger && count) memcpy(larger, items, count * item_bytes);
-    return larger;
-}
-
 kiln_trained *kiln_computation_add_parameter(kiln_computation *plan,
                                              const kiln_parameter *parameter) {
-    kiln_trained **list = with_room(plan->parameters, plan->parameter_count, sizeof *list);
+    kiln_trained **list = kiln_graph_grow(plan->parameters, plan->parameter_count, sizeof *list);
     kiln_trained *trained = kiln_graph_alloc(sizeof *trained);
     if (!list || !trained) return NULL;
     trained->parameter = *parameter;
@@ -40,7 +32,7 @@ kiln_trained *kiln_computation_add_parameter(kiln_computation *plan,
 void kiln_computation_list_input(kiln_computation *plan, const char *name, kiln_tensor variable) {
     if (plan->tracer && kiln_tracer_parameter(plan->tracer, name))
         kiln_fail("parameter '%s' needs another name: the optimizer uses that one", name);
-    kiln_named_variable *list = with_room(plan->inputs, plan->input_count, sizeof *list);
+    kiln_named_variable *list = kiln_graph_grow(plan->inputs, plan->input_count, sizeof *list);
     if (!list) return;
     plan->inputs = list;
     list[plan->input_count++] = (kiln_named_variable){name, variable};
@@ -90,8 +82,9 @@ double kiln_computation_epoch(const kiln_computation *plan) {
 }
 
 void kiln_computation_add_output(kiln_computation *plan, kiln_output output, kiln_tensor tensor) {
-    kiln_output *outputs = with_room(plan->outputs, plan->output_count, sizeof *outputs);
-    kiln_tensor *tensors = with_room(plan->output_tensors, plan->output_count, sizeof *tensors);
+    kiln_output *outputs = kiln_graph_grow(plan->outputs, plan->output_count, sizeof *outputs);
+    kiln_tensor *tensors =
+        kiln_graph_grow(plan->output_tensors, plan->output_count, sizeof *tensors);
     if (!outputs || !tensors) return;
     plan->outputs = outputs;
     plan->output_tensors = tensors;
@@ -101,7 +94,7 @@ void kiln_computation_add_output(kiln_computation *plan, kiln_output output, kil
 
 void kiln_computation_add_update(kiln_computation *plan, const kiln_parameter *like,
                                  kiln_tensor variable, kiln_tensor value) {
-    kiln_update *updates = with_room(plan->updates, plan->update_count, sizeof *updates);
+    kiln_update *updates = kiln_graph_grow(plan->updates, plan->update_count, sizeof *updates);
     if (!updates) return;
     plan->updates = updates;
     updates[plan->update_count++] = (kiln_update){.variable = variable,

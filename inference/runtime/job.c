@@ -39,10 +39,8 @@ int kiln_job_processes(const kiln_job *job) {
 }
 
 kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t) {
-    kiln_graph *outer = kiln_graph_enter(job->first.graph);
-    kiln_shape shape = kiln_shape_of(t);
-    kiln_graph_enter(outer);
-    return shape;
+    KILN_IN_GRAPH(job->first.graph);
+    return kiln_shape_of(t);
 }
 
 /* ---- Planning ---- */
@@ -50,9 +48,8 @@ kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t) {
 static kiln_status build(const kiln_job *job, kiln_computation *plan) {
     plan->graph = kiln_graph_create();
     if (!plan->graph) return kiln_fail_memory();
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     kiln_status status = job->build(plan, job);
-    kiln_graph_enter(outer);
     return status == KILN_OK ? kiln_status_now() : status;
 }
 
@@ -117,11 +114,10 @@ static const char agreed[] = "models, data shapes or settings";
 
 static uint64_t hash_of(const kiln_job *job, const kiln_computation *plan) {
     const kiln_run_options *options = &job->options;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     uint64_t parts[] = {
         kiln_computation_hash(plan), options->seed, options->precision, options->tf32, job->plate,
         job->settings_hash};
-    kiln_graph_enter(outer);
     return kiln_hash_bytes(0, parts, sizeof parts);
 }
 
@@ -139,11 +135,10 @@ typedef struct launch {
 
 static kiln_status write_start(const kiln_job *job, kiln_computation *plan,
                                const kiln_trained *trained) {
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     KILN_SCOPED double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
     kiln_point point = {.seed = job->options.seed};
     kiln_status status = values ? kiln_evaluate(1, &trained->start, &values, point) : KILN_FAILED;
-    kiln_graph_enter(outer);
     if (status == KILN_OK)
         status = kiln_program_write(plan->program, trained->parameter.variable, values);
     if (status == KILN_OK && kiln_given(trained->average))
@@ -157,9 +152,8 @@ static kiln_status write_parameter(const launch *start, kiln_computation *plan,
         return kiln_given(trained->start) ? write_start(start->job, plan, trained) : KILN_OK;
     const kiln_parameter *parameter = &trained->parameter;
     const kiln_value *value = kiln_values_find(start->inherited, parameter->name);
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     int64_t count = kiln_shape_count(kiln_shape_of(parameter->variable));
-    kiln_graph_enter(outer);
     if (!value || value->element_count != count)
         return kiln_fail("parameter '%s' is not as it was when the fit was created; a model and "
                          "its context must not change",
@@ -335,10 +329,9 @@ static kiln_status write_task(kiln_worker *worker, void *context) {
 
 /* No program has a place for a parameter that its steps neither read nor train. */
 static kiln_status keep_on_host(kiln_job *job, kiln_trained *trained, const double *values) {
-    kiln_graph *outer = kiln_graph_enter(job->first.graph);
+    KILN_IN_GRAPH(job->first.graph);
     size_t bytes = kiln_shape_count(kiln_shape_of(trained->parameter.variable)) * sizeof *values;
     if (!trained->written) trained->written = kiln_graph_alloc(bytes + 1);
-    kiln_graph_enter(outer);
     if (trained->written) memcpy(trained->written, values, bytes);
     return kiln_status_now();
 }
@@ -386,11 +379,8 @@ static kiln_status read_start(const order *read, const kiln_computation *plan) {
         return KILN_OK;
     }
     kiln_tensor start = kiln_given(trained->start) ? trained->start : trained->parameter.variable;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
-    kiln_status status =
-        kiln_evaluate(1, &start, &read->values, (kiln_point){.seed = read->job->options.seed});
-    kiln_graph_enter(outer);
-    return status;
+    KILN_IN_GRAPH(plan->graph);
+    return kiln_evaluate(1, &start, &read->values, (kiln_point){.seed = read->job->options.seed});
 }
 
 static kiln_status read_task(kiln_worker *worker, void *context) {

@@ -27,14 +27,13 @@ struct kiln_replicas {
 kiln_replicas *kiln_replicas_create(const kiln_computation *plan, int precision) {
     kiln_replicas *all = calloc(1, sizeof *all + (size_t)plan->update_count * sizeof(replica));
     if (!all) return kiln_fail_memory(), NULL;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     for (int i = 0; i < plan->update_count; i++) {
         kiln_tensor variable = plan->updates[i].variable;
         if (kiln_program_is_split(plan->program, variable)) continue;
         all->items[all->count] = (replica){i, kiln_shape_count(kiln_shape_of(variable))};
         all->element_count += all->items[all->count++].element_count;
     }
-    kiln_graph_enter(outer);
     /* Each element adds its own rounding to the loss, at random. */
     all->tolerance =
         32 * (precision == 64 ? DBL_EPSILON : FLT_EPSILON) * sqrt(1e3 + (double)all->element_count);

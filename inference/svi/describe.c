@@ -90,14 +90,13 @@ static void write_description(owned_description *made, kiln_job *job) {
     static const char *const no_warnings[] = {NULL};
     KILN_SCOPED_TEXT schedule = {0};
     if (kiln_svi_gather_facts(job, &made->facts, &schedule) == KILN_OK) {
-        kiln_graph *outer = kiln_graph_enter(job->first.graph);
+        KILN_IN_GRAPH(job->first.graph);
         kiln_trace_describe(job->first.model, &made->text);
         add_plates(&made->text, job);
         add_guide(&made->text, job, &made->facts);
         add_discrete_sites(&made->text, job);
         add_step(&made->text, job, &made->facts, &schedule);
         kiln_trace_dot(job->first.model, &made->dot);
-        kiln_graph_enter(outer);
     }
     if (made->facts.sharded_plate) {
         kiln_text_add(&made->plate, "%s", made->facts.sharded_plate);

@@ -113,12 +113,11 @@ kiln_fault kiln_svi_explain_failure(kiln_svi *fit) {
     kiln_point point = {0};
     KILN_SCOPED_TEXT why = {0};
     if (variables && kiln_svi_bind(fit, variables, &point) == KILN_OK) {
-        kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);
+        KILN_IN_GRAPH(fit->job.first.graph);
         if (!find_fault(fit, point, &why)) {
             explain_overflow(fit, point, &why);
             if (fit->facts.precision == 32 && !kiln_failed()) fault = KILN_FAULT_OF_FLOAT32;
         }
-        kiln_graph_enter(outer);
     }
     kiln_error_prepend("the loss or the update is not finite, and the search for why failed: ");
     kiln_fail("%s", kiln_text_string(&why));

@@ -17,14 +17,13 @@ enum { ELBO_DRAWS = 1000, POSTERIOR_DRAWS = 4000 };
 
 static void constrain_all(const kiln_computation *plan, kiln_point point,
                           kiln_values *constrained) {
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         double *elements =
             kiln_values_add(constrained, parameter->name, kiln_shape_of(parameter->constrained));
         if (elements) kiln_evaluate(1, &parameter->constrained, &elements, point);
     }
-    kiln_graph_enter(outer);
 }
 
 kiln_values *kiln_svi_parameters(kiln_svi *fit) {

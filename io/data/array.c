@@ -40,10 +40,7 @@ void kiln_array_use_column(kiln_data_array *array, kiln_column *column) {
 
 kiln_status kiln_array_set_fault(kiln_data_array *array, const char *format, ...) {
     kiln_text fault = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    kiln_text_vadd(&fault, format, arguments);
-    va_end(arguments);
+    KILN_PASS_FORMAT(kiln_text_vadd, &fault);
     array->fault = fault.chars;
     return fault.failed ? KILN_FAILED : KILN_OK;
 }

@@ -135,8 +135,8 @@ int64_t kiln_data_drop_blanks(kiln_data *data, kiln_text *names) {
     int64_t rows = 0, kept = 0;
     if (kiln_data_rows(data, &rows) != KILN_OK) return -1;
     if (rows == 0) return 0;
-    bool *dropped = calloc((size_t)rows, sizeof *dropped);
-    if (!dropped) return kiln_fail_memory(), -1;
+    KILN_SCOPED bool *dropped = kiln_calloc((size_t)rows, sizeof *dropped);
+    if (!dropped) return -1;
     for (int64_t i = 0; i < data->count; i++) consider(data, data->arrays[i], rows, dropped, names);
     for (const kiln_data_array *each = data->computed->first; each; each = each->next_in_bucket)
         consider(data, each, rows, dropped, names);
@@ -144,6 +144,5 @@ int64_t kiln_data_drop_blanks(kiln_data *data, kiln_text *names) {
     if (kept == 0)
         kiln_fail("no row would be left: each lacks a value in %s", kiln_text_string(names));
     if (kept < rows && !kiln_failed()) drop(data, dropped, rows, kept);
-    free(dropped);
     return kiln_failed() ? -1 : rows - kept;
 }

@@ -241,10 +241,8 @@ static kiln_tensor join_columns(const kiln_data *data, int count, const char *co
 
 kiln_tensor kiln_columns_of(int count, const char *const *names) {
     kiln_run *run = kiln_run_current("kiln_columns");
-    if (!run || count <= 0 || !names) {
-        kiln_fail("kiln_columns needs at least one name");
-        return (kiln_tensor){0};
-    }
+    if (!run || count <= 0 || !names)
+        return kiln_fail_tensor("kiln_columns needs at least one name");
     bool warned = false;
     for (int i = 0; i < count; i++) {
         if (!kiln_run_naming("kiln_columns", names[i])) return (kiln_tensor){0};
@@ -265,10 +263,9 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
     kiln_run *run = kiln_run_naming("kiln_index", name);
     kiln_index_options given;
     if (!run || !KILN_READ_KEYWORDS("kiln_index", given, options)) return (kiln_tensor){0};
-    if (given.size < 0) {
-        kiln_fail("kiln_index: '%s' has the negative .size %" PRId64, name, given.size);
-        return (kiln_tensor){0};
-    }
+    if (given.size < 0)
+        return kiln_fail_tensor("kiln_index: '%s' has the negative .size %" PRId64, name,
+                                given.size);
     const kiln_data_array *array = find(run->tracer, name);
     kiln_source source;
     if (array && may_have_gaps(run->tracer, name, KILN_AS_INDEX) &&

@@ -356,7 +356,7 @@ static bool diagnose_parameter(suspect *at, kiln_text *why) {
 
 bool kiln_trace_diagnose(const kiln_trace *trace, kiln_point point, int64_t particles,
                          kiln_text *why) {
-    kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
+    KILN_IN_GRAPH(trace->tracer->graph);
     bool found = false;
     /* In the order they ran, so that a cause comes before its effects. */
     for (int i = 0; i < trace->count && !found && !kiln_failed(); i++) {
@@ -370,6 +370,5 @@ bool kiln_trace_diagnose(const kiln_trace *trace, kiln_point point, int64_t part
         else if (at.site->kind != KILN_SITE_DETERMINISTIC)
             found = diagnose_scored(&at, why);
     }
-    kiln_graph_enter(outer);
     return found && !kiln_failed();
 }

@@ -18,11 +18,10 @@ kiln_trace *kiln_trace_create_with(const kiln_trace_options *options) {
     if (!begin_call() || !KILN_READ_KEYWORDS("kiln_trace_create", given, options)) return NULL;
     kiln_graph *graph = kiln_graph_create();
     if (!graph) return NULL;
-    kiln_graph *outer = kiln_graph_enter(graph);
+    KILN_IN_GRAPH(graph);
     kiln_tracer *tracer =
         kiln_tracer_create((kiln_tracer_spec){.data = given.data, .context = given.context});
     kiln_trace *trace = kiln_tracer_run(tracer, (kiln_run_spec){.model = given.model});
-    kiln_graph_enter(outer);
     if (!trace) {
         kiln_graph_destroy(graph);
         return NULL;
@@ -58,10 +57,8 @@ static kiln_status read_site(const char *call, const kiln_trace *trace, const ch
     if (count != kiln_shape_count(shape))
         return kiln_fail("%s: site '%s' gives %" PRId64 " numbers, shaped %s, not %" PRId64, call,
                          name, kiln_shape_count(shape), kiln_shape_format(shape).chars, count);
-    kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
-    kiln_status status = kiln_evaluate(1, &wanted, &numbers, (kiln_point){.seed = trace->seed});
-    kiln_graph_enter(outer);
-    return status;
+    KILN_IN_GRAPH(trace->tracer->graph);
+    return kiln_evaluate(1, &wanted, &numbers, (kiln_point){.seed = trace->seed});
 }
 
 kiln_status kiln_trace_values(const kiln_trace *trace, const char *name, double *values,
@@ -80,10 +77,9 @@ kiln_status kiln_trace_total(const kiln_trace *trace, double *total) {
     KILN_DEFAULT_FENV;
     if (!can_compute("kiln_trace_total", trace, total)) return KILN_FAILED;
     kiln_point point = {.seed = trace->seed};
-    kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
+    KILN_IN_GRAPH(trace->tracer->graph);
     kiln_tensor log_joint = kiln_trace_log_joint(trace);
     kiln_status status = kiln_evaluate(1, &log_joint, &total, point);
-    kiln_graph_enter(outer);
     if (status != KILN_OK || isfinite(*total)) return status;
 
     KILN_SCOPED_TEXT why = {0};

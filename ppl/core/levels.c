@@ -9,15 +9,11 @@
 #include <string.h>
 
 kiln_coded_column *kiln_tracer_find_coded(const kiln_tracer *tracer, const char *name) {
-    kiln_coded_column *column = tracer->coded;
-    while (column && strcmp(column->name, name) != 0) column = column->next;
-    return column;
+    return KILN_FIND_NAMED(tracer->coded, name);
 }
 
 const kiln_labelled_plate *kiln_tracer_labelled_plate(const kiln_tracer *tracer, const char *name) {
-    const kiln_labelled_plate *plate = tracer->labelled_plates;
-    while (plate && strcmp(plate->name, name) != 0) plate = plate->next;
-    return plate;
+    return KILN_FIND_NAMED(tracer->labelled_plates, name);
 }
 
 bool kiln_tracer_coded(const kiln_tracer *tracer, const char *name) {
@@ -140,7 +136,7 @@ kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, cons
     kiln_coding own;
     if (!array || kiln_data_labels(array, reading.as_text, &own) != KILN_OK)
         return (kiln_tensor){0};
-    if (own.first_gap && !gaps) return kiln_fail("%s", own.first_gap), (kiln_tensor){0};
+    if (own.first_gap && !gaps) return kiln_fail_tensor("%s", own.first_gap);
     if (own.doubt && !tracer->fitted && column->order != KILN_AS_STATED)
         kiln_tracer_warn(tracer, "%s", own.doubt);
     for (int32_t code = 0; reading.recoding && code < own.levels && !kiln_failed(); code++)

@@ -160,7 +160,7 @@ static void run_under_handlers(kiln_run *run, kiln_run_spec spec) {
 kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
     if (!run.model) kiln_fail("no model was given; set .model");
     if (!tracer || kiln_failed()) return NULL;
-    kiln_graph *outer_graph = kiln_graph_enter(tracer->graph);
+    KILN_IN_GRAPH(tracer->graph);
     kiln_run *outer_run = current;
     kiln_run state = {.tracer = tracer, .trace = kiln_trace_begin(tracer)};
     current = &state;
@@ -169,7 +169,6 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
     kiln_index_hook_set(outer_hook);
     if (state.trace) kiln_check_order(state.trace);
     current = outer_run;
-    kiln_graph_enter(outer_graph);
     return kiln_failed() ? NULL : state.trace;
 }
 

@@ -53,8 +53,7 @@ kiln_noise_address kiln_site_address(const kiln_site *site, kiln_shape shape) {
 
 /* Hidden sites may repeat a name, and each must still get a draw of its own. */
 uint64_t kiln_run_count_draw(kiln_run *run, const char *name) {
-    kiln_hidden_draw *draws = run->hidden_draws;
-    while (draws && strcmp(draws->name, name) != 0) draws = draws->next;
+    kiln_hidden_draw *draws = KILN_FIND_NAMED(run->hidden_draws, name);
     if (!draws) {
         draws = kiln_graph_alloc(sizeof *draws);
         if (!draws) return 0;
@@ -83,13 +82,11 @@ static kiln_tensor draw(kiln_run *run, const kiln_site *site) {
     const kiln_dist *density = site->distribution.density;
     kiln_noise_address at = address_in(run, site);
     if (kiln_site_can_draw(site)) return kiln_dist_draw_within(density, &at, site->constraint);
-    if (run->tracer->spec.predict) {
-        kiln_fail("%s has no draws%s, so it cannot be predicted; give it a proper prior",
-                  density->family->name,
-                  kiln_dist_can_draw(density, (kiln_constraint){0}) ? " within its .constraint"
-                                                                    : "");
-        return (kiln_tensor){0};
-    }
+    if (run->tracer->spec.predict)
+        return kiln_fail_tensor(
+            "%s has no draws%s, so it cannot be predicted; give it a proper prior",
+            density->family->name,
+            kiln_dist_can_draw(density, (kiln_constraint){0}) ? " within its .constraint" : "");
     at.shape = kiln_unconstrained_shape(site->support, at.shape);
     return kiln_constrain(site->support, kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0)));
 }

@@ -4,16 +4,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-static kiln_shape leading_axes(const int64_t *sizes, int rank) {
-    kiln_shape shape = {.rank = rank > 0 ? rank : 0};
-    memcpy(shape.sizes, sizes, (size_t)shape.rank * sizeof *sizes);
-    return shape;
+kiln_shape kiln_site_shape(const kiln_site *site) {
+    return kiln_shape_of_sizes(site->rank, site->sizes);
 }
 
-kiln_shape kiln_site_shape(const kiln_site *site) { return leading_axes(site->sizes, site->rank); }
-
 kiln_shape kiln_site_batch_shape(const kiln_site *site) {
-    return leading_axes(site->sizes, site->rank - site->event_rank);
+    return kiln_shape_of_sizes(site->rank - site->event_rank, site->sizes);
 }
 
 /* The size of an axis counted from the right, as broadcasting sees it. */
@@ -124,8 +120,8 @@ static bool check_value(const kiln_run *run, const kiln_site *site) {
 static bool check_within(const kiln_run *run, const kiln_site *site, const char *what,
                          kiln_tensor t, kiln_shape shape) {
     if (!kiln_given(t)) return true;
-    kiln_shape own = kiln_shape_of(t), both;
-    if (kiln_shape_broadcast(own, shape, &both) && kiln_shape_equal(both, shape)) return true;
+    kiln_shape own = kiln_shape_of(t);
+    if (kiln_shape_expands(own, shape)) return true;
     return kiln_site_shape_error(run, site, "%s has shape %s, which does not broadcast to %s", what,
                                  kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
 }
@@ -175,9 +171,10 @@ static bool resolve_sample(const kiln_run *run, kiln_site *site) {
         return false;
     }
     int event_rank = site->event_rank = density->event_rank;
-    kiln_shape batch = leading_axes(density->shape.sizes, density->shape.rank - event_rank);
+    kiln_shape batch = kiln_shape_of_sizes(density->shape.rank - event_rank, density->shape.sizes);
     const int64_t *event = density->shape.sizes + batch.rank;
-    kiln_shape observed = leading_axes(value.sizes, site->observed ? value.rank - event_rank : 0);
+    kiln_shape observed =
+        kiln_shape_of_sizes(site->observed ? value.rank - event_rank : 0, value.sizes);
     kiln_shape both;
     /* Outside plates, observations may be many draws from one distribution. */
     if (site->plate_count == 0 && kiln_shape_broadcast(batch, observed, &both)) batch = both;

@@ -25,21 +25,6 @@ static int position_of(const kiln_trace *trace, const char *name) {
     return low;
 }
 
-static bool grow(kiln_trace *trace) {
-    if (trace->capacity > INT_MAX / 2) return kiln_fail_memory() == KILN_OK;
-    int capacity = trace->capacity ? 2 * trace->capacity : 16;
-    kiln_site **lists = kiln_graph_alloc(2 * (size_t)capacity * sizeof *lists);
-    if (!lists) return false;
-    for (int i = 0; i < trace->count; i++) {
-        lists[i] = trace->sites[i];
-        lists[capacity + i] = trace->sequence[i];
-    }
-    trace->sites = lists;
-    trace->sequence = lists + capacity;
-    trace->capacity = capacity;
-    return true;
-}
-
 void kiln_trace_record(kiln_site *site, void *trace) {
     kiln_trace *into = trace;
     const kiln_site *earlier = kiln_trace_find(into, site->name);
@@ -48,7 +33,11 @@ void kiln_trace_record(kiln_site *site, void *trace) {
             kiln_fail("site '%s' occurs twice; every site needs a name of its own", site->name);
         return;
     }
-    if (into->count == into->capacity && !grow(into)) return;
+    kiln_site **sites = kiln_graph_grow(into->sites, into->count, sizeof site);
+    kiln_site **sequence = kiln_graph_grow(into->sequence, into->count, sizeof site);
+    if (!sites || !sequence) return;
+    into->sites = sites;
+    into->sequence = sequence;
     int at = position_of(into, site->name);
     memmove(into->sites + at + 1, into->sites + at, (size_t)(into->count - at) * sizeof site);
     into->sites[at] = site;
@@ -155,8 +144,6 @@ const char *kiln_trace_table(const kiln_trace *trace) {
     if (!trace) return NULL;
     KILN_SCOPED_TEXT text = {0};
     kiln_trace_describe(trace, &text);
-    kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
-    const char *table = text.failed ? NULL : kiln_graph_string(kiln_text_string(&text));
-    kiln_graph_enter(outer);
-    return table;
+    KILN_IN_GRAPH(trace->tracer->graph);
+    return text.failed ? NULL : kiln_graph_string(kiln_text_string(&text));
 }

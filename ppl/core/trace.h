@@ -9,7 +9,7 @@
 
 struct kiln_trace {
     kiln_tracer *tracer;
-    int count, capacity;
+    int count;
     kiln_site **sites;    /* by name */
     kiln_site **sequence; /* as they ran: a site depends only on earlier ones */
     bool owns_graph;      /* made by kiln_trace_create */

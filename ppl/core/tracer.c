@@ -10,9 +10,7 @@ kiln_tracer *kiln_tracer_create(kiln_tracer_spec spec) {
 }
 
 const kiln_parameter *kiln_tracer_parameter(const kiln_tracer *tracer, const char *name) {
-    const kiln_parameter *parameter = tracer->parameters;
-    while (parameter && strcmp(parameter->name, name) != 0) parameter = parameter->next;
-    return parameter;
+    return KILN_FIND_NAMED(tracer->parameters, name);
 }
 
 kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *name) {
@@ -21,21 +19,13 @@ kiln_declared_plate *kiln_tracer_plate(const kiln_tracer *tracer, const char *na
     return declared;
 }
 
-static void keep_warning(kiln_tracer *tracer, const char *text) {
-    kiln_warning **end = &tracer->warnings;
-    for (; *end; end = &(*end)->next)
-        if (strcmp((*end)->text, text) == 0) return;
-    kiln_graph *outer = kiln_graph_enter(tracer->graph);
-    kiln_warning *warning = kiln_graph_alloc(sizeof *warning);
-    const char *copy = kiln_graph_string(text);
-    kiln_graph_enter(outer);
-    if (!warning || !copy) return;
-    warning->text = copy;
-    *end = warning;
-}
-
 void kiln_tracer_warn(kiln_tracer *tracer, const char *format, ...) {
     KILN_SCOPED_TEXT text = {0};
     KILN_PASS_FORMAT(kiln_text_vadd, &text);
-    if (!text.failed) keep_warning(tracer, kiln_text_string(&text));
+    kiln_warning **end = &tracer->warnings;
+    for (; *end; end = &(*end)->next)
+        if (strcmp((*end)->text, kiln_text_string(&text)) == 0) return;
+    KILN_IN_GRAPH(tracer->graph);
+    const char *copy = text.failed ? NULL : kiln_graph_string(kiln_text_string(&text));
+    if (copy && (*end = kiln_graph_alloc(sizeof **end))) (*end)->text = copy;
 }

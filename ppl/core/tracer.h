@@ -6,9 +6,18 @@
 #include "tensor/graph.h"
 
 #include <kiln/handlers.h>
+#include <string.h>
 
 /* Plates, parameters, frozen values and warnings are linked lists. The first three are sorted by
  * name, so that their order does not depend on the compiler that built the model. */
+/* The first item of such a list whose `name` is that, or NULL. */
+#define KILN_FIND_NAMED(list, wanted)                                                              \
+    __extension__({                                                                                \
+        __auto_type item_ = (list);                                                                \
+        while (item_ && strcmp(item_->name, wanted) != 0) item_ = item_->next;                     \
+        item_;                                                                                     \
+    })
+
 typedef struct kiln_declared_plate {
     struct kiln_declared_plate *next;
     kiln_plate plate;

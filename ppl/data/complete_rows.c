@@ -23,7 +23,8 @@ static void spare_outcomes(const kiln_trace *trace) {
 /* Leaves the used arrays wanted, and returns whether the model ran to its end. */
 static bool find_used(kiln_data *data, kiln_data_drop_missing_options options) {
     kiln_data_want_none(data);
-    kiln_graph *graph = kiln_graph_create(), *outer = kiln_graph_enter(graph);
+    kiln_graph *graph = kiln_graph_create();
+    KILN_IN_GRAPH(graph);
     kiln_tracer *tracer =
         graph ? kiln_tracer_create((kiln_tracer_spec){.data = data, .context = options.context})
               : NULL;
@@ -34,7 +35,6 @@ static bool find_used(kiln_data *data, kiln_data_drop_missing_options options) {
         if (trace && options.keep_outcomes) spare_outcomes(trace);
         kiln_error_clear(); /* unless a blank caused it, the model's next run meets it again */
     }
-    kiln_graph_enter(outer);
     kiln_graph_destroy(graph);
     return trace != NULL;
 }

@@ -24,10 +24,8 @@ kiln_status kiln_tracer_restore(kiln_tracer *tracer, const char *name, const dou
     kiln_frozen_value **place = place_of(tracer, name);
     if (*place && strcmp((*place)->name, name) == 0)
         return kiln_fail("the frozen value '%s' is restored twice", name);
-    kiln_graph *outer = kiln_graph_enter(tracer->graph);
-    kiln_status status = insert(place, name, kiln_constant(values, shape), true);
-    kiln_graph_enter(outer);
-    return status;
+    KILN_IN_GRAPH(tracer->graph);
+    return insert(place, name, kiln_constant(values, shape), true);
 }
 
 static kiln_status check_again(const kiln_frozen_value *frozen, kiln_tensor t) {
@@ -76,8 +74,7 @@ kiln_tensor kiln_standardize(const char *name, kiln_tensor t) {
     if (!run || !require_data("kiln_standardize", name, t)) return (kiln_tensor){0};
     if (kiln_rank(t) == 0) {
         if (kiln_absent_in(run->tracer, t)) return t;
-        kiln_fail("kiln_standardize: '%s' is a single number, with no rows", name);
-        return (kiln_tensor){0};
+        return kiln_fail_tensor("kiln_standardize: '%s' is a single number, with no rows", name);
     }
     kiln_tensor missing = kiln_isnan(t), wide = kiln_cast(t, KILN_WIDE);
     kiln_tensor mean =

@@ -31,13 +31,12 @@ static kiln_tensor sum_by(const char *call, kiln_tensor t, const char *name) {
     if (!kiln_run_naming(call, name)) return (kiln_tensor){0};
     kiln_tensor codes = kiln_codes(name);
     kiln_shape shape = kiln_shape_of(t);
-    if (kiln_rank(codes) != 1 || shape.rank == 0 || shape.sizes[0] != kiln_size(codes, 0)) {
-        kiln_fail("%s needs all the rows of '%s', which has shape %s, along the first axis, but "
-                  "got shape %s; a minibatch has only some, so take the sum before kiln_subsample",
-                  call, name, kiln_shape_format(kiln_shape_of(codes)).chars,
-                  kiln_shape_format(shape).chars);
-        return (kiln_tensor){0};
-    }
+    if (kiln_rank(codes) != 1 || shape.rank == 0 || shape.sizes[0] != kiln_size(codes, 0))
+        return kiln_fail_tensor(
+            "%s needs all the rows of '%s', which has shape %s, along the first axis, but "
+            "got shape %s; a minibatch has only some, so take the sum before kiln_subsample",
+            call, name, kiln_shape_format(kiln_shape_of(codes)).chars,
+            kiln_shape_format(shape).chars);
     shape.sizes[0] = kiln_levels(name);
     kiln_tensor levels = kiln_hold(kiln_expand(kiln_scalar(0), shape));
     kiln_tensor products = kiln_mul(kiln_at(levels, codes), t);

@@ -100,8 +100,8 @@ bool kiln_constraint_fits(kiln_constraint constraint, kiln_shape shape) {
     const kiln_tensor bounds[] = {constraint.low, constraint.high};
     for (int i = 0; i < 2; i++) {
         if (!kiln_given(bounds[i])) continue;
-        kiln_shape own = kiln_shape_of(bounds[i]), both;
-        if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
+        kiln_shape own = kiln_shape_of(bounds[i]);
+        if (!kiln_shape_expands(own, shape))
             kiln_fail("the constraint has a bound shaped %s, but the value has shape %s",
                       kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
     }

@@ -283,8 +283,8 @@ kiln_tensor kiln_dist_log_prob(const kiln_dist *density, kiln_tensor value,
 
 kiln_tensor kiln_dist_result(const kiln_dist *density, const char *formula, kiln_tensor t,
                              kiln_shape shape) {
-    kiln_shape own = kiln_shape_of(t), both;
-    if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
+    kiln_shape own = kiln_shape_of(t);
+    if (!kiln_shape_expands(own, shape))
         kiln_fail("%s's %s gave shape %s, which does not broadcast to %s", density->family->name,
                   formula, kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
     return kiln_expand(t, shape);
@@ -307,6 +307,5 @@ int64_t kiln_dist_value_count(const kiln_dist *density) {
 kiln_tensor kiln_dist_value(const kiln_dist *density, kiln_tensor k) {
     const kiln_constraint_type *type = density->support.type;
     if (type && type->value) return type->value(density->support, k);
-    kiln_fail("the values of %s cannot be listed", density->family->name);
-    return (kiln_tensor){0};
+    return kiln_fail_tensor("the values of %s cannot be listed", density->family->name);
 }

@@ -57,12 +57,10 @@ kiln_tensor kiln_draw(const kiln_noise_address *at, int part, kiln_distribution 
 kiln_tensor kiln_draw_given(const kiln_noise_address *at, int part, kiln_distribution distribution,
                             kiln_tensor known) {
     const kiln_dist *density = kiln_dist_of(distribution);
-    kiln_shape both;
     if (!density) return (kiln_tensor){0};
     if (!kiln_dist_can_draw(density, (kiln_constraint){0}))
         kiln_fail("%s has no draws", density->family->name);
-    else if (!kiln_shape_broadcast(density->shape, at->shape, &both) ||
-             !kiln_shape_equal(both, at->shape))
+    else if (!kiln_shape_expands(density->shape, at->shape))
         kiln_fail("kiln_draw: %s has shape %s, which does not broadcast to the address's %s",
                   density->family->name, kiln_shape_format(density->shape).chars,
                   kiln_shape_format(at->shape).chars);
@@ -115,10 +113,9 @@ static kiln_tensor sorted(kiln_tensor t) {
 /* The first of many candidates that lies in the set, or NaN. */
 static kiln_tensor first_within(const kiln_dist *density, const kiln_noise_address *at,
                                 kiln_constraint set) {
-    if (at->shape.rank == KILN_MAX_RANK) {
-        kiln_fail("a value with a .constraint can have at most %d axes", KILN_MAX_RANK - 1);
-        return (kiln_tensor){0};
-    }
+    if (at->shape.rank == KILN_MAX_RANK)
+        return kiln_fail_tensor("a value with a .constraint can have at most %d axes",
+                                KILN_MAX_RANK - 1);
     kiln_noise_address many = *at;
     many.shape.rank++;
     many.shape.sizes[0] = CANDIDATES;

@@ -7,8 +7,7 @@
 /* ---- Moments ---- */
 
 static kiln_tensor lacks(const kiln_dist *density, const char *call, const char *what) {
-    kiln_fail("%s: %s has no %s", call, density->family->name, what);
-    return (kiln_tensor){0};
+    return kiln_fail_tensor("%s: %s has no %s", call, density->family->name, what);
 }
 
 static kiln_tensor moment(const kiln_dist *density, const char *name,

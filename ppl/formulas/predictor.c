@@ -37,8 +37,7 @@ static kiln_distribution given_or(kiln_distribution given, kiln_distribution oth
 }
 
 static bool is_taken(const builder *b, const char *name) {
-    const taken_name *each = b->names;
-    while (each && strcmp(each->name, name) != 0) each = each->next;
+    const taken_name *each = KILN_FIND_NAMED(b->names, name);
     return each != NULL;
 }
 

@@ -36,11 +36,9 @@ int kiln_condition_enter(const char *site, kiln_tensor value) {
 
 /* The value in the site's shape. Like a parameter's, its full-size axes follow a minibatch. */
 static kiln_tensor fitted_value(const assignment *given, const kiln_site *site) {
-    if (site->kind == KILN_SITE_FACTOR) {
-        kiln_fail("site '%s' is a factor, which has no value for %s to replace", site->name,
-                  given->target.handler);
-        return (kiln_tensor){0};
-    }
+    if (site->kind == KILN_SITE_FACTOR)
+        return kiln_fail_tensor("site '%s' is a factor, which has no value for %s to replace",
+                                site->name, given->target.handler);
     kiln_tensor value = kiln_at_step(given->target.run, given->value, site->rank);
     int missing_axes = site->rank - kiln_rank(value);
     for (int axis = missing_axes; axis >= 0 && axis < site->rank; axis++) {

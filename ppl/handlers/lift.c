@@ -43,8 +43,7 @@ static lift *find_lift(const kiln_run *run, const char *name) {
 /* The prior over the parameter's event. Outside plates, that is all of it. */
 static kiln_distribution prior_for(kiln_distribution prior, kiln_shape shape, int event_rank) {
     const kiln_dist *density = prior.density;
-    kiln_shape both;
-    bool fits = kiln_shape_broadcast(density->shape, shape, &both) && kiln_shape_equal(both, shape);
+    bool fits = kiln_shape_expands(density->shape, shape);
     for (int i = 1; fits && i <= density->event_rank; i++)
         fits = density->shape.sizes[density->shape.rank - i] == shape.sizes[shape.rank - i];
     if (!fits) {
@@ -89,8 +88,7 @@ bool kiln_parameter_lift(kiln_run *run, const kiln_site *site, kiln_tensor initi
     if (!by) return false;
     const char *name = kiln_scoped_name(run->top, site->name);
     kiln_shape shape = kiln_shape_of(initial);
-    lifted *known = by->done;
-    while (known && strcmp(known->name, name) != 0) known = known->next;
+    lifted *known = KILN_FIND_NAMED(by->done, name);
     if (!known && (known = kiln_graph_alloc(sizeof *known))) {
         kiln_tensor drawn = sample_instead(by, site, initial, given);
         *known = (lifted){by->done, name, shape, drawn};

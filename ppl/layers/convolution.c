@@ -145,10 +145,9 @@ static kiln_tensor convolve(kiln_layer layer, int dimensions, kiln_tensor x, int
 kiln_tensor kiln_conv_with(const char *name, int dimensions, kiln_tensor x, int64_t channels,
                            const kiln_conv_options *options) {
     static const char *const calls[] = {"kiln_conv1d", "kiln_conv2d", "kiln_conv3d"};
-    if (dimensions < 1 || dimensions > MOST_DIMENSIONS) {
-        kiln_fail("a convolution has 1 to %d dimensions, not %d", MOST_DIMENSIONS, dimensions);
-        return (kiln_tensor){0};
-    }
+    if (dimensions < 1 || dimensions > MOST_DIMENSIONS)
+        return kiln_fail_tensor("a convolution has 1 to %d dimensions, not %d", MOST_DIMENSIONS,
+                                dimensions);
     kiln_layer layer = kiln_layer_begin(calls[dimensions - 1], name, x);
     kiln_conv_options given;
     if (!layer.run || !KILN_READ_KEYWORDS(layer.call, given, options)) return (kiln_tensor){0};

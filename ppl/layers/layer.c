@@ -45,9 +45,9 @@ bool kiln_layer_positive(const char *what, int64_t value) {
 }
 
 bool kiln_layer_fits(const char *what, kiln_tensor t, kiln_shape shape) {
-    kiln_shape own = kiln_shape_of(t), both;
+    kiln_shape own = kiln_shape_of(t);
     if (!kiln_valid(t)) kiln_fail("%s was kept from another trace", what);
-    if (!kiln_shape_broadcast(own, shape, &both) || !kiln_shape_equal(both, shape))
+    if (!kiln_shape_expands(own, shape))
         kiln_fail("%s has shape %s, which does not broadcast to %s", what,
                   kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
     return !kiln_failed();

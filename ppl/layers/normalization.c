@@ -15,11 +15,6 @@ static double setting(const char *keyword, double given, double usual, double mo
     return given > 0 ? given : usual;
 }
 
-static kiln_tensor before_axes(kiln_tensor t, int trailing) {
-    for (int i = 0; i < trailing; i++) t = kiln_unsqueeze(t, -1);
-    return t;
-}
-
 static kiln_tensor inverse_deviation(kiln_tensor variance, double epsilon) {
     return kiln_div(1, kiln_sqrt(kiln_add(variance, epsilon)));
 }
@@ -34,7 +29,7 @@ static kiln_tensor scale_and_shift(kiln_layer layer, kiln_affine_spec spec, bool
     } else {
         spec.weight.constant = 1;
         spec.bias.shape = spec.weight.shape;
-        y = kiln_mul(y, before_axes(kiln_layer_weight(layer, spec.weight), trailing));
+        y = kiln_mul(y, kiln_append_axes(kiln_layer_weight(layer, spec.weight), trailing));
     }
     return kiln_layer_add_bias(layer, &spec, y, trailing);
 }
@@ -76,7 +71,7 @@ static kiln_tensor lined_up(kiln_tensor mask, kiln_tensor x, int channel_axis) {
         for (; placed < own; placed++) mask = kiln_unsqueeze(mask, placed);
         placed += own >= 0;
     }
-    return placed ? before_axes(mask, kiln_rank(x) - placed) : (kiln_tensor){0};
+    return placed ? kiln_append_axes(mask, kiln_rank(x) - placed) : (kiln_tensor){0};
 }
 
 /* `mask`, which may be {0}, and those of the open KILN_MASKs. */
@@ -113,7 +108,7 @@ static statistics statistics_of(kiln_tensor x, int channel_axis, kiln_tensor mas
         batch.count = sum_by_channel(kiln_expand(kiln_scalar(1), shape), channel_axis, mask);
     kiln_tensor divisor = kiln_maximum(batch.count, 1.0);
     batch.mean = kiln_div(sum_by_channel(x, channel_axis, mask), divisor);
-    kiln_tensor centred = kiln_sub(x, before_axes(batch.mean, shape.rank - 1 - channel_axis));
+    kiln_tensor centred = kiln_sub(x, kiln_append_axes(batch.mean, shape.rank - 1 - channel_axis));
     batch.variance = kiln_div(sum_by_channel(kiln_square(centred), channel_axis, mask), divisor);
     return batch;
 }
@@ -148,8 +143,8 @@ static kiln_tensor batch_norm(kiln_layer layer, kiln_tensor x, kiln_batch_norm_o
         follow(mean, used.mean, used.count, momentum);
         follow(variance, kiln_mul(used.variance, unbiasing), used.count, momentum);
     }
-    kiln_tensor y = kiln_mul(kiln_sub(x, before_axes(used.mean, trailing)),
-                             before_axes(inverse_deviation(used.variance, epsilon), trailing));
+    kiln_tensor y = kiln_mul(kiln_sub(x, kiln_append_axes(used.mean, trailing)),
+                             kiln_append_axes(inverse_deviation(used.variance, epsilon), trailing));
     kiln_affine_spec spec = KILN_AFFINE_SPEC(given);
     spec.weight.shape = (kiln_shape){1, {channels}};
     return scale_and_shift(layer, spec, given.no_affine, y, trailing);
@@ -167,7 +162,7 @@ kiln_tensor kiln_batch_norm_with(const char *name, kiln_tensor x,
 
 static kiln_tensor mean_of_last(kiln_tensor t, int rank) {
     for (int i = 0; i < rank; i++) t = kiln_mean(t, -1);
-    return before_axes(t, rank);
+    return kiln_append_axes(t, rank);
 }
 
 static kiln_tensor layer_norm(kiln_layer layer, kiln_tensor x, kiln_layer_norm_options given) {

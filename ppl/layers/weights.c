@@ -49,8 +49,7 @@ kiln_state kiln_layer_state(kiln_layer layer, const char *part, kiln_tensor init
 
 /* One that a block hid lasts only as long as that block, like any other hidden draw. */
 static const kiln_latent_weight *find_latent(const kiln_run *run, const char *name) {
-    const kiln_latent_weight *latent = run->latent_weights;
-    while (latent && strcmp(latent->name, name) != 0) latent = latent->next;
+    const kiln_latent_weight *latent = KILN_FIND_NAMED(run->latent_weights, name);
     if (!latent || kiln_trace_find(run->trace, name)) return latent;
     for (const kiln_frame *frame = run->top; frame; frame = frame->outer)
         if (frame == latent->within) return latent;
@@ -60,10 +59,8 @@ static const kiln_latent_weight *find_latent(const kiln_run *run, const char *na
 /* The prior of the whole weight, as one event. */
 static kiln_distribution whole_prior(const kiln_weight_spec *spec) {
     const kiln_dist *density = kiln_dist_of(spec->prior);
-    kiln_shape both;
     if (!density) return (kiln_distribution){0};
-    if (!kiln_shape_broadcast(density->shape, spec->shape, &both) ||
-        !kiln_shape_equal(both, spec->shape)) {
+    if (!kiln_shape_expands(density->shape, spec->shape)) {
         kiln_fail("a prior of shape %s does not broadcast to its weights' shape %s",
                   kiln_shape_format(density->shape).chars, kiln_shape_format(spec->shape).chars);
         return (kiln_distribution){0};

@@ -81,14 +81,13 @@ kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program,
                                kiln_machine machine) {
     planning p = {.compiled = compiled, .program = program, .machine = machine};
     kiln_status status = kiln_step_guard(&program->graph, build, &p);
-    kiln_text source = {0};
+    KILN_SCOPED_TEXT source = {0};
     if (status == KILN_OK && kiln_dump_wanted("source")) kiln_compiled_source(compiled, &source);
     kiln_dump(program, "graph", &p.graph);
     kiln_dump(program, "schedule", &p.schedule);
     kiln_dump(program, "source", &source);
     kiln_text_free(&p.graph);
     kiln_text_free(&p.schedule);
-    kiln_text_free(&source);
     return status == KILN_OK ? check_sides(compiled) : status;
 }
 
@@ -107,11 +106,10 @@ static void compile_modules(void *context, int thread) {
     compiling *c = context;
     for (int module;
          !c->errors[thread].kind && (module = atomic_fetch_add(&c->next, 1)) < c->count;) {
-        kiln_text source = {0};
+        KILN_SCOPED_TEXT source = {0};
         add_source(c->compiled, module, &source);
         if (source.failed || c->compile(c->context, module, source.chars) != KILN_OK)
             kiln_error_save(&c->errors[thread]);
-        kiln_text_free(&source);
     }
 }
 

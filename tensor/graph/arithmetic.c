@@ -51,11 +51,10 @@ kiln_tensor kiln_elementwise(kiln_op op, const kiln_tensor *operands) {
     for (int i = 0; i < node.arity; i++) {
         const kiln_node *in = kiln_node_of(operands[i]);
         if (!in) return KILN_INVALID;
-        if (!kiln_shape_broadcast(node.shape, in->shape, &node.shape)) {
-            kiln_fail("kiln_%s: the shapes %s and %s do not broadcast", kiln_ops[op].name,
-                      kiln_shape_format(node.shape).chars, kiln_shape_format(in->shape).chars);
-            return KILN_INVALID;
-        }
+        if (!kiln_shape_broadcast(node.shape, in->shape, &node.shape))
+            return kiln_fail_tensor("kiln_%s: the shapes %s and %s do not broadcast",
+                                    kiln_ops[op].name, kiln_shape_format(node.shape).chars,
+                                    kiln_shape_format(in->shape).chars);
         if (op != KILN_OP_WHERE || i > 0) latest = later(latest, in->kind);
     }
     kiln_tensor result = apply_as(node, working_kind(op, latest), operands);

@@ -18,11 +18,9 @@ kiln_tensor kiln_expand(kiln_tensor t, kiln_shape shape) {
     if (kiln_shape_equal(in->shape, shape)) return t;
     kiln_node view = over(KILN_OP_VIEW, in);
     if (!kiln_shape_broadcast(in->shape, shape, &view.shape) ||
-        !kiln_shape_equal(view.shape, shape)) {
-        kiln_fail("a tensor of shape %s does not broadcast to shape %s",
-                  kiln_shape_format(in->shape).chars, kiln_shape_format(shape).chars);
-        return KILN_INVALID;
-    }
+        !kiln_shape_equal(view.shape, shape))
+        return kiln_fail_tensor("a tensor of shape %s does not broadcast to shape %s",
+                                kiln_shape_format(in->shape).chars, kiln_shape_format(shape).chars);
     int added = shape.rank - in->shape.rank;
     for (int axis = 0; axis < shape.rank; axis++) view.map[axis] = axis < added ? -1 : axis - added;
     return kiln_intern(view);
@@ -70,11 +68,10 @@ kiln_tensor kiln_reshape_of(kiln_tensor t, int rank, const int64_t *sizes) {
     if (!kiln_shape_check("kiln_reshape", node.shape)) return KILN_INVALID;
     if (open < rank && kiln_shape_count(node.shape))
         node.shape.sizes[open] = count / kiln_shape_count(node.shape);
-    if (kiln_shape_count(node.shape) != count) {
-        kiln_fail("kiln_reshape: shape %s has another number of elements than shape %s",
-                  kiln_shape_format(asked).chars, kiln_shape_format(in->shape).chars);
-        return KILN_INVALID;
-    }
+    if (kiln_shape_count(node.shape) != count)
+        return kiln_fail_tensor(
+            "kiln_reshape: shape %s has another number of elements than shape %s",
+            kiln_shape_format(asked).chars, kiln_shape_format(in->shape).chars);
     return kiln_shape_equal(node.shape, in->shape) ? t : kiln_intern(node);
 }
 
@@ -149,12 +146,11 @@ kiln_tensor(kiln_matmul)(kiln_tensor a, kiln_tensor b) {
         y.rank -= 2;
         fits = kiln_shape_broadcast(x, y, &batch);
     }
-    if (!fits) {
-        kiln_fail("kiln_matmul: the shapes %s and %s do not fit; the last axis of the first must "
-                  "match the rows of the second",
-                  kiln_shape_format(left).chars, kiln_shape_format(right).chars);
-        return KILN_INVALID;
-    }
+    if (!fits)
+        return kiln_fail_tensor(
+            "kiln_matmul: the shapes %s and %s do not fit; the last axis of the first must "
+            "match the rows of the second",
+            kiln_shape_format(left).chars, kiln_shape_format(right).chars);
     if (kiln_kind_of(a) <= KILN_INT) a = kiln_cast(a, KILN_REAL);
     if (right.rank == 1) return kiln_sum(kiln_mul(a, b), -1);
     if (left.rank > 1) b = kiln_unsqueeze(b, -3);

@@ -11,15 +11,10 @@ enum { LONGEST_MASKED = 32, LONGEST_SERIAL = 2048 };
 
 static kiln_tensor along_first(kiln_tensor t);
 
-/* A vector, ready to broadcast against `rank` further axes. */
-static kiln_tensor leading(kiln_tensor vector, int rank) {
-    for (int axis = 0; axis < rank; axis++) vector = kiln_unsqueeze(vector, -1);
-    return vector;
-}
-
 static kiln_tensor masked(kiln_tensor t, int axis) {
     kiln_tensor at = kiln_arange(kiln_size(t, axis));
-    kiln_tensor earlier = leading(kiln_le(at, kiln_unsqueeze(at, 1)), kiln_rank(t) - axis - 1);
+    kiln_tensor earlier =
+        kiln_append_axes(kiln_le(at, kiln_unsqueeze(at, 1)), kiln_rank(t) - axis - 1);
     return kiln_sum(kiln_where(earlier, kiln_unsqueeze(t, axis), 0), axis + 1);
 }
 

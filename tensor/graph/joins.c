@@ -38,12 +38,11 @@ kiln_tensor kiln_stack_of(int count, const kiln_tensor *tensors, int axis) {
     kiln_shape shape = {0};
     for (int i = 0; i < count; i++) {
         kiln_shape own = kiln_shape_of(tensors[i]), both;
-        if (!kiln_shape_broadcast(shape, own, &both)) {
-            kiln_fail("kiln_stack: tensor %d has shape %s, which does not broadcast with %s of "
-                      "those before it",
-                      i, kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
-            return KILN_INVALID;
-        }
+        if (!kiln_shape_broadcast(shape, own, &both))
+            return kiln_fail_tensor(
+                "kiln_stack: tensor %d has shape %s, which does not broadcast with %s of "
+                "those before it",
+                i, kiln_shape_format(own).chars, kiln_shape_format(shape).chars);
         shape = both;
     }
     axis = kiln_axis_within("kiln_stack", axis, shape.rank + 1, shape);
@@ -64,7 +63,6 @@ kiln_tensor kiln_squeeze(kiln_tensor t, int axis) {
     axis = axis_of("kiln_squeeze", t, axis);
     if (axis < 0) return KILN_INVALID;
     if (kiln_size(t, axis) == 1) return kiln_take(t, 0, axis);
-    kiln_fail("kiln_squeeze: axis %d of shape %s does not have size 1", axis,
-              kiln_shape_format(kiln_shape_of(t)).chars);
-    return KILN_INVALID;
+    return kiln_fail_tensor("kiln_squeeze: axis %d of shape %s does not have size 1", axis,
+                            kiln_shape_format(kiln_shape_of(t)).chars);
 }

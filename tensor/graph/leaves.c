@@ -77,7 +77,7 @@ kiln_tensor kiln_constant(const double *values, kiln_shape shape) {
 }
 
 kiln_tensor kiln_vector_of(int64_t count, const double *values) {
-    if (!values && count > 0) return kiln_fail("kiln_vector_of: the values are NULL"), KILN_INVALID;
+    if (!values && count > 0) return kiln_fail_tensor("kiln_vector_of: the values are NULL");
     if (!values) return kiln_full_of(kiln_scalar(0), 1, &count);
     return kiln_constant(values, (kiln_shape){1, {count}});
 }
@@ -100,10 +100,9 @@ kiln_tensor kiln_variable(const char *name, kiln_tensor initial) {
                                                    .initial = start});
     if (!kiln_valid(variable) || kiln_shape_equal(kiln_shape_of(variable), start->shape))
         return variable;
-    kiln_fail("\"%s\" is declared with shape %s and again with shape %s", name,
-              kiln_shape_format(kiln_shape_of(variable)).chars,
-              kiln_shape_format(start->shape).chars);
-    return KILN_INVALID;
+    return kiln_fail_tensor("\"%s\" is declared with shape %s and again with shape %s", name,
+                            kiln_shape_format(kiln_shape_of(variable)).chars,
+                            kiln_shape_format(start->shape).chars);
 }
 
 double(kiln_item)(kiln_tensor t) {

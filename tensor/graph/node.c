@@ -43,6 +43,10 @@ void *kiln_graph_alloc(size_t bytes) {
     return tracing() ? kiln_arena_alloc(&current->arena, bytes) : NULL;
 }
 
+void *kiln_graph_grow(void *items, int count, size_t item_bytes) {
+    return tracing() ? kiln_arena_grow(&current->arena, items, (size_t)count, item_bytes) : NULL;
+}
+
 const char *kiln_graph_string(const char *string) {
     return tracing() ? kiln_arena_format(&current->arena, "%s", string) : NULL;
 }
@@ -148,12 +152,11 @@ kiln_tensor kiln_intern(kiln_node node) {
     if (twin) return kiln_handle(twin);
     if (!kiln_node_find_open(&node)) return KILN_INVALID;
     derive(&node);
-    if (node.depth > MAX_DEPTH) {
-        kiln_fail("the model chains more than %d operations; write the loop with KILN_SCAN, or "
-                  "as operations on whole tensors",
-                  MAX_DEPTH);
-        return KILN_INVALID;
-    }
+    if (node.depth > MAX_DEPTH)
+        return kiln_fail_tensor(
+            "the model chains more than %d operations; write the loop with KILN_SCAN, or "
+            "as operations on whole tensors",
+            MAX_DEPTH);
     node.id = current->node_count;
     kiln_node *kept = KILN_NEW(&current->arena, kiln_node, 1);
     const kiln_node **nodes =

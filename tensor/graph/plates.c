@@ -48,11 +48,10 @@ kiln_tensor kiln_label(kiln_tensor t, int axis, int plate) {
     if (!in || !known) return KILN_INVALID;
     axis = kiln_axis_within(known->name, axis, in->shape.rank, in->shape);
     if (axis < 0) return KILN_INVALID;
-    if (in->shape.sizes[axis] != known->size && in->shape.sizes[axis] != known->batch) {
-        kiln_fail("axis %d of shape %s cannot belong to plate \"%s\" of size %" PRId64, axis,
-                  kiln_shape_format(in->shape).chars, known->name, known->size);
-        return KILN_INVALID;
-    }
+    if (in->shape.sizes[axis] != known->size && in->shape.sizes[axis] != known->batch)
+        return kiln_fail_tensor(
+            "axis %d of shape %s cannot belong to plate \"%s\" of size %" PRId64, axis,
+            kiln_shape_format(in->shape).chars, known->name, known->size);
     if (in->labels[axis] == plate) return t;
     return kiln_intern((kiln_node){.op = KILN_OP_LABEL,
                                    .kind = in->kind,

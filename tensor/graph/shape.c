@@ -3,6 +3,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+
+kiln_shape kiln_shape_of_sizes(int rank, const int64_t *sizes) {
+    kiln_shape shape = {.rank = rank > 0 ? rank : 0};
+    memcpy(shape.sizes, sizes, (size_t)shape.rank * sizeof *sizes);
+    return shape;
+}
 
 int64_t kiln_shape_count(kiln_shape shape) {
     int64_t count = 1;
@@ -26,6 +33,10 @@ bool kiln_shape_broadcast(kiln_shape a, kiln_shape b, kiln_shape *both) {
     }
     *both = result;
     return true;
+}
+
+bool kiln_shape_expands(kiln_shape own, kiln_shape to) {
+    return kiln_shape_broadcast(own, to, &own) && kiln_shape_equal(own, to);
 }
 
 kiln_shape_text kiln_shape_format(kiln_shape shape) {
@@ -120,4 +131,9 @@ void kiln_text_add_position(kiln_text *text, kiln_shape shape, int64_t position)
         kiln_text_add(text, "%c%" PRId64, axis ? ',' : '[', position / stride % shape.sizes[axis]);
     }
     if (shape.rank) kiln_text_add(text, "]");
+}
+
+kiln_tensor kiln_append_axes(kiln_tensor t, int count) {
+    for (int i = 0; i < count; i++) t = kiln_unsqueeze(t, -1);
+    return t;
 }

@@ -47,12 +47,11 @@ static kiln_tensor solve_columns(const kiln_node *lower, kiln_tensor b, kiln_sha
     int64_t size = rows.sizes[rows.rank - 1];
     rows.sizes[rows.rank - 1] = 1;
     if (right.rank < 2 || right.sizes[right.rank - 2] != size ||
-        !kiln_shape_broadcast(rows, right, &shape)) {
-        kiln_fail("kiln_solve_triangular: the shapes %s and %s do not fit; the second must have as "
-                  "many rows as the first",
-                  kiln_shape_format(lower->shape).chars, kiln_shape_format(given).chars);
-        return KILN_INVALID;
-    }
+        !kiln_shape_broadcast(rows, right, &shape))
+        return kiln_fail_tensor(
+            "kiln_solve_triangular: the shapes %s and %s do not fit; the second must have as "
+            "many rows as the first",
+            kiln_shape_format(lower->shape).chars, kiln_shape_format(given).chars);
     if (size < 2) return kiln_div(b, size ? kiln_handle(lower) : kiln_scalar(1));
     int64_t sides = kiln_shape_count(rows) ? kiln_shape_count(shape) / kiln_shape_count(rows) : 0;
     if (sides <= MOST_SOLVED || sides <= size || shape.rank == KILN_MAX_RANK)

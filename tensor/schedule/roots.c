@@ -130,13 +130,7 @@ static void take(walk *w, kiln_term *term, bool whole) {
         compute(w, term);
 }
 
-static int by_id(const void *a, const void *b) {
-    return (*(kiln_term *const *)a)->id - (*(kiln_term *const *)b)->id;
-}
-
-static void sort(kiln_term_list list) {
-    if (list.count) qsort(list.items, (size_t)list.count, sizeof(kiln_term *), by_id);
-}
+static void sort(kiln_term_list list) { kiln_terms_sort(list); }
 
 kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *like,
                        kiln_term_list *whole) {

@@ -25,10 +25,6 @@ static void reach(kiln_terms *terms, kiln_table *images, kiln_term_list *list, k
     kiln_term_list_add(terms, list, term);
 }
 
-static int by_id(const void *a, const void *b) {
-    return (*(kiln_term *const *)a)->id - (*(kiln_term *const *)b)->id;
-}
-
 kiln_term *kiln_term_rewrite(kiln_terms *terms, kiln_term *x, kiln_rule *rule, void *context) {
     kiln_table images = {0};
     kiln_term_list list = {0};
@@ -36,7 +32,7 @@ kiln_term *kiln_term_rewrite(kiln_terms *terms, kiln_term *x, kiln_rule *rule, v
     for (int k = 0; k < list.count; k++)
         for (int i = 0; i < list.items[k]->arity; i++)
             reach(terms, &images, &list, list.items[k]->in[i]);
-    if (list.count > 1) qsort(list.items, (size_t)list.count, sizeof(kiln_term *), by_id);
+    kiln_terms_sort(list);
     for (int k = 0; k < list.count; k++) {
         kiln_term *old = list.items[k], *in[1 + KILN_MAX_AXES] = {0};
         for (int i = 0; i < old->arity; i++) in[i] = image_of(&images, old->in[i])->is;

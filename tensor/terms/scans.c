@@ -55,10 +55,6 @@ static bool widen_carries(kiln_terms *terms, kiln_carry *carries, int count) {
     return changed;
 }
 
-static int by_id(const void *a, const void *b) {
-    return (*(kiln_term *const *)a)->id - (*(kiln_term *const *)b)->id;
-}
-
 /* The walk passes through inner scans, but stops at what an outer one computes. */
 static void find_body(kiln_terms *terms, const kiln_term *scan, kiln_term *term, bool *seen,
                       kiln_term_list *body) {
@@ -109,8 +105,7 @@ kiln_term *kiln_term_scan(kiln_terms *terms, const kiln_carry *given, int count,
     *parts = (kiln_scan_parts){.carries = carries, .count = count};
     find_body(terms, scan, list, KILN_NEW(&terms->arena, bool, scan->id), &parts->body);
     find_inside(terms, list, KILN_NEW(&terms->arena, bool, scan->id), parts);
-    if (parts->body.count)
-        qsort(parts->body.items, (size_t)parts->body.count, sizeof(kiln_term *), by_id);
+    kiln_terms_sort(parts->body);
     scan->parts = parts;
     return scan;
 }

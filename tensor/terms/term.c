@@ -2,6 +2,7 @@
 #include "tensor/terms/ordered.h"
 #include "tensor/terms/products.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char *kiln_type_name(kiln_type type) {
@@ -222,4 +223,12 @@ void kiln_terms_print(kiln_terms *terms, kiln_term *const *roots, int count, kil
         if (term->node) kiln_text_add(text, " %s", term->node->name);
         kiln_text_add(text, "\n");
     }
+}
+
+static int by_id(const void *a, const void *b) {
+    return (*(kiln_term *const *)a)->id - (*(kiln_term *const *)b)->id;
+}
+
+void kiln_terms_sort(kiln_term_list list) {
+    if (list.count > 1) qsort(list.items, (size_t)list.count, sizeof(kiln_term *), by_id);
 }

@@ -84,6 +84,7 @@ typedef struct kiln_term_list {
     kiln_term **items;
     int count;
 } kiln_term_list;
+void kiln_terms_sort(kiln_term_list list); /* by id, so that operands come before their uses */
 
 static inline bool kiln_type_is_real(kiln_type type) { return type >= KILN_TYPE_F32; }
 static inline int kiln_type_bytes(kiln_type type) {

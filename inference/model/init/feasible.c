@@ -113,11 +113,10 @@ void kiln_find_support(const kiln_latent_layout *layout, kiln_tensor density, co
     KILN_SCOPED double *all = kiln_doubles(3 * size);
     gsl_rng *random = kiln_gsl_rng(gsl_rng_mt19937);
     if (all && random) {
-        kiln_graph *outer = kiln_graph_enter(layout->plan->graph);
+        KILN_IN_GRAPH(layout->plan->graph);
         search(&(finder){layout, movable, density, .point = all, .trial = all + size,
                          .slope = all + 2 * size},
                random, point);
-        kiln_graph_enter(outer);
         kiln_error_clear(); /* the caller's next evaluation names what is wrong */
     }
     gsl_rng_free(random);

@@ -103,9 +103,8 @@ void kiln_propose(const kiln_latent_layout *layout, kiln_proposal kind, int64_t 
     KILN_SCOPED double *drawn = kiln_failed() ? NULL : kiln_doubles(count * layout->size);
     if (!drawn) return;
     for (int64_t i = 0; i < count * layout->size; i++) drawn[i] = NAN;
-    kiln_graph *outer = kiln_graph_enter(layout->plan->graph);
+    KILN_IN_GRAPH(layout->plan->graph);
     draw(layout, kind, number, count, drawn);
-    kiln_graph_enter(outer);
     kiln_error_clear();
     for (const kiln_span *span = layout->spans; span < layout->spans + layout->count; span++)
         for (int64_t i = 0; i < count * span->count; i++) {

@@ -80,10 +80,9 @@ static bool differs_from_training(const kiln_training *training, const kiln_svi 
     const kiln_data_array *array = entry ? kiln_data_find(fit->options.data, read->name) : NULL;
     double print = 0;
     const kiln_tracer *tracer = fit->job.first.tracer;
-    kiln_graph *outer = kiln_graph_enter(tracer->graph);
+    KILN_IN_GRAPH(tracer->graph);
     kiln_reading reading = kiln_reading_of(
         tracer, read->use == KILN_AS_CODES ? kiln_tracer_find_coded(tracer, read->name) : NULL);
-    kiln_graph_enter(outer);
     return array && kiln_fingerprint(array, read->use, reading, &print) == KILN_OK &&
            print != entry->elements[0];
 }

@@ -146,9 +146,8 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
         const kiln_value *print = kiln_values_at(fit->fingerprints, i);
         put(metadata, print->name, "", "%" PRIx64, (uint64_t)print->elements[0]);
     }
-    kiln_graph *outer = kiln_graph_enter(fit->job.first.graph);
+    KILN_IN_GRAPH(fit->job.first.graph);
     put_model(metadata, &fit->job.first);
-    kiln_graph_enter(outer);
     if (!kiln_failed()) return metadata;
     json_object_put(metadata);
     return NULL;
