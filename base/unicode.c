@@ -35,6 +35,13 @@ int32_t kiln_utf8_next(const char **at, const char *end) {
     return (int32_t)character;
 }
 
+int kiln_utf8_length(const char *text, int most) {
+    int count = 0;
+    for (const char *end = text + strlen(text); text < end && count < most; count++)
+        kiln_utf8_next(&text, end);
+    return count;
+}
+
 bool kiln_is_printable(int32_t c) {
     bool steers = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
     return c >= ' ' && (c < 0x7f || c >= 0xa0) && !steers && c != 0xfffe && c != 0xffff;

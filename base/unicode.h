@@ -13,6 +13,7 @@ uint32_t kiln_utf16_pair(uint32_t high, uint32_t low);
 
 /* Steps past one character. Where there is none, steps past one byte and returns its negative. */
 int32_t kiln_utf8_next(const char **at, const char *end);
+int kiln_utf8_length(const char *text, int most); /* in such steps, up to `most` */
 /* False for such a byte, a control character, and one that breaks lines or reverses their text. */
 bool kiln_is_printable(int32_t character);
 /* Replaces each of those by a question mark, so that a terminal only shows the text. */

@@ -128,12 +128,6 @@ static kiln_excerpt element_name(const kiln_drawn_site *site, int64_t element) {
     return kiln_string_excerpt(name);
 }
 
-static int characters_in(const char *text) {
-    int count = 0;
-    for (; *text; text++) count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
 /* Enough digits that a narrow posterior far from zero still shows its spread. */
 static int digits_for(const kiln_summary *summary) {
     double ratio = fabs(summary->mean) / summary->sd;
@@ -145,7 +139,8 @@ static kiln_status print_row(const kiln_drawn_site *site, int64_t element, int w
     if (kiln_drawn_summary(site, element, &summary) != KILN_OK) return KILN_FAILED;
     kiln_excerpt name = element_name(site, element);
     int digits = digits_for(&summary);
-    printf("%s%*s %11s %11s %11s %11s %11s", name.chars, width - characters_in(name.chars), "",
+    printf("%s%*s %11s %11s %11s %11s %11s", name.chars,
+           width - kiln_utf8_length(name.chars, INT32_MAX), "",
            kiln_number_rounded(summary.mean, digits).chars,
            kiln_number_rounded(summary.sd, 3).chars, kiln_number_rounded(summary.q05, digits).chars,
            kiln_number_rounded(summary.q50, digits).chars,
@@ -198,7 +193,7 @@ kiln_status kiln_print_summary(const kiln_draws *draws) {
             sites++;
         }
     for (const table_row *row = rows; row < rows + count; row++) {
-        int needed = characters_in(element_name(row->site, row->element).chars);
+        int needed = kiln_utf8_length(element_name(row->site, row->element).chars, INT32_MAX);
         width = needed > width ? needed : width;
     }
     printf("%-*s %11s %11s %11s %11s %11s%s\n", width, "name", "mean", "sd", "q05", "q50", "q95",

@@ -34,8 +34,7 @@ static kiln_plot frame_for(FILE *out, const kiln_drawn_site *site, const effect 
     for (const effect *each = effects; each < effects + count; each++) {
         kiln_range_cover(&plot.x, each->summary.q05);
         kiln_range_cover(&plot.x, each->summary.q95);
-        int length =
-            kiln_page_text_length(kiln_page_label(site, each->element).chars, LABEL_CHARACTERS);
+        int length = kiln_utf8_length(kiln_page_label(site, each->element).chars, LABEL_CHARACTERS);
         longest = length > longest ? length : longest;
     }
     plot.x = kiln_range_padded(plot.x);

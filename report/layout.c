@@ -111,8 +111,8 @@ static double label_width(const kiln_site *site) {
     double width = 0;
     for (int i = 0; i < site->plate_count; i++) {
         const kiln_plate *plate = site->plates[i];
-        int characters = kiln_page_text_length(plate->name, KILN_NODE_CHARACTERS) +
-                         kiln_page_text_length(kiln_page_count(plate->size).chars, INT32_MAX);
+        int characters = kiln_utf8_length(plate->name, KILN_NODE_CHARACTERS) +
+                         kiln_utf8_length(kiln_page_count(plate->size).chars, INT32_MAX);
         /* A short one gets half of the lane, beside the arrow that leaves from the middle. */
         width = fmax(width, 6.2 * (characters + 3) * (characters <= 12 ? 2 : 1));
     }

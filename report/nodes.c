@@ -1,11 +1,11 @@
 /* Choosing a diagram's nodes and arrows. */
 #include "report/layout.h"
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "report/page.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { LEAST_TO_MERGE = 24, NO_NODE = -1 };
@@ -27,9 +27,9 @@ static bool are_copies(const kiln_site *a, const kiln_site *b) {
 }
 
 static double width_of(const kiln_site *site) {
-    return fmax(
-        78, 30 + fmax(8.0 * kiln_page_text_length(site->name, KILN_NODE_CHARACTERS),
-                      6.0 * kiln_page_text_length(kiln_site_family(site), KILN_NODE_CHARACTERS)));
+    return fmax(78,
+                30 + fmax(8.0 * kiln_utf8_length(site->name, KILN_NODE_CHARACTERS),
+                          6.0 * kiln_utf8_length(kiln_site_family(site), KILN_NODE_CHARACTERS)));
 }
 
 static int node_for(kiln_diagram *diagram, const kiln_site *site, bool merge, int room) {
@@ -44,8 +44,9 @@ static int node_for(kiln_diagram *diagram, const kiln_site *site, bool merge, in
 kiln_status kiln_diagram_of(const kiln_site_graph *model, kiln_diagram *diagram) {
     enum { KEPT_FOR_OUTCOMES = 20 };
     *diagram = (kiln_diagram){0};
-    int *nodes = calloc((size_t)model->count + 1, sizeof *nodes); /* of each site */
-    if (!nodes) return kiln_fail_memory();
+    KILN_SCOPED int *nodes =
+        kiln_calloc((size_t)model->count + 1, sizeof *nodes); /* of each site */
+    if (!nodes) return KILN_FAILED;
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         bool outcome = site->observed || site->predicted || site->kind == KILN_SITE_FACTOR;
@@ -57,7 +58,6 @@ kiln_status kiln_diagram_of(const kiln_site_graph *model, kiln_diagram *diagram)
         int from = nodes[arrow->from], to = nodes[arrow->to];
         if (from != NO_NODE && from < to) diagram->nodes[to].parents |= UINT64_C(1) << from;
     }
-    free(nodes);
     kiln_diagram_arrange(diagram);
     return KILN_OK;
 }

@@ -1,8 +1,6 @@
 /* The page's frame and style, and its text and numbers. */
 #include "report/page.h"
 
-#include "base/unicode.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -88,13 +86,6 @@ void kiln_page_text(FILE *out, const char *text, int most) {
         else
             fwrite(start, 1, (size_t)(text - start), out);
     }
-}
-
-int kiln_page_text_length(const char *text, int most) {
-    int count = 0;
-    for (const char *end = text + strlen(text); text < end && count < most; count++)
-        kiln_utf8_next(&text, end);
-    return count;
 }
 
 kiln_element_name kiln_page_element(const kiln_drawn_site *site, int64_t element) {

@@ -3,6 +3,7 @@
 #define KILN_REPORT_PAGE_H
 
 #include "base/number.h"
+#include "base/unicode.h"
 
 #include <kiln/results.h>
 #include <stdio.h>
@@ -13,8 +14,6 @@ void kiln_page_section(FILE *out, const char *heading);
 
 /* Escaped for an element or a quoted attribute, and cut after `most` characters. */
 void kiln_page_text(FILE *out, const char *text, int most);
-/* How many characters that writes. */
-int kiln_page_text_length(const char *text, int most);
 enum { KILN_NAME_CHARACTERS = 48, KILN_MESSAGE_CHARACTERS = 4000 };
 
 /* An element's name, as in summary.csv, or only what stands between its brackets. */

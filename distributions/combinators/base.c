@@ -1,8 +1,6 @@
 /* Checking a combinator's base, and joining supports. */
 #include "distributions/combinators/base.h"
 
-#include <string.h>
-
 const kiln_dist *kiln_base_check(const char *call, kiln_distribution base, int needs) {
     if (kiln_failed()) return NULL;
     const kiln_dist *density = kiln_dist_of(base);

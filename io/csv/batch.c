@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* One thread reads and splits, which is about a fifth of the work, so more would gain little. */

@@ -27,8 +27,8 @@ static kiln_cell label_at(const kiln_stored *stored, int64_t position, char *roo
 }
 
 static kiln_status add_labels(kiln_data_array *array, const kiln_stored *stored) {
-    char *room = malloc((size_t)stored->element.bytes);
-    if (!room) return kiln_fail_memory();
+    KILN_SCOPED char *room = kiln_calloc(1, (size_t)stored->element.bytes);
+    if (!room) return KILN_FAILED;
     kiln_status status = kiln_array_start_column(array);
     for (int64_t i = 0, count = kiln_shape_count(array->shape); i < count && status == KILN_OK;
          i++) {
@@ -40,7 +40,6 @@ static kiln_status add_labels(kiln_data_array *array, const kiln_stored *stored)
                                           kiln_data_locate(array, i).chars);
         if (status == KILN_OK) status = kiln_column_add(array->column, label);
     }
-    free(room);
     if (status == KILN_OK) kiln_array_finish_column(array);
     return status;
 }

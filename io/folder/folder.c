@@ -86,12 +86,11 @@ static bool is_named(int descriptor, const char *path) {
 kiln_status kiln_folder_lock(const char *folder, kiln_lock *lock) {
     *lock = (kiln_lock){.folder = folder};
     if (create_folder(folder, &lock->made) != KILN_OK) return KILN_FAILED;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" LOCK_FILE, folder);
-    lock->descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    kiln_path path = kiln_path_in(folder, LOCK_FILE);
+    lock->descriptor = open(path.chars, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (lock->descriptor < 0) return fail_folder(folder);
     bool taken = flock(lock->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    if (taken || !is_named(lock->descriptor, path)) {
+    if (taken || !is_named(lock->descriptor, path.chars)) {
         close(lock->descriptor);
         return kiln_fail("another run is writing its results to %s; wait for it, or name another "
                          "folder",

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "base/scoped.h"
-#include "io/text/cells.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -6,7 +6,6 @@
 #include "tensor/simplex.h"
 
 #include <math.h>
-#include <string.h>
 
 bool kiln_site_is_latent(const kiln_site *site) {
     return site->kind == KILN_SITE_SAMPLE && !site->observed && !site->predicted;
@@ -32,9 +31,7 @@ kiln_tensor kiln_site_weigh(const kiln_site *site, kiln_tensor t) {
     for (int axis = 0; axis < site->rank; axis++) {
         const kiln_plate *plate = site->axes[axis];
         if (!plate || plate->batch == plate->size) continue;
-        kiln_tensor weights = kiln_plate_weights(plate->id);
-        for (int later = axis + 1; later < rank; later++) weights = kiln_unsqueeze(weights, -1);
-        t = kiln_mul(weights, t);
+        t = kiln_mul(kiln_append_axes(kiln_plate_weights(plate->id), rank - axis - 1), t);
     }
     return t;
 }

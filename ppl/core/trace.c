@@ -3,7 +3,6 @@
 #include "tensor/addends.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 kiln_trace *kiln_trace_begin(kiln_tracer *tracer) {
@@ -95,14 +94,13 @@ static void fill_row(const kiln_trace *trace, int index, table_row *row) {
     *row = (table_row){.cells = {"site", "kind", "distribution", "batch", "event"}};
     if (index < 0) return;
     const kiln_site *site = trace->sites[index];
-    kiln_shape batch = kiln_site_batch_shape(site), event = {.rank = site->rank - batch.rank};
-    memcpy(event.sizes, site->sizes + batch.rank, (size_t)event.rank * sizeof *event.sizes);
+    kiln_shape batch = kiln_site_batch_shape(site);
     row->batch = kiln_shape_format(batch);
-    row->event = kiln_shape_format(event);
+    row->event =
+        kiln_shape_format(kiln_shape_of_sizes(site->rank - batch.rank, site->sizes + batch.rank));
     row->cells[NAME] = site->name;
     row->cells[KIND] = kind_text(site);
-    row->cells[FAMILY] =
-        site->distribution.density ? site->distribution.density->family->name : "-";
+    row->cells[FAMILY] = site->distribution.density ? kiln_site_family(site) : "-";
     row->cells[BATCH] = row->batch.chars;
     row->cells[EVENT] = row->event.chars;
 }

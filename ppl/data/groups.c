@@ -58,6 +58,5 @@ kiln_tensor kiln_group_mean(kiln_tensor t, const char *name) {
     const char *call = "kiln_group_mean";
     kiln_tensor sums = sum_by(call, t, name);
     kiln_tensor counts = sum_by(call, kiln_full(1.0, kiln_size(t, 0)), name);
-    for (int axis = 1; axis < kiln_rank(t); axis++) counts = kiln_unsqueeze(counts, -1);
-    return of_levels(kiln_div(sums, counts), name);
+    return of_levels(kiln_div(sums, kiln_append_axes(counts, kiln_rank(t) - 1)), name);
 }

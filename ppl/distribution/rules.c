@@ -6,7 +6,6 @@
 #include "tensor/simplex.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 int kiln_rule_rank(kiln_argument_rule rule) {
     return rule >= KILN_RULE_LOWER_CHOLESKY ? 2 : rule >= KILN_RULE_SIMPLEX;
@@ -143,11 +142,10 @@ static int64_t find_not_definite(const double *values, int64_t size, kiln_text *
         kiln_text_add(note, "; the element across the diagonal is %s", number(mirror).chars);
         return i;
     }
-    double *copy = calloc((size_t)(size * size) + 1, sizeof *copy);
-    if (!copy) return kiln_fail_memory(), -1;
+    KILN_SCOPED double *copy = kiln_calloc((size_t)(size * size) + 1, sizeof *copy);
+    if (!copy) return -1;
     for (int64_t i = 0; i < size * size; i++) copy[i] = values[i];
     int64_t k = find_bad_pivot(copy, size);
-    free(copy);
     if (k < 0) return -1;
     kiln_text_add(note, "; the block that ends at this element is not");
     return k * (size + 1);

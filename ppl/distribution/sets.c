@@ -4,8 +4,7 @@
 #include <kiln/linear_algebra.h>
 
 kiln_tensor kiln_trailing_axes(kiln_tensor t, int count) {
-    for (int i = 0; i < count && kiln_rank(t) > 0; i++) t = kiln_unsqueeze(t, -1);
-    return t;
+    return count > 0 && kiln_rank(t) > 0 ? kiln_append_axes(t, count) : t;
 }
 
 /* Counted in reals, since integers are summed in float64. */

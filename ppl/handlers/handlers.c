@@ -67,13 +67,10 @@ int kiln_trace_enter(kiln_trace **trace) {
 static kiln_tensor import_value(const kiln_trace *trace, const kiln_site *recorded) {
     kiln_shape shape = kiln_site_shape(recorded);
     int64_t count = kiln_shape_count(shape);
-    KILN_SCOPED double *values = kiln_calloc((size_t)count + 1, sizeof *values);
-    kiln_tensor value = {0};
-    if (!values)
-        kiln_fail_memory();
-    else if (kiln_trace_values(trace, recorded->name, values, count) == KILN_OK)
-        value = kiln_constant(values, shape);
-    return value;
+    KILN_SCOPED double *values = kiln_doubles(count);
+    if (!values || kiln_trace_values(trace, recorded->name, values, count) != KILN_OK)
+        return (kiln_tensor){0};
+    return kiln_constant(values, shape);
 }
 
 /* Equal shapes can hide unequal meanings: the rows of two plates, or a row and an event. */

@@ -2,8 +2,6 @@
  * holds a lifted one; the handlers inside the block already see a sample. */
 #include "ppl/handlers/handler.h"
 
-#include <string.h>
-
 /* A parameter may be declared again, but a sample occurs once. */
 typedef struct lifted {
     struct lifted *next;

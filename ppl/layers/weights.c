@@ -1,8 +1,6 @@
 /* A layer's weights and state, which are declared as if no plate were open. */
 #include "ppl/layers/layer.h"
 
-#include <string.h>
-
 /* A weight with a prior. A site occurs once, so a layer's later calls find its value here. */
 typedef struct kiln_latent_weight {
     struct kiln_latent_weight *next;
@@ -123,9 +121,7 @@ kiln_tensor kiln_layer_add_bias(kiln_layer layer, const kiln_affine_spec *spec, 
             kiln_fail("it has no bias, so it takes neither .bias_init nor .bias_prior");
         return y;
     }
-    kiln_tensor bias = kiln_layer_weight(layer, spec->bias);
-    for (int i = 0; i < trailing; i++) bias = kiln_unsqueeze(bias, -1);
-    return kiln_add(y, bias);
+    return kiln_add(y, kiln_append_axes(kiln_layer_weight(layer, spec->bias), trailing));
 }
 
 kiln_tensor kiln_weights_with(const char *name, kiln_size_list sizes,

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Lowering recurses once for each op of a chain, and a usual stack holds about this many. */
 enum { MAX_DEPTH = 6000 };

@@ -1,8 +1,6 @@
 /* A rewrite that keeps its images in a hash table. */
 #include "tensor/terms/local_rewrite.h"
 
-#include <stdlib.h>
-
 typedef struct image {
     kiln_term *of, *is;
 } image;

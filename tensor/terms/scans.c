@@ -2,7 +2,6 @@
 #include "tensor/terms/ordered.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 kiln_term *kiln_term_carry(kiln_terms *terms, const kiln_node *node, int tag, int time,

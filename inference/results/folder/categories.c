@@ -5,7 +5,6 @@
 #include "io/write/writers.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Codes may also be observed as a measurement, whose draws lie between them. A NaN is no draw. */
 static bool is_category(const kiln_drawn *drawn) {
@@ -28,8 +27,8 @@ static kiln_status write_element(FILE *stream, const kiln_drawn *drawn, int64_t 
                                  double *counts) {
     const kiln_drawn_site *site = &drawn->site;
     size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
-    char *name = malloc(capacity);
-    if (!name) return kiln_fail_memory();
+    KILN_SCOPED char *name = kiln_calloc(1, capacity);
+    if (!name) return KILN_FAILED;
     kiln_drawn_name(site, element, name, capacity);
     for (int64_t i = 0; i < site->draw_count; i++) {
         double code = site->draws[i * site->element_count + element];
@@ -46,7 +45,6 @@ static kiln_status write_element(FILE *stream, const kiln_drawn *drawn, int64_t 
         fprintf(stream, ",%s\n", kiln_number_exact(counts[most] / (double)site->draw_count).chars);
         counts[most] = 0;
     }
-    free(name);
     return KILN_OK;
 }
 

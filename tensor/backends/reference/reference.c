@@ -83,8 +83,8 @@ static kiln_status exchange(kiln_program *program, int first, int last) {
     reference *r = program->state;
     size_t total = 0;
     for (int k = first; k < last; k++) total += count_of(r, r->list.items[k]);
-    double *packed = malloc((total + 1) * sizeof *packed);
-    if (!packed) return kiln_fail_memory();
+    KILN_SCOPED double *packed = kiln_calloc(1, (total + 1) * sizeof *packed);
+    if (!packed) return KILN_FAILED;
     kiln_status status = KILN_OK;
     for (int back = 0; back < 2 && status == KILN_OK; back++) {
         double *at = packed;
@@ -100,7 +100,6 @@ static kiln_status exchange(kiln_program *program, int first, int last) {
         kiln_reducer *reducer = program->spec.shard.reducer;
         if (!back) status = reducer->all_reduce(reducer, &all);
     }
-    free(packed);
     return status;
 }
 
