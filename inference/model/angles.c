@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-/* The deviation of the log distance. A thinner ring needs shorter steps, and a wider one has more
- * of a funnel at its centre. */
+/* The standard deviation of the log distance. A thinner ring needs shorter steps, and a wider one
+ * has more of a funnel at its centre. */
 static const double ring_width = 0.2;
 static const double written_pi_error = 0.005; /* as in 3.14 */
 
