@@ -13,8 +13,9 @@
 /* The sites of a group share their draws. One that keeps fewer than these gets a group apart, and
  * does not cost the others theirs. */
 enum { FEWEST_SHARED_DRAWS = 100 };
-/* A fit's own file of draws has them all, so past this many numbers they are not written twice. */
-static const double most_posterior_numbers = 1 << 24;
+/* A fit's own file has all its draws. So that they do not take twice the time and room, this one
+ * gets what that leaves of the first many numbers, and at least the second. */
+static const double numbers_in_both = 5 << 24, fewest_posterior_numbers = 1 << 24;
 /* The data may be far larger than any result, or than memory. */
 static const int64_t most_observed_numbers = 1 << 24;
 /* Smaller sites stay in float64, in which their readers then compute. */
@@ -118,9 +119,9 @@ static selection select_draws(const layout *all, bool apart, int64_t most) {
         elements += m->drawn->site.element_count;
     }
     int64_t kept = least;
+    double room = fmax(numbers_in_both - (double)(least * elements), fewest_posterior_numbers);
     if (draws->source == KILN_FROM_POSTERIOR)
-        kept = (int64_t)fmin((double)least,
-                             fmax(most_posterior_numbers / (double)elements, FEWEST_SHARED_DRAWS));
+        kept = (int64_t)fmin((double)least, fmax(room / (double)elements, FEWEST_SHARED_DRAWS));
     if (draws->chains) {
         const kiln_chain_settings *made = &draws->chains->settings;
         int64_t step = most / least * ((least + kept - 1) / kept);

@@ -90,6 +90,9 @@ class Client(unittest.TestCase):
         many = opened("labels").posterior["a"]
         self.assertEqual(many.dtype, np.float32)
         close(many.sel(town=["07", "Tromsø 9998"])[0].T, [np.arange(105)] * 2)
+        summary = pd.read_csv("labels/summary.csv")  # long enough to be made on another thread
+        self.assertEqual(list(summary["name"]), [f"a[{town}]" for town in many["town"].values])
+        close(summary[["mean", "q05"]], [[52, 5.2]] * 10000)
         ragged = opened("ragged")
         close(ragged.posterior["all"].squeeze(), np.arange(300))
         close(ragged.posterior["half"][0, :, 1], np.arange(300))

@@ -1,70 +1,15 @@
 /* The files of a folder of results. */
 #include "inference/results/folder/write.h"
 
-#include "base/number.h"
 #include "inference/results/fit_record.h"
 #include "inference/results/folder/categories.h"
-#include "inference/results/summary.h"
+#include "inference/results/folder/summary_file.h"
 
 #include <stdlib.h>
 
 #define LARGEST_DRAWS_CSV_BYTES 100e6
 
-enum { AT_ONCE = 1 << 17 }; /* elements that are summarised */
-enum { MOST_FILES = 5 };    /* of the draws, beside the two of each chain */
-
-static void write_numbers(FILE *stream, const double *numbers, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        fputc(',', stream);
-        fputs(kiln_number_exact(numbers[i]).chars, stream);
-    }
-}
-
-static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element,
-                                     kiln_summary summary, bool nested) {
-    size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
-    char *name = malloc(capacity);
-    if (!name) return kiln_fail_memory();
-    kiln_drawn_name(site, element, name, capacity);
-    kiln_csv_write_cell(stream, name, "");
-    free(name);
-    write_numbers(stream,
-                  (double[]){summary.mean, summary.sd, summary.q05, summary.q50, summary.q95}, 5);
-    const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
-    if (found)
-        write_numbers(stream,
-                      (double[]){found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
-                                 found->mcse_sd, found->r_hat_nested},
-                      5 + nested);
-    fputc('\n', stream);
-    return KILN_OK;
-}
-
-static kiln_status write_site_summary(FILE *stream, const kiln_drawn_site *site, bool nested) {
-    int64_t count = site->element_count, most = count < AT_ONCE ? count : AT_ONCE;
-    KILN_SCOPED kiln_summary *summaries = kiln_calloc((size_t)most, sizeof *summaries);
-    kiln_status status = summaries ? KILN_OK : KILN_FAILED;
-    for (int64_t at = 0; at < count && status == KILN_OK && !ferror(stream); at++) {
-        if (at % most == 0)
-            status =
-                kiln_drawn_summaries(site, at, count - at < most ? count - at : most, summaries);
-        if (status == KILN_OK)
-            status = write_summary_row(stream, site, at, summaries[at % most], nested);
-    }
-    return status;
-}
-
-static kiln_status write_summary(FILE *stream, const void *context) {
-    const kiln_draws *draws = context;
-    bool nested = draws->chains && draws->chains->settings.superchains;
-    fprintf(stream, "name,mean,sd,q05,q50,q95%s%s\n",
-            kiln_draws_sampler(draws) ? ",ess_bulk,r_hat,ess_tail,mcse_mean,mcse_sd" : "",
-            nested ? ",r_hat_nested" : "");
-    for (int i = 0; i < kiln_draws_site_count(draws); i++)
-        if (write_site_summary(stream, kiln_draws_at(draws, i), nested) != KILN_OK)
-            return KILN_FAILED;
-    return KILN_OK;
-}
+enum { MOST_FILES = 5 }; /* of the draws, beside the two of each chain */
 
 typedef struct block_list {
     kiln_named_array *blocks;
@@ -153,7 +98,6 @@ static void add_draws(file_list *all, const kiln_draws *draws) {
         add(all, "draws-1.csv", write_draws_csv, list);
         add_configs(all, draws, 1);
     }
-    add(all, KILN_SUMMARY_FILE, write_summary, draws);
     if (draws->source != KILN_FROM_LIKELIHOOD && kiln_draws_have_categories(draws))
         add(all, KILN_CATEGORIES_FILE, kiln_categories_write, draws);
     if (draws->training) add(all, KILN_TRAINING_FILE, kiln_training_write, draws->training);
@@ -165,10 +109,14 @@ kiln_status kiln_output_replace(const kiln_destination *to, const kiln_draws *dr
         .files = calloc(MOST_FILES + (size_t)count + 2 * (size_t)kiln_draws_chain_count(draws),
                         sizeof *all.files)};
     if (!all.files) return kiln_fail_memory();
+    kiln_summary_file summary;
+    kiln_summary_file_begin(&summary, draws);
     if (draws) add_draws(&all, draws);
     for (int i = 0; i < count; i++) all.files[all.count++] = others[i];
+    if (draws) add(&all, KILN_SUMMARY_FILE, kiln_summary_file_write, &summary);
     if (!kiln_failed())
         kiln_destination_fill(to, all.files, all.count, draws ? draws->ending : KILN_FINISHED);
+    kiln_summary_file_end(&summary);
     free(all.chains);
     free(all.configs);
     free(all.blocks.blocks);
