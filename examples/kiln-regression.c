@@ -144,7 +144,8 @@ static int refuse(const char *why) {
 int main(int argc, char **argv) {
     regression r = {0};
     int kept = 1;
-    bool asks = false; /* for help or the version */
+    bool asks = false;                                       /* for help or the version */
+    bool compares = argc > 1 && !strcmp(argv[1], "compare"); /* folders, with no formula */
     for (int at = 1; at < argc; at++) {
         const char *value = NULL;
         if ((value = value_of("--family", argv, &at))) {
@@ -155,7 +156,7 @@ int main(int argc, char **argv) {
             char *end = NULL;
             r.batch = strtoll(value, &end, 10);
             if (*end || r.batch < 1) return refuse("--batch needs a positive whole number");
-        } else if (at == 2 && argv[1][0] != '-' && argv[2][0] != '-') {
+        } else if (at == 2 && !compares && argv[1][0] != '-' && argv[2][0] != '-') {
             r.formula = argv[at];
         } else {
             asks |= !strcmp(argv[at], "--help") || !strcmp(argv[at], "-h") ||
@@ -163,7 +164,7 @@ int main(int argc, char **argv) {
             argv[kept++] = argv[at];
         }
     }
-    if (!r.formula && !asks)
+    if (!r.formula && !asks && !compares)
         return refuse("begin with a command and a formula in quotes, as in: svi 'y ~ x + (1 | g)'");
     return kiln_main(kept, argv, .model = model, .context = &r, .about = about);
 }

@@ -87,9 +87,15 @@ static long paused_countdown, paused_live;
 void kiln_hdf5_lock(void) {
     paused_countdown = atomic_exchange(&countdown, 0);
     paused_live = live;
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable(); /* for the loader's lists, as in set_up */
+#endif
 }
 
 void kiln_hdf5_unlock(void) {
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
     countdown = paused_countdown;
     live = paused_live;
 }
@@ -165,6 +171,24 @@ static bool use_density(run *r) {
     return r->draws;
 }
 
+static bool compare(run *r) {
+    (void)r;
+    kiln_values *table = kiln_compare((const char *[]){".", "."}, 2);
+    kiln_values_destroy(table);
+    return table;
+}
+
+KILN_BRIDGESTAN(model, .device = "reference");
+
+static bool use_bridgestan(run *r) {
+    (void)r;
+    struct kiln_bs_model *made = bs_model_construct("{\"g\": [1], \"y\": [2]}", 0, NULL);
+    double position[2];
+    bool done = made && bs_param_unconstrain(made, (double[]){1, 2}, position, NULL) == 0;
+    bs_model_destruct(made);
+    return done;
+}
+
 typedef bool stage(run *r);
 
 static void clear(run *r) {
@@ -232,6 +256,8 @@ static void try_sampler(const char *device) {
 static void reading(void **state) {
     (void)state;
     try_stage(NULL, 1, (stage *const[]){read_table}, 1);
+    files_write("loo.csv", "name,elpd_loo,p_loo,pareto_k\ny[0],-1,0,1\n");
+    TRY(NULL, 1, compare);
 }
 
 static void fitting(void **state) {
@@ -247,6 +273,7 @@ static void starting(void **state) {
 static void sampling(void **state) {
     (void)state;
     try_sampler("reference");
+    TRY(NULL, getenv("KILN_TEST_ALL") ? 1 : 7, use_bridgestan);
 }
 
 static void writing(void **state) {
