@@ -64,6 +64,7 @@ static void find_quantiles(double *column, int64_t count, const histogram *bins,
 
 /* Sums are taken about a draw, so that a constant has exactly its own mean, and an sd of 0. */
 static kiln_summary summarise(double *column, int64_t count, uint8_t *bin_of) {
+    if (count < 1) return (kiln_summary){NAN, NAN, NAN, NAN, NAN};
     double origin = isfinite(column[0]) ? column[0] : 0, share = 1 / (double)count, off = 0;
     double low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < count; i++) {

@@ -29,8 +29,9 @@ typedef struct field {
     kiln_data_array *array;
 } field;
 
-#define EACH_BATCH(batch, t)                                                                       \
-    for (const struct ArrowArray *batch = (t)->batches; batch < (t)->batches + (t)->count; batch++)
+static const struct ArrowArray *end_of(const table *t) {
+    return t->count ? t->batches + t->count : t->batches;
+}
 
 static bool is_missing(const field *f, const struct ArrowArray *batch, int64_t row) {
     return f->stored.kind == KILN_ARROW_NULL || kiln_arrow_is_null(batch, row) ||
@@ -43,7 +44,7 @@ static kiln_status fail_damaged(const field *f) {
 }
 
 static bool is_sound(const field *f) {
-    EACH_BATCH(batch, f->of) {
+    for (const struct ArrowArray *batch = f->of->batches; batch != end_of(f->of); batch++) {
         const struct ArrowArray *own = batch->children[f->position];
         if (own->length < batch->offset + batch->length ||
             !kiln_arrow_has_buffers(&f->stored, own) ||
@@ -57,7 +58,7 @@ static bool is_sound(const field *f) {
 /* ---- Numbers ---- */
 
 static bool has_nulls(const field *f) {
-    EACH_BATCH(batch, f->of) {
+    for (const struct ArrowArray *batch = f->of->batches; batch != end_of(f->of); batch++) {
         bool may = batch->null_count != 0 || batch->children[f->position]->null_count != 0;
         for (int64_t row = 0; may && row < batch->length; row++)
             if (is_missing(f, batch, row)) return true;
@@ -87,7 +88,7 @@ static bool copy_numbers(const field *f, bool nulls) {
     kiln_dtype dtype = kiln_element_holder(f->type.element);
     char *to = kiln_array_allocate(f->array, dtype, f->of->rows);
     if (!to) return true;
-    EACH_BATCH(batch, f->of) {
+    for (const struct ArrowArray *batch = f->of->batches; batch != end_of(f->of); batch++) {
         kiln_stored part = part_of(f, batch);
         if (!kiln_stored_convert(&part, to)) return false;
         for (int64_t row = 0; nulls && row < batch->length; row++) {
@@ -124,13 +125,13 @@ static const struct ArrowArray *value_at(const field *f, const struct ArrowArray
 
 /* pandas keeps dates as times at midnight. */
 static bool needs_clock(const field *f) {
-    EACH_BATCH(batch, f->of)
-    for (int64_t row = 0, at = 0; row < batch->length; row++) {
-        const struct ArrowArray *values = value_at(f, batch, row, &at);
-        if (values && at >= 0 &&
-            kiln_arrow_integer(f->type.element, values, at) % f->type.ticks_a_day)
-            return true;
-    }
+    for (const struct ArrowArray *batch = f->of->batches; batch != end_of(f->of); batch++)
+        for (int64_t row = 0, at = 0; row < batch->length; row++) {
+            const struct ArrowArray *values = value_at(f, batch, row, &at);
+            if (values && at >= 0 &&
+                kiln_arrow_integer(f->type.element, values, at) % f->type.ticks_a_day)
+                return true;
+        }
     return *f->type.zone != '\0';
 }
 
@@ -164,8 +165,8 @@ static kiln_status add_cells(field *f) {
     f->array->lacks_local_clock = *f->type.zone && !is_utc(f->type.zone);
     if (kiln_array_start_column(f->array) != KILN_OK) return KILN_FAILED;
     f->array->column->expected = f->of->rows;
-    EACH_BATCH(batch, f->of)
-    if (add_batch(f, batch) != KILN_OK) return KILN_FAILED;
+    for (const struct ArrowArray *batch = f->of->batches; batch != end_of(f->of); batch++)
+        if (add_batch(f, batch) != KILN_OK) return KILN_FAILED;
     kiln_array_finish_column(f->array);
     return KILN_OK;
 }
@@ -205,9 +206,9 @@ static kiln_status add_fields(kiln_data *data, kiln_data_file *file, table *t) {
                          kiln_string_excerpt(schema->format).chars);
     if (schema->n_children > KILN_MOST_ARRAYS)
         return kiln_fail(TABLE " has more than %d columns, which is the limit", KILN_MOST_ARRAYS);
-    EACH_BATCH(batch, t)
-    if (batch->n_children != schema->n_children || batch->length < 0 || batch->offset < 0)
-        return kiln_fail(TABLE " is damaged: a batch does not fit its schema");
+    for (const struct ArrowArray *batch = t->batches; batch != end_of(t); batch++)
+        if (batch->n_children != schema->n_children || batch->length < 0 || batch->offset < 0)
+            return kiln_fail(TABLE " is damaged: a batch does not fit its schema");
     file->in_memory = true;
     file->columns = calloc(1, sizeof *file->columns); /* its arrays own theirs */
     if (!file->columns) return kiln_fail_memory();

@@ -55,9 +55,9 @@ grep -qx kiln_version exported || fail "kiln_version is not exported"
 cat prefix/include/kiln/*.h | grep -ow 'kiln_[a-z0-9_]*' >declared
 if grep -vxFf declared exported; then fail "the symbols above are exported but not declared"; fi
 
-echo "The library starts without CUDA, NCCL or MPI"
+echo "The library starts without CUDA, NCCL, MPI or netCDF"
 readelf -d "$library" >dynamic
-if grep -E 'NEEDED.*lib(cu|nvrtc|nccl|mpi)' dynamic; then fail "the libraries above are linked"; fi
+if grep -E 'NEEDED.*lib(cu|nvrtc|nccl|mpi|netcdf)' dynamic; then fail "the libraries above are linked"; fi
 
 echo "No order of linking can replace the routines that the library takes from OpenBLAS"
 if nm -D --undefined-only "$library" | grep -E ' (cblas_.*|[sd][a-z0-9]*_)$'; then
