@@ -11,6 +11,7 @@
 /* clang-format off */
 #define COMMANDS(each)                                                                             \
     each(svi)                                                                                      \
+    each(hmc)                                                                                      \
     each(nuts)                                                                                     \
     each(predict)                                                                                  \
     each(loglik)                                                                                   \

@@ -1,7 +1,5 @@
 /* The nuts command. */
-#include "base/number.h"
-#include "cli/command.h"
-#include "cli/display.h"
+#include "cli/chains.h"
 #include "cli/signals.h"
 
 #include <inttypes.h>
@@ -69,38 +67,17 @@ static void print_new_warnings(sampling *work) {
 static bool watch(const kiln_nuts_progress *progress, void *context) {
     sampling *work = context;
     print_new_warnings(work);
-    char news[96];
-    snprintf(news, sizeof news, "%" PRId64 " draws  %" PRId64 " divergent", progress->draws,
-             progress->divergences);
-    kiln_meter_show(&work->meter,
-                    &(kiln_progress){.step = progress->transitions,
-                                     .last_step = progress->total,
-                                     .seconds = progress->seconds},
-                    news);
-    return !(work->call->arguments->out && kiln_signal_caught());
-}
-
-static kiln_svi *load_fit(const kiln_invocation *call, const char *folder) {
-    KILN_SCOPED_TEXT path = {0};
-    kiln_text_add(&path, "%s/fit.safetensors", folder);
-    kiln_svi *fit = path.failed ? NULL
-                                : kiln_svi_load(path.chars, KILN_COMMON_OPTIONS(call),
-                                                .guide = call->program->guide);
-    if (!fit) kiln_error_prepend("--fit needs the folder of an svi fit: ");
-    return fit;
+    return kiln_show_chains(work->call, &work->meter, progress);
 }
 
 static kiln_nuts *create(sampling *work) {
     const kiln_invocation *call = work->call;
     const settings *own = call->arguments->settings;
-    kiln_svi *fit = call->arguments->fit ? load_fit(call, call->arguments->fit) : NULL;
+    kiln_svi *fit = call->arguments->fit ? kiln_load_given_fit(call) : NULL;
     if (call->arguments->fit && !fit) return NULL;
     kiln_nuts *sampler = kiln_nuts_create(
         KILN_COMMON_OPTIONS(call), .threads = (int)own->threads, .seed = call->arguments->seed,
-        .chains = (int)own->chains,
-        .warmup = own->warmup < 0 ? 0
-                  : own->warmup   ? own->warmup
-                                  : KILN_ZERO,
+        .chains = (int)own->chains, .warmup = kiln_warmup_of(own->warmup),
         .draws = call->arguments->draws, .target_accept = own->target_accept,
         .max_depth = (int)own->max_depth, .metric = own->metric, .init = call->point, .fit = fit,
         .stream = call->arguments->out, .progress = watch, .progress_context = work);
@@ -129,16 +106,11 @@ static kiln_status run_chains(sampling *work) {
     if (kiln_reports_progress(call)) announce(work->sampler);
     kiln_status status = kiln_nuts_run(work->sampler);
     kiln_meter_finish(&work->meter);
-    if (kiln_reports_progress(call) && status != KILN_FAILED)
-        fprintf(stderr, "Took %" PRId64 " transitions and %" PRId64 " leapfrogs in %s s\n",
-                progress->transitions, progress->leapfrogs,
-                kiln_number_rounded(progress->seconds, 3).chars);
+    if (status != KILN_FAILED) kiln_print_chains_taken(call, progress);
     if (status != KILN_CANCELLED) return status;
     print_new_warnings(work);
-    /* A process that ended before the first had written its files would make mpirun kill that one.
-     */
     kiln_error_clear();
-    if (kiln_share_status(KILN_OK) != KILN_OK) return KILN_FAILED;
+    kiln_wait_for_files();
     if (!progress->draws) return kiln_fail("interrupted in the warm-up, so nothing was written");
     if (!facts->stream) return kiln_fail("interrupted, and the draws could not be written");
     return kiln_fail("interrupted after %" PRId64 " draws, which are in %s", progress->draws,

@@ -4,11 +4,12 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/path.h"
-#include "cli/display.h"
+#include "cli/chains.h"
 #include "cli/signals.h"
 
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
+#include <kiln/hmc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct settings {
     kiln_svi_options options; /* those that flags set as they are */
     int64_t steps;            /* -1 to run until converged */
     int64_t particles, rank, importance_samples, check_draws;
+    const char *refine;
     bool resume;
 } settings;
 
@@ -26,6 +28,8 @@ typedef struct settings {
 static const kiln_flag flags[] = {
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 4000)"),
+    {"--refine", "auto|never|always", "go on with hmc (default: auto, if the guide fails its check)",
+     KILN_FLAG_CHOICE, OWN(refine)},
     {"--guide", "GUIDE", "auto (default), normal, full-rank, low-rank, flow, laplace or map; "
      "or a list, as in normal,beta=full-rank", KILN_FLAG_TEXT, OPTION(auto_guide), .lent = true},
     {"--rank", "N", "of a low-rank guide (default: up to 16)",
@@ -144,8 +148,9 @@ typedef struct fitting {
     const kiln_invocation *call;
     kiln_svi *fit;
     kiln_meter meter;
-    const char *checkpoint; /* NULL without --out */
-    int warnings;           /* how many of the fit's have been printed */
+    const char *checkpoint;   /* NULL without --out */
+    int warnings;             /* how many of the fit's have been printed */
+    kiln_hmc_progress chains; /* of a refinement */
 } fitting;
 
 static void print_new_warnings(fitting *work) {
@@ -221,15 +226,10 @@ static kiln_status fit_and_save(fitting *work, kiln_saved_error *failure) {
     return status;
 }
 
-/* A check that cannot be made must not cost the results. */
+/* NULL if it cannot be made, which kiln_svi_refine then reports. */
 static kiln_values *check_guide(const fitting *work) {
     const kiln_invocation *call = work->call;
     kiln_values *checked = kiln_svi_check(work->fit, settings_of(call)->check_draws);
-    if (!checked) {
-        char warning[KILN_ERROR_BYTES + 32];
-        snprintf(warning, sizeof warning, "the guide is unchecked: %s", kiln_error());
-        kiln_print_warning(call, warning);
-    }
     const kiln_value *k = kiln_values_find(checked, "pareto_k");
     const kiln_value *moved = kiln_values_find(checked, "moved");
     if (k && moved && !kiln_values_warning(checked, 0) && kiln_reports_progress(call)) {
@@ -238,18 +238,64 @@ static kiln_values *check_guide(const fitting *work) {
                 "Pareto k is %.2f\n",
                 100 * moved->elements[0], k->elements[0]);
     }
-    for (int i = 0; kiln_print_warning(call, kiln_values_warning(checked, i));) i++;
     return checked;
 }
 
-static kiln_status deliver(const fitting *work, const char *out) {
+static bool always_refines(const settings *own) {
+    return own->refine && strcmp(own->refine, "always") == 0;
+}
+
+static bool watch_chains(const kiln_hmc_progress *progress, void *context) {
+    fitting *work = context;
+    if (progress->total && !work->chains.total && kiln_reports_progress(work->call))
+        fprintf(stderr, "%s with hmc, whose draws are the ones reported\n",
+                always_refines(settings_of(work->call))
+                    ? "Going on"
+                    : "The guide is not good enough, so going on");
+    work->chains = *progress;
+    return kiln_show_chains(work->call, &work->meter, progress);
+}
+
+/* Whoever has bounded the steps does not want more work than those. */
+static kiln_draws *refine(fitting *work, const kiln_values *checked, const char *out,
+                          bool converged) {
+    const kiln_invocation *call = work->call;
+    const settings *own = settings_of(call);
+    bool bounded = own->steps >= 0 || (own->options.max_steps && !converged);
+    work->meter = kiln_meter_start(kiln_reports_progress(call));
+    kiln_signals signals = {0};
+    if (call->arguments->out) signals = kiln_signals_catch();
+    kiln_draws *draws =
+        kiln_svi_refine(work->fit, .when = bounded && !always_refines(own) ? "never" : own->refine,
+                        .draws = call->arguments->draws, .check = checked, .stream = out,
+                        .progress = watch_chains, .progress_context = work);
+    kiln_meter_finish(&work->meter);
+    if (!draws && work->chains.total) kiln_wait_for_files();
+    if (call->arguments->out) kiln_signals_release(&signals);
+    if (draws && call->arguments->out && kiln_signal_caught()) raise(kiln_signal_caught());
+    if (kiln_draws_chain_count(draws)) kiln_print_chains_taken(call, &work->chains);
+    return draws;
+}
+
+/* Chains without a warning make up for a fit that has not converged. */
+static kiln_status deliver(fitting *work, const char *out, kiln_status fitted) {
     kiln_values *checked = check_guide(work);
-    kiln_draws *draws = kiln_svi_draws(work->fit, work->call->arguments->draws);
-    kiln_status status = kiln_deliver(
-        work->call, (kiln_output_options){.draws = draws, .fit = work->fit, .check = checked}, out);
+    kiln_draws *draws = refine(work, checked, out, fitted == KILN_OK);
+    bool refined = kiln_draws_chain_count(draws) > 0;
+    kiln_output_options results = {
+        .draws = draws, .fit = work->fit, .check = refined ? NULL : checked};
+    kiln_status status = refined && !kiln_draws_warning(draws, 0) ? KILN_OK : fitted;
+    if (kiln_deliver(work->call, results, out) != KILN_OK) status = KILN_FAILED;
     kiln_values_destroy(checked);
     kiln_draws_destroy(draws);
     return status;
+}
+
+/* Before the steps, which may take long. */
+static kiln_status check_refinable(const fitting *work) {
+    if (!always_refines(settings_of(work->call))) return KILN_OK;
+    kiln_hmc_destroy(kiln_hmc_create(.fit = work->fit));
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 
 /* Steps on other data count for nothing, so this is another run, with the saved settings. */
@@ -292,11 +338,10 @@ static kiln_status run_svi(const kiln_invocation *call) {
     if (!work.fit) return KILN_FAILED;
     print_new_warnings(&work);
     kiln_saved_error failure = {0};
-    kiln_status status = checkpoint ? fit_and_save(&work, &failure) : take_steps(&work);
-    if (status != KILN_FAILED &&
-        deliver(&work, failure.message[0] ? NULL : call->arguments->out) != KILN_OK) {
-        status = KILN_FAILED;
-    }
+    kiln_status status = check_refinable(&work);
+    if (status == KILN_OK) status = checkpoint ? fit_and_save(&work, &failure) : take_steps(&work);
+    if (status != KILN_FAILED)
+        status = deliver(&work, failure.message[0] ? NULL : call->arguments->out, status);
     kiln_svi_destroy(work.fit);
     return kiln_error_restore(&failure) == KILN_OK ? status : KILN_FAILED;
 }

@@ -19,7 +19,8 @@ static kiln_status begin(const char *call, kiln_output_options *given,
         return kiln_fail("%s has nothing to write; give it .draws or .fit", call);
     if (reported && given->loo)
         return kiln_fail("%s writes .loo on its own; give .draws and .fit to another call", call);
-    const kiln_svi_options *fit = kiln_svi_options_of(given->fit);
+    const kiln_svi_options *fit =
+        kiln_svi_options_of(given->hmc ? kiln_hmc_facts_of(given->hmc)->fit : given->fit);
     const kiln_nuts_options *sampler = kiln_nuts_options_of(given->sampler);
     if (!given->model && (fit || sampler)) {
         given->model = fit ? fit->model : sampler->model;

@@ -65,8 +65,17 @@ static void add_fit(table *rows, const kiln_svi *fit) {
     }
 }
 
-static void add_chains(table *rows, const kiln_chain_settings *settings, const kiln_nuts *sampler) {
-    const kiln_nuts_facts *facts = kiln_nuts_facts_of(sampler);
+static void add_hmc(table *rows, const kiln_hmc_facts *facts) {
+    const kiln_svi_facts *fit = kiln_svi_facts_of(facts->fit);
+    add_placement(rows, fit->device, facts->precision, fit->workers, fit->total_workers,
+                  fit->processes);
+    add_setting(rows, "guide", "%s, of %" PRId64 " dimensions", fit->guide, facts->dimension);
+}
+
+static void add_chains(table *rows, const kiln_output_options *given) {
+    const kiln_chain_settings *settings = &given->draws->chains->settings;
+    const kiln_nuts_facts *facts = kiln_nuts_facts_of(given->sampler);
+    if (given->hmc && !given->fit) add_hmc(rows, kiln_hmc_facts_of(given->hmc));
     if (facts) {
         add_placement(rows, facts->device, facts->precision, facts->workers, facts->total_workers,
                       facts->processes);
@@ -79,11 +88,14 @@ static void add_chains(table *rows, const kiln_chain_settings *settings, const k
                     settings->length);
         return;
     }
-    add_setting(rows, "seed", "%" PRIu64, settings->seed);
+    if (!given->fit) add_setting(rows, "seed", "%" PRIu64, settings->seed);
     add_setting(rows, "chains", "%d, each of %" PRId64 " draws after a warm-up of %" PRId64,
                 settings->count, settings->length, settings->warmup);
     add_setting(rows, "target acceptance", "%s", kiln_number_exact(settings->target_accept).chars);
-    add_setting(rows, "maximum tree depth", "%d", settings->max_depth);
+    if (settings->skipped)
+        add_setting(rows, "transitions a draw", "%" PRId64, settings->skipped + 1);
+    if (settings->sampler == KILN_BY_NUTS)
+        add_setting(rows, "maximum tree depth", "%d", settings->max_depth);
 }
 
 static void add_files(table *rows, const kiln_data *data) {
@@ -102,11 +114,10 @@ const kiln_setting *kiln_settings_of(const kiln_output_options *given) {
     table rows = {&first};
     add_setting(&rows, "Kiln", "%s", kiln_version());
     add_files(&rows, given->data);
-    if (given->fit)
-        add_fit(&rows, given->fit);
-    else if (given->draws->chains)
-        add_chains(&rows, &given->draws->chains->settings, given->sampler);
-    else
+    if (given->fit) add_fit(&rows, given->fit);
+    if (kiln_draws_chain_count(given->draws))
+        add_chains(&rows, given);
+    else if (!given->fit)
         add_setting(&rows, "seed", "%" PRIu64, given->draws->seed);
     return first;
 }

@@ -25,7 +25,7 @@ from typing import NamedTuple
 LAYERS = """
     include base tensor parallel io ppl distributions ppl/formulas
     inference/results inference/runtime inference/model inference/predict inference/svi
-    inference/nuts inference report output cli
+    inference/nuts inference/hmc inference report output cli
 """.split()
 CLIENTS = ["report", "cli"]
 OPEN_TO_CLIENTS = ["include", "base"]

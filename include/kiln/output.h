@@ -3,8 +3,8 @@
 #ifndef KILN_OUTPUT_H
 #define KILN_OUTPUT_H
 
+#include <kiln/hmc.h>
 #include <kiln/keywords.h>
-#include <kiln/nuts.h>
 
 /* Finds out, before a long run, whether results can be written there. Leaves nothing behind. */
 KILN_API kiln_status kiln_output_check(const char *folder);
@@ -27,6 +27,7 @@ typedef struct kiln_output_options {
     const char *title;
     const char *command;    /* that reproduces the run */
     const kiln_values *loo; /* from kiln_loo, for loo.csv; it is written on its own */
+    const kiln_hmc *hmc;    /* in place of `sampler` */
 } kiln_output_options;
 
 /* kiln_output_write(folder, .draws = , .fit = ) creates the folder if need be. Once every file is

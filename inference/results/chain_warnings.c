@@ -250,10 +250,13 @@ static bool warn_of_sampler(kiln_draws *draws) {
     }
     if (divergences)
         kiln_warn(&draws->warnings,
-                  "%" PRId64 " of %" PRId64 " transitions were divergent, so the draws may miss a "
+                  "%" PRId64 " of %" PRId64 " %s, so the draws may miss a "
                   "narrow part of the posterior; raise the target acceptance above %s, or "
                   "reparameterise, as by non-centring a hierarchy",
-                  divergences, total, kiln_number_exact(chains->settings.target_accept).chars);
+                  divergences, total,
+                  chains->settings.skipped ? "draws followed a divergent transition"
+                                           : "transitions were divergent",
+                  kiln_number_exact(chains->settings.target_accept).chars);
     if (cut_short && chains->settings.sampler == KILN_BY_NUTS)
         kiln_warn(&draws->warnings,
                   "%" PRId64 " of %" PRId64 " transitions reached the maximum tree depth of %d, "
