@@ -47,7 +47,7 @@ bool kiln_is_printable(int32_t c) {
     return c >= ' ' && (c < 0x7f || c >= 0xa0) && !steers && c != 0xfffe && c != 0xffff;
 }
 
-void kiln_utf8_disarm(char *text, bool keep_lines) {
+void kiln_utf8_sanitize(char *text, bool keep_lines) {
     char *out = text;
     for (const char *at = text, *end = text + strlen(text); at < end;) {
         const char *start = at;
@@ -68,7 +68,7 @@ kiln_excerpt kiln_excerpt_of(const char *text, size_t length) {
         memcpy(excerpt.chars + length, "...", sizeof "...");
     }
     for (size_t i = 0; i < length; i++) excerpt.chars[i] = (char)(text[i] ? text[i] : '?');
-    kiln_utf8_disarm(excerpt.chars, false);
+    kiln_utf8_sanitize(excerpt.chars, false);
     return excerpt;
 }
 

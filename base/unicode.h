@@ -17,7 +17,7 @@ int kiln_utf8_length(const char *text, int most); /* in such steps, up to `most`
 /* False for such a byte, a control character, and one that breaks lines or reverses their text. */
 bool kiln_is_printable(int32_t character);
 /* Replaces each of those by a question mark, so that a terminal only shows the text. */
-void kiln_utf8_disarm(char *text, bool keep_lines);
+void kiln_utf8_sanitize(char *text, bool keep_lines);
 
 /* For a message: shortened, and with control characters and stray bytes replaced. */
 typedef struct kiln_excerpt {

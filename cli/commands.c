@@ -34,7 +34,7 @@ bool kiln_print_warning(const kiln_invocation *call, const char *warning) {
     if (!warning || !call->speaks) return warning != NULL;
     char line[2 * KILN_ERROR_BYTES];
     snprintf(line, sizeof line, "%s", warning);
-    kiln_utf8_disarm(line, false);
+    kiln_utf8_sanitize(line, false);
     fprintf(stderr, "warning: %s\n", line);
     kiln_warn(call->warned, "%s", warning);
     return true;

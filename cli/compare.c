@@ -26,7 +26,7 @@ static void print_table(const kiln_values *table, const kiln_arguments *argument
                    kiln_values_find(table, columns[c])->elements[model]);
         char folder[KILN_ERROR_BYTES];
         snprintf(folder, sizeof folder, "%s", arguments->operands[model]);
-        kiln_utf8_disarm(folder, false);
+        kiln_utf8_sanitize(folder, false);
         printf(" %s\n", folder);
     }
 }

@@ -33,7 +33,7 @@ void kiln_print(FILE *stream, const char *format, ...) {
     if (larger) vsnprintf(larger, bytes, format, again);
     va_end(again);
     va_end(arguments);
-    kiln_utf8_disarm(text, true);
+    kiln_utf8_sanitize(text, true);
     fputs(text, stream);
     free(larger);
 }
