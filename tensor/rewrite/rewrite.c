@@ -15,6 +15,7 @@ void kiln_rewrite_step(kiln_compiler *compiler) {
     kiln_place_scans(compiler);
     kiln_call_libraries(compiler);
     kiln_step_partition(compiler->graph);
+    kiln_tile_products(compiler);
     kiln_hoist_statics(compiler);
     kiln_lower_scatters(compiler);
 }

@@ -43,6 +43,7 @@ void kiln_sort_scatters(kiln_compiler *compiler);     /* segments.c */
 void kiln_recompute_gathers(kiln_compiler *compiler); /* gathers.c */
 void kiln_place_scans(kiln_compiler *compiler);       /* scans.c */
 void kiln_call_libraries(kiln_compiler *compiler);    /* libraries.c */
+void kiln_tile_products(kiln_compiler *compiler);     /* tiles.c */
 void kiln_hoist_statics(kiln_compiler *compiler);     /* statics.c */
 void kiln_lower_scatters(kiln_compiler *compiler);    /* keys.c */
 

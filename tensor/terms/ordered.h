@@ -34,6 +34,8 @@ kiln_term *kiln_term_carry(kiln_terms *terms, const kiln_node *node, int tag, in
 kiln_term *kiln_term_scan(kiln_terms *terms, const kiln_carry *given, int count, bool backward);
 /* What a carry holds before, or after, each step. */
 kiln_term *kiln_term_history(kiln_terms *terms, kiln_term *scan, int carry, bool after);
+/* A history that keeps only what the last step leaves; for a stepwise scan that has no gradient. */
+kiln_term *kiln_term_last(kiln_terms *terms, kiln_term *scan, int carry);
 static inline int kiln_history_carry(const kiln_term *history) { return history->axis; }
 static inline bool kiln_history_is_after(const kiln_term *history) { return history->value != 0; }
 

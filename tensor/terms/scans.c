@@ -120,6 +120,12 @@ kiln_term *kiln_term_history(kiln_terms *terms, kiln_term *scan, int carry, bool
                                                .axis = carry});
 }
 
+kiln_term *kiln_term_last(kiln_terms *terms, kiln_term *scan, int carry) {
+    kiln_term last = *kiln_term_history(terms, scan, carry, true);
+    last.axes = kiln_axes_without(last.axes, scan->axis);
+    return kiln_term_intern(terms, last);
+}
+
 static kiln_term *rebuild_scan(kiln_terms *terms, const kiln_term *scan, const kiln_term *list) {
     kiln_carry *carries = KILN_NEW(&terms->arena, kiln_carry, scan->parts->count);
     for (int k = 0; k < scan->parts->count; k++, list = list->in[3])
@@ -135,6 +141,8 @@ kiln_term *kiln_term_rebuild_ordered(kiln_terms *terms, const kiln_term *term,
     case KILN_OP_SOLVE: return kiln_term_solve(terms, in[0], in[1], term->dims, term->value != 0);
     case KILN_OP_SCAN: return rebuild_scan(terms, term, in[0]);
     case KILN_OP_HISTORY:
+        if (!kiln_axes_has(term->axes, in[0]->axis))
+            return kiln_term_last(terms, in[0], kiln_history_carry(term));
         return kiln_term_history(terms, in[0], kiln_history_carry(term),
                                  kiln_history_is_after(term));
     default:

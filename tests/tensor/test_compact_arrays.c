@@ -1,4 +1,5 @@
 /* Arrays that are stored narrow or sparse read as their dense forms do, and take little memory. */
+#include "tensor/toolchain/cuda_compiler.h"
 #include "tests/tensor/expectations.h"
 
 typedef struct matrix {
@@ -166,11 +167,79 @@ static void sparse_matrices_stay_sparse_and_are_shared_out(void **state) {
                     whole / 5, whole / 3);
 }
 
+/* ---- Products over all the rows, by tiles ---- */
+
+enum { TILED_ROWS = 8403, TILED_COLUMNS = 512, HIDDEN = 20 };
+
+/* A loss and its gradients, with a product on each side of the rows and a softmax between them. */
+static void autoencode(kiln_tensor x, kiln_tensor *outputs) {
+    kiln_tensor shift = kiln_variable("shift", kiln_full(0.1, TILED_ROWS, 1));
+    kiln_tensor waves =
+        kiln_sin(kiln_reshape(kiln_arange((int64_t)TILED_COLUMNS * HIDDEN), TILED_COLUMNS, HIDDEN));
+    kiln_tensor weights = kiln_variable("weights", kiln_mul(waves, 0.01));
+    kiln_tensor hidden = kiln_add(kiln_matmul(kiln_sqrt(x), weights), shift);
+    kiln_tensor logits = kiln_matmul(hidden, kiln_transpose(weights, 0, 1));
+    outputs[0] = kiln_total(kiln_mul(x, kiln_log_softmax(logits, 1)));
+    outputs[1] = kiln_grad(outputs[0], weights);
+    outputs[2] = kiln_grad(outputs[0], shift);
+}
+
+static kiln_program *after_one_step(kiln_program_spec spec, int64_t *bytes) {
+    kiln_program_facts facts;
+    assert_ok(kiln_program_plan(&spec, &facts, NULL, NULL));
+    *bytes = facts.memory_bytes;
+    kiln_program *program = kiln_program_create(&spec);
+    assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
+    return program;
+}
+
+static void tiles_give_the_dense_products(void **state) {
+    kiln_device device = kiln_test_device_of(state)->device;
+    open_graph();
+    matrix m = sparse_matrix(TILED_ROWS, TILED_COLUMNS, 10);
+    double *values[2][3];
+    kiln_tensor outputs[3];
+    int64_t bytes[2];
+    for (int form = 0; form < 2; form++) {
+        autoencode(form ? m.compact : m.dense, outputs);
+        kiln_program *program = after_one_step((kiln_program_spec){.graph = kiln_graph_current(),
+                                                                   .outputs = outputs,
+                                                                   .output_count = 3,
+                                                                   .device = device,
+                                                                   .precision = 64},
+                                               &bytes[form]);
+        for (int i = 0; i < 3; i++)
+            assert_ok(kiln_program_read(program, outputs[i],
+                                        values[form][i] = doubles(count_of(outputs[i]))));
+        kiln_program_destroy(program);
+    }
+    for (int i = 0; i < 3; i++)
+        for (int64_t at = 0; at < count_of(outputs[i]); at++)
+            assert_close(values[1][i][at], values[0][i][at], 1e-8, 1e-10);
+    assert_true(bytes[1] < bytes[0] * 2 / 3);
+}
+
+static void kernels_compile_with_nvrtc(void **state) {
+    (void)state;
+    if (!kiln_cuda_compiler_found()) skip();
+    open_graph();
+    expect_each_way_of_reading(sparse_matrix(37, 700, 3));
+    expect_each_way_of_reading(byte_matrix(90, 512));
+    kiln_program_spec spec = spec_of_expectations((kiln_device){KILN_CUDA, 0}, 32);
+    KILN_SCOPED_TEXT source = {0};
+    kiln_blob cubin = {0};
+    assert_ok(kiln_program_plan(&spec, NULL, NULL, &source));
+    assert_ok(kiln_cuda_compile(kiln_text_string(&source), 90, &cubin));
+    kiln_blob_free(&cubin);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(every_narrow_type_has_its_values),
         KILN_TEST_ON_EACH_DEVICE(views_and_gathers_find_their_elements),
         KILN_TEST_ON_COMPILED_DEVICES(libraries_get_expanded_operands),
+        KILN_TEST_ON_COMPILED_DEVICES(tiles_give_the_dense_products),
+        cmocka_unit_test(kernels_compile_with_nvrtc),
         cmocka_unit_test(bytes_stay_bytes),
         cmocka_unit_test(sparse_matrices_stay_sparse_and_are_shared_out)};
     return cmocka_run_group_tests(tests, NULL, close_graph);
