@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <kiln/main.h>
+#include <kiln/output.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>

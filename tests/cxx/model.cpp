@@ -171,6 +171,8 @@ static void mismatched(void *line) {
     kiln_deterministic("sum", sum);
 }
 
+KILN_BRIDGESTAN(line, .workers = 1, .device = "reference");
+
 int main(int argc, char **argv) {
     const std::vector<double> x = {1, 2}, y = {2, 5};
     kiln_data *data = kiln_data_create();
