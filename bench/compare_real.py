@@ -26,6 +26,7 @@ from compare import HERE, Record, Systems, format_row, print_progress, ratio, ra
 SUITES = {
     "six": ["scvi", "cell2loc", "bpmf", "pyrocov", "svgp", "dmm"],
     "four": ["cnn", "gp", "hmm", "transformer"],
+    "others": ["irt", "deep_gamma", "mmm", "flow"],
 }
 STAGES = ["check", "kiln", "numpyro"]
 
@@ -34,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     add = parser.add_argument
-    add("cases", nargs="*", default=list(SUITES), help="cases, or the suites six and four")
+    add("cases", nargs="*", default=list(SUITES), help="cases, or the suites six, four and others")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--scale", type=float, default=1.0, help="multiplies the rows, but no batch or network")
     add("--tf32", action="store_true", help="on both sides")

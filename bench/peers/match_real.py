@@ -79,7 +79,7 @@ def peer_loss(path: Path) -> tuple[float, float]:
         raise ValueError(f"only Kiln has {', '.join(kiln_parameters)}")
 
     noise = None
-    if peer.guide:  # its density is written in its noise, so find the noise that gives Kiln's draw
+    if peer.guide and latents:  # its density is written in its noise: find that of Kiln's draw
         ((name, drawn),) = latents.items()
         miss = jax.jit(lambda e: (sites(guide, parameters, e)[name]["value"] - drawn).ravel())
         noise = scipy.optimize.root(miss, np.zeros(drawn.size), tol=1e-14).x

@@ -58,8 +58,8 @@ def uniform_param(name: str, fan_in: int, *shape: int) -> Any:
     return param(name, lambda key: random.uniform(key, shape, minval=-bound, maxval=bound))
 
 
-def linear(name: str, inputs: int, outputs: int, bias: bool = True) -> Layer:
-    kernel = uniform_param(f"{name}.kernel", inputs, inputs, outputs)
+def linear(name: str, inputs: int, outputs: int, bias: bool = True, mask: Any = 1) -> Layer:
+    kernel = uniform_param(f"{name}.kernel", inputs, inputs, outputs) * mask
     offset = uniform_param(f"{name}.bias", inputs, outputs) if bias else 0.0
     return lambda x: x @ kernel + offset
 
@@ -147,7 +147,7 @@ def cell2loc(s: Step) -> None:
     factor("counts", (zero + odds).sum())
 
 
-# ---- Ratings ----
+# ---- Ratings and answers ----
 
 
 def bpmf(s: Step) -> None:
@@ -168,6 +168,76 @@ def crossed(s: Step) -> None:
         mean += sample(f"by_{column}", iid(dist.Normal(0, scale), levels))[s.data[column]]
     noise = sample("noise", dist.HalfNormal())
     factor("rating", dist.Normal(mean, noise).log_prob(s.data["rating"]).sum())
+
+
+def irt(s: Step) -> None:
+    n, correct = s.n, s.data["correct"]
+    mean, spread = sample("mean_difficulty", dist.Normal(0, 2)), sample("spread", dist.HalfNormal())
+    difficulty = sample("difficulty", iid(dist.Normal(mean, spread), n.items))
+    discrimination = sample("discrimination", iid(dist.LogNormal(0, 0.5), n.items))
+    logits = discrimination * (sample("ability", iid(dist.Normal(), n.people, 1)) - difficulty)
+    surprise = nn.softplus(jnp.where(correct == 1, -logits, logits))
+    factor("correct", -jnp.where(jnp.isnan(correct), 0, surprise).sum())
+
+
+# ---- Sales ----
+
+
+def mmm(s: Step) -> None:
+    """The adstock is a sum of shifted slices, which XLA fuses with no array of windows."""
+    n = s.n
+    decay = sample("decay", iid(dist.Beta(2.0, 2.0), n.channels))
+    half = sample("half", iid(dist.Gamma(4.0, 4.0), n.channels))
+    slope = sample("slope", iid(dist.LogNormal(0.3, 0.4), n.channels))
+    effect = sample("effect", iid(dist.Normal(-1, 1), n.channels))
+    effect_sd = sample("effect_sd", iid(dist.HalfNormal(), n.channels))
+    control = sample("control", iid(dist.Normal(0, 2), n.controls))
+    control_sd = sample("control_sd", iid(dist.HalfNormal(), n.controls))
+    trend = sample("trend", dist.GaussianRandomWalk(0.1, n.weeks))
+    base = sample("base", iid(dist.Normal(0, 5), n.regions))
+    noise = sample("noise", iid(dist.HalfNormal(), n.regions))
+    beta = sample("beta", iid(dist.LogNormal(effect, effect_sd), n.regions, n.channels))
+    gamma = sample("gamma", iid(dist.Normal(control, control_sd), n.regions, n.controls))
+    weights = nn.softmax(jnp.arange(n.lags)[::-1, None] * jnp.log(decay), 0)
+    adstock = sum(weights[i] * s.data["spending"][:, i : i + n.weeks] for i in range(n.lags))
+    response = nn.sigmoid(slope * (jnp.log(adstock) - jnp.log(half)))
+    mean = base[:, None] + trend + (response * beta[:, None]).sum(-1)
+    mean += (s.data["controls"] * gamma[:, None]).sum(-1)
+    factor("sales", dist.Normal(mean, noise[:, None]).log_prob(s.data["sales"]).sum())
+
+
+# ---- Densities of images ----
+
+
+def deep_gamma(s: Step) -> None:
+    n, shape = s.n, 0.1
+    top = sample("w_top", iid(dist.Gamma(shape, 0.3), n.top, n.middle))
+    middle = sample("w_middle", iid(dist.Gamma(shape, 0.3), n.middle, n.bottom))
+    bottom = sample("w_bottom", iid(dist.Gamma(shape, 0.3), n.bottom, n.pixels))
+    z = sample("z_top", iid(dist.Gamma(shape, shape), n.faces, n.top))
+    z = sample("z_middle", dist.Gamma(shape, shape / (z @ top)).to_event(2))
+    z = sample("z_bottom", dist.Gamma(shape, shape / (z @ middle)).to_event(2))
+    rate = z @ bottom
+    factor("pixels", (s.data["pixels"] * jnp.log(rate) - rate).sum())
+
+
+def flow(s: Step) -> None:
+    n = s.n
+    column, unit = jnp.arange(n.columns) * n.hidden, jnp.arange(n.hidden) * (n.columns - 1)
+    into, across, out = column[:, None] <= unit, unit[:, None] <= unit, unit[:, None] < column
+
+    def masked(name: str, x: Array, mask: Array) -> Array:
+        return linear(name, mask.shape[0], mask.shape[1], mask=mask)(x)
+
+    weight, x = s.minibatch("x")
+    log_scales = 0.0
+    for layer in (f"flow{i}" for i in range(n.layers)):
+        h = nn.relu(masked(f"{layer}.first", x, into))
+        h = nn.relu(masked(f"{layer}.second", h, across))
+        log_scale = masked(f"{layer}.log_scale", h, out)
+        x = ((x - masked(f"{layer}.shift", h, out)) * jnp.exp(-log_scale))[:, ::-1]
+        log_scales += log_scale
+    factor("x", weight * (dist.Normal().log_prob(x) - log_scales).sum())
 
 
 # ---- Lineages ----
@@ -380,5 +450,9 @@ PEERS = {
     "gp": Peer(gp),
     "hmm": Peer(hmm),
     "transformer": Peer(transformer),
+    "irt": Peer(irt),
+    "deep_gamma": Peer(deep_gamma, constant=lambda s: log_factorials(s.data["pixels"])),
+    "mmm": Peer(mmm),
+    "flow": Peer(flow, lambda _: None),
     "crossed": Peer(crossed),
 }

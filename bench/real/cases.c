@@ -7,8 +7,9 @@
 #include <string.h>
 
 static const bench_real_model *const models[] = {
-    &bench_scvi, &bench_cell2loc, &bench_bpmf, &bench_pyrocov,     &bench_svgp,   &bench_dmm,
-    &bench_cnn,  &bench_gp,       &bench_hmm,  &bench_transformer, &bench_crossed};
+    &bench_scvi, &bench_cell2loc,   &bench_bpmf, &bench_pyrocov, &bench_svgp,
+    &bench_dmm,  &bench_cnn,        &bench_gp,   &bench_hmm,     &bench_transformer,
+    &bench_irt,  &bench_deep_gamma, &bench_mmm,  &bench_flow,    &bench_crossed};
 
 const bench_real_model *bench_real_model_at(int index) {
     return index >= 0 && index < (int)(sizeof models / sizeof *models) ? models[index] : NULL;

@@ -6,7 +6,8 @@
 #include "bench/workloads/draws.h"
 
 extern const bench_real_model bench_scvi, bench_cell2loc, bench_bpmf, bench_pyrocov, bench_svgp,
-    bench_dmm, bench_cnn, bench_gp, bench_hmm, bench_transformer, bench_crossed;
+    bench_dmm, bench_cnn, bench_gp, bench_hmm, bench_transformer, bench_irt, bench_deep_gamma,
+    bench_mmm, bench_flow, bench_crossed;
 
 static inline const int64_t *sizes_of(const void *context) {
     return ((const bench_real *)context)->sizes;

@@ -18,7 +18,7 @@ static void reveal(const char *site, kiln_tensor value) {
 }
 
 static void note_rows(kiln_site *site, void *rows) {
-    if (site->observed && site->plate_count) {
+    if ((site->observed || site->kind == KILN_SITE_FACTOR) && site->plate_count) {
         *(kiln_tensor *)rows = kiln_plate_index(site->plates[0]->name);
     }
 }
