@@ -9,9 +9,10 @@
 kiln_svi *kiln_load_given_fit(const kiln_invocation *call) {
     kiln_text path = {0};
     kiln_text_add(&path, "%s/fit.safetensors", call->arguments->fit);
-    kiln_svi *fit = path.failed ? NULL
-                                : kiln_svi_load(path.chars, KILN_COMMON_OPTIONS(call),
-                                                .guide = call->program->guide);
+    kiln_svi *fit =
+        path.failed ? NULL
+                    : kiln_svi_load(path.chars, KILN_COMMON_OPTIONS(call),
+                                    .guide = call->program->guide, .sites = call->arguments->sites);
     kiln_text_free(&path);
     if (!fit) kiln_error_prepend("--fit needs the folder of an svi fit: ");
     return fit;

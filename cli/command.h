@@ -41,6 +41,12 @@ typedef struct kiln_flag {
 #define KILN_DRAWS_FLAG(help)                                                                      \
     { "--draws", "N", help, KILN_FLAG_COUNT, KILN_COMMON(draws), .least = 1 }
 
+#define KILN_SITES_FLAG(default_)                                                                  \
+    {                                                                                              \
+        "--sites", "LIST", "the sites to keep, as in 'mu,r_*' (default: " default_ ")",            \
+            KILN_FLAG_TEXT, KILN_COMMON(sites)                                                     \
+    }
+
 typedef struct kiln_command kiln_command;
 
 /* Strings are borrowed from argv. A flag that was not given is 0. */
@@ -55,7 +61,7 @@ typedef struct kiln_arguments {
     int operand_count;
     const char *encoding, *dates;
     const char *point; /* a file of values by name, which is read for the command */
-    const char *device, *out, *fit;
+    const char *device, *out, *fit, *sites;
     int64_t workers, precision, draws;
     uint64_t seed;
     bool drop_missing, dot, quiet, help, version;
@@ -79,6 +85,7 @@ struct kiln_command {
     const void *defaults;       /* of the settings; NULL for zeros */
     const kiln_command *lender; /* whose settings and lent flags this command has instead */
     kiln_result_kind writes;    /* to --out */
+    bool runs_guide;            /* and not the model */
     /* Says more of what the run will write there; may be NULL. */
     void (*direct)(const kiln_arguments *arguments, kiln_destination_options *to);
     kiln_status (*check)(const kiln_arguments *arguments); /* for wrong usage; may be NULL */

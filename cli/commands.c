@@ -14,6 +14,7 @@
     each(hmc)                                                                                      \
     each(nuts)                                                                                     \
     each(predict)                                                                                  \
+    each(encode)                                                                                   \
     each(loglik)                                                                                   \
     each(loo)                                                                                      \
     each(compare)                                                                                  \

@@ -21,6 +21,7 @@ static const kiln_flag flags[] = {
     {"--warmup", "N", "transitions that tune the chains (default: 150 to 300)",
      KILN_FLAG_COUNT, OWN(warmup)},
     KILN_DRAWS_FLAG("draws from each chain (default: 250 to 500, run until they agree)"),
+    KILN_SITES_FLAG("all"),
     {"--thin", "N", "transitions from one draw to the next",
      KILN_FLAG_COUNT, OWN(thin), .least = 1, .most = 100000},
     {"--target-accept", "P", "higher gives fewer divergences (default: 0.8)",
@@ -101,11 +102,12 @@ static kiln_status run_hmc(const kiln_invocation *call) {
     if (arguments->fit && !fit) return KILN_FAILED;
     for (int i = 0; kiln_print_warning(call, kiln_svi_warning(fit, i));) i++;
     sampling work = {.call = call, .meter = kiln_meter_start(kiln_reports_progress(call))};
-    work.sampler = kiln_hmc_create(
-        KILN_COMMON_OPTIONS(call), .init = call->point, .fit = fit, .seed = arguments->seed,
-        .chains = own->chains, .warmup = kiln_warmup_of(own->warmup), .draws = arguments->draws,
-        .thin = own->thin, .target_accept = own->target_accept, .stream = arguments->out,
-        .progress = watch, .progress_context = &work);
+    work.sampler = kiln_hmc_create(KILN_COMMON_OPTIONS(call), .init = call->point, .fit = fit,
+                                   .sites = fit ? NULL : arguments->sites, .seed = arguments->seed,
+                                   .chains = own->chains, .warmup = kiln_warmup_of(own->warmup),
+                                   .draws = arguments->draws, .thin = own->thin,
+                                   .target_accept = own->target_accept, .stream = arguments->out,
+                                   .progress = watch, .progress_context = &work);
     /* With files to keep whole, a signal waits for the end of a transition, or for the results. */
     kiln_signals signals = {0};
     if (arguments->out) signals = kiln_signals_catch();

@@ -11,6 +11,7 @@ static const kiln_flag flags[] = {
     {"--out", "DIR", "write loo.csv, with a row for each observation, to this folder",
      KILN_FLAG_TEXT, KILN_COMMON(out)},
     KILN_DRAWS_FLAG("how many draws (default: all of the fit's)"),
+    KILN_SITES_FLAG("all"),
     {0},
 };
 

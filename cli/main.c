@@ -41,10 +41,12 @@ static kiln_status drop_missing(const kiln_invocation *call, kiln_data *data) {
         return kiln_fail("--drop-missing needs --data FILE; for a program's own data, call "
                          "kiln_data_drop_missing");
     char names[KILN_ERROR_BYTES];
+    bool encodes = call->arguments->command->runs_guide && call->program->guide;
     bool predicts = call->arguments->command->writes == KILN_OF_PREDICTION;
-    int64_t dropped = kiln_data_drop_missing(
-        data, .model = call->program->model, .context = call->program->context,
-        .keep_outcomes = predicts, .columns = names, .capacity = sizeof names);
+    int64_t dropped =
+        kiln_data_drop_missing(data, .model = encodes ? call->program->guide : call->program->model,
+                               .context = call->program->context, .keep_outcomes = predicts,
+                               .columns = names, .capacity = sizeof names);
     int64_t left = dropped > 0 ? kiln_data_row_count(data) : -1;
     KILN_SCOPED_TEXT warning = {0};
     if (left < 0) return kiln_status_now();

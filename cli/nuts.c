@@ -23,6 +23,7 @@ static const kiln_flag flags[] = {
     {"--warmup", "N", "transitions that tune each chain (default: 1000)",
      KILN_FLAG_COUNT, OWN(warmup)},
     KILN_DRAWS_FLAG("draws from each chain (default: 1000)"),
+    KILN_SITES_FLAG("all"),
     {"--target-accept", "P", "higher gives fewer divergences (default: 0.8)",
      KILN_FLAG_PROBABILITY, OWN(target_accept)},
     {"--max-depth", "N", "at most 2^N leapfrogs a draw (default: 10)",
@@ -80,7 +81,8 @@ static kiln_nuts *create(sampling *work) {
         .chains = (int)own->chains, .warmup = kiln_warmup_of(own->warmup),
         .draws = call->arguments->draws, .target_accept = own->target_accept,
         .max_depth = (int)own->max_depth, .metric = own->metric, .init = call->point, .fit = fit,
-        .stream = call->arguments->out, .progress = watch, .progress_context = work);
+        .sites = call->arguments->sites, .stream = call->arguments->out, .progress = watch,
+        .progress_context = work);
     kiln_svi_destroy(fit);
     return sampler;
 }

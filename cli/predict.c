@@ -17,6 +17,7 @@ static const kiln_flag flags[] = {
      .lent = true},
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 1000)"),
+    KILN_SITES_FLAG("all but the fit's large ones"),
     {"--keep-latents", NULL, "on the training data, do not redraw the latents of rows",
      KILN_FLAG_SWITCH, OWN(keep_latents)},
     {"--keep-observed", NULL, "draw only the outcomes that are missing, to impute or forecast",
@@ -30,12 +31,16 @@ kiln_status kiln_require_fit(const kiln_arguments *arguments) {
                           : kiln_fail("%s needs a posterior: --fit DIR", arguments->command->name);
 }
 
-kiln_status kiln_spare_fit(const kiln_arguments *arguments) {
+static kiln_status spare_fit(const kiln_arguments *arguments) {
     if (kiln_same_file(arguments->fit, arguments->out)) {
         return kiln_fail(
             "--out is the folder of --fit, whose draws it would replace; name another");
     }
     return KILN_OK;
+}
+
+kiln_status kiln_require_spared_fit(const kiln_arguments *arguments) {
+    return kiln_require_fit(arguments) == KILN_OK ? spare_fit(arguments) : KILN_FAILED;
 }
 
 static kiln_status check(const kiln_arguments *arguments) {
@@ -44,7 +49,7 @@ static kiln_status check(const kiln_arguments *arguments) {
         return kiln_fail("--keep-%s needs a posterior: --fit DIR",
                          own->keep_latents ? "latents" : "observed");
     }
-    return kiln_spare_fit(arguments);
+    return spare_fit(arguments);
 }
 
 kiln_predict_options kiln_predict_command_options(const kiln_invocation *call) {
@@ -52,7 +57,8 @@ kiln_predict_options kiln_predict_command_options(const kiln_invocation *call) {
     return KILN_PREDICT_OPTIONS_(KILN_COMMON_OPTIONS(call), .seed = call->arguments->seed,
                                  .draws = call->arguments->draws, .fit = call->arguments->fit,
                                  .keep_latents = own->keep_latents,
-                                 .keep_observed = own->keep_observed);
+                                 .keep_observed = own->keep_observed,
+                                 .sites = call->arguments->sites, .guide = call->program->guide);
 }
 
 static kiln_status run(const kiln_invocation *call) {
@@ -68,7 +74,7 @@ static kiln_status run(const kiln_invocation *call) {
 
 const kiln_command kiln_predict_command = {
     .name = "predict",
-    .help = "draw every site, observed ones too, from the prior or a fit",
+    .help = "draw the sites, observed ones too, from the prior or a fit",
     .flags = flags,
     .settings_size = sizeof(settings),
     .writes = KILN_OF_PREDICTION,

@@ -1,17 +1,19 @@
 /* A variational autoencoder (Kingma and Welling, 2014) on Fashion-MNIST. The guide is amortised:
- * one network maps each image to its posterior. It writes a picture of images drawn from the prior.
+ * one network maps each image to its posterior. It writes a picture of images drawn from the prior,
+ * and reports the log likelihood of held-out images.
  *
- *     vae [steps [picture.png [images.gz [device]]]]
+ *     vae [steps [picture.png [images.gz [device [held-out.gz]]]]]
  *
- * The images default to those of Debian's dataset-fashion-mnist. Link with -lpng. */
+ * Both files default to those of Debian's dataset-fashion-mnist. Link with -lpng. */
 #include <kiln/kiln.h>
 #include <png.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char usual_images[] = "/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz";
+static const char usual_held_out[] = "/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz";
 
-enum { SIDE = 28, PIXELS = SIDE * SIDE, HIDDEN = 400, LATENTS = 20, BATCH = 128 };
+enum { SIDE = 28, PIXELS = SIDE * SIDE, HIDDEN = 400, LATENTS = 20, BATCH = 128, SAMPLES = 100 };
 enum { GRID = 10, GALLERY = GRID * GRID, PICTURE_SIDE = GRID * SIDE };
 
 /* ---- Model and guide ---- */
@@ -102,25 +104,48 @@ static kiln_status train(kiln_svi *fit, int64_t steps, int64_t images) {
     return KILN_OK;
 }
 
+/* The guide proposes each image's latents. The estimate rises towards the truth with the draws. */
+static bool score(const kiln_svi *fit, const kiln_draws *posterior, const kiln_data *held_out,
+                  const char *device) {
+    kiln_draws *scores =
+        kiln_log_likelihood(.model = model, .guide = guide, .data = held_out,
+                            .posterior = posterior, .draws = SAMPLES, .device = device);
+    const kiln_drawn_site *pixels = kiln_draws_find(scores, "pixels");
+    if (!pixels)
+        fprintf(stderr, "error: %s\n", kiln_error());
+    else if (kiln_svi_facts_of(fit)->process == 0)
+        printf("held-out log likelihood: %.1f nats an image\n",
+               kiln_drawn_lppd(pixels) / (double)pixels->element_count);
+    bool scored = pixels != NULL;
+    kiln_draws_destroy(scores);
+    return scored;
+}
+
 int main(int argc, char **argv) {
     char *rest = "";
     int64_t steps = argc > 1 ? strtoll(argv[1], &rest, 10) : 5000;
-    if (argc > 5 || *rest || steps < 1 || steps > INT32_MAX) {
-        fprintf(stderr, "usage: %s [steps [picture.png [images.gz [device]]]]\n", argv[0]);
+    if (argc > 6 || *rest || steps < 1 || steps > INT32_MAX) {
+        fprintf(stderr, "usage: %s [steps [picture.png [images.gz [device [held-out.gz]]]]]\n",
+                argv[0]);
         return 2;
     }
     const char *picture = argc > 2 ? argv[2] : "vae.png";
     kiln_data *data = read_images(argc > 3 ? argv[3] : usual_images);
-    if (!data) return EXIT_FAILURE;
+    const char *device = argc > 4 ? argv[4] : NULL;
+    const char *held_out_path = argc > 5 ? argv[5] : argc > 3 ? NULL : usual_held_out;
+    kiln_data *held_out = data && held_out_path ? read_images(held_out_path) : NULL;
+    if (!data || (held_out_path && !held_out)) return kiln_data_destroy(data), EXIT_FAILURE;
 
     int64_t count = kiln_data_size(data, "images", 0);
     kiln_svi *fit = kiln_svi_create(.model = model, .guide = guide, .data = data, .rate = 1e-3,
-                                    .seed = 1, .device = argc > 4 ? argv[4] : NULL);
+                                    .seed = 1, .device = device);
     kiln_draws *draws = fit && train(fit, steps, count) == KILN_OK ? kiln_svi_draws(fit, 1) : NULL;
     if (!draws) fprintf(stderr, "error: %s\n", kiln_error());
     bool done = draws && (kiln_svi_facts_of(fit)->process != 0 ||
                           write_picture(picture, kiln_draws_find(draws, "samples")->draws));
+    if (draws && held_out) done &= score(fit, draws, held_out, device);
     kiln_draws_destroy(draws);
+    kiln_data_destroy(held_out);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;

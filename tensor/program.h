@@ -131,6 +131,10 @@ typedef struct kiln_program kiln_program;
 /* Compiles, binds the data and sets the variables to their initial values; NULL on failure. The
  * spec is copied. With a reducer it is a collective. */
 kiln_program *kiln_program_create(const kiln_program_spec *spec);
+/* A further program for another thread; NULL on failure. The original has no updates, reducer or
+ * threads, and outlives it. Write all its variables before a step. On the CPU the two share their
+ * code and data, so it costs next to nothing. */
+kiln_program *kiln_program_clone(const kiln_program *original);
 void kiln_program_destroy(kiln_program *program);
 
 /* A warning from creation (no C compiler, so the program is interpreted), or NULL. */

@@ -35,7 +35,8 @@ typedef struct kiln_hmc_options {
     /* Called several times a second on the thread that runs the sampler. False cancels. */
     bool (*progress)(const kiln_hmc_progress *progress, void *progress_context);
     void *progress_context;
-    int64_t chains; /* at least 2; default 64 on a GPU, and 8 on the CPU */
+    int64_t chains;    /* at least 2; default 64 on a GPU, and 8 on the CPU */
+    const char *sites; /* as in kiln_svi_options; with a `fit`, that one's are taken */
 } kiln_hmc_options;
 
 /* NULL on failure. The usual spelling is kiln_hmc_create(.model = model, .data = data, ...). */

@@ -24,6 +24,7 @@
 #include <kiln/nuts.h>
 #include <kiln/operators.h>
 #include <kiln/output.h>
+#include <kiln/predictive.h>
 #include <kiln/query.h>
 #include <kiln/results.h>
 #include <kiln/scan.h>

@@ -48,6 +48,7 @@ typedef struct kiln_nuts_options {
     /* Called several times a second on the thread that runs the sampler. False cancels. */
     bool (*progress)(const kiln_nuts_progress *progress, void *progress_context);
     void *progress_context;
+    const char *sites; /* for kiln_nuts_draws: names and shell patterns between commas; copied */
 } kiln_nuts_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

@@ -26,15 +26,25 @@ typedef struct kiln_predict_options {
     /* Called by kiln_loo as it goes; a step is one draw's turn in one pass over the draws. */
     void (*progress)(const kiln_progress *progress, void *progress_context);
     void *progress_context;
+    /* Names and shell patterns between commas: the sites to return. Default: all, but for large
+     * ones whose draws kiln_predict would only copy from the fit. */
+    const char *sites;
+    /* The fit's handwritten guide, for kiln_encode. From an amortised one, kiln_log_likelihood
+     * draws the latents of new rows, and scores each row whole. */
+    void (*guide)(void *context);
 } kiln_predict_options;
 
-/* Draws every site, observed ones too, from the posterior, or from the prior if none is given; NULL
+/* Draws the sites, observed ones too, from the posterior, or from the prior if none is given; NULL
  * on failure. The usual spelling is kiln_predict(.model = model, .data = data, .fit = "fit"). */
 KILN_API kiln_draws *kiln_predict_with(const kiln_predict_options *options);
 
 /* For each observed site, the log probability of each observation at each of the posterior's draws;
  * NULL on failure. The usual spelling is kiln_log_likelihood(.model = model, ...). */
 KILN_API kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options);
+
+/* The log predictive density of one of its sites: the sum over the observations of the logarithm of
+ * their mean probability. NaN for NULL. */
+KILN_API double kiln_drawn_lppd(const kiln_drawn_site *site);
 
 /* PSIS-LOO on the training data; NULL on failure. The usual spelling is kiln_loo(.model = model,
  * ...). The result has the scalars "elpd_loo", "se", "p_loo", "observations" and "draws", and for

@@ -65,6 +65,7 @@ typedef struct kiln_svi_options {
     const char *objective;
     int importance_samples; /* implies "importance-weighted"; default 8 */
     char reserved_[4];      /* see KILN_OPTIONS_ */
+    const char *sites; /* for kiln_svi_draws: names and shell patterns between commas; copied */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

@@ -108,7 +108,8 @@ static kiln_status begin_draws(kiln_hmc *sampler) {
     s->target_accept = round(1000 * sampler->tuning.target) / 1000;
     if (share(sampler, s, sizeof *s) != KILN_OK) return KILN_FAILED;
     kiln_recording_free(recording);
-    if (kiln_recording_init(recording, plan->model, *s, sampler->ensemble.spec.room) == KILN_OK)
+    if (kiln_recording_init(recording, plan->model, *s, sampler->ensemble.spec.room) == KILN_OK &&
+        kiln_recording_keep(recording, plan->model, sampler->options.fit->options.sites) == KILN_OK)
         recording->draws->training = kiln_training_share(sampler->training);
     for (int i = 0; i < recording->site_count && !kiln_failed(); i++) {
         const kiln_site *site = kiln_trace_find(plan->model, recording->draws->sites[i].site.name);

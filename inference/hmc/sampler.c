@@ -35,11 +35,12 @@ static kiln_status find_fit(kiln_hmc *sampler) {
     kiln_hmc_options *o = &sampler->options;
     if (o->fit && o->init)
         return kiln_fail("both a fit and starting values were given; leave one out");
+    if (o->fit && o->sites) return kiln_fail("with a fit, give .sites to that one instead");
     if (o->fit) return kiln_svi_begin_call(o->fit);
     kiln_svi *fit = o->fit =
         kiln_svi_create(.model = o->model, .context = o->context, .data = o->data,
                         .device = o->device, .workers = o->workers, .precision = o->precision,
-                        .seed = o->seed, .init = o->init, .progress = watch_fit,
+                        .seed = o->seed, .init = o->init, .sites = o->sites, .progress = watch_fit,
                         .progress_context = sampler);
     if (!fit) return KILN_FAILED;
     if (kiln_computation_epoch(&fit->job.first) == 1) fit->options.max_steps = GUIDE_STEPS;

@@ -2,6 +2,7 @@
 #include "inference/model/recording.h"
 
 #include "inference/runtime/particles.h"
+#include "inference/runtime/site_lists.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -69,7 +70,14 @@ kiln_status kiln_recording_init(kiln_recording *recording, const kiln_trace *mod
     return kiln_status_now();
 }
 
+kiln_status kiln_recording_keep(kiln_recording *recording, const kiln_trace *model,
+                                const char *list) {
+    if (list && !(recording->kept = strdup(list))) return kiln_fail_memory();
+    return kiln_site_list_check_drawn(list, model);
+}
+
 void kiln_recording_free(kiln_recording *recording) {
+    free(recording->kept);
     for (int i = 0; i < recording->site_count; i++) kiln_halves_destroy(recording->sites[i].halves);
     free(recording->sites);
     free(recording->lengths);
@@ -187,6 +195,16 @@ static int choose_chains(const kiln_recording *recording, int *chosen, int64_t *
     return count;
 }
 
+static void drop_unlisted(kiln_draws *draws, const char *list) {
+    int kept = 0;
+    for (int i = 0; i < draws->site_count; i++)
+        if (kiln_site_list_has(list, draws->sites[i].site.name))
+            draws->sites[kept++] = draws->sites[i];
+        else
+            kiln_drawn_free(&draws->sites[i]);
+    draws->site_count = kept;
+}
+
 kiln_status kiln_recording_result(kiln_recording *recording, kiln_draws **result) {
     const kiln_chain_settings *settings = &recording->draws->chains->settings;
     *result = NULL;
@@ -201,6 +219,7 @@ kiln_status kiln_recording_result(kiln_recording *recording, kiln_draws **result
     if (status == KILN_FAILED) return kiln_draws_destroy(draws), KILN_FAILED;
     if (status == KILN_NOT_CONVERGED) draws->ending = KILN_UNCONVERGED;
     if (count < settings->count || length < settings->length) draws->ending = KILN_INTERRUPTED;
+    drop_unlisted(draws, recording->kept);
     *result = draws;
     return status;
 }

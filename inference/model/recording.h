@@ -18,6 +18,7 @@ typedef struct kiln_recording {
     kiln_recorded_site *sites;
     int site_count;
     int64_t *lengths; /* of each chain, as far as all processes have its draws */
+    char *kept;       /* the list of the result's sites, or NULL */
 } kiln_recording;
 
 static inline bool kiln_site_is_recorded(const kiln_site *site) {
@@ -31,6 +32,9 @@ int64_t kiln_site_thinning(const kiln_trace *model, const kiln_site *site,
 /* Makes room for the model's sites. Free it even on failure. */
 kiln_status kiln_recording_init(kiln_recording *recording, const kiln_trace *model,
                                 kiln_chain_settings settings, double budget);
+/* The result will hold only the sites of that list, if it is not NULL. All are still reviewed. */
+kiln_status kiln_recording_keep(kiln_recording *recording, const kiln_trace *model,
+                                const char *list);
 void kiln_recording_free(kiln_recording *recording);
 
 /* As kiln_chains_review, for the recording's draws or a selection, in the light of the model and of

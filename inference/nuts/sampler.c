@@ -78,6 +78,11 @@ static kiln_status start(kiln_nuts *sampler, const kiln_nuts_options *options, i
         kiln_warn(&sampler->warnings,
                   "the draws are too many for CSV files, so the largest sites are written only at "
                   "the end or on an interruption, and a kill would lose them");
+    spec.options.sites = sampler->options.sites;
+    if (kiln_recording_keep(&sampler->recording, density->job.first.model, spec.options.sites) !=
+        KILN_OK)
+        return KILN_FAILED;
+    sampler->options.sites = sampler->recording.kept;
     sampler->recording.draws->training = kiln_training_record(&spec.options, NULL, spec.values);
     if (agree(sampler, kiln_status_now()) != KILN_OK) return KILN_FAILED;
     /* The caller's strings and fit need not last. */

@@ -68,20 +68,25 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
     return KILN_OK;
 }
 
-static kiln_status warn_of_unseen(kiln_warnings *warnings, const kiln_fitted_column *column) {
+kiln_status kiln_warn_of_unseen(kiln_warnings *warnings, const char *column,
+                                kiln_label_list labels) {
     enum { NAMED = 3 };
-    int64_t unseen = column->levels - column->seen;
+    int64_t unseen = labels.count;
     if (unseen == 0) return KILN_OK;
     KILN_SCOPED_TEXT some = {0};
     for (int64_t i = 0; i < unseen && i < NAMED; i++)
-        kiln_text_add(&some, "%s'%s'", i ? ", " : "",
-                      kiln_string_excerpt(column->labels[column->seen + i]).chars);
+        kiln_text_add(&some, "%s'%s'", i ? ", " : "", kiln_string_excerpt(labels.labels[i]).chars);
     kiln_warn(warnings,
               "'%s' has %" PRId64
               " unseen level%s (%s%s), whose effects are drawn from their prior",
-              column->name, unseen, unseen == 1 ? "" : "s", kiln_text_string(&some),
+              column, unseen, unseen == 1 ? "" : "s", kiln_text_string(&some),
               unseen > NAMED ? ", ..." : "");
     return kiln_status_now();
+}
+
+static kiln_label_list unseen_of(const kiln_fitted_column *column) {
+    if (column->levels == column->seen) return (kiln_label_list){0};
+    return (kiln_label_list){column->labels + column->seen, column->levels - column->seen};
 }
 
 /* ---- Columns ---- */
@@ -122,7 +127,7 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
 /* A label that is new in a column is a new level of the one by whose levels it indexes. Returns
  * whether the column's own levels matter too. */
 static bool tell_hosts(kiln_posterior *posterior, const kiln_fitted_column *column) {
-    kiln_label_list unseen = {column->labels + column->seen, column->levels - column->seen};
+    kiln_label_list unseen = unseen_of(column);
     bool matter = true;
     for (kiln_fitted_column *host = posterior->columns; host && unseen.count; host = host->next) {
         if (host->use != KILN_AS_CODES || host->is_outcome) continue;
@@ -161,7 +166,7 @@ kiln_status kiln_posterior_match(kiln_posterior *posterior) {
     for (kiln_fitted_column *each = posterior->columns; each; each = each->next)
         each->is_guest = each->use == KILN_AS_CODES && !tell_hosts(posterior, each);
     for (const kiln_fitted_column *each = posterior->columns; each; each = each->next)
-        if (!each->is_guest) warn_of_unseen(&posterior->warnings, each);
+        if (!each->is_guest) kiln_warn_of_unseen(&posterior->warnings, each->name, unseen_of(each));
     return kiln_failed() ? KILN_FAILED : index_columns(posterior->columns);
 }
 

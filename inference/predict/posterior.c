@@ -1,16 +1,18 @@
 /* Opening a posterior, from memory or a folder. */
 #include "inference/predict/posterior.h"
 
+#include "inference/predict/substitute.h"
 #include "inference/results/sealed_file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-static kiln_status check_source(const kiln_predict_options *given, kiln_prediction_kind question) {
+static kiln_status check_source(const kiln_predict_options *given, bool needs_fit) {
     if (given->fit && given->posterior) return kiln_fail("give .fit or .posterior, not both");
     if (given->posterior && !given->posterior->training)
         return kiln_fail(".posterior must be the draws of a fit, not those of a prediction");
     if (given->fit || given->posterior) return KILN_OK;
-    if (question == KILN_PREDICT_LIKELIHOOD || given->keep_latents || given->keep_observed)
+    if (needs_fit || given->keep_latents || given->keep_observed)
         return kiln_fail("there is no posterior; give a folder as .fit, or draws as .posterior");
     return KILN_OK;
 }
@@ -33,7 +35,7 @@ static void warn_of_ending(kiln_posterior *posterior) {
                   ending == KILN_INTERRUPTED ? "was interrupted" : "did not converge");
 }
 
-static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options *given) {
+static kiln_status load(kiln_posterior *posterior, const kiln_predict_options *given) {
     posterior->name = given->fit ? given->fit : "the fit";
     posterior->draws = given->posterior;
     int64_t wanted = given->keep_observed ? 0 : given->draws;
@@ -42,6 +44,10 @@ static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options
     posterior->training = posterior->draws->training;
     if (!given->precision) adopt_precision(posterior, given->fit);
     warn_of_ending(posterior);
+    return kiln_status_now();
+}
+
+static kiln_status meet_data(kiln_posterior *posterior, const kiln_predict_options *given) {
     posterior->rows = kiln_rows_or_zero(given->data);
     if (kiln_posterior_match(posterior) != KILN_OK) return KILN_FAILED;
     if (given->keep_latents && posterior->changed)
@@ -52,7 +58,8 @@ static kiln_status prepare(kiln_posterior *posterior, const kiln_predict_options
     posterior->keep_latents =
         given->keep_latents || ((scores || given->keep_observed) && !posterior->changed);
     posterior->keep_observed = given->keep_observed;
-    return kiln_replay_survey(posterior);
+    if (kiln_replay_survey(posterior) != KILN_OK) return KILN_FAILED;
+    return scores ? kiln_choose_proposal(posterior) : KILN_OK;
 }
 
 /* Two runs differ in every draw, so the last of each site tells them apart, without reading all. */
@@ -68,23 +75,45 @@ static uint64_t hash_folder(const kiln_posterior *posterior) {
     return hash;
 }
 
+static kiln_status begin(kiln_posterior *posterior, kiln_predict_options *given,
+                         const kiln_predict_options *options, bool needs_fit) {
+    if (kiln_begin_call() != KILN_OK ||
+        kiln_options_copy(given, sizeof *given, options) != KILN_OK ||
+        check_source(given, needs_fit) != KILN_OK)
+        return KILN_FAILED;
+    if (posterior->question == KILN_PREDICT_GUIDE && !(given->model = given->guide))
+        return kiln_fail("only a handwritten guide can encode rows; give the fit's as .guide");
+    posterior->progress = given->progress;
+    posterior->progress_context = given->progress_context;
+    posterior->options = KILN_RUN_OPTIONS_OF(given);
+    posterior->options.seed = given->seed;
+    posterior->options.guide = given->guide;
+    posterior->options.sites = given->sites;
+    return kiln_run_options_validate(&posterior->options, 32);
+}
+
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
                                 kiln_prediction_kind question, int64_t *count) {
     *posterior = (kiln_posterior){.question = question};
-    kiln_predict_options given;
-    if (kiln_begin_call() != KILN_OK ||
-        kiln_options_copy(&given, sizeof given, options) != KILN_OK ||
-        check_source(&given, question) != KILN_OK)
+    kiln_predict_options given = {0};
+    if (begin(posterior, &given, options, question != KILN_PREDICT_SITES) != KILN_OK)
         return KILN_FAILED;
     *count = given.draws;
-    posterior->progress = given.progress;
-    posterior->progress_context = given.progress_context;
-    posterior->options = KILN_RUN_OPTIONS_OF(&given);
-    posterior->options.seed = given.seed;
-    if (kiln_run_options_validate(&posterior->options, 32) != KILN_OK) return KILN_FAILED;
     if (!given.fit && !given.posterior) return KILN_OK;
-    kiln_status status = prepare(posterior, &given);
+    kiln_status status =
+        load(posterior, &given) == KILN_OK ? meet_data(posterior, &given) : KILN_FAILED;
     return kiln_processes_agree(status, status == KILN_OK ? hash_folder(posterior) : 0, "fits");
+}
+
+kiln_status kiln_posterior_load(kiln_posterior *posterior, const kiln_predict_options *options,
+                                kiln_prediction_kind question, int64_t *count) {
+    *posterior = (kiln_posterior){.question = question};
+    kiln_predict_options given = {0};
+    if (begin(posterior, &given, options, true) != KILN_OK) return KILN_FAILED;
+    if (given.keep_latents || given.keep_observed)
+        return kiln_fail("only kiln_predict takes .keep_latents and .keep_observed");
+    *count = given.draws;
+    return load(posterior, &given);
 }
 
 void kiln_posterior_close(kiln_posterior *posterior) {
@@ -119,4 +148,15 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior) {
         if (least == 0 || site->draw_count < least) least = site->draw_count;
     }
     return least ? least : KILN_PREDICTED_DRAWS;
+}
+
+void kiln_posterior_copy(const kiln_posterior *posterior, const kiln_drawn_site *site,
+                         int64_t taken, int64_t count, double *to) {
+    int64_t held = kiln_posterior_count(posterior), elements = site->element_count;
+    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    int64_t stride = thinned ? site->draw_count / held : 1;
+    for (int64_t at = 0; at < taken; at++)
+        memcpy(to + at * elements,
+               site->draws + kiln_joint_draw(held, at, count) * stride * elements,
+               (size_t)elements * sizeof *to);
 }

@@ -8,11 +8,14 @@
 
 #include <kiln/query.h>
 
-enum { KILN_PREDICTED_DRAWS = 1000 }; /* by default */
+enum { KILN_PREDICTED_DRAWS = 1000 };         /* by default */
+#define KILN_PREDICTION_PURPOSE "predictions" /* for kiln_seed_for */
 
 typedef enum kiln_prediction_kind {
-    KILN_PREDICT_SITES,     /* draws of every site, observed ones too */
-    KILN_PREDICT_LIKELIHOOD /* each observation's log probability */
+    KILN_PREDICT_SITES,      /* draws of every site, observed ones too */
+    KILN_PREDICT_LIKELIHOOD, /* each observation's log probability */
+    KILN_PREDICT_GUIDE /* draws of the guide's sites; it stands in the options' place of the model
+                        */
 } kiln_prediction_kind;
 
 typedef struct kiln_posterior {
@@ -26,6 +29,7 @@ typedef struct kiln_posterior {
     kiln_fitted_column *columns;
     const char *changed; /* the first array that is not as it was in training, or NULL */
     bool keep_latents, keep_observed;
+    bool proposes;    /* the guide draws the latents of the rows; see importance.c */
     bool with_scales; /* the likelihood of a site with a scale is followed by that scale */
     bool *series; /* for each array of the record: a latent of the rows that is kept all the same */
     int64_t rows;
@@ -40,11 +44,21 @@ typedef struct kiln_posterior {
  * NULL; that is an error for a likelihood. `count` gets .draws. Close the result either way. */
 kiln_status kiln_posterior_open(kiln_posterior *posterior, const kiln_predict_options *options,
                                 kiln_prediction_kind question, int64_t *count);
+/* The same, but it needs a posterior, and does not look at the data. */
+kiln_status kiln_posterior_load(kiln_posterior *posterior, const kiln_predict_options *options,
+                                kiln_prediction_kind question, int64_t *count);
 void kiln_posterior_close(kiln_posterior *posterior);
 /* Whether the latent with that entry in the record is among `series`. */
 bool kiln_posterior_has_series(const kiln_posterior *posterior, const kiln_value *entry);
 /* How many joint draws there are of the latents that are not redrawn. */
 int64_t kiln_posterior_count(const kiln_posterior *posterior);
+/* Which of the `held` ones the draw `at` of `count` takes: they are spread evenly, or reused. */
+static inline int64_t kiln_joint_draw(int64_t held, int64_t at, int64_t count) {
+    return (count <= held ? at * held / count : at) % held;
+}
+/* Copies a latent's values at the first `taken` of `count` draws. */
+void kiln_posterior_copy(const kiln_posterior *posterior, const kiln_drawn_site *site,
+                         int64_t taken, int64_t count, double *to);
 
 /* ---- read_posterior.c ---- */
 
@@ -56,6 +70,8 @@ kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, i
 
 /* Sets `columns` and `changed`, and warns of unseen levels. */
 kiln_status kiln_posterior_match(kiln_posterior *posterior);
+kiln_status kiln_warn_of_unseen(kiln_warnings *warnings, const char *column,
+                                kiln_label_list unseen);
 /* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
 
@@ -81,8 +97,11 @@ void kiln_posterior_note_draws(const kiln_posterior *posterior, int64_t count, k
 
 /* ---- predict.c ---- */
 
-/* Answers the question, from the prior if there are no draws. The result takes over the warnings.
- */
+/* The default for 0. It warns if the posterior has too few. */
+int64_t kiln_posterior_draw_count(kiln_posterior *posterior, int64_t asked);
+/* A result with no sites yet, which takes over the warnings. */
+kiln_draws *kiln_posterior_result(kiln_posterior *posterior);
+/* Answers the question, from the prior if there are no draws. */
 kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64_t budget);
 
 /* ---- loo.c ---- */

@@ -5,6 +5,7 @@
 #include "inference/predict/simulate.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static kiln_status build_prior(kiln_computation *plan, const kiln_job *job, const void *context) {
     (void)context;
@@ -13,19 +14,39 @@ static kiln_status build_prior(kiln_computation *plan, const kiln_job *job, cons
     return kiln_add_drawn_sites(plan, job);
 }
 
-kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64_t budget) {
-    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
-    const kiln_draw_source prior = {.build = build_prior, .purpose = "draws"},
-                           fitted = {posterior,        kiln_replay_build, kiln_replay_start,
-                                     kiln_replay_feed, "predictions",     .exact_moments = true};
+int64_t kiln_posterior_draw_count(kiln_posterior *posterior, int64_t asked) {
+    int64_t held = posterior->draws ? kiln_posterior_count(posterior) : KILN_PREDICTED_DRAWS;
+    int64_t count = asked                                            ? asked
+                    : posterior->question == KILN_PREDICT_LIKELIHOOD ? held
+                                                                     : KILN_PREDICTED_DRAWS;
+    if (held < count && held < KILN_PREDICTED_DRAWS && posterior->question != KILN_PREDICT_GUIDE)
+        kiln_warn(&posterior->warnings,
+                  "%s holds only %" PRId64 " draws of its latents, which are used repeatedly",
+                  posterior->name, held);
+    kiln_check_draw_count(count);
+    return count;
+}
+
+kiln_draws *kiln_posterior_result(kiln_posterior *posterior) {
     kiln_draws *draws = kiln_draws_create();
     if (!draws) return NULL;
-    draws->source = !posterior->draws                           ? KILN_FROM_PRIOR
-                    : posterior->question == KILN_PREDICT_SITES ? KILN_FROM_PREDICTION
-                                                                : KILN_FROM_LIKELIHOOD;
+    draws->source = !posterior->draws                                ? KILN_FROM_PRIOR
+                    : posterior->question == KILN_PREDICT_LIKELIHOOD ? KILN_FROM_LIKELIHOOD
+                                                                     : KILN_FROM_PREDICTION;
     if (posterior->draws) draws->basis = kiln_training_share(posterior->draws->training);
     draws->warnings = posterior->warnings;
     posterior->warnings = (kiln_warnings){0};
+    return draws;
+}
+
+kiln_draws *kiln_posterior_draws(kiln_posterior *posterior, int64_t count, int64_t budget) {
+    /* A prediction's noise must not repeat that behind the guide's draws, which it is given. */
+    const kiln_draw_source prior = {.build = build_prior, .purpose = "draws"},
+                           fitted = {
+                               posterior,        kiln_replay_build,       kiln_replay_start,
+                               kiln_replay_feed, KILN_PREDICTION_PURPOSE, .exact_moments = true};
+    kiln_draws *draws = kiln_posterior_result(posterior);
+    if (!draws) return NULL;
     kiln_simulate(draws, (kiln_job){.options = posterior->options, .warnings = &draws->warnings},
                   posterior->draws ? &fitted : &prior, count, budget);
     if (posterior->draws && !kiln_failed()) kiln_posterior_note_draws(posterior, count, draws);
@@ -36,15 +57,9 @@ static kiln_draws *answer(const kiln_predict_options *options, kiln_prediction_k
     kiln_posterior posterior;
     kiln_draws *draws = NULL;
     int64_t count = 0;
-    if (kiln_posterior_open(&posterior, options, question, &count) == KILN_OK) {
-        int64_t held = posterior.draws ? kiln_posterior_count(&posterior) : KILN_PREDICTED_DRAWS;
-        if (count == 0) count = question == KILN_PREDICT_SITES ? KILN_PREDICTED_DRAWS : held;
-        if (held < count && held < KILN_PREDICTED_DRAWS)
-            kiln_warn(&posterior.warnings,
-                      "%s holds only %" PRId64 " draws of its latents, which are used repeatedly",
-                      posterior.name, held);
-        draws = kiln_posterior_draws(&posterior, count, KILN_DRAW_BUDGET);
-    }
+    if (kiln_posterior_open(&posterior, options, question, &count) == KILN_OK)
+        count = kiln_posterior_draw_count(&posterior, count);
+    if (!kiln_failed()) draws = kiln_posterior_draws(&posterior, count, KILN_DRAW_BUDGET);
     kiln_posterior_close(&posterior);
     return draws;
 }
@@ -57,4 +72,20 @@ kiln_draws *kiln_predict_with(const kiln_predict_options *options) {
 kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
     KILN_DEFAULT_FENV;
     return answer(options, KILN_PREDICT_LIKELIHOOD);
+}
+
+double kiln_drawn_lppd(const kiln_drawn_site *site) {
+    KILN_DEFAULT_FENV;
+    double total = site ? 0 : NAN;
+    for (int64_t i = 0; site && i < site->element_count; i++) {
+        const double *scores = site->draws + i;
+        double top = -INFINITY, sum = 0;
+        for (int64_t draw = 0; draw < site->draw_count; draw++)
+            top = fmax(top, scores[draw * site->element_count]);
+        if (isinf(top)) top = 0;
+        for (int64_t draw = 0; draw < site->draw_count; draw++)
+            sum += exp(scores[draw * site->element_count] - top);
+        total += top + log(sum / (double)site->draw_count);
+    }
+    return total;
 }

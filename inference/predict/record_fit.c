@@ -3,6 +3,7 @@
 
 #include "inference/results/fingerprint.h"
 #include "inference/runtime/particles.h"
+#include "inference/runtime/site_lists.h"
 
 #include <stdlib.h>
 
@@ -96,6 +97,9 @@ static void add_model(kiln_training *training, const kiln_job *job, const kiln_o
         if (kiln_site_is_latent(site))
             add_entry(training, "latent", site->name, kiln_site_has_rows(model, site, false),
                       kiln_site_shape(site));
+        if (site->kind == KILN_SITE_DETERMINISTIC &&
+            kiln_site_list_has(job->options.sites, site->name))
+            add_scalar(training, "deterministic", site->name, 1);
     }
     for (const kiln_declared_plate *each = model->tracer->plates; each; each = each->next)
         if (each->is_scan) add_scalar(training, "scan", each->plate.name, (double)each->plate.size);
@@ -108,6 +112,8 @@ static void add_model(kiln_training *training, const kiln_job *job, const kiln_o
 
 static kiln_status build_frozen(kiln_computation *plan, const kiln_job *job) {
     if (kiln_computation_begin(plan, &job->options, false, false) != KILN_OK) return KILN_FAILED;
+    if (job->options.guide)
+        kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.guide});
     plan->model = kiln_tracer_run(plan->tracer, (kiln_run_spec){.model = job->options.model});
     if (!plan->model) return KILN_FAILED;
     plan->labelled = kiln_trace_log_joint(plan->model);

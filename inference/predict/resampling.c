@@ -327,7 +327,7 @@ kiln_status kiln_resample(kiln_job *job, const kiln_posterior *posterior, int64_
     chooser c = {.job = job,
                  .posterior = posterior,
                  .weight = kiln_site_output_count(plan),
-                 .end = plan->output_count,
+                 .end = plan->output_count - plan->check_count,
                  .chunk = kiln_chunk_of(plan->model)};
     if (c.weight == c.end) return KILN_OK;
     c.updates = plan->outputs[c.weight].name == update_name;

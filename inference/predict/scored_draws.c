@@ -3,23 +3,13 @@
 
 #include "inference/results/chains.h"
 
-#include <string.h>
-
 static const int64_t most_numbers = 1
                                     << 20; /* of one latent: the fit's folder has the large ones */
 
-/* As kiln_replay_feed takes them. */
-static void copy_latent(kiln_draws *to, const kiln_posterior *posterior, const kiln_drawn *from,
-                        int64_t count) {
-    int64_t held = kiln_posterior_count(posterior), elements = from->site.element_count;
-    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
-    int64_t stride = thinned ? from->site.draw_count / held : 1;
-    kiln_drawn *copy = kiln_draws_add(to, from->site.name, kiln_drawn_shape(&from->site), count);
-    for (int64_t at = 0; copy && at < count; at++) {
-        int64_t row = (count <= held ? at * held / count : at) % held * stride;
-        memcpy(copy->draws + at * elements, from->site.draws + row * elements,
-               (size_t)elements * sizeof *copy->draws);
-    }
+static void copy_latent(kiln_draws *to, const kiln_posterior *posterior,
+                        const kiln_drawn_site *from, int64_t count) {
+    kiln_drawn *copy = kiln_draws_add(to, from->name, kiln_drawn_shape(from), count);
+    if (copy) kiln_posterior_copy(posterior, from, count, count, copy->draws);
 }
 
 void kiln_posterior_note_draws(const kiln_posterior *posterior, int64_t count, kiln_draws *result) {
@@ -33,5 +23,5 @@ void kiln_posterior_note_draws(const kiln_posterior *posterior, int64_t count, k
          each < fitted->sites + fitted->site_count && !kiln_failed(); each++)
         if (kiln_training_find(posterior->training, "latent", each->site.name) &&
             each->site.draw_count >= held && each->site.element_count <= most_numbers / count)
-            copy_latent(result->scored_at, posterior, each, count);
+            copy_latent(result->scored_at, posterior, &each->site, count);
 }

@@ -2,6 +2,7 @@
  * that gain levels. What is added must leave the fitted part as it was. */
 #include "inference/predict/substitute.h"
 
+#include "ppl/core/imputation.h"
 #include "ppl/distribution/distribution.h"
 
 #include <inttypes.h>
@@ -108,6 +109,13 @@ static bool has_watched_size(const kiln_posterior *posterior, int64_t size) {
     return size == posterior->rows;
 }
 
+/* What reads only the fitted part then needs no draws, and a program can work it out once. */
+static kiln_tensor without_draws(const kiln_replayed_latent *latent, int axis, kiln_tensor t) {
+    kiln_tensor padded = kiln_resize_with_gaps(latent->fitted, axis, latent->site->sizes[axis]);
+    if (!kiln_shape_equal(kiln_shape_of(padded), kiln_site_shape(latent->site))) return t;
+    return kiln_rewrite(t, 1, &latent->site->value, &padded);
+}
+
 static void restrict_crossing(kiln_replay *run, const kiln_crossing *crossing,
                               const kiln_replayed_latent *latent, int axis) {
     int64_t fitted = kiln_training_shape(latent->entry).sizes[axis],
@@ -119,8 +127,8 @@ static void restrict_crossing(kiln_replay *run, const kiln_crossing *crossing,
         (crossing->is_mean || has_watched_size(run->posterior, now))) {
         int at = run->restricted_count++;
         run->reductions[at] = crossing->result;
-        run->restricted[at] = kiln_reduce_first(
-            kiln_rewrite(crossing->result, at, run->reductions, run->restricted), fitted);
+        kiln_tensor whole = kiln_rewrite(crossing->result, at, run->reductions, run->restricted);
+        run->restricted[at] = without_draws(latent, axis, kiln_reduce_first(whole, fitted));
     } else if (summary || (crossing->kind == KILN_ONE_ROW && crossing->row >= (double)fitted)) {
         kiln_fail("site '%s' has %" PRId64 " levels or steps, and had %" PRId64
                   " in the fit, and the outcomes use %s of those, so the fitted ones would change; "
@@ -152,4 +160,8 @@ kiln_status kiln_restrict_reductions(kiln_replay *run) {
         restrict_crossing(run, each, &run->latents[owners[each->source]],
                           sources[each->source].axis);
     return kiln_status_now();
+}
+
+kiln_tensor kiln_replay_restricted(const kiln_replay *run, kiln_tensor t) {
+    return kiln_rewrite(t, run->restricted_count, run->reductions, run->restricted);
 }

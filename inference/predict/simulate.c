@@ -2,6 +2,8 @@
  * on the model alone, so the values depend neither on the workers nor on how many are asked for. */
 #include "inference/predict/simulate.h"
 
+#include "ppl/core/index_faults.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -17,11 +19,6 @@ typedef struct request {
 } request;
 
 /* ---- The program ---- */
-
-bool kiln_site_is_drawn(const kiln_site *site) {
-    return site->kind == KILN_SITE_DETERMINISTIC ||
-           (site->kind == KILN_SITE_SAMPLE && !site->observed);
-}
 
 static int64_t element_count(const kiln_site *site) {
     return kiln_shape_count(kiln_site_shape(site));
@@ -63,30 +60,37 @@ void kiln_add_drawn_output(kiln_computation *plan, kiln_output output, kiln_tens
 
 kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
     const request *asked = job->request;
-    if (kiln_failed()) return KILN_FAILED;
+    const char *list = job->options.sites;
+    if (kiln_failed() || kiln_site_list_check_drawn(list, plan->model) != KILN_OK)
+        return KILN_FAILED;
     int64_t chunk = kiln_chunk_of(plan->model);
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
-        if (!kiln_site_is_drawn(site) ||
+        if (!kiln_site_is_drawn(site) || !kiln_site_list_has(list, site->name) ||
             (asked->skip_huge && is_huge(plan->model, element_count(site), asked)))
             continue;
         kiln_add_drawn_output(plan, (kiln_output){site->name, site}, site->value, chunk);
+    }
+    for (int i = 0, sites = plan->tracer->spec.predict ? plan->output_count : 0; i < sites; i++) {
+        const kiln_site *site = plan->outputs[i].site;
+        for (const kiln_index_check *each = kiln_site_index_checks(1, &site, &site->value); each;
+             each = each->next, plan->check_count++)
+            kiln_add_drawn_output(plan, (kiln_output){.name = each->rule}, each->fault, chunk);
     }
     return kiln_status_now();
 }
 
 /* ---- Room for the draws ---- */
 
-static void keep_fewer(kiln_draws *draws, kiln_drawn *drawn, const request *asked) {
+void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool exact) {
     const kiln_drawn_site *site = &drawn->site;
-    if (asked->source->exact_moments) drawn->moments = kiln_doubles(2 * site->element_count);
+    if (exact) drawn->moments = kiln_doubles(2 * site->element_count);
     kiln_warn(&draws->warnings,
               "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
               " draws are kept%s",
-              site->name, site->element_count, site->draw_count, asked->count,
-              asked->source->exact_moments
-                  ? "; its quantiles come from those, its means and sds from all"
-                  : " and summarised");
+              site->name, site->element_count, site->draw_count, count,
+              exact ? "; its quantiles come from those, its means and sds from all"
+                    : " and summarised");
 }
 
 static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const request *asked) {
@@ -106,7 +110,7 @@ static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const reque
         if (drawn) drawn->predicted = site->predicted;
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK &&
             count < asked->count)
-            keep_fewer(draws, drawn, asked);
+            kiln_keep_fewer(draws, drawn, asked->count, asked->source->exact_moments);
     }
     return kiln_status_now();
 }
@@ -118,16 +122,16 @@ static double origin_of(const kiln_drawn *drawn, int64_t element) {
     return isfinite(drawn->draws[element]) ? drawn->draws[element] : 0;
 }
 
-static void add_moments(kiln_drawn *drawn, const double *values, int64_t count) {
-    for (int64_t draw = 0; draw < count; draw++)
-        for (int64_t i = 0; i < drawn->site.element_count; i++) {
-            double off = *values++ - origin_of(drawn, i);
-            drawn->moments[2 * i] += off;
-            drawn->moments[2 * i + 1] += off * off;
-        }
+void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values) {
+    for (int64_t i = first; i < first + count; i++) {
+        double off = *values++ - origin_of(drawn, i);
+        drawn->moments[2 * i] += off;
+        drawn->moments[2 * i + 1] += off * off;
+    }
 }
 
-static void finish_moments(kiln_drawn *drawn, double count) {
+void kiln_moments_finish(kiln_drawn *drawn, int64_t draws) {
+    double count = (double)draws;
     for (int64_t i = 0; drawn->moments && i < drawn->site.element_count; i++) {
         double *pair = drawn->moments + 2 * i, mean = pair[0] / count;
         double variance = (pair[1] - count * mean * mean) / (count - 1);
@@ -151,7 +155,8 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
     if (kiln_job_read_output(job, output, values) != KILN_OK) return KILN_FAILED;
     if (room > 0 && room < chunk)
         memcpy(drawn->draws + first * elements, values, room * elements * sizeof *values);
-    if (drawn->moments) add_moments(drawn, values, fmin(chunk, asked->count - first));
+    for (int64_t at = 0; drawn->moments && at < chunk && first + at < asked->count; at++)
+        kiln_moments_add(drawn, 0, elements, values + at * elements);
     return KILN_OK;
 }
 
@@ -159,7 +164,7 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
 static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t end) {
     if (job->first.output_count == 0) return KILN_OK;
     const kiln_draw_source *source = ((const request *)job->request)->source;
-    int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 0;
+    int64_t chunk = kiln_chunk_of(job->first.model), taken = 0, largest = 1;
     for (int i = 0; i < kiln_site_output_count(&job->first); i++)
         largest = fmax(largest, kiln_shape_count(kiln_output_shape(job, i)));
     if (kiln_job_set_scalar(job, (double)source->step) != KILN_OK ||
@@ -172,6 +177,10 @@ static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t
             kiln_job_run(job, 1, NULL, &taken);
         for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed(); i++)
             store(job, i, draws, at, chunk, scratch);
+        for (int i = job->first.output_count - job->first.check_count;
+             i < job->first.output_count && !kiln_failed(); i++)
+            if (kiln_job_read_output(job, i, scratch) == KILN_OK)
+                kiln_index_check_judge(job->first.outputs[i].name, scratch, fmin(chunk, end - at));
     }
     free(scratch);
     return kiln_status_now();
@@ -185,7 +194,7 @@ static kiln_status draw_all(kiln_job job, request asked, kiln_draws *draws) {
         fill(&job, draws, 0, asked.source->exact_moments ? asked.count : kiln_draws_count(draws));
     kiln_job_finish(&job);
     for (int i = 0; i < draws->site_count && !kiln_failed(); i++)
-        finish_moments(&draws->sites[i], (double)asked.count);
+        kiln_moments_finish(&draws->sites[i], asked.count);
     bool unfinished = false;
     for (int i = 0; i < draws->site_count; i++)
         unfinished |= draws->sites[i].site.draw_count > kiln_draws_count(draws);
@@ -197,11 +206,15 @@ static kiln_status draw_all(kiln_job job, request asked, kiln_draws *draws) {
     return kiln_status_now();
 }
 
+kiln_status kiln_check_draw_count(int64_t count) {
+    if (count >= 1 && count <= most_draws) return KILN_OK;
+    return kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64, count,
+                     most_draws);
+}
+
 kiln_status kiln_simulate(kiln_draws *draws, kiln_job job, const kiln_draw_source *source,
                           int64_t count, int64_t budget) {
-    if (count < 1 || count > most_draws)
-        return kiln_fail("the number of draws is %" PRId64 ", but must be from 1 to %" PRId64,
-                         count, most_draws);
+    if (kiln_check_draw_count(count) != KILN_OK) return KILN_FAILED;
     draws->seed = job.options.seed;
     job.options.seed = kiln_seed_for(draws->seed, source->purpose);
     job.build = build_draws;

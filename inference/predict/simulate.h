@@ -3,6 +3,7 @@
 #define KILN_INFERENCE_PREDICT_SIMULATE_H
 
 #include "inference/runtime/particles.h"
+#include "inference/runtime/site_lists.h"
 
 #include <kiln/svi.h>
 
@@ -20,6 +21,7 @@ typedef struct kiln_draw_source {
                          */
 } kiln_draw_source;
 
+kiln_status kiln_check_draw_count(int64_t count);
 /* Adds `count` draws of each site to `draws`; sites that are too large for `budget` keep fewer. The
  * caller sets the job's options and warnings, and any parent. */
 kiln_status kiln_simulate(kiln_draws *draws, kiln_job job, const kiln_draw_source *source,
@@ -31,8 +33,13 @@ void kiln_add_drawn_output(kiln_computation *plan, kiln_output output, kiln_tens
  */
 kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job);
 
-/* Whether draws hold the site: an unobserved sample, or a kiln_deterministic. */
-bool kiln_site_is_drawn(const kiln_site *site);
+/* For a site that keeps fewer than `count` draws: warns, and with `exact` makes room for moments.
+ */
+void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool exact);
+/* Adds one draw of `count` elements from `first` on. The first draw must be stored already. */
+void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values);
+void kiln_moments_finish(kiln_drawn *drawn, int64_t draws);
+
 /* How many of a forward program's outputs, which are the first, hold sites. */
 int kiln_site_output_count(const kiln_computation *plan);
 /* The shape of one draw of a forward program's output. */

@@ -143,11 +143,16 @@ static kiln_tensor placeholder(const kiln_site *site, const char *role, kiln_sha
                          kiln_expand(kiln_scalar(0), shape));
 }
 
+kiln_tensor kiln_fitted_placeholder(const kiln_site *site, kiln_shape shape) {
+    return placeholder(site, "fitted", shape);
+}
+
 static kiln_tensor fitted_value(const kiln_replay *run, kiln_replayed_latent *latent) {
     if (!kiln_draws_find(run->posterior->draws, latent->site->name))
-        kiln_fail("%s has no draws of the latent site '%s'", run->posterior->name,
-                  latent->site->name);
-    return latent->fitted = placeholder(latent->site, "fitted", kiln_training_shape(latent->entry));
+        kiln_fail("%s has no draws of the latent site '%s', which a fit's --sites must include",
+                  run->posterior->name, latent->site->name);
+    return latent->fitted =
+               kiln_fitted_placeholder(latent->site, kiln_training_shape(latent->entry));
 }
 
 /* Lets resampling replace what would be drawn of the site. */
@@ -227,7 +232,8 @@ static void supply(kiln_site *site, void *context) {
         find_axis(run->posterior, latent);
     if (!of_rows || latent->is_series || run->posterior->keep_latents)
         return keep_fitted(run, site, latent);
-    redraw(run, site, trained);
+    if (run->proposal) kiln_draw_from_proposal(run, site, latent);
+    if (!latent->proposal) redraw(run, site, trained);
     open_to_choice(run, site, latent);
 }
 
@@ -265,7 +271,7 @@ static void add_fitted(kiln_computation *plan, const kiln_posterior *posterior) 
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan) {
     const kiln_posterior *posterior = run->posterior;
     const kiln_run_options *options = &posterior->options;
-    bool predicts = posterior->question == KILN_PREDICT_SITES;
+    bool predicts = posterior->question != KILN_PREDICT_LIKELIHOOD;
     if (kiln_computation_begin(plan, options, false, predicts) != KILN_OK) return KILN_FAILED;
     run->tracer = plan->tracer;
     run->tracer->fitted = posterior->columns;
@@ -274,8 +280,10 @@ kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan) {
     run->latents = kiln_graph_alloc(most * sizeof *run->latents);
     run->tracer->pretended_rows = run->pretended_rows;
     kiln_restore_frozen(posterior->training, run->tracer);
+    if (posterior->proposes && kiln_trace_proposal(run) != KILN_OK) return KILN_FAILED;
     kiln_handler handler = {.before = supply, .context = run};
-    kiln_run_spec spec = {.model = options->model, .handler = &handler};
+    kiln_run_spec spec = {.model = options->model,
+                          .handler = posterior->question == KILN_PREDICT_GUIDE ? NULL : &handler};
     plan->model =
         predicts ? kiln_tracer_run(run->tracer, spec) : kiln_run_enumerating(run->tracer, spec);
     if (!plan->model) return KILN_FAILED;
@@ -292,7 +300,7 @@ static int list_inputs(const kiln_replay *run, kiln_site_choice which, kiln_tens
     for (int i = 0; i < run->model->count; i++) {
         const kiln_site *site = run->model->sequence[i];
         bool scored = site->kind == KILN_SITE_FACTOR &&
-                      run->posterior->question != KILN_PREDICT_SITES &&
+                      run->posterior->question == KILN_PREDICT_LIKELIHOOD &&
                       kiln_site_has_rows(run->model, site, true);
         bool outcome = scored || site->observed || site->predicted;
         if ((!scored && site->kind != KILN_SITE_SAMPLE) ||

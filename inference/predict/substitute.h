@@ -12,6 +12,7 @@ typedef struct kiln_replayed_latent {
     kiln_tensor fitted;      /* stands for a stored draw; {0} if the site is redrawn whole */
     /* With kept outcomes, if any of it is drawn: stands for values that replace the draws. */
     kiln_tensor chosen;
+    const kiln_site *proposal; /* the guide's site, if that draws it */
     int axis;       /* that of its rows or steps, or else one whose size has changed; or -1 */
     bool is_series; /* those are steps, or rows that reach one another */
 } kiln_replayed_latent;
@@ -21,7 +22,9 @@ typedef struct kiln_replay {
     int64_t pretended_rows; /* as in kiln_tracer */
     kiln_tracer *tracer;
     const kiln_trace *model;
-    int64_t chunk; /* of a program: its particles */
+    const kiln_trace *proposal;      /* the guide's, if the posterior proposes */
+    const kiln_plate *proposed_rows; /* the plate of the latents that it draws, or NULL */
+    int64_t chunk;                   /* of a program: its particles */
     int count;
     kiln_replayed_latent *latents;
     /* Reductions over an axis that has grown, and the same over the part that the fit had. */
@@ -47,11 +50,41 @@ typedef enum kiln_site_choice {
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan);
 /* A factor that the question scores counts as an outcome, with its value as the input. */
 kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice which);
+kiln_tensor kiln_fitted_placeholder(const kiln_site *site, kiln_shape shape);
 /* How many positions the fit had along the latent's `axis`. */
 int64_t kiln_fitted_length(const kiln_replayed_latent *latent);
 
+/* ---- answers.c ---- */
+
+/* The sites that are asked for, in order of name, each with its draw or its log likelihood. */
+typedef struct kiln_answers {
+    int count;
+    const kiln_site **sites;
+    kiln_tensor *values;
+} kiln_answers;
+
+kiln_answers kiln_replay_answers(const kiln_replay *run);
+/* An observation, or a factor among the rows, which is a likelihood by hand. */
+bool kiln_site_is_scored(const kiln_trace *model, const kiln_site *site);
+
+/* ---- importance.c ---- */
+
+/* Sets `proposes`, after the survey. */
+kiln_status kiln_choose_proposal(kiln_posterior *posterior);
+kiln_status kiln_trace_proposal(kiln_replay *run); /* before the model */
+/* Gives a latent that is to be redrawn the guide's value, if that has one. */
+void kiln_draw_from_proposal(kiln_replay *run, kiln_site *site, kiln_replayed_latent *latent);
+/* Whether the site lies in `proposed_rows`. */
+bool kiln_is_importance_sampled(const kiln_replay *run, const kiln_site *site);
+/* A factor that stands for all such outcomes, with each row's log weight; NULL on failure. */
+const kiln_site *kiln_importance_site(const kiln_replay *run);
+
 /* ---- substitute_program.c ---- */
 
+/* Makes each tensor `count` draws of itself, which hold the fit as data. Free the result, which has
+ * those, after the programs are made. */
+double *kiln_replay_on_draws(const kiln_replay *run, int64_t count, int tensor_count,
+                             kiln_tensor *tensors);
 /* A variable that the host fills with a chunk of values; returns the particle's own. */
 kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run, const char *name,
                                  kiln_shape shape);
@@ -70,6 +103,7 @@ bool kiln_is_product(const kiln_replay *run, const kiln_crossing *crossing,
                      const kiln_site *latent);
 /* Fills in `reductions` and `restricted`, so that new levels or steps change no fitted one. */
 kiln_status kiln_restrict_reductions(kiln_replay *run);
+kiln_tensor kiln_replay_restricted(const kiln_replay *run, kiln_tensor t); /* with those in it */
 
 /* ---- row_statistics.c ---- */
 

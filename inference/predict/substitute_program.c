@@ -1,8 +1,9 @@
 /* Running a replayed model on stored draws. Each placeholder becomes one particle's row of a
  * variable that the host refills before every step. */
-#include "inference/model/enumerate.h"
 #include "inference/predict/simulate.h"
 #include "inference/predict/substitute.h"
+#include "ppl/core/index_faults.h"
+#include "tensor/graph/blocks.h"
 #include "tensor/graph/node.h"
 
 #include <stdlib.h>
@@ -12,15 +13,8 @@ static const char variable_prefix[] = "auto.posterior.";
 
 /* ---- The program ---- */
 
-/* What the question asks of a site, or {0}. A factor among the rows is a likelihood by hand. */
-static kiln_tensor answer_for(kiln_prediction_kind question, const kiln_trace *model,
-                              const kiln_site *site) {
-    if (question == KILN_PREDICT_SITES)
-        return kiln_site_is_drawn(site) ? site->value : (kiln_tensor){0};
-    bool observed = site->kind == KILN_SITE_SAMPLE && site->observed;
-    if (observed || (site->kind == KILN_SITE_FACTOR && kiln_site_has_rows(model, site, true)))
-        return kiln_pointwise_log_prob(model, site);
-    return (kiln_tensor){0};
+static kiln_tensor particle(void) {
+    return kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
 }
 
 kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run, const char *name,
@@ -29,8 +23,7 @@ kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run,
     shape.sizes[0] = run->chunk;
     kiln_tensor variable =
         kiln_computation_add_input(plan, name, kiln_expand(kiln_scalar(0), shape));
-    return kiln_take(variable, kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT}),
-                     0);
+    return kiln_take(variable, particle(), 0);
 }
 
 /* The placeholders, and what takes their place. */
@@ -64,40 +57,54 @@ static substitution add_variables(kiln_computation *plan, const kiln_replay *run
     return list;
 }
 
-static void add_output(kiln_computation *plan, const kiln_replay *run, substitution list,
-                       kiln_output output, kiln_tensor t) {
-    t = kiln_rewrite(t, run->restricted_count, run->reductions, run->restricted);
-    kiln_add_drawn_output(plan, output, kiln_rewrite(t, list.count, list.from, list.to),
-                          run->chunk);
+typedef struct building {
+    kiln_computation *plan;
+    kiln_replay run;
+    const kiln_resampling *resampling;
+    substitution variables;
+} building;
+
+/* A draw's noise follows from its number, and not from the chunk, which changes with the rows. Only
+ * resampling needs the steps, to tell its candidates apart. */
+static void add_output(const building *b, kiln_output output, kiln_tensor t) {
+    kiln_tensor number = kiln_add(kiln_mul(kiln_step(), b->run.chunk), particle());
+    t = kiln_stop_clock(b->plan, t);
+    if (!b->resampling)
+        kiln_block_rewrite(&(kiln_block){.draw = kiln_as_index(number, INT32_MAX)}, 1, &t, NULL);
+    t = kiln_rewrite(t, b->variables.count, b->variables.from, b->variables.to);
+    kiln_computation_add_output(b->plan, output, kiln_particles(t, b->run.chunk));
 }
 
 kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const void *context) {
     (void)job;
     const kiln_posterior *posterior = context;
-    kiln_replay run = {.posterior = posterior};
-    if (kiln_replay_trace(&run, plan) != KILN_OK) return KILN_FAILED;
-    run.chunk = kiln_chunk_of(plan->model);
-    const kiln_resampling *resampling = kiln_resampling_plan(&run);
-    substitution list = add_variables(plan, &run, resampling);
-    for (int i = 0; i < plan->model->count && !kiln_failed(); i++) {
-        const kiln_site *site = plan->model->sites[i];
-        kiln_tensor t = answer_for(posterior->question, plan->model, site);
-        if (!kiln_given(t)) continue;
+    building b = {plan, .run.posterior = posterior};
+    if (kiln_replay_trace(&b.run, plan) != KILN_OK) return KILN_FAILED;
+    b.run.chunk = kiln_chunk_of(plan->model);
+    b.resampling = kiln_resampling_plan(&b.run);
+    b.variables = add_variables(plan, &b.run, b.resampling);
+    kiln_answers answers = kiln_replay_answers(&b.run);
+    for (int i = 0; i < answers.count && !kiln_failed(); i++) {
+        const kiln_site *site = answers.sites[i];
         kiln_output output = {site->name, site};
-        add_output(plan, &run, list, output, t);
+        add_output(&b, output, answers.values[i]);
         if (!posterior->with_scales || !kiln_given(site->scale) ||
             kiln_always_equals(site->scale, 1))
             continue;
-        kiln_tensor scale = kiln_expand(kiln_cast(site->scale, KILN_REAL), kiln_shape_of(t));
-        add_output(plan, &run, list, output, kiln_site_label(site, scale));
+        kiln_tensor scale = kiln_cast(kiln_replay_restricted(&b.run, site->scale), KILN_REAL);
+        add_output(&b, output,
+                   kiln_site_label(site, kiln_expand(scale, kiln_shape_of(answers.values[i]))));
     }
     const char *const *names = NULL;
     const kiln_tensor *tensors = NULL;
-    int count = kiln_resampling_outputs(resampling, &names, &tensors);
+    int count = kiln_resampling_outputs(b.resampling, &names, &tensors);
     for (int i = 0; i < count; i++)
-        add_output(plan, &run, list, (kiln_output){.name = names[i]}, tensors[i]);
-    if (plan->output_count == 0 && posterior->question == KILN_PREDICT_LIKELIHOOD)
-        kiln_fail("the model observes nothing, so it has no likelihood");
+        add_output(&b, (kiln_output){.name = names[i]}, kiln_replay_restricted(&b.run, tensors[i]));
+    if (posterior->question != KILN_PREDICT_SITES) return kiln_status_now();
+    for (const kiln_index_check *each =
+             kiln_site_index_checks(answers.count, answers.sites, answers.values);
+         each; each = each->next, plan->check_count++)
+        add_output(&b, (kiln_output){.name = each->rule}, each->fault);
     return kiln_status_now();
 }
 
@@ -109,17 +116,39 @@ static kiln_tensor stored(const char *kind, const char *name, const double *valu
                       (kiln_source){values, KILN_F64, NULL}, shape);
 }
 
-static kiln_tensor draw_at_step(const kiln_posterior *posterior, int64_t held, const char *name,
-                                kiln_tensor placeholder) {
-    const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name);
-    kiln_shape shape = kiln_shape_of(kiln_unsqueeze(placeholder, 0));
-    shape.sizes[0] = site->draw_count;
-    if (kiln_shape_count(shape) != site->draw_count * site->element_count)
+/* The step and the parameters, with room for the latents. */
+static substitution fitted_constants(const kiln_replay *run) {
+    const kiln_training *training = run->posterior->training;
+    substitution list = substitution_for((size_t)training->arrays->count + 1);
+    if (!list.from) return list;
+    substitute(&list, kiln_step(), kiln_integer((int64_t)kiln_training_fact(training, "step")));
+    for (const kiln_parameter *each = run->tracer->parameters; each; each = each->next) {
+        const kiln_value *value = kiln_training_find(training, "param", each->name);
+        substitute(&list, each->variable,
+                   stored("param", each->name, value->elements, kiln_value_shape(value)));
+    }
+    return list;
+}
+
+/* `values` has `count` draws of the latent, or will have. */
+static kiln_tensor stored_draws(const kiln_posterior *posterior, const kiln_replayed_latent *latent,
+                                const double *values, int64_t count) {
+    const char *name = latent->site->name;
+    kiln_shape shape = kiln_shape_of(kiln_unsqueeze(latent->fitted, 0));
+    if (kiln_shape_count(shape) != kiln_draws_find(posterior->draws, name)->element_count)
         kiln_fail("%s is of another model: its site '%s' has another shape", posterior->name, name);
+    shape.sizes[0] = count;
+    return stored("draws", name, values, shape);
+}
+
+static kiln_tensor draw_at_step(const kiln_posterior *posterior,
+                                const kiln_replayed_latent *latent) {
+    const kiln_drawn_site *site = kiln_draws_find(posterior->draws, latent->site->name);
+    int64_t held = kiln_posterior_count(posterior);
     bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
     kiln_tensor row =
         kiln_mul(kiln_mod(kiln_step(), kiln_integer(held)), thinned ? site->draw_count / held : 1);
-    return kiln_take(stored("draws", name, site->draws, shape), row, 0);
+    return kiln_take(stored_draws(posterior, latent, site->draws, site->draw_count), row, 0);
 }
 
 kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *name) {
@@ -129,22 +158,39 @@ kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *na
     const kiln_site *site = kiln_trace_find(plan.model, name);
     if (!site || site->observed)
         kiln_fail("a handler fixes its value, so prediction does not draw it");
-    substitution list = substitution_for((size_t)run.count + (size_t)plan.parameter_count + 1);
-    if (!site || !list.from || kiln_failed()) return (kiln_tensor){0};
-    substitute(&list, kiln_step(),
-               kiln_integer((int64_t)kiln_training_fact(posterior->training, "step")));
-    int64_t held = kiln_posterior_count(posterior);
+    substitution list = fitted_constants(&run);
+    if (!site || kiln_failed()) return (kiln_tensor){0};
     for (const kiln_replayed_latent *each = run.latents; each < run.latents + run.count; each++)
         if (kiln_given(each->fitted))
-            substitute(&list, each->fitted,
-                       draw_at_step(posterior, held, each->site->name, each->fitted));
-    for (int i = 0; i < plan.parameter_count; i++) {
-        const kiln_parameter *parameter = &plan.parameters[i]->parameter;
-        const kiln_value *value = kiln_training_find(posterior->training, "param", parameter->name);
-        substitute(&list, parameter->variable,
-                   stored("param", parameter->name, value->elements, kiln_value_shape(value)));
-    }
+            substitute(&list, each->fitted, draw_at_step(posterior, each));
     return kiln_rewrite(site->value, list.count, list.from, list.to);
+}
+
+double *kiln_replay_on_draws(const kiln_replay *run, int64_t count, int tensor_count,
+                             kiln_tensor *tensors) {
+    const kiln_posterior *posterior = run->posterior;
+    int64_t held = kiln_posterior_count(posterior), taken = count < held ? count : held,
+            numbers = 0;
+    for (int i = 0; i < run->count; i++)
+        if (kiln_given(run->latents[i].fitted))
+            numbers += kiln_shape_count(kiln_shape_of(run->latents[i].fitted));
+    double *chosen = kiln_doubles(taken * numbers), *next = chosen;
+    substitution list = fitted_constants(run);
+    kiln_tensor row = taken < count ? kiln_mod(particle(), kiln_integer(taken))
+                                    : kiln_as_index(particle(), count);
+    for (int i = 0; i < run->count && !kiln_failed(); i++) {
+        const kiln_replayed_latent *latent = &run->latents[i];
+        if (!kiln_given(latent->fitted)) continue;
+        const kiln_drawn_site *site = kiln_draws_find(posterior->draws, latent->site->name);
+        substitute(&list, latent->fitted,
+                   kiln_take(stored_draws(posterior, latent, next, taken), row, 0));
+        if (!kiln_failed()) kiln_posterior_copy(posterior, site, taken, count, next);
+        next += taken * site->element_count;
+    }
+    for (int i = 0; i < tensor_count; i++)
+        tensors[i] =
+            kiln_particles(kiln_rewrite(tensors[i], list.count, list.from, list.to), count);
+    return chosen;
 }
 
 /* ---- Running ---- */
@@ -193,7 +239,7 @@ kiln_status kiln_replay_feed(kiln_job *job, const void *context, int64_t first, 
     KILN_SCOPED int64_t *joint = kiln_calloc((size_t)chunk, sizeof *joint);
     if (!joint) return KILN_FAILED;
     for (int64_t at = first; at < first + chunk; at++)
-        joint[at - first] = (count <= held ? at * held / count : at) % held;
+        joint[at - first] = kiln_joint_draw(held, at, count);
     if (kiln_resample(job, posterior, first, joint) == KILN_OK)
         kiln_replay_load(job, posterior, joint);
     return kiln_status_now();

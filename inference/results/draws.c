@@ -64,20 +64,21 @@ kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, 
     return copy_labels(&drawn->categories, labels, count);
 }
 
+void kiln_drawn_free(kiln_drawn *drawn) {
+    free((void *)drawn->site.name);
+    free(drawn->draws);
+    free(drawn->moments);
+    free((void *)drawn->categories);
+    free(drawn->diagnostics);
+    for (int axis = 0; axis < drawn->site.rank; axis++) {
+        free(drawn->plates[axis]);
+        free(drawn->labels[axis]);
+    }
+}
+
 void kiln_draws_destroy(kiln_draws *draws) {
     if (!draws) return;
-    for (int i = 0; i < draws->site_count; i++) {
-        kiln_drawn *drawn = &draws->sites[i];
-        free((void *)drawn->site.name);
-        free(drawn->draws);
-        free(drawn->moments);
-        free((void *)drawn->categories);
-        free(drawn->diagnostics);
-        for (int axis = 0; axis < drawn->site.rank; axis++) {
-            free(drawn->plates[axis]);
-            free(drawn->labels[axis]);
-        }
-    }
+    for (int i = 0; i < draws->site_count; i++) kiln_drawn_free(&draws->sites[i]);
     free(draws->sites);
     kiln_training_destroy(draws->training);
     kiln_training_destroy(draws->basis);

@@ -20,12 +20,13 @@ typedef struct kiln_kept_levels {
 } kiln_kept_levels;
 
 /* The arrays are named KIND/NAME:
- *     param, frozen            the values; a parameter's are unconstrained
- *     latent                   1 if there is one for each row, else 0; then the sizes
+ *     param, frozen            the values, a handwritten guide's too; a parameter's are
+ * unconstrained latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
  *     outcome                  1, for codes or an index that is observed
  *     within                   for HOST/COLUMN, where the column's labels are among the host's
  *                              levels: 1 if it has levels of its own too, else 0
+ *     deterministic            1, for such a site among the fit's draws
  *     scan                     its length
  *     fit                      the scalars `rows` (0 without one table), `step` and `thinned` */
 typedef struct kiln_training {

@@ -72,6 +72,7 @@ kiln_draws *kiln_draws_create(void);
 kiln_draws *kiln_draws_unless_failed(kiln_draws *draws); /* as for values */
 /* Sites come in order of name. The result is valid until the next is added; NULL on failure. */
 kiln_drawn *kiln_draws_add(kiln_draws *draws, const char *name, kiln_shape shape, int64_t count);
+void kiln_drawn_free(kiln_drawn *drawn); /* of a site that is taken out of its draws */
 void kiln_draws_warn_of_nans(kiln_draws *draws);
 kiln_status kiln_drawn_plate(kiln_drawn *drawn, int axis, const char *name);          /* copied */
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */

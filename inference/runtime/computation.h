@@ -19,6 +19,8 @@ typedef struct kiln_run_options {
     int workers, precision;
     bool tf32;
     uint64_t seed;
+    kiln_model guide;  /* a handwritten one, for what comes after a fit; or NULL */
+    const char *sites; /* those that draws are to hold; see site_lists.h */
 } kiln_run_options;
 
 /* From any of the public structs of options. */
@@ -70,6 +72,8 @@ typedef struct kiln_computation {
     kiln_output *outputs;
     kiln_tensor *output_tensors;
     int output_count;
+    int check_count; /* the last outputs are the faults of kiln_index_checks, named by their rules
+                      */
     kiln_update *updates;
     int update_count;
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */

@@ -2,6 +2,7 @@
 #include "inference/svi/fit.h"
 
 #include "base/float_environment.h"
+#include "inference/runtime/site_lists.h"
 #include "inference/svi/checkpoint/checkpoint.h"
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/init/init.h"
@@ -47,7 +48,8 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
 /* The caller's strings need not last. Those that are only names already point to constants. */
 static kiln_status keep_strings(kiln_svi *fit) {
     const char **strings[KILN_KEPT_STRINGS] = {&fit->options.auto_guide, &fit->options.rates,
-                                               &fit->options.checkpoint, &fit->options.device};
+                                               &fit->options.checkpoint, &fit->options.device,
+                                               &fit->options.sites};
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) {
         if (!*strings[i]) continue;
         *strings[i] = fit->strings[i] = strdup(*strings[i]);
@@ -70,7 +72,9 @@ static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool d
         return KILN_FAILED;
     fit->job = kiln_svi_job(&fit->options, &fit->warnings);
     if (declared_supports) fit->job.build = build_on_declared_supports;
-    if (kiln_job_start(&fit->job) != KILN_OK) return KILN_FAILED;
+    if (kiln_job_start(&fit->job) != KILN_OK ||
+        kiln_site_list_check_drawn(fit->options.sites, fit->job.first.model) != KILN_OK)
+        return KILN_FAILED;
     fit->facts.may_widen = open_precision &&
                            kiln_optimizer_kind_of(&fit->options) == KILN_WHITENED_ADAM &&
                            fit->job.placement.backend != KILN_REFERENCE;

@@ -6,7 +6,7 @@
 #include "inference/svi/step.h"
 #include "inference/svi/stopping.h"
 
-enum { KILN_KEPT_STRINGS = 4 };
+enum { KILN_KEPT_STRINGS = 5 };
 
 struct kiln_svi {
     kiln_svi_options options; /* validated */

@@ -28,6 +28,8 @@ kiln_run_options kiln_svi_run_options(const kiln_svi_options *options) {
     kiln_run_options run = KILN_RUN_OPTIONS_OF(options);
     run.tf32 = options->tf32;
     run.seed = options->seed;
+    run.guide = options->guide;
+    run.sites = options->sites;
     return run;
 }
 

@@ -90,6 +90,7 @@ struct kiln_data {
     kiln_data_array **buckets; /* as many as the capacity, by the name in small letters */
     kiln_data_file *files;     /* the latest first */
     kiln_computed *computed;
+    const kiln_data *behind; /* borrowed: lookups fall back on its arrays, but not on its rows */
     bool dates_as_text;
 };
 

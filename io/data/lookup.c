@@ -34,7 +34,8 @@ static const kiln_data_array *search(const kiln_data *data, const char *name,
 
 bool kiln_data_has(const kiln_data *data, const char *name) {
     const kiln_data_array *twin = NULL;
-    return search(data, name, &twin) || (name && data && kiln_data_can_compute(data, name));
+    return search(data, name, &twin) || (name && data && kiln_data_can_compute(data, name)) ||
+           (data && kiln_data_has(data->behind, name));
 }
 
 static int fold_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
@@ -111,6 +112,8 @@ static void fail_unknown(const kiln_data *data, const char *name) {
 
 const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
     const kiln_data_array *twin = NULL, *array = search(data, name, &twin);
+    if (!array && data && kiln_data_has(data->behind, name))
+        return kiln_data_find(data->behind, name);
     if (!array && name && kiln_data_count(data)) array = kiln_data_compute(data, name);
     if (!array) {
         fail_unknown(data, name ? name : "");
@@ -161,6 +164,13 @@ kiln_status kiln_data_table_rows(const kiln_data *data, const char *table, int64
     for (const kiln_data_file *file = data ? data->files : NULL; file; file = file->next)
         if (file->columns && file->name && strcmp(file->name, table) == 0)
             return *rows = file->rows, KILN_OK;
+    /* Arrays in front of a set stand for the table whose name they bear. */
+    for (int64_t i = 0; data && data->behind && i < data->count; i++)
+        if (data->arrays[i]->shape.rank &&
+            strncmp(data->arrays[i]->name, table, strlen(table)) == 0 &&
+            data->arrays[i]->name[strlen(table)] == '.')
+            return kiln_data_rows(data, rows);
+    if (data && data->behind) return kiln_data_table_rows(data->behind, table, rows);
     return kiln_fail(
         "there is no table named '%s'; give --data %s=FILE, or .name to kiln_data_read_into", table,
         table);

@@ -18,6 +18,13 @@ bool kiln_labels_are_numbers(kiln_label_list known);
  * 7.0 is the level 7, and otherwise by spelling. */
 kiln_status kiln_labels_match(kiln_label_list known, kiln_label_list wanted, int32_t *codes);
 
+/* For matching many lists against one, from any threads. It borrows the labels; NULL on failure. */
+typedef struct kiln_label_index kiln_label_index;
+kiln_label_index *kiln_label_index_create(kiln_label_list known);
+void kiln_label_index_destroy(kiln_label_index *index);
+kiln_status kiln_label_index_match(const kiln_label_index *index, kiln_label_list wanted,
+                                   int32_t *codes);
+
 /* ---- order.c ---- */
 
 /* The decimal mark with which all are numbers, or 0. */

@@ -74,36 +74,72 @@ static int by_time(const void *left, const void *right) {
     return (a->value > b->value) - (a->value < b->value);
 }
 
+struct kiln_label_index {
+    size_t count;
+    bool numeric;
+    level *levels, *times; /* sorted; the second is NULL unless they are dates */
+};
+
+static void index_dates(kiln_label_index *index, kiln_label_list known) {
+    index->times = index->numeric ? NULL : timed(known);
+    if (index->times) qsort(index->times, index->count, sizeof(level), by_time);
+}
+
 /* A spreadsheet may have saved the new rows' dates in another form than the fit's. */
-static void match_dates(kiln_label_list known, kiln_label_list wanted, int32_t *codes) {
-    level *keys = timed(wanted), *levels = keys ? timed(known) : NULL;
-    if (levels) qsort(levels, (size_t)known.count, sizeof *levels, by_time);
-    for (int64_t i = 0; levels && i < wanted.count; i++) {
-        const level *found =
-            bsearch(&keys[i], levels, (size_t)known.count, sizeof *levels, by_time);
+static void match_dates(const kiln_label_index *index, kiln_label_list wanted, int32_t *codes) {
+    level *keys = index->times ? timed(wanted) : NULL;
+    for (int64_t i = 0; keys && i < wanted.count; i++) {
+        const level *found = bsearch(&keys[i], index->times, index->count, sizeof(level), by_time);
         if (found && codes[i] < 0) codes[i] = found->code;
     }
     free(keys);
-    free(levels);
+}
+
+/* Returns whether all were found. */
+static bool look_up(const kiln_label_index *index, kiln_label_list wanted, int32_t *codes) {
+    bool all = true;
+    for (int64_t i = 0; i < wanted.count; i++) {
+        level key = {.label = wanted.labels[i]};
+        const level *found = index->numeric && !read_value(&key)
+                                 ? NULL
+                                 : bsearch(&key, index->levels, index->count, sizeof(level),
+                                           index->numeric ? by_value : by_bytes);
+        codes[i] = found ? found->code : -1;
+        all &= found != NULL;
+    }
+    return all;
 }
 
 kiln_status kiln_labels_match(kiln_label_list known, kiln_label_list wanted, int32_t *codes) {
-    bool numeric = false;
-    level *levels = sorted(known, &numeric);
-    if (!levels) return KILN_FAILED;
-    bool lacking = false;
-    for (int64_t i = 0; i < wanted.count; i++) {
-        level key = {.label = wanted.labels[i]};
-        const level *found = numeric && !read_value(&key)
-                                 ? NULL
-                                 : bsearch(&key, levels, (size_t)known.count, sizeof *levels,
-                                           numeric ? by_value : by_bytes);
-        codes[i] = found ? found->code : -1;
-        lacking |= !found;
-    }
-    free(levels);
-    if (lacking && !numeric) match_dates(known, wanted, codes);
+    kiln_label_index index = {.count = (size_t)known.count};
+    if (!(index.levels = sorted(known, &index.numeric))) return KILN_FAILED;
+    if (!look_up(&index, wanted, codes)) index_dates(&index, known);
+    match_dates(&index, wanted, codes);
+    free(index.levels);
+    free(index.times);
     return KILN_OK;
+}
+
+kiln_label_index *kiln_label_index_create(kiln_label_list known) {
+    kiln_label_index *index = calloc(1, sizeof *index);
+    if (!index) return kiln_fail_memory(), NULL;
+    index->count = (size_t)known.count;
+    index->levels = sorted(known, &index->numeric);
+    index_dates(index, known);
+    return kiln_failed() ? (kiln_label_index_destroy(index), NULL) : index;
+}
+
+void kiln_label_index_destroy(kiln_label_index *index) {
+    if (!index) return;
+    free(index->levels);
+    free(index->times);
+    free(index);
+}
+
+kiln_status kiln_label_index_match(const kiln_label_index *index, kiln_label_list wanted,
+                                   int32_t *codes) {
+    if (!look_up(index, wanted, codes)) match_dates(index, wanted, codes);
+    return kiln_status_now();
 }
 
 bool kiln_labels_equal(kiln_label_list a, kiln_label_list b) {

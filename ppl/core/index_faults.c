@@ -1,7 +1,6 @@
 /* The calls of index_faults.h. */
 #include "ppl/core/index_faults.h"
 
-#include "tensor/index_faults.h"
 #include "tensor/scan.h"
 
 /* A tensor that is never computed, and that uses just the elements that count for the site. */
@@ -57,4 +56,19 @@ bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *w
     if (found) kiln_text_add(why, "site '%s': %s", site->name, kiln_text_string(&cause));
     kiln_text_free(&cause);
     return found;
+}
+
+kiln_index_check *kiln_site_index_checks(int count, const kiln_site *const *sites,
+                                         const kiln_tensor *values) {
+    kiln_index_check *checks = NULL, **end = &checks;
+    for (int i = 0; i < count; i++) {
+        kiln_site drawn = *sites[i];
+        drawn.value = values[i];
+        for (int axis = 0; kiln_given(drawn.mask) && axis < drawn.event_rank; axis++)
+            drawn.mask = kiln_unsqueeze(drawn.mask, -1);
+        kiln_check_drawn_indices(&checks, uses_of(&drawn, (kiln_tensor){0}));
+        for (; *end; end = &(*end)->next)
+            (*end)->rule = kiln_graph_format("site '%s': %s", drawn.name, (*end)->rule);
+    }
+    return checks;
 }

@@ -19,11 +19,6 @@ struct kiln_program {
     double clock; /* when the last timed stage ended */
 };
 
-/* A further program for another thread; NULL on failure. The original has no updates, reducer or
- * threads, and outlives it. Write all its variables before a step. On the CPU the two share their
- * code and data, so it costs next to nothing. */
-kiln_program *kiln_program_clone(const kiln_program *original);
-
 /* The term that holds a variable or an output, with the axes of its dimensions; else NULL. */
 const kiln_term *kiln_program_term(const kiln_program *program, kiln_tensor t, kiln_dims *dims);
 

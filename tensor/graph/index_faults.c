@@ -5,6 +5,7 @@
 
 #include "tensor/graph/node.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -15,6 +16,7 @@ typedef struct mark {
 
 typedef struct search {
     kiln_index_kind kind;
+    bool everywhere;       /* reads outside scans count too */
     const kiln_node *only; /* the one read to follow, or NULL for all */
     mark *marks;
     uint32_t count;
@@ -43,9 +45,9 @@ static kiln_tensor anywhere(kiln_tensor shadow) {
 /* ---- The reads ---- */
 
 /* The test `index < size` of what kiln_take and kiln_put make of an unknown index, or NULL. */
-static const kiln_node *range_test(const kiln_node *node) {
-    if (node->op != KILN_OP_WHERE || !node->open.count || node->in[2]->op != KILN_OP_CONSTANT ||
-        !isnan(node->in[2]->value))
+static const kiln_node *range_test(const search *s, const kiln_node *node) {
+    if (node->op != KILN_OP_WHERE || !(node->open.count || s->everywhere) ||
+        node->in[2]->op != KILN_OP_CONSTANT || !isnan(node->in[2]->value))
         return NULL;
     const kiln_node *valid = node->in[0];
     while (valid->op == KILN_OP_VIEW) valid = valid->in[0];
@@ -56,20 +58,29 @@ static const kiln_node *range_test(const kiln_node *node) {
     return test->op == KILN_OP_LT && test->in[1]->op == KILN_OP_CONSTANT ? test : NULL;
 }
 
+static const kiln_node *taken_by(const kiln_node *read) {
+    const kiln_node *taken = read->in[1]->op == KILN_OP_CAST ? read->in[1]->in[0] : read->in[1];
+    return taken->op == KILN_OP_TAKE ? taken : NULL;
+}
+
+static const char *call_of(const kiln_node *read) {
+    return taken_by(read) ? taken_by(read)->name : "kiln_put";
+}
+
 static bool is_fixed(const search *s, const kiln_node *node) {
     return !s->marks[node->id].reads_latent && !s->marks[node->id].reads_carry;
 }
 
 static bool is_followed(const search *s, const kiln_node *node) {
-    const kiln_node *test = range_test(node);
+    const kiln_node *test = range_test(s, node);
     return test && (!s->only || s->only == node) &&
            is_fixed(s, test) == (s->kind == KILN_FIXED_INDICES);
 }
 
 /* An index that is NaN is missing data, and stays that. */
-static kiln_tensor bad_index(const kiln_node *read) {
+static kiln_tensor bad_index(const search *s, const kiln_node *read) {
     kiln_shape shape = read->in[0]->shape;
-    kiln_tensor index = kiln_cast(kiln_handle(range_test(read)->in[0]), KILN_WIDE);
+    kiln_tensor index = kiln_cast(kiln_handle(range_test(s, read)->in[0]), KILN_WIDE);
     index = kiln_reshape_of(index, shape.rank, shape.sizes);
     return kiln_where(kiln_or(kiln_handle(read->in[0]), kiln_isnan(index)), no_fault(), index);
 }
@@ -109,7 +120,7 @@ static bool is_switch(const search *s, const kiln_node *factor) {
 }
 
 static kiln_tensor of_elementwise(search *s, const kiln_node *node) {
-    kiln_tensor shadow = is_followed(s, node) ? bad_index(node) : KILN_INVALID;
+    kiln_tensor shadow = is_followed(s, node) ? bad_index(s, node) : KILN_INVALID;
     bool is_logic = node->op == KILN_OP_AND || node->op == KILN_OP_OR;
     for (int i = 0; i < node->arity && node->op != KILN_OP_ISNAN; i++) {
         kiln_tensor own = shadow_of(s, node->in[i]);
@@ -201,7 +212,7 @@ static bool begin(search *s, int count, const kiln_tensor *tensors) {
     if (kiln_failed()) return false;
     s->count = kiln_graph_current()->node_count;
     uint32_t first = 0;
-    while (first < s->count && !range_test(node_at(first))) first++;
+    while (first < s->count && !range_test(s, node_at(first))) first++;
     if (first == s->count) return false;
     s->marks = calloc(s->count, sizeof *s->marks);
     if (!s->marks) return kiln_fail_memory(), false;
@@ -238,13 +249,12 @@ static void blame(search *s, kiln_tensor t, kiln_point point, kiln_text *why) {
         cast_shadows(s);
         double index = fault_in(s, t, point);
         if (index == -INFINITY) continue;
-        const kiln_node *taken = read->in[1]->op == KILN_OP_CAST ? read->in[1]->in[0] : read->in[1];
         kiln_text_add(why,
                       "%s: at some step of scan '%s' the index %.15g is not a whole number from 0 "
                       "to %.15g; leave such steps out with KILN_MASK or kiln_where",
-                      taken->op == KILN_OP_TAKE ? taken->name : "kiln_put",
+                      call_of(read),
                       kiln_graph_plate_name(kiln_graph_current(), read->open.plates[0]), index,
-                      range_test(read)->in[1]->value - 1);
+                      range_test(s, read)->in[1]->value - 1);
         return;
     }
 }
@@ -279,4 +289,46 @@ bool kiln_hides_index_fault(kiln_tensor t) {
 kiln_tensor kiln_index_poison(kiln_tensor t) {
     kiln_tensor shadow = running_shadow(t, &(bool){false});
     return exists(shadow) ? kiln_where(is_fault(shadow), NAN, 0.0) : shadow;
+}
+
+/* ---- Checks ---- */
+
+void kiln_index_check_add(kiln_index_check **checks, kiln_tensor faults, const char *call,
+                          int64_t size) {
+    kiln_tensor fault = anywhere(faults);
+    for (; *checks; checks = &(*checks)->next)
+        if ((*checks)->fault.id == fault.id) return;
+    const char *rule =
+        kiln_graph_format("%s needs whole numbers from 0 to %" PRId64, call, size - 1);
+    *checks = kiln_failed() ? NULL : kiln_graph_alloc(sizeof **checks);
+    if (*checks) **checks = (kiln_index_check){.fault = fault, .rule = rule};
+}
+
+/* A distribution tests its whole-number arguments in the same way, but takes nothing by them. */
+static bool reads_element(const kiln_node *read) {
+    return read->open.count || read->in[1]->op == KILN_OP_CONSTANT || taken_by(read);
+}
+
+void kiln_check_drawn_indices(kiln_index_check **checks, kiln_tensor t) {
+    search s = {.kind = KILN_RUNNING_INDICES, .everywhere = true};
+    if (!kiln_valid(t) || !begin(&s, 1, &t)) return;
+    for (uint32_t id = 0; id < s.count && !kiln_failed(); id++) {
+        const kiln_node *read = s.only = node_at(id);
+        if (!s.marks[id].needed || !is_followed(&s, read) || !reads_element(read)) continue;
+        cast_shadows(&s);
+        kiln_tensor shadow = s.marks[t.id].shadow;
+        if (exists(shadow) && kiln_shape_count(kiln_shape_of(shadow)) > 0)
+            kiln_index_check_add(checks, shadow, call_of(read),
+                                 (int64_t)range_test(&s, read)->in[1]->value);
+    }
+    free(s.marks);
+}
+
+kiln_status kiln_index_check_judge(const char *rule, const double *faults, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (faults[i] != -INFINITY)
+            return kiln_fail("%s, but got the index %.15g; keep it in range, or leave its element "
+                             "out with KILN_MASK or kiln_where",
+                             rule, faults[i]);
+    return KILN_OK;
 }

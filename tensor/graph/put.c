@@ -53,6 +53,8 @@ static bool varies_by_write(kiln_tensor value, int trailing) {
 
 /* The elements of a tensor of data alone; NULL on failure. */
 static double *values_of(kiln_tensor t) {
+    kiln_node *node = (kiln_node *)kiln_node_of(t);
+    if (node) node->was_item = true;
     double *values = calloc((size_t)kiln_shape_count(kiln_shape_of(t)) + 1, sizeof *values);
     if (!values) return kiln_fail_memory(), NULL;
     if (kiln_evaluate(1, &t, &values, (kiln_point){0}) == KILN_OK) return values;

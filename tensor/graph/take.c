@@ -1,6 +1,7 @@
 /* Indexing, with its checks, and the calls that are indexing in disguise. */
 #include "tensor/graph/node.h"
 #include "tensor/graph/order.h"
+#include "tensor/index_faults.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -41,16 +42,19 @@ static void check_known_index(const char *call, const kiln_node *index, int64_t 
     free(values);
 }
 
-/* The index as integers that are known to lie within the axis. */
-static const kiln_node *as_index(kiln_tensor t, int64_t size) {
+kiln_tensor kiln_as_index(kiln_tensor t, int64_t size) {
     const kiln_node *in = kiln_node_of(t);
-    if (!in) return NULL;
-    return kiln_node_of(kiln_intern((kiln_node){.op = KILN_OP_CAST,
-                                                .kind = KILN_INT,
-                                                .shape = in->shape,
-                                                .arity = 1,
-                                                .in = {in},
-                                                .value = (double)size}));
+    if (!in) return KILN_INVALID;
+    return kiln_intern((kiln_node){.op = KILN_OP_CAST,
+                                   .kind = KILN_INT,
+                                   .shape = in->shape,
+                                   .arity = 1,
+                                   .in = {in},
+                                   .value = (double)size});
+}
+
+static const kiln_node *as_index(kiln_tensor t, int64_t size) {
+    return kiln_node_of(kiln_as_index(t, size));
 }
 
 static kiln_tensor take_valid(const char *call, const kiln_node *in, const kiln_node *index,
@@ -74,7 +78,7 @@ static kiln_tensor take_valid(const char *call, const kiln_node *in, const kiln_
     return kiln_intern(node);
 }
 
-static kiln_tensor is_index(kiln_tensor index, int64_t size) {
+kiln_tensor kiln_is_index(kiln_tensor index, int64_t size) {
     return kiln_and(kiln_and(kiln_ge(index, 0), kiln_lt(index, size)),
                     kiln_eq(kiln_floor(index), index));
 }
@@ -83,7 +87,7 @@ static kiln_tensor is_index(kiln_tensor index, int64_t size) {
 static kiln_tensor take_unknown(const char *call, const kiln_node *in, kiln_tensor index,
                                 int axis) {
     int64_t size = in->shape.sizes[axis];
-    kiln_tensor valid = is_index(index, size);
+    kiln_tensor valid = kiln_is_index(index, size);
     kiln_tensor taken = take_valid(call, in, as_index(kiln_where(valid, index, 0), size), axis);
     for (int after = axis + 1; after < in->shape.rank; after++) valid = kiln_unsqueeze(valid, -1);
     return kiln_where(valid, taken, NAN);
@@ -138,7 +142,7 @@ kiln_tensor kiln_pick(kiln_tensor t, kiln_tensor index) {
     /* A whole number that was made real on its way here is still a plain index. */
     while (at->op == KILN_OP_CAST && at->kind > KILN_INT) node.in[1] = at = at->in[0];
     if (at->kind == KILN_INT && at->low >= 0 && at->high < (double)size) return kiln_intern(node);
-    kiln_tensor valid = is_index(index, size);
+    kiln_tensor valid = kiln_is_index(index, size);
     node.in[1] = as_index(kiln_where(valid, index, 0), size);
     return node.in[1] ? kiln_intern(node) : KILN_INVALID;
 }

@@ -63,8 +63,9 @@ static void draws_the_rest_given_the_known_part(void **state) {
                     [HIDDEN_MARKOV] = {TWO_POINTS(0.7, 2, 0.5), TWO_POINTS(0.28 / 0.34, 2, 0.5)}};
     for (family = NORMAL; family < DIRICHLET; family++) {
         train(pairs, NULL, "a,b\n0.5,0.5\n", 0);
+        /* A rare component gives an sd about three times a normal's standard error. */
         kiln_draws *draws = predicted("a,b\n2,NA\nNA,2\n3,4\n", .model = pairs, .device = device,
-                                      .keep_observed = true);
+                                      .keep_observed = true, .draws = family == MIXTURE ? 9000 : 0);
         assert_drawn(draws, "y", 0, 2, 0);
         assert_drawn(draws, "y", 1, expected[family].second[0], expected[family].second[1]);
         assert_drawn(draws, "y", 2, expected[family].first[0], expected[family].first[1]);

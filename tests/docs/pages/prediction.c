@@ -23,6 +23,8 @@ int main(void) {
     REQUIRE(kiln_output_write("fit", .draws = draws) == KILN_OK);
 #include "page/prediction-and-checking.c"
     REQUIRE(from_files && from_memory && kiln_draws_find(from_files, "y")->element_count == 3);
+#include "page/in-a-service.c"
+    REQUIRE(answer && kiln_draws_find(answer, "y")->element_count == 3);
 
     for (int wrong = 0; wrong < 2; wrong++) {
         void *context = wrong ? &wrong : NULL;
