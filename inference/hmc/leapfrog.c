@@ -286,20 +286,11 @@ static void keep_site(const builder *b, const kiln_site *site, kiln_tensor accep
 
 /* ---- The whole step ---- */
 
-static int kiln_autoguide_noises(const kiln_autoguide *guide, kiln_tensor **noises) {
-    int most = KILN_BLOCK_NOISES * guide->block_count, count = 0;
-    *noises = kiln_graph_alloc((most + 1) * sizeof **noises);
-    for (int i = 0; *noises && i < most; i++) {
-        kiln_tensor noise = guide->blocks[i / KILN_BLOCK_NOISES].noises[i % KILN_BLOCK_NOISES];
-        if (kiln_given(noise)) (*noises)[count++] = noise;
-    }
-    return count;
-}
-
 /* After the noises, the lists have kiln_step() and what it reads without a fit's steps. */
 static void find_parts(builder *b) {
-    kiln_tensor *noises = NULL;
-    int count = kiln_autoguide_noises(b->plan->svi->automatic, &noises);
+    kiln_tensor_list list = kiln_autoguide_noises(b->plan->svi->automatic);
+    const kiln_tensor *noises = list.items;
+    int count = list.count;
     b->parts = kiln_graph_alloc((count + 1) * sizeof *b->parts);
     b->noises = kiln_graph_alloc((count + 1) * sizeof *b->noises);
     b->own = kiln_graph_alloc((count + 1) * sizeof *b->own);

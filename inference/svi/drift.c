@@ -12,6 +12,8 @@ enum { FEW = 200, MOST_WATCHED = 1 << 20 };
 static const double most_shift = 0.15, most_stretch = 0.1;
 /* Minibatches pay for each further digit with many epochs. */
 static const double minibatch_leniency = 2;
+/* Newton steps make many short averages, one of which could pass by chance. */
+static const double newton_strictness = 0.6;
 
 /* A flow's frame trades places with its networks, and a minibatch's rows each have few iterates. */
 static bool is_watched(const kiln_block *block) {
@@ -71,6 +73,7 @@ kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady)
     KILN_SCOPED double *now = kiln_doubles(kiln_drift_snapshot_size(job));
     *steady = now && kiln_drift_snapshot(job, now) == KILN_OK;
     double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;
+    if (guide && guide->multilevel) tolerance *= newton_strictness;
     int64_t at = 0;
     for (int i = 0; *steady && guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;

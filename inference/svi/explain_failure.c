@@ -2,6 +2,7 @@
 #include "inference/svi/fit.h"
 
 #include "base/number.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "ppl/core/state.h"
 
 #include <float.h>
@@ -77,7 +78,8 @@ static bool find_bad_state(const kiln_computation *plan, kiln_point point, kiln_
 
 static bool find_fault(const kiln_svi *fit, kiln_point point, kiln_text *why) {
     const kiln_computation *plan = &fit->job.first;
-    int particles = fit->options.particles;
+    const kiln_multilevel *multilevel = kiln_multilevel_of(plan);
+    int64_t particles = multilevel ? 2 * multilevel->pairs : fit->options.particles;
     if (find_bad_parameter(plan, point, why)) return true;
     if (plan->svi->guide && !kiln_failed() &&
         kiln_trace_diagnose(plan->svi->guide, point, particles, why)) {

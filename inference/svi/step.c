@@ -1,7 +1,7 @@
 /* Building the program of one step: the loss, the optimizer's updates and those of kiln_state. */
 #include "inference/svi/fit.h"
 
-#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "ppl/core/state.h"
@@ -25,7 +25,7 @@ kiln_tensor kiln_svi_step_loss(kiln_computation *plan, const kiln_job *job, bool
         plan, job,
         (kiln_elbo_spec){.subsample = true, .whitened = whitened, .particles = options->particles});
     if (kiln_failed() || kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER ||
-        !plan->svi->automatic || kiln_computation_epoch(plan) == 1)
+        !plan->svi->automatic || kiln_multilevel_of(plan) || kiln_computation_epoch(plan) == 1)
         return loss;
     return kiln_mul(0.5, kiln_add(loss, kiln_autoguide_mirror(plan->svi->automatic, loss)));
 }

@@ -3,7 +3,7 @@
 
 #include "inference/results/results.h"
 #include "inference/runtime/particles.h"
-#include "inference/svi/guides/block.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "tensor/annealing.h"
 
@@ -17,6 +17,8 @@
  * rate. An average of n steps has an error of about 1 / sqrt(n), or less near an exact fit. */
 enum { DROPS = 3, DROP_FACTOR = 3, AVERAGED_WINDOW = 1000, LEAST_AVERAGED_PATIENCE = 2 };
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
+/* In epochs. A Newton step halves an error, so after many of them what is left is their jitter. */
+enum { NEWTON_WINDOW = 6, NEWTON_SLOWING = 16, MOST_NEWTON_EPOCHS = 5000 };
 enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
 /* A gain of this many nats is a shift of 0.045 standard deviations. */
@@ -53,9 +55,10 @@ kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
     }
     int64_t annealed = annealing_end(plan);
     return (kiln_stopping_config){
-        .first_rate = standard ? options->rate : KILN_FIRST_RATE,
+        .first_rate = kiln_first_rate(plan, options),
         .drops = kiln_optimizer_drops(options),
         .averages = !standard,
+        .newton = kiln_multilevel_of(plan) != NULL,
         .patience = patience,
         .epoch = (int64_t)epoch,
         .annealed = annealed,
@@ -64,6 +67,7 @@ kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
 
 int64_t kiln_default_max_steps(const kiln_stopping_config *config) {
     enum { USUAL = 200000, PATIENT = 1000000 };
+    if (config->newton) return MOST_NEWTON_EPOCHS * config->epoch + config->earliest;
     return (config->patience > 1 ? PATIENT : USUAL) + config->earliest;
 }
 
@@ -81,6 +85,12 @@ static void begin_average(kiln_stopping *stopping, int64_t step) {
     const kiln_stopping_config *config = &stopping->config;
     int64_t half = llround(fmax(AVERAGED_WINDOW * fmax(config->patience, LEAST_AVERAGED_PATIENCE),
                                 (step - stopping->stage_start) / 2.0));
+    if (config->newton) {
+        step = larger(step, config->earliest);
+        int64_t taken = step - larger(stopping->stage_start, config->earliest);
+        double epochs = NEWTON_WINDOW * config->first_rate / stopping->rate;
+        half = larger(llround(epochs) * config->epoch, taken / 6);
+    }
     int64_t unit = config->epoch <= MOST_ROUNDING * half ? config->epoch : 1;
     int64_t from = rounded_up(step, unit);
     stopping->average_from = (double)from;
@@ -88,7 +98,7 @@ static void begin_average(kiln_stopping *stopping, int64_t step) {
 }
 
 static bool is_averaged_stage(const kiln_stopping *stopping) {
-    return stopping->config.averages && stopping->drops_left == 0;
+    return stopping->config.newton || (stopping->config.averages && stopping->drops_left == 0);
 }
 
 static void begin_stage(kiln_stopping *stopping, int64_t step) {
@@ -98,9 +108,11 @@ static void begin_stage(kiln_stopping *stopping, int64_t step) {
 }
 
 kiln_stopping kiln_stopping_make(kiln_stopping_config config) {
+    /* Only minibatches leave Newton steps with enough jitter to bias their average. */
+    int drops = config.newton ? config.epoch > 1 : DROPS;
     kiln_stopping stopping = {.config = config,
                               .rate = config.first_rate,
-                              .drops_left = config.drops ? DROPS : 0,
+                              .drops_left = config.drops ? drops : 0,
                               .best = INFINITY,
                               .average_from = INFINITY};
     begin_stage(&stopping, 0);
@@ -147,6 +159,9 @@ kiln_status kiln_stopping_review(kiln_stopping *stopping, const double *losses, 
         bool plateau = is_plateau(stopping, losses + step - 2 * count, count, scratch);
         free(scratch);
         if (is_averaged_stage(stopping) && !(plateau && steady && midpoint >= 0)) {
+            const kiln_stopping_config *config = &stopping->config;
+            if (config->newton && plateau && NEWTON_SLOWING * stopping->rate > config->first_rate)
+                stopping->rate /= M_SQRT2;
             begin_average(stopping, step);
         } else if (!plateau) {
             stopping->next_review += count;

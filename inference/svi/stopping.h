@@ -11,6 +11,7 @@
 typedef struct kiln_stopping_config {
     double first_rate;
     bool drops, averages;
+    bool newton; /* the steps are a multilevel guide's, which need few of them */
     /* Stretches every window: more than 1 for declared parameters, which move slowly, and for
      * minibatches, which make the losses noisy and the visits to a row rare. */
     double patience;

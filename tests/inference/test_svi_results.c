@@ -170,7 +170,8 @@ static void latents_of_rows_add_no_pass_and_nothing_to_the_exchange(void **state
     for (int per_row = 0; per_row < 2; per_row++) {
         kiln_description *made = MUST(kiln_describe(.model = count_model,
                                                     .context = &(count_variant){.per_row = per_row},
-                                                    .data = data, .device = "cpu", .workers = 4));
+                                                    .auto_guide = "unstructured", .data = data,
+                                                    .device = "cpu", .workers = 4));
         assert_string_equal(made->facts->sharded_plate, "rows");
         assert_int_equal(made->facts->plate_passes, 1);
         assert_int_equal(made->facts->exchanges, 1);

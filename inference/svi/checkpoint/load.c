@@ -3,6 +3,7 @@
 
 #include "base/float_environment.h"
 #include "inference/results/settings.h"
+#include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "io/text/cells.h"
@@ -68,6 +69,10 @@ static kiln_status fill_in_options(const kiln_sealed_file *saved, kiln_svi_optio
     options->warm_start = NULL;
     if (!options->auto_guide && !options->guide)
         options->auto_guide = kiln_metadata_get(saved->file.metadata, "auto_guide");
+    bool automatic =
+        !options->guide && (!options->auto_guide || !strcmp(options->auto_guide, "auto"));
+    if (automatic && !kiln_metadata_get(saved->file.metadata, KILN_MULTILEVEL_KEY))
+        options->auto_guide = KILN_UNSTRUCTURED;
     return KILN_OK;
 }
 

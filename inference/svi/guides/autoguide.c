@@ -5,6 +5,7 @@
 #include "inference/model/enumerate.h"
 #include "inference/model/implied_bounds.h"
 #include "inference/model/latents.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "tensor/addends.h"
 #include "tensor/scan.h"
 
@@ -115,7 +116,7 @@ static kiln_tensor unconstrained_value(kiln_guide_latent *own, const kiln_site *
     if (!block->site) return part_of(own, site, block->value);
     kiln_noise_address at = kiln_site_address(site, shape);
     block->site = site;
-    draw(block, kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0)));
+    if (block->family->draw) draw(block, kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0)));
     if (kiln_given(block->log_density)) own->log_density = site_total(site, block->log_density);
     return block->value;
 }
@@ -184,12 +185,14 @@ kiln_status kiln_autoguide_trace(kiln_computation *plan, const kiln_svi_options 
     const kiln_trace *survey = kiln_latents_survey(plan->tracer, options->model, options->init);
     kiln_autoguide *guide = plan->svi->automatic = survey ? guide_for(plan, survey) : NULL;
     if (!guide) return KILN_FAILED;
-    kiln_guide_choose(guide, plan->tracer, options->auto_guide);
+    kiln_guide_choose(guide, plan, options);
     if (kiln_failed()) return KILN_FAILED;
     make_blocks(plan, guide,
                 (kiln_block){.rank = options->rank,
                              .whitened = whitened,
                              .training = plan->tracer->spec.training});
+    if (guide->multilevel && !kiln_failed())
+        kiln_multilevel_supply(plan, guide->multilevel, options->particles);
 
     kiln_handler handler = {.before = supply, .context = guide};
     plan->model = kiln_run_enumerating(
@@ -221,18 +224,22 @@ kiln_tensor kiln_autoguide_score(const kiln_autoguide *guide) {
     return kiln_addends_sum(&total);
 }
 
-kiln_tensor kiln_autoguide_mirror(const kiln_autoguide *guide, kiln_tensor t) {
+kiln_tensor_list kiln_autoguide_noises(const kiln_autoguide *guide) {
     int most = KILN_BLOCK_NOISES * guide->block_count, count = 0;
-    kiln_tensor *from = kiln_graph_alloc((2 * most + 1) * sizeof *from);
-    if (!from) return (kiln_tensor){0};
-    kiln_tensor *to = from + most;
-    for (int i = 0; i < most; i++) {
+    kiln_tensor *noises = kiln_graph_alloc((most + 1) * sizeof *noises);
+    for (int i = 0; noises && i < most; i++) {
         kiln_tensor noise = guide->blocks[i / KILN_BLOCK_NOISES].noises[i % KILN_BLOCK_NOISES];
-        if (!kiln_given(noise)) continue;
-        from[count] = noise;
-        to[count++] = kiln_neg(noise);
+        if (kiln_given(noise)) noises[count++] = noise;
     }
-    return kiln_rewrite(t, count, from, to);
+    return (kiln_tensor_list){count, noises};
+}
+
+kiln_tensor kiln_autoguide_mirror(const kiln_autoguide *guide, kiln_tensor t) {
+    kiln_tensor_list noises = kiln_autoguide_noises(guide);
+    kiln_tensor *mirrored = kiln_graph_alloc((noises.count + 1) * sizeof *mirrored);
+    if (!mirrored) return (kiln_tensor){0};
+    for (int i = 0; i < noises.count; i++) mirrored[i] = kiln_neg(noises.items[i]);
+    return kiln_rewrite(t, noises.count, noises.items, mirrored);
 }
 
 const char *kiln_autoguide_name(const kiln_autoguide *guide) { return guide->name; }

@@ -4,8 +4,13 @@
 #define KILN_INFERENCE_SVI_GUIDES_AUTOGUIDE_H
 
 #include "inference/svi/step.h"
+#include "tensor/choices.h"
 
 typedef struct kiln_autoguide kiln_autoguide;
+
+/* The choice that `auto` falls back on, and that it meant in checkpoints without this key. */
+#define KILN_UNSTRUCTURED "unstructured"
+#define KILN_MULTILEVEL_KEY "multilevel"
 
 /* Refuses an `auto_guide` option that is misspelled, whatever the model. */
 kiln_status kiln_autoguide_check(const char *choice);
@@ -24,6 +29,8 @@ kiln_status kiln_autoguide_trace(kiln_computation *plan, const kiln_svi_options 
 kiln_tensor kiln_autoguide_log_density(const kiln_autoguide *guide);
 /* A zero that, added to that, puts the score term back into a whitened gradient. */
 kiln_tensor kiln_autoguide_score(const kiln_autoguide *guide);
+/* All the standard normal draws that the guide maps to latents. The list is the graph's. */
+kiln_tensor_list kiln_autoguide_noises(const kiln_autoguide *guide);
 /* t with the sign of all the guide's noise reversed. */
 kiln_tensor kiln_autoguide_mirror(const kiln_autoguide *guide, kiln_tensor t);
 

@@ -6,6 +6,7 @@
 #include "inference/svi/guides/autoguide.h"
 
 typedef struct kiln_block kiln_block;
+typedef struct kiln_multilevel kiln_multilevel;
 
 typedef struct kiln_guide_family {
     const char *name;
@@ -15,14 +16,15 @@ typedef struct kiln_guide_family {
     bool seeks_mode;    /* it is trained as a point */
     bool slow;          /* it gets a fraction of the learning rate, like a declared parameter */
     void (*declare)(kiln_computation *plan, kiln_block *block);
-    /* Sets the block's value and densities. `noise` is standard normal, in the value's shape. */
+    /* Sets the block's value and densities. `noise` is standard normal, in the value's shape. NULL
+     * if they are set before the model runs. */
     void (*draw)(kiln_block *block, kiln_tensor noise);
-    /* Maps a step out of the whitened frame. NULL only if the block has no location and scale. */
+    /* Maps a step out of the whitened frame. NULL if its location and scale take no such steps. */
     void (*unwhiten)(const kiln_block *block, kiln_tensor rate);
 } kiln_guide_family;
 
 extern const kiln_guide_family kiln_guide_normal, kiln_guide_full_rank, kiln_guide_low_rank,
-    kiln_guide_flow, kiln_guide_laplace, kiln_guide_map;
+    kiln_guide_flow, kiln_guide_laplace, kiln_guide_map, kiln_guide_multilevel;
 /* The map guide with the supports' Jacobians, whose loss is the unconstrained density's. */
 extern const kiln_guide_family kiln_guide_point;
 
@@ -66,10 +68,12 @@ struct kiln_autoguide {
     int count;
     kiln_block *blocks;
     int block_count;
+    kiln_multilevel *multilevel; /* which ties the blocks together; or NULL */
 };
 
 /* From choice.c: sets the guide's name and each latent's family. */
-void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const char *choice);
+void kiln_guide_choose(kiln_autoguide *guide, const kiln_computation *plan,
+                       const kiln_svi_options *options);
 const kiln_guide_family *kiln_guide_family_named(const char *name); /* or NULL */
 /* NULL if the guide has no latent of that name. */
 kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name);

@@ -1,7 +1,7 @@
 /* Reading the `auto_guide` option, and giving each latent its family. The option is a list, between
  * commas, of entries SITE=FAMILY and of at most one bare family, for all other sites. */
 #include "inference/runtime/entries.h"
-#include "inference/svi/guides/block.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,20 +24,22 @@ const kiln_guide_family *kiln_guide_family_named(const char *name) {
     return NULL;
 }
 
-/* NULL for "auto", which only the bare entry may be. */
+/* NULL for the choices that cover all sites, which only the bare entry may be. */
 static const kiln_guide_family *family_of(const kiln_entry *entry) {
     const kiln_guide_family *family = kiln_guide_family_named(entry->value);
     if (family) return family;
-    if (entry->name[0] || strcmp(entry->value, "auto") != 0)
+    if (entry->name[0] ||
+        (strcmp(entry->value, "auto") != 0 && strcmp(entry->value, KILN_UNSTRUCTURED) != 0))
         kiln_fail("there is no automatic guide '%s'%s; choose %snormal, full-rank, low-rank, flow, "
                   "laplace or map",
                   entry->value, entry->name[0] ? " for a named site" : "",
-                  entry->name[0] ? "" : "auto, ");
+                  entry->name[0] ? "" : "auto, multilevel (by itself), unstructured, ");
     return NULL;
 }
 
 kiln_status kiln_autoguide_check(const char *choice) {
     int bare = 0;
+    if (strcmp(choice, kiln_guide_multilevel.name) == 0) return KILN_OK;
     for (kiln_entry entry; kiln_entry_next(&choice, "guide", &entry);) {
         family_of(&entry);
         if (!entry.name[0] && ++bare > 1)
@@ -156,7 +158,8 @@ static const char *richest_name(const kiln_autoguide *guide) {
     return kiln_guide_normal.name;
 }
 
-void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const char *choice) {
+static void choose_unstructured(kiln_autoguide *guide, const kiln_tracer *tracer,
+                                const char *choice) {
     const kiln_guide_family *bare = NULL;
     bool mixed = false;
     for (kiln_entry entry; kiln_entry_next(&choice, "guide", &entry);) {
@@ -175,4 +178,22 @@ void kiln_guide_choose(kiln_autoguide *guide, const kiln_tracer *tracer, const c
     for (kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count; own++)
         if (!own->family) own->family = bare && !bare->prefix ? bare : &kiln_guide_normal;
     guide->name = mixed ? "mixed" : richest_name(guide);
+}
+
+void kiln_guide_choose(kiln_autoguide *guide, const kiln_computation *plan,
+                       const kiln_svi_options *options) {
+    const char *choice = options->auto_guide, *obstacle = NULL;
+    bool named = strcmp(choice, kiln_guide_multilevel.name) == 0;
+    if (plan->svi->probing)
+        return choose_unstructured(guide, plan->tracer, named ? "auto" : choice);
+    if (!plan->svi->default_steps)
+        obstacle = "it has an optimizer or an objective of its own";
+    else if (named || strcmp(choice, "auto") == 0)
+        guide->multilevel = kiln_multilevel_find(guide, plan->tracer, &obstacle);
+    if (guide->multilevel)
+        guide->name = kiln_guide_multilevel.name;
+    else if (named)
+        kiln_fail("the multilevel guide does not suit this fit, since %s; choose auto", obstacle);
+    else
+        choose_unstructured(guide, plan->tracer, choice);
 }

@@ -1,7 +1,7 @@
 /* Carrying points and scalings between a surface and a fit's guide. */
 #include "inference/svi/init/init.h"
 
-#include "inference/svi/guides/block.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/init/no_mode.h"
 #include "inference/svi/optimizers/optimizer.h"
 
@@ -12,6 +12,8 @@
 
 /* A larger block starts without correlations. */
 enum { MOST_MEASURED = 1024 };
+/* Past this many rows and effects, a multilevel guide's own steps get there sooner. */
+enum { MOST_SEARCHED_LEVELS = 5000 };
 
 /* ---- Blocks ---- */
 
@@ -109,6 +111,7 @@ static void start_from(kiln_svi *fit, kiln_surface *surface, kiln_findings *foun
             write_point(fit, trained, best, NULL,
                         kiln_probe_parameter_offset(surface->probe, trained->parameter.name));
     }
+    kiln_start_messages(fit);
 }
 
 static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_findings *found) {
@@ -139,6 +142,8 @@ static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_
 /* A network's weights are better left to stochastic steps, which do not overfit so soon. */
 static bool wants_search(const kiln_svi *fit) {
     const kiln_computation *plan = &fit->job.first;
+    if (kiln_multilevel_of(plan) && kiln_multilevel_of(plan)->whole_size > MOST_SEARCHED_LEVELS)
+        return false;
     int64_t declared = 0;
     for (int i = 0; i < plan->parameter_count; i++)
         if (plan->parameters[i]->role == KILN_DECLARED)

@@ -9,6 +9,9 @@ kiln_status kiln_start_search(kiln_svi *fit);
 /* From the checkpoint at `path`, or from that in the folder of that name. */
 kiln_status kiln_start_warm(kiln_svi *fit, const char *path);
 
+/* If the guide is multilevel, makes its messages agree with its blocks' locations and scales. */
+kiln_status kiln_start_messages(kiln_svi *fit);
+
 /* If the guide has a Laplace block, gives it the curvature at the parameters' present values. */
 kiln_status kiln_laplace_refresh(kiln_svi *fit);
 /* Frees what that keeps for the next time. */

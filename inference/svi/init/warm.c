@@ -263,6 +263,7 @@ static kiln_status copy_all(warming *w) {
     const kiln_computation *plan = &w->fit->job.first;
     for (int i = 0; plan->svi->automatic && i < plan->svi->automatic->block_count; i++)
         copy_block(w, plan->svi->automatic, &plan->svi->automatic->blocks[i]);
+    kiln_start_messages(w->fit);
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         const kiln_trained *trained = plan->parameters[i];
         if (trained->role == KILN_DECLARED && !kiln_given(trained->start))

@@ -3,8 +3,9 @@
 
 #include "inference/model/enumerate.h"
 #include "inference/model/latents.h"
-#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/objectives/estimators.h"
+#include "inference/svi/optimizers/optimizer.h"
 #include "io/data/data.h"
 
 #include <string.h>
@@ -104,6 +105,8 @@ static kiln_tensor training_loss(kiln_computation *plan, const kiln_svi_options 
                                  int particles) {
     if (options->importance_samples)
         return kiln_importance_loss(plan, options->importance_samples, particles);
+    if (kiln_multilevel_of(plan))
+        return kiln_multilevel_loss(kiln_multilevel_of(plan), log_ratio(plan));
     if (!plan->svi->guide) return mean_of_particles(log_ratio(plan), particles);
     kiln_costs costs = kiln_costs_of(plan);
     if (strcmp(options->objective, KILN_SAMPLED_ELBO) != 0) {
@@ -138,6 +141,8 @@ kiln_tensor kiln_elbo_loss(kiln_computation *plan, const kiln_job *job, kiln_elb
     const kiln_svi_options *options = job->settings;
     if (!kiln_svi_step_of(plan)) return (kiln_tensor){0};
     if (job->parent) plan->svi->declared_supports = job->parent->first.svi->declared_supports;
+    plan->svi->default_steps =
+        kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM && !options->importance_samples;
     if (kiln_computation_begin(plan, &job->options, spec.subsample, false) != KILN_OK)
         return (kiln_tensor){0};
     kiln_status traced = options->guide ? trace_pair(plan, options)

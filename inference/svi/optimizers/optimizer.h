@@ -17,6 +17,7 @@ typedef enum kiln_optimizer_kind {
 kiln_optimizer_kind kiln_optimizer_kind_of(const kiln_svi_options *options);
 /* Checks the optimizer's options. A standard one then has its name and its learning rate. */
 kiln_status kiln_optimizer_validate(kiln_svi_options *options);
+double kiln_first_rate(const kiln_computation *plan, const kiln_svi_options *options);
 /* Whether the host lowers the learning rate on plateaus. */
 bool kiln_optimizer_drops(const kiln_svi_options *options);
 

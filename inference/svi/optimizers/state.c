@@ -1,6 +1,7 @@
 /* Optimizers' variables, Adam's moments, and committing the moves. */
 #include "inference/svi/optimizers/state.h"
 
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "tensor/addends.h"
 
 #include <math.h>
@@ -62,12 +63,20 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
         .second = second};
 }
 
+double kiln_first_rate(const kiln_computation *plan, const kiln_svi_options *options) {
+    /* Half of a Newton step leaves room for the groupings all to correct the same error. */
+    const double newton_rate = 0.5;
+    if (kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER) return options->rate;
+    return kiln_multilevel_of(plan) ? newton_rate : KILN_FIRST_RATE;
+}
+
 void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *options) {
     bool standard = kiln_optimizer_kind_of(options) == KILN_STANDARD_OPTIMIZER;
-    plan->host_scalar =
-        kiln_variable("adam.rate", kiln_scalar(standard ? options->rate : KILN_FIRST_RATE));
+    plan->host_scalar = kiln_variable("adam.rate", kiln_scalar(kiln_first_rate(plan, options)));
     if (standard)
         kiln_standard_propose(plan, options);
+    else if (kiln_multilevel_of(plan))
+        kiln_multilevel_propose(plan);
     else
         kiln_whitened_adam_propose(plan);
 
