@@ -1,16 +1,19 @@
-/* Runs the simulation-based calibration and prints its ranks: calibrate [REPLICATIONS [SEED]]. */
+/* Runs the simulation-based calibration of nuts or hmc, and prints its ranks. */
 #include "bench/sampling/calibration.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int main(int argc, char **argv) {
     calibration_settings settings = {.replications =
                                          argc > 1 ? (int)strtol(argv[1], NULL, 10) : 2000,
-                                     .seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0};
-    if (argc > 3 || settings.replications < 5 * CALIBRATION_BINS) {
-        fprintf(stderr, "usage: calibrate [REPLICATIONS [SEED]], with at least 50 replications\n");
+                                     .seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0,
+                                     .lockstep = argc > 3 && strcmp(argv[3], "hmc") == 0};
+    if (argc > 3 + settings.lockstep || settings.replications < 5 * CALIBRATION_BINS) {
+        fprintf(stderr,
+                "usage: calibrate [REPLICATIONS [SEED [hmc]]], with at least 50 replications\n");
         return 2;
     }
     calibration found;

@@ -61,29 +61,45 @@ static kiln_data *simulate(gsl_rng *random, double truth[CALIBRATION_QUANTITIES]
 static void count_ranks(const kiln_draws *draws, const double *truth, calibration *found) {
     for (int q = 0; q < CALIBRATION_QUANTITIES; q++) {
         const kiln_drawn_site *site = kiln_draws_find(draws, calibration_names[q]);
+        int64_t spacing = site->draw_count / RANKED_DRAWS;
         int rank = 0;
         for (int64_t i = 0; i < RANKED_DRAWS; i++)
-            rank += site->draws[i * THINNING * site->element_count] < truth[q];
+            rank += site->draws[i * spacing * site->element_count] < truth[q];
         found->counts[q][rank * CALIBRATION_BINS / (RANKED_DRAWS + 1)]++;
     }
-    found->divergences += kiln_draws_chain(draws, 0)->divergences;
+    for (int chain = 0; kiln_draws_chain(draws, chain); chain++)
+        found->divergences += kiln_draws_chain(draws, chain)->divergences;
     found->draws += kiln_draws_count(draws);
+}
+
+/* Chains that look unconverged count like any others: to drop them would bias the ranks. */
+static kiln_draws *by_nuts(calibration_settings *settings, const kiln_data *data) {
+    kiln_nuts *sampler =
+        kiln_nuts_create(.model = model, .context = &settings->miscalibrated, .data = data,
+                         .device = settings->device, .seed = settings->seed++, .chains = 1,
+                         .warmup = settings->warmup, .draws = (int64_t)RANKED_DRAWS * THINNING);
+    kiln_draws *draws = kiln_nuts_run(sampler) != KILN_FAILED ? kiln_nuts_draws(sampler) : NULL;
+    kiln_nuts_destroy(sampler);
+    return draws;
+}
+
+static kiln_draws *by_hmc(calibration_settings *settings, const kiln_data *data) {
+    kiln_hmc *sampler = kiln_hmc_create(.model = model, .context = &settings->miscalibrated,
+                                        .data = data, .device = settings->device,
+                                        .seed = settings->seed++, .warmup = settings->warmup);
+    kiln_draws *draws = kiln_hmc_run(sampler) != KILN_FAILED ? kiln_hmc_draws(sampler) : NULL;
+    kiln_hmc_destroy(sampler);
+    return draws;
 }
 
 static bool replicate(calibration_settings *settings, gsl_rng *random, calibration *found) {
     double truth[CALIBRATION_QUANTITIES];
     kiln_data *data = simulate(random, truth);
     if (!data) return false;
-    kiln_nuts *sampler =
-        kiln_nuts_create(.model = model, .context = &settings->miscalibrated, .data = data,
-                         .device = settings->device, .seed = settings->seed++, .chains = 1,
-                         .warmup = settings->warmup, .draws = (int64_t)RANKED_DRAWS * THINNING);
-    /* A chain that looks unconverged counts like any other: to drop it would bias the ranks. */
-    kiln_draws *draws = kiln_nuts_run(sampler) != KILN_FAILED ? kiln_nuts_draws(sampler) : NULL;
+    kiln_draws *draws = (settings->lockstep ? by_hmc : by_nuts)(settings, data);
     bool drawn = draws != NULL;
     if (drawn) count_ranks(draws, truth, found);
     kiln_draws_destroy(draws);
-    kiln_nuts_destroy(sampler);
     kiln_data_destroy(data);
     return drawn;
 }

@@ -16,6 +16,7 @@ typedef struct calibration_settings {
     uint64_t seed;
     const char *device;
     bool miscalibrated; /* the model counts each row twice, so the check should fail */
+    bool lockstep;      /* hmc, in place of nuts */
 } calibration_settings;
 
 typedef struct calibration {

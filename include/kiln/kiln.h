@@ -15,6 +15,7 @@
 #include <kiln/formulas.h>
 #include <kiln/functions.h>
 #include <kiln/handlers.h>
+#include <kiln/hmc.h>
 #include <kiln/layers.h>
 #include <kiln/linear_algebra.h>
 #include <kiln/lines.h>

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HUGE_SHARE = 16, ENOUGH_DRAWS = 1000 };
+enum { HUGE_SHARE = 16, ENOUGH_DRAWS = 1000, LONGEST_KEPT_WHOLE = 256 };
 
 /* ---- Room ---- */
 
@@ -17,7 +17,11 @@ static double element_count(const kiln_site *site) {
     return (double)kiln_shape_count(kiln_site_shape(site));
 }
 
-static bool is_huge(const kiln_site *site, double draws, double budget) {
+/* Chains in lockstep make many draws within a small budget, and still keep all of a short vector.
+ */
+static bool is_huge(const kiln_site *site, const kiln_chain_settings *settings, double budget) {
+    double draws = (double)settings->count * (double)settings->length;
+    if (settings->sampler == KILN_BY_HMC && element_count(site) <= LONGEST_KEPT_WHOLE) return false;
     return element_count(site) * draws > budget / HUGE_SHARE;
 }
 
@@ -25,9 +29,9 @@ static bool is_huge(const kiln_site *site, double draws, double budget) {
 int64_t kiln_site_thinning(const kiln_trace *model, const kiln_site *site,
                            const kiln_chain_settings *settings, double budget) {
     double draws = (double)settings->count * (double)settings->length, numbers = 0;
-    if (!is_huge(site, draws, budget)) return 1;
+    if (!is_huge(site, settings, budget)) return 1;
     for (int i = 0; i < model->count; i++)
-        if (kiln_site_is_recorded(model->sites[i]) && is_huge(model->sites[i], draws, budget))
+        if (kiln_site_is_recorded(model->sites[i]) && is_huge(model->sites[i], settings, budget))
             numbers += element_count(model->sites[i]) * draws;
     int64_t kept = (int64_t)((double)settings->length / fmax(numbers / budget, 1));
     while (kept > 1 && settings->length % kept) kept--;

@@ -8,7 +8,7 @@ static const double least_p_value = 0.001 / CALIBRATION_QUANTITIES;
 
 static double calibrate(int replications, bool miscalibrated) {
     calibration found;
-    calibration_settings settings = {replications, 100, 1, "cpu", miscalibrated};
+    calibration_settings settings = {replications, 100, 1, "cpu", .miscalibrated = miscalibrated};
     assert_ok(calibration_run(settings, &found) ? KILN_OK : KILN_FAILED);
     return found.least_p_value;
 }

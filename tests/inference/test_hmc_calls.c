@@ -4,13 +4,13 @@
 
 #include <gsl/gsl_sf_psi.h>
 
-enum { WIDE = 40 };
+enum { WIDE = 257 };
 
 static void normals(void *context) {
     (void)context;
     kiln_sample("m", kiln_normal(1, 2));
     KILN_PLATE("wide", WIDE) {
-        kiln_sample("u", kiln_normal(kiln_arange(WIDE), 0.5));
+        kiln_sample("u", kiln_normal(kiln_div(kiln_arange(WIDE), 50), 0.5));
     }
 }
 
@@ -166,7 +166,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
         KILN_TEST_ON_COMPILED_DEVICES(an_interruption_keeps_the_draws_and_changes_none),
-        KILN_TEST_ON_EACH_DEVICE(a_large_site_has_the_moments_of_all_its_draws),
+        KILN_TEST_ON_COMPILED_DEVICES(a_large_site_has_the_moments_of_all_its_draws),
         cmocka_unit_test(nested_r_hat_follows_its_definition),
         cmocka_unit_test(only_a_default_guide_that_fails_is_refined),
         cmocka_unit_test(a_refinement_beyond_the_budget_says_what_would_do)};
