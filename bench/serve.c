@@ -1,7 +1,7 @@
 /* Times a prepared predictor on a multilevel regression with 3,000 latents:
  *
- *     serve one CALLS [DEVICE]          a row at a time, in known and in unseen groups
- *     serve many ROWS DRAWS [DEVICE]    all in one call; compare_predict.py runs this
+ *     serve one CALLS [DEVICE]                    a row at a time, in known and in unseen groups
+ *     serve many ROWS DRAWS [DEVICE [WORKERS]]    all in one call; compare_predict.py runs this
  *
  * Every call gets a new data set, so its labels are coded within the time. */
 #include <kiln/kiln.h>
@@ -65,7 +65,7 @@ static kiln_data *table(int64_t rows) {
     return data;
 }
 
-static kiln_predictive *prepare(int64_t draws, const char *device) {
+static kiln_predictive *prepare(int64_t draws, const char *device, int workers) {
     kiln_data *data = table(INT64_C(4) * GROUPS);
     kiln_svi *fit = kiln_svi_create(.model = model, .data = data, .device = "cpu", .workers = 1,
                                     .auto_guide = "normal", .rate = 0.02);
@@ -73,8 +73,9 @@ static kiln_predictive *prepare(int64_t draws, const char *device) {
         fit && kiln_svi_run(fit, 300) == KILN_OK ? kiln_svi_draws(fit, draws) : NULL;
     require(posterior);
     double start = seconds_on(CLOCK_MONOTONIC);
-    kiln_predictive *predictive = kiln_predictive_create(.model = model, .posterior = posterior,
-                                                         .draws = draws, .device = device);
+    kiln_predictive *predictive =
+        kiln_predictive_create(.model = model, .posterior = posterior, .draws = draws,
+                               .device = device, .workers = workers);
     require(predictive);
     fprintf(stderr, "prepared in %.2f s\n", seconds_on(CLOCK_MONOTONIC) - start);
     kiln_draws_destroy(posterior);
@@ -130,11 +131,13 @@ int main(int argc, char **argv) {
          many = argc > 3 && strcmp(argv[1], "many") == 0;
     int64_t count = one || many ? strtoll(argv[2], NULL, 10) : 0;
     if (count < 1)
-        return fprintf(stderr, "usage: %s one CALLS [DEVICE] | many ROWS DRAWS [DEVICE]\n",
+        return fprintf(stderr,
+                       "usage: %s one CALLS [DEVICE] | many ROWS DRAWS [DEVICE [WORKERS]]\n",
                        argv[0]),
                2;
     kiln_predictive *predictive =
-        prepare(one ? 1000 : strtoll(argv[3], NULL, 10), argv[one ? 3 : 4]);
+        prepare(one ? 1000 : strtoll(argv[3], NULL, 10), argv[one ? 3 : 4],
+                argc > 5 ? (int)strtol(argv[5], NULL, 10) : 0);
     (one ? time_rows : time_table)(predictive, count);
     kiln_predictive_destroy(predictive);
     return 0;

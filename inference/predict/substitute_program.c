@@ -176,14 +176,14 @@ double *kiln_replay_on_draws(const kiln_replay *run, int64_t count, int tensor_c
             numbers += kiln_shape_count(kiln_shape_of(run->latents[i].fitted));
     double *chosen = kiln_doubles(taken * numbers), *next = chosen;
     substitution list = fitted_constants(run);
-    kiln_tensor row = taken < count ? kiln_mod(particle(), kiln_integer(taken))
-                                    : kiln_as_index(particle(), count);
     for (int i = 0; i < run->count && !kiln_failed(); i++) {
         const kiln_replayed_latent *latent = &run->latents[i];
         if (!kiln_given(latent->fitted)) continue;
         const kiln_drawn_site *site = kiln_draws_find(posterior->draws, latent->site->name);
+        kiln_tensor all = stored_draws(posterior, latent, next, taken);
         substitute(&list, latent->fitted,
-                   kiln_take(stored_draws(posterior, latent, next, taken), row, 0));
+                   taken == count ? kiln_own_particle(all)
+                                  : kiln_at(all, kiln_mod(particle(), kiln_integer(taken))));
         if (!kiln_failed()) kiln_posterior_copy(posterior, site, taken, count, next);
         next += taken * site->element_count;
     }

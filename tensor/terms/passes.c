@@ -2,10 +2,29 @@
 #include "tensor/terms/accuracy.h"
 #include "tensor/terms/local_rewrite.h"
 
+/* An array that has a part for each particle takes their axis, so that it is read in order. */
+static kiln_term *along_particles(kiln_terms *terms, kiln_term *gather, kiln_term **in, int axis) {
+    kiln_indices at = kiln_indices_with(gather, in);
+    kiln_term array = *in[0];
+    for (int dim = 0; dim < array.dims.rank && !kiln_axes_has(array.axes, axis); dim++) {
+        int own = array.dims.axes[dim], i = kiln_axes_find(at.axes, own);
+        if (i < 0 || gather->in[1 + i]->op != KILN_OP_PARTICLE ||
+            terms->axes[own].size != terms->axes[axis].size)
+            continue;
+        array.dims.axes[dim] = axis;
+        array.axes = kiln_axes_of_dims(terms, array.dims);
+        return kiln_term_gather(terms, kiln_term_intern(terms, array), at, gather->origin);
+    }
+    return NULL;
+}
+
 /* Terms take the axes of their operands, so giving the particle an axis is the whole pass. */
 static kiln_term *batch_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     if (old->op == KILN_OP_HOLD && in[0] != old->in[0]) old->was_batched = true;
-    return old->op == KILN_OP_PARTICLE ? kiln_term_iota(terms, *(int *)context) : NULL;
+    int axis = *(int *)context;
+    if (old->op == KILN_OP_GATHER && in[0]->op == KILN_OP_ARRAY && axis != KILN_NO_AXIS)
+        return along_particles(terms, old, in, axis);
+    return old->op == KILN_OP_PARTICLE ? kiln_term_iota(terms, axis) : NULL;
 }
 
 kiln_term *kiln_term_batch(kiln_terms *terms, kiln_term *x, int axis) {

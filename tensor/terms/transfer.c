@@ -128,7 +128,16 @@ void kiln_unpack(const kiln_terms *terms, kiln_dims dims, const kiln_layout *lay
     copy c = describe(terms, dims, layout);
     c.stored = (void *)from;
     c.to = to;
-    walk(&c, 0, 0, 0);
+    /* A transposition goes in strips, whose cache lines then serve several rows of the result. */
+    enum { STRIP = 32, LINE = 16 };
+    span *last = &c.spans[c.rank - 1];
+    const span whole = *last;
+    int64_t strip = whole.stride >= LINE && !whole.order ? STRIP : whole.count;
+    for (int64_t first = 0; first < whole.count; first += strip) {
+        last->count = whole.count - first < strip ? whole.count - first : strip;
+        last->offset = whole.offset + first;
+        walk(&c, 0, 0, first * whole.stride);
+    }
 }
 
 int64_t kiln_share_count(const kiln_terms *terms, kiln_dims dims) {
