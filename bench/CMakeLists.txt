@@ -43,7 +43,7 @@ if(KILN_BUILD_EXAMPLES)
   set_target_properties(bench_steps PROPERTIES OUTPUT_NAME steps)
   target_link_libraries(bench_steps PRIVATE kiln_workloads kiln)
   # These handle arrays and files in ways that the public headers do not show.
-  foreach(name IN ITEMS load real)
+  foreach(name IN ITEMS load real shares)
     add_executable(bench_${name} ${name}.c)
     set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
     target_link_libraries(bench_${name} PRIVATE kiln_workloads kiln_internal)

@@ -16,7 +16,8 @@
 static const char usage[] =
     "usage: real [OPTION]... [MODEL[:SETTING]...]...\n\n"
     "Settings, for one case as scvi:batch=257:tf32, or for all as --size batch=257 --tf32:\n"
-    "  SIZE=N  scale=X (multiplies the sizes marked *)  tiny  tf32  workers=N  precision=32|64\n\n"
+    "  SIZE=N  scale=X (multiplies the sizes marked *)  tiny  tf32  workers=N  precision=32|64\n"
+    "  sparse (updates; for one case only)\n\n"
     "Options:\n"
     "  --device D    auto (default), cpu, cuda, cuda:0,2 or reference\n"
     "  --seconds S   how long to time each case (default: 0.5, or 0.05 in a sweep)\n"
@@ -78,6 +79,8 @@ static void print_timing(const char *name, const bench_timing *t, const run_opti
                name, 1e6 * t->step_seconds, t->first_step_seconds, memory, facts->launches,
                facts->products, t->loss);
     } else {
+        if (facts->streamed_steps)
+            printf("streamed by %" PRId64 " steps:\n", facts->streamed_steps);
         printf("%-28s %10.1f us  %s %5.2f s  %8.1f MB  %4d launches  %3d products  loss %.8g\n",
                name, 1e6 * t->step_seconds, options->cached ? "start" : "cold",
                t->first_step_seconds, 1e-6 * memory, facts->launches, facts->products, t->loss);

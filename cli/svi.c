@@ -18,7 +18,7 @@ typedef struct settings {
     int64_t steps;            /* -1 to run until converged */
     int64_t particles, rank, importance_samples, check_draws;
     const char *refine;
-    bool resume;
+    bool resume, sparse_updates, dense_updates;
 } settings;
 
 #define OWN(field) .offset = offsetof(settings, field)
@@ -60,6 +60,10 @@ static const kiln_flag flags[] = {
      KILN_FLAG_COUNT, OPTION(decay_steps), .lent = true, .least = 1},
     {"--final-rate", "R", "the learning rate after those (default: --rate / 100)",
      KILN_FLAG_AMOUNT, OPTION(final_rate), .lent = true},
+    {"--sparse-updates", NULL, "update only the rows of a table that a minibatch names",
+     KILN_FLAG_SWITCH, OWN(sparse_updates), .lent = true},
+    {"--dense-updates", NULL, "update all rows, even where the default optimizer would not",
+     KILN_FLAG_SWITCH, OWN(dense_updates), .lent = true},
     {"--particles", "N", "draws averaged in each step",
      KILN_FLAG_COUNT, OWN(particles), .lent = true, .least = 1, .most = INT32_MAX},
     {"--objective", "elbo|sampled-elbo|importance-weighted", "what to maximise (default: elbo)",
@@ -92,6 +96,7 @@ static kiln_svi_options options_of(const settings *own) {
     options.particles = (int)own->particles;
     options.rank = (int)own->rank;
     options.importance_samples = (int)own->importance_samples;
+    options.sparse_updates = own->dense_updates ? KILN_NEVER : own->sparse_updates;
     bool decays = options.schedule && strcmp(options.schedule, "constant") != 0 &&
                   strcmp(options.schedule, "plateau") != 0;
     if (decays && !options.decay_steps && !own->resume && own->steps > options.warmup_steps) {
@@ -109,6 +114,9 @@ static kiln_status check(const kiln_arguments *arguments) {
     if (!arguments->out && (own->resume || options.checkpoint_seconds)) {
         return kiln_fail("%s needs the checkpoint's folder: --out DIR",
                          own->resume ? "--resume" : "--checkpoint-every");
+    }
+    if (own->sparse_updates && own->dense_updates) {
+        return kiln_fail("--sparse-updates and --dense-updates cannot both be given");
     }
     if (own->resume && options.warm_start) {
         return kiln_fail("--resume goes on with a fit and --warm-start begins one; give only one");
@@ -182,6 +190,11 @@ static kiln_status take_steps(fitting *work) {
     if (kiln_reports_progress(call)) {
         fprintf(stderr, "Fitting a %s guide on %s, with %d worker%s, in float%d\n", facts->guide,
                 facts->device, workers, workers == 1 ? "" : "s", facts->precision);
+        if (facts->sparse_tables)
+            fprintf(stderr, "Updating only the rows that each minibatch names, in %d table%s\n",
+                    facts->sparse_tables, facts->sparse_tables == 1 ? "" : "s");
+        if (facts->streamed_steps)
+            fprintf(stderr, "Streaming the rows, since the device cannot hold them all\n");
         if (first) fprintf(stderr, "Resuming after step %" PRId64 "\n", first);
     }
     int precision = facts->precision;

@@ -85,6 +85,7 @@ enum { KILN_NO_PLATE = -1 };
 /* Finds or declares a plate; `batch` equals `size` unless it is subsampled. Returns its number,
  * or KILN_NO_PLATE with an error if the name already has another size or batch. */
 int kiln_graph_plate(const char *name, int64_t size, int64_t batch);
+void kiln_graph_never_split(int plate); /* not even as a table that the sharded rows index */
 const char *kiln_graph_plate_name(const kiln_graph *graph, int plate);
 /* The same value, with `axis` marked as the plate's. The axis has the plate's size or its batch.
  * Labels spread to the tensors around this one; they steer sharding and never change a value. */

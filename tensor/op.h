@@ -135,8 +135,10 @@ typedef enum kiln_op {
     KILN_OP_FACTOR_STATUS, /* 0 where that factor exists */
     KILN_OP_SUBSTITUTE,    /* a triangular solve */
     KILN_OP_SORT,          /* keys in order, each with its position in the low bits */
-    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1 */
+    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1;
+                            * or, if its value is 1, for each position, where its key's run does */
     KILN_OP_RUN_SUMS,      /* at each run's start, the sum of in[0] at its positions */
+    KILN_OP_FIRST,         /* for each of some keys, the first position that has the same */
     KILN_OP_COUNT
 } kiln_op;
 

@@ -2,6 +2,8 @@
 #include "tensor/backends/compiled.h"
 
 #include "base/clock.h"
+#include "tensor/tables/shards.h"
+#include "tensor/tables/sparse.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <stdio.h>
@@ -26,11 +28,18 @@ void kiln_dump_time(kiln_program *program, const char *finished) {
     program->clock = now;
 }
 
+static void lower(kiln_step_graph *graph, const kiln_program_spec *spec, kiln_type real) {
+    kiln_step_lower(graph, spec, real);
+    kiln_visit_lookups(graph, spec->lookups);
+}
+
 static void lower_and_shard(void *context) {
     kiln_program *program = context;
     bool wide = program->spec.precision == 64 || program->backend == &kiln_reference_backend;
-    kiln_step_lower(&program->graph, &program->spec, wide ? KILN_TYPE_F64 : KILN_TYPE_F32);
-    kiln_step_shard(&program->graph, program->spec.shard);
+    lower(&program->graph, &program->spec, wide ? KILN_TYPE_F64 : KILN_TYPE_F32);
+    kiln_shard_with_table(&program->graph, program->spec.shard);
+    if (program->spec.memory && program->backend != &kiln_reference_backend)
+        kiln_step_stream(&program->graph, program->spec.memory);
 }
 
 static const kiln_backend *backend_for(kiln_program *program) {
@@ -167,9 +176,9 @@ typedef struct question {
 
 static void answer(void *context) {
     question *q = context;
-    kiln_step_lower(&q->graph, q->spec, KILN_TYPE_F64);
+    lower(&q->graph, q->spec, KILN_TYPE_F64);
     if (q->plate != KILN_NO_PLATE) q->obstacle = kiln_step_obstacle(&q->graph, q->plate);
-    q->work = kiln_step_work(&q->graph, q->plate);
+    q->work = kiln_step_work(&q->graph, q->plate, kiln_table_to_shard(&q->graph, q->plate).axis);
 }
 
 bool kiln_program_splits(const kiln_program_spec *spec, int plate, kiln_text *why) {
@@ -198,7 +207,9 @@ typedef struct array_walk {
 static void visit_arrays(void *context) {
     array_walk *walk = context;
     kiln_step_lower(&walk->graph, walk->spec, KILN_TYPE_F64);
-    kiln_step_shard(&walk->graph, walk->spec->shard);
+    /* With a table, any row may go to any worker. */
+    if (!kiln_table_to_shard(&walk->graph, walk->spec->shard.plate).key)
+        kiln_step_shard(&walk->graph, walk->spec->shard);
     kiln_terms *terms = &walk->graph.terms;
     kiln_term_list list = kiln_step_terms(&walk->graph);
     for (int k = 0; k < list.count; k++) {

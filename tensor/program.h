@@ -37,14 +37,15 @@ typedef struct kiln_reducer {
     kiln_status (*quiesce)(struct kiln_reducer *self, kiln_status status);
 } kiln_reducer;
 
-/* A worker's part. With KILN_NO_PLATE, or one worker, it computes everything and never talks. */
+/* A worker's part: a range of the plate's rows, or those of its share of a table that they index
+ * (tables/shards.h). With KILN_NO_PLATE, or one worker, it computes everything and never talks. */
 typedef struct kiln_shard {
     int plate;
     int rank, workers;
     kiln_reducer *reducer;
 } kiln_shard;
 
-/* The first of the plate's rows that the worker of that rank holds; its size for one past the last.
+/* The first row of the range of the worker of that rank; the plate's size for one past the last.
  */
 int64_t kiln_shard_first_row(const kiln_graph *graph, kiln_shard shard, int rank);
 
@@ -68,12 +69,17 @@ typedef struct kiln_program_spec {
     kiln_tensor loss;     /* optional scalar, recorded at each step */
     kiln_tensor check;    /* optional scalar; a step commits only if it and the loss are finite */
     kiln_tensor labelled; /* optional; never computed, but its plate labels spread to the rest */
+    const struct kiln_lookup *lookups; /* of the loss, to be updated sparsely; see lookups.h */
     kiln_device device;
     int precision; /* 32 or 64; the reference backend always computes in 64 */
     bool tf32;     /* library products on a GPU may round their operands to TF32 */
     int threads;   /* on the CPU, how many share each large pass of this worker; 0 is one */
     uint64_t seed;
     kiln_shard shard; /* {0} is one worker */
+    /* Unless 0, the bytes of a device that cannot hold all the rows. A minibatch's data is then
+     * streamed to it, by so many threads if it is a GPU. */
+    int64_t memory;
+    int host_threads;
 } kiln_program_spec;
 
 /* ---- Before compiling ---- */
@@ -111,7 +117,11 @@ typedef struct kiln_program_facts {
     int launches;     /* GPU kernels; 0 on the CPU */
     int exchanges;    /* all-reduces in a step */
     int64_t exchange_bytes;
-    int64_t memory_bytes; /* held on the device while stepping */
+    int64_t memory_bytes;  /* held on the device while stepping */
+    int64_t binding_bytes; /* held besides, until the first step */
+    int sharded_table;     /* the plate that is split with the rows, or KILN_NO_PLATE */
+    int visited_tables;    /* how many of the spec's lookups are updated sparsely */
+    int64_t window_steps;  /* whose rows are streamed at once; 0 if the device holds them all */
     /* Signs of a poor plan. */
     int missed_products; /* large ones that a kernel computes by loops, outside a scan */
     int idle_grids;      /* GPU kernels with much to do, and few threads */

@@ -127,7 +127,7 @@ static bool gather_facts(kiln_svi *fit, bench_timing *timing) {
     kiln_svi_facts *facts = &timing->facts;
     *facts = *kiln_svi_facts_of(fit);
     snprintf(timing->device, sizeof timing->device, "%s", facts->device);
-    facts->device = facts->guide = facts->sharded_plate = NULL;
+    facts->device = facts->guide = facts->sharded_plate = facts->sharded_table = NULL;
     for (int i = 0; i < kiln_values_count(parameters); i++) {
         int64_t bytes = kiln_values_at(parameters, i)->element_count * (facts->precision / 8);
         timing->state_bytes += 2 * 3 * bytes;

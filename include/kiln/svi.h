@@ -66,6 +66,9 @@ typedef struct kiln_svi_options {
     int importance_samples; /* implies "importance-weighted"; default 8 */
     char reserved_[4];      /* see KILN_OPTIONS_ */
     const char *sites; /* for kiln_svi_draws: names and shell patterns between commas; copied */
+    /* `true`: a step updates only those rows of a table that its minibatch names. The default
+     * optimizer does so wherever it pays, unless this is KILN_NEVER. */
+    int64_t sparse_updates;
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is
@@ -123,6 +126,9 @@ typedef struct kiln_svi_facts {
     int total_workers;    /* that share the work, in all processes */
     bool may_widen;       /* it is in float32 only by default, and changes to float64 if need be */
     bool data_changed;    /* since the checkpoint that it was loaded from */
+    const char *sharded_table; /* the plate of effects by which the rows are split, or NULL */
+    int sparse_tables;         /* of which a step updates only the rows that it visits */
+    int64_t streamed_steps;    /* whose rows go to the device at once; 0 if it holds them all */
 } kiln_svi_facts;
 
 /* Owned by the fit. */

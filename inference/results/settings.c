@@ -17,10 +17,11 @@ static const struct {
     size_t offset;
     kind kind;
 } settings[] = {
-    SETTING(particles, INT),      SETTING(rank, INT),          SETTING(rate, REAL),
-    SETTING(rates, TEXT),         SETTING(momentum, REAL),     SETTING(square_decay, REAL),
-    SETTING(weight_decay, REAL),  SETTING(clip, REAL),         SETTING(schedule, TEXT),
-    SETTING(warmup_steps, STEPS), SETTING(decay_steps, STEPS), SETTING(final_rate, REAL)};
+    SETTING(particles, INT),       SETTING(rank, INT),          SETTING(rate, REAL),
+    SETTING(rates, TEXT),          SETTING(momentum, REAL),     SETTING(square_decay, REAL),
+    SETTING(weight_decay, REAL),   SETTING(clip, REAL),         SETTING(schedule, TEXT),
+    SETTING(warmup_steps, STEPS),  SETTING(decay_steps, STEPS), SETTING(final_rate, REAL),
+    SETTING(sparse_updates, STEPS)};
 
 const char *kiln_setting_name(int index) {
     return (size_t)index < sizeof settings / sizeof *settings ? settings[index].name : NULL;

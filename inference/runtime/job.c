@@ -20,6 +20,7 @@ static kiln_program_spec spec_of(const kiln_job *job, const kiln_computation *pl
                                .loss = plan->loss,
                                .check = plan->check,
                                .labelled = plan->labelled,
+                               .lookups = plan->lookups,
                                .precision = job->options.precision,
                                .tf32 = job->options.tf32,
                                .threads = job->placement.threads,
@@ -31,6 +32,7 @@ kiln_program_spec kiln_job_spec(const kiln_job *job, int workers) {
     kiln_program_spec spec = spec_of(job, &job->first);
     spec.device = kiln_placement_device(&job->placement, 0);
     spec.shard.workers = workers;
+    spec.memory = job->memory;
     return spec;
 }
 
@@ -197,6 +199,8 @@ static kiln_status start_task(kiln_worker *worker, void *context) {
     if (job->plate != KILN_NO_PLATE && kiln_job_processes(job) > 1 &&
         kiln_data_compare(worker, job->placement.workers, &spec) != KILN_OK)
         return KILN_FAILED;
+    if (kiln_job_choose_streaming(job, &spec) != KILN_OK) return KILN_FAILED;
+    if (worker->index == 0) job->memory = spec.memory;
     plan->program = kiln_program_create(&spec);
     if (!plan->program) return KILN_FAILED;
     for (int i = 0; i < plan->parameter_count; i++)

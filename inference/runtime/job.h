@@ -40,6 +40,7 @@ struct kiln_job {
     kiln_team *team;
     int plate;               /* the graph's number of the sharded one, or KILN_NO_PLATE */
     bool copies;             /* no plate is split, and each worker has the whole program */
+    int64_t memory;          /* as in the first worker's kiln_program_spec */
     kiln_computation first;  /* of this process's first worker */
     kiln_computation *other; /* of the rest */
     kiln_replicas *replicas; /* NULL unless its workers have to keep in step */
@@ -84,5 +85,8 @@ kiln_shape kiln_job_shape(const kiln_job *job, kiln_tensor t);
 
 /* From shard.c: sets job->plate. If no plate can be split, `why` gets the reason. */
 kiln_status kiln_job_choose_plate(kiln_job *job, kiln_text *why);
+
+/* From streaming.c: sets a worker's spec to stream, if its rows would not fit on its device. */
+kiln_status kiln_job_choose_streaming(const kiln_job *job, kiln_program_spec *spec);
 
 #endif

@@ -2,13 +2,14 @@
 #include "base/float_environment.h"
 #include "inference/model/dot.h"
 #include "inference/svi/fit.h"
+#include "tensor/lookups.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct owned_description {
     kiln_description public; /* first, so that the public pointer leads here */
-    kiln_text text, dot, plate;
+    kiln_text text, dot, plate, table;
     kiln_svi_facts facts;
     kiln_warnings warnings;
 } owned_description;
@@ -64,7 +65,10 @@ static void add_exchanges(kiln_text *text, const kiln_job *job) {
     kiln_program_spec spec = kiln_job_spec(job, workers > 1 ? workers : 2);
     kiln_program_facts facts;
     if (kiln_program_plan(&spec, &facts, NULL, NULL) != KILN_OK) return;
-    kiln_text_add(text, "all-reduces in a step%s: %d, of %" PRId64 " bytes\n",
+    if (facts.sharded_table != KILN_NO_PLATE)
+        kiln_text_add(text, ", by plate '%s'",
+                      kiln_graph_plate_name(spec.graph, facts.sharded_table));
+    kiln_text_add(text, "\nall-reduces in a step%s: %d, of %" PRId64 " bytes\n",
                   workers > 1 ? "" : " on several workers", facts.exchanges, facts.exchange_bytes);
 }
 
@@ -75,15 +79,31 @@ static void add_step(kiln_text *text, kiln_job *job, const kiln_svi_facts *facts
     kiln_text_add(text, ", float%d, %" PRId64 " bytes on the first\n", facts->precision,
                   facts->memory_bytes);
     if (facts->sharded_plate) {
-        kiln_text_add(text, "shard: plate '%s'\n", facts->sharded_plate);
+        kiln_text_add(text, "shard: plate '%s'", facts->sharded_plate);
         add_exchanges(text, job);
     } else {
         KILN_SCOPED_TEXT why = {0};
         kiln_job_choose_plate(job, &why);
         kiln_text_add(text, "shard: none, since %s\n", kiln_text_string(&why));
     }
+    for (const kiln_lookup *each = job->first.lookups; each && facts->sparse_tables;
+         each = each->next)
+        kiln_text_add(text, "sparse updates: '%s', in %" PRId64 " visits a step\n", each->name,
+                      each->visits);
+    if (facts->streamed_steps)
+        kiln_text_add(text,
+                      "data: streamed from the host, the rows of %" PRId64 " steps at a time\n",
+                      facts->streamed_steps);
     kiln_text_add(text, "\nkernels: %d in a step, %d over the sharded plate\n%s", facts->passes,
                   facts->plate_passes, kiln_text_string(schedule));
+}
+
+/* A job that runs leaves this to its workers. */
+static kiln_status choose_streaming(kiln_job *job) {
+    kiln_program_spec spec = kiln_job_spec(job, job->placement.workers * kiln_job_processes(job));
+    kiln_status status = kiln_job_choose_streaming(job, &spec);
+    job->memory = spec.memory;
+    return status;
 }
 
 static void write_description(owned_description *made, kiln_job *job) {
@@ -97,6 +117,10 @@ static void write_description(owned_description *made, kiln_job *job) {
         add_discrete_sites(&made->text, job);
         add_step(&made->text, job, &made->facts, &schedule);
         kiln_trace_dot(job->first.model, &made->dot);
+    }
+    if (made->facts.sharded_table) {
+        kiln_text_add(&made->table, "%s", made->facts.sharded_table);
+        made->facts.sharded_table = kiln_text_string(&made->table);
     }
     if (made->facts.sharded_plate) {
         kiln_text_add(&made->plate, "%s", made->facts.sharded_plate);
@@ -120,7 +144,8 @@ kiln_description *kiln_describe_with(const kiln_svi_options *options) {
     if (!made) return NULL;
     kiln_job job = kiln_svi_job(&validated, &made->warnings);
     job.only_plans = true;
-    if (kiln_job_plan(&job) == KILN_OK) write_description(made, &job);
+    if (kiln_job_plan(&job) == KILN_OK && choose_streaming(&job) == KILN_OK)
+        write_description(made, &job);
     kiln_job_finish(&job);
     if (!kiln_failed()) return &made->public;
     kiln_description_destroy(&made->public);
@@ -133,6 +158,7 @@ void kiln_description_destroy(kiln_description *description) {
     kiln_text_free(&made->text);
     kiln_text_free(&made->dot);
     kiln_text_free(&made->plate);
+    kiln_text_free(&made->table);
     kiln_warnings_free(&made->warnings);
     free(made);
 }

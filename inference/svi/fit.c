@@ -40,9 +40,19 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
         .exchange_bytes = planned.exchange_bytes,
         .memory_bytes = planned.memory_bytes,
         .total_workers = job->team ? kiln_team_size(job->team) : workers,
+        .sharded_table = planned.sharded_table == KILN_NO_PLATE
+                             ? NULL
+                             : kiln_graph_plate_name(plan->graph, planned.sharded_table),
+        .sparse_tables = planned.visited_tables,
+        .streamed_steps = planned.window_steps,
         .may_widen = facts->may_widen,
         .data_changed = facts->data_changed};
-    return KILN_OK;
+    if (((const kiln_svi_options *)job->settings)->sparse_updates != KILN_ALWAYS ||
+        facts->sparse_tables)
+        return KILN_OK;
+    return kiln_warn(job->warnings,
+                     "sparse updates change nothing here: they need a table that is longer than a "
+                     "minibatch's keys, and whose rows the loss uses one by one");
 }
 
 /* The caller's strings need not last. Those that are only names already point to constants. */

@@ -39,6 +39,9 @@ static kiln_status validate_own(kiln_svi_options *options) {
         return kiln_fail("the number of particles is %d, but must be from 1 to %d",
                          options->particles, MOST_PARTICLES);
     if (kiln_optimizer_validate(options) != KILN_OK) return KILN_FAILED;
+    if (options->sparse_updates < 0 || options->sparse_updates > KILN_NEVER)
+        return kiln_fail("sparse_updates is %" PRId64 ", but must be true, or KILN_NEVER",
+                         options->sparse_updates);
     if (options->max_steps < KILN_ZERO)
         return kiln_fail("max_steps is %" PRId64 ", but must be positive", options->max_steps);
     if (!(options->checkpoint_seconds >= 0))

@@ -34,7 +34,7 @@ kiln_status kiln_svi_to_float64(kiln_svi *fit) {
     }
     if (!kiln_failed() && restart(fit, state, count) != KILN_OK) {
         fit->broken = true;
-        fit->facts.sharded_plate = NULL; /* it was the old plan's */
+        fit->facts.sharded_plate = fit->facts.sharded_table = NULL; /* they were the old plan's */
     }
     for (int i = 0; i < count; i++) free(state[i]);
     free(state);

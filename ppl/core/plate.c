@@ -120,6 +120,7 @@ static kiln_status wish_to_shard(const kiln_tracer *tracer, kiln_plate *plate, k
                              "splits only one plate",
                              other->plate.name, plate->name);
     if (wish) plate->shard = wish;
+    if (wish == KILN_NEVER) kiln_graph_never_split(plate->id);
     return KILN_OK;
 }
 

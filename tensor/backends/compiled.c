@@ -199,7 +199,7 @@ int kiln_scan_launches(const kiln_plan *plan, int first, int64_t *turns) {
 /* ---- Contents ---- */
 
 bool kiln_buffer_has_contents(const kiln_buffer *buffer) {
-    return buffer->is_used &&
+    return buffer->is_used && !buffer->is_streamed &&
            (buffer->table || (buffer->term && buffer->term->op == KILN_OP_ARRAY));
 }
 

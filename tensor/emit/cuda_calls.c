@@ -2,6 +2,8 @@
  * small TF32 products, and sums by sorted keys. */
 #include "tensor/emit/emitter.h"
 
+#include "tensor/rewrite/keys.h"
+
 #include <inttypes.h>
 
 static const char *given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
@@ -73,7 +75,7 @@ static void emit_product(kiln_emitter *e, const kiln_term *term) {
 static const char *keys_of(kiln_emitter *e, const kiln_term *sorted) {
     int64_t count = e->terms->axes[sorted->axes.ids[0]].local;
     return KILN_FORMAT(e, "k_keys{%s, (int)%s}", given(e, "n", sorted->buffer, count),
-                       given(e, "bits", sorted->buffer, 64 - __builtin_clzll((uint64_t)count | 1)));
+                       given(e, "bits", sorted->buffer, kiln_position_bits(count)));
 }
 
 static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
@@ -86,6 +88,9 @@ static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *t
     else if (pass->kind == KILN_PASS_MERGE)
         KILN_LINE(e, "k_merge(%s, %s, %s, %s);", keys, span, kiln_pointer(e, pass->from, false),
                   kiln_pointer(e, pass->to, false));
+    else if (pass->kind == KILN_PASS_RUN_STARTS && term->value)
+        KILN_LINE(e, "k_own_run_starts(%s, %s, %s);", keys, pointer_to(e, sorted),
+                  pointer_to(e, term));
     else if (pass->kind == KILN_PASS_RUN_STARTS)
         KILN_LINE(e, "k_run_starts(%s, %s, %s, %s);", keys, pointer_to(e, sorted),
                   given(e, "m", term->buffer, term->buffer->layout.count), pointer_to(e, term));

@@ -54,8 +54,14 @@ typedef struct kiln_node {
 typedef struct kiln_graph_plate_entry {
     const char *name;
     int64_t size, batch;
-    bool is_scanned;
+    bool is_scanned, is_never_split;
 } kiln_graph_plate_entry;
+
+/* A stratum's first row; the plate's size for one past the last. */
+int64_t kiln_stratum_start(const kiln_graph_plate_entry *plate, int64_t stratum);
+/* The stratum's element of kiln_plate_rows at `count` steps, from `step` on. */
+void kiln_stratum_rows(const kiln_graph_plate_entry *plate, int64_t seed_key, int64_t stratum,
+                       int64_t step, int64_t count, int64_t *rows);
 
 struct kiln_graph {
     kiln_arena arena;

@@ -27,8 +27,13 @@ int kiln_graph_plate(const char *name, int64_t size, int64_t batch) {
         kiln_arena_grow(&graph->arena, graph->plates, (size_t)graph->plate_count, sizeof *plates);
     if (!plates) return KILN_NO_PLATE;
     graph->plates = plates;
-    plates[graph->plate_count] = (kiln_graph_plate_entry){kept, size, batch, false};
+    plates[graph->plate_count] =
+        (kiln_graph_plate_entry){.name = kept, .size = size, .batch = batch};
     return graph->plate_count++;
+}
+
+void kiln_graph_never_split(int plate) {
+    kiln_graph_current()->plates[plate].is_never_split = true;
 }
 
 const char *kiln_graph_plate_name(const kiln_graph *graph, int plate) {
@@ -69,10 +74,14 @@ int kiln_label_of(kiln_tensor t, int axis) {
     return axis >= 0 && in->labels[axis] >= 0 ? in->labels[axis] : KILN_NO_PLATE;
 }
 
+static int64_t stream_key(uint64_t stream) {
+    return (int64_t)(kiln_hash_word(2, stream) >> (64 - KEY_BITS));
+}
+
 static kiln_tensor draw_key(uint64_t stream, bool own_seed, uint64_t seed) {
     kiln_tensor base = own_seed ? kiln_integer(kiln_seed_key(seed))
                                 : kiln_intern((kiln_node){.op = KILN_OP_SEED, .kind = KILN_INT});
-    return kiln_add(base, (int64_t)(kiln_hash_word(2, stream) >> (64 - KEY_BITS)));
+    return kiln_add(base, stream_key(stream));
 }
 
 static kiln_tensor draw(kiln_op op, kiln_shape shape, const kiln_tensor *operands) {
@@ -108,12 +117,16 @@ static strata strata_of(int plate, const kiln_graph_plate_entry *known) {
     return s;
 }
 
+static uint64_t rows_stream(const kiln_graph_plate_entry *plate) {
+    return kiln_hash_string(3, plate->name);
+}
+
 kiln_tensor kiln_plate_rows(int plate) {
     const kiln_graph_plate_entry *known = entry(plate);
     if (!known) return KILN_INVALID;
     if (known->batch == known->size) return kiln_label(kiln_arange(known->size), 0, plate);
     strata s = strata_of(plate, known);
-    kiln_tensor key = draw_key(kiln_hash_string(3, known->name), false, 0);
+    kiln_tensor key = draw_key(rows_stream(known), false, 0);
     kiln_tensor offset = draw(KILN_OP_BITS, kiln_shape_of(s.index),
                               (kiln_tensor[]){s.index, kiln_integer(0), s.epoch, key});
     const kiln_node *row =
@@ -126,6 +139,29 @@ kiln_tensor kiln_plate_rows(int plate) {
                                    .in = {row},
                                    .plate = plate,
                                    .value = (double)known->size});
+}
+
+int64_t kiln_stratum_start(const kiln_graph_plate_entry *plate, int64_t stratum) {
+    if (!plate->batch) return 0;
+    int64_t longer = plate->size % plate->batch;
+    return stratum * (plate->size / plate->batch) + (stratum < longer ? stratum : longer);
+}
+
+void kiln_stratum_rows(const kiln_graph_plate_entry *plate, int64_t seed_key, int64_t stratum,
+                       int64_t step, int64_t count, int64_t *rows) {
+    int64_t start = kiln_stratum_start(plate, stratum);
+    int64_t length = kiln_stratum_start(plate, stratum + 1) - start;
+    double key = (double)(seed_key + stream_key(rows_stream(plate)));
+    for (int64_t epoch = step / length, position = step % length; count > 0;
+         epoch++, position = 0) {
+        double offset =
+            kiln_ops[KILN_OP_BITS].value((double[]){(double)stratum, 0, (double)epoch, key});
+        int64_t at = ((int64_t)offset + position) % length;
+        for (; position < length && count > 0; position++, count--) {
+            *rows++ = start + at;
+            at = at + 1 < length ? at + 1 : 0;
+        }
+    }
 }
 
 kiln_tensor kiln_plate_weights(int plate) {

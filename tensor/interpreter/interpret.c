@@ -101,6 +101,13 @@ static void index_with(const kiln_interpreter *in, const kiln_term *term, double
     }
 }
 
+static void find_firsts(const double *keys, int64_t count, double *result) {
+    for (int64_t i = 0, first; i < count; i++) {
+        for (first = 0; keys[first] != keys[i];) first++;
+        result[i] = (double)first;
+    }
+}
+
 static void pack(const kiln_terms *terms, const kiln_term *array, double *result) {
     kiln_layout layout = kiln_layout_dense(terms, array->axes, KILN_TYPE_F64);
     kiln_pack(terms, array->dims, array->node->source, &layout, result);
@@ -127,6 +134,9 @@ void kiln_interpret(const kiln_interpreter *in, const kiln_term *term, double *r
     case KILN_OP_GATHER:
     case KILN_OP_SCATTER:
     case KILN_OP_PUT: index_with(in, term, result); break;
+    case KILN_OP_FIRST:
+        find_firsts(in->values[term->in[0]->id], kiln_value_count(terms, term), result);
+        break;
     case KILN_OP_ALL_REDUCE:
         memcpy(result, in->values[term->in[0]->id],
                (size_t)kiln_value_count(terms, term) * sizeof *result);

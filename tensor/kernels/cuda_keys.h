@@ -66,6 +66,16 @@ template <class T> K_INLINE void k_run_starts(k_keys keys, const i64 *entries, i
     }
 }
 
+/* For each position, not each key. Most runs are of one entry, and need no search. */
+template <class T> K_INLINE void k_own_run_starts(k_keys keys, const i64 *entries, T *starts) {
+    K_FOR_ITEMS(at, keys.count) {
+        const i64 entry = entries[at], least = entry >> keys.bits << keys.bits;
+        i64 reach = 1;
+        while (reach <= at && entries[at - reach] >= least) reach *= 4;
+        starts[entry - least] = k_lower_bound(entries, reach <= at ? at - reach + 1 : 0, at, least);
+    }
+}
+
 template <i64 width, class V, class T>
 K_INLINE void k_run_sums(k_keys keys, const i64 *entries, const V *values, T *sums) {
     K_FOR_ITEMS(item, (keys.count + K_RUN_CHUNK - 1) / K_RUN_CHUNK * width) {

@@ -18,7 +18,7 @@ static int64_t chunk_limit(const kiln_compiler *compiler, int64_t rows) {
 static void cut_chunks(kiln_compiler *compiler, kiln_segments *segments, const int64_t *ends) {
     kiln_arena *arena = &compiler->terms->arena;
     int64_t rows = compiler->terms->axes[segments->axis].local;
-    int64_t groups = compiler->terms->axes[segments->target].size,
+    int64_t groups = compiler->terms->axes[segments->target].local,
             limit = chunk_limit(compiler, rows);
     int64_t *starts = KILN_NEW(arena, int64_t, 2 * groups + rows / limit + 1);
     int64_t *keys = KILN_NEW(arena, int64_t, 2 * groups + rows / limit + 1);
@@ -44,7 +44,7 @@ static void cut_chunks(kiln_compiler *compiler, kiln_segments *segments, const i
 static const int64_t *sort_rows(kiln_compiler *compiler, kiln_segments *segments, int64_t *keys) {
     kiln_arena *arena = &compiler->terms->arena;
     int64_t rows = compiler->terms->axes[segments->axis].local;
-    int64_t groups = compiler->terms->axes[segments->target].size;
+    int64_t groups = compiler->terms->axes[segments->target].local;
     int64_t *next = KILN_NEW(arena, int64_t, groups + 1), *order = KILN_NEW(arena, int64_t, rows);
     for (int64_t row = 0; row < rows; row++) next[keys[row] + 1]++;
     for (int64_t group = 0; group < groups; group++) next[group + 1] += next[group];
@@ -99,21 +99,9 @@ static int64_t *column_values(kiln_compiler *compiler, kiln_term *key, int targe
         const double *computed = kiln_interpret_static(terms, key, compiler->seed_key);
         for (int64_t i = 0; i < layout.count; i++) values[i] = (int64_t)computed[i];
     }
-    for (int64_t i = 0, size = terms->axes[target].size; i < layout.count; i++) {
-        if (values[i] >= 0 && values[i] < size) continue;
-        kiln_fail(
-            "an index column holds %lld, outside 0 to %lld; was it changed after it was added?",
-            (long long)values[i], (long long)size - 1);
-        kiln_arena_escape(&terms->arena);
-    }
+    for (int64_t i = 0; i < layout.count; i++)
+        kiln_checked_index(terms, values[i], terms->axes[target].local);
     return values;
-}
-
-/* The global rows of `from` that a table over `axis` lists by their place in the shard. */
-static kiln_term *global_rows(kiln_terms *terms, int axis, const int64_t *order, int from) {
-    kiln_type type = kiln_term_iota(terms, from)->type;
-    return F(ADD, kiln_term_table(terms, axis, order, type),
-             kiln_term_constant(terms, (double)terms->axes[from].offset, type));
 }
 
 static const int64_t *add_segments(kiln_compiler *compiler, int axis, int target, kiln_term *key) {
@@ -124,29 +112,6 @@ static const int64_t *add_segments(kiln_compiler *compiler, int axis, int target
                                 .key = kiln_term_table(compiler->terms, axis, values, key->type)};
     KILN_PUSH(&compiler->terms->arena, compiler->segments, compiler->segments_count, segments);
     return sort_rows(compiler, segments, values);
-}
-
-typedef struct sorting {
-    kiln_term *old_key, *key, *iota, *rows;
-} sorting;
-
-/* An iota that passes an axis through means a position; any other means the row that was there. */
-static kiln_term *sort_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
-    (void)terms;
-    const sorting *s = context;
-    if (old->op == KILN_OP_GATHER || old->op == KILN_OP_SCATTER || old->op == KILN_OP_PUT) {
-        int at = kiln_axes_find(kiln_indices_of(old).axes, s->iota->axis);
-        if (at >= 0) in[1 + at] = s->iota;
-    }
-    return old == s->old_key ? s->key : old == s->iota ? s->rows : NULL;
-}
-
-static bool is_sparse_columns(kiln_term_list list, int axis) {
-    for (int k = 0; k < list.count; k++)
-        if (list.items[k]->op == KILN_OP_ARRAY && kiln_sparse_of(list.items[k]->node->source) &&
-            list.items[k]->dims.axes[1] == axis)
-            return true;
-    return false;
 }
 
 static void sort_axis(kiln_compiler *compiler, int axis) {
@@ -163,7 +128,7 @@ static void sort_axis(kiln_compiler *compiler, int axis) {
         kiln_indices at = kiln_indices_of(list.items[k]);
         kiln_term *key = column_of(terms, &at, &target);
         if (!key || key->axes.ids[0] != axis || key->op == KILN_OP_IOTA) continue;
-        int64_t groups = terms->axes[target].size;
+        int64_t groups = terms->axes[target].nominal;
         if (!compiler->machine.gpu && rows->nominal < KILN_SHORTEST_CPU_SEGMENT * groups &&
             groups <= KILN_CACHED_GROUPS)
             continue;
@@ -171,12 +136,12 @@ static void sort_axis(kiln_compiler *compiler, int axis) {
         best = key;
         best_target = target;
     }
-    if (!best || is_sparse_columns(list, axis) || kiln_step_crossing(compiler->graph, axis)) return;
+    if (!best || !kiln_step_may_reorder(compiler->graph, axis) ||
+        kiln_step_crossing(compiler->graph, axis))
+        return;
     const int64_t *order = add_segments(compiler, axis, best_target, best);
-    terms->axes[axis].order = order;
-    sorting s = {best, compiler->segments[compiler->segments_count - 1]->key,
-                 kiln_term_iota(terms, axis), global_rows(terms, axis, order, axis)};
-    kiln_step_rewrite(compiler->graph, sort_rule, &s);
+    kiln_step_reorder(compiler->graph, axis, order, best,
+                      compiler->segments[compiler->segments_count - 1]->key);
 }
 
 typedef struct permutation {
@@ -200,7 +165,7 @@ static permutation permutation_for(permuting *p, kiln_term *key, int target) {
     twin.order = NULL;
     int axis = kiln_axis_add(terms, twin);
     const int64_t *order = add_segments(p->compiler, axis, target, key);
-    permutation made = {key, global_rows(terms, axis, order, key->axes.ids[0]),
+    permutation made = {key, kiln_term_rows(terms, axis, order, key->axes.ids[0]),
                         p->compiler->segments[p->compiler->segments_count - 1]};
     KILN_PUSH(&terms->arena, p->made, p->count, made);
     return made;

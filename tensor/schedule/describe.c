@@ -66,13 +66,11 @@ static void describe_need(kiln_terms *terms, const kiln_pass *pass, kiln_text *t
 }
 
 void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text *text) {
-    static const char *const names[] = {[KILN_PASS_FACTOR] = "Cholesky factor of",
-                                        [KILN_PASS_SOLVE] = "triangular solve for",
-                                        [KILN_PASS_SORT] = "sort keys:",
-                                        [KILN_PASS_MERGE] = "merge keys:",
-                                        [KILN_PASS_RUN_STARTS] = "find the keys of",
-                                        [KILN_PASS_RUN_SUMS] = "sum by key:",
-                                        [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
+    static const char *const names[] = {
+        [KILN_PASS_FACTOR] = "Cholesky factor of", [KILN_PASS_SOLVE] = "triangular solve for",
+        [KILN_PASS_FIRST] = "find equal keys:",    [KILN_PASS_SORT] = "sort keys:",
+        [KILN_PASS_MERGE] = "merge keys:",         [KILN_PASS_RUN_STARTS] = "find the keys of",
+        [KILN_PASS_RUN_SUMS] = "sum by key:",      [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
     kiln_terms *terms = plan->compiler.terms;
     if (pass->body.condition.test)
         kiln_text_add(text, "%s t%d, ", pass->body.condition.value ? "if" : "unless",

@@ -208,6 +208,7 @@ static kiln_pass_kind kind_of(const kiln_term *term) {
     case KILN_OP_CONTRACT: return KILN_PASS_PRODUCT;
     case KILN_OP_FACTOR: return KILN_PASS_FACTOR;
     case KILN_OP_SUBSTITUTE: return KILN_PASS_SOLVE;
+    case KILN_OP_FIRST: return KILN_PASS_FIRST;
     case KILN_OP_SORT: return KILN_PASS_SORT;
     case KILN_OP_RUN_STARTS: return KILN_PASS_RUN_STARTS;
     case KILN_OP_RUN_SUMS: return KILN_PASS_RUN_SUMS;
@@ -234,6 +235,9 @@ static void add_pass(former *p, kiln_group *group, const kiln_term *scan) {
                         .puts = group->phase == KILN_AT_COMMIT,
                         .scan = scan};
     if (pass->kind == KILN_PASS_EXCHANGE) pass->body.stores = group->roots; /* in their places */
+    if (pass->kind == KILN_PASS_FIRST)
+        pass->to = kiln_add_buffer(&p->plan->compiler, KILN_TYPE_I64,
+                                   4 * group->roots.items[0]->buffer->layout.count);
     if (pass->kind == KILN_PASS_KERNEL) {
         kiln_cost_group(&p->f, group);
         if (group->time == INFINITY) {

@@ -57,8 +57,19 @@ int kiln_launches_in_step(const kiln_plan *plan) {
     return count;
 }
 
+static int sharded_table(const kiln_terms *terms, int plate) {
+    for (int axis = 0; axis < terms->axis_count; axis++)
+        if (terms->axes[axis].sharded && terms->axes[axis].label != plate)
+            return terms->axes[axis].label;
+    return KILN_NO_PLATE;
+}
+
 kiln_program_facts kiln_plan_facts(const kiln_plan *plan, int plate) {
-    kiln_program_facts facts = {.memory_bytes = plan->region_bytes[KILN_KEPT]};
+    kiln_program_facts facts = {.memory_bytes = plan->region_bytes[KILN_KEPT],
+                                .binding_bytes = plan->region_bytes[KILN_BINDING],
+                                .sharded_table = sharded_table(plan->compiler.terms, plate),
+                                .visited_tables = plan->compiler.graph->visited_tables,
+                                .window_steps = plan->compiler.graph->stream.steps};
     for (int p = 0; p < plan->pass_count; p++) {
         const kiln_pass *pass = plan->passes[p];
         if (pass->body.once) continue;

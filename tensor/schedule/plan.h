@@ -15,6 +15,7 @@ typedef enum kiln_pass_kind {
     KILN_PASS_FACTOR,
     KILN_PASS_SOLVE,
     KILN_PASS_EXCHANGE,
+    KILN_PASS_FIRST, /* only on a CPU, by a hash table */
     /* Only on a GPU; see kernels/cuda_loops.h and cuda_keys.h. */
     KILN_PASS_FINISH,
     KILN_PASS_SORT,
@@ -35,7 +36,7 @@ typedef struct kiln_pass {
     kiln_split_sum **sums; /* that a finish adds up */
     int sum_count;
     int64_t span;             /* of the runs that a merge or a carry joins */
-    kiln_buffer *from, *to;   /* of a sort or a merge */
+    kiln_buffer *from, *to;   /* of a sort or a merge; `to` is also that hash table */
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
 } kiln_pass;
 

@@ -32,6 +32,7 @@ typedef struct kiln_buffer {
      * So has a stepwise scan's carry, which changes halves at each turn of the scan. */
     int64_t half;
     bool by_turn;
+    bool is_streamed; /* it holds two windows of an array's rows; see backends/feed.h */
 
     kiln_region region;
     int64_t offset; /* in bytes, within its region */

@@ -126,11 +126,15 @@ kiln_buffer *kiln_give_buffer(kiln_compiler *compiler, kiln_term *term, kiln_ord
     kiln_buffer *buffer = term->buffer = kiln_add_buffer(compiler, term->type, 0);
     buffer->term = term;
     buffer->table = term->table;
+    const kiln_stream *stream = &compiler->graph->stream;
+    buffer->is_streamed = stream->steps && kiln_axes_has(term->axes, stream->windows);
+    if (buffer->is_streamed)
+        order = kiln_usual_order(compiler->terms, term->axes, kiln_axes_of(stream->windows));
     kiln_lay_out(compiler, buffer, order, padded);
     if (kiln_term_is_compact(term)) {
         const kiln_sparse *sparse = kiln_sparse_of(term->node->source);
         buffer->layout.dtype = sparse ? sparse->entries.dtype : term->node->source.dtype;
-        if (sparse) kiln_size_bitmaps(compiler->terms, buffer);
+        if (sparse && !buffer->is_streamed) kiln_size_bitmaps(compiler->terms, buffer);
     }
     buffer->by_turn = term->op == KILN_OP_CARRY;
     if (buffer->by_turn) buffer->half = kiln_round_up(kiln_buffer_bytes(buffer), KILN_ALIGNMENT);

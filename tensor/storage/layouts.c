@@ -59,7 +59,7 @@ static kiln_buffer *add_table(kiln_compiler *compiler, kiln_type type, const int
 }
 
 static void add_segment_tables(kiln_compiler *compiler, kiln_segments *segments) {
-    int64_t groups = compiler->terms->axes[segments->target].size;
+    int64_t groups = compiler->terms->axes[segments->target].local;
     int64_t most = compiler->terms->axes[segments->axis].nominal + 2 * groups;
     kiln_type type = most < INT32_MAX / 2 ? KILN_TYPE_I32 : KILN_TYPE_I64;
     segments->start_buffer = add_table(compiler, type, segments->starts, segments->chunks + 1);

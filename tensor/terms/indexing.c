@@ -95,3 +95,30 @@ kiln_term *kiln_term_scatter(kiln_terms *terms, kiln_term *x, kiln_indices at, c
         kiln_axes_within(term.over, at.axes) ? kiln_term_scatter_densely(terms, x, at) : NULL;
     return dense ? dense : kiln_term_intern(terms, term);
 }
+
+kiln_term *kiln_term_put(kiln_terms *terms, const kiln_term *variable, kiln_term *value, int axis,
+                         kiln_term *row) {
+    kiln_indices at = {0};
+    if (row) kiln_indices_set(terms, &at, axis, row);
+    at = restrict_to(terms, &at, variable->axes);
+    kiln_term put = indexed(KILN_OP_PUT, value, &at, NULL);
+    put.axes = variable->axes;
+    put.over = value->axes;
+    put.node = variable->node;
+    return kiln_term_intern(terms, put);
+}
+
+kiln_term *kiln_index_along(const kiln_term *term, int axis) {
+    if (term->op != KILN_OP_GATHER && term->op != KILN_OP_SCATTER && term->op != KILN_OP_PUT)
+        return NULL;
+    kiln_indices at = kiln_indices_of(term);
+    return kiln_axes_has(kiln_indices_targets(&at), axis) ? at.at[kiln_axes_find(at.axes, axis)]
+                                                          : NULL;
+}
+
+int64_t kiln_checked_index(kiln_terms *terms, int64_t index, int64_t size) {
+    if (index >= 0 && index < size) return index;
+    kiln_fail("an index column holds %lld, outside 0 to %lld; was it changed after it was added?",
+              (long long)index, (long long)size - 1);
+    kiln_arena_escape(&terms->arena);
+}

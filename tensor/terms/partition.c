@@ -13,19 +13,18 @@ static bool stays_local(const kiln_term *index, int axis) {
     return (index->op == KILN_OP_IOTA || index->op == KILN_OP_LOCAL_ROW) && index->axis == axis;
 }
 
+bool kiln_term_crosses(kiln_terms *terms, const kiln_term *term, int axis) {
+    if (kiln_axes_has(kiln_ordered_axes(terms, term), axis)) return true;
+    /* Workers cannot add up their parts at each step of a scan. */
+    if (term->open.count && kiln_term_reduces(term, axis)) return true;
+    const kiln_term *index = kiln_index_along(term, axis);
+    return index && !stays_local(index, axis);
+}
+
 const kiln_term *kiln_step_crossing(kiln_step_graph *step, int axis) {
     kiln_term_list list = kiln_step_terms(step);
-    for (int k = 0; k < list.count; k++) {
-        const kiln_term *term = list.items[k];
-        if (kiln_axes_has(kiln_ordered_axes(&step->terms, term), axis)) return term;
-        /* Workers cannot add up their parts at each step of a scan. */
-        if (term->open.count && kiln_axes_has(kiln_axes_minus(term->over, term->axes), axis))
-            return term;
-        if (term->op != KILN_OP_GATHER && term->op != KILN_OP_SCATTER) continue;
-        kiln_indices at = kiln_indices_of(term);
-        int i = kiln_axes_find(at.axes, axis);
-        if (i >= 0 && !stays_local(at.at[i], axis)) return term;
-    }
+    for (int k = 0; k < list.count; k++)
+        if (kiln_term_crosses(&step->terms, list.items[k], axis)) return list.items[k];
     return NULL;
 }
 
@@ -58,10 +57,8 @@ const char *kiln_step_obstacle(kiln_step_graph *step, int plate) {
 /* Where a worker's share starts: shares are whole strata, and at full batch a stratum is a row. */
 static int64_t share_start(const kiln_graph_plate_entry *plate, bool is_batch, int rank,
                            int workers) {
-    if (!plate->batch) return 0;
-    int64_t stratum = plate->batch * rank / workers, longer = plate->size % plate->batch;
-    if (is_batch) return stratum;
-    return stratum * (plate->size / plate->batch) + (stratum < longer ? stratum : longer);
+    int64_t stratum = plate->batch * rank / workers;
+    return is_batch ? stratum : kiln_stratum_start(plate, stratum);
 }
 
 int64_t kiln_shard_first_row(const kiln_graph *graph, kiln_shard shard, int rank) {
@@ -132,9 +129,10 @@ int *kiln_exchange_levels(kiln_terms *terms, kiln_term_list list) {
     return levels;
 }
 
-kiln_work kiln_step_work(kiln_step_graph *step, int plate) {
+kiln_work kiln_step_work(kiln_step_graph *step, int plate, int table) {
     kiln_terms *terms = &step->terms;
     kiln_axes own = plate == KILN_NO_PLATE ? (kiln_axes){0} : axes_of_plate(terms, plate);
+    own = kiln_axes_union(terms, own, kiln_axes_of(table));
     kiln_term_list list = kiln_step_terms(step);
     kiln_work work = {0};
     for (int k = 0; k < list.count; k++) {

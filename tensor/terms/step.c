@@ -85,19 +85,10 @@ static void check_update_shape(kiln_step_graph *step, const kiln_update *update)
  * `over`. A `row`, if there is one, is staged too, and indexes the variable's axis `whole`. */
 static kiln_term *put_into(kiln_terms *terms, kiln_term *variable, kiln_term *value, kiln_axes over,
                            int whole, kiln_term *row) {
-    kiln_term put = {.op = KILN_OP_PUT,
-                     .type = variable->type,
-                     .axes = variable->axes,
-                     .over = over,
-                     .arity = 1 + variable->axes.count,
-                     .node = variable->node};
-    put.in[0] =
-        kiln_term_spread(terms, KILN_OP_COPY, kiln_term_cast(terms, value, put.type), put.over, 0);
-    for (int i = 0; i < put.axes.count; i++)
-        put.in[1 + i] = row && put.axes.ids[i] == whole
-                            ? kiln_term_spread(terms, KILN_OP_COPY, row, row->axes, 0)
-                            : kiln_term_iota(terms, put.axes.ids[i]);
-    return kiln_term_intern(terms, put);
+    value = kiln_term_cast(terms, value, variable->type);
+    value = kiln_term_spread(terms, KILN_OP_COPY, value, over, 0);
+    if (row) row = kiln_term_spread(terms, KILN_OP_COPY, row, row->axes, 0);
+    return kiln_term_put(terms, variable, value, whole, row);
 }
 
 static kiln_term *lower_rows(kiln_step_graph *step, kiln_lowering *lowering,

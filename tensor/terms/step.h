@@ -20,6 +20,12 @@ typedef struct kiln_step_output {
     int root; /* a copy, which may lack some of the axes */
 } kiln_step_output;
 
+/* How a minibatch's data is streamed; see backends/feed.h. */
+typedef struct kiln_stream {
+    int64_t steps;      /* in a window; 0 if nothing is streamed */
+    int batch, windows; /* the minibatch's axis, and that of the streamed arrays' rows */
+} kiln_stream;
+
 typedef struct kiln_step_graph {
     kiln_terms terms;
     kiln_term_list roots;
@@ -29,6 +35,8 @@ typedef struct kiln_step_graph {
     int *slot_of, *output_of; /* by a node's id: one more than its place, or 0 */
     size_t node_count;        /* of those two; the graph may grow later */
     int loss, check;          /* float64 scalars; the step commits if the second is finite */
+    int visited_tables;       /* those of the spec's lookups that are updated sparsely */
+    kiln_stream stream;
 } kiln_step_graph;
 
 /* Calls `work` with the arena's escape set. */
@@ -41,7 +49,9 @@ const kiln_step_output *kiln_step_output_of(const kiln_step_graph *step, const k
 
 /* ---- partition.c ---- */
 
-/* A term that pairs different positions of the axis, or NULL. */
+/* Whether the term pairs different positions of the axis. */
+bool kiln_term_crosses(kiln_terms *terms, const kiln_term *term, int axis);
+/* A term that does, or NULL. */
 const kiln_term *kiln_step_crossing(kiln_step_graph *step, int axis);
 /* NULL if the plate can be split, else what prevents it. */
 const char *kiln_step_obstacle(kiln_step_graph *step, int plate);
@@ -49,10 +59,28 @@ const char *kiln_step_obstacle(kiln_step_graph *step, int plate);
 void kiln_step_shard(kiln_step_graph *step, kiln_shard shard);
 /* Follows each reduction across workers by an all-reduce. */
 void kiln_step_partition(kiln_step_graph *step);
-kiln_work kiln_step_work(kiln_step_graph *step, int plate);
+/* `table` is an axis that is split with the plate, or KILN_NO_AXIS. */
+kiln_work kiln_step_work(kiln_step_graph *step, int plate, int table);
 
 /* For each term, by id, the number of all-reduces on the longest path to it. Those of one level,
  * kind and staticness travel together. */
 int *kiln_exchange_levels(kiln_terms *terms, kiln_term_list list);
+
+/* ---- reorder.c ---- */
+
+/* A sparse matrix is packed with its columns in order, so no step that has one may move those. */
+bool kiln_is_sparse_columns(const kiln_term *term, int axis);
+bool kiln_step_may_reorder(kiln_step_graph *step, int axis);
+/* Gives each of the axis's `local` positions the row that was at position from[i]. The step borrows
+ * that list. `replacement` is the term `known` in the new order; both may be NULL. */
+void kiln_step_reorder(kiln_step_graph *step, int axis, const int64_t *from, kiln_term *known,
+                       kiln_term *replacement);
+/* The rows of `from` that a list along `axis` names by their place in the worker's share. */
+kiln_term *kiln_term_rows(kiln_terms *terms, int axis, const int64_t *order, int from);
+
+/* ---- stream.c ---- */
+
+/* Streams the data of the minibatch that has the most, for a device with so many bytes. */
+void kiln_step_stream(kiln_step_graph *step, int64_t memory);
 
 #endif

@@ -70,6 +70,15 @@ kiln_term *kiln_term_constant(kiln_terms *terms, double value, kiln_type type) {
                             (kiln_term){.op = KILN_OP_CONSTANT, .type = type, .value = value});
 }
 
+kiln_term *kiln_term_integer(kiln_terms *terms, int64_t value) {
+    return kiln_term_constant(terms, (double)value,
+                              value == (int32_t)value ? KILN_TYPE_I32 : KILN_TYPE_I64);
+}
+
+kiln_term *kiln_term_step(kiln_terms *terms) {
+    return kiln_term_intern(terms, (kiln_term){.op = KILN_OP_STEP, .type = KILN_TYPE_I64});
+}
+
 kiln_term *kiln_term_iota(kiln_terms *terms, int axis) {
     if (axis == KILN_NO_AXIS) return kiln_term_constant(terms, 0, KILN_TYPE_I32);
     kiln_type type = terms->axes[axis].size <= INT32_MAX ? KILN_TYPE_I32 : KILN_TYPE_I64;
@@ -178,6 +187,7 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_HISTORY: return kiln_term_rebuild_ordered(terms, term, in);
     case KILN_OP_LOCAL_ROW:
     case KILN_OP_FACTOR_STATUS:
+    case KILN_OP_FIRST:
     case KILN_OP_SORT:
     case KILN_OP_RUN_STARTS:
     case KILN_OP_RUN_SUMS:

@@ -119,6 +119,8 @@ const char *kiln_axes_format(kiln_terms *terms, kiln_axes set);
 
 kiln_term *kiln_term_intern(kiln_terms *terms, kiln_term term);
 kiln_term *kiln_term_constant(kiln_terms *terms, double value, kiln_type type);
+kiln_term *kiln_term_integer(kiln_terms *terms, int64_t value); /* of the narrowest type */
+kiln_term *kiln_term_step(kiln_terms *terms);
 kiln_term *kiln_term_iota(kiln_terms *terms, int axis);
 kiln_term *kiln_term_size(kiln_terms *terms, int axis, kiln_type type);
 /* Integers along an axis, which the term borrows. */
@@ -130,6 +132,9 @@ bool kiln_term_is_loaded(const kiln_term *term);  /* an array, variable or table
 bool kiln_term_is_compact(const kiln_term *term); /* an array that is stored narrow or sparse */
 /* The axes that computing it loops over. */
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term);
+static inline bool kiln_term_reduces(const kiln_term *term, int axis) {
+    return kiln_axes_has(term->over, axis) && !kiln_axes_has(term->axes, axis);
+}
 void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term);
 
 /* The roots and all that they use, operands first. Roots may be NULL. */
@@ -181,6 +186,13 @@ kiln_term *kiln_term_gather(kiln_terms *terms, kiln_term *x, kiln_indices at, co
 kiln_term *kiln_term_scatter(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);
 /* The scatter as a masked sum over every pair of source and target; NULL if an axis is both. */
 kiln_term *kiln_term_scatter_densely(kiln_terms *terms, kiln_term *x, kiln_indices at);
+/* Writes `value` to the variable: at `row` along the axis, unless that is NULL. */
+kiln_term *kiln_term_put(kiln_terms *terms, const kiln_term *variable, kiln_term *value, int axis,
+                         kiln_term *row);
+/* The index of a gather, scatter or put along an axis that does not pass through; else NULL. */
+kiln_term *kiln_index_along(const kiln_term *term, int axis);
+/* Returns an index that was read from the data, or escapes if it is out of range. */
+int64_t kiln_checked_index(kiln_terms *terms, int64_t index, int64_t size);
 
 /* ---- autodiff.c ---- */
 

@@ -90,6 +90,21 @@ int kiln_cuda_architecture(int ordinal) {
     return kiln_cuda_check(result, "asking about a GPU") == KILN_OK ? 10 * major + minor : 0;
 }
 
+int64_t kiln_cuda_free_memory(int ordinal) {
+    if (!kiln_cuda()) return 0;
+    CUdevice device = 0;
+    CUcontext context = NULL;
+    size_t available = 0, total = 0;
+    CUresult result = api.DeviceGet(&device, ordinal);
+    if (result == CUDA_SUCCESS) result = api.DevicePrimaryCtxRetain(&context, device);
+    if (result == CUDA_SUCCESS) result = api.CtxPushCurrent(context);
+    if (result == CUDA_SUCCESS) {
+        result = api.MemGetInfo(&available, &total);
+        api.CtxPopCurrent(&context);
+    }
+    return kiln_cuda_check(result, "asking about a GPU") == KILN_OK ? (int64_t)available : 0;
+}
+
 const kiln_cuda_api *kiln_cuda(void) {
     if (kiln_cuda_device_count() > 0) return &api;
     kiln_fail("no GPU can be used: %s", absence);
@@ -117,4 +132,5 @@ int kiln_cuda_architecture(int ordinal) {
     return 0;
 }
 
+int64_t kiln_cuda_free_memory(int ordinal) { return kiln_cuda_architecture(ordinal); }
 #endif

@@ -16,6 +16,9 @@ bool kiln_cuda_driver_is_faulty(void);
 /* A GPU's compute capability, as in sm_90; 0, with an error, if the driver does not give it. */
 int kiln_cuda_architecture(int ordinal);
 
+/* The bytes that are free on a GPU, which this starts; 0, with an error, if it cannot. */
+int64_t kiln_cuda_free_memory(int ordinal);
+
 #ifdef KILN_WITH_CUDA
 #include <cuda.h>
 
@@ -33,7 +36,7 @@ int kiln_cuda_architecture(int ordinal);
     X(MemcpyDtoDAsync) X(StreamCreate) X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) \
     X(StreamWaitEvent) X(EventCreate) X(EventDestroy) X(EventRecord) X(StreamBeginCapture) \
     X(StreamEndCapture) X(GraphInstantiateWithFlags) X(GraphUpload) X(GraphLaunch) \
-    X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel)
+    X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel) X(MemAllocManaged)
 /* clang-format on */
 
 typedef struct kiln_cuda_api {

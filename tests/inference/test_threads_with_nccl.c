@@ -1,4 +1,5 @@
 /* Fits whose threads add through real NCCL on one GPU, which needs NCCL 2.30.3 or later. */
+#include "tests/inference/ratings.h"
 #include "tests/inference/sampling.h"
 
 #include "inference/svi/fit.h"
@@ -37,6 +38,24 @@ static void three_workers_match_one(void **state) {
     kiln_data_destroy(data);
 }
 
+static void four_workers_share_a_table(void **state) {
+    (void)state;
+    require_shared_nccl();
+    for (int sparse = 0; sparse < 2; sparse++) {
+        const ratings of = {.rows = 9000, .users = 5000, .films = 30, .batch = sparse ? 100 : 0};
+        kiln_data *data = ratings_data(&of);
+        kiln_svi_options options = ratings_options(ratings_model, &of, data);
+        options.sparse_updates = sparse;
+        kiln_svi *one = fit_for(options, "cuda:0", 1, 70),
+                 *four = fit_for(options, "cuda:0", 4, 70);
+        assert_string_equal(kiln_team_collective(four->job.team), "nccl");
+        assert_true(sparse ? four->facts.sparse_tables == 1 : four->facts.sharded_table != NULL);
+        assert_same_fit(four, one, 1e-9);
+        kiln_svi_destroy(one);
+        kiln_data_destroy(data);
+    }
+}
+
 static kiln_draws *short_chain(const kiln_data *data, int workers) {
     return finish(kiln_nuts_create(.model = mean_model, .data = data, .device = "cuda:0",
                                    .workers = workers, .chains = 1, .warmup = 10, .draws = 10));
@@ -54,6 +73,7 @@ static void three_workers_share_a_chain(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(three_workers_match_one),
+                                       cmocka_unit_test(four_workers_share_a_table),
                                        cmocka_unit_test(three_workers_share_a_chain)};
     return cmocka_run_group_tests(tests, force_nccl, NULL);
 }

@@ -48,7 +48,7 @@ static void start_counters(counters *c, kiln_device device, int64_t rows) {
     kiln_tensor batch = kiln_take(kiln_label(c->visits, 1, plate), c->rows, 1);
     c->updates[0] = (kiln_update){.variable = c->count, .value = kiln_add(c->count, 1)};
     c->updates[1] = (kiln_update){.variable = c->dense, .value = kiln_add(c->dense, 1)};
-    c->updates[2] = (kiln_update){c->visits, kiln_add(batch, 1), true, plate, 1};
+    c->updates[2] = (kiln_update){c->visits, kiln_add(batch, 1), true, .plate = plate, .axis = 1};
     c->program = created((kiln_program_spec){.outputs = c->outputs,
                                              .output_count = 2,
                                              .updates = c->updates,

@@ -2,6 +2,7 @@
  * and checkpoints show the average. Until the host starts it, the two are equal. */
 #include "inference/svi/guides/block.h"
 #include "inference/svi/optimizers/state.h"
+#include "tensor/lookups.h"
 
 #include <math.h>
 
@@ -26,13 +27,17 @@ static kiln_optimizer_state average_of(const averaging *all, kiln_trained *train
     return kiln_optimizer_state_of(all->plan, parameter, trained->average);
 }
 
-/* Of the newest iterate. A row of a minibatch has one in each epoch. */
+/* Of the newest iterate. A row of a minibatch has one in each epoch, and a row of a table at
+ * each visit. */
 static kiln_tensor share_of(const averaging *all, kiln_optimizer_state average) {
     const kiln_parameter *parameter = average.parameter;
     const kiln_plate *plate =
         parameter->batch_plate == KILN_NO_PLATE ? NULL : parameter->axes[parameter->batch_axis];
     double epoch = plate ? (double)plate->size / (double)plate->batch : 1;
-    kiln_tensor visits = kiln_maximum(kiln_add(kiln_div(kiln_sub(all->steps, 1), epoch), 1), 1.0);
+    kiln_tensor earlier = kiln_div(kiln_sub(all->steps, 1), epoch);
+    kiln_tensor chances = kiln_visit_chances(all->plan->lookups, parameter->variable);
+    if (kiln_given(chances)) earlier = kiln_mul(kiln_maximum(earlier, 0.0), chances);
+    kiln_tensor visits = kiln_maximum(kiln_add(earlier, 1), 1.0);
     if (plate) visits = kiln_floor(visits);
     return kiln_cast(kiln_div(1.0, visits), kiln_kind_of(average.variable));
 }

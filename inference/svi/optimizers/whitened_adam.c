@@ -1,6 +1,7 @@
 /* The default optimizer: Adam in the guide's whitened frame, with clipping and a boost. */
 #include "inference/svi/guides/autoguide.h"
 #include "inference/svi/optimizers/state.h"
+#include "tensor/lookups.h"
 
 #include <math.h>
 
@@ -62,6 +63,10 @@ static kiln_adam_decays decays_of(const kiln_computation *plan, const kiln_param
  * average can remove, whereas it does remove the jitter of a high rate. */
 static kiln_tensor rate_of(const kiln_computation *plan, const kiln_trained *trained,
                            kiln_tensor second) {
+    /* A row that few steps visit then drifts and jitters as it would if all did. */
+    kiln_tensor chances = kiln_visit_chances(plan->lookups, trained->parameter.variable);
+    if (kiln_given(chances))
+        return kiln_minimum(kiln_div(plan->host_scalar, kiln_sqrt(chances)), KILN_FIRST_RATE);
     double speedup = sqrt(kiln_computation_epoch(plan));
     bool located = trained->role == KILN_GUIDE_LOCATION || trained->role == KILN_GUIDE_POINT;
     if (speedup == 1 || !located || !is_global(plan, trained)) return plan->host_scalar;

@@ -1,4 +1,5 @@
-/* Products, factors and solves by OpenBLAS. */
+/* The passes that are no generated kernel: products, factors and solves by OpenBLAS, and finding
+ * the first of equal keys. */
 #include "tensor/backends/cpu/calls.h"
 
 #include <cblas.h>
@@ -117,11 +118,32 @@ static void solve(void *context, int part) {
     }
 }
 
+/* The table holds one more than the position of each key that it has met. */
+static void find_firsts(const call *c) {
+    const kiln_buffer *scratch = c->launch->passes[0]->to, *result = c->term->buffer;
+    const int64_t *keys =
+        (int64_t *)kiln_compiled_address(c->compiled, c->term->in[0]->buffer, c->at);
+    int64_t *table = (int64_t *)kiln_compiled_address(c->compiled, scratch, c->at);
+    void *firsts = (void *)kiln_compiled_address(c->compiled, result, c->at);
+    int bits = 63 - __builtin_clzll((uint64_t)scratch->layout.count);
+    memset(table, 0, sizeof *table << bits);
+    for (int64_t i = 0; i < result->layout.count; i++) {
+        uint64_t at = (uint64_t)keys[i] * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+        while (table[at] && keys[table[at] - 1] != keys[i]) at = (at + 1) % (UINT64_C(1) << bits);
+        if (!table[at]) table[at] = i + 1;
+        if (c->term->type == KILN_TYPE_I64)
+            ((int64_t *)firsts)[i] = table[at] - 1;
+        else
+            ((int32_t *)firsts)[i] = (int32_t)(table[at] - 1);
+    }
+}
+
 void kiln_cpu_call(const kiln_compiled *compiled, kiln_thread_pool *pool, const kiln_launch *launch,
                    kiln_moment at) {
     const kiln_pass *pass = launch->passes[0];
     call c = {compiled, launch, pass->body.stores.items[0], at,
               pool ? compiled->plan.compiler.machine.cores : 1};
+    if (pass->kind == KILN_PASS_FIRST) return find_firsts(&c);
     kiln_thread_task *job = pass->kind == KILN_PASS_PRODUCT  ? multiply
                             : pass->kind == KILN_PASS_FACTOR ? factor
                                                              : solve;

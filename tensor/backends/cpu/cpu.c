@@ -3,6 +3,7 @@
 #include "tensor/backends/cpu/calls.h"
 
 #include "base/clock.h"
+#include "tensor/backends/feed.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <math.h>
@@ -19,6 +20,7 @@ typedef struct cpu {
     kiln_thread_pool *pool;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_put;
+    kiln_feed *feed;  /* NULL unless it streams */
     kiln_arena arena; /* of a clone's arguments */
 } cpu;
 
@@ -139,6 +141,13 @@ static void unmap_region(cpu *c, kiln_region region) {
     c->compiled.regions[region] = 0;
 }
 
+static kiln_status start_feed(cpu *c) {
+    c->feed = kiln_feed_create(&c->compiled.plan, 1);
+    for (int i = 0; c->feed && i < c->feed->array_count; i++)
+        c->feed->arrays[i].host = host(c, c->feed->arrays[i].buffer, 0);
+    return c->feed ? KILN_OK : KILN_FAILED;
+}
+
 static kiln_status create(kiln_program *program) {
     cpu *c = program->state = calloc(1, sizeof *c);
     if (!c) return kiln_fail_memory();
@@ -154,6 +163,7 @@ static kiln_status create(kiln_program *program) {
     if (map_region(c, KILN_KEPT) != KILN_OK || map_region(c, KILN_BINDING) != KILN_OK)
         return KILN_FAILED;
     for (int l = 0; l < plan->launch_count; l++) kiln_compiled_bind(&c->compiled, l, 0);
+    if (program->graph.stream.steps && start_feed(c) != KILN_OK) return KILN_FAILED;
     for (int i = 0; i < plan->compiler.buffer_count; i++)
         if (kiln_buffer_has_contents(plan->compiler.buffers[i]))
             kiln_buffer_fill(plan->compiler.terms, plan->compiler.buffers[i],
@@ -186,11 +196,19 @@ static void destroy(kiln_program *program) {
         for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
         kiln_text_free(&c->compiled.prelude);
         free(c->kernels);
+        kiln_feed_destroy(c->feed);
     }
     unmap_region(c, KILN_KEPT);
     unmap_region(c, KILN_BINDING);
     kiln_arena_free(&c->arena);
     free(c);
+}
+
+/* All of a step but its puts. */
+static kiln_status compute(kiln_program *program) {
+    cpu *c = program->state;
+    if (c->feed) kiln_feed_fill(c->feed, kiln_feed_window(c->feed, program->step));
+    return run_launches(program, c->compiled.first_of_step, c->first_put);
 }
 
 static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
@@ -200,8 +218,7 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
     const double *loss = host(c, roots[program->graph.loss]->buffer, 0);
     const double *check = host(c, roots[program->graph.check]->buffer, 0);
     for (int64_t taken = 0; taken < steps; taken++, program->step++) {
-        if (run_launches(program, c->compiled.first_of_step, c->first_put) != KILN_OK)
-            return KILN_FAILED;
+        if (compute(program) != KILN_OK) return KILN_FAILED;
         if (!isfinite(*check)) break;
         run_launches(program, c->first_put, plan->launch_count);
         if (losses) losses[taken] = *loss;
@@ -250,10 +267,7 @@ static kiln_status open_port(kiln_port *port) {
     return KILN_OK;
 }
 
-static kiln_status call_port(kiln_port *port) {
-    const cpu *c = port->program->state;
-    return run_launches(port->program, c->compiled.first_of_step, c->first_put);
-}
+static kiln_status call_port(kiln_port *port) { return compute(port->program); }
 
 const kiln_backend kiln_cpu_backend = {create,    destroy,   run,       set_step, write_variable,
                                        read_term, open_port, call_port, NULL,     clone_program};

@@ -40,18 +40,28 @@ static bool create_streams(kiln_gpu *gpu) {
     return ok;
 }
 
+/* A fit that streams also has work over all rows at once, such as their mean, or its draws. That
+ * gets managed memory, which the driver pages in from the host. */
+static CUresult allocate_region(const kiln_gpu *gpu, kiln_region region, CUdeviceptr *start) {
+    const int64_t *bytes = gpu->compiled.plan.region_bytes, most = gpu->program->spec.memory;
+    bool spills = most && bytes[KILN_KEPT] + bytes[KILN_BINDING] > most &&
+                  (region == KILN_BINDING || !gpu->program->graph.stream.steps);
+    return spills ? gpu->cu->MemAllocManaged(start, (size_t)bytes[region], CU_MEM_ATTACH_GLOBAL)
+                  : gpu->cu->MemAlloc(start, (size_t)bytes[region]);
+}
+
 static bool allocate(kiln_gpu *gpu) {
     const int64_t *bytes = gpu->compiled.plan.region_bytes;
     size_t available = 0, total = 0;
     for (int region = KILN_KEPT; region <= KILN_BINDING; region++) {
         CUdeviceptr start = 0;
-        CUresult result = gpu->cu->MemAlloc(&start, (size_t)bytes[region]);
+        CUresult result = allocate_region(gpu, region, &start);
         gpu->compiled.regions[region] = (uintptr_t)start;
         if (result == CUDA_ERROR_OUT_OF_MEMORY &&
             gpu->cu->MemGetInfo(&available, &total) == CUDA_SUCCESS)
             kiln_fail_as(KILN_ERROR_MEMORY,
                          "GPU %d has %zu MB free, and this worker needs %zu MB; use more GPUs, "
-                         "float32 or fewer rows",
+                         "float32, minibatches or fewer rows",
                          gpu->program->spec.device.ordinal,
                          (available + (size_t)(region ? bytes[KILN_KEPT] : 0)) >> 20,
                          ((size_t)(bytes[KILN_KEPT] + bytes[KILN_BINDING]) >> 20) + 1);
@@ -118,8 +128,9 @@ static bool start(kiln_gpu *gpu) {
     kiln_dump_time(program, "schedule");
     if (!kiln_gpu_load_kernels(gpu, architecture)) return false;
     kiln_dump_time(program, "compile");
-    if (!create_streams(gpu) || !allocate(gpu) || !kiln_gpu_start_libraries(gpu) ||
-        !kiln_gpu_bind_kernels(gpu) || kiln_gpu_capture(gpu) != KILN_OK)
+    if (!create_streams(gpu) || !allocate(gpu) || !kiln_gpu_start_feed(gpu) ||
+        !kiln_gpu_start_libraries(gpu) || !kiln_gpu_bind_kernels(gpu) ||
+        kiln_gpu_capture(gpu) != KILN_OK)
         return false;
     kiln_dump_time(program, "allocate and capture");
     for (int i = 0; i < plan->compiler.buffer_count; i++)
@@ -155,6 +166,7 @@ static void release(kiln_gpu *gpu) {
     for (int l = 0; gpu->long_arguments && l < gpu->compiled.plan.launch_count; l++)
         if (gpu->long_arguments[l]) cu->MemFree(gpu->long_arguments[l]);
     kiln_gpu_stop_libraries(gpu);
+    kiln_gpu_stop_feed(gpu);
     for (int s = 0; s < KILN_STREAMS; s++)
         if (gpu->streams[s]) cu->StreamDestroy(gpu->streams[s]);
     free_region(gpu, KILN_KEPT);
@@ -181,6 +193,14 @@ static void destroy(kiln_program *program) {
     free(gpu);
 }
 
+/* The step at which the host next has to wait for the GPU, unless the run ends before. */
+static int64_t next_wait(const kiln_program *program, int64_t end) {
+    int64_t window = program->graph.stream.steps, steps = end - program->step;
+    if (steps > KILN_HISTORY) steps = KILN_HISTORY;
+    if (window && steps > window - program->step % window) steps = window - program->step % window;
+    return program->step + steps;
+}
+
 static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
     kiln_gpu *gpu = program->state;
     const kiln_buffer *control = gpu->compiled.plan.control;
@@ -188,12 +208,12 @@ static kiln_status run(kiln_program *program, int64_t steps, double *losses) {
     bool ok = true;
     for (int64_t end = program->step + steps, goal = program->step;
          ok && program->step == goal && goal < end;) {
-        goal = end - goal < KILN_HISTORY ? end : goal + KILN_HISTORY;
-        ok = kiln_gpu_queue(gpu, goal - program->step) == KILN_OK &&
+        goal = next_wait(program, end);
+        ok = kiln_gpu_feed_now(gpu) && kiln_gpu_queue(gpu, goal - program->step) == KILN_OK &&
              KILN_DID(gpu->cu->MemcpyDtoHAsync(gpu->control, address(gpu, control),
                                                (size_t)kiln_buffer_bytes(control), gpu->streams[0]),
                       "reading the losses") &&
-             kiln_gpu_wait(gpu) == KILN_OK;
+             kiln_gpu_feed_ahead(gpu) && kiln_gpu_wait(gpu) == KILN_OK;
         for (; ok && program->step < gpu->control[0]; program->step++)
             if (losses)
                 memcpy(losses++, &gpu->control[1 + program->step % KILN_HISTORY], sizeof *losses);

@@ -3,6 +3,7 @@
 #define KILN_TENSOR_BACKENDS_CUDA_GPU_H
 
 #include "tensor/backends/compiled.h"
+#include "tensor/backends/feed.h"
 #include "tensor/toolchain/cuda_driver.h"
 #include "tensor/toolchain/cusolver.h"
 
@@ -39,6 +40,8 @@ typedef struct kiln_gpu {
     CUgraphExec many_steps; /* `graph_steps` from an even one; NULL if there are all-reduces */
     int64_t *control;       /* a pinned copy of the device's */
     bool broken;            /* after an aborted all-reduce, the state cannot be trusted */
+    kiln_feed *feed;        /* NULL unless it streams */
+    CUstream feed_stream;
 } kiln_gpu;
 
 #define KILN_DID(call, what) (kiln_cuda_check(call, what) == KILN_OK)
@@ -75,6 +78,15 @@ bool kiln_gpu_record(kiln_gpu *gpu, bool (*work)(kiln_gpu *gpu, const void *cont
 /* Issues the launches of an even step that has no all-reduce. */
 bool kiln_gpu_issue_step(kiln_gpu *gpu);
 kiln_launch_timer kiln_gpu_time_launch;
+
+/* ---- feed.c. None does anything for a plan that streams nothing. ---- */
+
+bool kiln_gpu_start_feed(kiln_gpu *gpu);
+void kiln_gpu_stop_feed(kiln_gpu *gpu);
+/* While no step is queued: returns once the GPU has the window of the program's step. */
+bool kiln_gpu_feed_now(kiln_gpu *gpu);
+/* While steps of that window run: prepares the next two. */
+bool kiln_gpu_feed_ahead(kiln_gpu *gpu);
 
 /* ---- port.c ---- */
 

@@ -127,6 +127,7 @@ kiln_status kiln_gpu_call_port(kiln_port *port) {
     const gpu_port *own = port->state;
     if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
     if (own->step) *own->step = port->program->step;
+    if (!kiln_gpu_feed_now(gpu)) return kiln_gpu_leave(gpu, false);
     bool ok = own->graph
                   ? KILN_DID(gpu->cu->GraphLaunch(own->graph, gpu->streams[0]), "launching a step")
                   : copy(gpu, own, true, true) && kiln_gpu_queue(gpu, 1) == KILN_OK &&
