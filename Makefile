@@ -8,7 +8,9 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOB
 mpi = $(if $(MPI_HOME)$(findstring KILN_WITH_MPI=OFF,$(CMAKE_FLAGS))$(shell \
         test -e "$$(mpicc --showme:incdirs 2>/dev/null | cut -d' ' -f1)/mpi.h" && command -v mpirun),,\
         libopenmpi-dev openmpi-bin)
-netcdf = $(if $(findstring KILN_WITH_NETCDF=OFF,$(CMAKE_FLAGS)),,libnetcdf-dev)
+unless_off = $(if $(findstring KILN_WITH_$1=OFF,$(CMAKE_FLAGS)),,$2)
+formats = $(call unless_off,NETCDF,libnetcdf-dev) $(call unless_off,HDF5,libhdf5-dev) \
+          $(call unless_off,ZIP,libzip-dev)
 
 .PHONY: all demo install test package configure clean
 
@@ -32,7 +34,7 @@ package: configure
 	cd $(BUILD) && cpack
 
 configure:
-	@sh tools/install_packages.sh $(mpi) $(netcdf)
+	@sh tools/install_packages.sh $(mpi) $(formats)
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 
 clean:

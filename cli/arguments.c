@@ -16,7 +16,7 @@
 
 /* clang-format off */
 static const kiln_flag common_flags[] = {
-    {"--data", "FILE", "a CSV, JSON, .npy, .safetensors or IDX file; repeatable",
+    {"--data", "FILE", "CSV, JSON, .npy, .npz, .mtx, .h5ad and others; repeatable",
      KILN_FLAG_FILES, KILN_COMMON(data)},
     {"--encoding", "NAME", "of the data's text, such as cp1252 (default: UTF-8)",
      KILN_FLAG_TEXT, KILN_COMMON(encoding)},

@@ -133,6 +133,8 @@ function(kiln_load_later name source header library package purpose)
 endfunction()
 
 kiln_load_later(NETCDF io/netcdf/write.c netcdf_mem.h netcdf libnetcdf-dev posterior.nc)
+kiln_load_later(HDF5 io/sparse/hdf5.c hdf5.h hdf5 libhdf5-dev "reading .h5ad" hdf5/serial)
+kiln_load_later(ZIP io/sparse/zip.c zip.h zip libzip-dev "reading .npz")
 
 foreach(name CUDA NCCL MPI)
   if(KILN_HAS_${name})

@@ -34,7 +34,7 @@ static bool is_named(const char *path, const char *ending) {
 /* x.npy holds x, and train-images-idx3-ubyte.gz holds train-images. */
 static kiln_cell array_name(const char *path, kiln_format format) {
     kiln_cell name = unpacked_name(path);
-    drop_ending(&name, ".npy");
+    if (!drop_ending(&name, ".npy") && !drop_ending(&name, ".npz")) drop_ending(&name, ".mtx");
     for (size_t at = 1; format == KILN_IDX && at < name.length; at++)
         if (strchr("-.", name.chars[at]) && !strncmp(name.chars + at + 1, "idx", 3))
             name.length = at;
@@ -64,7 +64,6 @@ static const struct signature {
     {SIGNATURE("\x28\xb5\x2f\xfd"), NULL, "compressed by zstd; unpack it, or use gzip"},
     {SIGNATURE("PAR1\x15"), NULL, "a Parquet file; save it as CSV"},
     {SIGNATURE("ARROW1"), NULL, "a Feather file; save it as CSV"},
-    {SIGNATURE("\x89HDF"), NULL, "an HDF5 file; save its arrays as .npy or .safetensors"},
     {SIGNATURE("RDX3\n"), NULL, "an R workspace; save its table with write.csv"},
     {SIGNATURE("<stata_dta>"), NULL, "a Stata file; save it as CSV"},
     {SIGNATURE("$FL2@"), NULL, "an SPSS file; save it as CSV"},
@@ -82,6 +81,11 @@ static const struct signature *signature_of(const kiln_stream *stream) {
 static kiln_format format_of(const kiln_stream *stream) {
     if (kiln_stream_starts_with(stream, "\x93NUMPY") || is_named(stream->path, ".npy"))
         return KILN_NPY;
+    if (kiln_stream_starts_with(stream, "\x89HDF") || is_named(stream->path, ".h5ad"))
+        return KILN_H5AD;
+    if (kiln_stream_starts_with(stream, "%%MatrixMarket") || is_named(stream->path, ".mtx"))
+        return KILN_MARKET;
+    if (is_named(stream->path, ".npz")) return KILN_NPZ;
     if (is_named(stream->path, ".safetensors")) return KILN_SAFETENSORS;
     if (kiln_idx_has_magic(stream->head, stream->head_length)) return KILN_IDX;
     return kiln_safetensors_has_magic((const char *)stream->head, stream->head_length)
@@ -95,13 +99,15 @@ static bool is_json(const char *path, const char *text) {
     return *text == '{' && strchr("\"}'", text[1 + strspn(text + 1, " \t\r\n")]);
 }
 
+/* `matrix` is the name of a Matrix Market file's array, and NULL for any other text. */
 static kiln_status read_text(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
-                             const char *encoding) {
+                             const char *encoding, const kiln_cell *matrix) {
     kiln_text_buffer window;
     kiln_status status = kiln_text_buffer_open(&window, stream, encoding);
     if (status == KILN_OK)
-        status = is_json(file->path, window.chars) ? kiln_json_read(data, file, &window)
-                                                   : kiln_csv_read(data, file, &window);
+        status = matrix ? kiln_market_read(data, file, &window, *matrix)
+                 : is_json(file->path, window.chars) ? kiln_json_read(data, file, &window)
+                                                     : kiln_csv_read(data, file, &window);
     kiln_text_buffer_close(&window);
     return status;
 }
@@ -109,15 +115,21 @@ static kiln_status read_text(kiln_data *data, kiln_data_file *file, kiln_stream 
 static kiln_status read_stream(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
                                const char *name, const char *encoding) {
     const struct signature *signature = signature_of(stream);
-    if (signature->complaint) return kiln_fail("%s is %s", stream->path, signature->complaint);
-    if (signature->encoding) encoding = signature->encoding;
     kiln_format format = format_of(stream);
-    if (name && format != KILN_NPY && format != KILN_IDX && !(file->name = strdup(name)))
+    if (signature->complaint && format != KILN_NPZ)
+        return kiln_fail("%s is %s", stream->path, signature->complaint);
+    if (signature->encoding) encoding = signature->encoding;
+    if (name && (format == KILN_TEXT || format == KILN_SAFETENSORS) && !(file->name = strdup(name)))
         return kiln_fail_memory();
-    if (format == KILN_TEXT) return read_text(data, file, stream, encoding);
     kiln_cell cell =
         name ? (kiln_cell){.chars = name, .length = strlen(name)} : array_name(file->path, format);
-    return kiln_binary_read(data, file, stream, format, cell);
+    switch (format) {
+    case KILN_TEXT: return read_text(data, file, stream, encoding, NULL);
+    case KILN_MARKET: return read_text(data, file, stream, encoding, &cell);
+    case KILN_NPZ: return kiln_npz_read(data, file, stream, cell, name);
+    case KILN_H5AD: return kiln_h5ad_read(data, file, stream, name);
+    default: return kiln_binary_read(data, file, stream, format, cell);
+    }
 }
 
 /* ---- The calls ---- */

@@ -12,9 +12,10 @@ KILN_API kiln_data *kiln_data_create(void); /* empty; NULL on failure */
 KILN_API void kiln_data_destroy(kiln_data *data);
 
 /* Reads a table with a header line (CSV or TSV), a JSON object of numbers and nested arrays, or a
- * .npy, .safetensors or IDX file, gzipped or not. Each column or member becomes an array; a missing
- * value is NaN. NULL on failure. A binary file that is not gzipped is mapped, and must not be
- * rewritten in place while the set exists. The path "-" is standard input. */
+ * .npy, .npz, .safetensors, IDX or Matrix Market file, gzipped or not, or an .h5ad or 10x file.
+ * Each column or member becomes an array; a missing value is NaN. NULL on failure. A binary file
+ * that is not gzipped is mapped, and must not be rewritten in place while the set exists. The path
+ * "-" is standard input. */
 KILN_API kiln_data *kiln_data_read(const char *path);
 /* Adds the arrays of a further file. A name that two files hold is an error once it is used. */
 KILN_API kiln_status kiln_data_read_into(kiln_data *data, const char *path);
@@ -44,6 +45,23 @@ KILN_API kiln_status kiln_data_add_of(kiln_data *data, const char *name, kiln_dt
  * set and must not change. */
 KILN_API kiln_status kiln_data_borrow_of(kiln_data *data, const char *name, kiln_dtype dtype,
                                          const void *values, int rank, const int64_t *sizes);
+
+/* A sparse matrix as compressed rows, with SciPy's names. A row's indices may come in any order,
+ * and the values at one that repeats are added. */
+typedef struct kiln_csr {
+    int64_t rows, columns;
+    const int64_t *indptr;  /* rows + 1 offsets into the other two, from 0 */
+    const int32_t *indices; /* each value's column, from 0 */
+    const void *values;
+    kiln_dtype dtype;
+} kiln_csr;
+
+/* Adds one, which a model reads as any other matrix. The second borrows its three arrays, unless
+ * their indices have to be sorted. */
+KILN_API kiln_status kiln_data_add_csr(kiln_data *data, const char *name, const kiln_csr *matrix);
+KILN_API kiln_status kiln_data_borrow_csr(kiln_data *data, const char *name,
+                                          const kiln_csr *matrix);
+
 /* Adds a column of labels for kiln_codes; NULL is a missing one. The strings are copied. */
 KILN_API kiln_status kiln_data_add_text(kiln_data *data, const char *name,
                                         const char *const *labels, int64_t rows);

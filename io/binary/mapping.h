@@ -21,6 +21,7 @@ typedef struct kiln_element {
     char kind; /* 0 for one that Kiln cannot read */
     int bytes;
     bool big_endian;
+    bool is_truth;
 } kiln_element;
 
 /* An array as a file holds it, which is not always aligned. */

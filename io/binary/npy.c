@@ -59,7 +59,8 @@ static kiln_status read_type(const char *path, const char *at, kiln_element *ele
                          path, kiln_cell_excerpt(type).chars);
     *element = (kiln_element){.kind = (char)(at[1] == 'b' ? 'u' : at[1]),
                               .bytes = (int)size * (at[1] == 'U' ? 4 : 1),
-                              .big_endian = at[0] == '>'};
+                              .big_endian = at[0] == '>',
+                              .is_truth = at[1] == 'b'};
     return KILN_OK;
 }
 

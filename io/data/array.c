@@ -19,8 +19,33 @@ void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t coun
     return array->owned;
 }
 
+kiln_status kiln_array_take_sparse(kiln_data_array *array, const char *place,
+                                   kiln_sparse_lists *lists) {
+    if (kiln_sparse_finish(place, lists) != KILN_OK) return KILN_FAILED;
+    if (!(array->sparse = malloc(sizeof *lists))) return kiln_fail_memory();
+    *array->sparse = *lists;
+    array->source = (kiln_source){.values = &array->sparse->matrix, .dtype = KILN_CSR};
+    if (!array->part) array->shape = (kiln_shape){2, {lists->matrix.rows, lists->matrix.columns}};
+    *lists = (kiln_sparse_lists){0};
+    return KILN_OK;
+}
+
+kiln_status kiln_array_load(const kiln_data_array *array) {
+    if (array->fault) return kiln_fail("%s", array->fault);
+    if (!array->part) return KILN_OK;
+    kiln_derived *derived = array->derived;
+    pthread_mutex_lock(&derived->lock);
+    bool loaded = derived->loaded =
+        derived->loaded || array->file->deferred.load((kiln_data_array *)array) == KILN_OK;
+    pthread_mutex_unlock(&derived->lock);
+    return loaded ? KILN_OK : KILN_FAILED;
+}
+
 kiln_status kiln_array_start_column(kiln_data_array *array) {
-    array->column = malloc(sizeof *array->column);
+    if (array->column) /* of a load that failed */
+        kiln_column_free(array->column);
+    else
+        array->column = malloc(sizeof *array->column);
     if (!array->column) return kiln_fail_memory();
     *array->column = KILN_COLUMN_START;
     array->owns_column = true;
@@ -201,7 +226,7 @@ static bool is_refused(const kiln_data_array *array) {
 }
 
 kiln_status kiln_data_numbers(const kiln_data_array *array, kiln_source *values) {
-    if (array->fault) return kiln_fail("%s", array->fault);
+    if (kiln_array_load(array) != KILN_OK) return KILN_FAILED;
     if (array->is_group)
         return kiln_fail(
             "'%s' is a group of several columns, and has no numbers; read it with kiln_codes",

@@ -5,6 +5,7 @@
 #include "io/binary/mapping.h"
 #include "io/data/column.h"
 #include "io/data/data.h"
+#include "io/data/sparse.h"
 #include "io/text/buffer.h"
 
 #include <pthread.h>
@@ -16,6 +17,13 @@ enum { KILN_MOST_ARRAYS = 1 << 20 }; /* in one file */
 typedef struct kiln_row_run {
     int64_t row, line, step;
 } kiln_row_run;
+
+/* A file that stays open, and whose arrays are read when they are first used. */
+typedef struct kiln_deferred {
+    void *handle;
+    kiln_status (*load)(kiln_data_array *array);
+    void (*close)(void *handle);
+} kiln_deferred;
 
 typedef struct kiln_data_file {
     char *path;
@@ -31,6 +39,7 @@ typedef struct kiln_data_file {
     bool in_memory;       /* a program's table, whose "lines" are its rows from 0 */
     void *lender;         /* of some of that one's values; or NULL */
     void (*release_lender)(void *lender);
+    kiln_deferred deferred;
     struct kiln_data_file *next;
 } kiln_data_file;
 
@@ -51,6 +60,7 @@ typedef struct kiln_recoded {
 /* What is computed on first use, under the lock. */
 typedef struct kiln_derived {
     pthread_mutex_t lock;
+    bool loaded; /* if its file defers that */
     bool searched, measured, coded[2];
     int64_t first_missing;
     int64_t first_unfit; /* the first element that no index could be, or -1 */
@@ -71,6 +81,10 @@ struct kiln_data_array {
     kiln_column *column;        /* if the elements came as text; a table owns its own */
     char *fault;                /* why the array cannot be used at all, or NULL */
     char *refused_place;        /* of its column's refused cell, once rows have been dropped */
+    kiln_sparse_lists *sparse;  /* what the source points into, if it is sparse */
+    char *part;                 /* where it lies in a file that defers it, or NULL */
+    const char *short_name;     /* the end of its name, if that finds it too; or NULL */
+    bool has_other_rows;        /* than its file's main ones, as a column about genes has */
     bool owns_column;
     bool lacks_local_clock; /* its times are spelled in UTC, but belong to another zone */
     bool is_group;          /* of several columns: it has a coding, and no values */
@@ -161,6 +175,12 @@ static inline bool kiln_array_in_table(const kiln_data_array *array) {
 }
 /* Room for the array's values, as its source; NULL on failure. */
 void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count);
+/* Finishes the lists and makes them the array's source, and theirs its shape unless it is deferred.
+ * The caller still frees them. */
+kiln_status kiln_array_take_sparse(kiln_data_array *array, const char *place,
+                                   kiln_sparse_lists *lists);
+/* Reads it if it was deferred; fails with its fault, if it has one. */
+kiln_status kiln_array_load(const kiln_data_array *array);
 /* Outside a table, text goes into the array's own column between these two calls. */
 kiln_status kiln_array_start_column(kiln_data_array *array);
 void kiln_array_finish_column(kiln_data_array *array);
@@ -181,9 +201,32 @@ kiln_excerpt kiln_array_excerpt(const kiln_data_array *array, int64_t position);
 kiln_status kiln_csv_read(kiln_data *data, kiln_data_file *file, kiln_text_buffer *window);
 kiln_status kiln_json_read(kiln_data *data, const kiln_data_file *file, kiln_text_buffer *window);
 
-typedef enum kiln_format { KILN_TEXT, KILN_NPY, KILN_IDX, KILN_SAFETENSORS } kiln_format;
+typedef enum kiln_format {
+    KILN_TEXT,
+    KILN_NPY,
+    KILN_IDX,
+    KILN_SAFETENSORS,
+    KILN_MARKET,
+    KILN_NPZ,
+    KILN_H5AD
+} kiln_format;
 /* `name` is for the array of a format that names none. */
 kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
                              kiln_format format, kiln_cell name);
+kiln_status kiln_market_read(kiln_data *data, const kiln_data_file *file, kiln_text_buffer *window,
+                             kiln_cell name);
+/* `prefix` is the name that the user gave the file, or NULL. */
+kiln_status kiln_npz_read(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
+                          kiln_cell name, const char *prefix);
+kiln_status kiln_h5ad_read(kiln_data *data, kiln_data_file *file, const kiln_stream *stream,
+                           const char *prefix);
+
+/* ---- from_binary.c ---- */
+
+/* All of the file, mapped if it can be, for as long as it lasts. */
+kiln_status kiln_file_bytes(kiln_data_file *file, kiln_stream *stream, kiln_mapping *bytes);
+/* Unless it is copied, the array may go on pointing at the stored values. */
+kiln_status kiln_data_add_stored(kiln_data *data, const kiln_data_file *file, kiln_cell name,
+                                 const kiln_stored *stored, bool copied);
 
 #endif

@@ -15,8 +15,17 @@ static bool is_nan_at(kiln_source source, int64_t at) {
     return kiln_dtype_is_real(source.dtype) && isnan(kiln_source_at(source, at));
 }
 
+static bool mark_sparse_blanks(const kiln_sparse *sparse, bool *dropped) {
+    bool any = false;
+    for (int64_t row = 0; row < sparse->rows; row++)
+        for (int64_t entry = sparse->starts[row]; entry < sparse->starts[row + 1]; entry++)
+            if (is_nan_at(sparse->entries, entry)) any = dropped[row] = true;
+    return any;
+}
+
 /* Returns whether the array has any. */
 static bool mark_blanks(const kiln_data_array *array, bool *dropped) {
+    if (array->sparse) return mark_sparse_blanks(&array->sparse->matrix, dropped);
     const double *days = array->derived->days;
     kiln_source numbers = days ? (kiln_source){.values = days, .dtype = KILN_F64} : array->source;
     bool is_text = !days && kiln_array_is_text(array);
@@ -31,14 +40,16 @@ static bool mark_blanks(const kiln_data_array *array, bool *dropped) {
 }
 
 static bool has_the_rows(const kiln_data *data, const kiln_data_array *array, int64_t rows) {
-    if (array->shape.rank == 0 || array->shape.sizes[0] != rows || array->fault) return false;
+    if (array->shape.rank == 0 || array->shape.sizes[0] != rows || array->fault ||
+        array->has_other_rows)
+        return false;
     return !array->file || !array->file->name || array->file == kiln_data_main_table(data);
 }
 
 static void consider(const kiln_data *data, const kiln_data_array *array, int64_t rows,
                      bool *dropped, kiln_text *names) {
     if (array->derived->wanted && !array->is_group && has_the_rows(data, array, rows) &&
-        mark_blanks(array, dropped))
+        kiln_array_load(array) == KILN_OK && mark_blanks(array, dropped))
         kiln_text_add(names, "%s'%s'", names->length ? ", " : "",
                       kiln_string_excerpt(array->name).chars);
 }
@@ -88,11 +99,14 @@ static kiln_status keep_values(kiln_data_array *array, const bool *dropped, int6
 }
 
 static void keep_rows(kiln_data_array *array, const bool *dropped, int64_t kept) {
+    if (kiln_array_load(array) != KILN_OK) return;
     kiln_column *column = array->column;
     if (column && column->refused && !array->refused_place &&
         !(array->refused_place = strdup(kiln_data_locate(array, column->refused - 1).chars)))
         kiln_fail_memory();
-    if (!column)
+    if (array->sparse)
+        kiln_sparse_drop_rows(array->name, array->sparse, dropped);
+    else if (!column)
         keep_values(array, dropped, kept);
     else if (column->is_text)
         keep_text(array, dropped, kept);

@@ -308,7 +308,10 @@ void kiln_coding_free(kiln_coding *coding) {
 }
 
 kiln_status kiln_data_labels(const kiln_data_array *array, bool as_text, kiln_coding *coding) {
-    if (array->fault) return kiln_fail("%s", array->fault);
+    if (kiln_array_load(array) != KILN_OK) return KILN_FAILED;
+    if (array->sparse)
+        return kiln_fail("%s is a sparse matrix, which has no labels; read it with kiln_input",
+                         kiln_data_locate(array, -1).chars);
     as_text &= array->column && !array->column->is_text; /* the others have only one reading */
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);

@@ -50,6 +50,9 @@ void kiln_array_destroy(kiln_data_array *array) {
     free(array->refused_place);
     free(array->name);
     free(array->owned);
+    free(array->part);
+    if (array->sparse) kiln_sparse_free(array->sparse);
+    free(array->sparse);
     if (array->owns_column) {
         kiln_column_free(array->column);
         free(array->column);
@@ -60,6 +63,7 @@ void kiln_array_destroy(kiln_data_array *array) {
 
 void kiln_file_destroy(kiln_data_file *file) {
     kiln_mapping_close(&file->mapping);
+    if (file->deferred.handle) file->deferred.close(file->deferred.handle);
     if (file->lender) file->release_lender(file->lender);
     free(file->path);
     free(file->name);
@@ -235,6 +239,28 @@ kiln_status kiln_data_add_of(kiln_data *data, const char *name, kiln_dtype dtype
         return kiln_data_take_back(data, data->count - 1);
     if (values) memcpy(array->owned, values, (size_t)count * kiln_dtype_bytes(dtype));
     return KILN_OK;
+}
+
+static kiln_status add_csr(kiln_data *data, const char *name, const kiln_csr *csr, bool copied) {
+    KILN_DEFAULT_FENV;
+    kiln_data_array *array = start_array(data, name, csr, 0, NULL);
+    if (!array) return KILN_FAILED;
+    kiln_data_place place = kiln_data_locate(array, -1);
+    kiln_sparse_lists lists = {0};
+    if (kiln_sparse_borrow(place.chars, csr, &lists) != KILN_OK ||
+        kiln_array_take_sparse(array, place.chars, &lists) != KILN_OK ||
+        (copied && kiln_sparse_own(place.chars, array->sparse) != KILN_OK))
+        kiln_data_take_back(data, data->count - 1);
+    kiln_sparse_free(&lists);
+    return kiln_failed() ? KILN_FAILED : KILN_OK;
+}
+
+kiln_status kiln_data_add_csr(kiln_data *data, const char *name, const kiln_csr *matrix) {
+    return add_csr(data, name, matrix, true);
+}
+
+kiln_status kiln_data_borrow_csr(kiln_data *data, const char *name, const kiln_csr *matrix) {
+    return add_csr(data, name, matrix, false);
 }
 
 kiln_status kiln_data_add_text(kiln_data *data, const char *name, const char *const *labels,

@@ -44,8 +44,8 @@ static kiln_status add_labels(kiln_data_array *array, const kiln_stored *stored)
     return status;
 }
 
-static kiln_status add(kiln_data *data, const kiln_data_file *file, kiln_cell name,
-                       const kiln_stored *stored) {
+kiln_status kiln_data_add_stored(kiln_data *data, const kiln_data_file *file, kiln_cell name,
+                                 const kiln_stored *stored, bool copied) {
     kiln_data_array *array = kiln_data_append(data, name, file);
     if (!array) return KILN_FAILED;
     array->shape = stored->shape;
@@ -60,7 +60,8 @@ static kiln_status add(kiln_data *data, const kiln_data_file *file, kiln_cell na
             array, "%s has the type %s; save it as floats of 16 to 64 bits, or as integers",
             kiln_data_locate(array, -1).chars, kiln_string_excerpt(stored->type).chars);
     array->source = (kiln_source){.values = stored->values, .dtype = dtype};
-    if (stored->dtype && (uintptr_t)stored->values % kiln_dtype_bytes(dtype) == 0) return KILN_OK;
+    if (!copied && stored->dtype && (uintptr_t)stored->values % kiln_dtype_bytes(dtype) == 0)
+        return KILN_OK;
     int64_t count = kiln_shape_count(array->shape);
     if (kiln_check_room(file->path, (double)count * (double)kiln_dtype_bytes(dtype)) != KILN_OK ||
         !kiln_array_allocate(array, dtype, count))
@@ -79,7 +80,7 @@ static kiln_status add_safetensors(kiln_data *data, const kiln_data_file *file,
     for (int i = 0; i < parsed.count && status == KILN_OK; i++) {
         const kiln_stored *stored = &parsed.arrays[i];
         kiln_cell name = {.chars = stored->name, .length = strlen(stored->name)};
-        status = add(data, file, name, stored);
+        status = kiln_data_add_stored(data, file, name, stored, false);
     }
     kiln_safetensors_free(&parsed);
     return status;
@@ -98,17 +99,23 @@ static kiln_status read_whole(kiln_data_file *file, kiln_stream *stream, kiln_ma
     }
 }
 
+kiln_status kiln_file_bytes(kiln_data_file *file, kiln_stream *stream, kiln_mapping *bytes) {
+    *bytes = (kiln_mapping){0};
+    if (stream->head_length == 0) return kiln_fail("%s is empty", file->path);
+    if (!stream->size) return read_whole(file, stream, bytes);
+    kiln_status status = kiln_mapping_open(file->path, &file->mapping);
+    *bytes = file->mapping;
+    return status;
+}
+
 kiln_status kiln_binary_read(kiln_data *data, kiln_data_file *file, kiln_stream *stream,
                              kiln_format format, kiln_cell name) {
-    if (stream->head_length == 0) return kiln_fail("%s is empty", file->path);
-    if (stream->size && kiln_mapping_open(file->path, &file->mapping) != KILN_OK)
-        return KILN_FAILED;
-    kiln_mapping bytes = file->mapping;
-    if (!stream->size && read_whole(file, stream, &bytes) != KILN_OK) return KILN_FAILED;
+    kiln_mapping bytes;
+    if (kiln_file_bytes(file, stream, &bytes) != KILN_OK) return KILN_FAILED;
     if (format == KILN_SAFETENSORS) return add_safetensors(data, file, bytes);
     kiln_stored stored;
     if ((format == KILN_NPY ? kiln_npy_parse : kiln_idx_parse)(file->path, bytes, &stored) !=
         KILN_OK)
         return KILN_FAILED;
-    return add(data, file, name, &stored);
+    return kiln_data_add_stored(data, file, name, &stored, false);
 }

@@ -14,6 +14,20 @@ const kiln_data_array *kiln_data_at(const kiln_data *data, int64_t position) {
     return position >= 0 && position < kiln_data_count(data) ? data->arrays[position] : NULL;
 }
 
+static const kiln_data_array *search_short_names(const kiln_data *data, const char *name,
+                                                 const kiln_data_array **twin) {
+    const kiln_data_file *file = data->files;
+    while (file && !file->deferred.handle) file = file->next;
+    const kiln_data_array *first = NULL;
+    for (int64_t i = file ? data->count : 0; i-- > 0;) {
+        if (!data->arrays[i]->short_name || strcmp(data->arrays[i]->short_name, name) != 0)
+            continue;
+        *twin = first;
+        first = data->arrays[i];
+    }
+    return first;
+}
+
 /* The first array of that name, or NULL; *twin gets the second. Only a table's names may differ in
  * case: in Stan's JSON, N and n are often two things. */
 static const kiln_data_array *search(const kiln_data *data, const char *name,
@@ -29,7 +43,7 @@ static const kiln_data_array *search(const kiln_data *data, const char *name,
             first = array;
         }
     }
-    return first;
+    return first || !name || !data ? first : search_short_names(data, name, twin);
 }
 
 bool kiln_data_has(const kiln_data *data, const char *name) {
@@ -120,7 +134,10 @@ const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
         return NULL;
     }
     kiln_data_want(array, true);
-    if (twin && twin->file == array->file && strcmp(twin->name, array->name) != 0) {
+    if (twin && twin->short_name && strcmp(array->name, name) != 0) {
+        kiln_fail("'%s' could be '%s' or '%s'; spell it as one of them", name, array->name,
+                  twin->name);
+    } else if (twin && twin->file == array->file && strcmp(twin->name, array->name) != 0) {
         kiln_fail("%s line %" PRId64 " has both '%s' and '%s', and either could be '%s'; spell it "
                   "as one of them",
                   origin(array), array->file->header_line, array->name, twin->name, name);
@@ -128,10 +145,8 @@ const kiln_data_array *kiln_data_find(const kiln_data *data, const char *name) {
         kiln_fail("%s has '%s' twice; rename one", origin(array), name);
     } else if (twin) {
         kiln_fail("'%s' is in both %s and %s; rename one", name, origin(array), origin(twin));
-    } else if (array->fault) {
-        kiln_fail("%s", array->fault);
     }
-    return twin || array->fault ? NULL : array;
+    return !twin && kiln_array_load(array) == KILN_OK ? array : NULL;
 }
 
 int64_t kiln_data_size(const kiln_data *data, const char *name, int axis) {
@@ -186,7 +201,9 @@ kiln_status kiln_data_rows(const kiln_data *data, int64_t *rows) {
     const kiln_data_array *first = NULL;
     for (int64_t i = 0; i < kiln_data_count(data); i++) {
         const kiln_data_array *array = data->arrays[i];
-        if (array->shape.rank == 0 || (tables && !kiln_array_in_table(array))) continue;
+        if (array->shape.rank == 0 || array->has_other_rows ||
+            (tables && !kiln_array_in_table(array)))
+            continue;
         if (tables && array->file->name) continue;
         if (!first) first = array;
         if (array->shape.sizes[0] == first->shape.sizes[0]) continue;

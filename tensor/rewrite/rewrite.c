@@ -8,6 +8,7 @@ static kiln_term *slope_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
 
 void kiln_rewrite_step(kiln_compiler *compiler) {
     kiln_step_rewrite(compiler->graph, slope_rule, NULL); /* only gradients needed those */
+    kiln_sum_entries(compiler);
     kiln_keep_compact(compiler);
     kiln_invert_scatters(compiler);
     kiln_sort_scatters(compiler);

@@ -37,6 +37,7 @@ typedef struct kiln_compiler {
 /* Runs those below in order, and partitions the step among its workers on the way. */
 void kiln_rewrite_step(kiln_compiler *compiler);
 
+void kiln_sum_entries(kiln_compiler *compiler);       /* entries.c */
 void kiln_keep_compact(kiln_compiler *compiler);      /* compact.c */
 void kiln_invert_scatters(kiln_compiler *compiler);   /* inverses.c */
 void kiln_sort_scatters(kiln_compiler *compiler);     /* segments.c */

@@ -100,11 +100,24 @@ static void check_codes(const kiln_data_array *array, int64_t count) {
         FUZZ_REQUIRE(kiln_utf8_is_valid(coding.labels[i], strlen(coding.labels[i])));
 }
 
+static void check_sparse(const kiln_sparse *sparse, int64_t count) {
+    FUZZ_REQUIRE(sparse->rows * sparse->columns == count && sparse->starts[0] == 0);
+    for (int64_t row = 0; row < sparse->rows; row++) {
+        FUZZ_REQUIRE(sparse->starts[row] <= sparse->starts[row + 1]);
+        for (int64_t at = sparse->starts[row], last = -1; at < sparse->starts[row + 1]; at++) {
+            FUZZ_REQUIRE(sparse->indices[at] > last && sparse->indices[at] < sparse->columns);
+            last = sparse->indices[at];
+            kiln_source_at(sparse->entries, at);
+        }
+    }
+}
+
 static void check_array(const kiln_data *data, const kiln_data_array *array) {
     int64_t count = kiln_shape_count(kiln_data_shape(array)), size = 0;
     succeeded(kiln_data_find(data, kiln_data_name(array)) ? KILN_OK : KILN_FAILED);
     kiln_source source;
     if (succeeded(kiln_data_numbers(array, &source))) {
+        if (kiln_sparse_of(source)) check_sparse(kiln_sparse_of(source), count);
         kiln_crc32(0, source.values, (size_t)count * kiln_dtype_bytes(source.dtype));
         FUZZ_REQUIRE(kiln_data_first_missing(array) < count);
     }

@@ -28,7 +28,7 @@ if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
 
 fuzz() {
     local folder=$build/runs/$1 seeds=() words=binary status=0
-    case $1 in csv | json | cells | draws | formula) words=text ;; esac
+    case $1 in csv | json | cells | draws | formula | market | h5ad) words=text ;; esac
     [ ! -d "tests/fuzz/seeds/$1" ] || seeds=("tests/fuzz/seeds/$1")
     [ "$1" != gzip ] || seeds=(tests/fuzz/seeds)
     mkdir -p "$folder/corpus"
