@@ -28,6 +28,7 @@ typedef struct settings {
 static const kiln_flag flags[] = {
     KILN_OUT_FLAG,
     KILN_DRAWS_FLAG("how many draws (default: 4000)"),
+    KILN_SITES_FLAG("all"),
     {"--refine", "auto|never|always", "go on with hmc (default: auto, if the guide fails its check)",
      KILN_FLAG_CHOICE, OWN(refine)},
     {"--guide", "GUIDE", "auto (default), normal, full-rank, low-rank, flow, laplace or map; "
@@ -143,6 +144,7 @@ kiln_svi_options kiln_svi_command_options(const kiln_invocation *call) {
     options.workers = common.workers;
     options.precision = common.precision;
     options.seed = call->arguments->seed;
+    options.sites = call->arguments->sites;
     options.init = call->point;
     options.guide = call->program->guide;
     if (options.guide && options.auto_guide) {

@@ -256,8 +256,11 @@ static void add_fitted(kiln_computation *plan, const kiln_posterior *posterior) 
         const kiln_value *value = kiln_training_find(posterior->training, "param", each->name);
         kiln_shape shape = kiln_shape_of(each->variable);
         if (!value)
-            kiln_fail("%s is of another model: it has no parameter '%s'", posterior->name,
-                      each->name);
+            kiln_fail("%s is of another model: it has no parameter '%s'%s", posterior->name,
+                      each->name,
+                      posterior->proposes || posterior->question == KILN_PREDICT_GUIDE
+                          ? "; or Kiln 0.1.0 wrote it without its guide's, which svi --resume adds"
+                          : "");
         else if (!kiln_shape_equal(shape, kiln_value_shape(value)))
             kiln_fail(
                 "parameter '%s' has shape %s, but had %s in the fit; a parameter has no prior "

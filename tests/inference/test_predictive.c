@@ -255,6 +255,33 @@ static void refuses_what_it_would_get_wrong(void **state) {
     kiln_draws_destroy(posterior);
 }
 
+static void smoothing(void *context) {
+    (void)context;
+    kiln_tensor rate = kiln_sample("rate", kiln_beta(2, 2)), level = kiln_scalar(0);
+    KILN_SCAN("time", kiln_rows(), &level) {
+        level = kiln_mul(rate, kiln_observe("y", kiln_normal(level, 1), kiln_input("y")));
+    }
+}
+
+static void counts_rows(void *context) {
+    (void)context;
+    kiln_tensor each = kiln_full(kiln_sample("each", kiln_normal(0, 1)), kiln_rows());
+    kiln_observe("y", kiln_normal(kiln_sub(kiln_input("k"), kiln_sum(each, 0)), 1),
+                 kiln_input("y"));
+}
+
+static void refuses_rows_that_meet_without_data(void **state) {
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        kiln_model model = i ? counts_rows : smoothing;
+        kiln_draws *posterior = fit_of(model);
+        assert_null(kiln_predictive_create(.model = model, .posterior = posterior));
+        assert_error_contains(i ? "site 'y' combines several rows"
+                                : "scan 'time' has a step for each row");
+        kiln_draws_destroy(posterior);
+    }
+}
+
 static void stan_style(void *context) {
     (void)context;
     kiln_tensor effect = kiln_sample("effect", kiln_normal(kiln_input("u"), 1));
@@ -293,6 +320,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(serves_threads_without_tracing),
         cmocka_unit_test(takes_formulas_dates_and_shared_levels),
         cmocka_unit_test(refuses_what_it_would_get_wrong),
+        cmocka_unit_test(refuses_rows_that_meet_without_data),
         cmocka_unit_test(keeps_arrays_that_are_not_rows),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

@@ -117,10 +117,14 @@ static int64_t rows_from(const preparing *work, int64_t least) {
     return least;
 }
 
-static bool is_taken(const preparing *work, int sets, int64_t rows, int64_t size) {
-    for (int i = 0; i < sets; i++)
-        if (work->predictive->sets[i].known.count + work->spares[i] == size) return true;
-    return size == rows || rows_from(work, size) != size;
+/* The spare levels alone are an axis too. */
+static bool is_taken(const preparing *work, int set, int64_t rows) {
+    int64_t count = work->spares[set], size = work->predictive->sets[set].known.count + count;
+    for (int i = 0; i < set; i++) {
+        int64_t other = work->predictive->sets[i].known.count + work->spares[i];
+        if (other == size || other == count || work->spares[i] == size) return true;
+    }
+    return count == rows || size == rows || rows_from(work, size) != size;
 }
 
 /* Every label of a block may be unseen. A negative `family` stands for all that can gain levels.
@@ -135,7 +139,7 @@ static bool choose_spares(const preparing *work, int64_t rows, int family) {
         for (int j = 0; j < p->set_count; j++)
             if (p->sets[j].family == set->family) *count += rows * p->sets[j].width;
         if (set->refusal || (family >= 0 && set->family != family)) *count = 0;
-        while (*count && is_taken(work, i, rows, set->known.count + *count)) ++*count;
+        while (*count && is_taken(work, i, rows)) ++*count;
         any |= *count > 0;
     }
     return any;
@@ -180,6 +184,9 @@ static kiln_status examine(preparing *work) {
     if (kiln_trace_block(&trace, p, work->fit, rows, NULL, &work->probe) == KILN_OK)
         describe_result(p, &trace);
     kiln_block_trace_free(&trace);
+    kiln_error_append(work->fit->question == KILN_PREDICT_GUIDE
+                          ? "; list only sites that take each row by itself"
+                          : "; use kiln_predict, or list only sites that take each row by itself");
     for (int family = 0; family < p->set_count && !kiln_failed(); family++)
         try_unseen_levels(work, rows, family);
     return kiln_status_now();
@@ -264,11 +271,7 @@ static kiln_predictive *create(const kiln_predict_options *options, kiln_predict
         bool once = question == KILN_PREDICT_GUIDE;
         prepare(&(preparing){.predictive = p, .fit = &fit},
                 once ? kiln_rows_or_zero(fit.options.data) : 0);
-        if (kiln_last_error_kind() == KILN_ERROR_OTHER)
-            kiln_error_prepend(once
-                                   ? "the guide cannot encode each row by itself: "
-                                   : "each row cannot be predicted by itself, so use kiln_predict, "
-                                     "or other .sites: ");
+        kiln_error_prepend("preparing the %s for any rows: ", once ? "guide" : "model");
     }
     kiln_posterior_close(&fit);
     return kiln_failed() ? (kiln_predictive_destroy(p), NULL) : p;

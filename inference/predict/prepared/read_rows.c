@@ -24,7 +24,8 @@ static void refuse_label(const kiln_data_array *array, kiln_coding own, int32_t 
                          const kiln_level_set *set) {
     int64_t position = 0;
     while (((const int32_t *)own.codes.values)[position] != code) position++;
-    kiln_fail("%s: the fit never saw the label '%s', and '%s' cannot gain levels here: %s",
+    kiln_fail("%s: the fit never saw the label '%s', and '%s' can gain levels only in "
+              "kiln_predict, if at all: %s",
               kiln_data_locate(array, position).chars, kiln_string_excerpt(own.labels[code]).chars,
               set->name, set->refusal);
 }

@@ -59,7 +59,12 @@ static const char *site_of(const kiln_block_trace *trace, int user) {
                     : kiln_graph_format("site '%s'", trace->answers.sites[user]->name);
 }
 
-/* Every tensor with such an axis comes from an array, a variable, a count or a broadcast. */
+static bool inherits_axis(const kiln_node *node, int64_t size) {
+    for (int i = 0; i < node->arity && !kiln_node_concatenates(node); i++)
+        if (kiln_axis_of_size(node->in[i]->shape, size) >= 0) return true;
+    return false;
+}
+
 static const kiln_crossing *crossings_along(const kiln_block_trace *trace, int64_t size) {
     const kiln_graph *graph = trace->plan.graph;
     kiln_row_axis *sources = kiln_graph_alloc(graph->node_count * sizeof *sources);
@@ -67,7 +72,7 @@ static const kiln_crossing *crossings_along(const kiln_block_trace *trace, int64
     for (uint32_t id = 0; sources && id < graph->node_count; id++) {
         const kiln_node *node = graph->nodes[id];
         int axis = kiln_axis_of_size(node->shape, size);
-        if (axis >= 0 && (node->arity == 0 || kiln_node_concatenates(node)))
+        if (axis >= 0 && !inherits_axis(node, size))
             sources[count++] = (kiln_row_axis){kiln_handle(node), axis};
     }
     return kiln_find_crossings(sources, count,
@@ -131,6 +136,9 @@ static void check_sizes(const kiln_block_trace *trace, const kiln_predictive *pr
 
 static void check_block(const kiln_block_trace *trace, const kiln_predictive *predictive,
                         const int64_t *spares, const kiln_block_trace *probe) {
+    for (const kiln_declared_plate *each = trace->run.tracer->plates; each; each = each->next)
+        if (each->is_scan && !kiln_block_has_size(probe, each->plate.size))
+            kiln_fail("scan '%s' has a step for each row or level", each->plate.name);
     const kiln_crossing *crossing = crossings_along(trace, trace->posterior.rows);
     if (crossing) kiln_fail("%s combines several rows", site_of(trace, crossing->user));
     for (int i = 0; spares && i < predictive->set_count; i++)
