@@ -22,8 +22,8 @@ static bool report(const char *name, kiln_svi_options options, double *seconds) 
     bool done = fit && bench_fit_time(fit, 0.3, &t);
     kiln_svi_destroy(fit);
     if (!done) return false;
-    printf("%-34s %10.1f us  %8.1f MB  start %5.1f s  loss %.8g", name, 1e6 * t.step_seconds,
-           1e-6 * (double)t.facts.memory_bytes, t.first_step_seconds, t.loss);
+    printf("%-34s %10.1f us  %8.1f MB  start %5.1f s", name, 1e6 * t.step_seconds,
+           1e-6 * (double)t.facts.memory_bytes * t.facts.workers, t.first_step_seconds);
     if (*seconds > 0) printf("  %.0f%% of float32's speed", 100 * *seconds / t.step_seconds);
     printf("\n");
     fflush(stdout);
