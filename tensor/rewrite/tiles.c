@@ -71,7 +71,8 @@ static void survey(tiler *t, const kiln_term *x) {
         own->has_product = after_product || x->op == KILN_OP_CONTRACT;
         t->widest =
             fmax(t->widest, kiln_axes_volume(t->terms, kiln_axes_without(x->axes, t->rows)));
-    } else if (after_product && own->need != ALL_TILES) {
+    } else if (own->need == SAME_TILE ? after_product || kiln_axes_has(x->over, t->rows)
+                                      : after_product && !own->need) {
         own->is_ready = true;
         own->need = SAME_TILE;
     }
@@ -139,19 +140,19 @@ static kiln_term *tile_of(tiler *t, kiln_term *x) {
 
 /* ---- The scan ---- */
 
-static int add_axis(kiln_terms *terms, int64_t size) {
+static int add_axis(kiln_terms *terms, int64_t size, int label) {
     return kiln_axis_add(
         terms,
-        (kiln_axis){
-            .size = size, .local = size, .nominal = size, .label = KILN_NO_PLATE, .ordinal = -1});
+        (kiln_axis){.size = size, .local = size, .nominal = size, .label = label, .ordinal = -1});
 }
 
 static void add_axes(tiler *t) {
     kiln_axis rows = t->terms->axes[t->rows];
     double all = t->widest * (double)rows.nominal;
     double tiles = ceil(all / fmin(fmax(all / USUAL_TILES, SMALLEST_TILE), LARGEST_TILE));
-    t->within = add_axis(t->terms, (int64_t)ceil((double)rows.nominal / tiles));
-    t->time = add_axis(t->terms, (rows.local - 1) / t->terms->axes[t->within].size + 1);
+    t->within = add_axis(t->terms, (int64_t)ceil((double)rows.nominal / tiles), rows.label);
+    t->time =
+        add_axis(t->terms, (rows.local - 1) / t->terms->axes[t->within].size + 1, KILN_NO_PLATE);
     t->terms->axes[t->time].is_stepwise = true;
 }
 

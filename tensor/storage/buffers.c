@@ -19,6 +19,7 @@ typedef enum role { TIME, PLATE, EVENT } role;
 
 static role role_of(const kiln_terms *terms, int axis) {
     int label = terms->axes[axis].label;
+    if (terms->axes[axis].is_stepwise) return TIME;
     return label < 0 ? EVENT : terms->graph->plates[label].is_scanned ? TIME : PLATE;
 }
 
