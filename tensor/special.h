@@ -35,7 +35,7 @@ kiln_tensor kiln_deviance(kiln_tensor count, kiln_tensor excess, kiln_tensor log
 /* The deviance of a Poisson or negative binomial count from KILN_LARGE_COUNT, and 0 below that.
  * They have no gradient. */
 kiln_tensor kiln_poisson_deviance(kiln_tensor count, kiln_tensor log_mean);
-kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor log_mean, kiln_tensor shape);
+kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor mean, kiln_tensor shape);
 
 /* ---- In float64, whatever the program's precision ---- */
 

@@ -89,10 +89,9 @@ kiln_binomial_term kiln_binomial_term_of(kiln_tensor a, kiln_tensor b, kiln_tens
     kiln_tensor log_total = kiln_log(kiln_add(a, b)), lack = kiln_neg(excess);
     kiln_tensor rough_a = kiln_add(kiln_sub(log_total, kiln_log(a)), log_p);
     kiln_tensor rough_b = kiln_add(kiln_sub(log_total, kiln_log(b)), log_q);
-    kiln_tensor deviance_b = kiln_deviance(b, lack, rough_b);
     return (kiln_binomial_term){
-        .value = kiln_detach(kiln_neg(kiln_add(kiln_deviance(a, excess, rough_a), deviance_b))),
+        .value = kiln_detach(
+            kiln_neg(kiln_add(kiln_deviance(a, excess, rough_a), kiln_deviance(b, lack, rough_b)))),
         .slope_a = refined_log(a, excess, rough_a),
-        .slope_b = refined_log(b, lack, rough_b),
-        .deviance_b = deviance_b};
+        .slope_b = refined_log(b, lack, rough_b)};
 }

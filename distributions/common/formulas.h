@@ -40,7 +40,6 @@ kiln_tensor kiln_factorial_by_size(kiln_tensor count);
 typedef struct kiln_binomial_term {
     kiln_tensor value;            /* detached; its derivative in log(p / q) is -excess */
     kiln_tensor slope_a, slope_b; /* its derivatives in a and b */
-    kiln_tensor deviance_b;
 } kiln_binomial_term;
 
 /* The excess is t p - a, or b p - a q, which the caller forms as well as it can. */

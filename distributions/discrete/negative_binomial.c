@@ -60,38 +60,39 @@ KILN_TAILS(cdf_logit, log_cdf, log_survival)
 
 /* ---- By the mean ---- */
 
-/* A mean is not formed past this logarithm, from which the log mass falls in a straight line. */
-static const double largest_log_mean = 60;
+/* Past this logarithm of the mean, either way, the log mass falls in a straight line. */
+static const double farthest_log_mean = 60;
 
-/* For a log link. Small counts need one logarithm, of (c + count) / (c + m), which is accurate
- * however large c is; only large ones pay for their deviance. */
-static kiln_tensor log_mass_of_log(kiln_tensor log_mean, kiln_tensor c, kiln_tensor count) {
-    kiln_tensor m = kiln_exp(kiln_minimum(log_mean, largest_log_mean)), total = kiln_add(c, count);
-    kiln_tensor inverse = kiln_div(1, kiln_add(c, m)), u = kiln_mul(kiln_sub(count, m), inverse);
-    kiln_tensor log_ratio = kiln_sub(kiln_log_ratio(kiln_mul(total, inverse), u),
-                                     kiln_maximum(kiln_sub(log_mean, largest_log_mean), 0));
+/* Small counts need one logarithm, of (c + count) / (c + m), which is accurate however large c is;
+ * only large ones pay for their deviance. A log link's mean is not formed where it would overflow.
+ */
+static kiln_tensor log_prob_of_mean(const kiln_tensor *arguments, kiln_tensor value) {
+    kiln_tensor m = arguments[0], c = arguments[1], log_mean = kiln_log(m);
+    kiln_tensor count = kiln_kept_within(value, 0, INFINITY), above = kiln_scalar(0);
+    bool is_log_link = kiln_is_exp(m);
+    if (is_log_link) {
+        m = kiln_exp(kiln_minimum(log_mean, farthest_log_mean));
+        above = kiln_maximum(kiln_sub(log_mean, farthest_log_mean), 0);
+    }
+    kiln_tensor total = kiln_add(c, count), inverse = kiln_div(1, kiln_add(c, m));
+    kiln_tensor u = kiln_mul(kiln_sub(count, m), inverse);
+    kiln_tensor log_ratio = kiln_sub(kiln_log_ratio(kiln_mul(total, inverse), u), above);
     kiln_tensor term = kiln_add(kiln_mul(total, log_ratio), kiln_weighted_log(count, log_mean));
+
     kiln_tensor large = kiln_ge(count, KILN_LARGE_COUNT);
-    term = kiln_where(large, kiln_neg(kiln_dispersed_deviance(count, log_mean, c)), term);
+    kiln_tensor below = kiln_minimum(kiln_add(log_mean, farthest_log_mean), 0);
+    kiln_tensor deviance =
+        kiln_dispersed_deviance(count, kiln_maximum(m, exp(-farthest_log_mean)), c);
+    if (is_log_link) deviance = kiln_add(deviance, kiln_mul(c, above));
+    term = kiln_detach(kiln_where(large, kiln_sub(kiln_mul(count, below), deviance), term));
     kiln_tensor of_count = kiln_add(kiln_factorial_by_size(count), kiln_where(large, 0.0, count));
+
     /* This is c u. As a product, the compiler would move c out of some sums and store both. */
     kiln_tensor q = kiln_mul(c, inverse), slope = kiln_sub(kiln_mul(count, q), kiln_mul(m, q));
-    term = kiln_with_slope(kiln_detach(term), log_mean, slope);
-    return kiln_sub(with_shape(term, kiln_sub(log_ratio, u), c, count), of_count);
-}
-
-static kiln_tensor log_prob_of_mean(const kiln_tensor *arguments, kiln_tensor value) {
-    kiln_tensor m = arguments[0], c = arguments[1];
-    kiln_tensor count = kiln_kept_within(value, 0, INFINITY);
-    if (kiln_is_exp(m)) return log_mass_of_log(kiln_log(m), c, count);
-    kiln_tensor log_sum = kiln_log(kiln_add(c, m));
-    kiln_tensor q = kiln_div(c, kiln_add(c, m)), excess = kiln_mul(q, kiln_sub(m, count));
-    kiln_binomial_term split = kiln_binomial_term_of(
-        count, c, excess, kiln_sub(kiln_log(m), log_sum), kiln_sub(kiln_log(c), log_sum));
-    kiln_tensor term = kiln_with_mean_slope(split.value, m, count, excess, q);
+    term = is_log_link ? kiln_with_slope(term, log_mean, slope)
+                       : kiln_with_mean_slope(term, m, count, kiln_neg(slope), q);
     kiln_tensor zero = kiln_where(kiln_eq(c, 0), NAN, 0.0);
-    return kiln_add(with_shape(term, kiln_neg(kiln_div(split.deviance_b, c)), c, count),
-                    kiln_neg(kiln_factorial_term(count)), zero);
+    return kiln_add(kiln_sub(with_shape(term, kiln_sub(log_ratio, u), c, count), of_count), zero);
 }
 
 static kiln_tensor draw_of_mean(const kiln_tensor *arguments, const kiln_noise_address *at) {

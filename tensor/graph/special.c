@@ -75,8 +75,8 @@ kiln_tensor kiln_poisson_deviance(kiln_tensor count, kiln_tensor log_mean) {
     return kiln_detach(OP(POISSON_DEVIANCE, count, log_mean));
 }
 
-kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor log_mean, kiln_tensor shape) {
-    return kiln_detach(OP(DISPERSED_DEVIANCE, count, log_mean, shape));
+kiln_tensor kiln_dispersed_deviance(kiln_tensor count, kiln_tensor mean, kiln_tensor shape) {
+    return kiln_detach(OP(DISPERSED_DEVIANCE, count, mean, shape));
 }
 
 /* ---- In float64 ---- */

@@ -6,7 +6,14 @@
 #define K_LARGE_COUNT 64
 
 /* For positive normal numbers. The logarithm's error near 1 is small only in absolute terms. */
-K_INLINE f32 k_rough_log_f32(f32 x) { return k_log_far_from_one(x); }
+K_INLINE f32 k_rough_log_f32(f32 x) {
+#ifdef __CUDACC__
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x));
+    return x * (f32)K_LN2;
+#else
+    return k_log_far_from_one(x);
+#endif
+}
 K_INLINE f64 k_rough_log_f64(f64 x) { return k_log_f64(x); }
 K_INLINE f32 k_rough_reciprocal_f32(f32 x) { return k_quick_reciprocal(x); }
 K_INLINE f64 k_rough_reciprocal_f64(f64 x) { return 1 / x; }

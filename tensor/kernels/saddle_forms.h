@@ -39,8 +39,8 @@ K_INLINE K_T K_F(stirling_slope)(K_T z) {
 #endif
 }
 
-/* The deviances of a Poisson and of a negative binomial count, from the logarithm of the mean. They
- * are zero below K_LARGE_COUNT, where most rows are, and cost those rows one comparison. */
+/* The deviances of a Poisson count from the logarithm of its mean, and of a negative binomial one.
+ * They are zero below K_LARGE_COUNT, where most rows are, and cost those rows one comparison. */
 K_INLINE K_T K_F(poisson_deviance)(K_T count, K_T log_mean) {
     if (!K_ANY_NONPOSITIVE(K_LARGE_COUNT - count)) return K_C(0);
     K_T log_ratio = log_mean - K_F(rough_log)(count);
@@ -48,13 +48,11 @@ K_INLINE K_T K_F(poisson_deviance)(K_T count, K_T log_mean) {
     return K_IF(count >= K_LARGE_COUNT, deviance, K_C(0));
 }
 
-K_INLINE K_T K_F(dispersed_deviance)(K_T count, K_T log_mean, K_T shape) {
+K_INLINE K_T K_F(dispersed_deviance)(K_T count, K_T mean, K_T shape) {
     if (!K_ANY_NONPOSITIVE(K_LARGE_COUNT - count)) return K_C(0);
-    K_T log_shape = K_F(rough_log)(shape), logits = log_mean - log_shape;
-    K_T excess = shape * K_F(sigmoid)(logits) - count * K_F(sigmoid)(-logits);
-    K_T log_total = K_F(rough_log)(count + shape);
-    K_T of_count = (log_total - K_F(rough_log)(count)) - K_F(softplus)(-logits);
-    K_T of_shape = (log_total - log_shape) - K_F(softplus)(logits);
+    K_T inverse = 1 / (shape + mean), excess = shape * inverse * (mean - count);
+    K_T of_shape = K_F(log)((count + shape) * inverse);
+    K_T of_count = K_F(log)((count + shape) / count * (mean * inverse));
     K_T deviance = K_F(deviance)(count, excess, of_count) + K_F(deviance)(shape, -excess, of_shape);
     return K_IF(count >= K_LARGE_COUNT, deviance, K_C(0));
 }

@@ -269,7 +269,7 @@ static void add_saddle_parts(void) {
                    kiln_mul(large, deviance_formula(a, m)));
     kiln_tensor both = kiln_add(deviance_formula(a, kiln_mul(share, m)),
                                 deviance_formula(kiln_scalar(3), kiln_mul(share, 3)));
-    expect_formula("dispersed", kiln_dispersed_deviance(a, kiln_log(m), kiln_scalar(3)),
+    expect_formula("dispersed", kiln_dispersed_deviance(a, m, kiln_scalar(3)),
                    kiln_mul(large, both));
     GRADIENTS(kiln_stirling(a), a);
     GRADIENTS(kiln_stirling_slope(a), a);
