@@ -64,21 +64,9 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
-# ThreadSanitizer is slow, and a case or two of each of these tests covers its use of threads.
-function(kiln_select_cases name cases)
-  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=${cases}")
-  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 test")
-endfunction()
-if(KILN_SANITIZE MATCHES "thread")
-  kiln_select_cases(test_checkpoints "workers_*")
-  kiln_select_cases(test_commands "flags_reach_the_fit")
-  kiln_select_cases(test_large_tables "every_value_*")
-  kiln_select_cases(test_svi_calls "fits_run_side_by_side*")
-  kiln_select_cases(test_svi_start "*_by_all_workers*")
-endif()
-
 if(KILN_SANITIZE) # planning at the other sizes would take a minute
-  kiln_select_cases(test_real_plans "kernels_*")
+  set_property(TEST test_real_plans APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=kernels_*")
+  set_tests_properties(test_real_plans PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 test")
 endif()
 
 # The random graphs are the longest test, so each case runs in parts that can go side by side.

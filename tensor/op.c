@@ -325,6 +325,7 @@ const kiln_op_row kiln_ops[KILN_OP_COUNT] = {
     [KILN_OP_CONTRACT] =   {.name = "contract"},
     [KILN_OP_FACTOR] =     {.name = "factor"},
     [KILN_OP_FACTOR_STATUS] = {.name = "factor_status"},
+    [KILN_OP_FACTOR_INVERSE] = {.name = "factor_inverse"},
     [KILN_OP_SUBSTITUTE] = {.name = "substitute"},
     [KILN_OP_SORT] =       {.name = "sort"},
     [KILN_OP_RUN_STARTS] = {.name = "run_starts"},

@@ -130,15 +130,16 @@ typedef enum kiln_op {
     KILN_OP_TIME,
     KILN_OP_STACK,
     /* Made by the rewrites for a machine, and computed by a library or a kernel of their own. */
-    KILN_OP_CONTRACT,      /* in[0] times in[1], summed */
-    KILN_OP_FACTOR,        /* a Cholesky factor, with anything above its diagonal */
-    KILN_OP_FACTOR_STATUS, /* 0 where that factor exists */
-    KILN_OP_SUBSTITUTE,    /* a triangular solve */
-    KILN_OP_SORT,          /* keys in order, each with its position in the low bits */
-    KILN_OP_RUN_STARTS,    /* for each possible key, where its run starts among those, or -1;
-                            * or, if its value is 1, for each position, where its key's run does */
-    KILN_OP_RUN_SUMS,      /* at each run's start, the sum of in[0] at its positions */
-    KILN_OP_FIRST,         /* for each of some keys, the first position that has the same */
+    KILN_OP_CONTRACT,       /* in[0] times in[1], summed */
+    KILN_OP_FACTOR,         /* a Cholesky factor; a library leaves anything above its diagonal */
+    KILN_OP_FACTOR_STATUS,  /* 0 where a library's factor exists */
+    KILN_OP_FACTOR_INVERSE, /* the transposed inverse of a tiled factor */
+    KILN_OP_SUBSTITUTE,     /* a triangular solve */
+    KILN_OP_SORT,           /* keys in order, each with its position in the low bits */
+    KILN_OP_RUN_STARTS,     /* for each possible key, where its run starts among those, or -1;
+                             * or, if its value is 1, for each position, where its key's run does */
+    KILN_OP_RUN_SUMS,       /* at each run's start, the sum of in[0] at its positions */
+    KILN_OP_FIRST,          /* for each of some keys, the first position that has the same */
     KILN_OP_COUNT
 } kiln_op;
 
@@ -176,6 +177,9 @@ extern const kiln_op_row kiln_ops[KILN_OP_COUNT];
 static inline bool kiln_op_is_elementwise(kiln_op op) { return op <= KILN_OP_BITS; }
 static inline bool kiln_op_is_draw(kiln_op op) {
     return op >= KILN_OP_UNIFORM && op <= KILN_OP_BITS;
+}
+static inline bool kiln_op_comes_with_factor(kiln_op op) {
+    return op == KILN_OP_FACTOR_STATUS || op == KILN_OP_FACTOR_INVERSE;
 }
 static inline bool kiln_op_is_reduction(kiln_op op) {
     return op == KILN_OP_SUM || op == KILN_OP_MAX;

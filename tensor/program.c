@@ -249,9 +249,10 @@ static void report(void *context) {
 kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
                               kiln_text *schedule, kiln_text *source) {
     dry_run r = {.program.spec = *spec, .schedule = schedule};
-    kiln_machine machine = spec->device.backend == KILN_CUDA
-                               ? kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, spec->tf32)
-                               : kiln_host_machine(spec);
+    kiln_machine machine =
+        spec->device.backend == KILN_CUDA
+            ? kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, KILN_HOPPER, spec->tf32)
+            : kiln_host_machine(spec);
     bool ok = kiln_step_guard(&r.program.graph, lower_and_shard, &r.program) == KILN_OK &&
               kiln_compiled_plan(&r.compiled, &r.program, machine) == KILN_OK &&
               kiln_step_guard(&r.program.graph, report, &r) == KILN_OK;

@@ -164,6 +164,16 @@ static void prefetch(kiln_emitter *e, const kiln_statement *s, const char *eleme
               kiln_layout_stride(&s->buffer->layout, row) * e->kernel->spread.rows_at_once);
 }
 
+static void prefetch_turn(kiln_emitter *e, const kiln_statement *s, const char *element,
+                          const char *in_pack) {
+    kiln_prefetch ahead = kiln_prefetch_for(&e->plan->compiler, e->kernel, s);
+    if (ahead.axis == KILN_NO_AXIS) return;
+    kiln_guarded_line(e, in_pack ? KILN_FORMAT(e, "%s == 0", in_pack) : NULL,
+                      KILN_FORMAT(e, "k_prefetch(%s + (i64)%d * %s * %s);", element,
+                                  ahead.positions, ahead.axis == e->kernel->row ? "units" : "1",
+                                  stride_of(e, s->buffer, ahead.axis)));
+}
+
 kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {
     bool truth = s->buffer->layout.type == KILN_TYPE_BOOL;
     const char *type = kiln_c_type(truth ? KILN_TYPE_I32 : s->buffer->layout.type, true);
@@ -175,6 +185,7 @@ kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {
         packed == KILN_NO_AXIS
             ? NULL
             : KILN_FORMAT(e, "e%d", (int)(open_loop(e, packed) - e->kernel->loops));
+    prefetch_turn(e, s, element, in_pack);
     if (s->buffer->layout.dtype) {
         text = kiln_load_compact(e, s->buffer,
                                  (kiln_access){a.offset, in_pack, s->is_vector && !a.by_lane});

@@ -1,5 +1,5 @@
 /* The GPU's passes that are one call to a function of tensor/kernels/: finishing partial sums,
- * small TF32 products, and sums by sorted keys. */
+ * products, Cholesky factors, and sums by sorted keys. */
 #include "tensor/emit/emitter.h"
 
 #include "tensor/rewrite/keys.h"
@@ -59,7 +59,7 @@ static const char *matrix(kiln_emitter *e, const char *side, const kiln_matrices
                        given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count));
 }
 
-static void emit_product(kiln_emitter *e, const kiln_term *term) {
+static void emit_tf32_product(kiln_emitter *e, const kiln_term *term) {
     enum { DEPTH_AT_ONCE = 128, MOST_AT_ONCE = 4 };
     kiln_product p = kiln_product_of(e->terms, term);
     int64_t at_once =
@@ -68,6 +68,58 @@ static void emit_product(kiln_emitter *e, const kiln_term *term) {
               at_once < MOST_AT_ONCE ? (int)at_once : MOST_AT_ONCE, matrix(e, "a", &p.a, p.a.rows),
               matrix(e, "b", &p.b, p.b.columns), given(e, "k", term->buffer, p.a.columns),
               pointer_to(e, term), given(e, "lc", term->buffer, p.c.leading));
+}
+
+static const char *matrices(kiln_emitter *e, const char *side, const kiln_matrices *m,
+                            int64_t count) {
+    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s, %s}", kiln_pointer(e, m->buffer, false),
+                       given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
+                       given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count),
+                       given(e, KILN_FORMAT(e, "s%s", side), m->buffer, m->stride));
+}
+
+static const char *slices_apart(kiln_emitter *e, const kiln_pass *pass, const kiln_buffer *parts) {
+    return given(e, "apart", parts, parts->layout.count / pass->tiling.slices);
+}
+
+static void emit_split_product(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
+    const kiln_tiling *t = &pass->tiling;
+    kiln_product p = kiln_product_of(e->terms, term);
+    if (t->turned) p = kiln_transposed_product(p);
+    if (pass->to) p.c.buffer = pass->to;
+    KILN_LINE(e,
+              "k_split_product<%d, %d, %d, %d, %d, %d, %d>{%s, %s, %s, (int)%s, (int)%s, (int)%s, "
+              "%s}.run();",
+              !p.a.by_columns, p.b.by_columns, t->turned, p.a.columns % 4 != 0, t->threads,
+              t->columns, t->runs, matrices(e, "a", &p.a, p.a.rows),
+              matrices(e, "b", &p.b, p.b.columns), matrices(e, "c", &p.c, p.c.rows),
+              given(e, "count", term->buffer, p.c.count), given(e, "k", term->buffer, p.a.columns),
+              given(e, "slice", term->buffer, t->slice),
+              pass->to ? slices_apart(e, pass, pass->to) : "0");
+}
+
+static void emit_join(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
+    KILN_LINE(e, "k_join_slices<%d>(%s, %s, %s, %s, %s);", kiln_join_lanes(pass),
+              kiln_pointer(e, pass->from, false),
+              given(e, "slices", pass->from, pass->tiling.slices),
+              slices_apart(e, pass, pass->from),
+              given(e, "m", term->buffer, term->buffer->layout.count), pointer_to(e, term));
+}
+
+/* ---- Factors ---- */
+
+static void emit_factor(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
+    kiln_matrices a = kiln_matrices_of(e->terms, term, 0),
+                  l = kiln_matrices_of(e->terms, term, KILN_RESULT);
+    const char *inverse = "{}";
+    if (pass->body.stores.count > 1) {
+        kiln_matrices x = kiln_matrices_of(e->terms, pass->body.stores.items[1], KILN_RESULT);
+        inverse = matrices(e, "x", &x, x.rows);
+    }
+    KILN_LINE(e, "if (%s) k_cholesky<%s>(%s, %s, %s, (u64 *)%s);",
+              given(e, "count", term->buffer, l.count), kiln_c_type(term->type, false),
+              matrices(e, "a", &a, a.rows), matrices(e, "l", &l, l.rows), inverse,
+              kiln_pointer(e, pass->from, false));
 }
 
 /* ---- Keys ---- */
@@ -103,10 +155,16 @@ static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *t
 }
 
 void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass) {
-    if (pass->kind == KILN_PASS_FINISH)
-        emit_finish(e, pass);
-    else if (pass->kind == KILN_PASS_PRODUCT)
-        emit_product(e, pass->body.stores.items[0]);
+    if (pass->kind == KILN_PASS_FINISH) return emit_finish(e, pass);
+    const kiln_term *term = pass->body.stores.items[0];
+    if (pass->kind == KILN_PASS_JOIN_SLICES)
+        emit_join(e, pass, term);
+    else if (pass->tiling.method == KILN_BY_SPLITTING)
+        emit_split_product(e, pass, term);
+    else if (pass->tiling.method == KILN_BY_TF32)
+        emit_tf32_product(e, term);
+    else if (pass->kind == KILN_PASS_FACTOR)
+        emit_factor(e, pass, term);
     else
-        emit_keys(e, pass, pass->body.stores.items[0]);
+        emit_keys(e, pass, term);
 }

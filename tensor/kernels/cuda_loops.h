@@ -7,9 +7,18 @@
 
 template <int count> struct k_arguments { i64 steps, at[count]; };
 template <class T> struct alignas(16) k_pack { T at[16 / sizeof(T)]; };
+template <class T> struct k_matrices {
+    T *at;
+    int leading, count; /* the stride of the axis that is not contiguous; the size of the one not summed */
+    i64 apart;          /* from one matrix to the next */
+};
 
-/* Arguments are integers; this tells the compiler which memory an address is in. */
-template <class T> K_INLINE T *k_global(i64 address) { return (T *)__cvta_global_to_generic(address); }
+/* Arguments are integers; this tells the compiler which memory an address is in. Told by a
+ * conversion, NVRTC 13.0 would never finish compiling a split product. */
+template <class T> K_INLINE T *k_global(i64 address) {
+    __builtin_assume(__isGlobal((T *)address));
+    return (T *)address;
+}
 
 /* Any position that is not within the axis becomes its first. */
 K_INLINE i32 k_clamp(i32 position, i32 size) { return (u32)position < (u32)size ? position : 0; }
@@ -43,6 +52,9 @@ K_DEFINE_LOAD_4(i32, "s32", "r")
 K_DEFINE_LOAD_2(f64, "f64", "d")
 K_DEFINE_LOAD_2(i64, "s64", "l")
 
+/* The address need not be valid. */
+K_INLINE void k_prefetch(const void *from) { asm volatile("prefetch.global.L2 [%0];" :: "l"(from)); }
+
 template <class T> K_INLINE void k_store_pack(T *to, k_pack<T> x, i64 low, i64 high) {
     const int count = 16 / sizeof(T);
     if (low <= 0 && high >= count) {
@@ -55,6 +67,7 @@ template <class T> K_INLINE void k_store_pack(T *to, k_pack<T> x, i64 low, i64 h
 }
 
 template <bool maximum, class T> K_INLINE T k_combine(T a, T b) {
+    if constexpr (maximum && sizeof(T) == 4 && (T)0.5 != 0) return k_maximum_f32(a, b);
     return !maximum ? a + b : a > b || a != a ? a : b;
 }
 

@@ -82,6 +82,31 @@ int kiln_packed_axis(const kiln_compiler *compiler, const kiln_kernel *kernel,
     return found;
 }
 
+kiln_prefetch kiln_prefetch_for(const kiln_compiler *compiler, const kiln_kernel *kernel,
+                                const kiln_statement *s) {
+    enum { STEPS_AHEAD = 4 };
+    const kiln_tally *row = &kernel->row_work;
+    kiln_prefetch ahead = {KILN_NO_AXIS, 1};
+    if (!compiler->machine.gpu || s->kind != KILN_LOAD || s->local || !s->owner ||
+        s->buffer->layout.dtype || kiln_buffer_bytes(s->buffer) < KILN_PREFETCHED_BYTES)
+        return ahead;
+    if (s->owner->kind == KILN_SCAN)
+        ahead = (kiln_prefetch){s->owner->term->axis,
+                                s->owner->term->value ? -STEPS_AHEAD : STEPS_AHEAD};
+    KILN_EACH_LOOP(n, s->loops & ~kernel->indexed)
+    if (ahead.axis == KILN_NO_AXIS && row->barriers > 0 && kernel->loops[n].lanes == 1 &&
+        !kernel->loops[n].is_row)
+        ahead.axis = kernel->loops[n].axis;
+    if (ahead.axis != KILN_NO_AXIS && kiln_is_contiguous(s->buffer, ahead.axis))
+        ahead.axis = KILN_NO_AXIS;
+    else if (ahead.axis == KILN_NO_AXIS && kernel->rows.count == 1 && !kernel->segments &&
+             row->instructions * kernel->spread.lanes >
+                 1.25 * kiln_bytes_as_instructions(&compiler->machine, row->bytes))
+        ahead = (kiln_prefetch){kernel->row, kernel->spread.rows_at_once};
+    if (!kiln_axes_has(s->buffer->layout.axes, ahead.axis)) ahead.axis = KILN_NO_AXIS;
+    return ahead;
+}
+
 bool kiln_has_vector_form(const kiln_terms *terms, const kiln_statement *s) {
     const kiln_op_row *row = &kiln_ops[s->term->op];
     if (!row->vector || (!row->spelling && s->type != terms->real)) return false;

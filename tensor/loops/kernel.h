@@ -222,6 +222,14 @@ kiln_local *kiln_add_local(kiln_compiler *compiler, kiln_kernel *kernel, kiln_ax
 /* The axis along which a GPU thread moves a pack of the statement's buffer, or KILN_NO_AXIS. */
 int kiln_packed_axis(const kiln_compiler *compiler, const kiln_kernel *kernel,
                      const kiln_statement *s);
+/* A GPU's team that has much to compute, or waits for itself at each turn of a loop, would also
+ * wait for memory. So a load may prefetch for a later turn: so many positions on along an axis, and
+ * along the rows, that many for each team. */
+typedef struct kiln_prefetch {
+    int axis, positions; /* the first is KILN_NO_AXIS for none */
+} kiln_prefetch;
+kiln_prefetch kiln_prefetch_for(const kiln_compiler *compiler, const kiln_kernel *kernel,
+                                const kiln_statement *s);
 /* Whether a CPU has a vector form for the op; if not, it goes lane by lane. */
 bool kiln_has_vector_form(const kiln_terms *terms, const kiln_statement *s);
 double kiln_row_count(const kiln_terms *terms, const kiln_kernel *kernel);  /* of turns of a team */

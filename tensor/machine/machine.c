@@ -1,13 +1,14 @@
 /* The rates of a GPU and of a CPU. KILN_DUMP=launches prints each estimate beside its time. */
 #include "tensor/machine/machine.h"
 
-kiln_machine kiln_gpu_machine(int multiprocessors, bool tf32) {
+kiln_machine kiln_gpu_machine(int multiprocessors, int architecture, bool tf32) {
     return (kiln_machine){.gpu = true,
-                          .tf32 = tf32,
+                          .tf32 = tf32 && architecture >= 80,
                           .lanes = 1,
                           .cores = multiprocessors,
                           .instruction_rate = 190e3,
                           .product_rate = 150e3,
+                          .split_product_rate = architecture == KILN_HOPPER ? 550e3 : 0,
                           .memory_rate = 22e3,
                           .cache_rate = 40e3,
                           .near_cache_bytes = 200e3,

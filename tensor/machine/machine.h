@@ -15,12 +15,13 @@ typedef struct kiln_machine {
     int lanes; /* of a CPU's vectors; 1 on a GPU */
     int cores; /* a GPU's multiprocessors, or the threads that share a CPU worker's passes */
 
-    double instruction_rate; /* of one core */
-    double product_rate;     /* multiply-adds of one core, in a library */
-    double memory_rate;      /* bytes, for one core */
-    double cache_rate;       /* likewise, from the cache that the cores share */
-    double near_cache_bytes; /* what one core keeps for itself */
-    double sector_bytes;     /* the least that it fetches */
+    double instruction_rate;   /* of one core */
+    double product_rate;       /* multiply-adds of one core, in a library */
+    double split_product_rate; /* likewise in float32 on the tensor cores; 0 where Kiln cannot */
+    double memory_rate;        /* bytes, for one core */
+    double cache_rate;         /* likewise, from the cache that the cores share */
+    double near_cache_bytes;   /* what one core keeps for itself */
+    double sector_bytes;       /* the least that it fetches */
     double gather_instructions;
 
     double launch_time, one_block_launch_time, barrier_time, library_time;
@@ -29,7 +30,8 @@ typedef struct kiln_machine {
     double memory_time, cache_time;
 } kiln_machine;
 
-kiln_machine kiln_gpu_machine(int multiprocessors, bool tf32);
+/* `architecture` is as in sm_90, and `tf32` says whether the program allows that. */
+kiln_machine kiln_gpu_machine(int multiprocessors, int architecture, bool tf32);
 kiln_machine kiln_cpu_machine(int lanes, int threads);
 /* The instructions, for each element, that take as long as moving this many of its bytes. */
 double kiln_bytes_as_instructions(const kiln_machine *machine, double bytes);
@@ -38,6 +40,7 @@ double kiln_bytes_as_instructions(const kiln_machine *machine, double bytes);
 
 enum {
     KILN_USUAL_MULTIPROCESSORS = 132, /* of the GPU that is planned for where there is none */
+    KILN_HOPPER = 90,                 /* its architecture, the only one that has wgmma */
     KILN_WARP = 32,
     KILN_BLOCK = 256, /* threads, unless one row takes a whole block */
     KILN_LARGEST_BLOCK = 1024,
@@ -62,18 +65,21 @@ enum {
     KILN_WIDE_AXIS = 16,          /* from this length, an axis within a row is contiguous */
     KILN_SMALL_TENSOR = 4096,     /* elements that cost nothing to store */
     KILN_WORTH_STORING = 8,       /* instructions, from which a small value is not computed again */
-    KILN_GPU_REUSED = 4 << 20,    /* bytes, from which a temporary's memory is used again, */
+    KILN_GPU_REUSED = 1 << 20,    /* bytes, from which a temporary's memory is used again, */
     KILN_CPU_REUSED = 64 << 10,   /* which on a GPU orders launches that could overlap */
     KILN_CPU_STACK_ARRAY = 16384, /* bytes */
-    KILN_MOST_SCRATCH = 1 << 30,  /* bytes, for all of a kernel's blocks */
+    KILN_PREFETCHED_BYTES = 8 << 20, /* from which a buffer is unlikely to be in a GPU's cache */
+    KILN_MOST_SCRATCH = 1 << 30,     /* bytes, for all of a kernel's blocks */
 
     /* Libraries. Up to this many weights, a row's products and their gradient fit in a warp. */
     KILN_FUSED_WEIGHTS = 1024,
     KILN_SHORTEST_SIDE = 8,
     KILN_CPU_LIBRARY_ROWS = 32, /* of a triangular matrix */
     KILN_GPU_LIBRARY_ROWS = 64,
-    KILN_GPU_BATCHED_ROWS = 4, /* a library takes one matrix at a time: this many rows for each */
-    KILN_TF32_TILE = 32,       /* these three: Kiln's own product, where latency is all */
+    KILN_FACTOR_TILE = 32,       /* a GPU factors a larger matrix by tiles, */
+    KILN_MOST_TILED_ROWS = 2048, /* and from here cuSOLVER does */
+    KILN_GPU_BATCHED_ROWS = 4,   /* a library takes one matrix at a time: this many rows for each */
+    KILN_TF32_TILE = 32,         /* these three: Kiln's own product, where latency is all */
     KILN_TF32_DEEPEST = 2048,
     KILN_TF32_WAVES = 4,
     KILN_CUBLAS_WORKSPACE = 4 << 20, /* bytes, for each stream; */

@@ -1,4 +1,5 @@
-/* Giving large products, Cholesky factors and triangular solves to the machine's libraries. */
+/* Giving large products, Cholesky factors and triangular solves to the machine's libraries, or to
+ * the kernels that a GPU has in their place. */
 #include "tensor/rewrite/rewrite.h"
 #include "tensor/terms/products.h"
 
@@ -63,27 +64,49 @@ static int identity_along(const kiln_terms *terms, const kiln_term *b, int rows)
                                                                                 : KILN_NO_AXIS;
 }
 
+static bool has_inverse(const kiln_term *lower, kiln_dims dims) {
+    return kiln_factor_is_tiled(lower) && lower->dims.axes[0] == dims.axes[0] &&
+           lower->dims.axes[1] == dims.axes[1];
+}
+
+/* The inverse, and the axes of its rows and columns. */
+static kiln_term *inverse_of(kiln_terms *terms, const kiln_term *solve, kiln_term *lower,
+                             kiln_dims *dims) {
+    int i = solve->dims.axes[0], j = solve->dims.axes[1];
+    *dims = (kiln_dims){2, {j, i}};
+    if (has_inverse(lower, solve->dims))
+        return kiln_term_intern(terms, (kiln_term){.op = KILN_OP_FACTOR_INVERSE,
+                                                   .type = lower->type,
+                                                   .axes = lower->axes,
+                                                   .arity = 1,
+                                                   .in = {lower}});
+    int k = kiln_axis_choose(
+        terms, KILN_NO_PLATE, terms->axes[i].size,
+        kiln_axes_union(terms, lower->axes, kiln_axes_of_dims(terms, solve->dims)));
+    kiln_term *identity = kiln_term_cast(
+        terms, F(EQ, kiln_term_iota(terms, i), kiln_term_iota(terms, k)), solve->type);
+    *dims = (kiln_dims){2, {i, k}};
+    return substitute(terms, lower, identity, solve->dims, false);
+}
+
 /* A GPU substitutes several times slower than it multiplies, so a matrix with many right-hand
- * sides is inverted, once for all its solves. */
+ * sides is inverted, once for all its solves; and an inverse that comes with a factor serves any.
+ */
 static kiln_term *by_inverse(kiln_terms *terms, const kiln_term *solve, kiln_term *lower,
                              kiln_term *b) {
     int i = solve->dims.axes[0], j = solve->dims.axes[1];
     int64_t size = terms->axes[i].size;
-    int k = kiln_axis_choose(
-        terms, KILN_NO_PLATE, size,
-        kiln_axes_union(terms, lower->axes, kiln_axes_of_dims(terms, solve->dims)));
-    kiln_term *identity = kiln_term_cast(
-        terms, F(EQ, kiln_term_iota(terms, i), kiln_term_iota(terms, k)), solve->type);
-    kiln_term *inverse = substitute(terms, lower, identity, solve->dims, false);
+    kiln_dims dims;
+    kiln_term *inverse = inverse_of(terms, solve, lower, &dims);
     int other = identity_along(terms, b, i);
     int summed =
         other != KILN_NO_AXIS ? other : kiln_axis_choose(terms, KILN_NO_PLATE, size, solve->axes);
-    inverse = renamed(terms, inverse, (kiln_dims){2, {i, k}}, solve->value ? summed : i,
-                      solve->value ? i : summed);
+    inverse = renamed(terms, inverse, dims, solve->value ? summed : i, solve->value ? i : summed);
     if (other != KILN_NO_AXIS) return inverse;
     b = renamed(terms, with_axes(terms, b, kiln_axes_of(i)), (kiln_dims){2, {i, KILN_NO_AXIS}},
                 summed, j);
-    return kiln_term_contract(terms, inverse, b, kiln_axes_of(summed));
+    kiln_term *sum = kiln_term_sum(terms, F(MUL, inverse, b), kiln_axes_of(summed), solve->type);
+    return kiln_sum_is_product(terms, sum) ? kiln_sum_as_contraction(terms, sum) : sum;
 }
 
 static kiln_term *triangular_call(const kiln_compiler *compiler, const kiln_term *old,
@@ -94,14 +117,21 @@ static kiln_term *triangular_call(const kiln_compiler *compiler, const kiln_term
     double rows = (double)terms->axes[old->dims.axes[0]].size;
     double matrices = kiln_axes_volume(terms, batch);
     bool gpu = compiler->machine.gpu;
+    if (gpu && old->op == KILN_OP_CHOLESKY && !old->open.count && rows > KILN_FACTOR_TILE &&
+        rows <= KILN_MOST_TILED_ROWS)
+        return kiln_term_triangular_call(terms, KILN_OP_FACTOR,
+                                         (kiln_term *[2]){with_axes(terms, in[0], old->axes)},
+                                         old->dims, true);
+    bool may_invert =
+        !kiln_axes_has(batch, identity_along(terms, in[old->arity - 1], old->dims.axes[0]));
+    if (old->op == KILN_OP_SOLVE && may_invert && has_inverse(in[0], old->dims))
+        return by_inverse(terms, old, in[0], in[1]);
     if (gpu ? rows < fmax(KILN_GPU_LIBRARY_ROWS, KILN_GPU_BATCHED_ROWS * matrices)
             : rows < KILN_CPU_LIBRARY_ROWS)
         return NULL;
     if (old->op == KILN_OP_CHOLESKY) return factor(terms, in[0], old->dims);
     double sides = kiln_axes_volume(terms, kiln_axes_minus(old->axes, old->open)) / rows;
-    if (gpu && sides >= rows * matrices &&
-        !kiln_axes_has(batch, identity_along(terms, in[1], old->dims.axes[0])))
-        return by_inverse(terms, old, in[0], in[1]);
+    if (gpu && may_invert && sides >= rows * matrices) return by_inverse(terms, old, in[0], in[1]);
     return substitute(terms, in[0], in[1], old->dims, old->value != 0);
 }
 

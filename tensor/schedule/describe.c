@@ -35,11 +35,16 @@ static void describe_kernel(kiln_terms *terms, const kiln_pass *pass, kiln_text 
                   plural(stores));
 }
 
-static void describe_product(kiln_terms *terms, const kiln_term *term, kiln_text *text) {
+static void describe_product(kiln_terms *terms, const kiln_pass *pass, kiln_text *text) {
+    const kiln_term *term = pass->body.stores.items[0];
     kiln_product_axes p = kiln_axes_of_product(term, term->in[0]->axes, term->in[1]->axes);
     kiln_text_add(text, "matrix product of %s by %s, over %s", kiln_axes_format(terms, p.m),
                   kiln_axes_format(terms, p.n), kiln_axes_format(terms, p.k));
     if (p.batch.count) kiln_text_add(text, ", for each of %s", kiln_axes_format(terms, p.batch));
+    const kiln_tiling *t = &pass->tiling;
+    if (t->method == KILN_BY_SPLITTING)
+        kiln_text_add(text, ": tiles of %d by %d by %d%s, %d slice%s", t->threads / 2, t->columns,
+                      16 * t->runs, t->turned ? " turned" : "", t->slices, plural(t->slices));
 }
 
 static void describe_need(kiln_terms *terms, const kiln_pass *pass, kiln_text *text) {
@@ -66,11 +71,15 @@ static void describe_need(kiln_terms *terms, const kiln_pass *pass, kiln_text *t
 }
 
 void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text *text) {
-    static const char *const names[] = {
-        [KILN_PASS_FACTOR] = "Cholesky factor of", [KILN_PASS_SOLVE] = "triangular solve for",
-        [KILN_PASS_FIRST] = "find equal keys:",    [KILN_PASS_SORT] = "sort keys:",
-        [KILN_PASS_MERGE] = "merge keys:",         [KILN_PASS_RUN_STARTS] = "find the keys of",
-        [KILN_PASS_RUN_SUMS] = "sum by key:",      [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
+    static const char *const names[] = {[KILN_PASS_FACTOR] = "Cholesky factor of",
+                                        [KILN_PASS_SOLVE] = "triangular solve for",
+                                        [KILN_PASS_JOIN_SLICES] = "add up the slices of",
+                                        [KILN_PASS_FIRST] = "find equal keys:",
+                                        [KILN_PASS_SORT] = "sort keys:",
+                                        [KILN_PASS_MERGE] = "merge keys:",
+                                        [KILN_PASS_RUN_STARTS] = "find the keys of",
+                                        [KILN_PASS_RUN_SUMS] = "sum by key:",
+                                        [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
     kiln_terms *terms = plan->compiler.terms;
     if (pass->body.condition.test)
         kiln_text_add(text, "%s t%d, ", pass->body.condition.value ? "if" : "unless",
@@ -80,7 +89,7 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
     if (pass->kind == KILN_PASS_KERNEL)
         describe_kernel(terms, pass, text);
     else if (pass->kind == KILN_PASS_PRODUCT)
-        describe_product(terms, pass->body.stores.items[0], text);
+        describe_product(terms, pass, text);
     else if (pass->kind == KILN_PASS_EXCHANGE)
         kiln_text_add(text, "all-reduce of %" PRId64 " bytes",
                       kiln_buffer_bytes(&pass->wide) + kiln_buffer_bytes(&pass->narrow));

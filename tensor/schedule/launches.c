@@ -2,6 +2,7 @@
  * partial sums are finished in such a kernel where one comes before they are needed. */
 #include "tensor/kernels/key_sizes.h"
 #include "tensor/schedule/plan.h"
+#include "tensor/terms/ordered.h"
 
 #include <math.h>
 
@@ -127,14 +128,9 @@ static void finish(grouper *g, const kiln_pass *next) {
 
 /* ---- One function for each kind of pass ---- */
 
-/* Near a limit on registers, the compiler is held to it. But it merges the repeated loads of a row,
- * and would then spill them. */
+/* Near a limit on registers, the compiler is held to it. */
 static int blocks_to_fit(const kiln_kernel *k) {
     enum { FEW_BLOCKS = 3 };
-    for (int i = 0; i < k->statement_count; i++) {
-        const kiln_statement *s = k->statements[i];
-        if (s->kind == KILN_LOAD && s->is_inlined && s->slots && s->owner) return 0;
-    }
     if (k->spread.tiles > 1 && kiln_resident_blocks(k) == FEW_BLOCKS) return FEW_BLOCKS;
     int blocks = KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads;
     bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4;
@@ -157,34 +153,46 @@ static void add_kernel(grouper *g, kiln_pass *pass) {
     }
 }
 
-static bool is_aligned(const kiln_matrices *m) {
-    return (m->leading | m->buffer->start) % (KILN_PACK_BYTES / 4) == 0;
-}
-
-/* cuBLAS has the faster kernel once a product fills the GPU for longer than a launch takes. */
-static void add_product(grouper *g, kiln_pass *pass) {
-    const kiln_machine *machine = &g->plan->compiler.machine;
-    const kiln_term *term = pass->body.stores.items[0];
-    kiln_product p = kiln_product_of(g->plan->compiler.terms, term);
-    int64_t across = kiln_divide_up(p.c.columns, KILN_TF32_TILE),
-            down = kiln_divide_up(p.c.rows, KILN_TF32_TILE);
-    kiln_launch *launch = add_launch(g, pass, false);
-    launch->generated = machine->tf32 && term->type == KILN_TYPE_F32 && !pass->scan &&
-                        p.c.count == 1 && across && down && p.a.columns &&
-                        p.a.columns <= KILN_TF32_DEEPEST &&
-                        across * down <= (int64_t)KILN_TF32_WAVES * machine->cores &&
-                        is_aligned(&p.a) && is_aligned(&p.b);
-    if (!launch->generated) return;
-    *launch->blocks = (int)across;
-    launch->tiles = (int)down;
-}
-
 static kiln_pass *sequel(grouper *g, const kiln_pass *pass, kiln_pass_kind kind, int64_t span) {
     kiln_pass *next = KILN_NEW(g->arena, kiln_pass, 1);
     *next = *pass;
     next->kind = kind;
     next->span = span;
     return next;
+}
+
+int kiln_join_lanes(const kiln_pass *pass) { return pass->tiling.slices > 16 ? 8 : 1; }
+
+static void add_product(grouper *g, kiln_pass *pass) {
+    const kiln_term *term = pass->body.stores.items[0];
+    kiln_tiling t = pass->tiling = kiln_choose_tiling(&g->plan->compiler, term);
+    kiln_launch *launch = add_launch(g, pass, false);
+    launch->generated = t.method != KILN_BY_LIBRARY;
+    if (!launch->generated) return;
+    *launch->blocks = t.blocks;
+    launch->tiles = t.tiles;
+    launch->threads = t.threads;
+    launch->resident = t.resident;
+    launch->shared_bytes = t.shared_bytes;
+    if (t.slices < 2) return;
+    int64_t packs = kiln_divide_up(kiln_buffer_bytes(term->buffer), KILN_PACK_BYTES);
+    kiln_pass *join = sequel(g, pass, KILN_PASS_JOIN_SLICES, 0);
+    join->body.reads.count = 0;
+    join->from = pass->to = kiln_add_buffer(&g->plan->compiler, term->type, 4 * packs * t.slices);
+    *add_launch(g, join, false)->blocks =
+        (int)kiln_divide_up(packs * kiln_join_lanes(join), KILN_BLOCK);
+}
+
+/* A tiled factor has a block for each tile, and keeps a word for each from launch to launch. */
+static void add_factor(grouper *g, kiln_pass *pass) {
+    const kiln_term *term = pass->body.stores.items[0];
+    kiln_launch *launch = add_launch(g, pass, false);
+    launch->generated = kiln_factor_is_tiled(term);
+    if (!launch->generated) return;
+    kiln_matrices l = kiln_matrices_of(g->plan->compiler.terms, term, KILN_RESULT);
+    int64_t tiles = kiln_divide_up(l.rows, KILN_FACTOR_TILE);
+    *launch->blocks = (int)(tiles * tiles * (l.count ? l.count : 1));
+    pass->from = kiln_add_buffer(&g->plan->compiler, KILN_TYPE_I64, 1 + *launch->blocks);
 }
 
 /* Merges go to and fro between two buffers, and end in the result's. */
@@ -221,6 +229,7 @@ static void add_pass(grouper *g, kiln_pass *pass) {
     switch (pass->kind) {
     case KILN_PASS_KERNEL: add_kernel(g, pass); break;
     case KILN_PASS_PRODUCT: add_product(g, pass); break;
+    case KILN_PASS_FACTOR: add_factor(g, pass); break;
     case KILN_PASS_SORT: add_sort(g, pass); break;
     case KILN_PASS_RUN_STARTS:
         add_strided(g, pass, (double)pass->body.stores.items[0]->buffer->layout.count);

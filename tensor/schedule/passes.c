@@ -68,9 +68,9 @@ static int by_place(const void *a, const void *b) {
 }
 
 /* All-reduces of one level and kind travel together, a scan makes all its histories, and a factor
- * its status. */
+ * its status or inverse. */
 static bool come_together(const kiln_term *a, const kiln_term *b, const int *levels) {
-    if (a->op == KILN_OP_FACTOR) return b->op == KILN_OP_FACTOR_STATUS && b->in[0] == a;
+    if (a->op == KILN_OP_FACTOR) return kiln_op_comes_with_factor(b->op) && b->in[0] == a;
     if (a->op != b->op) return false;
     if (a->op == KILN_OP_HISTORY) return a->in[0] == b->in[0];
     return a->is_static == b->is_static && levels[a->id] == levels[b->id] && a->value == b->value;

@@ -18,12 +18,23 @@ typedef enum kiln_pass_kind {
     KILN_PASS_FIRST, /* only on a CPU, by a hash table */
     /* Only on a GPU; see kernels/cuda_loops.h and cuda_keys.h. */
     KILN_PASS_FINISH,
+    KILN_PASS_JOIN_SLICES,
     KILN_PASS_SORT,
     KILN_PASS_MERGE,
     KILN_PASS_RUN_STARTS,
     KILN_PASS_RUN_SUMS,
     KILN_PASS_RUN_CARRY
 } kiln_pass_kind;
+
+/* How a GPU takes a product. */
+typedef struct kiln_tiling {
+    enum { KILN_BY_LIBRARY, KILN_BY_TF32, KILN_BY_SPLITTING } method;
+    int blocks, tiles, threads, resident, shared_bytes; /* as of a launch */
+    /* The rest: see kernels/cuda_split_product.h. */
+    bool turned; /* it computes the transpose, b' a' */
+    int columns, runs, slices;
+    int64_t slice; /* of the depth */
+} kiln_tiling;
 
 typedef struct kiln_pass {
     kiln_pass_kind kind;
@@ -35,8 +46,10 @@ typedef struct kiln_pass {
 
     kiln_split_sum **sums; /* that a finish adds up */
     int sum_count;
-    int64_t span;             /* of the runs that a merge or a carry joins */
-    kiln_buffer *from, *to;   /* of a sort or a merge; `to` is also that hash table */
+    int64_t span;           /* of the runs that a merge or a carry joins */
+    kiln_buffer *from, *to; /* besides its terms: sorted keys, a hash table, a product's slices or a
+                               factor's state */
+    kiln_tiling tiling;
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
 } kiln_pass;
 
@@ -64,7 +77,8 @@ typedef struct kiln_launch {
     bool commits; /* a GPU's last of the step */
     bool repeats; /* the step's only one, so it takes many steps */
     int *blocks, tiles, threads;
-    int resident; /* blocks on a multiprocessor that its compiler must leave room for, or 0 */
+    int resident;     /* blocks on a multiprocessor that its compiler must leave room for, or 0 */
+    int shared_bytes; /* beyond those that its source declares */
     int stream;
     int *after, after_count; /* the earlier launches that it must wait for */
     kiln_kernel_argument *arguments;
@@ -107,6 +121,13 @@ void kiln_place_workspaces(kiln_plan *plan); /* memory.c */
 
 /* How many threads add up one element in a finish. */
 int kiln_finish_lanes(const kiln_plan *plan, const kiln_split_sum *sum, bool one_block);
+
+/* How many share a pack of the result, where a product's slices are added up. */
+int kiln_join_lanes(const kiln_pass *pass);
+
+/* ---- products.c ---- */
+
+kiln_tiling kiln_choose_tiling(const kiln_compiler *compiler, const kiln_term *contraction);
 
 /* ---- streams.c ---- */
 

@@ -19,7 +19,7 @@ static bool is_local(const kiln_term *term) {
 static int whole_operands(const kiln_terms *terms, const kiln_term *term) {
     if (term->op == KILN_OP_GATHER) return !is_inside_kernel(terms, term->in[0]);
     bool calls = term->op == KILN_OP_ALL_REDUCE ||
-                 (term->op >= KILN_OP_CONTRACT && term->op != KILN_OP_FACTOR_STATUS);
+                 (term->op >= KILN_OP_CONTRACT && !kiln_op_comes_with_factor(term->op));
     return calls ? term->arity : 0;
 }
 

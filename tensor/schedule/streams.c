@@ -14,7 +14,7 @@ bool kiln_launch_joins(const kiln_launch *launch) {
 }
 
 /* A launch continues the stream of the latest that it waits for if it can, else takes the longest
- * idle. Factors share one workspace, and so one stream. */
+ * idle. cuSOLVER's factors share one workspace, and so one stream. */
 void kiln_choose_streams(kiln_plan *plan) {
     int tails[KILN_STREAMS];
     for (int l = 0, fresh = true; l < plan->launch_count; l++) {
@@ -27,9 +27,9 @@ void kiln_choose_streams(kiln_plan *plan) {
             if (tails[s] < tails[idlest]) idlest = s;
             if (waits_for(launch, tails[s]) && (best < 0 || tails[s] > tails[best])) best = s;
         }
-        launch->stream = launch->passes[0]->kind == KILN_PASS_FACTOR ? 0
-                         : best >= 0                                 ? best
-                                                                     : idlest;
+        launch->stream = launch->passes[0]->kind == KILN_PASS_FACTOR && !launch->generated ? 0
+                         : best >= 0                                                       ? best
+                                                                                           : idlest;
         tails[launch->stream] = l;
     }
 }

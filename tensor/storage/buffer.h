@@ -111,7 +111,8 @@ typedef struct kiln_product {
 } kiln_product;
 
 kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contraction);
-/* How much of the depth a GPU takes in each of the products that it adds up; often all. */
+kiln_product kiln_transposed_product(kiln_product product);
+/* How much of the depth cuBLAS takes in each of the products that it adds up; often all. */
 int64_t kiln_slice_depth(kiln_product product, kiln_type type);
 /* A rule that lays out a call's operands and result, and copies an operand that cannot be. */
 kiln_rule kiln_lay_out_call;

@@ -1,6 +1,7 @@
 /* The operands of library calls as stacks of matrices. Each of the three sets of axes must merge
  * into one stride, and the rows or the columns must be contiguous. */
 #include "tensor/storage/buffer.h"
+#include "tensor/terms/ordered.h"
 #include "tensor/terms/products.h"
 
 /* Copies that are made here are told apart by tags from this down. */
@@ -16,12 +17,15 @@ static matrix_axes axes_of(const kiln_term *call, int operand) {
         kiln_product_axes p = kiln_axes_of_product(call, call->in[0]->axes, call->in[1]->axes);
         return (matrix_axes){p.batch, operand == 1 ? p.k : p.m, operand == 0 ? p.k : p.n, false};
     }
+    if (call->op == KILN_OP_FACTOR_INVERSE) return axes_of(call->in[0], KILN_RESULT);
     kiln_axes rows = kiln_axes_of(call->dims.axes[0]);
     kiln_axes stack = kiln_axes_minus(kiln_axes_minus(call->in[0]->axes, call->open), rows);
     stack = kiln_axes_without(stack, call->dims.axes[1]);
     kiln_axes own =
         kiln_axes_minus((operand == KILN_RESULT ? call : call->in[operand])->axes, call->open);
-    return (matrix_axes){stack, rows, kiln_axes_minus(kiln_axes_minus(own, stack), rows), true};
+    bool is_symmetric = kiln_factor_is_tiled(call) && operand != KILN_RESULT;
+    return (matrix_axes){stack, rows, kiln_axes_minus(kiln_axes_minus(own, stack), rows),
+                         !is_symmetric};
 }
 
 /* Whether the axes merge; if so, into that many elements at that stride. */
@@ -68,11 +72,15 @@ static kiln_matrices transposed(kiln_matrices m) {
                            m.stride, m.leading, !m.by_columns};
 }
 
+kiln_product kiln_transposed_product(kiln_product p) {
+    return (kiln_product){transposed(p.b), transposed(p.a), transposed(p.c)};
+}
+
 kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contraction) {
     kiln_product p = {kiln_matrices_of(terms, contraction, 0),
                       kiln_matrices_of(terms, contraction, 1),
                       kiln_matrices_of(terms, contraction, KILN_RESULT)};
-    return p.c.by_columns ? (kiln_product){transposed(p.b), transposed(p.a), transposed(p.c)} : p;
+    return p.c.by_columns ? kiln_transposed_product(p) : p;
 }
 
 /* Too few results leave most of a GPU idle, however deep the product. A slice is a whole number of
@@ -139,8 +147,7 @@ kiln_term *kiln_lay_out_call(kiln_terms *terms, kiln_term *old, kiln_term **in, 
                          kiln_merging_order(terms, kiln_axes_minus(old->axes, old->open)), false);
         return status;
     }
-    if (old->op != KILN_OP_CONTRACT && old->op != KILN_OP_FACTOR && old->op != KILN_OP_SUBSTITUTE)
-        return NULL;
+    if (old->op < KILN_OP_CONTRACT || old->op > KILN_OP_SUBSTITUTE) return NULL;
     for (int i = 0; i < old->arity; i++) in[i] = fitted(compiler, in[i], axes_of(old, i));
     kiln_term *call = kiln_term_rebuild(terms, old, in);
     if (!call->buffer) lay_out(compiler, call, axes_of(call, KILN_RESULT));

@@ -63,6 +63,10 @@ kiln_term *kiln_term_solve(kiln_terms *terms, kiln_term *lower, kiln_term *b, ki
  * result's axes. */
 kiln_term *kiln_term_triangular_call(kiln_terms *terms, kiln_op op, kiln_term *const *in,
                                      kiln_dims dims, bool transposed);
+/* Whether it is a factor by a GPU's own kernel, which can make the inverse too. */
+static inline bool kiln_factor_is_tiled(const kiln_term *term) {
+    return term->op == KILN_OP_FACTOR && term->value != 0;
+}
 /* What y, whose gradient is g, passes to an operand, as a function of *axes. Where `used` is
  * false, g is 0 and the matrices may hold anything. */
 kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g,

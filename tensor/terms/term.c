@@ -187,6 +187,7 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_HISTORY: return kiln_term_rebuild_ordered(terms, term, in);
     case KILN_OP_LOCAL_ROW:
     case KILN_OP_FACTOR_STATUS:
+    case KILN_OP_FACTOR_INVERSE:
     case KILN_OP_FIRST:
     case KILN_OP_SORT:
     case KILN_OP_RUN_STARTS:

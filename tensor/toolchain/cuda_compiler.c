@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #ifdef KILN_WITH_CUDA
+#include "tensor/machine/machine.h"
 #include "tensor/toolchain/cuda_toolkit.h"
 #include "tensor/toolchain/files.h"
 #include "tensor/toolchain/library.h"
@@ -106,7 +107,8 @@ typedef struct compilation {
 static nvrtcResult run_nvrtc(const compilation *job, nvrtcProgram *program, kiln_blob *cubin) {
     char target[48], include[PATH_MAX + 16], include_cccl[PATH_MAX + 16],
         include_target[PATH_MAX + 16];
-    snprintf(target, sizeof target, "--gpu-architecture=sm_%d", job->architecture);
+    snprintf(target, sizeof target, "--gpu-architecture=sm_%d%s", job->architecture,
+             job->architecture == KILN_HOPPER ? "a" : "");
     snprintf(include, sizeof include, "-I%s", include_folder);
     snprintf(include_cccl, sizeof include_cccl, "-I%s/cccl", include_folder);
     snprintf(include_target, sizeof include_target, "-I%s", target_folder);

@@ -30,7 +30,8 @@ int64_t kiln_cuda_free_memory(int ordinal);
     X(Init) X(DriverGetVersion) X(GetErrorName) X(GetErrorString) X(DeviceGetCount) X(DeviceGet) \
     X(DeviceGetAttribute) X(DeviceGetPCIBusId) X(DevicePrimaryCtxRetain) X(CtxGetCurrent) \
     X(CtxSetCurrent) X(CtxPushCurrent) X(CtxPopCurrent) X(ModuleLoadData) X(ModuleUnload) \
-    X(ModuleGetFunction) X(FuncGetAttribute) X(OccupancyMaxActiveBlocksPerMultiprocessor) \
+    X(ModuleGetFunction) X(FuncGetAttribute) X(FuncSetAttribute) \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor) \
     X(MemGetInfo) X(MemAlloc) X(MemFree) X(MemAllocHost) X(MemHostAlloc) X(MemFreeHost) \
     X(MemsetD8Async) X(MemcpyHtoD) X(MemcpyDtoH) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) \
     X(MemcpyDtoDAsync) X(StreamCreate) X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) \

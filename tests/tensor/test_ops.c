@@ -396,7 +396,8 @@ static void survey_plan(void *context) {
     kiln_program_spec spec = spec_of_expectations(kiln_test_cuda.device, 32);
     kiln_plan plan;
     kiln_step_lower(&s->step, &spec, KILN_TYPE_F32);
-    kiln_plan_build(&plan, &s->step, kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, false), 0);
+    kiln_plan_build(&plan, &s->step,
+                    kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, KILN_HOPPER, false), 0);
     kiln_term_list terms = kiln_step_terms(&s->step);
     for (int i = 0; i < terms.count; i++) s->met[terms.items[i]->op] = true;
 }

@@ -54,9 +54,10 @@ typedef struct poor_plan {
 static void plan_without_libraries(void *context) {
     poor_plan *p = context;
     kiln_step_lower(&p->graph, &p->spec, KILN_TYPE_F32);
-    kiln_plan plan = {.compiler = {.graph = &p->graph,
-                                   .terms = &p->graph.terms,
-                                   .machine = kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, false)}};
+    kiln_plan plan = {
+        .compiler = {.graph = &p->graph,
+                     .terms = &p->graph.terms,
+                     .machine = kiln_gpu_machine(KILN_USUAL_MULTIPROCESSORS, KILN_HOPPER, false)}};
     kiln_choose_layouts(&plan.compiler);
     kiln_form_passes(&plan);
     kiln_form_launches(&plan);

@@ -2,6 +2,9 @@
  * two gradients take, with and without TF32. */
 #include "tests/support/devices.h"
 
+#include <float.h>
+#include <math.h>
+
 enum { RESULTS = 3 };
 
 /* Multiples of 1/8 up to 1: TF32 holds them exactly, and float32 all their sums of products. */
@@ -51,7 +54,52 @@ static void products_are_exact(void **state) {
             compare(on->device, tf32, sizes[i][0], sizes[i][1], sizes[i][2]);
 }
 
+/* All of float32's digits, and one sign, so that sums rounded towards zero would show. */
+static double *positive_values(uint64_t seed, int64_t count) {
+    double *values = kiln_graph_alloc((size_t)count * sizeof *values);
+    assert_non_null(values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = 0.5 + ldexp((double)(kiln_hash_bytes(seed, &i, sizeof i) % (1 << 23)), -24);
+    return values;
+}
+
+/* One row of a has an infinity, which meets a zero in one column of b. */
+static void check_digits(kiln_device device, int64_t stack, int64_t m, int64_t n, int64_t k) {
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    double *a = positive_values(1, stack * m * k), *b = positive_values(2, stack * k * n);
+    a[2 * k - 1] = -INFINITY;
+    b[k * n - 1] = 0;
+    kiln_tensor c =
+        kiln_matmul(kiln_variable("a", kiln_constant(a, (kiln_shape){3, {stack, m, k}})),
+                    kiln_variable("b", kiln_constant(b, (kiln_shape){3, {stack, k, n}})));
+    kiln_program *program = kiln_program_create(&(kiln_program_spec){
+        .graph = graph, .outputs = &c, .output_count = 1, .device = device, .precision = 32});
+    double *got = kiln_graph_alloc((size_t)(stack * m * n) * sizeof *got);
+    assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
+    assert_ok(kiln_program_read(program, c, got));
+    assert_true(got[n] == -INFINITY && isnan(got[2 * n - 1]));
+    for (int64_t at = stack * m * n - 1; at >= 2 * n; at -= 1 + at / 500) {
+        double want = 0;
+        for (int64_t i = 0; i < k; i++)
+            want += a[at / n * k + i] * b[(at / (m * n) * k + i) * n + at % n];
+        assert_close(got[at], want, 0, want * FLT_EPSILON * (4 + sqrt((double)k) / 2));
+    }
+    kiln_program_destroy(program);
+    kiln_graph_destroy(graph);
+}
+
+static void products_keep_their_digits_and_infinities(void **state) {
+    static const int64_t sizes[][4] = {
+        {1, 700, 130, 35}, {1, 20, 3000, 70}, {5, 67, 48, 100}, {1, 64, 64, 9001}};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        check_digits(kiln_test_device_of(state)->device, sizes[i][0], sizes[i][1], sizes[i][2],
+                     sizes[i][3]);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {KILN_TEST_ON_COMPILED_DEVICES(products_are_exact)};
+    const struct CMUnitTest tests[] = {
+        KILN_TEST_ON_COMPILED_DEVICES(products_are_exact),
+        KILN_TEST_ON_COMPILED_DEVICES(products_keep_their_digits_and_infinities)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

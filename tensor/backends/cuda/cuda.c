@@ -119,9 +119,8 @@ static bool start(kiln_gpu *gpu) {
     kiln_program *program = gpu->program;
     const kiln_plan *plan = &gpu->compiled.plan;
     int architecture = kiln_cuda_architecture(program->spec.device.ordinal);
-    kiln_machine machine =
-        kiln_gpu_machine(attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                         program->spec.tf32 && architecture >= 80);
+    kiln_machine machine = kiln_gpu_machine(
+        attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), architecture, program->spec.tf32);
     kiln_dump_time(program, "start CUDA");
     if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, machine) != KILN_OK)
         return false;

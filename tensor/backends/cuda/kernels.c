@@ -81,6 +81,11 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
         ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l],
                                                  gpu->modules[gpu->compiled.module_of[l]], name),
                       "loading a kernel");
+        if (ok && launch->shared_bytes)
+            ok = KILN_DID(gpu->cu->FuncSetAttribute(gpu->functions[l],
+                                                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                                    launch->shared_bytes),
+                          "loading a kernel");
         if (ok && !launch->one_block && launch->passes[0]->kernel)
             ok = fit_grid(gpu, launch, gpu->functions[l]);
     }

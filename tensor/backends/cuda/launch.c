@@ -33,7 +33,8 @@ static bool issue(kiln_gpu *gpu, int l, kiln_moment at) {
     void *parameters[] = {gpu->long_arguments[l] ? by_address : steps};
     return KILN_DID(gpu->cu->LaunchKernel(gpu->functions[l], (unsigned)*launch->blocks,
                                           (unsigned)launch->tiles, 1, (unsigned)launch->threads, 1,
-                                          1, 0, gpu->streams[launch->stream], parameters, NULL),
+                                          1, (unsigned)launch->shared_bytes,
+                                          gpu->streams[launch->stream], parameters, NULL),
                     "launching a kernel");
 }
 

@@ -1,0 +1,255 @@
+/* A float32 matrix product on Hopper's tensor cores, after cuda_loops.h. They take TF32, which has
+ * 11 bits, so each number is split in two, and the three products that matter are added up. The
+ * cores round their sums towards zero, so those are kept short (Ootomo and Yokota, 2022).
+ *
+ * A tile of the result has 64 rows for each group of four warps. The rows' operand stays in
+ * registers, and the columns' goes through shared memory. Of each 16 along the depth a thread takes
+ * 4 neighbours: the instruction wants others, but any order that both operands share will do. */
+#ifndef KILN_KERNELS_CUDA_SPLIT_PRODUCT_H
+#define KILN_KERNELS_CUDA_SPLIT_PRODUCT_H
+
+/* clang-format off */
+/* The cores ignore the last 13 bits of `low`. An infinity leaves a NaN there. */
+K_INLINE void k_halve(f32 x, f32 &high, f32 &low) {
+    high = k_as_f32((k_as_u32(x) + 0x1000) & 0xffffe000);
+    low = x - high;
+}
+
+/* Starts c += a b, or without `adds` c = a b, for 64 by `width` by 8. `b` describes shared memory. */
+template <int width, bool adds> K_INLINE void k_start_product(f32 *c, const f32 (&a)[4], u64 b) {
+    constexpr int first = width >= 128 ? 128 : width >= 64 ? 64 : width >= 32 ? 32 : 16;
+#define K_C8(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), "+f"(c[i + 6]), "+f"(c[i + 7])
+#define K_TEN(t) "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
+#define K_WGMMA(n, operands, ...) \
+    if constexpr (first == n) \
+        asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 {" operands ", 1, 1;" : __VA_ARGS__ \
+                     : "r"(k_as_u32(a[0])), "r"(k_as_u32(a[1])), "r"(k_as_u32(a[2])), "r"(k_as_u32(a[3])), "l"(b), "n"((int)adds));
+    K_WGMMA(16, "%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13", K_C8(0))
+    K_WGMMA(32, K_TEN() "%10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19}, %20, %21", K_C8(0), K_C8(8))
+    K_WGMMA(64, K_TEN() K_TEN(1) K_TEN(2) "%30, %31}, {%32, %33, %34, %35}, %36, %37", K_C8(0), K_C8(8), K_C8(16), K_C8(24))
+    K_WGMMA(128, K_TEN() K_TEN(1) K_TEN(2) K_TEN(3) K_TEN(4) K_TEN(5) "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, %69",
+            K_C8(0), K_C8(8), K_C8(16), K_C8(24), K_C8(32), K_C8(40), K_C8(48), K_C8(56))
+    if constexpr (width > first) k_start_product<width - first, adds>(c + first / 2, a, b + first);
+}
+
+/* A stage is `runs` times 16 of the depth. An operand is `along` if the depth is contiguous in it,
+ * and the result is `turned` if its columns are. A `ragged` depth is no multiple of 4. */
+template <bool a_along, bool b_along, bool turned, bool ragged, int threads, int columns, int runs>
+struct k_split_product {
+    static constexpr int rows = threads / 2, deep = 16 * runs;
+    static constexpr int half = deep * columns, b_packs = (half / 4 + threads - 1) / threads;
+
+    /* A piece of work: one tile of one matrix, over one slice of the depth. */
+    struct piece { int matrix, row, column, slice, k, end; };
+    struct stage { k_pack<f32> a[runs][2], b[b_packs]; };
+
+    k_matrices<f32> a, b, c;
+    int matrices, depth, slice;
+    i64 slices_apart;
+
+    /* Neighbouring pieces share their part of the larger operand. Past the last, one is empty. */
+    __device__ __forceinline__ piece piece_at(u32 number) const {
+        const u32 down = (a.count + rows - 1) / rows, across = (b.count + columns - 1) / columns;
+        const u32 tile = number % (down * across), rest = number / (down * across), s = rest / matrices;
+        const u32 fewer = min(down, across), quick = tile % fewer, slow = tile / fewer;
+        const int k = min((i64)s * slice, (i64)depth);
+        return {(int)(rest % matrices), (int)(rows * (down > across ? slow : quick)),
+                (int)(columns * (down > across ? quick : slow)), (int)s, k, k + min(slice, depth - k)};
+    }
+
+    /* The first of a thread's two rows in a tile. */
+    K_INLINE int own_row() { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 * 2; }
+    /* The column of a thread's pack in a stage, and the first of its 4 along the depth. Those are
+     * neighbours if `b_along`, and else every fourth of a run. */
+    K_INLINE bool has_pack(int i) { return (i + 1) * threads <= half / 4 || i * threads + threadIdx.x < half / 4; }
+    K_INLINE int column_of(int i) { return (i * threads + threadIdx.x) / (b_along ? 4 : 1) % columns; }
+    K_INLINE int depth_of(int i) {
+        const u32 pack = i * threads + threadIdx.x;
+        return pack / (4 * columns) * 16 + (b_along ? pack % 4 * 4 : pack / columns % 4);
+    }
+    template <bool along> K_INLINE const f32 *element(k_matrices<f32> m, int matrix, i64 row, i64 k) {
+        return m.at + matrix * m.apart + (along ? row * m.leading + k : k * m.leading + row);
+    }
+
+    /* Where a thread fetches its next stage, and how much of the piece's depth is left there. Rows
+     * and columns past the end repeat the last. */
+    struct cursor {
+        const f32 *a, *b;
+        int a_at[2], b_at[b_packs], left;
+    };
+
+    __device__ __forceinline__ cursor cursor_at(u32 number) const {
+        const piece p = piece_at(number);
+        const int k = threadIdx.x % 4 * 4, last_row = a.count - 1 - p.row;
+        cursor at = {element<a_along>(a, p.matrix, p.row, p.k), element<b_along>(b, p.matrix, p.column, p.k)};
+        at.left = p.end - p.k;
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            at.a_at[i] = a_along ? min(own_row() + i, last_row) * a.leading + k : k * a.leading + min(own_row(), last_row & -2);
+#pragma unroll
+        for (int i = 0; i < b_packs; i++) {
+            const int column = min(column_of(i), b.count - 1 - p.column);
+            at.b_at[i] = b_along ? column * b.leading + depth_of(i) : depth_of(i) * b.leading + column;
+        }
+        return at;
+    }
+
+    template <bool whole> __device__ __forceinline__ void fetch(stage &s, const cursor &at) const {
+        const int a_left = at.left - threadIdx.x % 4 * 4;
+        if (!whole) s = {};
+#pragma unroll
+        for (int i = 0; i < 4 * b_packs; i += b_along ? 4 : 1) {
+            if (!has_pack(i / 4) || (!whole && depth_of(i / 4) + i % 4 * 4 >= at.left)) continue;
+            if (b_along) s.b[i / 4] = k_load_pack(at.b + at.b_at[i / 4]);
+            else s.b[i / 4].at[i % 4] = k_load(at.b + (at.b_at[i / 4] + i % 4 * 4 * b.leading));
+        }
+#pragma unroll
+        for (int i = 0; i < 4 * runs; i += a_along ? 2 : 1) {
+            const int k = i / 4 * 16 + (a_along ? 0 : i % 4);
+            if (!whole && k >= a_left) continue;
+            if constexpr (a_along) {
+                s.a[i / 4][i % 4 / 2] = k_load_pack(at.a + at.a_at[i % 4 / 2] + k);
+            } else {
+                const float2 pair = __ldg((const float2 *)(at.a + (at.a_at[0] + k * a.leading)));
+                s.a[i / 4][0].at[i % 4] = pair.x, s.a[i / 4][1].at[i % 4] = pair.y;
+            }
+        }
+    }
+
+    /* The instruction reads 4 of the depth for each column in turn, and then the next 4. */
+    K_INLINE void share_b(const stage &s, f32 *to, int left) {
+#pragma unroll
+        for (int i = 0; i < b_packs; i++) {
+            const u32 pack = i * threads + threadIdx.x;
+            if (!has_pack(i)) break;
+            k_pack<f32> high, low;
+#pragma unroll
+            for (int j = 0; j < 4; j++) {
+                k_halve(ragged && b_along && depth_of(i) + j >= left ? 0 : s.b[i].at[j], high.at[j], low.at[j]);
+                f32 *at = to + (pack / (4 * columns) * 4 + j) * 4 * columns + pack % (4 * columns);
+                if (b_along) at[0] = high.at[j], at[half] = low.at[j];
+            }
+            if (!b_along) ((k_pack<f32> *)to)[pack] = high, ((k_pack<f32> *)(to + half))[pack] = low;
+        }
+    }
+
+    K_INLINE void halve_a(const stage &s, f32 (&high)[2 * runs][4], f32 (&low)[2 * runs][4], int left) {
+#pragma unroll
+        for (int i = 0; i < 8 * runs; i++) {
+            const int run = i / 8, j = i % 8 / 2;
+            const bool is_past = ragged && a_along && (int)(16 * run + threadIdx.x % 4 * 4 + j) >= left;
+            k_halve(is_past ? 0 : s.a[run][i % 2].at[j], high[i / 4][i % 4], low[i / 4][i % 4]);
+            asm volatile("" : "+f"(high[i / 4][i % 4]), "+f"(low[i / 4][i % 4]));
+        }
+    }
+
+    /* The small products go first, while the sums that get rounded are small too. */
+    K_INLINE void start(f32 *sums, const f32 (&high)[2 * runs][4], const f32 (&low)[2 * runs][4], const f32 *shared) {
+        const u64 b = (u32)__cvta_generic_to_shared(shared) % 0x40000 / 16 | (u64)columns << 16 | 8ull << 32;
+        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        k_start_product<columns, false>(sums, low[0], b);
+#pragma unroll
+        for (int i = 1; i < 6 * runs; i++) {
+            const int step = i % (2 * runs), kind = i / (2 * runs);
+            k_start_product<columns, true>(sums, kind ? high[step] : low[step], b + 2 * step * columns + (kind == 1) * half / 4);
+        }
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    }
+
+    /* Where a sum is not finite, plain arithmetic takes it again, to tell an infinity from a NaN. */
+    __device__ __forceinline__ void store(const f32 (&totals)[columns / 2], const piece &p) const {
+        const int row = p.row + own_row(), column = p.column + threadIdx.x % 4 * 2;
+        const i64 down = turned ? 1 : c.leading, across = turned ? c.leading : 1;
+        f32 *to = c.at + p.slice * slices_apart + p.matrix * c.apart + row * down + column * across, check = 0;
+        const bool in_pairs = ((u64)to / 4 | c.leading) % 2 == 0 && (turned ? a.count : b.count) % 2 == 0;
+        const auto store_all = [&](bool paired) {
+#pragma unroll
+            for (int i = 0; i < columns / 4; i++) {
+                const int m = turned ? 0 : i % 2, n = i / 2 * 8 + (turned ? i % 2 : 0), at = i / 2 * 4 + 2 * m + n % 8;
+                const float2 pair = {totals[at], totals[at + (turned ? 2 : 1)]};
+                f32 *place = to + m * down + n * across;
+                check += pair.x + pair.y;
+                if (m >= a.count - row || n >= b.count - column) continue;
+                if (paired) *(float2 *)place = pair;
+                if (!paired) place[0] = pair.x;
+                if (!paired && (turned ? 1 < a.count - row : n + 1 < b.count - column)) place[1] = pair.y;
+            }
+        };
+        in_pairs ? store_all(true) : store_all(false);
+#pragma unroll 1
+        for (int i = 0; !isfinite(check) && i < columns / 2; i++) {
+            const int m = i % 2, n = i / 4 * 8 + i / 2 % 2;
+            if (row + m >= a.count || column + n >= b.count || isfinite(to[m * down + n * across])) continue;
+            f32 sum = 0;
+#pragma unroll 1
+            for (int k = p.k; k < p.end && sum == sum; k++)
+                sum += *element<a_along>(a, p.matrix, row + m, k) * *element<b_along>(b, p.matrix, column + n, k);
+            to[m * down + n * across] = sum;
+        }
+    }
+
+    /* While the cores multiply one stage, the next is fetched, which may be the next piece's. Each
+     * slice's sums go to a stack of matrices of its own. */
+    __device__ __forceinline__ void run() const {
+        extern __shared__ k_pack<f32> k_dynamic[];
+        f32 *now = (f32 *)k_dynamic, *next = now + 2 * half, high[2 * runs][4], low[2 * runs][4], sums[columns / 2] = {};
+        u32 number = blockIdx.x;
+        cursor ahead = cursor_at(number);
+        stage s;
+        const auto fetch_next = [&] {
+            if (ahead.left >= deep) fetch<true>(s, ahead);
+            else fetch<false>(s, ahead);
+        };
+        const auto advance = [&] {
+            ahead.a += a_along ? deep : deep * a.leading, ahead.b += b_along ? deep : deep * b.leading;
+            if ((ahead.left -= deep) <= 0) ahead = cursor_at(number += gridDim.x);
+        };
+        fetch_next();
+        share_b(s, now, ahead.left);
+        for (u32 own = blockIdx.x;; own += gridDim.x) {
+            const piece p = piece_at(own);
+            if (p.k == p.end) return;
+            f32 totals[columns / 2] = {};
+#pragma unroll 1
+            for (int left = p.end - p.k; left > 0; left -= deep) {
+                halve_a(s, high, low, left);
+                asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+                advance(), fetch_next();
+                __syncthreads();
+                start(sums, high, low, now);
+                if (ahead.left > 0) share_b(s, next, ahead.left);
+                asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+                for (int i = 0; i < columns / 2; i++) {
+                    asm volatile("" : "+f"(sums[i]));
+                    totals[i] += sums[i];
+                }
+                f32 *const used = now;
+                now = next, next = used;
+            }
+            store(totals, p);
+        }
+    }
+};
+
+/* Adds up the slices' results in order; `lanes` threads share each pack of them. */
+template <int lanes> K_INLINE void k_join_slices(const f32 *parts, int slices, i64 apart, i64 count, f32 *to) {
+    const int batch = 8, lane = threadIdx.x % 32 / (32 / lanes);
+    const i64 first = ((blockIdx.x * blockDim.x + threadIdx.x) / 32 * (32 / lanes) + threadIdx.x % (32 / lanes)) * 4;
+    k_pack<f32> total = {};
+#pragma unroll 1
+    for (int slice = lane; slice < slices && first < count; slice += batch * lanes) {
+        k_pack<f32> loaded[batch] = {};
+#pragma unroll
+        for (int i = 0; i < batch; i++)
+            if (slice + i * lanes < slices) loaded[i] = k_load_pack(parts + (slice + i * lanes) * apart + first);
+#pragma unroll
+        for (int i = 0; i < 4 * batch; i++) total.at[i % 4] += loaded[i / 4].at[i % 4];
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) total.at[i] = k_across<false, 32 / lanes, 32>(total.at[i], K_ALL_LANES);
+    if (lane == 0) k_store_pack(to + first, total, 0, count - first);
+}
+/* clang-format on */
+
+#endif
