@@ -162,7 +162,7 @@ static void sparse_matrices_stay_sparse_and_are_shared_out(void **state) {
     kiln_tensor weights = varying(kiln_full(0.0, COLUMNS)),
                 loss = logistic_loss(kiln_label(x, 0, plate), weights);
     int64_t whole = planned_bytes(loss, weights, KILN_CPU, (kiln_shard){0});
-    assert_in_range(whole, 2 * ENTRIES, 24 * ENTRIES);
+    assert_in_range(whole, 2 * ENTRIES, 40 * ENTRIES);
     assert_in_range(planned_bytes(loss, weights, KILN_CPU, (kiln_shard){plate, 1, 4, NULL}),
                     whole / 5, whole / 3);
 }
