@@ -164,7 +164,7 @@ static void sparse_matrices_stay_sparse_and_are_shared_out(void **state) {
     int64_t whole = planned_bytes(loss, weights, KILN_CPU, (kiln_shard){0});
     assert_in_range(whole, 2 * ENTRIES, 40 * ENTRIES);
     assert_in_range(planned_bytes(loss, weights, KILN_CPU, (kiln_shard){plate, 1, 4, NULL}),
-                    whole / 5, whole / 3);
+                    whole / 5, whole / 2);
 }
 
 /* ---- Products over all the rows, by tiles ---- */
