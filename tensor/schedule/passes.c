@@ -175,7 +175,7 @@ static bool is_worth_keeping(const kiln_fusion *f, const kiln_term *term) {
 }
 
 /* Going back from the group's roots, a costly value that an earlier kernel computes is stored
- * there. */
+ * there, unless that kernel may be skipped when any other needs the value. */
 static void share_values(kiln_fusion *f, kiln_group *group) {
     kiln_body body = kiln_body_of(f, group->roots, group, NULL);
     bool *is_needed = KILN_NEW(&f->terms->arena, bool, body.terms.count);
@@ -186,7 +186,7 @@ static void share_values(kiln_fusion *f, kiln_group *group) {
         if (!is_needed[i] && own->group != group) continue;
         if (!own->is_root && earlier && earlier->phase == group->phase &&
             (!earlier->condition.test ||
-             kiln_conditions_equal(earlier->condition, group->condition)) &&
+             kiln_conditions_equal(earlier->condition, own->condition)) &&
             is_worth_keeping(f, term)) {
             kiln_buffer_for(f->compiler, term);
             kiln_term_list_add(f->terms, &earlier->roots, term);
