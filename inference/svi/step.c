@@ -38,6 +38,7 @@ static const kiln_lookup *sparse_tables(const kiln_computation *plan,
     bool own = kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM;
     kiln_lookup_criteria asked = {.least_ratio = 1, .needs_chances = own};
     kiln_lookup_criteria paying = {.least_rows = 4096, .least_ratio = 3, .needs_chances = true};
+    if (kiln_multilevel_of(plan)) return NULL; /* its Newton steps weigh all levels at once */
     if (options->sparse_updates == KILN_ALWAYS) return kiln_find_lookups(loss, asked);
     bool may_pay = own && !options->sparse_updates && kiln_computation_epoch(plan) > 1;
     return may_pay ? kiln_find_lookups(loss, paying) : NULL;
