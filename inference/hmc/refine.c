@@ -52,6 +52,7 @@ static kiln_draws *run_chains(kiln_svi *fit, const kiln_refine_options *o) {
 static kiln_draws *refine(kiln_svi *fit, const kiln_refine_options *o, const kiln_values *check) {
     bool wanted = strcmp(o->when, "always") == 0 ||
                   (strcmp(o->when, "auto") == 0 && made_own_choices(&fit->options) &&
+                   !fit->facts.streamed_steps && /* chains need all rows on the device */
                    is_in_doubt(fit, check));
     kiln_draws *draws = wanted ? run_chains(fit, o) : NULL;
     if (draws || kiln_failed()) return draws;

@@ -38,11 +38,15 @@ static kiln_status add_bytes(void *bytes, const kiln_array_use *array) {
     return KILN_OK;
 }
 
+static bool has_minibatches(const kiln_job *job) {
+    return job && kiln_computation_epoch(&job->first) > 1;
+}
+
+/* A job over all the rows of such a fit has nothing to stream, but may spill to the host. */
 kiln_status kiln_job_choose_streaming(const kiln_job *job, kiln_program_spec *spec) {
-    bool subsamples = kiln_computation_epoch(&job->first) > 1;
+    bool subsamples = has_minibatches(job);
     double memory = 0, data = 0;
-    if (spec->device.backend == KILN_REFERENCE ||
-        !(subsamples || (job->parent && job->parent->memory)))
+    if (spec->device.backend == KILN_REFERENCE || !(subsamples || has_minibatches(job->parent)))
         return KILN_OK;
     if (read_limit(&memory) != KILN_OK) return KILN_FAILED;
     memory = fmin(memory, own_memory(&job->placement, spec->device));

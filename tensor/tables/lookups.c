@@ -5,7 +5,7 @@ typedef struct search {
     kiln_step_graph step;
     kiln_program_spec spec;
     kiln_lookup_criteria wanted;
-    kiln_lookup *found;
+    kiln_lookup **last; /* the end of the list so far */
 } search;
 
 static void *kept(search *s, size_t bytes) {
@@ -78,28 +78,42 @@ static void consider(search *s, int axis) {
     const char *name = kiln_graph_format("visits to %s", lookup->name);
     lookup->plate = kiln_graph_plate(name, size, visits);
     if (chances) keep_chances(lookup, name, chances, size);
-    lookup->next = s->found;
-    s->found = lookup;
+    if (kiln_failed()) kiln_arena_escape(&terms->arena);
+    kiln_visit_lookups(&s->step, lookup);
+    *s->last = lookup;
+    s->last = &lookup->next;
 }
 
+/* The longest first. Each is made sparse, as a program will make it, before the next is judged. */
 static void find(void *context) {
     search *s = context;
+    const kiln_terms *terms = &s->step.terms;
     kiln_step_lower(&s->step, &s->spec, KILN_TYPE_F64);
-    int count = s->step.terms.axis_count;
-    bool *has_variable = KILN_NEW(&s->step.terms.arena, bool, count);
-    for (int i = 0; i < s->step.slot_count; i++)
-        for (int j = 0; j < s->step.slots[i].variable->axes.count; j++)
-            has_variable[s->step.slots[i].variable->axes.ids[j]] = true;
-    for (int axis = 0; axis < count; axis++)
-        if (has_variable[axis]) consider(s, axis);
+    bool *is_judged = KILN_NEW(&s->step.terms.arena, bool, terms->axis_count);
+    for (;;) {
+        int longest = KILN_NO_AXIS;
+        for (const kiln_slot *slot = s->step.slots; slot < s->step.slots + s->step.slot_count;
+             slot++)
+            for (int i = 0; i < slot->variable->axes.count; i++) {
+                int axis = slot->variable->axes.ids[i];
+                if (!is_judged[axis] &&
+                    (longest < 0 || terms->axes[axis].size > terms->axes[longest].size))
+                    longest = axis;
+            }
+        if (longest == KILN_NO_AXIS) return;
+        is_judged[longest] = true;
+        consider(s, longest);
+    }
 }
 
 kiln_lookup *kiln_find_lookups(kiln_tensor loss, kiln_lookup_criteria criteria) {
     if (!kiln_node_of(loss)) return NULL;
-    search s = {.spec = {.graph = kiln_graph_current(), .loss = loss}, .wanted = criteria};
-    kiln_step_guard(&s.step, find, &s);
+    kiln_lookup *found = NULL;
+    search s = {
+        .spec = {.graph = kiln_graph_current(), .loss = loss}, .wanted = criteria, .last = &found};
+    kiln_status status = kiln_step_guard(&s.step, find, &s);
     kiln_arena_free(&s.step.terms.arena);
-    return kiln_failed() ? NULL : s.found;
+    return status == KILN_OK ? found : NULL;
 }
 
 kiln_tensor kiln_visit_chances(const kiln_lookup *lookups, kiln_tensor variable) {

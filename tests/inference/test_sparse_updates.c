@@ -166,6 +166,17 @@ static void walk_model(void *context) {
     }
 }
 
+/* Only its longer side can be visited. */
+static void grid_model(void *context) {
+    const ratings *of = context;
+    kiln_tensor grid = kiln_param("grid", kiln_full(0, of->users, of->films));
+    KILN_PLATE("rows", of->rows, .batch = of->batch) {
+        kiln_tensor film = kiln_subsample(kiln_index("film", .size = of->films), 0);
+        kiln_observe("y", kiln_normal(kiln_pick(looked_up(grid, "user"), film), 1),
+                     column_at_rows("y"));
+    }
+}
+
 static int sparse_tables(kiln_svi_options options, bool warns) {
     kiln_description *description = MUST(kiln_describe_with(&options));
     int count = description->facts->sparse_tables;
@@ -183,10 +194,12 @@ static void only_tables_that_allow_it_and_pay(void **state) {
     kiln_svi_options options = ratings_options(ratings_model, &large, data);
     assert_int_equal(sparse_tables(options, false), 0);
     options.rate = 0;
+    options.auto_guide = NULL;
     assert_int_equal(sparse_tables(options, false), 1);
     options.sparse_updates = KILN_NEVER;
     assert_int_equal(sparse_tables(options, false), 0);
     assert_int_equal(sparse_tables(sparse_options(ratings_model, &large, data), false), 2);
+    assert_int_equal(sparse_tables(sparse_options(grid_model, &large, data), false), 1);
     assert_int_equal(sparse_tables(sparse_options(ratings_model, &whole, data), true), 0);
     assert_int_equal(sparse_tables(sparse_options(centred_model, &large, data), true), 0);
     assert_int_equal(sparse_tables(sparse_options(walk_model, &large, data), true), 0);
