@@ -1,9 +1,8 @@
 /* Judging a fitted guide by its importance ratios (Yao, Vehtari, Simpson and Gelman, 2018). */
-#include "base/float_environment.h"
+#include "inference/svi/check/check.h"
+
 #include "inference/predict/simulate.h"
 #include "inference/results/pareto.h"
-#include "inference/svi/fit.h"
-#include "inference/svi/guides/autoguide.h"
 #include "inference/svi/objectives/elbo.h"
 
 #include <gsl/gsl_statistics_double.h>
@@ -13,48 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MOST_DRAWS = 4000,
-    FEWEST_DRAWS = 200,
-    FREE_ELEMENTS = 20000000, /* scored in a few hundredths of a second */
-    WATCHED_ELEMENTS = 512,   /* of latents whose means are checked */
-    MANY_LATENTS = 100
-};
-
-static bool is_continuous_latent(const kiln_site *site) {
-    return kiln_site_is_latent(site) && !kiln_constraint_is_discrete(site->support);
-}
-
-/* ---- How many draws ---- */
-
-typedef struct model_size {
-    double step, whole; /* elements scored in a step, and over all rows */
-    int64_t latents;
-} model_size;
-
-static model_size size_of(const kiln_trace *model) {
-    model_size found = {.step = 1, .whole = 1};
-    for (int i = 0; i < model->count; i++) {
-        const kiln_site *site = model->sites[i];
-        if (site->kind != KILN_SITE_SAMPLE && site->kind != KILN_SITE_FACTOR) continue;
-        int64_t whole = 1;
-        for (int axis = 0; axis < site->rank; axis++)
-            whole *= site->axes[axis] ? site->axes[axis]->size : site->sizes[axis];
-        found.step += (double)kiln_shape_count(kiln_site_shape(site));
-        found.whole += (double)whole;
-        if (is_continuous_latent(site)) found.latents += whole;
-    }
-    return found;
-}
-
-/* A tenth of the fit's work, a step with its gradient counting as three draws. The fewest draws
- * that tell anything may take more, up to half of it. */
-static int64_t affordable_draws(const kiln_svi *fit, model_size size) {
-    double work = 3 * size.step * (double)fit->steps * fmax(fit->options.particles, 1);
-    double draws = fmax(0.1 * work, FREE_ELEMENTS) / size.whole;
-    if (5 * draws < FEWEST_DRAWS) return 0;
-    return (int64_t)fmin(fmax(draws, FEWEST_DRAWS), MOST_DRAWS);
-}
+enum { WATCHED_ELEMENTS = 512 }; /* of latents whose means are checked */
 
 /* ---- Drawing ---- */
 
@@ -69,7 +27,7 @@ static kiln_status build_ratios(kiln_computation *plan, const kiln_job *job, con
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         int64_t elements = kiln_shape_count(kiln_site_shape(site));
-        if (!is_continuous_latent(site) || 2 * elements > room) continue;
+        if (!kiln_is_continuous_latent(site) || 2 * elements > room) continue;
         room -= elements;
         kiln_add_drawn_output(plan, (kiln_output){site->name, site}, site->value, chunk);
     }
@@ -124,7 +82,7 @@ static void judge(const evidence *seen, const char *advice, kiln_warnings *warni
      * 0.25. */
     if (seen->k <= limit || seen->moved < 0.15)
         warn_of_shift(seen, advice, warnings);
-    else if (seen->latents <= MANY_LATENTS)
+    else if (seen->latents <= KILN_MANY_LATENTS)
         kiln_warn(warnings,
                   "Pareto k is %.2f, above %.2g: the guide misses part of the posterior, so its "
                   "means may be off and its intervals too narrow; %s",
@@ -170,36 +128,12 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
     return kiln_status_now();
 }
 
-static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
-    model_size size = size_of(fit->job.first.model);
-    bool points =
-        fit->job.first.svi->automatic && kiln_autoguide_has_points(fit->job.first.svi->automatic);
-    if (size.latents == 0 || points) return KILN_OK;
-    if (count == 0) count = affordable_draws(fit, size);
-    /* A minibatch's noise would swamp the ratios, so there is no cheaper estimate. */
-    if (count == 0)
-        return kiln_warn(&result->warnings,
-                         "the guide is unchecked: Pareto k needs hundreds of passes over all rows, "
-                         "which is much beside this fit's work; --check-draws %d computes it",
-                         FEWEST_DRAWS);
+kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents, kiln_values *result) {
     kiln_draws *drawn = kiln_draws_create();
     const kiln_draw_source ratios = {.build = build_ratios, .purpose = "check", .step = fit->steps};
     if (drawn &&
         kiln_simulate(drawn, kiln_svi_child_job(fit, NULL), &ratios, count, INT64_MAX) == KILN_OK)
-        weigh(fit, (evidence){.count = count, .latents = size.latents, .drawn = drawn}, result);
+        weigh(fit, (evidence){.count = count, .latents = latents, .drawn = drawn}, result);
     kiln_draws_destroy(drawn);
     return kiln_status_now();
-}
-
-kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count) {
-    KILN_DEFAULT_FENV;
-    if (kiln_svi_begin_call(fit) != KILN_OK) return NULL;
-    if (count != 0 && (count < KILN_FEWEST_RATIOS || count > INT32_MAX)) {
-        kiln_fail("Pareto k needs from %d to %d draws, not %" PRId64, KILN_FEWEST_RATIOS, INT32_MAX,
-                  count);
-        return NULL;
-    }
-    kiln_values *result = kiln_values_create();
-    if (result) check(fit, count, result);
-    return kiln_values_unless_failed(result);
 }
