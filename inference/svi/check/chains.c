@@ -2,8 +2,8 @@
  * Huggins, 2023). The chains are Langevin dynamics in the guide's noise, by the BAOAB scheme, which
  * is exact for a normal target without any accept step (Leimkuhler and Matthews, 2013). So its step
  * need not shrink with the dimension. Each chain has a twin that shares its random numbers and
- * whose target is the guide. The better the guide, the closer they stay, and a few hundred gradients
- * measure the difference of their moments. */
+ * whose target is the guide. The better the guide, the closer they stay, and a few hundred
+ * gradients measure the difference of their moments. */
 #include "inference/svi/check/check.h"
 
 #include "inference/runtime/particles.h"
@@ -31,11 +31,13 @@ typedef struct settings {
 /* ---- The step ---- */
 
 static void update(kiln_computation *plan, kiln_tensor variable, kiln_tensor value) {
-    kiln_computation_add_update(plan, &(kiln_parameter){.batch_plate = KILN_NO_PLATE}, variable, value);
+    kiln_computation_add_update(plan, &(kiln_parameter){.batch_plate = KILN_NO_PLATE}, variable,
+                                value);
 }
 
 static kiln_tensor noise_like(kiln_tensor like, const char *purpose, int part) {
-    kiln_noise_address at = {.stream = kiln_hash_string(part, purpose), .shape = kiln_shape_of(like)};
+    kiln_noise_address at = {.stream = kiln_hash_string(part, purpose),
+                             .shape = kiln_shape_of(like)};
     for (int axis = 0; axis < at.shape.rank; axis++) at.plates[axis] = kiln_label_of(like, axis);
     return kiln_noise(KILN_NOISE_NORMAL, &at, kiln_scalar(0));
 }
@@ -58,10 +60,12 @@ static void advance(kiln_computation *plan, walker w, kiln_tensor force, kiln_te
     kiln_tensor velocity = kiln_add(kiln_mul(persistence, kicked),
                                     kiln_mul(sqrt(1 - persistence * persistence), refreshment));
     update(plan, w.velocity, velocity);
-    update(plan, w.position, kiln_add(w.position, kiln_mul(step_size / 2, kiln_add(kicked, velocity))));
+    update(plan, w.position,
+           kiln_add(w.position, kiln_mul(step_size / 2, kiln_add(kicked, velocity))));
 }
 
-static void add_sum(kiln_computation *plan, const settings *set, const char *name, kiln_tensor by_chain) {
+static void add_sum(kiln_computation *plan, const settings *set, const char *name,
+                    kiln_tensor by_chain) {
     kiln_tensor sum = kiln_where(kiln_ge(kiln_step(), set->warmup), kiln_sum(by_chain, 0), 0.0);
     kiln_tensor zeros = kiln_expand(kiln_total(kiln_scalar(0)), kiln_shape_of(sum));
     for (int axis = 0; axis < kiln_rank(sum); axis++)
@@ -86,22 +90,27 @@ static kiln_status build(kiln_computation *plan, const kiln_job *job) {
         twins[i] = kiln_own_particle(walker_for(noises.items[i], "twin", i, set->chains).position);
     }
     log_ratio = kiln_particles(
-        kiln_rewrite(kiln_stop_clock(plan, log_ratio), noises.count, noises.items, own), set->chains);
+        kiln_rewrite(kiln_stop_clock(plan, log_ratio), noises.count, noises.items, own),
+        set->chains);
     add_sum(plan, set, "check.faults", kiln_cast(kiln_isnan(kiln_poison(log_ratio)), KILN_WIDE));
     for (int i = 0; i < noises.count; i++) {
         kiln_tensor force = kiln_neg(kiln_grad(kiln_total(log_ratio), held[i]));
         force = kiln_where(kiln_isnan(force), 0.0,
                            kiln_minimum(kiln_maximum(force, -strongest_force), strongest_force));
-        kiln_tensor refreshment = kiln_particles(noise_like(noises.items[i], "refreshment", i), set->chains);
+        kiln_tensor refreshment =
+            kiln_particles(noise_like(noises.items[i], "refreshment", i), set->chains);
         advance(plan, walker_for(noises.items[i], "chain", i, set->chains), force, refreshment);
-        advance(plan, walker_for(noises.items[i], "twin", i, set->chains), kiln_scalar(0), refreshment);
+        advance(plan, walker_for(noises.items[i], "twin", i, set->chains), kiln_scalar(0),
+                refreshment);
     }
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         if (!kiln_is_continuous_latent(site)) continue;
         kiln_tensor value = kiln_cast(kiln_stop_clock(plan, site->value), KILN_WIDE);
-        kiln_tensor x = kiln_particles(kiln_rewrite(value, noises.count, noises.items, own), set->chains);
-        kiln_tensor y = kiln_particles(kiln_rewrite(value, noises.count, noises.items, twins), set->chains);
+        kiln_tensor x =
+            kiln_particles(kiln_rewrite(value, noises.count, noises.items, own), set->chains);
+        kiln_tensor y =
+            kiln_particles(kiln_rewrite(value, noises.count, noises.items, twins), set->chains);
         const kiln_tensor parts[SUMS] = {x, y, kiln_square(x), kiln_square(y), kiln_mul(x, y)};
         for (int s = 0; s < SUMS; s++)
             add_sum(plan, set, kiln_graph_format("check.%d.%s", s, site->name), parts[s]);
@@ -134,7 +143,8 @@ static void judge_site(const kiln_site *site, const double *sums, double draws, 
         for (int s = 0; s < SUMS; s++) mean[s] = sums[s * count + i] / draws;
         double variance = mean[CHAIN_SQUARED] - mean[CHAIN] * mean[CHAIN];
         double guides = mean[TWIN_SQUARED] - mean[TWIN] * mean[TWIN];
-        if (guides <= 1e-13 * mean[TWIN_SQUARED]) continue; /* a constant, as in a Cholesky factor */
+        if (guides <= 1e-13 * mean[TWIN_SQUARED])
+            continue; /* a constant, as in a Cholesky factor */
         double apart = variance + guides - 2 * (mean[BOTH] - mean[CHAIN] * mean[TWIN]);
         double chance = errors * sqrt(fmax(apart, 0) / variance);
         consider(&found->shift, site, (mean[TWIN] - mean[CHAIN]) / sqrt(variance), chance);
@@ -198,7 +208,8 @@ kiln_status kiln_check_by_chains(kiln_svi *fit, int64_t gradients, kiln_values *
     job.request = &set;
     job.options.seed = kiln_seed_for(job.options.seed, "check");
     int64_t taken = 0;
-    if (kiln_job_start(&job) == KILN_OK && kiln_job_set_scalar(&job, (double)fit->steps) == KILN_OK &&
+    if (kiln_job_start(&job) == KILN_OK &&
+        kiln_job_set_scalar(&job, (double)fit->steps) == KILN_OK &&
         kiln_job_run(&job, set.steps, NULL, &taken) == KILN_OK)
         judge(&job, &set, result);
     kiln_job_finish(&job);

@@ -37,7 +37,8 @@ static model_size size_of(const kiln_trace *model) {
     return found;
 }
 
-/* Passes over all rows that cost a tenth of the fit's work, if a step's gradient counts as three. */
+/* Passes over all rows that cost a tenth of the fit's work, if a step's gradient counts as three.
+ */
 static double affordable_passes(const kiln_svi *fit, model_size size) {
     const kiln_multilevel *multilevel = kiln_multilevel_of(&fit->job.first);
     double particles = multilevel ? 2 * (double)multilevel->pairs : fit->options.particles;
@@ -64,7 +65,8 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
     else
         kiln_check_by_ratios(fit, (int64_t)fmin(fmax(passes, FEWEST_DRAWS), MOST_DRAWS),
                              size.latents, result);
-    kiln_values_put(result, NULL, "passed", (kiln_shape){0}, &(double){result->warnings.count == 0});
+    kiln_values_put(result, NULL, "passed", (kiln_shape){0},
+                    &(double){result->warnings.count == 0});
     return kiln_status_now();
 }
 

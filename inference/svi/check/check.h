@@ -12,7 +12,8 @@ static inline bool kiln_is_continuous_latent(const kiln_site *site) {
 }
 
 /* From `count` draws, of a model with that many latent elements. */
-kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents, kiln_values *result);
+kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents,
+                                 kiln_values *result);
 
 /* From about that many gradients over all rows, and at least the fewest. The guide is automatic. */
 enum { KILN_FEWEST_GRADIENTS = 320 };

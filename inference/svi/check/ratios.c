@@ -128,7 +128,8 @@ static kiln_status weigh(const kiln_svi *fit, evidence seen, kiln_values *result
     return kiln_status_now();
 }
 
-kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents, kiln_values *result) {
+kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents,
+                                 kiln_values *result) {
     kiln_draws *drawn = kiln_draws_create();
     const kiln_draw_source ratios = {.build = build_ratios, .purpose = "check", .step = fit->steps};
     if (drawn &&

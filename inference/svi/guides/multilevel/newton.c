@@ -8,7 +8,10 @@
 
 /* A latent with bounds has no units, so its step can be limited. */
 static const double longest_bounded_move = 1;
-static const double most_skew = 0.6, most_stretch = 0.5, least_common_share = 1e-7;
+static const double most_skew = 0.6, most_stretch = 0.5, steepest_bent = 3;
+static const double least_common_share = 1e-7;
+
+enum { PAIRS_FOR_A_SHAPE = 24 }; /* with fewer, third moments are noisy and are taken in slowly */
 
 typedef struct step {
     const kiln_multilevel *model;
@@ -80,17 +83,21 @@ static kiln_tensor inverse_root(kiln_tensor change) {
                      KILN_REAL);
 }
 
-/* `rest` is what the mean and the curvature leave of each particle's gradient. */
-static void move_shape(const step *s, kiln_tensor noise, kiln_tensor rest) {
+/* `rest` is what the mean `gradient` and the curvature leave of each particle's. A bent guide adds
+ * its gradient times the bend to the curvature, so it stays straight while that is large. */
+static void move_shape(const step *s, kiln_tensor gradient, kiln_tensor noise, kiln_tensor rest) {
     const kiln_multilevel *model = s->model;
+    kiln_tensor near = kiln_lt(kiln_max(kiln_abs(gradient), 0), steepest_bent * sqrt(s->epoch));
     kiln_tensor rate =
         kiln_div(s->rate, kiln_add(2.0, kiln_mul(2.0, kiln_mean(kiln_square(rest), 0))));
+    rate = kiln_mul(rate, fmin(1, (double)model->pairs / PAIRS_FOR_A_SHAPE));
     kiln_tensor skew = kiln_mean(kiln_mul(rest, kiln_sub(kiln_square(noise), 1.0)), 0);
-    model->skew->moved = within(add_to(model->skew, kiln_mul(-0.6, rate, skew)), most_skew);
+    model->skew->moved =
+        kiln_mul(near, within(add_to(model->skew, kiln_mul(-0.6, rate, skew)), most_skew));
     kiln_tensor bounded = kiln_bounded_globals(model);
     kiln_tensor stretch = kiln_mul(kiln_unsqueeze(kiln_mul(-0.5, rate, kiln_sub(1.0, bounded)), 1),
                                    bounded, moment(kiln_mul(rest, noise), noise));
-    model->stretch->moved = within(add_to(model->stretch, stretch), most_stretch);
+    model->stretch->moved = kiln_mul(near, within(add_to(model->stretch, stretch), most_stretch));
 }
 
 static void move_globals(const step *s) {
@@ -106,10 +113,12 @@ static void move_globals(const step *s) {
                                 kiln_matmul(centred(noise), curvature));
     kiln_tensor missed = moment(noise, rest);
     curvature = kiln_add(curvature, missed);
-    move_shape(s, noise, kiln_sub(rest, kiln_matmul(centred(noise), missed)));
+    move_shape(s, row_of(probed, s->count), noise,
+               kiln_sub(rest, kiln_matmul(centred(noise), missed)));
 
     kiln_tensor root = inverse_root(kiln_mul(0.5, s->rate, kiln_add(curvature, turned(curvature))));
-    kiln_tensor mixing = kiln_add(kiln_on_diagonal(block->size), block->mixing->parameter.value);
+    kiln_tensor mixing = kiln_where(kiln_below_diagonal(block->size),
+                                    block->mixing->parameter.value, kiln_on_diagonal(block->size));
     kiln_tensor scale = kiln_softplus(block->scale->parameter.value),
                 growth = kiln_diagonal_of(root);
     mixing = kiln_matmul(mixing, root);
