@@ -39,7 +39,7 @@ def time_numpyro(rows: int, draws: int) -> dict[str, float]:
         name: jax.device_put(random.uniform(0.5, 1, (draws, *shape)).astype(np.float32))
         for name, shape in shapes.items()
     }
-    group = (np.arange(rows) * 1009 % GROUPS).astype(np.int32)
+    group: np.ndarray = (np.arange(rows) * 1009 % GROUPS).astype(np.int32)
     x = np.sin(np.arange(rows)).astype(np.float32)
 
     def predict(

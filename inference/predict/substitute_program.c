@@ -100,7 +100,8 @@ kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const
     int count = kiln_resampling_outputs(b.resampling, &names, &tensors);
     for (int i = 0; i < count; i++)
         add_output(&b, (kiln_output){.name = names[i]}, kiln_replay_restricted(&b.run, tensors[i]));
-    if (posterior->question != KILN_PREDICT_SITES) return kiln_status_now();
+    /* LOO is on the rows of the fit, and a sum over discrete values has no one index to name. */
+    if (posterior->with_scales || plan->model->enumeration) return kiln_status_now();
     for (const kiln_index_check *each =
              kiln_site_index_checks(answers.count, answers.sites, answers.values);
          each; each = each->next, plan->check_count++)

@@ -64,7 +64,9 @@ kiln_index_check *kiln_site_index_checks(int count, const kiln_site *const *site
     for (int i = 0; i < count; i++) {
         kiln_site drawn = *sites[i];
         drawn.value = values[i];
-        for (int axis = 0; kiln_given(drawn.mask) && axis < drawn.event_rank; axis++)
+        for (int axis = 0; kiln_given(drawn.mask) &&
+                           axis < kiln_rank(drawn.value) - (drawn.rank - drawn.event_rank);
+             axis++)
             drawn.mask = kiln_unsqueeze(drawn.mask, -1);
         kiln_check_drawn_indices(&checks, uses_of(&drawn, (kiln_tensor){0}));
         for (; *end; end = &(*end)->next)

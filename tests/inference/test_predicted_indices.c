@@ -10,7 +10,10 @@ static kiln_tensor is_high(kiln_tensor at) { return kiln_gt(kiln_at(kiln_vector(
 
 static void compares(void *context) {
     (void)context;
-    kiln_observe("y", kiln_normal(is_high(position()), 0.001), kiln_input("y"));
+    kiln_tensor at = position();
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_observe("y", kiln_normal(is_high(at), 0.001), kiln_input("y"));
+    }
 }
 
 static void compares_in_a_scan(void *context) {
@@ -43,7 +46,11 @@ static void is_an_error(void **state) {
         assert_drawn(draws, "y", 0, 1, 0.001);
         kiln_draws_destroy(draws);
     }
+    assert_refused(fault, beyond, .model = compares, .device = "reference", .workers = 2);
     kiln_data *rows = data_of(beyond);
+    assert_null(
+        kiln_log_likelihood(.model = compares, .data = rows, .fit = "fit", .device = "reference"));
+    assert_error_contains(fault);
     assert_null(kiln_predict(.model = compares, .data = rows, .device = "reference"));
     assert_error_contains(fault);
     kiln_predictive *predictive =

@@ -1,5 +1,6 @@
 /* The prepared predictor gives what kiln_predict gives, or says why it cannot. */
 #include "base/text.h"
+#include "inference/predict/prepared/predictive.h"
 #include "tests/inference/predicting.h"
 
 #include <pthread.h>
@@ -93,6 +94,34 @@ static void matches_predict(void **state) {
     assert_as_predict(predictive, options, 11, 9);
     assert_as_predict(predictive, options, 300, 5);
     assert_as_predict(predictive, options, 300, 200);
+    kiln_predictive_destroy(predictive);
+    kiln_draws_destroy(posterior);
+}
+
+static void summarises_more_draws_than_it_keeps(void **state) {
+    (void)state;
+    enum { ROWS = 30 };
+    kiln_draws *posterior = fit_of(homes);
+    kiln_predictive *predictive =
+        prepared(KILN_PREDICT_OPTIONS_(.model = homes, .posterior = posterior, .sites = "y",
+                                       .device = "reference"));
+    kiln_data *data = table_of(ROWS, 8);
+    kiln_draws *all = succeeded(kiln_predictive_draws(predictive, data));
+    predictive->budget = INT64_C(5) * ROWS;
+    kiln_draws *few = succeeded(kiln_predictive_draws(predictive, data));
+    assert_int_equal(kiln_draws_count(few), 5);
+    assert_memory_equal(kiln_draws_at(few, 0)->draws, kiln_draws_at(all, 0)->draws,
+                        sizeof(double[5][ROWS]));
+    for (int i = 0; i < ROWS; i++) {
+        kiln_summary got, expected;
+        assert_ok(kiln_drawn_summary(kiln_draws_at(few, 0), i, &got));
+        assert_ok(kiln_drawn_summary(kiln_draws_at(all, 0), i, &expected));
+        assert_close(got.mean, expected.mean, 1e-9, 0);
+        assert_close(got.sd, expected.sd, 1e-9, 0);
+    }
+    kiln_draws_destroy(all);
+    kiln_draws_destroy(few);
+    kiln_data_destroy(data);
     kiln_predictive_destroy(predictive);
     kiln_draws_destroy(posterior);
 }
@@ -318,6 +347,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(matches_predict),
         KILN_TEST_ON_COMPILED_DEVICES(serves_threads_without_tracing),
+        cmocka_unit_test(summarises_more_draws_than_it_keeps),
         cmocka_unit_test(takes_formulas_dates_and_shared_levels),
         cmocka_unit_test(refuses_what_it_would_get_wrong),
         cmocka_unit_test(refuses_rows_that_meet_without_data),

@@ -263,6 +263,7 @@ static kiln_predictive *create(const kiln_predict_options *options, kiln_predict
         kiln_fail_memory();
     if (p)
         *p = (kiln_predictive){.draw_count = kiln_posterior_draw_count(&fit, count),
+                               .budget = KILN_DRAW_BUDGET,
                                .empty = kiln_posterior_result(&fit),
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .freed = PTHREAD_COND_INITIALIZER};

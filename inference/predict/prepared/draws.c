@@ -170,7 +170,7 @@ static void run_blocks(void *context, int thread) {
               .unseen = KILN_NEW(&arena, double *, sets + 1)};
     for (int i = 0; t.unseen && i < sets; i++)
         t.unseen[i] = KILN_NEW(&arena, double, c->block->spares[i].count + 1);
-    while (!kiln_failed() && !c->failed &&
+    while (t.unseen && !kiln_failed() && !c->failed &&
            (t.first = atomic_fetch_add(&c->next_row, c->block->rows)) < end) {
         t.count = (int64_t)fmin((double)c->block->rows, (double)(c->rows.count - t.first));
         run_block(c, &t);
@@ -209,12 +209,12 @@ static void run_all(call *c) {
 
 static void make_room(const call *c) {
     const kiln_predictive *p = c->predictive;
-    double numbers = 1;
+    double numbers = 0;
     for (int i = 0; i < p->empty->site_count; i++)
         if (p->row_axes[i] >= 0)
             numbers += (double)p->empty->sites[i].site.element_count * (double)c->rows.count;
     int64_t kept =
-        (int64_t)fmin((double)p->draw_count, fmax(2, (double)KILN_DRAW_BUDGET / numbers));
+        (int64_t)fmin((double)p->draw_count, fmax(2, (double)p->budget / fmax(numbers, 1)));
     for (int i = 0; i < p->empty->site_count && !kiln_failed(); i++) {
         const kiln_drawn *empty = &p->empty->sites[i];
         kiln_shape shape = kiln_drawn_shape(&empty->site);

@@ -74,7 +74,7 @@ typedef enum kiln_block_kind {
 
 struct kiln_predictive {
     kiln_arena arena;
-    int64_t draw_count;
+    int64_t draw_count, budget; /* the second as for kiln_simulate */
     kiln_draws *empty; /* a result with no draws, for one row; it has the creation's warnings */
     int *row_axes;     /* by site; -1 for one that has none */
     kiln_level_set *sets;
