@@ -2,6 +2,7 @@
 #include "tensor/backends/compiled.h"
 
 #include "base/clock.h"
+#include "tensor/interpreter/interpret.h"
 #include "tensor/tables/shards.h"
 #include "tensor/tables/sparse.h"
 #include "tensor/toolchain/cpu_compiler.h"
@@ -52,7 +53,21 @@ static const kiln_backend *backend_for(kiln_program *program) {
     return &kiln_reference_backend;
 }
 
-kiln_program *kiln_program_create(const kiln_program_spec *spec) {
+/* The interpreter would hold a narrow or sparse array as doubles, and each step on it again. */
+static void compile_if_vast(void *context) {
+    enum { MOST_INTERPRETED = 1 << 24 };
+    kiln_program *program = context;
+    kiln_terms *terms = &program->graph.terms;
+    kiln_term_list list = kiln_step_terms(&program->graph);
+    for (int k = 0; k < list.count; k++) {
+        const kiln_term *x = list.items[k];
+        if (kiln_term_is_compact(x) && kiln_axes_volume(terms, x->axes) > MOST_INTERPRETED &&
+            kiln_terms_stored(terms, list)[x->id] && kiln_cpu_compiler_found())
+            program->backend = &kiln_cpu_backend;
+    }
+}
+
+static kiln_program *create(const kiln_program_spec *spec, bool may_compile) {
     if (kiln_failed()) return NULL;
     kiln_program *program = calloc(1, sizeof *program);
     if (!program) return kiln_fail_memory(), NULL;
@@ -60,6 +75,8 @@ kiln_program *kiln_program_create(const kiln_program_spec *spec) {
     program->backend = backend_for(program);
     kiln_dump_time(program, NULL);
     kiln_status status = kiln_step_guard(&program->graph, lower_and_shard, program);
+    if (status == KILN_OK && may_compile)
+        status = kiln_step_guard(&program->graph, compile_if_vast, program);
     kiln_dump_time(program, "lower");
     if (status == KILN_OK) status = program->backend->create(program);
     kiln_dump_time(program, "bind");
@@ -69,6 +86,8 @@ kiln_program *kiln_program_create(const kiln_program_spec *spec) {
     kiln_program_destroy(program);
     return NULL;
 }
+
+kiln_program *kiln_program_create(const kiln_program_spec *spec) { return create(spec, false); }
 
 kiln_program *kiln_program_clone(const kiln_program *original) {
     if (!original->backend->clone) return kiln_program_create(&original->spec);
@@ -153,7 +172,7 @@ kiln_status kiln_evaluate(int count, const kiln_tensor *tensors, double *const *
                               .precision = 64,
                               .seed = point.seed};
     if (!spec.graph) return kiln_fail("tensors exist only while a model or guide is being traced");
-    kiln_program *program = kiln_program_create(&spec);
+    kiln_program *program = create(&spec, true);
     kiln_status status = program ? kiln_program_set_step(program, point.step) : KILN_FAILED;
     for (int i = 0; i < point.binding_count && status == KILN_OK; i++)
         status = kiln_program_write(program, point.bindings[i].variable, point.bindings[i].values);

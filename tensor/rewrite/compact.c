@@ -4,22 +4,34 @@
 
 #include <math.h>
 
-bool kiln_is_vast(const kiln_compiler *compiler, const kiln_term *term) {
+static bool is_minibatch(const kiln_terms *terms, const kiln_term *term) {
     for (int i = 0; i < term->axes.count; i++)
-        if (compiler->terms->axes[term->axes.ids[i]].is_batch) return false;
-    return !term->open.count && kiln_axes_volume(compiler->terms, term->axes) >= compiler->vast;
+        if (terms->axes[term->axes.ids[i]].is_batch) return true;
+    return false;
+}
+
+bool kiln_is_vast(const kiln_compiler *compiler, const kiln_term *term) {
+    return kiln_axes_volume(compiler->terms, term->axes) >= compiler->vast && !term->open.count &&
+           !is_minibatch(compiler->terms, term);
+}
+
+/* One that is streamed holds only a few minibatches. */
+static bool is_large_and_compact(const kiln_terms *terms, const kiln_term *term) {
+    return kiln_term_is_compact(term) &&
+           kiln_axes_volume(terms, term->axes) > KILN_FREELY_EXPANDED && !is_minibatch(terms, term);
 }
 
 /* Half of the least compact array that outnumbers every other kind, so that its slices count too.
  */
 static double vast_volume(const kiln_terms *terms, kiln_term_list list) {
-    double ordinary = KILN_FREELY_EXPANDED, least = INFINITY;
+    double ordinary = 0, least = INFINITY;
     for (int k = 0; k < list.count; k++)
         if (list.items[k]->op == KILN_OP_ARRAY && !kiln_term_is_compact(list.items[k]))
             ordinary = fmax(ordinary, kiln_axes_volume(terms, list.items[k]->axes));
     for (int k = 0; k < list.count; k++) {
         double volume = kiln_axes_volume(terms, list.items[k]->axes);
-        if (kiln_term_is_compact(list.items[k]) && volume > ordinary) least = fmin(least, volume);
+        if (is_large_and_compact(terms, list.items[k]) && volume > ordinary)
+            least = fmin(least, volume);
     }
     return least / 2;
 }
@@ -39,8 +51,7 @@ static kiln_term *view_of(kiln_terms *terms, kiln_term *first, const kiln_term *
 static kiln_term *twin_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     (void)in;
     kiln_term_list *firsts = context;
-    if (!kiln_term_is_compact(old) || kiln_axes_volume(terms, old->axes) <= KILN_FREELY_EXPANDED)
-        return NULL;
+    if (!is_large_and_compact(terms, old)) return NULL;
     kiln_term *view = NULL;
     for (int i = 0; !view && i < firsts->count; i++) view = view_of(terms, firsts->items[i], old);
     if (!view) kiln_term_list_add(terms, firsts, old);

@@ -3,6 +3,8 @@
  * matrix is then a gather and a scatter. */
 #include "tensor/rewrite/rewrite.h"
 
+#include <string.h>
+
 enum { ELEMENTS_FOR_AN_ENTRY = 32 }; /* which take about as long as its gathers and scatters */
 
 /* This worker's entries of one matrix, along an axis of their own. */
@@ -22,7 +24,7 @@ static bool is_worth_listing(const kiln_terms *terms, const kiln_term *x) {
            entries < elements / ELEMENTS_FOR_AN_ENTRY;
 }
 
-static kiln_term *column_of(kiln_terms *terms, const table *t, kiln_source source, kiln_type type) {
+static kiln_term *list_of(kiln_terms *terms, const table *t, kiln_source source, kiln_type type) {
     kiln_node *node = KILN_NEW(&terms->arena, kiln_node, 1);
     *node = *t->matrix->node;
     node->source = source;
@@ -34,29 +36,39 @@ static kiln_term *column_of(kiln_terms *terms, const table *t, kiln_source sourc
                                                .dims = {1, {t->axis}}});
 }
 
+static int64_t row_at(const kiln_axis *rows, int64_t position) {
+    return rows->offset + (rows->order ? rows->order[position] : position);
+}
+
 /* Workers have unlike numbers of entries, and so all decide by the total. */
 static void list_entries(kiln_terms *terms, table *t) {
     const kiln_sparse *sparse = kiln_sparse_of(t->matrix->node->source);
+    const int64_t *starts = sparse->starts, total = starts[sparse->rows];
     kiln_axis rows = terms->axes[t->matrix->dims.axes[0]];
-    const int64_t *starts = sparse->starts + rows.offset, total = sparse->starts[sparse->rows];
-    int64_t count = starts[rows.local] - starts[0];
+    int64_t count = 0, bytes = (int64_t)kiln_dtype_bytes(sparse->entries.dtype);
+    for (int64_t position = 0; position < rows.local; position++)
+        count += starts[row_at(&rows, position) + 1] - starts[row_at(&rows, position)];
+    int32_t *row_of = KILN_NEW(&terms->arena, int32_t, count + 1),
+            *column_of = KILN_NEW(&terms->arena, int32_t, count + 1);
+    char *values = KILN_NEW(&terms->arena, char, (count + 1) * bytes);
+    for (int64_t position = 0, at = 0; position < rows.local; position++)
+        for (int64_t row = row_at(&rows, position), entry = starts[row]; entry < starts[row + 1];
+             entry++, at++) {
+            row_of[at] = (int32_t)(rows.offset + position);
+            column_of[at] = sparse->indices[entry];
+            memcpy(values + at * bytes, (const char *)sparse->entries.values + entry * bytes,
+                   (size_t)bytes);
+        }
     t->axis = kiln_axis_add(terms, (kiln_axis){.size = total,
                                                .local = count,
                                                .nominal = total,
                                                .label = KILN_NO_PLATE,
                                                .ordinal = -1,
                                                .sharded = rows.sharded});
-    int32_t *row_of = KILN_NEW(&terms->arena, int32_t, count + 1);
-    for (int64_t row = 0; row < rows.local; row++)
-        for (int64_t entry = starts[row]; entry < starts[row + 1]; entry++)
-            row_of[entry - starts[0]] = (int32_t)(rows.offset + row);
-    kiln_source values = sparse->entries;
-    values.values =
-        (const char *)values.values + (size_t)starts[0] * kiln_dtype_bytes(values.dtype);
-    t->places[0] = column_of(terms, t, (kiln_source){row_of, KILN_I32, NULL}, KILN_TYPE_I32);
-    t->places[1] = column_of(terms, t, (kiln_source){sparse->indices + starts[0], KILN_I32, NULL},
-                             KILN_TYPE_I32);
-    t->values = column_of(terms, t, values, t->matrix->type);
+    t->places[0] = list_of(terms, t, (kiln_source){row_of, KILN_I32, NULL}, KILN_TYPE_I32);
+    t->places[1] = list_of(terms, t, (kiln_source){column_of, KILN_I32, NULL}, KILN_TYPE_I32);
+    t->values =
+        list_of(terms, t, (kiln_source){values, sparse->entries.dtype, NULL}, t->matrix->type);
 }
 
 static bool vanishes(const table *t, const kiln_term *x) {

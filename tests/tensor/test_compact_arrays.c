@@ -233,6 +233,19 @@ static void kernels_compile_with_nvrtc(void **state) {
     kiln_blob_free(&cubin);
 }
 
+/* As doubles, the matrix would take 80 GB. */
+static void statistics_of_a_vast_matrix_are_known_while_tracing(void **state) {
+    (void)state;
+    open_graph();
+    enum { SIDE = 100000 };
+    const kiln_sparse *sparse = sparse_counts(SIDE, SIDE, 1000000, NULL);
+    double total = 0;
+    for (int64_t entry = 0; entry < sparse->starts[SIDE]; entry++)
+        total += log1p(kiln_source_at(sparse->entries, entry));
+    assert_close(kiln_item(kiln_total(kiln_log1p(array_of(sparse, KILN_CSR, SHAPE(SIDE, SIDE))))),
+                 total, 0, 1e-12);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(every_narrow_type_has_its_values),
@@ -241,6 +254,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(tiles_give_the_dense_products),
         cmocka_unit_test(kernels_compile_with_nvrtc),
         cmocka_unit_test(bytes_stay_bytes),
+        cmocka_unit_test(statistics_of_a_vast_matrix_are_known_while_tracing),
         cmocka_unit_test(sparse_matrices_stay_sparse_and_are_shared_out)};
     return cmocka_run_group_tests(tests, NULL, close_graph);
 }
