@@ -17,7 +17,7 @@ static const char usage[] =
     "usage: real [OPTION]... [MODEL[:SETTING]...]...\n\n"
     "Settings, for one case as scvi:batch=257:tf32, or for all as --size batch=257 --tf32:\n"
     "  SIZE=N  scale=X (multiplies the sizes marked *)  tiny  tf32  workers=N  precision=32|64\n"
-    "  sparse (updates; for one case only)\n\n"
+    "  and, for one case only, sparse (updates) and auto (Kiln's own guide and optimizer)\n\n"
     "Options:\n"
     "  --device D    auto (default), cpu, cuda, cuda:0,2 or reference\n"
     "  --seconds S   how long to time each case (default: 0.5, or 0.05 in a sweep)\n"

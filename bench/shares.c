@@ -32,9 +32,11 @@ static kiln_status wait_for_gpu(kiln_reducer *self, void *stream) {
     return KILN_OK;
 }
 
-/* The best of some runs; 0, with an error, on failure. */
-static double step_seconds(const kiln_program_spec *spec) {
+/* The best of some runs; 0, with an error, on failure. The rate is 0, since steps that lack the
+ * other workers' sums could diverge. */
+static double step_seconds(const kiln_program_spec *spec, kiln_tensor rate) {
     kiln_program *program = kiln_program_create(spec);
+    if (program) kiln_program_write(program, rate, &(double){0});
     double best = INFINITY;
     for (int64_t steps = 16, taken = 0, runs = 0; program && runs < RUNS && !kiln_failed();) {
         double start = kiln_clock_seconds();
@@ -56,7 +58,7 @@ static void time_shares(const kiln_job *job) {
         kiln_program_spec spec = kiln_job_spec(job, workers);
         spec.shard.reducer = &alone;
         kiln_program_facts facts;
-        double seconds = step_seconds(&spec);
+        double seconds = step_seconds(&spec, job->first.host_scalar);
         if (kiln_failed() || kiln_program_plan(&spec, &facts, NULL, NULL) != KILN_OK) return;
         printf("1/%d of the step: %9.1f us  %8.1f MB  all-reduces of %" PRId64 " bytes\n", workers,
                1e6 * seconds, 1e-6 * (double)facts.memory_bytes, facts.exchange_bytes);

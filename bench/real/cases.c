@@ -21,6 +21,7 @@ static bool apply(bench_real *c, const char *setting, double *scale, bool *tiny)
     if (bench_setting_is(setting, "tiny")) return *tiny = true;
     if (bench_setting_is(setting, "tf32")) return c->tf32 = true;
     if (bench_setting_is(setting, "sparse")) return c->sparse_updates = true;
+    if (bench_setting_is(setting, "auto")) return c->automatic = true;
     double number = bench_setting_number(setting);
     if (bench_setting_is(setting, "scale")) return (*scale = number) > 0 && number <= 100;
     if (number == 0 || number != floor(number)) return false;
@@ -96,9 +97,10 @@ void bench_draw_and_repeat(bench_real *c, int64_t distinct, void (*draw)(void *c
 kiln_svi_options bench_real_options(bench_real *c, const char *device) {
     return KILN_SVI_OPTIONS_(.model = c->of->model, .guide = c->of->guide, .context = c,
                              .data = c->arrays.data, .device = device, .workers = c->workers,
-                             .precision = c->precision, .tf32 = c->tf32, .rate = 1e-3,
-                             .particles = 1, .sparse_updates = c->sparse_updates,
-                             .auto_guide = c->of->guide ? NULL : "normal");
+                             .precision = c->precision, .tf32 = c->tf32,
+                             .rate = c->automatic ? 0 : 1e-3, .particles = 1,
+                             .sparse_updates = c->sparse_updates,
+                             .auto_guide = c->of->guide || c->automatic ? NULL : "normal");
 }
 
 double bench_real_work(const bench_real *c) {

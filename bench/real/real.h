@@ -49,14 +49,15 @@ struct bench_real {
     int64_t sizes[BENCH_MAX_SIZES]; /* in the order of the model's */
     int workers, precision;
     bool tf32, sparse_updates;
+    bool automatic;  /* with Kiln's own guide and optimizer */
     bool no_dropout; /* no peer can be handed its draws */
     bench_arrays arrays;
 };
 
 const bench_real_model *bench_real_model_at(int index); /* NULL past the last */
 
-/* The settings are tiny, scale=X, SIZE=N, workers=N, precision=64, tf32 and sparse. A size that is
- * set is not scaled. The case has no data yet. */
+/* The settings are tiny, scale=X, SIZE=N, workers=N, precision=64, tf32, sparse and auto. A size
+ * that is set is not scaled. The case has no data yet. */
 bool bench_real_parse(const char *text, bench_real *c);
 /* Gives the case its data, which is the same for any number of threads. */
 bool bench_real_generate(bench_real *c);
