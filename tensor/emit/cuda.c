@@ -206,7 +206,9 @@ static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
     KILN_LINE(e, "if (%s && %s && %s) {", kiln_condition_text(e, pass->body.condition),
               one_warp ? KILN_FORMAT(e, "threadIdx.x < %d", KILN_WARP) : "true",
               pass->puts ? commits(e) : "true");
-    if (pass->kernel)
+    if (pass->pairing)
+        kiln_emit_paired_products(e, pass);
+    else if (pass->kernel)
         emit_kernel(e, pass->kernel);
     else
         kiln_emit_cuda_call(e, pass);

@@ -138,6 +138,12 @@ static bool has_pass(const kiln_plan *plan, kiln_pass_kind kind) {
     return false;
 }
 
+static bool has_pairing(const kiln_plan *plan) {
+    for (int p = 0; p < plan->pass_count; p++)
+        if (plan->passes[p]->pairing) return true;
+    return false;
+}
+
 static bool has_compact_array(const kiln_compiler *compiler) {
     for (int i = 0; i < compiler->buffer_count; i++)
         if (compiler->buffers[i]->layout.dtype) return true;
@@ -159,6 +165,7 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     if (has_pass(plan, KILN_PASS_PRODUCT))
         kiln_add_embedded(prelude, machine->tf32 ? "cuda_product.h" : "cuda_split_product.h");
     if (has_pass(plan, KILN_PASS_FACTOR)) kiln_add_embedded(prelude, "cuda_cholesky.h");
+    if (has_pairing(plan)) kiln_add_embedded(prelude, "cuda_paired.h");
     if (has_pass(plan, KILN_PASS_SORT)) kiln_add_embedded(prelude, "cuda_keys.h");
     for (int l = 0; l < plan->launch_count; l++) {
         kiln_emitter e = fresh;

@@ -116,6 +116,10 @@ void kiln_emit_cpu_walk(kiln_emitter *e);
 void kiln_emit_cuda_launch(kiln_emitter *e, int number);
 void kiln_emit_cuda_walk(kiln_emitter *e);
 
+/* ---- cuda_paired.c ---- */
+
+void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass);
+
 /* ---- cuda_calls.c ---- */
 
 /* A pass that is one call to a function of tensor/kernels/. */

@@ -1,6 +1,7 @@
 /* The order of the compiler's stages for a machine, and the facts of the result. */
 #include "tensor/schedule/plan.h"
 
+#include "tensor/schedule/paired.h"
 #include "tensor/terms/products.h"
 
 #include <math.h>
@@ -13,6 +14,7 @@ void kiln_plan_build(kiln_plan *plan, kiln_step_graph *graph, kiln_machine machi
     kiln_rewrite_step(&plan->compiler);
     kiln_choose_layouts(&plan->compiler);
     kiln_form_passes(plan);
+    if (machine.split_product_rate > 0) kiln_pair_products(plan);
     kiln_form_launches(plan);
     kiln_place_buffers(plan);
     if (!machine.gpu) return;

@@ -42,7 +42,8 @@ typedef struct kiln_pass {
     bool puts;             /* it runs last, and only if the step commits */
     const kiln_term *scan; /* the stepwise scan that runs it at each step, if any */
     kiln_kernel *kernel;
-    bool after_barrier; /* it needs an earlier pass of its launch */
+    struct kiln_pairing *pairing; /* if the kernel is two products and the pass between them */
+    bool after_barrier;           /* it needs an earlier pass of its launch */
 
     kiln_split_sum **sums; /* that a finish adds up */
     int sum_count;

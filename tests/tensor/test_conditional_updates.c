@@ -18,9 +18,9 @@ static void other_steps_change_nothing_and_miss_nothing(void **state) {
     kiln_tensor seldom = kiln_variable("seldom", zeros), always = kiln_variable("always", zeros);
     kiln_tensor value = costly(kiln_add(kiln_variable("x", zeros), now));
     kiln_tensor spread = kiln_add(kiln_variable("y", zeros), now);
-    for (int i = 0; i < 3; i++) spread = kiln_add(spread, kiln_mean(kiln_square(spread), 0));
+    for (int i = 0; i < 3; i++) spread = kiln_add(spread, kiln_flip(kiln_square(spread), 0));
     const kiln_update updates[] = {
-        {seldom, kiln_mul(value, kiln_mean(value, 0)), .when = kiln_eq(kiln_step(), 1)},
+        {seldom, kiln_mul(value, kiln_flip(kiln_abs(value), 0)), .when = kiln_eq(kiln_step(), 1)},
         {.variable = always, .value = kiln_div(value, kiln_add(1, spread))}};
     kiln_program_spec spec = {graph, .updates = updates, .update_count = 2, .device = on->device,
                               .precision = 64};
