@@ -113,14 +113,16 @@ static const char *rows_of(const kiln_hdf5 *file, const char *object) {
     return look(file, object, "values", NULL) ? "values" : "codes";
 }
 
-/* Anndata 0.7 kept a frame's categories in a group of their own. */
+/* Anndata 0.7 kept a frame's categories in a group of their own, and earlier ones in uns. */
 static path categories_of(const kiln_hdf5 *file, const char *object) {
     if (look(file, object, "", NULL) == KILN_HDF5_GROUP) return joined(object, "categories");
     const char *slash = strrchr(object, '/');
     path p = {""};
-    if (slash)
+    if (slash && has_attribute(file, "obs", "_index"))
         snprintf(p.chars, sizeof p.chars, "%.*s/__categories%s", (int)(slash - object), object,
                  slash);
+    else if (slash)
+        snprintf(p.chars, sizeof p.chars, "uns%s_categories", slash);
     return p;
 }
 
@@ -272,7 +274,7 @@ static kiln_status add_members(lister *l, const char *name, const char *group, s
     if (look(l->hdf5, group, "", NULL) != KILN_HDF5_GROUP) return KILN_OK;
     bool ok = read_member(l->hdf5, group, "", &members);
     for (const char **each = members.texts; ok && *each; each++)
-        if (**each != '_')
+        if (strcmp(*each, "_index") != 0 && strcmp(*each, "__categories") != 0)
             ok = add(l, name, *each, joined(group, *each).chars, rows, columns) == KILN_OK;
     kiln_hdf5_values_free(&members);
     return ok ? KILN_OK : KILN_FAILED;
@@ -282,15 +284,12 @@ static kiln_status add_members(lister *l, const char *name, const char *group, s
 static kiln_status add_frame(lister *l, const char *name, const char *group, side rows) {
     char names[32];
     snprintf(names, sizeof names, "%s_names", name);
-    if (look(l->hdf5, group, "", NULL) == KILN_HDF5_ARRAY)
-        return kiln_fail("%s was written by an anndata older than 0.7; read and write it again "
-                         "with a newer one",
-                         l->file->path);
-    if (!has_attribute(l->hdf5, group, "_index")) return add_members(l, name, group, rows, ANY);
     kiln_hdf5_values index = {0};
-    bool ok = kiln_hdf5_read(l->hdf5, (kiln_hdf5_name){group, "_index"}, &index) == KILN_OK;
-    if (ok && index.texts && index.texts[0])
-        ok = add(l, names, "", joined(group, index.texts[0]).chars, rows, ANY) == KILN_OK;
+    bool ok = !has_attribute(l->hdf5, group, "_index") ||
+              kiln_hdf5_read(l->hdf5, (kiln_hdf5_name){group, "_index"}, &index) == KILN_OK;
+    const char *member = index.texts && index.texts[0] ? index.texts[0] : "index";
+    if (ok && look(l->hdf5, group, member, NULL))
+        ok = add(l, names, "", joined(group, member).chars, rows, ANY) == KILN_OK;
     kiln_hdf5_values_free(&index);
     return ok ? add_members(l, name, group, rows, ANY) : KILN_FAILED;
 }
@@ -310,9 +309,11 @@ static kiln_status list_anndata(lister *l) {
     for (size_t i = 0; ok && i < sizeof mappings / sizeof *mappings; i++)
         ok = add_members(l, mappings[i].group, mappings[i].group, mappings[i].rows,
                          mappings[i].columns) == KILN_OK;
-    if (ok && look(l->hdf5, "raw", "X", NULL))
-        ok = add(l, "raw", "X", "raw/X", CELLS, RAW_GENES) == KILN_OK &&
-             add_frame(l, "raw.var", "raw/var", RAW_GENES) == KILN_OK;
+    static const char *const raw[][2] = {{"raw/X", "raw/var"}, {"raw.X", "raw.var"}};
+    for (int i = 0; i < 2; i++)
+        if (ok && look(l->hdf5, raw[i][0], "", NULL))
+            ok = add(l, "raw", "X", raw[i][0], CELLS, RAW_GENES) == KILN_OK &&
+                 add_frame(l, "raw.var", raw[i][1], RAW_GENES) == KILN_OK;
     return ok ? KILN_OK : KILN_FAILED;
 }
 

@@ -27,7 +27,9 @@ void kiln_hdf5_values_free(kiln_hdf5_values *values) {
     X(Aread) X(Dget_type) X(Dget_space) X(Dread) X(Dget_create_plist) X(Pget_nfilters) \
     X(Pget_filter2) X(Zfilter_avail) X(Sget_simple_extent_ndims) X(Sget_simple_extent_dims) \
     X(Sget_simple_extent_npoints) X(Tget_native_type) X(Tget_class) X(Tget_size) X(Tget_sign) \
-    X(Tis_variable_str)
+    X(Tis_variable_str) \
+    X(Tget_nmembers) X(Tget_member_name) X(Tget_member_index) X(Tget_member_type) X(Tget_super) \
+    X(Tget_array_ndims) X(Tget_array_dims2) X(Tcreate) X(Tinsert)
 /* clang-format on */
 #define POINTER(name) __typeof__(H5##name) *H5##name;
 #define SYMBOL(name) {"H5" #name, offsetof(struct functions, H5##name)},
@@ -112,22 +114,40 @@ void kiln_hdf5_close(kiln_hdf5 *file) {
 /* ---- Objects ---- */
 
 typedef struct object {
-    hid_t id, space;
+    hid_t id, space, type;
     bool is_attribute;
+    const char *field; /* if it is one field of the dataset's records */
     kiln_hdf5_kind kind;
     kiln_shape shape;
 } object;
 
+/* An element may itself be an array. */
 static bool read_shape(object *o) {
     hsize_t sizes[KILN_MAX_RANK];
-    o->shape.rank = h5.H5Sget_simple_extent_ndims(o->space);
-    if (o->shape.rank < 0 || o->shape.rank > KILN_MAX_RANK ||
-        h5.H5Sget_simple_extent_dims(o->space, sizes, NULL) < 0)
+    int outer = h5.H5Sget_simple_extent_ndims(o->space);
+    int inner = h5.H5Tget_class(o->type) == H5T_ARRAY ? h5.H5Tget_array_ndims(o->type) : 0;
+    if (outer < 0 || inner < 0 || outer + inner > KILN_MAX_RANK ||
+        h5.H5Sget_simple_extent_dims(o->space, sizes, NULL) < 0 ||
+        (inner && h5.H5Tget_array_dims2(o->type, sizes + outer) < 0))
         return false;
+    o->shape.rank = outer + inner;
     for (int axis = 0; axis < o->shape.rank; axis++)
         if ((o->shape.sizes[axis] = (int64_t)sizes[axis]) < 0) return false;
-    if (!o->shape.rank && !h5.H5Sget_simple_extent_npoints(o->space)) o->shape.rank = 1; /* empty */
+    if (!outer && !h5.H5Sget_simple_extent_npoints(o->space)) o->shape = (kiln_shape){.rank = 1};
     return kiln_shape_fits(o->shape);
+}
+
+static void open_field(const kiln_hdf5 *file, const char *path, object *o) {
+    const char *slash = strrchr(path, '/');
+    char records[1024];
+    snprintf(records, sizeof records, "%.*s", slash ? (int)(slash - path) : 0, path);
+    o->id = h5.H5Oopen(file->id, records, H5P_DEFAULT);
+    o->field = slash ? slash + 1 : "";
+    hid_t record = h5.H5Dget_type(o->id);
+    int place =
+        h5.H5Tget_class(record) == H5T_COMPOUND ? h5.H5Tget_member_index(record, o->field) : -1;
+    o->type = place < 0 ? -1 : h5.H5Tget_member_type(record, (unsigned)place);
+    release(record);
 }
 
 static object open_object(const kiln_hdf5 *file, kiln_hdf5_name name) {
@@ -135,14 +155,21 @@ static object open_object(const kiln_hdf5 *file, kiln_hdf5_name name) {
     o.id = o.is_attribute
                ? h5.H5Aopen_by_name(file->id, name.path, name.attribute, H5P_DEFAULT, H5P_DEFAULT)
                : h5.H5Oopen(file->id, name.path, H5P_DEFAULT);
-    if (o.id < 0) return o;
-    if (h5.H5Iget_type(o.id) == H5I_GROUP) return o.kind = KILN_HDF5_GROUP, o;
+    if (o.id < 0 && !o.is_attribute)
+        open_field(file, name.path, &o);
+    else if (h5.H5Iget_type(o.id) == H5I_GROUP)
+        o.kind = KILN_HDF5_GROUP;
+    else
+        o.type = (o.is_attribute ? h5.H5Aget_type : h5.H5Dget_type)(o.id);
+    if (o.type <= 0) return o;
     o.space = (o.is_attribute ? h5.H5Aget_space : h5.H5Dget_space)(o.id);
-    if (read_shape(&o)) o.kind = KILN_HDF5_ARRAY;
+    if (read_shape(&o))
+        o.kind = h5.H5Tget_class(o.type) == H5T_COMPOUND ? KILN_HDF5_GROUP : KILN_HDF5_ARRAY;
     return o;
 }
 
 static void close_object(object o) {
+    release(o.type);
     release(o.space);
     release(o.id);
 }
@@ -164,18 +191,23 @@ static kiln_status allocate_texts(const char *place, kiln_hdf5_values *values, d
     return values->texts ? KILN_OK : KILN_FAILED;
 }
 
-static kiln_status read_members(const char *place, hid_t group, kiln_hdf5_values *values) {
-    H5G_info_t facts;
-    if (h5.H5Gget_info(group, &facts) < 0) return fail(place);
+static const char *member_name(object o, hsize_t place, kiln_arena *arena) {
+    char link[1024], *field = o.type ? h5.H5Tget_member_name(o.type, (unsigned)place) : NULL;
+    if (!field && h5.H5Lget_name_by_idx(o.id, ".", H5_INDEX_NAME, H5_ITER_INC, place, link,
+                                        sizeof link, H5P_DEFAULT) < 0)
+        return NULL;
+    const char *copy = kiln_arena_format(arena, "%s", field ? field : link);
+    if (field) h5.H5free_memory(field);
+    return copy;
+}
+
+static kiln_status read_members(const char *place, object o, kiln_hdf5_values *values) {
+    H5G_info_t facts = {.nlinks = o.type ? (hsize_t)h5.H5Tget_nmembers(o.type) : 0};
+    if (!o.type && h5.H5Gget_info(o.id, &facts) < 0) return fail(place);
     if (allocate_texts(place, values, (double)facts.nlinks) != KILN_OK) return KILN_FAILED;
     values->shape = (kiln_shape){1, {(int64_t)facts.nlinks}};
-    for (hsize_t i = 0; i < facts.nlinks; i++) {
-        char name[1024];
-        if (h5.H5Lget_name_by_idx(group, ".", H5_INDEX_NAME, H5_ITER_INC, i, name, sizeof name,
-                                  H5P_DEFAULT) < 0)
-            return fail(place);
-        if (!(values->texts[i] = kiln_arena_format(&values->arena, "%s", name))) return KILN_FAILED;
-    }
+    for (hsize_t i = 0; i < facts.nlinks; i++)
+        if (!(values->texts[i] = member_name(o, i, &values->arena))) return fail(place);
     return KILN_OK;
 }
 
@@ -194,17 +226,16 @@ static kiln_status check_filters(const char *place, hid_t dataset) {
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 
-/* The elements as `type` has them, which is so many bytes each. */
-static kiln_status read_bytes(const char *place, object o, hid_t type, size_t bytes,
-                              kiln_list *list) {
+/* The elements as the object's type has them, which is so many bytes each. */
+static kiln_status read_bytes(const char *place, object o, size_t bytes, kiln_list *list) {
     double total = (double)kiln_shape_count(o.shape) * (double)bytes;
     if (kiln_check_room(place, total) != KILN_OK ||
         kiln_list_allocate(place, list, KILN_U8, (int64_t)total) != KILN_OK ||
         (!o.is_attribute && check_filters(place, o.id) != KILN_OK))
         return KILN_FAILED;
     herr_t result = o.is_attribute
-                        ? h5.H5Aread(o.id, type, list->values)
-                        : h5.H5Dread(o.id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list->values);
+                        ? h5.H5Aread(o.id, o.type, list->values)
+                        : h5.H5Dread(o.id, o.type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list->values);
     return result < 0 ? fail(place) : KILN_OK;
 }
 
@@ -214,7 +245,7 @@ static kiln_status read_texts(const char *place, object o, hid_t type, kiln_hdf5
     int64_t count = kiln_shape_count(o.shape);
     kiln_list raw = {0};
     bool ok = allocate_texts(place, values, (double)count) == KILN_OK &&
-              read_bytes(place, o, type, bytes, &raw) == KILN_OK;
+              read_bytes(place, o, bytes, &raw) == KILN_OK;
     for (int64_t i = 0; raw.values && i < count; i++) {
         char *text = varies ? ((char **)raw.values)[i] : (char *)raw.values + (size_t)i * bytes;
         size_t length = !ok || !text ? 0 : varies ? strlen(text) : strnlen(text, bytes);
@@ -240,7 +271,7 @@ static kiln_status read_numbers(const char *place, object o, hid_t type, kiln_li
                             .is_truth = sort == H5T_ENUM && bytes == 1};
     kiln_dtype dtype = kiln_element_dtype(element);
     kiln_list raw = {0};
-    kiln_status status = read_bytes(place, o, type, bytes, &raw);
+    kiln_status status = read_bytes(place, o, bytes, &raw);
     if (dtype) {
         *numbers = (kiln_list){raw.values, dtype, kiln_shape_count(o.shape),
                                .is_truths = element.is_truth};
@@ -252,16 +283,22 @@ static kiln_status read_numbers(const char *place, object o, hid_t type, kiln_li
     return status;
 }
 
+/* The library converts to this machine's form of the type, and picks a field by its name. */
 static kiln_status read_array(const char *place, object o, kiln_hdf5_values *values) {
     values->shape = o.shape;
-    hid_t stored = (o.is_attribute ? h5.H5Aget_type : h5.H5Dget_type)(o.id);
-    hid_t type = stored < 0 ? -1 : h5.H5Tget_native_type(stored, H5T_DIR_ASCEND);
-    kiln_status status = type < 0 ? fail(place)
-                         : h5.H5Tget_class(type) == H5T_STRING
-                             ? read_texts(place, o, type, values)
-                             : read_numbers(place, o, type, &values->numbers);
-    release(type);
-    release(stored);
+    hid_t native = h5.H5Tget_native_type(o.type, H5T_DIR_ASCEND);
+    if (native < 0) return fail(place);
+    hid_t inner = h5.H5Tget_class(native) == H5T_ARRAY ? h5.H5Tget_super(native) : 0;
+    hid_t record = o.field ? h5.H5Tcreate(H5T_COMPOUND, h5.H5Tget_size(native)) : 0,
+          element = inner ? inner : native;
+    o.type = record ? record : native;
+    kiln_status status = record && h5.H5Tinsert(record, o.field, 0, native) < 0 ? fail(place)
+                         : h5.H5Tget_class(element) == H5T_STRING
+                             ? read_texts(place, o, element, values)
+                             : read_numbers(place, o, element, &values->numbers);
+    release(record);
+    release(inner);
+    release(native);
     return status;
 }
 
@@ -270,7 +307,7 @@ kiln_status kiln_hdf5_read(const kiln_hdf5 *file, kiln_hdf5_name name, kiln_hdf5
     snprintf(place.chars, sizeof place.chars, "%.256s, '%.200s'", file->path, name.path);
     printer outer = enter();
     object o = open_object(file, name);
-    kiln_status status = o.kind == KILN_HDF5_GROUP   ? read_members(place.chars, o.id, values)
+    kiln_status status = o.kind == KILN_HDF5_GROUP   ? read_members(place.chars, o, values)
                          : o.kind == KILN_HDF5_ARRAY ? read_array(place.chars, o, values)
                          : o.is_attribute
                              ? kiln_fail("%s lacks the attribute '%s'", place.chars, name.attribute)

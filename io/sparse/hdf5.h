@@ -11,7 +11,8 @@ typedef struct kiln_hdf5 kiln_hdf5;
 kiln_hdf5 *kiln_hdf5_open(const char *path); /* which it borrows; NULL on failure */
 void kiln_hdf5_close(kiln_hdf5 *file);
 
-/* An object, or one of its attributes if that is not NULL. */
+/* An object, or one of its attributes if that is not NULL. An array of records counts as a group,
+ * with an array for each field. */
 typedef struct kiln_hdf5_name {
     const char *path, *attribute;
 } kiln_hdf5_name;

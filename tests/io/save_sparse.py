@@ -82,6 +82,16 @@ def save_10x():
         group["features/name"] = np.array(list("ABCDEFGH"), dtype="S")
 
 
+def save_old_anndata():
+    """As anndata 0.6 did, with frames as arrays of records."""
+    with h5py.File(FOLDER / "old.h5ad", "w") as file:
+        group = file.create_group("raw.X")
+        group.attrs.update(h5sparse_format="csr", h5sparse_shape=put_matrix(group).shape)
+        rows = [(f"cell{i}", i % 2, (i, 0.5)) for i in range(ROWS)]
+        file["obs"] = np.array(rows, dtype=[("index", "S6"), ("kind", "i1"), ("at", ">f4", 2)])
+        file["uns/kind_categories"] = np.array(["T", "B"], dtype="S")
+
+
 def save_damaged():
     """One file, each of whose layers has something else wrong with it."""
     m = sparse.csr_array(counts())
@@ -109,5 +119,6 @@ shutil.rmtree(FOLDER, ignore_errors=True)
 FOLDER.mkdir()
 save_scipy()
 save_anndata()
+save_old_anndata()
 save_10x()
 save_damaged()

@@ -184,6 +184,16 @@ static void anndata_files_are_read(void **state) {
     kiln_data_destroy(data);
 }
 
+static void old_anndata_files_are_read(void **state) {
+    (void)state;
+    kiln_data *data = read_saved(SAVED("old.h5ad"), NULL);
+    assert_counts(data, "raw.X", KILN_U16);
+    assert_label(data, "obs_names", 11, "cell11");
+    assert_label(data, "kind", 3, "B");
+    assert_begins(data, "at", "(12, 2)", 0, 0.5, 1, 0.5);
+    kiln_data_destroy(data);
+}
+
 static void cells_with_blanks_are_dropped(void **state) {
     (void)state;
     kiln_data *data = read_saved(SAVED("cells.h5ad"), NULL);
@@ -256,6 +266,7 @@ int main(void) {
                                        cmocka_unit_test(npz_files_are_read),
                                        cmocka_unit_test(damaged_npz_files_are_refused),
                                        cmocka_unit_test(anndata_files_are_read),
+                                       cmocka_unit_test(old_anndata_files_are_read),
                                        cmocka_unit_test(cells_with_blanks_are_dropped),
                                        cmocka_unit_test(damage_matters_only_to_its_array),
                                        cmocka_unit_test(programs_add_compressed_rows)};
