@@ -23,18 +23,24 @@ typedef struct call {
     kiln_saved_error *error; /* of the first thread that failed */
 } call;
 
+/* Where an unseen level of the call last was. */
+typedef struct sighting {
+    int32_t block_end, spare;
+} sighting;
+
+typedef struct spares_in_use {
+    int32_t count;
+    double *codes; /* of the unseen levels that they stand for */
+} spares_in_use;
+
 /* One thread's block. */
 typedef struct turn {
     const call *call;
     kiln_program *program;
     double *scratch;
     int64_t first, count;
-    /* For each unseen level of the call: the first row of the latest block that had it, plus one,
-     * and its spare level there. */
-    int32_t (*spare_of)[2];
-    /* By set: the unseen levels that its spare ones stand for, after how many of those there are.
-     */
-    double **unseen;
+    sighting *sightings;
+    spares_in_use *spares; /* by set */
 } turn;
 
 /* ---- Rows in ---- */
@@ -42,13 +48,12 @@ typedef struct turn {
 static int32_t code_in_block(const turn *t, int set, int32_t code) {
     int64_t known = t->call->predictive->sets[set].known.count;
     if (code < known) return code;
-    int32_t *spare = t->spare_of[t->call->rows.unseen[set].first + code - known];
-    if (spare[0] != t->first + 1) {
-        spare[0] = (int32_t)t->first + 1;
-        spare[1] = (int32_t)t->unseen[set][0]++;
-        t->unseen[set][1 + spare[1]] = code;
+    sighting *last = &t->sightings[t->call->rows.unseen[set].first + code - known];
+    if (last->block_end != t->first + t->count) {
+        *last = (sighting){(int32_t)(t->first + t->count), t->spares[set].count++};
+        t->spares[set].codes[last->spare] = code;
     }
-    return (int32_t)known + spare[1];
+    return (int32_t)known + last->spare;
 }
 
 /* A short block is filled up with its last row, which is as valid as the others. */
@@ -74,12 +79,12 @@ static void write_scalar(const turn *t, kiln_tensor variable, double value) {
 static void write_rows(const turn *t) {
     const call *c = t->call;
     const kiln_block_program *block = c->block;
-    for (int i = 0; i < c->predictive->set_count; i++) t->unseen[i][0] = 0;
+    for (int i = 0; i < c->predictive->set_count; i++) t->spares[i].count = 0;
     for (const kiln_block_input *each = block->inputs; each; each = each->next)
         write_input(t, each);
     for (int i = 0; i < c->predictive->set_count; i++) {
         if (!block->spares[i].count) continue;
-        kiln_program_write(t->program, block->spares[i].codes, t->unseen[i] + 1);
+        kiln_program_write(t->program, block->spares[i].codes, t->spares[i].codes);
         write_scalar(t, block->spares[i].total,
                      (double)(c->predictive->sets[i].known.count + c->rows.unseen[i].count));
     }
@@ -128,10 +133,13 @@ static bool store_site(const turn *t, int site) {
 
 /* ---- Blocks ---- */
 
+/* Threads are served in turn, so that a call of many blocks cannot starve one of few. */
 static int take_worker(kiln_predictive *p) {
     pthread_mutex_lock(&p->lock);
-    while (p->idle_count == 0) pthread_cond_wait(&p->freed, &p->lock);
+    uint64_t ticket = p->tickets++;
+    while (ticket != p->served || p->idle_count == 0) pthread_cond_wait(&p->freed, &p->lock);
     int worker = p->idle[--p->idle_count];
+    if (++p->served != p->tickets && p->idle_count > 0) pthread_cond_broadcast(&p->freed);
     pthread_mutex_unlock(&p->lock);
     return worker;
 }
@@ -139,7 +147,7 @@ static int take_worker(kiln_predictive *p) {
 static void give_worker(kiln_predictive *p, int worker) {
     pthread_mutex_lock(&p->lock);
     p->idle[p->idle_count++] = worker;
-    pthread_cond_signal(&p->freed);
+    pthread_cond_broadcast(&p->freed);
     pthread_mutex_unlock(&p->lock);
 }
 
@@ -165,12 +173,11 @@ static void run_blocks(void *context, int thread) {
     int64_t end = c->rows.count ? c->rows.count : 1; /* some sites may need no rows */
     kiln_arena arena = {0};
     turn t = {.call = c,
-              .spare_of =
-                  kiln_arena_alloc(&arena, (size_t)(c->rows.unseen_count + 1) * sizeof *t.spare_of),
-              .unseen = KILN_NEW(&arena, double *, sets + 1)};
-    for (int i = 0; t.unseen && i < sets; i++)
-        t.unseen[i] = KILN_NEW(&arena, double, c->block->spares[i].count + 1);
-    while (t.unseen && !kiln_failed() && !c->failed &&
+              .sightings = KILN_NEW(&arena, sighting, c->rows.unseen_count),
+              .spares = KILN_NEW(&arena, spares_in_use, sets)};
+    for (int i = 0; t.spares && i < sets; i++)
+        t.spares[i].codes = KILN_NEW(&arena, double, c->block->spares[i].count);
+    while (t.spares && t.sightings && !kiln_failed() && !c->failed &&
            (t.first = atomic_fetch_add(&c->next_row, c->block->rows)) < end) {
         t.count = (int64_t)fmin((double)c->block->rows, (double)(c->rows.count - t.first));
         run_block(c, &t);
@@ -191,9 +198,9 @@ static void run_all(call *c) {
     kiln_saved_error error;
     c->error = &error;
     c->block = block_for(c->predictive, &c->rows);
-    int64_t threads = c->rows.count / c->block->rows / BLOCKS_TO_START_THREAD;
-    if (c->predictive->blocks[KILN_MANY_ROWS].graph && c->block == c->predictive->blocks)
-        threads = 1;
+    const kiln_block_program *many = &c->predictive->blocks[KILN_MANY_ROWS];
+    int64_t threads =
+        c->rows.count / (many->graph ? many : c->block)->rows / BLOCKS_TO_START_THREAD;
     if (threads > c->predictive->workers) threads = c->predictive->workers;
     kiln_thread_pool *pool = threads > 1 ? kiln_thread_pool_create((int)threads) : NULL;
     if (pool)

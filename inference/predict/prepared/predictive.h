@@ -1,6 +1,6 @@
 /* The insides of a kiln_predictive. Programs have fixed shapes, so it compiles the model for blocks
  * of rows, with spare levels for the labels that the fit never saw. A call takes its rows through a
- * block at a time. Nothing but the list of idle workers changes after creation. */
+ * block at a time. Nothing but the queue for workers changes after creation. */
 #ifndef KILN_INFERENCE_PREDICT_PREPARED_PREDICTIVE_H
 #define KILN_INFERENCE_PREDICT_PREPARED_PREDICTIVE_H
 
@@ -89,6 +89,7 @@ struct kiln_predictive {
     pthread_mutex_t lock;
     pthread_cond_t freed;
     int *idle, idle_count;
+    uint64_t tickets, served; /* how many threads have asked for a worker, and have had one */
 };
 
 /* ---- stand_in.c ---- */
