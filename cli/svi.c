@@ -31,8 +31,8 @@ static const kiln_flag flags[] = {
     KILN_SITES_FLAG("all"),
     {"--refine", "auto|never|always", "go on with hmc (default: auto, if the guide fails its check)",
      KILN_FLAG_CHOICE, OWN(refine)},
-    {"--guide", "GUIDE", "auto (default), normal, full-rank, low-rank, flow, laplace or map; "
-     "or a list, as in normal,beta=full-rank", KILN_FLAG_TEXT, OPTION(auto_guide), .lent = true},
+    {"--guide", "GUIDE", "auto (default), multilevel, unstructured, normal, full-rank, low-rank, "
+     "flow, laplace or map; or a list, as in normal,beta=full-rank", KILN_FLAG_TEXT, OPTION(auto_guide), .lent = true},
     {"--rank", "N", "of a low-rank guide (default: up to 16)",
      KILN_FLAG_COUNT, OWN(rank), .lent = true, .least = 1, .most = 512},
     {"--steps", "N", "take exactly N steps in all (default: until converged)",
@@ -79,7 +79,7 @@ static const kiln_flag flags[] = {
     {"--resume", NULL, "go on from the checkpoint in --out", KILN_FLAG_SWITCH, OWN(resume)},
     {"--checkpoint-every", "SECONDS", "how often to save the fit in --out (default: 60)",
      KILN_FLAG_POSITIVE, OPTION(checkpoint_seconds)},
-    {"--check-draws", "N", "draws for Pareto k (default: up to 4000, as the fit's cost allows)",
+    {"--check-draws", "N", "check the guide by Pareto k, from N draws (default: by its size)",
      KILN_FLAG_COUNT, OWN(check_draws), .least = 25, .most = INT32_MAX},
     {"--tf32", NULL, "let matrix products on a GPU round to TF32",
      KILN_FLAG_SWITCH, OPTION(tf32), .lent = true},
@@ -253,6 +253,9 @@ static kiln_values *check_guide(const fitting *work) {
                 "Pareto k is %.2f\n",
                 100 * moved->elements[0], k->elements[0]);
     }
+    if (kiln_values_find(checked, "shift") && !kiln_values_warning(checked, 0) &&
+        kiln_reports_progress(call))
+        fputs("The guide passed its check: short chains from it keep its means and sds\n", stderr);
     return checked;
 }
 

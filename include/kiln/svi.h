@@ -27,8 +27,9 @@ typedef struct kiln_svi_options {
     int workers;                  /* in this process; default: one a GPU, or the useful cores */
     int precision;                /* 32 or 64; default: 32, unless the fit needs 64 */
     uint64_t seed;
-    /* "auto" (default), "normal", "full-rank", "low-rank", "flow", "laplace" or "map"; or a list
-     * that names sites too, as in "normal,beta=full-rank,tau=map". Strings are copied. */
+    /* "auto" (default), "multilevel", "unstructured", "normal", "full-rank", "low-rank", "flow",
+     * "laplace" or "map"; or a list that names sites too, as in "normal,beta=full-rank,tau=map".
+     * Strings are copied. */
     const char *auto_guide;
     int rank; /* of a low-rank guide; default: the square root of its size, up to 16 */
     /* Any of the options from here to `final_rate` replaces the default optimizer, and the start
@@ -69,6 +70,7 @@ typedef struct kiln_svi_options {
     /* `true`: a step updates only those rows of a table that its minibatch names. The default
      * optimizer does so wherever it pays, unless this is KILN_NEVER. */
     int64_t sparse_updates;
+    kiln_svi *warm_fit; /* as `warm_start`, from a fit in memory, which need not outlast the call */
 } kiln_svi_options;
 
 /* Traces, compiles and binds the data; NULL on failure. The usual spelling is

@@ -3,6 +3,8 @@
 
 #include "inference/svi/guides/block.h"
 
+#include <float.h>
+#include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
 /* Of more elements than FEW, some always stray, so their root mean square is what counts. */
@@ -55,12 +57,13 @@ kiln_status kiln_drift_snapshot(kiln_job *job, double *values) {
     return KILN_OK;
 }
 
-/* As a share of what is tolerated. The whole average lies midway between its halves. */
-static double drift_of(const double *half, const double *whole, int64_t size) {
+/* As a share of what is tolerated. The whole average lies midway between its halves. The log
+ * standard deviations come `apart` places after the means. */
+static double drift_of(const double *half, const double *whole, int64_t size, int64_t apart) {
     double largest = 0, squares = 0;
     for (int64_t i = 0; i < size; i++) {
-        double shift = 2 * (whole[i] - half[i]) / exp(whole[size + i]) / most_shift;
-        double stretch = 2 * (whole[size + i] - half[size + i]) / most_stretch;
+        double shift = 2 * (whole[i] - half[i]) / exp(whole[apart + i]) / most_shift;
+        double stretch = 2 * (whole[apart + i] - half[apart + i]) / most_stretch;
         double drift = fmax(fabs(shift), fabs(stretch));
         largest = fmax(largest, drift);
         squares += drift * drift;
@@ -77,8 +80,51 @@ kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady)
     int64_t at = 0;
     for (int i = 0; *steady && guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;
-        *steady = drift_of(midpoint + at, now + at, guide->blocks[i].size) <= tolerance;
+        *steady = drift_of(midpoint + at, now + at, guide->blocks[i].size, guide->blocks[i].size) <=
+                  tolerance;
         at += 2 * guide->blocks[i].size;
     }
     return kiln_status_now();
+}
+
+kiln_status kiln_drift_name(kiln_job *job, const double *earlier, kiln_text *names) {
+    enum { MOST_NAMED = 4 };
+    const kiln_autoguide *guide = job->first.svi->automatic;
+    KILN_SCOPED double *now = kiln_doubles(kiln_drift_snapshot_size(job));
+    KILN_SCOPED double *drifts = kiln_doubles(guide ? guide->count : 0);
+    if (!guide || kiln_failed() || kiln_drift_snapshot(job, now) != KILN_OK)
+        return kiln_status_now();
+    int64_t at = 0;
+    for (const kiln_block *block = guide->blocks; block < guide->blocks + guide->block_count;
+         block++) {
+        if (!is_watched(block)) continue;
+        for (int i = 0; i < guide->count; i++) {
+            const kiln_guide_latent *own = &guide->latents[i];
+            if (own->block == block)
+                drifts[i] = drift_of(earlier + at + own->offset, now + at + own->offset, own->count,
+                                     block->size);
+        }
+        at += 2 * block->size;
+    }
+    for (int named = 0; named < MOST_NAMED && guide->count > 0; named++) {
+        size_t worst = gsl_stats_max_index(drifts, 1, (size_t)guide->count);
+        if (!(drifts[worst] > 1)) break;
+        kiln_text_add(names, "%s'%s'", named ? ", " : "", guide->latents[worst].surveyed->name);
+        drifts[worst] = 0;
+    }
+    return kiln_status_now();
+}
+
+bool kiln_drift_is_unresolved(const kiln_job *job, const double *snapshot) {
+    const kiln_autoguide *guide = job->first.svi->automatic;
+    for (const kiln_block *block = guide->blocks; block < guide->blocks + guide->block_count;
+         block++) {
+        if (!is_watched(block)) continue;
+        for (int64_t i = 0; i < block->size; i++)
+            if (exp(snapshot[block->size + i]) <
+                KILN_LEAST_PLACES * FLT_EPSILON * fabs(snapshot[i]))
+                return true;
+        snapshot += 2 * block->size;
+    }
+    return false;
 }

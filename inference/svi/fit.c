@@ -68,13 +68,17 @@ static kiln_status keep_strings(kiln_svi *fit) {
     return KILN_OK;
 }
 
+static int earlier_precision(const kiln_svi_options *options) {
+    if (options->warm_fit) return options->warm_fit->options.precision;
+    return options->warm_start ? kiln_checkpoint_precision(options->warm_start) : 0;
+}
+
 static kiln_status set_up(kiln_svi *fit, const kiln_svi_options *options, bool declared_supports) {
     if (kiln_options_copy(&fit->options, sizeof fit->options, options) != KILN_OK)
         return KILN_FAILED;
     fit->options.struct_size = sizeof fit->options;
     bool open_precision = fit->options.precision == 0;
-    if (open_precision && fit->options.warm_start &&
-        kiln_checkpoint_precision(fit->options.warm_start) == 64) {
+    if (open_precision && earlier_precision(&fit->options) == 64) {
         fit->options.precision = 64;
         open_precision = false;
     }
@@ -109,15 +113,22 @@ kiln_svi *kiln_svi_create_unstarted(const kiln_svi_options *options, bool declar
     return NULL;
 }
 
+static kiln_status start(kiln_svi *fit) {
+    const char *path = fit->options.warm_start;
+    kiln_svi *earlier = fit->options.warm_fit;
+    fit->options.warm_start = NULL;
+    fit->options.warm_fit = NULL;
+    if (path && earlier)
+        return kiln_fail("both .warm_start and .warm_fit were given; leave one out");
+    if (earlier) return kiln_start_from_fit(fit, earlier);
+    return path ? kiln_start_warm(fit, path) : kiln_start_search(fit, false);
+}
+
 kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
     KILN_DEFAULT_FENV;
     kiln_svi *fit = kiln_svi_create_unstarted(options, false);
     if (!fit) return NULL;
-    const char *earlier = fit->options.warm_start;
-    fit->options.warm_start = NULL;
-    if ((earlier ? kiln_start_warm(fit, earlier) : kiln_start_search(fit)) == KILN_OK &&
-        kiln_laplace_refresh(fit) == KILN_OK)
-        return fit;
+    if (start(fit) == KILN_OK && kiln_laplace_refresh(fit) == KILN_OK) return fit;
     kiln_svi_destroy(fit);
     return NULL;
 }

@@ -27,6 +27,8 @@ typedef struct run {
     kiln_svi *fit;
     int64_t last_step;
     bool until_converged;
+    int64_t late_step; /* at which `late` gets a snapshot, to show what still moves; or 0 */
+    double *late;
     double began, reported; /* by the clock */
     int64_t reported_step;
     bool has_reported;
@@ -55,6 +57,7 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     if (fit->broken) return KILN_FAILED;
     fit->steps += taken;
     if (taken == count) return KILN_OK;
+    if (fit->steps == 0 && fit->skipped_search) return kiln_start_search(fit, true);
     if (kiln_svi_explain_failure(fit) != KILN_FAULT_OF_FLOAT32 || !fit->facts.may_widen)
         return KILN_FAILED;
     kiln_error_clear();
@@ -83,6 +86,14 @@ static kiln_status review_stopping(kiln_svi *fit) {
     if (fit->steps >= before.next_review &&
         kiln_team_broadcast_processes(fit->job.team, &fit->stopping, sizeof before) != KILN_OK)
         return KILN_FAILED;
+    /* Without a search, this is the first sight of how narrow the posterior is. */
+    bool settled = fit->stopping.converged > before.converged || fit->stopping.rate < before.rate;
+    if (settled && before.config.newton && fit->facts.may_widen &&
+        kiln_drift_is_unresolved(&fit->job, fit->midpoint)) {
+        fit->stopping = kiln_stopping_make(before.config);
+        kiln_stopping_reopen(&fit->stopping, fit->steps);
+        return kiln_svi_to_float64(fit);
+    }
     bool same =
         fit->stopping.rate == before.rate && fit->stopping.average_from == before.average_from;
     return same ? KILN_OK : kiln_svi_set_scalars(fit);
@@ -143,19 +154,23 @@ static kiln_status end_chunk(run *going, int64_t count, double started) {
     return decided[SAVE] > 0 ? save_now(fit) : KILN_OK;
 }
 
-static kiln_status advance(kiln_svi *fit, int64_t last_step, bool until_converged) {
-    run going = {fit, last_step, until_converged, .began = kiln_clock_seconds(),
-                 .reported_step = fit->steps};
-    bool scheduled = until_converged || fit->stopping.config.drops;
+static kiln_status advance(run going) {
+    kiln_svi *fit = going.fit;
+    going.began = kiln_clock_seconds();
+    going.reported_step = fit->steps;
+    bool scheduled = going.until_converged || fit->stopping.config.drops;
     bool chunked =
         fit->options.progress || fit->options.checkpoint || kiln_job_processes(&fit->job) > 1;
     kiln_status status = scheduled ? review_stopping(fit) : KILN_OK;
     while (status == KILN_OK && !is_over(&going)) {
-        int64_t count = smaller(last_step - fit->steps, chunked ? fit->chunk : MOST_CHUNK);
+        int64_t count = smaller(going.last_step - fit->steps, chunked ? fit->chunk : MOST_CHUNK);
+        if (fit->steps < going.late_step) count = smaller(count, going.late_step - fit->steps);
         if (scheduled && !fit->stopping.converged)
             count = smaller(count, next_stop(fit) - fit->steps);
         double started = kiln_clock_seconds();
         status = take_steps(fit, count);
+        if (status == KILN_OK && going.late && fit->steps == going.late_step)
+            status = kiln_drift_snapshot(&fit->job, going.late);
         if (status == KILN_OK && scheduled) status = review_stopping(fit);
         if (status == KILN_OK && chunked) status = end_chunk(&going, count, started);
     }
@@ -169,7 +184,7 @@ kiln_status kiln_svi_run(kiln_svi *fit, int64_t steps) {
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
     if (steps < 0)
         return kiln_fail("the number of steps is %" PRId64 ", but cannot be negative", steps);
-    return advance(fit, fit->steps + smaller(steps, INT64_MAX - fit->steps), false);
+    return advance((run){fit, .last_step = fit->steps + smaller(steps, INT64_MAX - fit->steps)});
 }
 
 /* A fit that diverges also ends on a plateau. */
@@ -185,14 +200,21 @@ kiln_status kiln_svi_converge(kiln_svi *fit) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
 
-    kiln_status status = advance(fit, fit->options.max_steps, true);
+    int64_t last = fit->options.max_steps, late_step = last - (last - fit->steps + 3) / 4;
+    bool watched = late_step > fit->steps;
+    KILN_SCOPED double *late = watched ? kiln_doubles(kiln_drift_snapshot_size(&fit->job)) : NULL;
+    if (kiln_failed()) return KILN_FAILED;
+    kiln_status status = advance((run){fit, last, true, .late_step = late_step, .late = late});
     if (status != KILN_OK) return status;
     if (fit->stopping.converged) return warn_of_setback(fit);
     fit->gave_up = true;
-    if (kiln_warn(&fit->warnings,
-                  "the fit has not converged after %" PRId64 " steps; take more, standardise the "
-                  "data, or check that the posterior is proper",
-                  fit->steps) != KILN_OK)
+    KILN_SCOPED_TEXT moving = {0};
+    if ((late && kiln_drift_name(&fit->job, late, &moving) != KILN_OK) ||
+        kiln_warn(&fit->warnings,
+                  "the fit has not converged after %" PRId64 " steps; %s%s%stake more, standardise "
+                  "the data, or check that the posterior is proper",
+                  fit->steps, moving.length ? "still moving are " : "", kiln_text_string(&moving),
+                  moving.length ? "; " : "") != KILN_OK)
         return KILN_FAILED;
     kiln_fail("the fit has not converged after %" PRId64 " steps", fit->steps);
     return KILN_NOT_CONVERGED;

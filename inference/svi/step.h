@@ -9,7 +9,7 @@
 typedef struct kiln_svi_step {
     bool probing;           /* every latent is a point */
     bool declared_supports; /* an automatic guide ignores the bounds that the data implies */
-    bool default_steps;     /* the fit has the default optimizer and objective */
+    bool default_steps;     /* its optimizer, objective and updates are not prescribed */
     kiln_trace *guide;      /* of a handwritten guide, or NULL */
     struct kiln_autoguide *automatic; /* or NULL */
     const char *why_sampled;          /* why the guide's discrete sites are not enumerated */

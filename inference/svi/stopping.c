@@ -18,7 +18,7 @@
 enum { DROPS = 3, DROP_FACTOR = 3, AVERAGED_WINDOW = 1000, LEAST_AVERAGED_PATIENCE = 2 };
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
 /* In epochs. A Newton step halves an error, so after many of them what is left is their jitter. */
-enum { NEWTON_WINDOW = 6, NEWTON_SLOWING = 16, MOST_NEWTON_EPOCHS = 5000 };
+enum { NEWTON_LEAD = 4, NEWTON_WINDOW = 6, NEWTON_SLOWING = 16, MOST_NEWTON_EPOCHS = 5000 };
 enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
 /* A gain of this many nats is a shift of 0.045 standard deviations. */
@@ -86,7 +86,7 @@ static void begin_average(kiln_stopping *stopping, int64_t step) {
     int64_t half = llround(fmax(AVERAGED_WINDOW * fmax(config->patience, LEAST_AVERAGED_PATIENCE),
                                 (step - stopping->stage_start) / 2.0));
     if (config->newton) {
-        step = larger(step, config->earliest);
+        step = larger(step, config->earliest + NEWTON_LEAD * config->epoch);
         int64_t taken = step - larger(stopping->stage_start, config->earliest);
         double epochs = NEWTON_WINDOW * config->first_rate / stopping->rate;
         half = larger(llround(epochs) * config->epoch, taken / 6);

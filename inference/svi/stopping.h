@@ -58,11 +58,18 @@ bool kiln_stopping_restore(kiln_stopping *stopping, const double numbers[KILN_ST
 /* ---- drift.c: how far an automatic guide's averaged means and scales still move, in its own
  * standard deviations. Under minibatches the losses are too noisy to show that. ---- */
 
+/* In units of float32's last place, the standard deviation below which its rounding does harm. */
+enum { KILN_LEAST_PLACES = 32 };
+
 /* A mean and a log standard deviation for each watched element; the count may be 0. */
 int64_t kiln_drift_snapshot_size(const kiln_job *job);
 kiln_status kiln_drift_snapshot(kiln_job *job, double *values);
 /* Whether the second half of the average agrees with the first, at whose end `midpoint` was taken.
  */
 kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady);
+/* Adds the names of the few latents that have moved most since a snapshot, if any has moved far. */
+kiln_status kiln_drift_name(kiln_job *job, const double *earlier, kiln_text *names);
+/* Whether float32 could not resolve some element of a snapshot. */
+bool kiln_drift_is_unresolved(const kiln_job *job, const double *snapshot);
 
 #endif

@@ -19,6 +19,8 @@ kiln_status kiln_checkpoint_compare(json_object *saved, json_object *own);
 
 /* A checkpoint names one of the job's variables KIND/NAME. */
 const char *kiln_checkpoint_kind(const kiln_job *job, int variable);
+/* What a save would write, in every process; NULL on failure. The caller frees it. */
+char *kiln_checkpoint_bytes(kiln_svi *fit, size_t *size);
 /* A periodic save. A file that cannot be written only adds a warning. */
 kiln_status kiln_svi_autosave(kiln_svi *fit);
 

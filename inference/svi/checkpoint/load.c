@@ -67,6 +67,7 @@ static kiln_status fill_in_options(const kiln_sealed_file *saved, kiln_svi_optio
     if (!options->precision && !kiln_metadata_get(saved->file.metadata, "may_widen"))
         options->precision = (int)precision;
     options->warm_start = NULL;
+    options->warm_fit = NULL;
     if (!options->auto_guide && !options->guide)
         options->auto_guide = kiln_metadata_get(saved->file.metadata, "auto_guide");
     bool automatic =

@@ -55,20 +55,42 @@ static kiln_status put_contents(FILE *stream, const void *context) {
     return kiln_training_put(stream, all->record, all->metadata);
 }
 
-/* `gathered` tells whether the workers did their part, so that a failure is the first process's. */
+static void free_contents(contents *all) {
+    json_object_put(all->metadata);
+    kiln_training_destroy(all->record);
+}
+
+/* Returns whether the workers did their part. The metadata is set if all went well. */
+static bool gather(kiln_svi *fit, contents *all) {
+    if (kiln_svi_survey_data(fit) != KILN_OK || gather_variables(&fit->job, all->record) != KILN_OK)
+        return false;
+    if (!all->record) return true;
+    add_host_state(fit, all->record);
+    all->metadata = kiln_checkpoint_metadata(fit);
+    return true;
+}
+
+/* If the state was `gathered`, a failure is the first process's. */
 static kiln_status save(kiln_svi *fit, const char *path, bool *gathered) {
+    KILN_SCOPED_BY(free_contents)
     contents all = {.record = kiln_process_rank() == 0 ? kiln_training_create() : NULL};
-    *gathered =
-        kiln_svi_survey_data(fit) == KILN_OK && gather_variables(&fit->job, all.record) == KILN_OK;
-    if (*gathered && all.record) {
-        add_host_state(fit, all.record);
-        if ((all.metadata = kiln_checkpoint_metadata(fit)))
-            kiln_result_file_replace((kiln_folder_file){path, put_contents, &all},
-                                     KILN_CHECKPOINT_FILE);
-    }
-    json_object_put(all.metadata);
-    kiln_training_destroy(all.record);
+    *gathered = gather(fit, &all);
+    if (all.metadata)
+        kiln_result_file_replace((kiln_folder_file){path, put_contents, &all},
+                                 KILN_CHECKPOINT_FILE);
     return kiln_status_now();
+}
+
+char *kiln_checkpoint_bytes(kiln_svi *fit, size_t *size) {
+    KILN_SCOPED_BY(free_contents) contents all = {.record = kiln_training_create()};
+    if (!gather(fit, &all) || !all.metadata) return NULL;
+    char *bytes = NULL;
+    FILE *stream = open_memstream(&bytes, size);
+    if (stream) put_contents(stream, &all);
+    if (!stream || fclose(stream) != 0) kiln_fail_memory();
+    if (!kiln_failed()) return bytes;
+    free(bytes);
+    return NULL;
 }
 
 kiln_status kiln_svi_save(kiln_svi *fit, const char *path) {

@@ -187,7 +187,7 @@ void kiln_guide_choose(kiln_autoguide *guide, const kiln_computation *plan,
     if (plan->svi->probing)
         return choose_unstructured(guide, plan->tracer, named ? "auto" : choice);
     if (!plan->svi->default_steps)
-        obstacle = "it has an optimizer or an objective of its own";
+        obstacle = "its optimizer, its objective or sparse updates were prescribed";
     else if (named || strcmp(choice, "auto") == 0)
         guide->multilevel = kiln_multilevel_find(guide, plan->tracer, &obstacle);
     if (guide->multilevel)

@@ -13,7 +13,7 @@
 /* A larger block starts without correlations. */
 enum { MOST_MEASURED = 1024 };
 /* Past this many rows and effects, a multilevel guide's own steps get there sooner. */
-enum { MOST_SEARCHED_LEVELS = 5000 };
+enum { MOST_SEARCHED_ELEMENTS = 5000 };
 
 /* ---- Blocks ---- */
 
@@ -126,7 +126,7 @@ static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_fin
 /* Returns whether the fit should change to float64, so that its small steps are not rounded away.
  */
 static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_candidate *best) {
-    double least_places = fit->facts.may_widen ? 32 : 4;
+    double least_places = fit->facts.may_widen ? KILN_LEAST_PLACES : 4;
     for (int64_t i = 0; fit->facts.precision == 32 && i < probe->size; i++) {
         if (best->scaling.units[i] > least_places * FLT_EPSILON * fabs(best->point[i])) continue;
         if (!fit->facts.may_widen)
@@ -142,8 +142,6 @@ static bool check_resolution(kiln_svi *fit, const kiln_probe *probe, const kiln_
 /* A network's weights are better left to stochastic steps, which do not overfit so soon. */
 static bool wants_search(const kiln_svi *fit) {
     const kiln_computation *plan = &fit->job.first;
-    if (kiln_multilevel_of(plan) && kiln_multilevel_of(plan)->whole_size > MOST_SEARCHED_LEVELS)
-        return false;
     int64_t declared = 0;
     for (int i = 0; i < plan->parameter_count; i++)
         if (plan->parameters[i]->role == KILN_DECLARED)
@@ -187,9 +185,11 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     kiln_surface_destroy(surface);
 }
 
-kiln_status kiln_start_search(kiln_svi *fit) {
+kiln_status kiln_start_search(kiln_svi *fit, bool needed) {
+    const kiln_multilevel *multilevel = kiln_multilevel_of(&fit->job.first);
     bool too_narrow = false;
-    if (wants_search(fit)) search(fit, &too_narrow);
+    fit->skipped_search = !needed && multilevel && multilevel->whole_size > MOST_SEARCHED_ELEMENTS;
+    if (wants_search(fit) && !fit->skipped_search) search(fit, &too_narrow);
     if (too_narrow && !kiln_failed() && kiln_svi_to_float64(fit) == KILN_OK)
         search(fit, &too_narrow);
     return kiln_status_now();

@@ -4,10 +4,12 @@
 
 #include "inference/svi/fit.h"
 
-/* The default's preliminary optimisation, if the fit can have one. */
-kiln_status kiln_start_search(kiln_svi *fit);
+/* The default's preliminary optimisation, if the fit can have one. A large multilevel model does
+ * without, unless it is `needed`. */
+kiln_status kiln_start_search(kiln_svi *fit, bool needed);
 /* From the checkpoint at `path`, or from that in the folder of that name. */
 kiln_status kiln_start_warm(kiln_svi *fit, const char *path);
+kiln_status kiln_start_from_fit(kiln_svi *fit, kiln_svi *earlier);
 
 /* If the guide is multilevel, makes its messages agree with its blocks' locations and scales. */
 kiln_status kiln_start_messages(kiln_svi *fit);

@@ -141,8 +141,9 @@ kiln_tensor kiln_elbo_loss(kiln_computation *plan, const kiln_job *job, kiln_elb
     const kiln_svi_options *options = job->settings;
     if (!kiln_svi_step_of(plan)) return (kiln_tensor){0};
     if (job->parent) plan->svi->declared_supports = job->parent->first.svi->declared_supports;
-    plan->svi->default_steps =
-        kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM && !options->importance_samples;
+    plan->svi->default_steps = kiln_optimizer_kind_of(options) == KILN_WHITENED_ADAM &&
+                               !options->importance_samples &&
+                               options->sparse_updates != KILN_ALWAYS;
     if (kiln_computation_begin(plan, &job->options, spec.subsample, false) != KILN_OK)
         return (kiln_tensor){0};
     kiln_status traced = options->guide ? trace_pair(plan, options)

@@ -37,6 +37,7 @@ struct kiln_grouping {
     /* In terms of the survey's values. A normal prior makes standard normals of `standardizer` u +
      * `residual`; any other has zeros there. The effects v are `loadings` u. */
     kiln_matrix standardizer, residual, loadings;
+    bool has_prior[KILN_MOST_COMPONENTS]; /* a normal one */
 
     int parent_count;
     kiln_parent *parents; /* the coarsest first */

@@ -183,8 +183,10 @@ static void find_prior(const kiln_multilevel *model, kiln_grouping *g) {
         if (kiln_given(standard[m].tensor) && kiln_is_affine(&uses, standard[m]) &&
             !uses_finer(model, g, standard[m].tensor)) {
             add_slopes(g, standard[m], kiln_scalar(1), &g->standardizer, row);
-            for (int i = 0; i < count; i++)
+            for (int i = 0; i < count; i++) {
                 g->residual.at[row + i][0] = kiln_component(standard[m], i);
+                g->has_prior[row + i] = true;
+            }
         }
         row += count;
     }
