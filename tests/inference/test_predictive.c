@@ -92,8 +92,9 @@ static void matches_predict(void **state) {
     kiln_predictive *predictive = prepared(options);
     assert_as_predict(predictive, options, 1, 5);
     assert_as_predict(predictive, options, 11, 9);
-    assert_as_predict(predictive, options, 300, 5);
-    assert_as_predict(predictive, options, 300, 200);
+    int many = on->device.backend == KILN_CUDA ? 4200 : 300;
+    assert_as_predict(predictive, options, many, 5);
+    assert_as_predict(predictive, options, many, 200);
     kiln_predictive_destroy(predictive);
     kiln_draws_destroy(posterior);
 }

@@ -17,7 +17,7 @@ enum {
     CPU_NUMBERS = 1 << 16,
     GPU_NUMBERS = 1 << 20,
     MOST_BLOCK_ROWS = 1 << 14,
-    GPU_WORKERS = 8 /* the host's part of a block takes longer than the GPU's */
+    GPU_WORKERS = 16 /* the host's part of a block takes longer than the GPU's */
 };
 
 typedef struct preparing {

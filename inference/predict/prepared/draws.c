@@ -18,6 +18,7 @@ typedef struct call {
     kiln_read_rows rows;
     kiln_draws *draws;
     double key; /* of the seed */
+    int threads;
     atomic_llong next_row;
     atomic_bool has_nans, failed;
     kiln_saved_error *error; /* of the first thread that failed */
@@ -186,6 +187,20 @@ static void run_blocks(void *context, int thread) {
     if (kiln_failed() && !atomic_exchange(&c->failed, true)) kiln_error_save(c->error);
 }
 
+/* Blocks that run side by side write to the same huge pages, and every thread that found one of
+ * those missing would clear a page of its own. So each first touches its share of the result. */
+static void touch_pages(void *context, int thread) {
+    enum { PAGE = 4096 / sizeof(double) };
+    const call *c = context;
+    for (const kiln_drawn *each = c->draws->sites; each < c->draws->sites + c->draws->site_count;
+         each++) {
+        int64_t pages = each->site.draw_count * each->site.element_count / PAGE;
+        for (int64_t page = pages * thread / c->threads; page < pages * (thread + 1) / c->threads;
+             page++)
+            each->draws[page * PAGE] = 0;
+    }
+}
+
 static const kiln_block_program *block_for(const kiln_predictive *p, const kiln_read_rows *rows) {
     const kiln_block_program *many = &p->blocks[KILN_MANY_ROWS],
                              *known = &p->blocks[KILN_MANY_KNOWN_ROWS];
@@ -201,12 +216,14 @@ static void run_all(call *c) {
     const kiln_block_program *many = &c->predictive->blocks[KILN_MANY_ROWS];
     int64_t threads =
         c->rows.count / (many->graph ? many : c->block)->rows / BLOCKS_TO_START_THREAD;
-    if (threads > c->predictive->workers) threads = c->predictive->workers;
-    kiln_thread_pool *pool = threads > 1 ? kiln_thread_pool_create((int)threads) : NULL;
-    if (pool)
+    c->threads = threads < c->predictive->workers ? (int)threads : c->predictive->workers;
+    kiln_thread_pool *pool = c->threads > 1 ? kiln_thread_pool_create(c->threads) : NULL;
+    if (pool) {
+        kiln_thread_pool_run(pool, touch_pages, c);
         kiln_thread_pool_run(pool, run_blocks, c);
-    else
+    } else {
         run_blocks(c, 0);
+    }
     kiln_thread_pool_destroy(pool);
     if (c->failed) kiln_error_restore(&error);
     c->error = NULL;

@@ -171,6 +171,7 @@ static void release(kiln_gpu *gpu) {
     free_region(gpu, KILN_KEPT);
     free_region(gpu, KILN_BINDING);
     if (gpu->control) cu->MemFreeHost(gpu->control);
+    if (gpu->pinned) cu->MemFreeHost(gpu->pinned);
     for (int i = 0; i < KILN_MOST_MODULES; i++)
         if (gpu->modules[i]) cu->ModuleUnload(gpu->modules[i]);
 }
@@ -254,19 +255,33 @@ static kiln_status write_variable(kiln_program *program, const kiln_term *variab
     return kiln_gpu_leave(gpu, ok);
 }
 
+/* Pinned memory fills several times as fast, which repays pinning for a prediction's many reads.
+ * Not beside all-reduces, since pinning and freeing can wait for them. */
+static void *staging_to_read(kiln_gpu *gpu, const kiln_buffer *buffer) {
+    enum { LEAST_PINNED = 256 << 10, MOST_PINNED = 16 << 20 };
+    size_t bytes = (size_t)kiln_buffer_bytes(buffer);
+    if (bytes < LEAST_PINNED || bytes > MOST_PINNED || gpu->program->spec.shard.reducer)
+        return staging_for(buffer);
+    if (bytes <= gpu->pinned_bytes) return gpu->pinned;
+    if (gpu->pinned) gpu->cu->MemFreeHost(gpu->pinned);
+    bool ok = KILN_DID(gpu->cu->MemAllocHost(&gpu->pinned, bytes), "allocating pinned memory");
+    gpu->pinned_bytes = ok ? bytes : 0;
+    return gpu->pinned = ok ? gpu->pinned : NULL;
+}
+
 static kiln_status read_term(kiln_program *program, const kiln_term *term, kiln_dims dims,
                              double *values) {
     kiln_gpu *gpu = program->state;
     const kiln_buffer *buffer = term->buffer;
     if (!kiln_gpu_enter(gpu)) return KILN_FAILED;
-    void *staging = staging_for(buffer);
+    void *staging = staging_to_read(gpu, buffer);
     bool ok = staging &&
               KILN_DID(gpu->cu->MemcpyDtoHAsync(staging, address(gpu, buffer),
                                                 (size_t)kiln_buffer_bytes(buffer), gpu->streams[0]),
                        "copying from the GPU") &&
               KILN_DID(gpu->cu->StreamSynchronize(gpu->streams[0]), "copying from the GPU");
     if (ok) kiln_unpack(&program->graph.terms, dims, &buffer->layout, staging, values);
-    free(staging);
+    if (staging != gpu->pinned) free(staging);
     return kiln_gpu_leave(gpu, ok);
 }
 

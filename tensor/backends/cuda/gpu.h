@@ -39,8 +39,10 @@ typedef struct kiln_gpu {
     int stretch_count, graph_steps;
     CUgraphExec many_steps; /* `graph_steps` from an even one; NULL if there are all-reduces */
     int64_t *control;       /* a pinned copy of the device's */
-    bool broken;            /* after an aborted all-reduce, the state cannot be trusted */
-    kiln_feed *feed;        /* NULL unless it streams */
+    void *pinned;           /* for reads; or NULL */
+    size_t pinned_bytes;
+    bool broken;     /* after an aborted all-reduce, the state cannot be trusted */
+    kiln_feed *feed; /* NULL unless it streams */
     CUstream feed_stream;
 } kiln_gpu;
 
