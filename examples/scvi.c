@@ -1,7 +1,7 @@
 /* scVI (Lopez et al., 2018): an autoencoder of single cells' counts. Each cell gets a few latents,
  * and the decoder is told its batch, so that those need not explain the batches' differences.
  *
- *     scvi svi --data examples/data/cells.h5ad --steps 3000 --out fit
+ *     scvi svi --data examples/data/cells.h5ad --steps 1000 --draws 100 --out cells
  *
  * Any .h5ad file will do whose X holds counts, and whose obs has a column named batch. */
 #include <kiln/kiln.h>

@@ -344,7 +344,7 @@ static kiln_status list_arrays(lister *l) {
     if (look(l->hdf5, "matrix", "", NULL) == KILN_HDF5_GROUP) return list_10x(l, "matrix");
     kiln_hdf5_values top = {0};
     kiln_status status = KILN_FAILED;
-    bool ok = read_member(l->hdf5, "/", "", &top) && top.texts[0] &&
+    bool ok = read_member(l->hdf5, "/", "", &top) && top.texts && top.texts[0] &&
               look(l->hdf5, top.texts[0], "barcodes", NULL);
     if (ok && top.texts[1])
         kiln_fail("%s has matrices for several genomes; choose one with scanpy.read_10x_h5, and "

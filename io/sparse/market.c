@@ -195,10 +195,12 @@ static kiln_status read_all(reader *r) {
 
 kiln_status kiln_market_read(kiln_data *data, const kiln_data_file *file, kiln_text_buffer *window,
                              kiln_cell name) {
-    reader r = {
-        .path = file->path,
-        .window = window,
-        .lists = {KILN_BY_ENTRIES, {.dtype = KILN_I32}, {.dtype = KILN_I32}, {.dtype = KILN_F64}}};
+    reader r = {.path = file->path,
+                .window = window,
+                .lists = {.format = KILN_BY_ENTRIES,
+                          .starts.dtype = KILN_I32,
+                          .indices.dtype = KILN_I32,
+                          .entries.dtype = KILN_F64}};
     kiln_data_array *array = read_all(&r) == KILN_OK ? kiln_data_append(data, name, file) : NULL;
     kiln_status status = array ? kiln_array_take_sparse(array, file->path, &r.lists) : KILN_FAILED;
     kiln_sparse_free(&r.lists);

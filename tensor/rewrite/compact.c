@@ -58,8 +58,22 @@ static kiln_term *twin_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, v
     return view;
 }
 
+/* Sorting vast rows into groups would store them, and no tile can do it; so a mask adds them up. */
+static kiln_term *scatter_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *compiler) {
+    enum { MOST_GROUPS = 128 };
+    if (old->op != KILN_OP_SCATTER || !kiln_is_vast(compiler, in[0])) return NULL;
+    kiln_indices at = kiln_indices_with(old, in);
+    kiln_axes groups = kiln_indices_targets(&at);
+    bool by_rows = groups.count == 1 && at.axes.count > 1 &&
+                   !kiln_index_along(old, groups.ids[0])->is_positional;
+    return by_rows && kiln_axes_volume(terms, groups) <= MOST_GROUPS
+               ? kiln_term_scatter_densely(terms, in[0], at)
+               : NULL;
+}
+
 void kiln_keep_compact(kiln_compiler *compiler) {
     compiler->vast = vast_volume(compiler->terms, kiln_step_terms(compiler->graph));
-    if (compiler->vast < INFINITY)
-        kiln_step_rewrite(compiler->graph, twin_rule, &(kiln_term_list){0});
+    if (compiler->vast == INFINITY) return;
+    kiln_step_rewrite(compiler->graph, twin_rule, &(kiln_term_list){0});
+    kiln_step_rewrite(compiler->graph, scatter_rule, compiler);
 }

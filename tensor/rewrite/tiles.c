@@ -12,7 +12,7 @@
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
 /* A tile is a small part of the whole, but repays its launches; in elements. */
-enum { USUAL_TILES = 64, SMALLEST_TILE = 1 << 21, LARGEST_TILE = 1 << 26 };
+enum { USUAL_TILES = 32, SMALLEST_TILE = 1 << 21, LARGEST_TILE = 1 << 26 };
 
 /* What a term needs of the exits that it follows from. */
 typedef enum need { NOTHING, SAME_TILE, ALL_TILES } need;

@@ -128,7 +128,7 @@ static int64_t planned_bytes(kiln_tensor loss, kiln_tensor variable, kiln_backen
                               .outputs = &slope,
                               .output_count = 1,
                               .loss = loss,
-                              .device = {backend},
+                              .device.backend = backend,
                               .precision = 32,
                               .shard = shard};
     kiln_program_facts facts;
@@ -179,7 +179,10 @@ static void autoencode(kiln_tensor x, kiln_tensor *outputs) {
     kiln_tensor weights = kiln_variable("weights", kiln_mul(waves, 0.01));
     kiln_tensor hidden = kiln_add(kiln_matmul(kiln_sqrt(x), weights), shift);
     kiln_tensor logits = kiln_matmul(hidden, kiln_transpose(weights, 0, 1));
+    kiln_tensor bias = kiln_variable("bias", kiln_full(0.0, 7, TILED_COLUMNS));
+    logits = kiln_add(logits, kiln_take(bias, group_ids(TILED_ROWS, 7, 3), 0));
     outputs[0] = kiln_total(kiln_mul(x, kiln_log_softmax(logits, 1)));
+    outputs[3] = kiln_grad(outputs[0], bias);
     outputs[1] = kiln_grad(outputs[0], weights);
     outputs[2] = kiln_grad(outputs[0], shift);
 }
@@ -197,26 +200,26 @@ static void tiles_give_the_dense_products(void **state) {
     kiln_device device = kiln_test_device_of(state)->device;
     open_graph();
     matrix m = sparse_matrix(TILED_ROWS, TILED_COLUMNS, 10);
-    double *values[2][3];
-    kiln_tensor outputs[3];
+    double *values[2][4];
+    kiln_tensor outputs[4];
     int64_t bytes[2];
     for (int form = 0; form < 2; form++) {
         autoencode(form ? m.compact : m.dense, outputs);
         kiln_program *program = after_one_step((kiln_program_spec){.graph = kiln_graph_current(),
                                                                    .outputs = outputs,
-                                                                   .output_count = 3,
+                                                                   .output_count = 4,
                                                                    .device = device,
                                                                    .precision = 64},
                                                &bytes[form]);
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < 4; i++)
             assert_ok(kiln_program_read(program, outputs[i],
                                         values[form][i] = doubles(count_of(outputs[i]))));
         kiln_program_destroy(program);
     }
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         for (int64_t at = 0; at < count_of(outputs[i]); at++)
             assert_close(values[1][i][at], values[0][i][at], 1e-8, 1e-10);
-    assert_true(bytes[1] < bytes[0] * 2 / 3);
+    assert_in_range(bytes[1], 0, bytes[0] / 2);
 }
 
 static void kernels_compile_with_nvrtc(void **state) {
