@@ -79,7 +79,8 @@ only_in flags explained | fault_each "docs/command-line.md lacks a flag"
 {
     cat "$work/flags"
     flags examples/kiln-regression.c
-    printf '%s\n' --build --install --parallel --prefix --test-dir --cflags --libs --bind-to --map-by --mca --mpi
+    printf '%s\n' --build --install --parallel --prefix --test-dir --cflags --libs --bind-to --map-by --mca --mpi \
+        --oversubscribe
 } >"$work/known"
 { cat "$work/known" && flags -r --exclude='*.md' bench; } >"$work/known_to_benchmarks"
 for page in $pages; do
