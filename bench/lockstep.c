@@ -90,6 +90,17 @@ static bool report(const char *folder, kiln_hmc *sampler, const double seconds[2
     return ok;
 }
 
+/* Shows where the time goes, also in a run that is cut off. */
+static bool watch(const kiln_hmc_progress *progress, void *began) {
+    static int shown = -1;
+    int stage = (progress->total > 0) + (progress->draws > 0);
+    const char *const stages[] = {"fitting the guide", "warming up", "drawing"};
+    if (stage != shown)
+        fprintf(stderr, "%.2f s, %lld leapfrogs: %s\n", kiln_clock_seconds() - *(double *)began,
+                (long long)progress->leapfrogs / CHAINS, stages[shown = stage]);
+    return true;
+}
+
 int main(int argc, char **argv) {
     if (argc != 5) return fputs("usage: lockstep FOLDER DEVICE WARMUP DRAWS\n", stderr), 2;
     kiln_data *data = read_case(argv[1]);
@@ -99,10 +110,11 @@ int main(int argc, char **argv) {
     for (int run = 0; ok && run < 2; run++) {
         kiln_hmc_destroy(sampler);
         double began = kiln_clock_seconds();
-        sampler = kiln_hmc_create(.model = kiln_data_has(data, "a") ? crossed : logistic,
-                                  .context = data, .data = data, .device = argv[2],
-                                  .chains = CHAINS, .warmup = strtol(argv[3], NULL, 10),
-                                  .draws = strtol(argv[4], NULL, 10));
+        sampler =
+            kiln_hmc_create(.model = kiln_data_has(data, "a") ? crossed : logistic, .context = data,
+                            .data = data, .device = argv[2], .chains = CHAINS,
+                            .warmup = strtol(argv[3], NULL, 10), .draws = strtol(argv[4], NULL, 10),
+                            .progress = watch, .progress_context = &began);
         ok = kiln_hmc_run(sampler) != KILN_FAILED;
         seconds[run] = kiln_clock_seconds() - began;
     }

@@ -40,7 +40,7 @@ typedef struct kiln_leapfrog_spec {
 /* The `build` of a fit's child job, whose request is the spec. */
 kiln_status kiln_leapfrog_build(kiln_computation *plan, const kiln_job *job);
 
-/* Whether the site's value follows from the chains' positions. Needs the graph to be current. */
+/* Whether the site's value follows from the chains' positions. */
 bool kiln_leapfrog_moves(const kiln_computation *plan, const kiln_site *site);
 
 #endif

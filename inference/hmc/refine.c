@@ -21,9 +21,7 @@ static bool made_own_choices(const kiln_svi_options *o) {
 
 static bool is_in_doubt(const kiln_svi *fit, const kiln_values *check) {
     const kiln_value *passed = kiln_values_find(check, "passed");
-    if (fit->gave_up && !fit->stopping.converged) return true;
-    return passed ? passed->elements[0] == 0
-                  : kiln_values_find(check, "pareto_k") && kiln_values_warning(check, 0);
+    return (fit->gave_up && !fit->stopping.converged) || (passed && passed->elements[0] == 0);
 }
 
 /* NULL without an error if the budget is too small to begin with. */
