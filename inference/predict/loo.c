@@ -2,6 +2,7 @@
  * largest importance ratios and two sums, so the table of log likelihoods is never held whole.
  * A ratio undoes what the observation did to the posterior, so it includes the site's scale. */
 #include "base/float_environment.h"
+#include "base/selection.h"
 #include "base/waiting.h"
 #include "inference/model/observations.h"
 #include "inference/predict/posterior.h"
@@ -12,6 +13,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* ---- One observation ---- */
 
@@ -32,69 +34,118 @@ static void add_to(log_sum *sum, double x) {
 
 static double log_of(log_sum sum) { return sum.top + log(sum.scaled); }
 
+/* All that most draws touch. Without a scale a ratio is its likelihood's reciprocal, so about a
+ * fixed origin one exponential serves both sums. */
 typedef struct accumulator {
-    double least; /* of the largest ratios; a copy, so that most draws do not touch those */
-    log_sum likelihoods, other_ratios;
-    log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
-    bool scored;            /* a masked or skipped one has the log likelihood 0 at every draw */
+    double least;  /* a ratio that is no larger cannot be in the tail */
+    double origin; /* the first log likelihood */
+    double likelihoods, other_ratios;
+    int32_t held; /* candidates for the tail */
+    bool scored;  /* a masked or skipped one has the log likelihood 0 at every draw */
 } accumulator;
 
-/* The largest ratios as a binary heap, and if the site has a scale, their log likelihoods. */
+/* The sums of the draws that are scaled, or lie far from the origin, or were candidates. */
+typedef struct log_sums {
+    log_sum likelihoods, other_ratios;
+    log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
+} log_sums;
+
+/* The candidates for the `size` largest ratios, in no order, and if the site has a scale, their log
+ * likelihoods. A heap would miss the cache several times for each. */
 typedef struct tail {
+    accumulator *own;
+    log_sums *sums;
     double *ratios, *likelihoods;
+    double *scratch; /* as long as those */
     int64_t size;
 } tail;
 
-static void replace_least(tail heap, double ratio, double log_likelihood) {
-    int64_t at = 0;
-    for (int64_t child = 1; child < heap.size; at = child, child = 2 * at + 1) {
-        child += child + 1 < heap.size && heap.ratios[child + 1] < heap.ratios[child];
-        if (heap.ratios[child] >= ratio) break;
-        heap.ratios[at] = heap.ratios[child];
-        if (heap.likelihoods) heap.likelihoods[at] = heap.likelihoods[child];
-    }
-    heap.ratios[at] = ratio;
-    if (heap.likelihoods) heap.likelihoods[at] = log_likelihood;
+static int64_t capacity_for(int64_t size) { return size + size / 2; }
+
+static void add_other(const tail *t, double ratio, double log_likelihood) {
+    add_to(&t->sums->other_ratios, ratio);
+    if (t->likelihoods) add_to(&t->sums->other_products, ratio + log_likelihood);
 }
 
-static void count_draw(accumulator *own, tail heap, double log_likelihood, double scale) {
+/* Leaves `size` candidates. The others pass to the back, where they are summed. */
+static void keep_largest(const tail *t) {
+    int64_t held = t->own->held, surplus = held - t->size, ties = 0, kept = 0;
+    memcpy(t->scratch, t->ratios, (size_t)held * sizeof *t->ratios);
+    double least = t->own->least = kiln_select_rank(t->scratch, held, surplus);
+    for (int64_t i = surplus; i < held; i++) ties += t->scratch[i] == least;
+    for (int64_t i = 0; i < held; i++) {
+        double ratio = t->ratios[i];
+        t->ratios[i] = t->ratios[kept];
+        t->ratios[kept] = ratio;
+        if (t->likelihoods) {
+            double log_likelihood = t->likelihoods[i];
+            t->likelihoods[i] = t->likelihoods[kept];
+            t->likelihoods[kept] = log_likelihood;
+        }
+        kept += ratio == least ? ties-- > 0 : ratio > least;
+    }
+    for (int64_t i = kept; i < held; i++)
+        add_other(t, t->ratios[i], t->likelihoods ? t->likelihoods[i] : 0);
+    t->own->held = (int32_t)kept;
+}
+
+static void add_candidate(const tail *t, double ratio, double log_likelihood) {
+    if (t->likelihoods) t->likelihoods[t->own->held] = log_likelihood;
+    t->ratios[t->own->held++] = ratio;
+    if (t->own->held == capacity_for(t->size)) keep_largest(t);
+}
+
+static void count_draw(const tail *t, double log_likelihood, double scale) {
     if (scale == 0 && isnan(log_likelihood)) log_likelihood = -INFINITY;
     double ratio = scale == 0 ? 0 : -scale * log_likelihood;
-    bool enters = ratio > own->least;
-    own->scored |= log_likelihood != 0 && (scale != 0 || log_likelihood > -INFINITY);
-    add_to(&own->likelihoods, log_likelihood);
-    add_to(&own->other_ratios, enters ? own->least : ratio);
-    if (heap.likelihoods)
-        add_to(&own->other_products,
-               enters ? own->least + heap.likelihoods[0] : ratio + log_likelihood);
-    if (!enters) return;
-    replace_least(heap, ratio, log_likelihood);
-    own->least = heap.ratios[0];
+    t->own->scored |= log_likelihood != 0 && (scale != 0 || log_likelihood > -INFINITY);
+    add_to(&t->sums->likelihoods, log_likelihood);
+    if (ratio > t->own->least)
+        add_candidate(t, ratio, log_likelihood);
+    else
+        add_other(t, ratio, log_likelihood);
+}
+
+static void count_near_draw(const tail *t, double log_likelihood) {
+    accumulator *own = t->own;
+    double likelihood = exp(log_likelihood - own->origin);
+    own->scored |= log_likelihood != 0;
+    own->likelihoods += likelihood;
+    if (-log_likelihood > own->least)
+        add_candidate(t, -log_likelihood, log_likelihood);
+    else
+        own->other_ratios += 1 / likelihood;
 }
 
 typedef struct estimate {
     double elpd, p, k;
 } estimate;
 
-static estimate conclude(const accumulator *own, tail heap, int64_t draws, double *smoothed) {
-    double *largest = heap.ratios;
-    int64_t size = heap.size;
+static estimate conclude(const tail *t, int64_t draws) {
+    accumulator *own = t->own;
+    log_sums *sums = t->sums;
+    double *largest = t->ratios, *smoothed = t->scratch;
+    int64_t size = t->size;
     if (!own->scored) return (estimate){0, 0, NAN};
-    if (isnan(log_of(own->likelihoods))) return (estimate){NAN, NAN, NAN};
-    if (heap.likelihoods)
-        gsl_sort2(largest, 1, heap.likelihoods, 1, (size_t)size);
+    if (own->likelihoods > 0) add_to(&sums->likelihoods, log(own->likelihoods) + own->origin);
+    if (own->other_ratios > 0) add_to(&sums->other_ratios, log(own->other_ratios) - own->origin);
+    if (isnan(log_of(sums->likelihoods))) return (estimate){NAN, NAN, NAN};
+    while (own->held < size) add_candidate(t, -INFINITY, 0);
+    keep_largest(t);
+    if (t->likelihoods)
+        gsl_sort2(largest, 1, t->likelihoods, 1, (size_t)size);
     else
-        gsl_sort(largest, 1, (size_t)size);
+        kiln_sort_numbers(largest, size);
     if (isinf(largest[size - 1])) return (estimate){-INFINITY, INFINITY, INFINITY};
     estimate found = {.k = kiln_pareto_smooth(largest, size, smoothed)};
-    log_sum weights = own->other_ratios, products = {0, (double)(draws - size)};
-    if (heap.likelihoods) products = own->other_products;
-    for (int64_t i = 0; i < size; i++) {
+    log_sum weights = sums->other_ratios, products = {0, (double)(draws - size)};
+    if (t->likelihoods) products = sums->other_products;
+    for (int64_t i = size; i-- > 0;) {
         add_to(&weights, smoothed[i]);
-        add_to(&products, smoothed[i] + (heap.likelihoods ? heap.likelihoods[i] : -largest[i]));
+        add_to(&products, smoothed[i] + (t->likelihoods ? t->likelihoods[i] : -largest[i]));
     }
     found.elpd = log_of(products) - log_of(weights);
-    found.p = log_of(own->likelihoods) - log((double)draws) - found.elpd;
+    found.p = log_of(sums->likelihoods) - log((double)draws) - found.elpd;
     return found;
 }
 
@@ -102,16 +153,18 @@ static estimate conclude(const accumulator *own, tail heap, int64_t draws, doubl
 
 typedef struct block {
     int64_t first, count, elements; /* the last of the whole site */
-    int64_t draws, size;            /* in all, and in each heap */
+    int64_t draws, size;            /* in all, and in each tail */
     int workers;
     accumulator *accumulators;
+    log_sums *sums;
     bool scaled;
-    double *heaps, *likelihoods; /* the latter only if it is scaled */
-    double *chunk, *scales;      /* `arrived` draws of the whole site */
+    double *ratios, *likelihoods; /* of the tails; the latter only if it is scaled */
+    double *scratch;              /* for each worker */
+    double *chunk, *scales;       /* `arrived` draws of the whole site */
     const kiln_posterior *posterior;
     kiln_progress *progress; /* over all blocks */
     double began;
-    int64_t arrived;
+    int64_t counted, arrived;
     double *elpd, *p, *k;
 } block;
 
@@ -119,30 +172,41 @@ static int64_t share_start(const block *work, int worker) {
     return work->count * worker / work->workers;
 }
 
-static tail tail_of(const block *work, int64_t observation) {
-    double *likelihoods = work->scaled ? work->likelihoods + observation * work->size : NULL;
-    return (tail){work->heaps + observation * work->size, likelihoods, work->size};
+static tail tail_of(const block *work, int64_t observation, int worker) {
+    int64_t capacity = capacity_for(work->size);
+    return (tail){.own = &work->accumulators[observation],
+                  .sums = &work->sums[observation],
+                  .ratios = work->ratios + observation * capacity,
+                  .likelihoods = work->scaled ? work->likelihoods + observation * capacity : NULL,
+                  .scratch = work->scratch + worker * capacity,
+                  .size = work->size};
 }
 
 static kiln_status count_task(kiln_worker *worker, void *context) {
+    enum { NEAR = 300 }; /* so that no sum overflows */
     const block *work = context;
-    for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
-         i++)
+    for (int64_t i = share_start(work, worker->index), end = share_start(work, worker->index + 1);
+         i < end; i++) {
+        tail t = tail_of(work, i, worker->index);
+        if (!work->counted) t.own->origin = work->scaled ? NAN : work->chunk[work->first + i];
         for (int64_t draw = 0; draw < work->arrived; draw++) {
             int64_t at = draw * work->elements + work->first + i;
-            count_draw(&work->accumulators[i], tail_of(work, i), work->chunk[at],
-                       work->scaled ? work->scales[at] : 1);
+            double log_likelihood = work->chunk[at];
+            if (fabs(log_likelihood - t.own->origin) < NEAR)
+                count_near_draw(&t, log_likelihood);
+            else
+                count_draw(&t, log_likelihood, work->scaled ? work->scales[at] : 1);
         }
+    }
     return KILN_OK;
 }
 
 static kiln_status conclude_task(kiln_worker *worker, void *context) {
     const block *work = context;
-    KILN_SCOPED double *smoothed = kiln_doubles(work->size);
-    if (!smoothed) return KILN_FAILED;
     for (int64_t i = share_start(work, worker->index); i < share_start(work, worker->index + 1);
          i++) {
-        estimate found = conclude(&work->accumulators[i], tail_of(work, i), work->draws, smoothed);
+        tail t = tail_of(work, i, worker->index);
+        estimate found = conclude(&t, work->draws);
         work->elpd[work->first + i] = found.elpd;
         work->p[work->first + i] = found.p;
         work->k[work->first + i] = found.k;
@@ -160,10 +224,11 @@ static void report_progress(const block *work) {
 static kiln_status stream(kiln_job *job, int output, block *work) {
     for (int64_t i = 0; i < work->count; i++)
         work->accumulators[i] = (accumulator){.least = -INFINITY};
-    for (int64_t i = 0; i < work->count * work->size; i++) work->heaps[i] = -INFINITY;
+    memset(work->sums, 0, (size_t)work->count * sizeof *work->sums);
     int64_t step = kiln_chunk_of(job->first.model), taken = 0;
     kiln_job_set_step(job, 0);
     for (int64_t at = 0; at < work->draws && !kiln_failed(); at += step) {
+        work->counted = at;
         work->arrived = work->draws - at < step ? work->draws - at : step;
         if (kiln_replay_feed(job, job->request, at, work->draws) == KILN_OK &&
             kiln_job_run(job, 1, NULL, &taken) == KILN_OK &&
@@ -216,7 +281,7 @@ static block block_for(const kiln_job *job, int output, block work) {
 
 /* More observations than the budget holds take several passes over the draws. */
 static int64_t most_in_pass(const block *work, int64_t budget) {
-    int64_t fitting = budget / (work->size * (1 + work->scaled));
+    int64_t fitting = budget / (capacity_for(work->size) * (1 + work->scaled));
     return (int64_t)fmax(fmin((double)work->elements, (double)fitting), 1);
 }
 
@@ -251,16 +316,22 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
     work.chunk = kiln_doubles(numbers);
     work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
-    work.heaps = kiln_doubles(most * work.size);
-    work.likelihoods = work.scaled ? kiln_doubles(most * work.size) : NULL;
+    int64_t capacity = capacity_for(work.size);
+    work.ratios = kiln_doubles(most * capacity);
+    work.likelihoods = work.scaled ? kiln_doubles(most * capacity) : NULL;
+    work.scratch = kiln_doubles(work.workers * capacity);
+    work.sums = kiln_calloc((size_t)most, sizeof *work.sums);
     work.accumulators = kiln_calloc((size_t)most + 1, sizeof *work.accumulators);
-    for (; work.accumulators && work.first < work.elements && !kiln_failed(); work.first += most) {
+    for (; work.accumulators && work.sums && work.first < work.elements && !kiln_failed();
+         work.first += most) {
         work.count = work.elements - work.first < most ? work.elements - work.first : most;
         stream(job, output, &work);
     }
     add_up(all, site, shape, &work);
     free(work.accumulators);
-    free(work.heaps);
+    free(work.sums);
+    free(work.scratch);
+    free(work.ratios);
     free(work.likelihoods);
     free(work.scales);
     free(work.chunk);

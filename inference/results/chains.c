@@ -1,7 +1,6 @@
 /* Storing draws by chain. */
 #include "inference/results/chains.h"
 
-#include "base/float_environment.h"
 #include "base/number.h"
 #include "inference/results/fit_record.h"
 
@@ -131,7 +130,6 @@ const kiln_chain_facts *kiln_draws_chain(const kiln_draws *draws, int chain) {
 }
 
 const kiln_diagnostics *kiln_drawn_diagnostics(const kiln_drawn_site *site, int64_t element) {
-    KILN_DEFAULT_FENV;
     const kiln_drawn *drawn = (const kiln_drawn *)site;
     bool exists = site && drawn->diagnostics && element >= 0 && element < site->element_count;
     return exists ? &drawn->diagnostics[element] : NULL;

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SHORTEST_TAIL = 5, LEAST_GRID = 30, PRIOR_COUNT = 10 };
@@ -27,17 +28,20 @@ double kiln_pareto_limit(int64_t draws) { return fmin(1 - 1 / log10((double)draw
 /* The likeliest shape for a given theta = -shape / scale: the mean of log(1 - theta x). Factors are
  * multiplied up between logarithms, since LOO asks for thousands of these for each observation. */
 static double shape_for(double theta, const double *excess, int64_t count) {
-    const double large = 1e100;
-    double sum = 0, product = 1;
-    for (int64_t i = 0; i < count; i++) {
-        double factor = 1 - theta * excess[i];
-        if (factor > large || product > large || product < 1 / large) {
-            sum += log(product);
-            product = 1;
-        }
-        product *= factor;
+    enum { SIDE_BY_SIDE = 4, SAFE_EXPONENT = 1000 };
+    /* The last factor lies furthest from 1. */
+    double furthest = 1 - theta * excess[count - 1], sum = 0;
+    if (!(furthest > 0 && furthest < INFINITY)) return log(furthest);
+    int bits = abs(ilogb(furthest)) + 1, run = bits < SAFE_EXPONENT ? SAFE_EXPONENT / bits : 1;
+    for (int64_t i = 0; i < count;) {
+        int64_t end = count - i < run ? count : i + run;
+        double parts[SIDE_BY_SIDE] = {1, 1, 1, 1}, product = 1;
+        for (; i + SIDE_BY_SIDE <= end; i += SIDE_BY_SIDE)
+            for (int k = 0; k < SIDE_BY_SIDE; k++) parts[k] *= 1 - theta * excess[i + k];
+        for (; i < end; i++) product *= 1 - theta * excess[i];
+        sum += log(product * (parts[0] * parts[1]) * (parts[2] * parts[3]));
     }
-    return (sum + log(product)) / (double)count;
+    return sum / (double)count;
 }
 
 /* Zhang and Stephens (2009): the mean of theta over a grid of its prior's quantiles, weighted by
@@ -50,7 +54,8 @@ static double fit_theta(const double *excess, int64_t count) {
         double shape = shape_for(theta, excess, count);
         double profile = (double)count * (log(-theta / shape) - shape - 1);
         if (!isfinite(profile)) continue;
-        double faded = exp(fmin(best - profile, 0)), weight = exp(fmin(profile - best, 0));
+        double lesser = exp(-fabs(profile - best));
+        double faded = profile > best ? lesser : 1, weight = profile > best ? 1 : lesser;
         mass = mass * faded + weight;
         moment = moment * faded + weight * theta;
         best = fmax(best, profile);

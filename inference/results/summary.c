@@ -3,10 +3,10 @@
 
 #include "base/cores.h"
 #include "base/float_environment.h"
+#include "base/selection.h"
 #include "base/thread_pool.h"
 #include "inference/results/results.h"
 
-#include <gsl/gsl_statistics_double.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -20,14 +20,10 @@ enum { MOST_NEIGHBOURS = 32, MOST_GATHERED = 1 << 17 };
 
 /* That share of the way from the value of that rank to the next. */
 static double interpolate(double *values, int64_t count, int64_t rank, double share) {
-    double low = gsl_stats_select(values, 1, (size_t)count, (size_t)rank), high = INFINITY;
-    int64_t up_to = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double above = values[i] > low ? values[i] : INFINITY;
-        up_to += values[i] <= low;
-        high = above < high ? above : high;
-    }
-    if (share == 0 || up_to > rank + 1) return low;
+    double low = kiln_select_rank(values, count, rank), high = INFINITY;
+    if (share == 0) return low;
+    for (int64_t i = rank + 1; i < count; i++) high = values[i] < high ? values[i] : high;
+    if (high == low) return low;
     double between = (1 - share) * low + share * high;
     return isnan(between) ? (share < 0.5 ? low : high) : between; /* between the two infinities */
 }
@@ -37,7 +33,8 @@ typedef struct histogram {
     int64_t counts[BINS];
 } histogram;
 
-/* They are exact. Selection is slow, so it sees only the few bins in which they lie. */
+/* They are exact. Selection takes several passes, so it sees only the few bins in which they lie.
+ */
 static void find_quantiles(double *column, int64_t count, const histogram *bins, kiln_summary *to) {
     const double last = (double)(count - 1), places[] = {0.05 * last, 0.5 * last, 0.95 * last};
     int64_t ranks[QUANTILES] = {0}, below = 0, kept = 0;
@@ -74,7 +71,7 @@ static kiln_summary summarise(double *column, int64_t count, uint8_t *bin_of) {
         high = column[i] > high ? column[i] : high;
     }
     kiln_summary summary = {.mean = origin + off};
-    double scale = (BINS - 1) / (high - low);
+    double scale = (double)(count < BINS ? count : BINS - 1) / (high - low);
     bool spread = isnormal(scale);
     histogram bins = {.bin_of = bin_of};
     long double squares = 0;
