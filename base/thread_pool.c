@@ -1,6 +1,7 @@
 /* The pool's threads, and how they wait for tasks and for one another. */
 #include "base/thread_pool.h"
 
+#include "base/cores.h"
 #include "base/forks.h"
 #include "base/waiting.h"
 
@@ -12,6 +13,8 @@
 enum { YIELDS_BEFORE_SLEEP = 1000 };
 /* Workers run the user's model, which may count on a main thread's usual stack. */
 enum { LEAST_STACK_BYTES = 8 << 20 };
+/* About a millisecond of copying, which dwarfs the start of a thread. */
+enum { ELEMENTS_A_PART = 1 << 20 };
 
 typedef struct thread {
     pthread_t id;
@@ -88,10 +91,15 @@ kiln_status kiln_thread_pool_start(kiln_thread_pool *pool) {
                         pool->count, strerror(error));
 }
 
-kiln_thread_pool *kiln_thread_pool_create(int count) {
+static kiln_thread_pool *allocate(int count) {
     kiln_thread_pool *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(thread));
+    if (pool) pool->count = count;
+    return pool;
+}
+
+kiln_thread_pool *kiln_thread_pool_create(int count) {
+    kiln_thread_pool *pool = allocate(count);
     if (!pool) return kiln_fail_memory(), NULL;
-    pool->count = count;
     if (kiln_thread_pool_start(pool) == KILN_OK) return pool;
     kiln_thread_pool_destroy(pool);
     return NULL;
@@ -125,4 +133,19 @@ void kiln_thread_pool_run(kiln_thread_pool *pool, kiln_thread_task *task, void *
         pthread_mutex_unlock(&pool->lock);
         if (pool->busy > 0 && pool->watch) pool->watch(pool->watcher);
     }
+}
+
+int kiln_parts_for(int64_t elements) {
+    int64_t useful = elements / ELEMENTS_A_PART;
+    int cores = useful > 1 ? kiln_usable_cores() : 1;
+    return useful > 1 && useful < cores ? (int)useful : cores;
+}
+
+void kiln_run_parts(int count, kiln_thread_task *task, void *context) {
+    kiln_thread_pool *pool = count > 1 ? allocate(count) : NULL;
+    for (int index = 0; !pool && index < count; index++) task(context, index);
+    if (!pool) return;
+    start_threads(pool);
+    kiln_thread_pool_run(pool, task, context);
+    kiln_thread_pool_destroy(pool);
 }

@@ -21,4 +21,9 @@ void kiln_thread_pool_watch(kiln_thread_pool *pool, void (*watch)(void *watcher)
  * of any that will not start; call this first if the tasks wait for one another. */
 kiln_status kiln_thread_pool_start(kiln_thread_pool *pool);
 
+/* For one pass over an array: the threads that so many elements repay, and a call of the task for
+ * each of them. It cannot fail, since the caller takes the part of a thread that will not start. */
+int kiln_parts_for(int64_t elements);
+void kiln_run_parts(int count, kiln_thread_task *task, void *context);
+
 #endif

@@ -45,7 +45,7 @@ if(KILN_BUILD_EXAMPLES)
     target_link_libraries(bench_${name} PRIVATE kiln_workloads kiln)
   endforeach()
   # These handle arrays and files in ways that the public headers do not show.
-  foreach(name IN ITEMS load lockstep real shares)
+  foreach(name IN ITEMS binding load lockstep real shares)
     add_executable(bench_${name} ${name}.c)
     set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
     target_link_libraries(bench_${name} PRIVATE kiln_workloads kiln_internal)

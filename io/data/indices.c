@@ -16,9 +16,24 @@ static inline bool whole_at(kiln_source source, int64_t position, int64_t *whole
     return (double)*whole == value;
 }
 
+/* The usual type goes in blocks, which vectorise. Returns how many elements it has seen. */
+static int64_t measure_blocks(const int32_t *values, int64_t count, int64_t *low, int64_t *high) {
+    enum { BLOCK = 256 };
+    int64_t at = 0;
+    for (int32_t least = INT32_MAX, most = INT32_MIN; at + BLOCK <= count; at += BLOCK) {
+        for (int i = 0; i < BLOCK; i++) {
+            least = values[at + i] < least ? values[at + i] : least;
+            most = values[at + i] > most ? values[at + i] : most;
+        }
+        *low = least, *high = most;
+    }
+    return at;
+}
+
 static void measure(const kiln_data_array *array) {
     kiln_source source = array->source;
     int64_t count = kiln_shape_count(array->shape), low = INT64_MAX, high = INT64_MIN, i = 0;
+    if (source.dtype == KILN_I32) i = measure_blocks(source.values, count, &low, &high);
     for (int64_t whole = 0; i < count && whole_at(source, i, &whole); i++) {
         low = whole < low ? whole : low;
         high = whole > high ? whole : high;

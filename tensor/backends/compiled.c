@@ -3,6 +3,7 @@
 
 #include "base/thread_pool.h"
 #include "tensor/emit/emit.h"
+#include "tensor/terms/sorting.h"
 #include "tensor/toolchain/cpu_compiler.h"
 
 #include <limits.h>
@@ -208,8 +209,8 @@ void kiln_buffer_fill(const kiln_terms *terms, const kiln_buffer *buffer, void *
     if (buffer->bitmaps.levels) return kiln_fill_bitmaps(terms, buffer, to);
     if (!buffer->table)
         return kiln_pack(terms, term->dims, term->node->source, &buffer->layout, to);
-    int64_t count = term ? terms->axes[term->axes.ids[0]].local : buffer->layout.count;
-    for (int64_t i = 0; i < count; i++) {
+    if (term) return kiln_table_write(terms, term, buffer->layout.type, to);
+    for (int64_t i = 0; i < buffer->layout.count; i++) {
         if (buffer->layout.type == KILN_TYPE_I64)
             ((int64_t *)to)[i] = buffer->table[i];
         else

@@ -1,7 +1,11 @@
 /* The calls of cells.h. */
 #include "tensor/graph/cells.h"
 
+#include "base/thread_pool.h"
+
 #include <math.h>
+#include <stdatomic.h>
+#include <string.h>
 
 enum { DEEPEST_PRODUCT = 12 };
 enum { RUNS = 16, SAMPLED_CELLS = 1 << 14 };
@@ -31,36 +35,85 @@ double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
                                  : kiln_source_at(cells->source, row * cells->columns + column);
 }
 
-/* Without branches, and in blocks of a fixed length, so that the compiler uses vectors. */
-#define KIND_OF(x)                                                                                 \
-    (((x) == -INFINITY) * KILN_HOLDS_MINUS_INFINITY |                                              \
-     (((x) < 0) & ((x) != -1) & ((x) != -INFINITY)) * KILN_HOLDS_NEGATIVE |                        \
-     ((x) == -1) * KILN_HOLDS_MINUS_ONE | ((x) == 0) * KILN_HOLDS_ZERO |                           \
-     ((x) == 1) * KILN_HOLDS_ONE |                                                                 \
-     (((x) > 0) & ((x) != 1) & ((x) != INFINITY)) * KILN_HOLDS_POSITIVE |                          \
-     ((x) == INFINITY) * KILN_HOLDS_PLUS_INFINITY | ((x) != (x)) * KILN_HOLDS_NAN)
-#define IS_LARGE(size) (((size) > KILN_LARGE_NUMBER) & ((size) != INFINITY))
+/* On numbers a comparison gives 1, and on vectors all ones; so `WHEN` tells them apart. */
+#define KIND_OF(x, WHEN)                                                                           \
+    (WHEN((x) == -INFINITY, KILN_HOLDS_MINUS_INFINITY) |                                           \
+     WHEN(((x) < 0) & ((x) != -1) & ((x) != -INFINITY), KILN_HOLDS_NEGATIVE) |                     \
+     WHEN((x) == -1, KILN_HOLDS_MINUS_ONE) | WHEN((x) == 0, KILN_HOLDS_ZERO) |                     \
+     WHEN((x) == 1, KILN_HOLDS_ONE) |                                                              \
+     WHEN(((x) > 0) & ((x) != 1) & ((x) != INFINITY), KILN_HOLDS_POSITIVE) |                       \
+     WHEN((x) == INFINITY, KILN_HOLDS_PLUS_INFINITY) | WHEN((x) != (x), KILN_HOLDS_NAN))
+#define IF_TRUE(truth, kind) ((truth) * (kind))
+#define WHERE_TRUE(mask, kind) ((mask) & (kind))
+#define IS_LARGE(x)                                                                                \
+    ((((x) > KILN_LARGE_NUMBER) & ((x) != INFINITY)) |                                             \
+     (((x) < -KILN_LARGE_NUMBER) & ((x) != -INFINITY)))
 
-unsigned kiln_kind_of_number(double x) { return (unsigned)KIND_OF(x); }
+unsigned kiln_kind_of_number(double x) { return (unsigned)KIND_OF(x, IF_TRUE); }
+
+enum { BLOCK = 256, LANES = 4 };
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int masks __attribute__((vector_size(4 * LANES)));
+
+static unsigned kinds_of_floats(const float *block) {
+    masks kinds = {0};
+    for (int i = 0; i < BLOCK; i += LANES) {
+        floats x = *(const floats *)(block + i);
+        kinds |= KIND_OF(x, WHERE_TRUE) | WHERE_TRUE(IS_LARGE(x), KILN_HOLDS_LARGE);
+    }
+    return (unsigned)(kinds[0] | kinds[1] | kinds[2] | kinds[3]);
+}
+
+/* Rounding to odd keeps a number off 0, 1 and every other bound, so it keeps its kind. */
+static unsigned kinds_of_doubles(const double *block) {
+    float rounded[BLOCK];
+    int inexact = 0;
+    for (int i = 0; i < BLOCK; i++) {
+        float nearest = (float)block[i];
+        int differs = (nearest != block[i]) & (block[i] == block[i]);
+        int32_t bits;
+        memcpy(&bits, &nearest, sizeof bits);
+        bits = (bits - (fabsf(nearest) > fabs(block[i]))) | differs;
+        memcpy(&rounded[i], &bits, sizeof bits);
+        inexact |= differs;
+    }
+    return kinds_of_floats(rounded) | (inexact ? KILN_HOLDS_INEXACT : 0);
+}
+
+typedef struct survey {
+    kiln_source source;
+    int64_t count;
+    int parts;
+    atomic_uint kinds;
+} survey;
+
+static void survey_part(void *context, int part) {
+    enum { COUNTS = KILN_HOLDS_ZERO | KILN_HOLDS_ONE | KILN_HOLDS_POSITIVE };
+    survey *s = context;
+    bool are_counts = s->source.dtype == KILN_U8 || s->source.dtype == KILN_U16;
+    unsigned kinds = 0;
+    for (int64_t at = s->count * part / s->parts, end = s->count * (part + 1) / s->parts;
+         at < end && !(are_counts && kinds == COUNTS); at += BLOCK) {
+        int64_t length = end - at < BLOCK ? end - at : BLOCK;
+        if (s->source.dtype == KILN_F32 && length == BLOCK) {
+            kinds |= kinds_of_floats((const float *)s->source.values + at);
+            continue;
+        }
+        double block[BLOCK];
+        kiln_source_read(s->source, at, length, block);
+        while (length < BLOCK) block[length++] = block[0];
+        kinds |= kinds_of_doubles(block);
+    }
+    s->kinds |= kinds;
+}
 
 static unsigned kinds_in(kiln_source source, int64_t count) {
-    enum { BLOCK = 256, COUNTS = KILN_HOLDS_ZERO | KILN_HOLDS_ONE | KILN_HOLDS_POSITIVE };
     const kiln_sparse *sparse = kiln_sparse_of(source);
-    int kinds = sparse && sparse->starts[sparse->rows] < count ? KILN_HOLDS_ZERO : 0;
+    unsigned implied = sparse && sparse->starts[sparse->rows] < count ? KILN_HOLDS_ZERO : 0;
     if (sparse) source = sparse->entries, count = sparse->starts[sparse->rows];
-    bool are_counts = source.dtype == KILN_U8 || source.dtype == KILN_U16;
-    int64_t at = 0;
-    for (; source.dtype == KILN_F32 && at + BLOCK <= count; at += BLOCK)
-        for (int i = 0; i < BLOCK; i++) {
-            float x = ((const float *)source.values)[at + i];
-            kinds |= KIND_OF(x) | IS_LARGE(fabsf(x)) * KILN_HOLDS_LARGE;
-        }
-    for (; at < count && !(are_counts && kinds == COUNTS); at++) {
-        double x = kiln_source_at(source, at);
-        kinds |= KIND_OF(x) | IS_LARGE(fabs(x)) * KILN_HOLDS_LARGE |
-                 (islessgreater(x, (float)x) != 0) * KILN_HOLDS_INEXACT;
-    }
-    return (unsigned)kinds;
+    survey s = {source, count, kiln_parts_for(count), implied};
+    kiln_run_parts(s.parts, survey_part, &s);
+    return s.kinds;
 }
 
 unsigned kiln_array_contents(const kiln_node *array) {

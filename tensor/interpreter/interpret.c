@@ -1,5 +1,6 @@
 /* Computing terms one element at a time, in float64. */
 #include "tensor/interpreter/walker.h"
+#include "tensor/terms/sorting.h"
 
 #include <math.h>
 #include <string.h>
@@ -124,10 +125,7 @@ void kiln_interpret(const kiln_interpreter *in, const kiln_term *term, double *r
         for (int64_t i = 0, count = kiln_value_count(terms, term); i < count; i++)
             result[i] = (double)(terms->axes[term->axis].offset + i);
         break;
-    case KILN_OP_TABLE:
-        for (int64_t i = 0, count = kiln_value_count(terms, term); i < count; i++)
-            result[i] = (double)term->table[i];
-        break;
+    case KILN_OP_TABLE: kiln_table_write(terms, term, KILN_TYPE_F64, result); break;
     case KILN_OP_ARRAY: pack(terms, term, result); break;
     case KILN_OP_SUM:
     case KILN_OP_MAX: reduce(in, term, result); break;

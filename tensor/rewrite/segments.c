@@ -2,8 +2,7 @@
  * and adds up by segments. A GPU gives each further column a permuted pass of its own. */
 #include "tensor/interpreter/interpret.h"
 #include "tensor/rewrite/rewrite.h"
-
-#define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
+#include "tensor/terms/sorting.h"
 
 /* ---- Segments ---- */
 
@@ -40,21 +39,6 @@ static void cut_chunks(kiln_compiler *compiler, kiln_segments *segments, const i
     segments->firsts = firsts;
 }
 
-/* Sorts the rows by `keys`, which it overwrites, and returns each position's row. */
-static const int64_t *sort_rows(kiln_compiler *compiler, kiln_segments *segments, int64_t *keys) {
-    kiln_arena *arena = &compiler->terms->arena;
-    int64_t rows = compiler->terms->axes[segments->axis].local;
-    int64_t groups = compiler->terms->axes[segments->target].local;
-    int64_t *next = KILN_NEW(arena, int64_t, groups + 1), *order = KILN_NEW(arena, int64_t, rows);
-    for (int64_t row = 0; row < rows; row++) next[keys[row] + 1]++;
-    for (int64_t group = 0; group < groups; group++) next[group + 1] += next[group];
-    for (int64_t row = 0; row < rows; row++) order[next[keys[row]]++] = row;
-    for (int64_t group = 0, at = 0; group < groups; group++)
-        while (at < next[group]) keys[at++] = group;
-    cut_chunks(compiler, segments, next);
-    return order;
-}
-
 kiln_segments *kiln_segments_of(const kiln_compiler *compiler, const kiln_term *scatter) {
     if (scatter->op != KILN_OP_SCATTER) return NULL;
     kiln_indices at = kiln_indices_of(scatter);
@@ -89,29 +73,19 @@ static kiln_term *column_of(kiln_terms *terms, const kiln_indices *at, int *targ
     return key;
 }
 
-static int64_t *column_values(kiln_compiler *compiler, kiln_term *key, int target) {
+/* Adds the segments of `axis`, and gives the sorting that it must have for them. */
+static const kiln_sorting *add_segments(kiln_compiler *compiler, int axis, int target,
+                                        kiln_term *key) {
     kiln_terms *terms = compiler->terms;
-    kiln_layout layout = kiln_layout_dense(terms, key->axes, KILN_TYPE_I64);
-    int64_t *values = KILN_NEW(&terms->arena, int64_t, layout.count);
-    if (key->op == KILN_OP_ARRAY) {
-        kiln_pack(terms, key->dims, key->node->source, &layout, values);
-    } else {
-        const double *computed = kiln_interpret_static(terms, key, compiler->seed_key);
-        for (int64_t i = 0; i < layout.count; i++) values[i] = (int64_t)computed[i];
-    }
-    for (int64_t i = 0; i < layout.count; i++)
-        kiln_checked_index(terms, values[i], terms->axes[target].local);
-    return values;
-}
-
-static const int64_t *add_segments(kiln_compiler *compiler, int axis, int target, kiln_term *key) {
-    kiln_segments *segments = KILN_NEW(&compiler->terms->arena, kiln_segments, 1);
-    int64_t *values = column_values(compiler, key, target);
-    *segments = (kiln_segments){.axis = axis,
-                                .target = target,
-                                .key = kiln_term_table(compiler->terms, axis, values, key->type)};
-    KILN_PUSH(&compiler->terms->arena, compiler->segments, compiler->segments_count, segments);
-    return sort_rows(compiler, segments, values);
+    const double *computed =
+        key->op == KILN_OP_ARRAY ? NULL : kiln_interpret_static(terms, key, compiler->seed_key);
+    const kiln_sorting *sorting = kiln_sort_rows(terms, key, computed, terms->axes[target].local);
+    kiln_segments *segments = KILN_NEW(&terms->arena, kiln_segments, 1);
+    *segments = (kiln_segments){
+        .axis = axis, .target = target, .key = kiln_sorted_keys(terms, axis, sorting, key->type)};
+    KILN_PUSH(&terms->arena, compiler->segments, compiler->segments_count, segments);
+    cut_chunks(compiler, segments, sorting->ends);
+    return sorting;
 }
 
 static void sort_axis(kiln_compiler *compiler, int axis) {
@@ -139,9 +113,9 @@ static void sort_axis(kiln_compiler *compiler, int axis) {
     if (!best || !kiln_step_may_reorder(compiler->graph, axis) ||
         kiln_step_crossing(compiler->graph, axis))
         return;
-    const int64_t *order = add_segments(compiler, axis, best_target, best);
-    kiln_step_reorder(compiler->graph, axis, order, best,
-                      compiler->segments[compiler->segments_count - 1]->key);
+    const kiln_sorting *sorting = add_segments(compiler, axis, best_target, best);
+    kiln_step_sort(compiler->graph, axis, sorting, best,
+                   compiler->segments[compiler->segments_count - 1]->key);
 }
 
 typedef struct permutation {
@@ -164,8 +138,10 @@ static permutation permutation_for(permuting *p, kiln_term *key, int target) {
     twin.ordinal = -1;
     twin.order = NULL;
     int axis = kiln_axis_add(terms, twin);
-    const int64_t *order = add_segments(p->compiler, axis, target, key);
-    permutation made = {key, kiln_term_rows(terms, axis, order, key->axes.ids[0]),
+    const kiln_sorting *sorting = add_segments(p->compiler, axis, target, key);
+    terms->axes[axis].sorting = sorting;
+    kiln_term *rows = kiln_sorted_rows(terms, axis, kiln_term_iota(terms, key->axes.ids[0])->type);
+    permutation made = {key, kiln_term_rows(terms, rows, key->axes.ids[0]),
                         p->compiler->segments[p->compiler->segments_count - 1]};
     KILN_PUSH(&terms->arena, p->made, p->count, made);
     return made;

@@ -5,6 +5,7 @@
  * A node's low half has a bit for each of its children that exists, and its high half says where
  * the first of them lies. The children of a leaf are entries. The top level has all its nodes. */
 #include "tensor/storage/buffer.h"
+#include "tensor/terms/sorting.h"
 
 #include "tensor/kernels/types.h"
 
@@ -36,9 +37,10 @@ typedef struct run {
     int64_t first, end, origin;
 } run;
 
-static run run_at(const share *s, int64_t position) {
+static run run_at(const share *s, int64_t at) {
     const kiln_axis *rows = &s->sides[0], *columns = &s->sides[1];
-    int64_t row = rows->offset + (rows->order ? rows->order[position] : position);
+    int64_t row = rows->offset + (rows->order ? rows->order[at] : at);
+    int64_t position = kiln_position_of(rows, at);
     return (run){kiln_sparse_find(s->sparse, row, columns->offset),
                  kiln_sparse_find(s->sparse, row, columns->offset + columns->local),
                  position * s->strides[0] - columns->offset * s->strides[1]};
@@ -62,8 +64,8 @@ static int64_t node_count(const kiln_layout *layout, int levels, int64_t entries
 void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer) {
     share s = share_of(terms, buffer);
     kiln_bitmaps *b = &buffer->bitmaps;
-    for (int64_t position = 0; position < s.sides[0].local; position++) {
-        run r = run_at(&s, position);
+    for (int64_t row = 0; row < s.sides[0].local; row++) {
+        run r = run_at(&s, row);
         b->entries += r.end - r.first;
     }
     do b->nodes = node_count(&buffer->layout, ++b->levels, b->entries);
@@ -79,8 +81,8 @@ void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer) {
 
 static void mark_level(const share *s, i64 *nodes, int levels, int level) {
     const int32_t *indices = s->sparse->indices;
-    for (int64_t position = 0, stride = s->strides[1]; position < s->sides[0].local; position++)
-        for (run r = run_at(s, position); r.first < r.end; r.first++) {
+    for (int64_t row = 0, stride = s->strides[1]; row < s->sides[0].local; row++)
+        for (run r = run_at(s, row); r.first < r.end; r.first++) {
             int64_t at = r.origin + indices[r.first] * stride;
             nodes[k_node_at(nodes, levels, level, at)] |= INT64_C(1) << k_bit_at(at, level);
         }
@@ -90,8 +92,8 @@ static void mark_level(const share *s, i64 *nodes, int levels, int level) {
 K_INLINE void place_entries(const share *s, const i64 *nodes, int levels, char *to, size_t bytes) {
     const int32_t *indices = s->sparse->indices;
     const char *from = s->sparse->entries.values;
-    for (int64_t position = 0, stride = s->strides[1]; position < s->sides[0].local; position++)
-        for (run r = run_at(s, position); r.first < r.end; r.first++)
+    for (int64_t row = 0, stride = s->strides[1]; row < s->sides[0].local; row++)
+        for (run r = run_at(s, row); r.first < r.end; r.first++)
             memcpy(to + bytes * k_entry_at(nodes, levels, r.origin + indices[r.first] * stride, 0),
                    from + bytes * (size_t)r.first, bytes);
 }

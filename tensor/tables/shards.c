@@ -112,7 +112,7 @@ static void take_axis(kiln_step_graph *step, int axis, const int64_t *own, int64
     step->terms.axes[axis].sharded = true;
     step->terms.axes[axis].local = count;
     step->terms.axes[axis].nominal = nominal;
-    kiln_step_reorder(step, axis, own, NULL, NULL);
+    kiln_step_reorder(step, axis, own);
 }
 
 static kiln_term *local_key_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {

@@ -1,22 +1,24 @@
 /* Giving a worker an axis's rows in another order, or only some of them. */
+#include "tensor/terms/sorting.h"
 #include "tensor/terms/step.h"
 
 typedef struct reordering {
-    const int64_t *from;
+    const int64_t *from;       /* for each position, its row; or else */
+    const uint32_t *positions; /* for each row, its position */
     kiln_term *iota, *rows, *known, *replacement;
 } reordering;
 
-static const int64_t *permuted(kiln_terms *terms, const int64_t *values, const int64_t *from,
-                               int64_t count) {
+static const int64_t *permuted(kiln_terms *terms, const int64_t *values, const reordering *r) {
+    int64_t count = terms->axes[r->iota->axis].local;
     int64_t *moved = KILN_NEW(&terms->arena, int64_t, count);
-    for (int64_t i = 0; i < count; i++) moved[i] = values[from[i]];
+    for (int64_t i = 0; i < count; i++)
+        moved[r->positions ? r->positions[i] : i] = values[r->from ? r->from[i] : i];
     return moved;
 }
 
-kiln_term *kiln_term_rows(kiln_terms *terms, int axis, const int64_t *order, int from) {
-    kiln_type type = kiln_term_iota(terms, from)->type;
-    return KILN_APPLY(terms, KILN_OP_ADD, kiln_term_table(terms, axis, order, type),
-                      kiln_term_constant(terms, (double)terms->axes[from].offset, type));
+kiln_term *kiln_term_rows(kiln_terms *terms, kiln_term *table, int from) {
+    return KILN_APPLY(terms, KILN_OP_ADD, table,
+                      kiln_term_constant(terms, (double)terms->axes[from].offset, table->type));
 }
 
 /* An iota that passes an axis through means a position; any other means the row that was there. */
@@ -30,17 +32,24 @@ static kiln_term *reorder_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
     if (old == r->known) return r->replacement;
     if (old->op != KILN_OP_TABLE || !kiln_axes_has(old->axes, axis))
         return old == r->iota ? r->rows : NULL;
-    return kiln_term_table(
-        terms, axis, permuted(terms, old->table, r->from, terms->axes[axis].local), old->type);
+    return kiln_term_table(terms, axis, permuted(terms, old->table, r), old->type);
 }
 
-void kiln_step_reorder(kiln_step_graph *step, int axis, const int64_t *from, kiln_term *known,
-                       kiln_term *replacement) {
+void kiln_step_reorder(kiln_step_graph *step, int axis, const int64_t *from) {
     kiln_terms *terms = &step->terms;
-    kiln_axis *own = &terms->axes[axis];
-    own->order = own->order ? permuted(terms, own->order, from, own->local) : from;
-    reordering r = {from, kiln_term_iota(terms, axis),
-                    kiln_term_rows(terms, axis, own->order, axis), known, replacement};
+    reordering r = {.from = from, .iota = kiln_term_iota(terms, axis)};
+    const int64_t *order = terms->axes[axis].order;
+    terms->axes[axis].order = order = order ? permuted(terms, order, &r) : from;
+    r.rows = kiln_term_rows(terms, kiln_term_table(terms, axis, order, r.iota->type), axis);
+    kiln_step_rewrite(step, reorder_rule, &r);
+}
+
+void kiln_step_sort(kiln_step_graph *step, int axis, const kiln_sorting *sorting, kiln_term *key,
+                    kiln_term *sorted) {
+    kiln_terms *terms = &step->terms;
+    reordering r = {NULL, sorting->positions, kiln_term_iota(terms, axis), NULL, key, sorted};
+    terms->axes[axis].sorting = sorting;
+    r.rows = kiln_term_rows(terms, kiln_sorted_rows(terms, axis, r.iota->type), axis);
     kiln_step_rewrite(step, reorder_rule, &r);
 }
 

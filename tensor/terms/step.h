@@ -71,12 +71,13 @@ int *kiln_exchange_levels(kiln_terms *terms, kiln_term_list list);
 /* A sparse matrix is packed with its columns in order, so no step that has one may move those. */
 bool kiln_is_sparse_columns(const kiln_term *term, int axis);
 bool kiln_step_may_reorder(kiln_step_graph *step, int axis);
-/* Gives each of the axis's `local` positions the row that was at position from[i]. The step borrows
- * that list. `replacement` is the term `known` in the new order; both may be NULL. */
-void kiln_step_reorder(kiln_step_graph *step, int axis, const int64_t *from, kiln_term *known,
-                       kiln_term *replacement);
-/* The rows of `from` that a list along `axis` names by their place in the worker's share. */
-kiln_term *kiln_term_rows(kiln_terms *terms, int axis, const int64_t *order, int from);
+/* Gives the worker only those `local` rows of the axis. The step borrows the list. */
+void kiln_step_reorder(kiln_step_graph *step, int axis, const int64_t *from);
+/* Moves the axis's rows to their sorted positions, and puts `sorted` in the place of `key`. */
+void kiln_step_sort(kiln_step_graph *step, int axis, const struct kiln_sorting *sorting,
+                    kiln_term *key, kiln_term *sorted);
+/* The rows of `from` that a table names by their place in the worker's share. */
+kiln_term *kiln_term_rows(kiln_terms *terms, kiln_term *table, int from);
 
 /* ---- stream.c ---- */
 

@@ -18,7 +18,8 @@ typedef struct kiln_axis {
     bool is_batch;         /* the minibatch of its plate, not the plate's rows */
     bool sharded;
     bool is_stepwise;     /* its scans launch ordinary passes at each step */
-    const int64_t *order; /* if the rows are sorted: each position's row within the shard */
+    const int64_t *order; /* if the worker has only some rows: those, counted from `offset` */
+    const struct kiln_sorting *sorting; /* if it stores its rows in another order */
 } kiln_axis;
 
 /* A set of axes, in increasing order. */

@@ -4,7 +4,8 @@
 
 #include "tensor/terms/layout.h"
 
-/* Both follow the order of sorted rows. Padding is left as it is. */
+/* Both follow the order of sorted rows. Padding is left as it is. A large copy takes several
+ * threads. */
 void kiln_pack(const kiln_terms *terms, kiln_dims dims, kiln_source from, const kiln_layout *layout,
                void *to);
 void kiln_unpack(const kiln_terms *terms, kiln_dims dims, const kiln_layout *layout,
