@@ -56,7 +56,10 @@ static bool find_bad_gradient(const kiln_computation *plan, kiln_point point, do
                               kiln_text *why) {
     for (int i = 0; i < plan->parameter_count; i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
-        if (parameter->trained &&
+        /* A multilevel guide's locations show any fault, and its many tables are slow to compute.
+         */
+        bool shown = kiln_multilevel_of(plan) && plan->parameters[i]->role == KILN_GUIDE_SPREAD;
+        if (parameter->trained && !shown &&
             find_excess("the gradient of", parameter->name,
                         kiln_grad(plan->loss, parameter->variable), limit, point, why))
             return true;

@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { CHAINS_IN_A_VECTOR = 8, MOST_CHAINS = 128, AMPLE_STEPS = 80, STEPS_FOR_A_DRAW = 3 };
+enum { CHAINS_IN_A_VECTOR = 8, MOST_CHAINS = 64, AMPLE_STEPS = 80, STEPS_FOR_A_DRAW = 3 };
 
 /* A step is stable while the posterior is at most eight times as curved as the guide. The limit on
  * a force keeps the chains finite beyond that, where their spread gives the guide away. */

@@ -14,7 +14,8 @@
 #include <string.h>
 
 /* Whitened steps widen a scale tenfold in 50 steps. So latents outside plates, such as the
- * coefficients of unscaled columns, can start too narrow for a draw to overflow the model. */
+ * coefficients of unscaled columns, can start too narrow for a draw to overflow the model. So can
+ * all those of a multilevel guide. */
 static const double start_scale = 0.1, narrow_start_scale = 1e-3;
 
 static int by_name(const void *name, const void *latent) {
@@ -27,8 +28,9 @@ kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name
 
 /* ---- Blocks ---- */
 
-static kiln_tensor scale_start(const kiln_site *site, bool whitened) {
-    double scale = whitened && !site->plate_count ? narrow_start_scale : start_scale;
+static kiln_tensor scale_start(const kiln_autoguide *guide, const kiln_site *site, bool whitened) {
+    double scale =
+        whitened && (!site->plate_count || guide->multilevel) ? narrow_start_scale : start_scale;
     return kiln_site_label(
         site, kiln_expand(kiln_scalar(kiln_scale_variable(scale)), kiln_latent_shape(site)));
 }
@@ -36,7 +38,7 @@ static kiln_tensor scale_start(const kiln_site *site, bool whitened) {
 static void set_starts(const kiln_autoguide *guide, kiln_block *block) {
     if (block->site) {
         block->loc_start = block->site->init;
-        block->scale_start = scale_start(block->site, block->whitened);
+        block->scale_start = scale_start(guide, block->site, block->whitened);
         return;
     }
     kiln_tensor *locs = kiln_graph_alloc(2 * (size_t)guide->count * sizeof *locs);
@@ -47,7 +49,7 @@ static void set_starts(const kiln_autoguide *guide, kiln_block *block) {
          own++) {
         if (own->block != block) continue;
         locs[count] = kiln_reshape(own->surveyed->init, -1);
-        scales[count++] = kiln_reshape(scale_start(own->surveyed, block->whitened), -1);
+        scales[count++] = kiln_reshape(scale_start(guide, own->surveyed, block->whitened), -1);
     }
     block->loc_start = kiln_concatenate_of(count, locs, 0);
     block->scale_start = kiln_concatenate_of(count, scales, 0);

@@ -4,6 +4,7 @@
 
 #include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/init/matching.h"
+#include "inference/svi/optimizers/optimizer.h"
 #include "io/data/data.h"
 
 #include <math.h>
@@ -87,6 +88,9 @@ void kiln_copy_messages(kiln_warming w, const kiln_matching *globals) {
     int64_t now = globals->shape.sizes[0], then = globals->earlier.sizes[0];
     const kiln_matching square = {
         {2, {now, now}}, {2, {then, then}}, {globals->positions[0], globals->positions[0]}};
+    int trust = kiln_computation_find_input(&w.fit->job.first, KILN_TRUST, "");
+    if (trust >= 0 && kiln_earlier_array(w, model->skew))
+        kiln_job_write_variable(&w.fit->job, trust, &(double){1});
     kiln_copy_matched(w, model->skew, globals, NAN);
     kiln_copy_matched(w, model->stretch, &square, NAN);
     KILN_SCOPED_MATCHING x = {

@@ -30,6 +30,7 @@ void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *opt
 #define KILN_AVERAGE_FROM "adam.average_from"
 #define KILN_ITERATE "adam.iterate."
 #define KILN_UNIT "adam.unit."
+#define KILN_TRUST "newton.trust"
 
 /* The most elements of a parameter that gets a boost, or a unit unless it is a guide's. */
 enum { KILN_SMALL_PARAMETER = 1024 };

@@ -76,7 +76,7 @@ void kiln_optimizer_minimise(kiln_computation *plan, const kiln_svi_options *opt
     if (standard)
         kiln_standard_propose(plan, options);
     else if (kiln_multilevel_of(plan))
-        kiln_multilevel_propose(plan);
+        kiln_backtracking_propose(plan);
     else
         kiln_whitened_adam_propose(plan);
 

@@ -39,6 +39,7 @@ kiln_adam_step kiln_adam(kiln_computation *plan, const kiln_parameter *parameter
 
 /* Each sets `moved` and `guard` in every trained parameter. */
 void kiln_whitened_adam_propose(kiln_computation *plan);
+void kiln_backtracking_propose(kiln_computation *plan); /* for a multilevel guide */
 void kiln_standard_propose(kiln_computation *plan, const kiln_svi_options *options);
 
 /* From average.c: makes each trained parameter's result the running mean of its `moved`. */

@@ -83,6 +83,7 @@ struct kiln_multilevel {
     kiln_multilevel_draw drawn; /* what the model is given */
     int64_t pairs;              /* of draws in a step; 0 unless the trace is a step's */
     kiln_tensor objective;      /* of one such draw */
+    kiln_tensor loss_error;     /* the standard error of the step's loss */
 };
 
 /* NULL if the plan has another guide. */
@@ -112,8 +113,9 @@ kiln_tensor kiln_level_weights(const kiln_grouping *grouping);
 /* From probes.c: makes the draw's noise that of a step's particles, and sets `pairs`. */
 void kiln_multilevel_probe(kiln_multilevel *model, kiln_multilevel_draw *draw, int particles);
 
-/* From newton.c: the step's loss, given log q - log p; and the moves that lower it. */
+/* From newton.c: the step's loss, given log q - log p; and the moves that lower it, of which
+ * the locations make the share `trust`. */
 kiln_tensor kiln_multilevel_loss(kiln_multilevel *model, kiln_tensor log_ratio);
-void kiln_multilevel_propose(kiln_computation *plan);
+void kiln_multilevel_propose(kiln_computation *plan, kiln_tensor trust);
 
 #endif

@@ -8,7 +8,9 @@
 
 /* A latent with bounds has no units, so its step can be limited. */
 static const double longest_bounded_move = 1;
-static const double most_skew = 0.6, most_stretch = 0.5, steepest_bent = 3;
+/* Far from the optimum jitter does no harm, and steps are no longer than the guide is wide. */
+static const double far_haste = 1.8;
+static const double most_skew = 0.6, most_stretch = 0.5, steepest_near = 3;
 static const double least_common_share = 1e-7;
 
 enum { PAIRS_FOR_A_SHAPE = 24 }; /* with fewer, third moments are noisy and are taken in slowly */
@@ -18,7 +20,7 @@ typedef struct step {
     kiln_centre centre;
     int64_t count; /* of directions */
     double epoch;
-    kiln_tensor rate;
+    kiln_tensor rate, trust;
 } step;
 
 static kiln_tensor clamp(kiln_tensor t, kiln_tensor low, kiln_tensor high) {
@@ -31,6 +33,12 @@ static kiln_tensor within(kiln_tensor t, double limit) {
 
 static kiln_tensor turned(kiln_tensor t) { return kiln_transpose(t, 0, 1); }
 static kiln_tensor row_of(kiln_tensor table, int64_t row) { return kiln_take(table, row, 0); }
+
+/* The probed table of a gradient, whose mean counts as far as it is trusted. */
+static kiln_tensor trusted(const step *s, kiln_tensor probed) {
+    kiln_tensor is_mean = kiln_unsqueeze(kiln_eq(kiln_arange(s->count + 1), s->count), 1);
+    return kiln_mul(kiln_where(is_mean, s->trust, 1.0), probed);
+}
 
 static kiln_tensor add_to(kiln_trained *trained, kiln_tensor change) {
     return trained->moved = kiln_add(trained->parameter.value, change);
@@ -54,8 +62,10 @@ kiln_tensor kiln_multilevel_loss(kiln_multilevel *model, kiln_tensor log_ratio) 
             model->objective = kiln_sub(model->objective, kiln_total(lost));
         }
     }
-    return kiln_mul(kiln_total(kiln_particles(log_ratio, 2 * model->pairs)),
-                    0.5 / (double)model->pairs);
+    kiln_tensor losses = kiln_particles(log_ratio, 2 * model->pairs), loss = kiln_mean(losses, 0);
+    model->loss_error = kiln_sqrt(
+        kiln_div(kiln_mean(kiln_square(kiln_sub(losses, loss)), 0), (double)model->pairs));
+    return loss;
 }
 
 /* ---- The globals ---- */
@@ -76,18 +86,18 @@ static kiln_tensor inverse_root(kiln_tensor change) {
     change = kiln_cast(change, KILN_WIDE);
     kiln_tensor unit = kiln_sqrt(kiln_maximum(kiln_abs(kiln_diagonal_of(change)), 1.0));
     kiln_tensor x = kiln_div(change, kiln_mul(unit, kiln_unsqueeze(unit, 1)));
-    kiln_tensor precision = kiln_add(identity, x, kiln_mul(0.5, kiln_matmul(x, x)));
+    kiln_tensor precision = kiln_add(identity, x, kiln_mul(0.3, kiln_matmul(x, x)));
     kiln_tensor flipped = kiln_cholesky(kiln_flip(kiln_flip(precision, 0), 1));
     kiln_tensor inverse = kiln_solve_triangular(flipped, identity, .transposed = true);
     return kiln_cast(kiln_div(kiln_flip(kiln_flip(inverse, 0), 1), kiln_unsqueeze(unit, 1)),
                      KILN_REAL);
 }
 
-/* `rest` is what the mean `gradient` and the curvature leave of each particle's. A bent guide adds
- * its gradient times the bend to the curvature, so it stays straight while that is large. */
-static void move_shape(const step *s, kiln_tensor gradient, kiln_tensor noise, kiln_tensor rest) {
+/* `rest` is what the mean and the curvature leave of each particle's gradient. A bent guide adds
+ * its gradient times the bend to the curvature, so it stays straight until it is `near` the
+ * optimum. */
+static void move_shape(const step *s, kiln_tensor near, kiln_tensor noise, kiln_tensor rest) {
     const kiln_multilevel *model = s->model;
-    kiln_tensor near = kiln_lt(kiln_max(kiln_abs(gradient), 0), steepest_bent * sqrt(s->epoch));
     kiln_tensor rate =
         kiln_div(s->rate, kiln_add(2.0, kiln_mul(2.0, kiln_mean(kiln_square(rest), 0))));
     rate = kiln_mul(rate, fmin(1, (double)model->pairs / PAIRS_FOR_A_SHAPE));
@@ -113,10 +123,12 @@ static void move_globals(const step *s) {
                                 kiln_matmul(centred(noise), curvature));
     kiln_tensor missed = moment(noise, rest);
     curvature = kiln_add(curvature, missed);
-    move_shape(s, row_of(probed, s->count), noise,
-               kiln_sub(rest, kiln_matmul(centred(noise), missed)));
+    kiln_tensor near =
+        kiln_lt(kiln_max(kiln_abs(row_of(probed, s->count)), 0), steepest_near * sqrt(s->epoch));
+    move_shape(s, near, noise, kiln_sub(rest, kiln_matmul(centred(noise), missed)));
 
-    kiln_tensor root = inverse_root(kiln_mul(0.5, s->rate, kiln_add(curvature, turned(curvature))));
+    kiln_tensor root = inverse_root(kiln_mul(0.5, s->rate, kiln_where(near, 1.0, far_haste),
+                                             kiln_add(curvature, turned(curvature))));
     kiln_tensor mixing = kiln_where(kiln_below_diagonal(block->size),
                                     block->mixing->parameter.value, kiln_on_diagonal(block->size));
     kiln_tensor scale = kiln_softplus(block->scale->parameter.value),
@@ -339,9 +351,9 @@ static void move_grouping(const step *s, const kiln_grouping *g) {
                          .rate = kiln_mul(s->rate, epoch)};
     own.gradient = own.drawn->noise;
     for (int k = 0; k < g->size; k++)
-        own.gradient.at[k][0] =
-            kiln_probed(model, kiln_div(kiln_grad(model->objective, own.drawn->noise.at[k][0]),
-                                        kiln_level_weights(g)));
+        own.gradient.at[k][0] = trusted(
+            s, kiln_probed(model, kiln_div(kiln_grad(model->objective, own.drawn->noise.at[k][0]),
+                                           kiln_level_weights(g))));
     /* The message's gradient, precision v - shift, is to change by the rate times the model's. */
     kiln_matrix rest = kiln_matrix_times(move_precision(&own), probed_effects(s, g));
     rest = kiln_matrix_plus(rest, kiln_neg(own.rate),
@@ -354,11 +366,15 @@ static void move_grouping(const step *s, const kiln_grouping *g) {
 }
 
 /* Minibatches share a step's rate between them, so that an epoch does what one step would. */
-void kiln_multilevel_propose(kiln_computation *plan) {
+void kiln_multilevel_propose(kiln_computation *plan, kiln_tensor trust) {
     const kiln_multilevel *model = kiln_multilevel_of(plan);
     double epoch = kiln_computation_epoch(plan);
-    const step s = {model, kiln_centre_of(model), kiln_direction_count(model), epoch,
-                    kiln_div(plan->host_scalar, epoch)};
+    const step s = {model,
+                    kiln_centre_of(model),
+                    kiln_direction_count(model),
+                    epoch,
+                    kiln_div(plan->host_scalar, epoch),
+                    trust};
     move_globals(&s);
     for (int i = 0; i < model->count && !kiln_failed(); i++)
         move_grouping(&s, &model->groupings[i]);
