@@ -1,5 +1,5 @@
 /* Times one worker's share of a real model's step, alone on its device and with the all-reduces
- * left out, for 1, 2, 4 and 8 workers:  shares DEVICE MODEL[:SETTING]... */
+ * left out:  shares DEVICE MODEL[:SETTING]... WORKERS... */
 #include "base/clock.h"
 #include "bench/real/real.h"
 #include "inference/svi/fit.h"
@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_WORKERS = 8, RUNS = 5 };
+enum { RUNS = 5 };
 static const double run_seconds = 0.02;
 
 static kiln_status skip_sum(kiln_reducer *self, const kiln_exchange *exchange) {
@@ -52,9 +52,10 @@ static double step_seconds(const kiln_program_spec *spec, kiln_tensor rate) {
 }
 
 /* Worker 0 is dealt the most popular level, and so is never the least loaded. */
-static void time_shares(const kiln_job *job) {
+static void time_shares(const kiln_job *job, char **counts) {
     kiln_reducer alone = {skip_sum, wait_for_gpu, pass_on};
-    for (int workers = 1; workers <= MOST_WORKERS; workers *= 2) {
+    for (; *counts; counts++) {
+        int workers = (int)strtol(*counts, NULL, 10);
         kiln_program_spec spec = kiln_job_spec(job, workers);
         spec.shard.reducer = &alone;
         kiln_program_facts facts;
@@ -67,7 +68,8 @@ static void time_shares(const kiln_job *job) {
 
 int main(int argc, char **argv) {
     bench_real c = {0};
-    if (argc != 3) return fputs("usage: shares DEVICE MODEL[:SETTING]...\n", stderr), 2;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (argc < 4) return fputs("usage: shares DEVICE MODEL[:SETTING]... WORKERS...\n", stderr), 2;
     bool ready = bench_real_parse(argv[2], &c) && bench_real_generate(&c);
     if (ready) {
         kiln_svi_options options = bench_real_options(&c, argv[1]);
@@ -75,7 +77,7 @@ int main(int argc, char **argv) {
         kiln_warnings warnings = {0};
         if (kiln_svi_options_validate(&options) == KILN_OK) {
             kiln_job job = kiln_svi_job(&options, &warnings);
-            if (kiln_job_plan(&job) == KILN_OK) time_shares(&job);
+            if (kiln_job_plan(&job) == KILN_OK) time_shares(&job, argv + 3);
             kiln_job_finish(&job);
         }
         kiln_warnings_free(&warnings);

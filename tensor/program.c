@@ -31,7 +31,7 @@ void kiln_dump_time(kiln_program *program, const char *finished) {
 
 static void lower(kiln_step_graph *graph, const kiln_program_spec *spec, kiln_type real) {
     kiln_step_lower(graph, spec, real);
-    kiln_visit_lookups(graph, spec->lookups);
+    kiln_visit_lookups(graph, spec->lookups, spec->device.backend == KILN_CUDA);
 }
 
 static void lower_and_shard(void *context) {

@@ -4,7 +4,7 @@
 #include "base/float_environment.h"
 #include "inference/runtime/site_lists.h"
 #include "inference/svi/checkpoint/checkpoint.h"
-#include "inference/svi/guides/autoguide.h"
+#include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/init/init.h"
 #include "inference/svi/optimizers/optimizer.h"
 
@@ -15,6 +15,16 @@ static kiln_status build_on_declared_supports(kiln_computation *plan, const kiln
     if (!kiln_svi_step_of(plan)) return KILN_FAILED;
     plan->svi->declared_supports = true;
     return kiln_svi_build(plan, job);
+}
+
+static kiln_status warn_of_dense_updates(const kiln_job *job) {
+    if (((const kiln_svi_options *)job->settings)->sparse_updates != KILN_ALWAYS) return KILN_OK;
+    return kiln_warn(
+        job->warnings, "sparse updates change nothing here: %s",
+        kiln_multilevel_of(&job->first)
+            ? "the multilevel guide updates all levels at once; choose the unstructured one"
+            : "they need a table that is longer than a minibatch's keys, and whose rows the loss "
+              "uses one by one");
 }
 
 kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, kiln_text *schedule) {
@@ -47,12 +57,7 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
         .streamed_steps = planned.window_steps,
         .may_widen = facts->may_widen,
         .data_changed = facts->data_changed};
-    if (((const kiln_svi_options *)job->settings)->sparse_updates != KILN_ALWAYS ||
-        facts->sparse_tables)
-        return KILN_OK;
-    return kiln_warn(job->warnings,
-                     "sparse updates change nothing here: they need a table that is longer than a "
-                     "minibatch's keys, and whose rows the loss uses one by one");
+    return facts->sparse_tables ? KILN_OK : warn_of_dense_updates(job);
 }
 
 /* The caller's strings need not last. Those that are only names already point to constants. */

@@ -6,6 +6,7 @@
 #include "inference/svi/guides/multilevel/multilevel.h"
 #include "inference/svi/optimizers/optimizer.h"
 #include "tensor/annealing.h"
+#include "tensor/lookups.h"
 
 #include <float.h>
 #include <gsl/gsl_statistics_double.h>
@@ -53,6 +54,8 @@ kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
         const kiln_plate *plate = parameter->axes[parameter->batch_axis];
         patience = fmax(patience, (double)plate->size / (double)plate->batch / 8);
     }
+    for (const kiln_lookup *each = plan->lookups; each; each = each->next)
+        patience = fmax(patience, each->interval / 8);
     int64_t annealed = annealing_end(plan);
     return (kiln_stopping_config){
         .first_rate = kiln_first_rate(plan, options),

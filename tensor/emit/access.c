@@ -244,19 +244,20 @@ static const char *writer(kiln_emitter *e, const kiln_statement *s, kiln_axes ax
 }
 
 bool kiln_stores_packs(const kiln_emitter *e, const kiln_statement *s) {
-    return s->kind == KILN_STORE && s->scope->loop >= 0 &&
+    return (s->kind == KILN_STORE || s->kind == KILN_SCATTER) && s->scope->loop >= 0 &&
            kiln_packed_axis(&e->plan->compiler, e->kernel, s) ==
                e->kernel->loops[s->scope->loop].axis;
 }
 
-static void store_pack(kiln_emitter *e, const kiln_statement *s, const char *pointer,
-                       const char *x) {
+static void store_pack(kiln_emitter *e, const kiln_statement *s, const char *pointer, const char *x,
+                       const char *wanted) {
+    kiln_axes axes = s->kind == KILN_SCATTER ? s->term->over : s->term->axes;
     int loop = s->scope->loop, axis = e->kernel->loops[loop].axis;
     const char *guard =
         kiln_both_hold(e, KILN_FORMAT(e, "e%d == %d", loop, e->kernel->loops[loop].pack - 1),
-                       kiln_guard(e, s, kiln_axes_without(s->term->axes, axis)));
+                       kiln_both_hold(e, wanted, kiln_guard(e, s, kiln_axes_without(axes, axis))));
     KILN_LINE(e, "p%d.at[e%d] = %s;", s->number, loop, x);
-    kiln_guarded_line(e, kiln_both_hold(e, guard, writer(e, s, s->term->axes)),
+    kiln_guarded_line(e, kiln_both_hold(e, guard, writer(e, s, axes)),
                       KILN_FORMAT(e, "k_store_pack(%s + (%s), p%d, %s);", pointer,
                                   address_of(e, s, axis).offset, s->number,
                                   lane_range(e, s, axis)));
@@ -280,7 +281,7 @@ void kiln_store(kiln_emitter *e, const kiln_statement *s) {
     kiln_expression x = kiln_operand(e, s->in[0]);
     x.text = kiln_convert(e, x, s->type, type);
     const char *pointer = destination(e, s), *guard = writer(e, s, s->term->axes), *line;
-    if (kiln_stores_packs(e, s)) return store_pack(e, s, pointer, x.text);
+    if (kiln_stores_packs(e, s)) return store_pack(e, s, pointer, x.text, NULL);
     address a = address_of(e, s, KILN_NO_AXIS);
     if (s->vector_axis == KILN_NO_AXIS) {
         guard = kiln_both_hold(
@@ -301,10 +302,15 @@ void kiln_store(kiln_emitter *e, const kiln_statement *s) {
 
 void kiln_scatter(kiln_emitter *e, const kiln_statement *s) {
     kiln_expression x = kiln_operand(e, s->in[0]);
-    address a = address_of(e, s, KILN_NO_AXIS);
     const char *pointer = kiln_pointer(e, s->buffer, false), *guard = writer(e, s, s->term->over);
+    const char *wanted = s->term->op == KILN_OP_PUT && s->in_count > 1
+                             ? KILN_FORMAT(e, "%s >= 0", kiln_lane_of(e, kiln_operand(e, s->in[1])))
+                             : NULL;
+    if (kiln_stores_packs(e, s)) return store_pack(e, s, pointer, x.text, wanted);
+    address a = address_of(e, s, KILN_NO_AXIS);
     const char *line = KILN_FORMAT(e, "%s[%s] %s %s;", pointer, a.offset,
                                    s->term->op == KILN_OP_PUT ? "=" : "+=", kiln_lane_of(e, x));
+    if (wanted) line = KILN_FORMAT(e, "if (%s) %s", wanted, line);
     if (!a.by_lane)
         guard = kiln_both_hold(e, kiln_guard(e, s, s->term->over), guard);
     else if (a.offsets && s->term->op == KILN_OP_SCATTER)

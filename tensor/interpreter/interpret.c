@@ -86,12 +86,15 @@ static void index_with(const kiln_interpreter *in, const kiln_term *term, double
     int64_t indices[KILN_MAX_AXES] = {0};
     for (; w.left > 0; kiln_advance(&w)) {
         int64_t offset = 0;
+        bool skips = false;
         for (int i = 0; i < at.axes.count; i++) {
             const kiln_axis *axis = &in->terms->axes[at.axes.ids[i]];
             double index = in->values[at.at[i]->id][w.offsets[1 + i]] - (double)axis->offset;
             indices[i] = (int64_t)fmax(0, fmin(index, (double)axis->local - 1));
+            skips |= term->op == KILN_OP_PUT && index < 0;
             offset += indices[i] * indexed.strides[i];
         }
+        if (skips) continue;
         if (term->op == KILN_OP_GATHER)
             result[w.offsets[term->arity]] =
                 x ? x[offset] : source_element(in->terms, term->in[0], indices);

@@ -26,36 +26,62 @@ K_INLINE i64 k_lower_bound(const i64 *entries, i64 low, i64 high, i64 entry) {
     return low;
 }
 
-/* A bitonic sort. A key that names no target becomes the largest that fits. */
+/* A bitonic sort, in which a thread holds two entries, a warp apart. Only gaps wider than that need
+ * shared memory. A key that names no target becomes the largest that fits. */
 K_INLINE void k_sort_tiles(k_keys keys, const i64 *from, i64 *to) {
-    __shared__ i64 tile[K_SORTED_TILE];
+    __shared__ i64 tiles[2][K_SORTED_TILE];
     const i64 first = (i64)blockIdx.x * K_SORTED_TILE;
     const u64 largest = (K_LAST_ENTRY >> keys.bits) - 1;
-    for (int i = threadIdx.x; i < K_SORTED_TILE; i += blockDim.x) {
-        const u64 key = first + i < keys.count ? from[first + i] : 0;
-        tile[i] = first + i < keys.count ? (i64)(key < largest ? key : largest) << keys.bits | (first + i) : K_LAST_ENTRY;
+    const int places[2] = {(int)(threadIdx.x + (threadIdx.x & -32)), (int)(threadIdx.x + (threadIdx.x & -32)) + 32};
+    i64 own[2], others[2];
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        const i64 at = first + places[i];
+        const u64 key = at < keys.count ? from[at] : 0;
+        own[i] = at < keys.count ? (i64)(key < largest ? key : largest) << keys.bits | at : K_LAST_ENTRY;
     }
-    __syncthreads();
+    int side = 0;
 #pragma unroll 1
     for (int run = 2; run <= K_SORTED_TILE; run *= 2)
-        for (int gap = run / 2; gap; gap /= 2) {
-            const int low = 2 * threadIdx.x - (threadIdx.x & (gap - 1));
-            const i64 a = tile[low], b = tile[low + gap];
-            if ((a > b) == !(low & run)) tile[low] = b, tile[low + gap] = a;
-            /* Short gaps stay within a warp's 64 entries. */
-            if (gap > 32 || (gap == 1 && run > 32)) __syncthreads(); else __syncwarp();
+#pragma unroll
+        for (int gap = K_SORTED_TILE / 2; gap; gap /= 2) {
+            if (gap >= run) continue;
+            if (gap > 32) {
+                side ^= 1;
+                tiles[side][places[0]] = own[0], tiles[side][places[1]] = own[1];
+                __syncthreads();
+            }
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                others[i] = gap > 32 ? tiles[side][places[i] ^ gap] : gap == 32 ? own[!i] : __shfl_xor_sync(~0u, own[i], gap);
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                if ((others[i] < own[i]) == (!(places[i] & gap) == !(places[i] & run))) own[i] = others[i];
         }
-    for (int i = threadIdx.x; i < K_SORTED_TILE && first + i < keys.count; i += blockDim.x) to[first + i] = tile[i];
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        if (first + places[i] < keys.count) to[first + places[i]] = own[i];
 }
 
-/* An entry's place is the number of smaller ones in all the runs, each searched by one lane. */
+/* An entry's place is the number of smaller ones in all the runs. A few lanes each search some of
+ * those side by side, so that a warp's neighbouring entries read the same lines. */
 K_INLINE void k_merge(k_keys keys, i64 span, const i64 *from, i64 *to) {
-    K_FOR_ITEMS(item, keys.count * K_MERGED_RUNS) {
-        const i64 own = item / K_MERGED_RUNS, entry = from[own];
-        const i64 first = own - own % (span * K_MERGED_RUNS), low = first + item % K_MERGED_RUNS * span;
-        const i64 smaller = k_lower_bound(from, low, low + span < keys.count ? low + span : keys.count, entry) - low;
-        const i64 place = first + k_across<false, 1, K_MERGED_RUNS>(smaller, k_team_mask<K_MERGED_RUNS>());
-        if (item % K_MERGED_RUNS == 0) to[place] = entry;
+    const int lanes = 4, each = K_MERGED_RUNS / lanes;
+    K_FOR_ITEMS(item, keys.count * lanes) {
+        const i64 own = item / lanes, entry = from[own];
+        const i64 first = own & -(span * K_MERGED_RUNS), low = first + item % lanes * each * span;
+        i64 smaller[each] = {}, all = 0;
+        for (i64 reach = span; reach; reach /= 2)
+#pragma unroll
+            for (int run = 0; run < each; run++) {
+                const i64 more = smaller[run] + reach, last = low + run * span + more - 1;
+                const bool exists = more <= span && last < keys.count;
+                if (k_load(from + (exists ? last : own)) < entry) smaller[run] = more;
+            }
+#pragma unroll
+        for (int run = 0; run < each; run++) all += smaller[run];
+        all = k_across<false, 1, lanes>(all, k_team_mask<lanes>());
+        if (item % lanes == 0) to[first + all] = entry;
     }
 }
 
@@ -106,13 +132,17 @@ template <i64 width, class T> K_INLINE void k_run_carry(k_keys keys, i64 span, c
         const i64 second = (item / width + 1) * span, before = second - span, column = item % width;
         const i64 least = entries[second] >> keys.bits << keys.bits;
         if (second % group == 0 || entries[second - 1] < least || (before % group && entries[before - 1] >= least)) continue;
-        const i64 head = k_lower_bound(entries, before, second, least), limit = second - second % group + group;
-        i64 end = second + span;
-        if (end < keys.count && end < limit && entries[end] >> keys.bits == least >> keys.bits)
-            end = k_lower_bound(entries, end, limit < keys.count ? limit : keys.count, least + (1ll << keys.bits));
+        const i64 head = k_lower_bound(entries, before, second, least), next = least + (1ll << keys.bits);
+        const i64 limit = second - second % group + group < keys.count ? second - second % group + group : keys.count;
         f64 total = sums[head * width + column];
-#pragma unroll 8
-        for (i64 at = second; at < end; at += span) total += sums[at * width + column];
+        for (i64 from = second, more = 1; more; from += 8 * span)
+#pragma unroll
+            for (int i = 0; i < 8; i++) { /* the loads do not wait for the tests */
+                const i64 at = from + i * span < limit ? from + i * span : second;
+                const T piece = sums[at * width + column];
+                more = (from + i * span < limit) & (k_load(entries + at) < next);
+                total += more ? piece : 0;
+            }
         sums[head * width + column] = (T)total;
     }
 }

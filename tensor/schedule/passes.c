@@ -89,6 +89,19 @@ static void chain_exchanges(kiln_fusion *f, kiln_group_list groups, const int *l
         }
 }
 
+/* The cost model adds up times, and cannot see that a sort of visits runs beside the minibatch's
+ * work only if its keys, and the values that it sums, join no other kernel. */
+static void seal_around_visits(kiln_fusion *f, kiln_term_list roots) {
+    for (int i = 0; i < roots.count; i++) {
+        if (roots.items[i]->op != KILN_OP_RUN_STARTS || !roots.items[i]->value) continue;
+        const kiln_term *sorted = roots.items[i]->in[0];
+        f->notes[sorted->in[0]->id].group->is_sealed = true;
+        for (int j = 0; j < roots.count; j++)
+            if (roots.items[j]->op == KILN_OP_RUN_SUMS && roots.items[j]->in[1] == sorted)
+                f->notes[roots.items[j]->in[0]->id].group->is_sealed = true;
+    }
+}
+
 /* Within a stepwise scan, the phase is the scan's. */
 static kiln_group_list group_roots(kiln_fusion *f, kiln_term_list roots, const kiln_group *scan,
                                    kiln_axes fixed, const int *levels) {
@@ -109,6 +122,7 @@ static kiln_group_list group_roots(kiln_fusion *f, kiln_term_list roots, const k
     }
     kiln_connect_groups(f, groups);
     chain_exchanges(f, groups, levels);
+    seal_around_visits(f, roots);
     return kiln_merge_groups(f, groups);
 }
 

@@ -79,7 +79,7 @@ static void consider(search *s, int axis) {
     lookup->plate = kiln_graph_plate(name, size, visits);
     if (chances) keep_chances(lookup, name, chances, size);
     if (kiln_failed()) kiln_arena_escape(&terms->arena);
-    kiln_visit_lookups(&s->step, lookup);
+    kiln_visit_lookups(&s->step, lookup, false);
     *s->last = lookup;
     s->last = &lookup->next;
 }

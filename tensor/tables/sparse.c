@@ -1,7 +1,9 @@
 /* Moving a step's work from a table's rows to its visits: one for each element of each key. Visits
  * may name a row more than once. The first of them then gets the row's gradient, counts in sums,
- * and gives all of them the value to write. */
+ * and writes the row. */
 #include "tensor/tables/sparse.h"
+
+#include "tensor/terms/local_rewrite.h"
 
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
@@ -11,6 +13,7 @@ typedef struct visits {
     kiln_term **places;     /* for each of the keys, its elements' visits */
     kiln_term *row, *first; /* of each visit: the table's row, and the first visit to that */
     kiln_term *chance;      /* of that row's being visited, or 1 if nothing is weighted */
+    bool recomputes; /* the rows that a key reads, in place of reading them from its visits */
 } visits;
 
 static kiln_indices along(kiln_terms *terms, int axis, kiln_term *index) {
@@ -80,12 +83,14 @@ static kiln_axes moved_axes(kiln_terms *terms, const visits *v, kiln_axes axes) 
     return kiln_axes_union(terms, kiln_axes_without(axes, v->use.axis), kiln_axes_of(v->axis));
 }
 
+static kiln_term *is_first(kiln_terms *terms, const visits *v) {
+    return F(EQ, v->first, kiln_term_iota(terms, v->axis));
+}
+
 /* x, weighted so that its sum over the visits estimates that over the table. */
 static kiln_term *weighted(kiln_terms *terms, const visits *v, kiln_term *x) {
     kiln_term *weight = kiln_term_cast(terms, F(RECIPROCAL, v->chance), x->type);
-    return F(MUL, x,
-             F(WHERE, F(EQ, v->first, kiln_term_iota(terms, v->axis)), weight,
-               kiln_term_constant(terms, 0, x->type)));
+    return F(MUL, x, F(WHERE, is_first(terms, v), weight, kiln_term_constant(terms, 0, x->type)));
 }
 
 /* ---- The terms ---- */
@@ -109,10 +114,26 @@ static kiln_indices moved_indices(kiln_terms *terms, const visits *v, const kiln
 static kiln_term *moved_scatter(kiln_terms *terms, const visits *v, const kiln_term *old,
                                 kiln_term **in) {
     kiln_term *x = kiln_term_reduces(old, v->use.axis) ? weighted(terms, v, in[0]) : in[0];
+    if (v->recomputes && kiln_index_along(old, v->use.axis))
+        x = kiln_term_spread(terms, KILN_OP_COPY, x, x->axes, 0); /* by the minibatch's kernel */
     x = kiln_term_scatter(terms, x, moved_indices(terms, v, old, in), old->origin);
     if (!kiln_index_along(old, v->use.axis)) return x;
     x = kiln_term_scatter(terms, x, along(terms, v->axis, v->first), old->origin);
     return F(MUL, x, kiln_term_cast(terms, v->chance, x->type));
+}
+
+static kiln_rule visit_rule;
+
+/* On a GPU, the minibatch then need not wait until the visits are sorted. */
+static kiln_term *recomputed(kiln_terms *terms, const visits *v, const kiln_term *old,
+                             kiln_term **in) {
+    kiln_term *key = kiln_index_along(old, v->use.axis);
+    if (!v->recomputes || !key || key->axes.count != 1 || !terms->axes[key->axes.ids[0]].is_batch ||
+        !kiln_is_by_row(&v->use, old->in[0]))
+        return NULL;
+    visits own = {.use = {.axis = v->use.axis}, .axis = key->axes.ids[0], .row = key};
+    return kiln_term_gather(terms, kiln_term_rewrite(terms, old->in[0], visit_rule, &own),
+                            moved_indices(terms, &own, old, in), old->origin);
 }
 
 /* What is the same at every step stays whole, since it is computed only once. */
@@ -134,9 +155,11 @@ static kiln_term *visit_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
         if (!kiln_term_reduces(old, table)) return NULL;
         return kiln_term_sum(terms, weighted(terms, v, in[0]), moved_axes(terms, v, old->over),
                              old->type);
-    case KILN_OP_GATHER:
-        if (looks_up_data) return NULL;
+    case KILN_OP_GATHER: {
+        kiln_term *direct = looks_up_data ? NULL : recomputed(terms, v, old, in);
+        if (direct || looks_up_data) return direct;
         return kiln_term_gather(terms, in[0], moved_indices(terms, v, old, in), old->origin);
+    }
     case KILN_OP_SCATTER: return moved_scatter(terms, v, old, in);
     default: return NULL;
     }
@@ -145,15 +168,14 @@ static kiln_term *visit_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
 /* A variable takes its visited rows, and an output, such as a gradient, becomes an estimate. */
 static void return_to_table(kiln_step_graph *step, const visits *v) {
     kiln_terms *terms = &step->terms;
+    kiln_term *written = F(WHERE, is_first(terms, v), v->row, kiln_term_integer(terms, -1));
+    written = kiln_term_spread(terms, KILN_OP_COPY, written, written->axes, 0);
     for (const kiln_slot *slot = step->slots; slot < step->slots + step->slot_count; slot++) {
         if (slot->next == KILN_NO_ROOT || !kiln_axes_has(slot->variable->axes, v->use.axis))
             continue;
         kiln_term **next = &step->roots.items[slot->next];
         kiln_term *staged = kiln_term_spread(terms, KILN_OP_COPY, (*next)->in[0], (*next)->axes, 0);
-        *next = kiln_term_put(
-            terms, slot->variable,
-            kiln_term_gather(terms, staged, along(terms, v->axis, v->first), "kiln_take"),
-            v->use.axis, v->row);
+        *next = kiln_term_put(terms, slot->variable, staged, v->use.axis, written);
     }
     for (int i = 0; i < step->output_count; i++) {
         kiln_term **output = &step->roots.items[step->outputs[i].root];
@@ -172,14 +194,14 @@ static kiln_term *certain_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
 }
 
 /* The lookup was found in the loss, and the updates may yet need all of the table. */
-static void visit(kiln_step_graph *step, const kiln_lookup *lookup) {
+static void visit(kiln_step_graph *step, const kiln_lookup *lookup, bool on_gpu) {
     kiln_terms *terms = &step->terms;
     const kiln_node *chances =
         lookup->chances.generation ? kiln_node_in(terms->graph, lookup->chances) : NULL;
     const kiln_slot *slot =
         kiln_step_slot(step, kiln_node_in(terms->graph, lookup->variables->variable));
     int table = slot->variable->dims.axes[lookup->variables->axis];
-    visits v = {.use = kiln_table_use_of(step, table)};
+    visits v = {.use = kiln_table_use_of(step, table), .recomputes = on_gpu};
     if (v.use.key_count + lookup->unnamed_at_once != lookup->visits)
         return kiln_step_rewrite(step, certain_rule, (void *)chances);
     list_visits(terms, &v, lookup);
@@ -195,6 +217,6 @@ static void visit(kiln_step_graph *step, const kiln_lookup *lookup) {
     step->visited_tables++;
 }
 
-void kiln_visit_lookups(kiln_step_graph *step, const kiln_lookup *lookups) {
-    for (; lookups; lookups = lookups->next) visit(step, lookups);
+void kiln_visit_lookups(kiln_step_graph *step, const kiln_lookup *lookups, bool on_gpu) {
+    for (; lookups; lookups = lookups->next) visit(step, lookups, on_gpu);
 }

@@ -8,14 +8,17 @@
 /* How a step uses the terms that run along one axis. */
 typedef struct kiln_table_use {
     int axis;
-    kiln_term_list keys; /* none if some use needs all of the table */
-    int64_t key_count;   /* their elements */
-    bool is_summed;      /* in the loss */
+    kiln_term_list keys;     /* none if some use needs all of the table */
+    int64_t key_count;       /* their elements */
+    bool is_summed;          /* in the loss */
+    const unsigned *sources; /* of each term, by id */
 } kiln_table_use;
 
 /* ---- uses.c ---- */
 
 kiln_table_use kiln_table_use_of(kiln_step_graph *step, int axis);
+/* Whether each row of a term that runs along the table follows from no other row, and no key. */
+bool kiln_is_by_row(const kiln_table_use *use, const kiln_term *term);
 
 /* ---- chances.c ---- */
 
@@ -26,6 +29,6 @@ double *kiln_chances_of_keys(kiln_terms *terms, const kiln_table_use *use);
 /* ---- sparse.c ---- */
 
 /* Rewrites a lowered step so that it touches only the rows that it visits. */
-void kiln_visit_lookups(kiln_step_graph *step, const kiln_lookup *lookups);
+void kiln_visit_lookups(kiln_step_graph *step, const kiln_lookup *lookups, bool on_gpu);
 
 #endif

@@ -7,7 +7,7 @@
 
 /* A window of this size hides the wait at its end, and reads blocks that suit a disk. */
 static const double most_window_bytes = 0x1p27;
-enum { MOST_WINDOW_STEPS = 4096, WINDOWS_IN_MEMORY = 8 };
+enum { MOST_WINDOW_STEPS = 4096, WINDOWS_IN_MEMORY = 5 };
 
 /* If the term gathers an array at a minibatch's rows, each at its own place in the batch, those. */
 static const kiln_term *rows_read_by(const kiln_terms *terms, const kiln_term *term) {

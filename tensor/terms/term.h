@@ -187,7 +187,8 @@ kiln_term *kiln_term_gather(kiln_terms *terms, kiln_term *x, kiln_indices at, co
 kiln_term *kiln_term_scatter(kiln_terms *terms, kiln_term *x, kiln_indices at, const char *origin);
 /* The scatter as a masked sum over every pair of source and target; NULL if an axis is both. */
 kiln_term *kiln_term_scatter_densely(kiln_terms *terms, kiln_term *x, kiln_indices at);
-/* Writes `value` to the variable: at `row` along the axis, unless that is NULL. */
+/* Writes `value` to the variable: at `row` along the axis, unless that is NULL, and nowhere for a
+ * row of -1. */
 kiln_term *kiln_term_put(kiln_terms *terms, const kiln_term *variable, kiln_term *value, int axis,
                          kiln_term *row);
 /* The index of a gather, scatter or put along an axis that does not pass through; else NULL. */
