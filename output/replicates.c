@@ -100,9 +100,8 @@ static kiln_status survey_all(kiln_tensor observations, kiln_replicates *made) {
     if (kiln_effort_of(t, &effort) != KILN_OK) return KILN_FAILED;
     if (fmax(effort.once + effort.each_step, (double)made->population) > most_whole_work)
         return KILN_OK;
-    KILN_SCOPED double *values = kiln_doubles(made->population);
-    if (values && kiln_evaluate(1, &t, &values, (kiln_point){0}) == KILN_OK)
-        made->whole = kiln_statistics_of(values, made->population);
+    KILN_SCOPED double *values = kiln_elements_of(t, (kiln_point){0});
+    if (values) made->whole = kiln_statistics_of(values, made->population);
     return kiln_status_now();
 }
 

@@ -174,5 +174,7 @@ typedef struct kiln_point {
 /* Writes each tensor's elements, row-major, to its entry of `values`. */
 kiln_status kiln_evaluate(int count, const kiln_tensor *tensors, double *const *values,
                           kiln_point point);
+/* The elements of one, which the caller frees; NULL on failure. */
+double *kiln_elements_of(kiln_tensor t, kiln_point point);
 
 #endif

@@ -53,10 +53,9 @@ kiln_tensor kiln_free_start(const char *name, kiln_constraint constraint, kiln_t
     int64_t count = kiln_shape_count(shape);
     if (kiln_failed() || count > MOST_CHECKED) return start;
 
-    KILN_SCOPED double *found = kiln_doubles(count);
-    if (found && kiln_evaluate(1, &faults, &found, (kiln_point){0}) == KILN_OK)
-        for (int64_t i = 0; i < count && !kiln_failed(); i++)
-            if (isnan(found[i])) refuse_start(name, constraint, shape, i);
+    KILN_SCOPED double *found = kiln_elements_of(faults, (kiln_point){0});
+    for (int64_t i = 0; found && i < count && !kiln_failed(); i++)
+        if (isnan(found[i])) refuse_start(name, constraint, shape, i);
     return start;
 }
 

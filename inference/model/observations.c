@@ -31,8 +31,5 @@ double *kiln_site_observed_numbers(const kiln_site *site, int64_t most) {
     if (kiln_failed() || kiln_effort_of(t, &effort) != KILN_OK ||
         effort.once + effort.each_step > MOST_DETOUR * (double)most)
         return NULL;
-    double *numbers = kiln_doubles(kiln_shape_count(shape));
-    if (numbers && kiln_evaluate(1, &t, &numbers, (kiln_point){0}) == KILN_OK) return numbers;
-    free(numbers);
-    return NULL;
+    return kiln_elements_of(t, (kiln_point){0});
 }

@@ -138,11 +138,10 @@ typedef struct launch {
 static kiln_status write_start(const kiln_job *job, kiln_computation *plan,
                                const kiln_trained *trained) {
     KILN_IN_GRAPH(plan->graph);
-    KILN_SCOPED double *values = kiln_doubles(kiln_shape_count(kiln_shape_of(trained->start)));
-    kiln_point point = {.seed = job->options.seed};
-    kiln_status status = values ? kiln_evaluate(1, &trained->start, &values, point) : KILN_FAILED;
-    if (status == KILN_OK)
-        status = kiln_program_write(plan->program, trained->parameter.variable, values);
+    KILN_SCOPED double *values =
+        kiln_elements_of(trained->start, (kiln_point){.seed = job->options.seed});
+    if (!values) return KILN_FAILED;
+    kiln_status status = kiln_program_write(plan->program, trained->parameter.variable, values);
     if (status == KILN_OK && kiln_given(trained->average))
         status = kiln_program_write(plan->program, trained->average, values);
     return status;

@@ -28,10 +28,9 @@ static bool find_excess(const char *what, const char *name, kiln_tensor t, doubl
                         kiln_point point, kiln_text *why) {
     kiln_shape shape = kiln_shape_of(t);
     int64_t count = kiln_shape_count(shape), at = 0;
-    KILN_SCOPED double *values = kiln_doubles(count);
-    bool known = values && kiln_evaluate(1, &t, &values, point) == KILN_OK;
-    while (known && at < count && fabs(values[at]) < limit) at++;
-    bool found = known && at < count;
+    KILN_SCOPED double *values = kiln_elements_of(t, point);
+    while (values && at < count && fabs(values[at]) < limit) at++;
+    bool found = values && at < count;
     if (found) {
         kiln_text_add(why, "%s parameter '%s'", what, name);
         kiln_text_add_position(why, shape, at);

@@ -29,11 +29,7 @@ static kiln_number_text number(double value) { return kiln_number_rounded(value,
 static double *evaluate(const suspect *at, kiln_tensor t, kiln_shape shape) {
     t = kiln_expand(t, shape);
     if (at->particles > 1) t = kiln_particles(t, at->particles);
-    if (kiln_failed()) return NULL;
-    double *values = kiln_calloc((size_t)kiln_shape_count(kiln_shape_of(t)) + 1, sizeof *values);
-    if (values && kiln_evaluate(1, &t, &values, at->point) == KILN_OK) return values;
-    free(values);
-    return NULL;
+    return kiln_elements_of(t, at->point);
 }
 
 /* Copies the suspect's part of t, which broadcasts to `shape`: the site's batch axes and any more.

@@ -29,10 +29,8 @@ static const char **add_suffixes(kiln_covariate *basis, int count) {
 static void place_knots(kiln_tensor x, double *knots, int count, bool stated) {
     double low = knots[0], high = knots[count - 1];
     size_t rows = (size_t)kiln_size(x, 0), present = 0;
-    double *values = malloc((rows + 1) * sizeof *values);
-    if (!values) return (void)kiln_fail_memory();
-    if (kiln_evaluate(1, &x, &values, (kiln_point){0}) != KILN_OK) rows = 0;
-    for (size_t i = 0; i < rows; i++)
+    KILN_SCOPED double *values = kiln_elements_of(x, (kiln_point){0});
+    for (size_t i = 0; values && i < rows; i++)
         if (isfinite(values[i]) && values[i] >= low && values[i] <= high)
             values[present++] = values[i];
     for (int i = 0; present && i < count; i += stated ? count - 1 : 1) {
@@ -42,7 +40,6 @@ static void place_knots(kiln_tensor x, double *knots, int count, bool stated) {
             knots[i] += part * (gsl_stats_select(values, 1, present, (size_t)rank + 1) - knots[i]);
     }
     if (isfinite(low)) knots[0] = low, knots[count - 1] = high;
-    free(values);
 }
 
 static void freeze_knots(kiln_run *run, const char *label, kiln_tensor x, double *knots, int count,

@@ -105,6 +105,13 @@ kiln_tensor kiln_variable(const char *name, kiln_tensor initial) {
                             kiln_shape_format(start->shape).chars);
 }
 
+double *kiln_elements_of(kiln_tensor t, kiln_point point) {
+    double *values = kiln_failed() ? NULL : kiln_doubles(kiln_shape_count(kiln_shape_of(t)));
+    if (values && kiln_evaluate(1, &t, &values, point) == KILN_OK) return values;
+    free(values);
+    return NULL;
+}
+
 double(kiln_item)(kiln_tensor t) {
     const kiln_node *node = kiln_node_of(t);
     if (!node) return NAN;

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char call[] = "kiln_put";
@@ -55,11 +54,7 @@ static bool varies_by_write(kiln_tensor value, int trailing) {
 static double *values_of(kiln_tensor t) {
     kiln_node *node = (kiln_node *)kiln_node_of(t);
     if (node) node->was_item = true;
-    double *values = calloc((size_t)kiln_shape_count(kiln_shape_of(t)) + 1, sizeof *values);
-    if (!values) return kiln_fail_memory(), NULL;
-    if (kiln_evaluate(1, &t, &values, (kiln_point){0}) == KILN_OK) return values;
-    free(values);
-    return NULL;
+    return kiln_elements_of(t, (kiln_point){0});
 }
 
 /* From each row's write counted from 1, or 0 for none. */
@@ -68,8 +63,7 @@ static writers writers_from(kiln_tensor ordinals) {
 }
 
 static writers resolve_index(kiln_tensor index, int64_t rows) {
-    double *at = values_of(index), *ordinals = calloc((size_t)rows + 1, sizeof *ordinals);
-    if (!ordinals) kiln_fail_memory();
+    KILN_SCOPED double *at = values_of(index), *ordinals = kiln_doubles(rows);
     for (int64_t i = 0; at && ordinals && i < kiln_size(index, 0); i++) {
         if (at[i] >= 0 && at[i] < (double)rows && at[i] == floor(at[i]))
             ordinals[(int64_t)at[i]] = (double)(i + 1);
@@ -78,10 +72,7 @@ static writers resolve_index(kiln_tensor index, int64_t rows) {
                       "%" PRId64,
                       call, at[i], i, rows - 1);
     }
-    writers found = writers_from(kiln_constant(ordinals, (kiln_shape){1, {rows}}));
-    free(at);
-    free(ordinals);
-    return found;
+    return writers_from(kiln_constant(ordinals, (kiln_shape){1, {rows}}));
 }
 
 /* An index that changes is compared with every row in every step. */
@@ -94,12 +85,10 @@ static writers compare_index(kiln_tensor index, int64_t rows) {
 /* `count` gets how many elements are true. */
 static writers resolve_mask(kiln_tensor mask, int64_t *count) {
     kiln_shape shape = kiln_shape_of(mask);
-    double *ordinals = values_of(mask);
+    KILN_SCOPED double *ordinals = values_of(mask);
     for (int64_t i = 0; ordinals && i < kiln_shape_count(shape); i++)
         if (ordinals[i] != 0) ordinals[i] = (double)++*count;
-    writers found = writers_from(kiln_constant(ordinals, shape));
-    free(ordinals);
-    return found;
+    return writers_from(kiln_constant(ordinals, shape));
 }
 
 /* ---- Writing ---- */
@@ -185,10 +174,9 @@ static const kiln_node *source_of(const kiln_node *node) {
 
 static bool holds_only_flags(const kiln_node *node) {
     if (!node->is_data) return node->low == 0 && node->high == 1;
-    double *values = values_of(kiln_handle(node));
+    KILN_SCOPED double *values = values_of(kiln_handle(node));
     int64_t count = kiln_shape_count(node->shape), flags = 0;
     while (values && flags < count && (values[flags] == 0 || values[flags] == 1)) flags++;
-    free(values);
     return flags == count;
 }
 

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 static _Thread_local kiln_index_hook hook;
 
@@ -23,23 +22,16 @@ static bool is_batch(const kiln_node *node, int axis) {
 
 static void check_known_index(const char *call, const kiln_node *index, int64_t size) {
     int64_t count = kiln_shape_count(index->shape);
-    double *values = malloc((size_t)(count + 1) * sizeof *values);
-    kiln_tensor handle = kiln_handle(index);
-    if (!values)
-        kiln_fail_memory();
-    else if (kiln_evaluate(1, &handle, &values, (kiln_point){0}) == KILN_OK) {
-        for (int64_t i = 0; i < count && !kiln_failed(); i++) {
-            if (values[i] >= 0 && values[i] < (double)size && values[i] == floor(values[i]))
-                continue;
-            kiln_fail("%s: the index %.15g", call, values[i]);
-            if (index->shape.rank) kiln_error_append(" (element %" PRId64 ")", i);
-            if (index->op == KILN_OP_ARRAY) kiln_error_append(" of \"%s\"", index->name);
-            kiln_error_append(" is not a whole number from 0 to %" PRId64
-                              "; for ids that start at 1, use kiln_index(name, .base = 1)",
-                              size - 1);
-        }
+    KILN_SCOPED double *values = kiln_elements_of(kiln_handle(index), (kiln_point){0});
+    for (int64_t i = 0; values && i < count && !kiln_failed(); i++) {
+        if (values[i] >= 0 && values[i] < (double)size && values[i] == floor(values[i])) continue;
+        kiln_fail("%s: the index %.15g", call, values[i]);
+        if (index->shape.rank) kiln_error_append(" (element %" PRId64 ")", i);
+        if (index->op == KILN_OP_ARRAY) kiln_error_append(" of \"%s\"", index->name);
+        kiln_error_append(" is not a whole number from 0 to %" PRId64
+                          "; for ids that start at 1, use kiln_index(name, .base = 1)",
+                          size - 1);
     }
-    free(values);
 }
 
 kiln_tensor kiln_as_index(kiln_tensor t, int64_t size) {
