@@ -111,8 +111,7 @@ static kiln_tensor log_jacobian(kiln_tracer *tracer, const kiln_site *site, kiln
     kiln_tensor parts[] = {log_det, kiln_mul(-0.5, kiln_square(free))}, total = kiln_scalar(0);
     for (int i = 0; i < 2; i++) {
         kiln_tensor mask = i ? kiln_not(site->mask) : site->mask;
-        for (int axis = site->rank - site->event_rank; axis < kiln_rank(parts[i]); axis++)
-            mask = kiln_unsqueeze(mask, -1);
+        mask = kiln_append_axes(mask, kiln_rank(parts[i]) - (site->rank - site->event_rank));
         total = kiln_add(total, kiln_total(kiln_site_label(site, kiln_where(mask, parts[i], 0.0))));
     }
     return total;

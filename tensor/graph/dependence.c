@@ -9,14 +9,10 @@ typedef struct visit {
     kiln_dependence reach;
 } visit;
 
-static const kiln_node *bare(const kiln_node *index) {
-    while (index && (index->op == KILN_OP_LABEL || index->op == KILN_OP_CAST)) index = index->in[0];
-    return index;
-}
-
 bool kiln_same_index(kiln_tensor a, kiln_tensor b) {
     if (!kiln_valid(a) || !kiln_valid(b)) return kiln_valid(a) == kiln_valid(b);
-    return bare(kiln_node_of(a)) == bare(kiln_node_of(b));
+    return kiln_failed() ||
+           kiln_node_unlabelled(kiln_node_of(a)) == kiln_node_unlabelled(kiln_node_of(b));
 }
 
 /* Labels follow some axes along which elements do meet, so an op must be known to keep them apart.

@@ -47,8 +47,7 @@ kiln_tensor kiln_stack_of(int count, const kiln_tensor *tensors, int axis) {
     }
     axis = kiln_axis_within("kiln_stack", axis, shape.rank + 1, shape);
     if (axis < 0) return KILN_INVALID;
-    kiln_tensor position = kiln_arange(count);
-    for (int after = axis; after < shape.rank; after++) position = kiln_unsqueeze(position, -1);
+    kiln_tensor position = kiln_append_axes(kiln_arange(count), shape.rank - axis);
     return choose(tensors, 0, count, position, shape, axis);
 }
 

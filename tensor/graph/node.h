@@ -84,6 +84,8 @@ kiln_tensor kiln_intern(kiln_node node);
 /* For an axis of one operand, the axis of `node` that runs along it, or -1. */
 int kiln_node_axis_from(const kiln_node *node, int operand, int axis);
 bool kiln_node_concatenates(const kiln_node *node); /* it is a take that kiln_concatenate made */
+const kiln_node *kiln_node_unlabelled(const kiln_node *node); /* and uncast */
+const char *kiln_minibatch_on(kiln_tensor t, int axis); /* its plate's name, or NULL for none */
 void kiln_node_find_bounds(kiln_node *node);
 bool kiln_node_find_open(kiln_node *node); /* false, with an error, if there are too many */
 

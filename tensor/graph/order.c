@@ -65,7 +65,7 @@ kiln_tensor kiln_shown_by(kiln_tensor t) {
 
 /* ---- Axes ---- */
 
-static const kiln_node *unlabelled(const kiln_node *node) {
+const kiln_node *kiln_node_unlabelled(const kiln_node *node) {
     while (node->op == KILN_OP_LABEL || node->op == KILN_OP_CAST) node = node->in[0];
     return node;
 }
@@ -76,7 +76,7 @@ static bool is_index(const kiln_node *node, int operand) {
 
 /* Whether a take gives the axis whole, or its minibatch, or joins it to another. */
 static bool keeps_axis(const kiln_node *take) {
-    const kiln_node *index = unlabelled(take->in[1]);
+    const kiln_node *index = kiln_node_unlabelled(take->in[1]);
     return index->op == KILN_OP_LOCAL_ROW || kiln_node_concatenates(take) ||
            (index->op == KILN_OP_IOTA &&
             index->shape.sizes[0] == take->in[0]->shape.sizes[take->axis]);
@@ -311,7 +311,8 @@ bool kiln_survey_next_selection(kiln_survey *survey, kiln_tensor codes, kiln_sel
         if (node->op == KILN_OP_PICK && other == 0) {
             found->table = kiln_handle(among);
         } else {
-            while (among->op == KILN_OP_VIEW || among != unlabelled(among)) among = among->in[0];
+            while (among->op == KILN_OP_VIEW || among != kiln_node_unlabelled(among))
+                among = among->in[0];
             if (node->op != KILN_OP_EQ || among->op != KILN_OP_IOTA) continue;
         }
         found->size = among->shape.sizes[found->axis];

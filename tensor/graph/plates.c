@@ -74,6 +74,13 @@ int kiln_label_of(kiln_tensor t, int axis) {
     return axis >= 0 && in->labels[axis] >= 0 ? in->labels[axis] : KILN_NO_PLATE;
 }
 
+const char *kiln_minibatch_on(kiln_tensor t, int axis) {
+    int label = kiln_label_of(t, axis);
+    const kiln_graph_plate_entry *plate = label < 0 ? NULL : &kiln_graph_current()->plates[label];
+    bool is_batch = plate && plate->batch != plate->size && kiln_size(t, axis) == plate->batch;
+    return is_batch ? plate->name : NULL;
+}
+
 static int64_t stream_key(uint64_t stream) {
     return (int64_t)(kiln_hash_word(2, stream) >> (64 - KEY_BITS));
 }

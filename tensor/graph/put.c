@@ -1,6 +1,7 @@
 /* kiln_put. Each row of the result chooses between its old value and the last write to it, so no
  * two writes race, and the gradients are those of a choice and a gather. */
 #include "tensor/graph/node.h"
+#include "tensor/index_faults.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -13,18 +14,6 @@ typedef struct writers {
     kiln_tensor written, last;
 } writers;
 
-static kiln_tensor before_axes(kiln_tensor t, int trailing) {
-    for (int i = 0; i < trailing; i++) t = kiln_unsqueeze(t, -1);
-    return t;
-}
-
-static const char *minibatch_on(kiln_tensor t, int axis) {
-    int label = kiln_label_of(t, axis);
-    const kiln_graph_plate_entry *plate = label < 0 ? NULL : &kiln_graph_current()->plates[label];
-    bool is_batch = plate && plate->batch != plate->size && kiln_size(t, axis) == plate->batch;
-    return is_batch ? plate->name : NULL;
-}
-
 /* `front`, then the axes of `shape` from `first` on. */
 static kiln_shape joined(kiln_shape front, kiln_shape shape, int first) {
     for (int axis = first; axis < shape.rank; axis++, front.rank++)
@@ -33,8 +22,8 @@ static kiln_shape joined(kiln_shape front, kiln_shape shape, int first) {
 }
 
 static bool check_value(kiln_tensor value, kiln_shape selected) {
-    kiln_shape own = kiln_shape_of(value), both;
-    if (!kiln_shape_broadcast(own, selected, &both) || !kiln_shape_equal(both, selected))
+    kiln_shape own = kiln_shape_of(value);
+    if (!kiln_shape_expands(own, selected))
         kiln_fail("%s: the value has shape %s, which does not broadcast to the shape %s of what it "
                   "replaces",
                   call, kiln_shape_format(own).chars, kiln_shape_format(selected).chars);
@@ -94,9 +83,10 @@ static writers resolve_mask(kiln_tensor mask, int64_t *count) {
 /* ---- Writing ---- */
 
 static kiln_tensor rows_of(kiln_tensor value, kiln_tensor last) {
-    if (minibatch_on(value, 0)) { /* its rows cannot be indexed, but can be compared and added */
+    if (kiln_minibatch_on(value,
+                          0)) { /* its rows cannot be indexed, but can be compared and added */
         kiln_tensor chosen = kiln_eq(kiln_unsqueeze(last, -1), kiln_arange(kiln_size(value, 0)));
-        chosen = before_axes(chosen, kiln_rank(value) - 1);
+        chosen = kiln_append_axes(chosen, kiln_rank(value) - 1);
         return kiln_sum(kiln_where(chosen, value, 0), kiln_rank(last));
     }
     const kiln_node *taken = kiln_node_of(kiln_take(value, last, 0));
@@ -109,19 +99,17 @@ static kiln_tensor rows_of(kiln_tensor value, kiln_tensor last) {
 static kiln_tensor put_at_mask(kiln_tensor t, kiln_tensor mask, kiln_tensor value) {
     kiln_shape shape = kiln_shape_of(t), covered = shape;
     covered.rank = kiln_rank(mask) < shape.rank ? kiln_rank(mask) : shape.rank;
-    if (!kiln_shape_equal(covered, kiln_shape_of(mask))) {
-        kiln_fail("%s: a mask of shape %s does not match the first axes of shape %s", call,
-                  kiln_shape_format(kiln_shape_of(mask)).chars, kiln_shape_format(shape).chars);
-        return KILN_INVALID;
-    }
+    if (!kiln_shape_equal(covered, kiln_shape_of(mask)))
+        return kiln_fail_tensor("%s: a mask of shape %s does not match the first axes of shape %s",
+                                call, kiln_shape_format(kiln_shape_of(mask)).chars,
+                                kiln_shape_format(shape).chars);
     int trailing = shape.rank - covered.rank;
     bool varies = varies_by_write(value, trailing);
-    if (varies && !kiln_is_data(mask)) {
-        kiln_fail("%s: the mask changes from step to step, so it takes one value for all that it "
-                  "selects, not one of shape %s; use kiln_where",
-                  call, kiln_shape_format(kiln_shape_of(value)).chars);
-        return KILN_INVALID;
-    }
+    if (varies && !kiln_is_data(mask))
+        return kiln_fail_tensor(
+            "%s: the mask changes from step to step, so it takes one value for all that it "
+            "selects, not one of shape %s; use kiln_where",
+            call, kiln_shape_format(kiln_shape_of(value)).chars);
     int64_t count = varies ? 0 : 1;
     writers found = varies ? resolve_mask(mask, &count) : (writers){0};
     kiln_shape selected = joined((kiln_shape){1, {count}}, shape, covered.rank);
@@ -129,7 +117,7 @@ static kiln_tensor put_at_mask(kiln_tensor t, kiln_tensor mask, kiln_tensor valu
     if (count == 0) return t;
     value = kiln_expand(value, selected);
     value = varies ? rows_of(value, found.last) : kiln_at(value, 0);
-    return kiln_where(before_axes(mask, trailing), value, t);
+    return kiln_where(kiln_append_axes(mask, trailing), value, t);
 }
 
 /* NaN in every element, which fails the step, unless each index is one of the rows. */
@@ -137,17 +125,15 @@ static kiln_tensor guard(kiln_tensor result, kiln_tensor index, int64_t rows) {
     const kiln_node *at = kiln_node_of(index);
     if (!at || at->is_data || (at->kind == KILN_INT && at->low >= 0 && at->high < (double)rows))
         return result;
-    kiln_tensor valid = kiln_and(kiln_and(kiln_ge(index, 0), kiln_lt(index, rows)),
-                                 kiln_eq(kiln_floor(index), index));
-    return kiln_add(result, kiln_sum(kiln_where(valid, 0.0, NAN), 0));
+    return kiln_add(result, kiln_sum(kiln_where(kiln_is_index(index, rows), 0.0, NAN), 0));
 }
 
 static kiln_tensor put_at_index(kiln_tensor t, kiln_tensor index, kiln_tensor value) {
     kiln_shape shape = kiln_shape_of(t), selected = joined(kiln_shape_of(index), shape, 1);
-    if (minibatch_on(t, 0))
+    if (kiln_minibatch_on(t, 0))
         kiln_fail("%s: the first axis holds only this step's minibatch of plate \"%s\", so it "
                   "cannot be indexed by row ids; use a mask, or a full-size tensor",
-                  call, minibatch_on(t, 0));
+                  call, kiln_minibatch_on(t, 0));
     if (!check_value(value, selected)) return KILN_INVALID;
     int64_t count = kiln_shape_count(kiln_shape_of(index)), rows = shape.sizes[0];
     if (count == 0) return t;
@@ -160,7 +146,8 @@ static kiln_tensor put_at_index(kiln_tensor t, kiln_tensor index, kiln_tensor va
     kiln_shape flat = joined((kiln_shape){1, {varies ? count : 1}}, shape, 1);
     value = kiln_reshape_of(kiln_expand(value, selected), flat.rank, flat.sizes);
     if (varies) value = rows_of(value, found.last);
-    return guard(kiln_where(before_axes(found.written, shape.rank - 1), value, t), index, rows);
+    return guard(kiln_where(kiln_append_axes(found.written, shape.rank - 1), value, t), index,
+                 rows);
 }
 
 /* ---- Flags, which are numbers that stand for a mask ---- */
@@ -194,7 +181,7 @@ static bool is_mask(kiln_tensor t, kiln_tensor where, kiln_tensor value) {
     bool is_array = source->op == KILN_OP_ARRAY;
     bool is_list = is_array && strcmp(source->name, "constant") == 0;
     if (is_list && varies_by_write(value, trailing)) return false;
-    if (kiln_shape_count(shape) > 2 || minibatch_on(t, 0)) return true;
+    if (kiln_shape_count(shape) > 2 || kiln_minibatch_on(t, 0)) return true;
     if (is_array && !is_list && source->kind == KILN_REAL)
         kiln_fail("%s: with so few rows, the zeros and ones of \"%s\" could be a mask or row "
                   "numbers; write kiln_ne(column, 0) for a mask, or read row numbers with "

@@ -110,10 +110,9 @@ static void follow_reshape(const kiln_node *node, int axis, rows held, mark *own
 }
 
 static void follow_take(search *s, const kiln_node *node, rows held) {
-    const kiln_node *index = node->in[1];
+    const kiln_node *index = kiln_node_unlabelled(node->in[1]);
     mark *own = &s->marks[node->id];
     int64_t length = node->in[0]->shape.sizes[node->axis];
-    while (index->op == KILN_OP_LABEL || index->op == KILN_OP_CAST) index = index->in[0];
     if (index->shape.rank == 0 && index->open.count) own->stepped = held.source;
     if (index->op == KILN_OP_TIME) return;
     bool whole = index->op == KILN_OP_IOTA && index->shape.sizes[0] == length;

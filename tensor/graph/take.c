@@ -14,12 +14,6 @@ kiln_index_hook kiln_index_hook_set(kiln_index_hook next) {
     return previous;
 }
 
-static bool is_batch(const kiln_node *node, int axis) {
-    if (node->labels[axis] < 0) return false;
-    const kiln_graph_plate_entry *plate = &kiln_graph_current()->plates[node->labels[axis]];
-    return plate->batch != plate->size && node->shape.sizes[axis] == plate->batch;
-}
-
 static void check_known_index(const char *call, const kiln_node *index, int64_t size) {
     int64_t count = kiln_shape_count(index->shape);
     KILN_SCOPED double *values = kiln_elements_of(kiln_handle(index), (kiln_point){0});
@@ -81,8 +75,7 @@ static kiln_tensor take_unknown(const char *call, const kiln_node *in, kiln_tens
     int64_t size = in->shape.sizes[axis];
     kiln_tensor valid = kiln_is_index(index, size);
     kiln_tensor taken = take_valid(call, in, as_index(kiln_where(valid, index, 0), size), axis);
-    for (int after = axis + 1; after < in->shape.rank; after++) valid = kiln_unsqueeze(valid, -1);
-    return kiln_where(valid, taken, NAN);
+    return kiln_where(kiln_append_axes(valid, in->shape.rank - axis - 1), taken, NAN);
 }
 
 static kiln_tensor take(const char *call, kiln_tensor t, kiln_tensor index, int axis) {
@@ -91,12 +84,11 @@ static kiln_tensor take(const char *call, kiln_tensor t, kiln_tensor index, int 
     axis = kiln_axis_within(call, axis, in->shape.rank, in->shape);
     if (axis < 0) return KILN_INVALID;
     int64_t size = in->shape.sizes[axis];
-    if (is_batch(in, axis)) {
-        kiln_fail("%s: axis %d holds only this step's minibatch of plate \"%s\", so it cannot be "
-                  "indexed by row ids; index a full-size tensor, or do not subsample that plate",
-                  call, axis, kiln_graph_current()->plates[in->labels[axis]].name);
-        return KILN_INVALID;
-    }
+    if (kiln_minibatch_on(t, axis))
+        return kiln_fail_tensor(
+            "%s: axis %d holds only this step's minibatch of plate \"%s\", so it cannot be "
+            "indexed by row ids; index a full-size tensor, or do not subsample that plate",
+            call, axis, kiln_minibatch_on(t, axis));
     if (hook.call && !at->is_constant) {
         index = hook.call(hook.context, index, in->is_constant ? KILN_INVALID : t, axis, size);
         if (!(at = kiln_node_of(index))) return KILN_INVALID;
@@ -126,11 +118,10 @@ kiln_tensor kiln_pick(kiln_tensor t, kiln_tensor index) {
                       .axis = in->shape.rank - 1,
                       .name = "kiln_pick"};
     int64_t size = in->shape.sizes[--node.shape.rank];
-    if (!kiln_shape_broadcast(node.shape, at->shape, &node.shape)) {
-        kiln_fail("indices of shape %s do not broadcast with vectors of shape %s",
-                  kiln_shape_format(at->shape).chars, kiln_shape_format(in->shape).chars);
-        return KILN_INVALID;
-    }
+    if (!kiln_shape_broadcast(node.shape, at->shape, &node.shape))
+        return kiln_fail_tensor("indices of shape %s do not broadcast with vectors of shape %s",
+                                kiln_shape_format(at->shape).chars,
+                                kiln_shape_format(in->shape).chars);
     /* A whole number that was made real on its way here is still a plain index. */
     while (at->op == KILN_OP_CAST && at->kind > KILN_INT) node.in[1] = at = at->in[0];
     if (at->kind == KILN_INT && at->low >= 0 && at->high < (double)size) return kiln_intern(node);
@@ -144,11 +135,10 @@ kiln_tensor kiln_slice(kiln_tensor t, int64_t start, int64_t stop, int axis) {
     if (!in) return KILN_INVALID;
     axis = kiln_axis_within("kiln_slice", axis, in->shape.rank, in->shape);
     if (axis < 0) return KILN_INVALID;
-    if (start < 0 || stop < start || stop > in->shape.sizes[axis]) {
-        kiln_fail("kiln_slice: %" PRId64 " to %" PRId64 " is not within axis %d of shape %s", start,
-                  stop, axis, kiln_shape_format(in->shape).chars);
-        return KILN_INVALID;
-    }
+    if (start < 0 || stop < start || stop > in->shape.sizes[axis])
+        return kiln_fail_tensor("kiln_slice: %" PRId64 " to %" PRId64
+                                " is not within axis %d of shape %s",
+                                start, stop, axis, kiln_shape_format(in->shape).chars);
     if (stop - start == in->shape.sizes[axis]) return t;
     return take("kiln_slice", t, kiln_add(kiln_arange(stop - start), start), axis);
 }
@@ -162,17 +152,14 @@ kiln_tensor(kiln_concatenate)(kiln_tensor a, kiln_tensor b, int axis) {
     kiln_shape others = right->shape;
     int64_t first = left->shape.sizes[axis], second = others.sizes[axis];
     others.sizes[axis] = first;
-    if (!kiln_shape_equal(left->shape, others)) {
-        kiln_fail("%s: the shapes %s and %s differ outside axis %d", call,
-                  kiln_shape_format(left->shape).chars, kiln_shape_format(right->shape).chars,
-                  axis);
-        return KILN_INVALID;
-    }
+    if (!kiln_shape_equal(left->shape, others))
+        return kiln_fail_tensor("%s: the shapes %s and %s differ outside axis %d", call,
+                                kiln_shape_format(left->shape).chars,
+                                kiln_shape_format(right->shape).chars, axis);
     if (!first || !second) return first ? a : b;
     kiln_tensor at = kiln_arange(first + second), early = kiln_lt(at, first);
     kiln_tensor from_a = take_valid(call, left, as_index(kiln_where(early, at, 0), first), axis);
     kiln_tensor late = kiln_where(early, 0, kiln_sub(at, first));
     kiln_tensor from_b = take_valid(call, right, as_index(late, second), axis);
-    for (int after = axis + 1; after < others.rank; after++) early = kiln_unsqueeze(early, -1);
-    return kiln_where(early, from_a, from_b);
+    return kiln_where(kiln_append_axes(early, others.rank - axis - 1), from_a, from_b);
 }

@@ -130,8 +130,6 @@ static void take(walk *w, kiln_term *term, bool whole) {
         compute(w, term);
 }
 
-static void sort(kiln_term_list list) { kiln_terms_sort(list); }
-
 kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *like,
                        kiln_term_list *whole) {
     walk w = {
@@ -151,7 +149,7 @@ kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *l
         compute(&w, roots.items[i]);
     }
     if (like->condition.test) take(&w, like->condition.test, true);
-    sort(w.body.terms);
-    sort(w.body.stores);
+    kiln_terms_sort(w.body.terms);
+    kiln_terms_sort(w.body.stores);
     return w.body;
 }

@@ -48,8 +48,7 @@ static kiln_tensor baseline_of(kiln_computation *plan, const kiln_site *site, ki
     if (rows.batch_plate != KILN_NO_PLATE) {
         now = kiln_take(now, kiln_plate_rows(rows.batch_plate), rows.batch_axis);
         visits = kiln_plate_visits(rows.batch_plate);
-        for (int axis = rows.batch_axis + 1; axis < whole.rank; axis++)
-            visits = kiln_unsqueeze(visits, -1);
+        visits = kiln_append_axes(visits, whole.rank - rows.batch_axis - 1);
     }
     now = kiln_detach(now);
     kiln_tensor share = kiln_maximum(kiln_div(1, visits), baseline_rate);
