@@ -40,9 +40,8 @@ void kiln_draw_from_proposal(kiln_replay *run, kiln_site *site, kiln_replayed_la
 static bool can_propose(const kiln_posterior *posterior, int64_t pretended_rows) {
     kiln_replay run = {.posterior = posterior, .pretended_rows = pretended_rows};
     kiln_computation plan = {.graph = kiln_graph_create()};
-    kiln_graph *outer = kiln_graph_enter(plan.graph);
+    KILN_IN_GRAPH(plan.graph);
     bool traced = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK;
-    kiln_graph_enter(outer);
     kiln_graph_destroy(plan.graph);
     return traced && run.proposed_rows;
 }

@@ -155,12 +155,11 @@ kiln_training *kiln_training_record(const kiln_run_options *options, const kiln_
     kiln_job traced = unstarted;
     kiln_training *training = kiln_training_create();
     kiln_graph *graph = traced.first.graph = kiln_graph_create();
-    kiln_graph *outer = kiln_graph_enter(graph);
+    KILN_IN_GRAPH(graph);
     if (training && graph && build_frozen(&traced.first, &traced) == KILN_OK) {
         add_model(training, &traced, fit);
         if (traced.first.output_count > 0 && !kiln_failed()) add_frozen(training, unstarted, fit);
     }
-    kiln_graph_enter(outer);
     kiln_graph_destroy(graph);
     kiln_warnings_free(&repeated);
     if (!kiln_failed()) return training;

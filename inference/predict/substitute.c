@@ -334,12 +334,11 @@ kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice whi
 static bool survey_once(kiln_posterior *posterior) {
     kiln_replay run = {.posterior = posterior};
     kiln_computation plan = {.graph = kiln_graph_create()};
-    kiln_graph *outer = kiln_graph_enter(plan.graph);
+    KILN_IN_GRAPH(plan.graph);
     bool traced = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK;
     bool found = traced && kiln_find_series(&run, posterior->series);
     if (traced && !found && kiln_check_series(&run, &posterior->warnings) == KILN_OK)
         kiln_check_statistics(&run, &posterior->warnings);
-    kiln_graph_enter(outer);
     kiln_graph_destroy(plan.graph);
     return found;
 }

@@ -99,11 +99,10 @@ static kiln_status write_trial(FILE *stream, const void *context) {
 }
 
 static kiln_status check_beforehand(const kiln_destination *to) {
-    kiln_manifest held;
+    KILN_SCOPED_BY(kiln_manifest_free) kiln_manifest held = {0};
     if (kiln_manifest_read(to->folder, &held) == KILN_OK) check_kind(to, &held);
     for (int i = 0; i < held.count && !kiln_failed(); i++)
         if (may_write(to, held.files[i].name)) check_name(to, &held, held.files[i].name);
-    kiln_manifest_free(&held);
     if (kiln_failed()) return KILN_FAILED;
     return kiln_folder_dry_run(to->folder,
                                &(kiln_folder_file){KILN_MANIFEST_FILE, write_trial, NULL}, 1);
@@ -151,11 +150,10 @@ static int complete(const kiln_destination *to, const kiln_manifest *held, kiln_
 
 kiln_status kiln_destination_fill(const kiln_destination *to, const kiln_folder_file *files,
                                   int count, kiln_ending ending) {
-    kiln_manifest held;
-    kiln_folder_file *all = NULL;
-    if (kiln_manifest_read(to->folder, &held) == KILN_OK && check_kind(to, &held) == KILN_OK &&
-        !(all = calloc((size_t)count + (size_t)held.count + 1, sizeof *all)))
-        kiln_fail_memory();
+    KILN_SCOPED_BY(kiln_manifest_free) kiln_manifest held = {0};
+    KILN_SCOPED kiln_folder_file *all = NULL;
+    if (kiln_manifest_read(to->folder, &held) == KILN_OK && check_kind(to, &held) == KILN_OK)
+        all = kiln_calloc((size_t)count + (size_t)held.count + 1, sizeof *all);
     if (all) {
         memcpy(all, files, (size_t)count * sizeof *all);
         count = complete(to, &held, all, count);
@@ -166,8 +164,6 @@ kiln_status kiln_destination_fill(const kiln_destination *to, const kiln_folder_
             kiln_manifest_replace(to->folder, &held, all, count, to->run.kind,
                                   to->run.kind == KILN_OF_LOO ? held.ending : ending);
     }
-    free(all);
-    kiln_manifest_free(&held);
     if (!kiln_failed() && to->run.kind == KILN_OF_FIT) kiln_unfinished_remove(to);
     return kiln_status_now();
 }

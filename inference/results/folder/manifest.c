@@ -214,14 +214,13 @@ kiln_status kiln_manifest_read(const char *folder, kiln_manifest *manifest) {
         return errno == ENOENT
                    ? KILN_OK
                    : kiln_fail("cannot open the folder %s: %s", folder, strerror(errno));
-    head *start = malloc(sizeof *start);
-    kiln_status status = start ? KILN_OK : kiln_fail_memory();
+    KILN_SCOPED head *start = kiln_calloc(1, sizeof *start);
+    kiln_status status = start ? KILN_OK : KILN_FAILED;
     for (const struct dirent *entry; start && status == KILN_OK && (entry = readdir(listing));)
         if (is_name_of_result(entry->d_name))
             status = add_file(manifest, dirfd(listing), entry->d_name, start);
     if (start && status == KILN_OK) manifest->has_list = read_list(manifest, dirfd(listing), start);
     if (!manifest->has_list) infer_kinds(manifest);
-    free(start);
     closedir(listing);
     return status;
 }
@@ -229,12 +228,11 @@ kiln_status kiln_manifest_read(const char *folder, kiln_manifest *manifest) {
 /* ---- Writing ---- */
 
 kiln_status kiln_result_file_replace(kiln_folder_file file, const char *usual_name) {
-    head *start = calloc(1, sizeof *start);
-    if (!start) return kiln_fail_memory();
+    KILN_SCOPED head *start = kiln_calloc(1, sizeof *start);
+    if (!start) return KILN_FAILED;
     measure_at(AT_FDCWD, file.name, start, &(kiln_result_file){0});
-    bool foreign = start->length > 0 && !kind_by_head(usual_name, start, &(kiln_ending){0});
-    free(start);
-    if (!foreign) return kiln_file_replace(file);
+    if (start->length == 0 || kind_by_head(usual_name, start, &(kiln_ending){0}))
+        return kiln_file_replace(file);
     return kiln_fail(
         "cannot write %s: the file there is not one of Kiln's %s; move it, or name another",
         file.name, strcmp(usual_name, KILN_REPORT_FILE) == 0 ? "reports" : "checkpoints");
@@ -284,10 +282,10 @@ static bool names(const kiln_folder_file *files, int count, const char *name) {
 kiln_status kiln_manifest_replace(const char *folder, const kiln_manifest *before,
                                   const kiln_folder_file *files, int count, kiln_result_kind kind,
                                   kiln_ending ending) {
-    new_list *list = calloc(1, sizeof *list);
-    listed_file *own = calloc((size_t)count + 1, sizeof *own);
-    kiln_folder_file *all = calloc((size_t)count + 1, sizeof *all);
-    if (!list || !own || !all) return free(list), free(own), free(all), kiln_fail_memory();
+    KILN_SCOPED new_list *list = kiln_calloc(1, sizeof *list);
+    KILN_SCOPED listed_file *own = kiln_calloc((size_t)count + 1, sizeof *own);
+    KILN_SCOPED kiln_folder_file *all = kiln_calloc((size_t)count + 1, sizeof *all);
+    if (!list || !own || !all) return KILN_FAILED;
     list->kind = kind;
     kiln_text_add(&list->text, FORMAT " %s\n", endings[ending]);
     for (int f = 0; f < before->count; f++) {
@@ -304,8 +302,5 @@ kiln_status kiln_manifest_replace(const char *folder, const kiln_manifest *befor
     all[count] = (kiln_folder_file){KILN_MANIFEST_FILE, write_list, list};
     kiln_status status = kiln_folder_replace(folder, all, count + 1);
     kiln_text_free(&list->text);
-    free(list);
-    free(own);
-    free(all);
     return status;
 }

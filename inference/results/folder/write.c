@@ -47,10 +47,8 @@ kiln_status kiln_output_begin_chains(const char *workplace, const kiln_draws *dr
     KILN_SCOPED kiln_folder_file *files = kiln_calloc((size_t)chains + 1, sizeof *files);
     if (!files) return KILN_FAILED;
     files[chains] = (kiln_folder_file){KILN_TRAINING_FILE, kiln_training_write, draws->training};
-    kiln_chain_file *own = kiln_chain_files(draws, length, files);
-    kiln_status status = own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
-    free(own);
-    return status;
+    KILN_SCOPED kiln_chain_file *own = kiln_chain_files(draws, length, files);
+    return own ? kiln_folder_replace(workplace, files, chains + 1) : KILN_FAILED;
 }
 
 kiln_status kiln_output_rescue_chains(const char *workplace, const kiln_draws *draws) {

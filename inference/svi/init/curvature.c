@@ -127,7 +127,7 @@ kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surfac
     bare.size = probe->size;
     bare.smoothed_count = 0;
     drop_block(scaling);
-    double *typical = kiln_doubles(2 * probe->size);
+    KILN_SCOPED double *typical = kiln_doubles(2 * probe->size);
     gauge g = gauge_at(&bare, typical, KILN_USUAL_REACH);
     if (!kiln_failed()) kiln_surface_spread(surface, point, 0, typical);
     int count = probe->job.first.parameter_count, joined = (count + MOST_RANGES - 1) / MOST_RANGES;
@@ -137,7 +137,6 @@ kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surfac
                           typical + probe->size);
     /* At its optimum, the surface's curvature in the logarithm of a spread is 2. */
     for (int64_t i = probe->size; i < scaling->size; i++) scaling->units[i] = M_SQRT1_2;
-    free(typical);
     free(g.direction);
     return kiln_status_now();
 }
@@ -181,8 +180,8 @@ static bool factorise(const double *curvature, int64_t n, double *upper) {
 /* Replaces the eigenvalues by their sizes, so that a step leaves a saddle downhill. */
 static kiln_status make_definite(double *curvature, int64_t n, double *scratch) {
     gsl_eigen_symmv_workspace *workspace = kiln_gsl_eigen_workspace((size_t)n);
-    double *values = kiln_doubles(n), largest = 0;
-    if (!workspace) kiln_fail_memory();
+    KILN_SCOPED double *values = kiln_doubles(n);
+    double largest = 0;
     if (workspace && values) {
         gsl_matrix_view matrix = gsl_matrix_view_array(curvature, (size_t)n, (size_t)n);
         gsl_matrix_view vectors = gsl_matrix_view_array(scratch, (size_t)n, (size_t)n);
@@ -197,7 +196,6 @@ static kiln_status make_definite(double *curvature, int64_t n, double *scratch) 
         }
     }
     if (workspace) gsl_eigen_symmv_free(workspace);
-    free(values);
     return kiln_status_now();
 }
 
@@ -241,10 +239,9 @@ kiln_status kiln_scaling_measure(kiln_scaling *scaling, kiln_surface *surface, c
                                  int passes, double reach) {
     int64_t n = scaling->dense_count;
     gauge g = gauge_at(surface, point, reach);
-    double *matrices = kiln_doubles(2 * n * n);
+    KILN_SCOPED double *matrices = kiln_doubles(2 * n * n);
     while (matrices && g.direction && n > 0 && passes-- > 0 && !kiln_failed())
         if (!improve_block(scaling, &g, matrices, matrices + n * n)) break;
-    free(matrices);
     free(g.direction);
     return kiln_status_now();
 }

@@ -48,7 +48,7 @@ static void write_parameter(kiln_svi *fit, const kiln_trained *trained, double *
 static void write_point(kiln_svi *fit, const kiln_trained *trained, const kiln_candidate *best,
                         const int64_t *coordinates, int64_t first) {
     int64_t count = kiln_shape_count(kiln_job_shape(&fit->job, trained->parameter.variable));
-    double *values = kiln_doubles(2 * count);
+    KILN_SCOPED double *values = kiln_doubles(2 * count);
     if (!values) return;
     double *units = values + count;
     for (int64_t i = 0; i < count; i++) {
@@ -59,14 +59,13 @@ static void write_point(kiln_svi *fit, const kiln_trained *trained, const kiln_c
     int unit = kiln_computation_find_input(&fit->job.first, KILN_UNIT, trained->parameter.name);
     if (unit >= 0 && take_from_first_process(fit, units, count) == KILN_OK)
         kiln_job_write_variable(&fit->job, unit, units);
-    free(values);
 }
 
 /* From the scaling's block, which must be this one, or else from its units. */
 static void write_spread(kiln_svi *fit, const kiln_block *block, const kiln_scaling *scaling,
                          const int64_t *coordinates, double shrinkage) {
     int64_t n = scaling->dense_count;
-    double *scales = kiln_doubles(block->size), *lower = kiln_doubles(n * n);
+    KILN_SCOPED double *scales = kiln_doubles(block->size), *lower = kiln_doubles(n * n);
     for (int64_t i = 0; scales && lower && i < block->size; i++) {
         double scale = n ? scaling->factor[i * n + i] : scaling->units[coordinates[i]];
         scales[i] = kiln_scale_variable(shrinkage * scale);
@@ -74,8 +73,6 @@ static void write_spread(kiln_svi *fit, const kiln_block *block, const kiln_scal
     }
     if (scales && lower) write_parameter(fit, block->scale, scales);
     if (scales && lower && n) write_parameter(fit, block->mixing, lower);
-    free(scales);
-    free(lower);
 }
 
 /* ---- The search ---- */
@@ -83,7 +80,7 @@ static void write_spread(kiln_svi *fit, const kiln_block *block, const kiln_scal
 static void start_block(kiln_svi *fit, kiln_surface *surface, kiln_findings *found,
                         const kiln_block *block, double shrinkage) {
     kiln_candidate *best = &found->best;
-    int64_t *coordinates = coordinates_of(fit, surface->probe, block);
+    KILN_SCOPED int64_t *coordinates = coordinates_of(fit, surface->probe, block);
     if (!coordinates) return;
     write_point(fit, block->loc, best, coordinates, 0);
     bool dense = block->family->triangular && block->size <= MOST_MEASURED;
@@ -94,7 +91,6 @@ static void start_block(kiln_svi *fit, kiln_surface *surface, kiln_findings *fou
         if (dense) kiln_search_score(surface, best->point, &best->scaling, &shrinkage);
         write_spread(fit, block, &best->scaling, coordinates, shrinkage);
     }
-    free(coordinates);
 }
 
 static void start_from(kiln_svi *fit, kiln_surface *surface, kiln_findings *found) {
@@ -199,8 +195,8 @@ kiln_status kiln_start_search(kiln_svi *fit, bool needed) {
 
 /* Puts the block's locations in `point`, and the logarithms of its scales in `log_scales`. */
 static void read_block(kiln_svi *fit, const kiln_block *block, double *point, double *log_scales) {
-    int64_t *coordinates = coordinates_of(fit, fit->surface->probe, block);
-    double *values = kiln_doubles(block->size);
+    KILN_SCOPED int64_t *coordinates = coordinates_of(fit, fit->surface->probe, block);
+    KILN_SCOPED double *values = kiln_doubles(block->size);
     if (coordinates && values &&
         kiln_job_read_variable(&fit->job, block->loc->index, values) == KILN_OK) {
         for (int64_t i = 0; i < block->size; i++) point[coordinates[i]] = values[i];
@@ -209,19 +205,16 @@ static void read_block(kiln_svi *fit, const kiln_block *block, double *point, do
             for (int64_t i = 0; i < block->size; i++)
                 log_scales[coordinates[i]] = log(kiln_scale_of(values[i]));
     }
-    free(coordinates);
-    free(values);
 }
 
 static kiln_status read_point(kiln_svi *fit, double *point) {
     const kiln_computation *plan = &fit->job.first;
     const kiln_surface *surface = fit->surface;
-    double *log_scales = kiln_doubles(surface->probe->size);
+    KILN_SCOPED double *log_scales = kiln_doubles(surface->probe->size);
     for (int i = 0; log_scales && i < plan->svi->automatic->block_count; i++)
         read_block(fit, &plan->svi->automatic->blocks[i], point, log_scales);
     for (int64_t i = 0; log_scales && i < surface->smoothed_count; i++)
         point[surface->probe->size + i] = log_scales[surface->smoothed[i]];
-    free(log_scales);
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         const kiln_parameter *parameter = &plan->parameters[i]->parameter;
         if (plan->parameters[i]->role == KILN_DECLARED && parameter->trained)
@@ -234,7 +227,7 @@ static kiln_status read_point(kiln_svi *fit, double *point) {
 /* It starts afresh each time, so that the result does not depend on earlier calls. */
 static void measure_laplace(kiln_svi *fit, const kiln_block *block, kiln_candidate *at) {
     kiln_surface *surface = fit->surface;
-    int64_t *coordinates = coordinates_of(fit, surface->probe, block);
+    KILN_SCOPED int64_t *coordinates = coordinates_of(fit, surface->probe, block);
     gsl_rng_set(surface->random, 1);
     if (coordinates && read_point(fit, at->point) == KILN_OK &&
         kiln_scaling_equilibrate(&at->scaling, surface, at->point) == KILN_OK &&
@@ -246,7 +239,6 @@ static void measure_laplace(kiln_svi *fit, const kiln_block *block, kiln_candida
         fit->off_mode = !at->scaling.definite;
         write_spread(fit, block, &at->scaling, coordinates, 1);
     }
-    free(coordinates);
 }
 
 kiln_status kiln_laplace_refresh(kiln_svi *fit) {

@@ -103,7 +103,7 @@ static bool take_step(descent *d) {
 double kiln_descend(kiln_surface *surface, const kiln_scaling *scaling, double *point,
                     int64_t last_evaluation) {
     int64_t size = surface->size;
-    double *all = kiln_doubles((6 + 2 * PAIRS) * size);
+    KILN_SCOPED double *all = kiln_doubles((6 + 2 * PAIRS) * size);
     if (!all) return INFINITY;
     descent d = {.surface = surface,
                  .scaling = scaling,
@@ -120,6 +120,5 @@ double kiln_descend(kiln_surface *surface, const kiln_scaling *scaling, double *
     d.value = evaluate(&d, point, d.gradient);
     while (isfinite(d.value) && surface->probe->evaluations < last_evaluation && take_step(&d)) {
     }
-    free(all);
     return d.value;
 }

@@ -68,7 +68,6 @@ double kiln_search_score(kiln_surface *surface, const double *point, const kiln_
                          double *shrinkage) {
     gsl_rng *random = kiln_gsl_rng(gsl_rng_mt19937);
     double *noise = kiln_doubles(2 * surface->size), best = INFINITY;
-    if (!random) kiln_fail_memory();
     *shrinkage = 1;
     for (int halvings = 0; halvings < MOST_RETREATS && !kiln_failed(); halvings++) {
         double loss = mean_loss(surface, point, scaling, ldexp(1, -halvings), random, noise);
@@ -265,12 +264,11 @@ static void leave_plateaus(search *s, kiln_findings *found) {
 /* Descents from ordinary starts may all end at a local mode of a density that has a pole. */
 static void look_for_pole(search *s, kiln_findings *found) {
     const kiln_surface *surface = s->surface;
-    double *point = kiln_doubles(s->probe->size);
+    KILN_SCOPED double *point = kiln_doubles(s->probe->size);
     if (!point) return;
     memcpy(point, surface->origin, (size_t)s->probe->size * sizeof *point);
     kiln_propose(&s->probe->layout, KILN_COLLAPSED, 0, 1, point);
     try_start(s, MOST_STARTS, point, found);
-    free(point);
 }
 
 static bool is_sure(const search *s) {
@@ -298,14 +296,13 @@ static search begin_search(kiln_surface *surface) {
     search s = {.surface = surface,
                 .probe = probe,
                 .allowance = (int64_t)fmin(fmax(budget, LEAST_EVALUATIONS), MOST_EVALUATIONS),
-                .dense = calloc((size_t)probe->size + 1, sizeof *s.dense),
+                .dense = kiln_calloc((size_t)probe->size + 1, sizeof *s.dense),
                 .noise = kiln_doubles(surface->size),
                 .scratch = kiln_doubles(surface->size),
                 .wildest = 1e12,
                 .pole.loss = INFINITY,
                 .lowest = INFINITY,
                 .rival_loss = INFINITY};
-    if (!s.dense) kiln_fail_memory();
     if (s.dense) choose_block(&s);
     return s;
 }

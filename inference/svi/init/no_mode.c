@@ -38,14 +38,13 @@ static bool is_pole(const kiln_candidate *end, const double *slope, const kiln_s
 int64_t kiln_find_pole(kiln_surface *surface, const kiln_candidate *end) {
     const kiln_probe *probe = surface->probe;
     const kiln_autoguide *guide = probe->job.first.svi->automatic;
-    double *slope = kiln_doubles(surface->size);
+    KILN_SCOPED double *slope = kiln_doubles(surface->size);
     int64_t found = -1;
     if (slope) kiln_surface_at(surface, end->point, slope);
     for (const kiln_guide_latent *own = guide->latents;
          slope && own < guide->latents + guide->count; own++)
         for (int64_t i = 0, first = probe->offsets[own->block->loc->index]; i < own->count; i++)
             if (found < 0 && is_pole(end, slope, own->surveyed, first + i)) found = first + i;
-    free(slope);
     return found;
 }
 
@@ -121,14 +120,12 @@ static void try_together(const inquiry *q, const kiln_autoguide *guide) {
 kiln_status kiln_require_mode(const kiln_job *fit, kiln_surface *surface,
                               const kiln_candidate *best) {
     int64_t size = surface->size;
-    double *all = kiln_doubles(3 * size);
+    KILN_SCOPED double *all = kiln_doubles(3 * size);
     if (!all) return KILN_FAILED;
     inquiry q = {surface, best,       kiln_surface_at(surface, best->point, all),
                  all,     all + size, all + 2 * size};
-    kiln_graph *outer = kiln_graph_enter(fit->first.graph);
+    KILN_IN_GRAPH(fit->first.graph);
     try_singly(&q, fit->first.svi->automatic);
     if (!kiln_failed()) try_together(&q, fit->first.svi->automatic);
-    kiln_graph_enter(outer);
-    free(all);
     return kiln_status_now();
 }

@@ -112,9 +112,8 @@ static kiln_tensor unconstrain(const kiln_site *site, kiln_tensor value) {
 
 static kiln_status list_spans(kiln_probe *probe) {
     const kiln_computation *plan = &probe->job.first;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     kiln_span *spans = kiln_graph_alloc((plan->parameter_count + 1) * sizeof *spans);
-    kiln_graph_enter(outer);
     if (!spans) return KILN_FAILED;
     for (int i = 0; i < plan->svi->automatic->count; i++) {
         const kiln_guide_latent *own = &plan->svi->automatic->latents[i];

@@ -77,16 +77,14 @@ kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step) {
     size_t size = (size_t)probe->size + 1;
     *surface = (kiln_surface){.probe = probe,
                               .random = kiln_gsl_rng(gsl_rng_mt19937),
-                              .smoothed = calloc(size, sizeof(int64_t)),
+                              .smoothed = kiln_calloc(size, sizeof(int64_t)),
                               .angles = kiln_doubles(2 * probe->size),
                               .origin = kiln_doubles(probe->size),
-                              .movable = calloc(size, sizeof(bool)),
-                              .global = calloc(size, sizeof(bool)),
+                              .movable = kiln_calloc(size, sizeof(bool)),
+                              .global = kiln_calloc(size, sizeof(bool)),
                               .point = kiln_doubles(probe->size),
                               .slope = kiln_doubles(probe->size)};
-    if (!surface->random || !surface->smoothed || !surface->movable || !surface->global)
-        kiln_fail_memory();
-    else if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
+    if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
         gsl_rng_set(surface->random, kiln_seed_for(fit->options.seed, "surface"));
         find_live_coordinates(surface);
         classify(surface, fit);

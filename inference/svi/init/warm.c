@@ -28,9 +28,8 @@ static void copy_unit(kiln_warming w, const char *name) {
         !kiln_stored_has_reals(
             from, kiln_job_shape(job, kiln_computation_variable(&job->first, unit).variable)))
         return;
-    double *units = kiln_stored_reals(from);
+    KILN_SCOPED double *units = kiln_stored_reals(from);
     if (units) kiln_job_write_variable(job, unit, units);
-    free(units);
 }
 
 static bool copy_parameter(kiln_warming w, const kiln_trained *trained) {
@@ -60,7 +59,7 @@ static holding holding_of(kiln_warming w, const char *site) {
     const char *offset = kiln_sealed_text(w.saved, "joint/", site);
     const char *family = kiln_sealed_text(w.saved, "family/", site);
     holding found = {0};
-    kiln_text prefix = {0};
+    KILN_SCOPED_TEXT prefix = {0};
     if (offset) {
         found.family = family ? kiln_guide_family_named(family) : &kiln_guide_full_rank;
         found.offset = strtoll(offset, NULL, 10);
@@ -71,7 +70,6 @@ static holding holding_of(kiln_warming w, const char *site) {
         kiln_text_add(&prefix, "param/auto.%s.", site);
     found.loc = kiln_sealed_find(w.saved, kiln_text_string(&prefix), "loc");
     found.scale = kiln_sealed_find(w.saved, kiln_text_string(&prefix), "scale");
-    kiln_text_free(&prefix);
     return found;
 }
 
@@ -102,22 +100,20 @@ static bool narrow(kiln_warming w, const kiln_guide_latent *own, double *loc, do
     for (int i = 0; guide->bounds && i < guide->survey->count; i++)
         bounded |= guide->survey->sites[i] == site && guide->bounds[i].type;
     if (!bounded || kiln_metadata_get(w.saved->file.metadata, "implied_bounds")) return false;
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     kiln_constraint support = kiln_implied_support(site, guide->survey, guide->bounds);
     kiln_tensor before = kiln_constant(loc, own->shape);
     kiln_tensor after = kiln_unconstrain(support, kiln_constrain(site->support, before));
     kiln_tensor log_slope = kiln_sub(kiln_constrain_log_det(site->support, before),
                                      kiln_constrain_log_det(support, after));
     kiln_tensor wanted[] = {after, kiln_expand(kiln_exp(log_slope), own->shape)};
-    double *slopes = kiln_doubles(own->count);
+    KILN_SCOPED double *slopes = kiln_doubles(own->count);
     if (slopes) kiln_evaluate(2, wanted, (double *[]){loc, slopes}, (kiln_point){0});
-    kiln_graph_enter(outer);
     /* Beside the bound the slope is unlimited, and the posterior's own scale is about 1. */
     for (int64_t i = 0; scale && slopes && i < own->count; i++)
         scale[i] = isfinite(loc[i])
                        ? kiln_scale_variable(fmin(kiln_scale_of(scale[i]) * slopes[i], 1))
                        : NAN;
-    free(slopes);
     return true;
 }
 
