@@ -253,7 +253,7 @@ static kiln_values *check_guide(const fitting *work) {
                 "Pareto k is %.2f\n",
                 100 * moved->elements[0], k->elements[0]);
     }
-    if (kiln_values_find(checked, "shift") && !kiln_values_warning(checked, 0) &&
+    if (!k && kiln_values_find(checked, "shift") && !kiln_values_warning(checked, 0) &&
         kiln_reports_progress(call))
         fputs("The guide passed its check: short chains from it keep its means and sds\n", stderr);
     return checked;

@@ -2,8 +2,7 @@
 #include "inference/hmc/sampler.h"
 
 #include "base/float_environment.h"
-#include "inference/svi/fit.h"
-#include "inference/svi/optimizers/optimizer.h"
+#include "inference/svi/check/check.h"
 
 #include <kiln/diagnostics.h>
 #include <string.h>
@@ -12,11 +11,6 @@
 
 static void copy_warnings(kiln_draws *to, const kiln_warnings *from) {
     for (int i = 0; to && i < from->count; i++) kiln_warn(&to->warnings, "%s", from->texts[i]);
-}
-
-static bool made_own_choices(const kiln_svi_options *o) {
-    return !o->guide && (!o->auto_guide || strcmp(o->auto_guide, "auto") == 0) &&
-           kiln_optimizer_kind_of(o) == KILN_WHITENED_ADAM;
 }
 
 static bool is_in_doubt(const kiln_svi *fit, const kiln_values *check) {
@@ -49,7 +43,7 @@ static kiln_draws *run_chains(kiln_svi *fit, const kiln_refine_options *o) {
 
 static kiln_draws *refine(kiln_svi *fit, const kiln_refine_options *o, const kiln_values *check) {
     bool wanted = strcmp(o->when, "always") == 0 ||
-                  (strcmp(o->when, "auto") == 0 && made_own_choices(&fit->options) &&
+                  (strcmp(o->when, "auto") == 0 && kiln_svi_made_own_choices(&fit->options) &&
                    !fit->facts.streamed_steps && /* chains need all rows on the device */
                    is_in_doubt(fit, check));
     kiln_draws *draws = wanted ? run_chains(fit, o) : NULL;

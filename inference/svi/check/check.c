@@ -4,10 +4,12 @@
 #include "base/float_environment.h"
 #include "inference/results/pareto.h"
 #include "inference/svi/guides/multilevel/multilevel.h"
+#include "inference/svi/optimizers/optimizer.h"
 
 #include <inttypes.h>
 #include <kiln/diagnostics.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     MOST_DRAWS = 4000,
@@ -45,6 +47,19 @@ static double affordable_passes(const kiln_svi *fit, model_size size) {
     return fmax(0.3 * size.step * (double)fit->steps * particles, FREE_ELEMENTS) / size.whole;
 }
 
+bool kiln_svi_made_own_choices(const kiln_svi_options *o) {
+    return !o->guide && (!o->auto_guide || strcmp(o->auto_guide, "auto") == 0) &&
+           kiln_optimizer_kind_of(o) == KILN_WHITENED_ADAM;
+}
+
+/* A small k says that the weights can be trusted, and not that they are near equal. One sd that is
+ * a quarter short moves 0.14 of the mass, but so do many harmless errors together. */
+static bool needs_second_opinion(const kiln_svi *fit, const kiln_values *result) {
+    const kiln_value *moved = kiln_values_find(result, "moved");
+    return moved && moved->elements[0] > 0.12 && result->warnings.count == 0 &&
+           fit->stopping.converged && kiln_svi_made_own_choices(&fit->options);
+}
+
 /* The least that tells anything may take several times what is affordable. A minibatch's noise
  * would swamp either check, so there is no cheaper one. */
 static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
@@ -65,6 +80,8 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
     else
         kiln_check_by_ratios(fit, (int64_t)fmin(fmax(passes, FEWEST_DRAWS), MOST_DRAWS),
                              size.latents, result);
+    if (!count && needs_second_opinion(fit, result))
+        kiln_check_by_chains(fit, (int64_t)fmin(passes, MOST_GRADIENTS), result);
     kiln_values_put(result, NULL, "passed", (kiln_shape){0},
                     &(double){result->warnings.count == 0});
     return kiln_status_now();

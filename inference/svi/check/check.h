@@ -11,6 +11,9 @@ static inline bool kiln_is_continuous_latent(const kiln_site *site) {
     return kiln_site_is_latent(site) && !kiln_constraint_is_discrete(site->support);
 }
 
+/* Whether the fit chose both its guide and its optimizer. */
+bool kiln_svi_made_own_choices(const kiln_svi_options *options);
+
 /* From `count` draws, of a model with that many latent elements. */
 kiln_status kiln_check_by_ratios(kiln_svi *fit, int64_t count, int64_t latents,
                                  kiln_values *result);
