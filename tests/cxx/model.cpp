@@ -137,6 +137,11 @@ static void infer(const kiln_data *data) {
                                     .data = data, .model = line);
     CHECK(fit && kiln_svi_run(fit, 500) == KILN_OK);
     check_slope(kiln_svi_draws(fit, 200));
+    check_slope(kiln_svi_refine(fit, .draws = 200, .when = "never"));
+    kiln_hmc *chains = kiln_hmc_create(.chains = 2, .draws = 100, .warmup = 30, .fit = fit);
+    CHECK(chains && kiln_hmc_run(chains) != KILN_FAILED);
+    check_slope(kiln_hmc_draws(chains));
+    kiln_hmc_destroy(chains);
     kiln_svi_destroy(fit);
     kiln_nuts *sampler = kiln_nuts_create(.draws = 200, .warmup = 100, .chains = 1,
                                           .device = "reference", .data = data, .model = line);

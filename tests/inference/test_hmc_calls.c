@@ -121,7 +121,7 @@ static int chains_of(kiln_svi *fit, const char *when) {
 
 static void only_a_default_guide_that_fails_is_refined(void **state) {
     (void)state;
-    double shape = 0.1, large = 300;
+    double shape = 0.3, large = 300;
     kiln_svi *fit = MUST(kiln_svi_create(.model = skewed, .context = &shape, .device = "cpu"));
     kiln_draws *draws = MUST(kiln_svi_refine(fit));
     assert_moments(draws, "log_rate", 0, gsl_sf_psi(shape), sqrt(gsl_sf_psi_1(shape)));

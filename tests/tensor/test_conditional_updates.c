@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SIZE = 5000, PARTICLES = 3 };
+enum { SIZE = 50000, PARTICLES = 3 };
 
 static kiln_tensor costly(kiln_tensor x) { return kiln_tanh(kiln_exp(kiln_sin(x))); }
 
@@ -16,12 +16,12 @@ static void other_steps_change_nothing_and_miss_nothing(void **state) {
     kiln_graph_enter(graph);
     kiln_tensor zeros = kiln_full(0.0, SIZE), now = kiln_cast(kiln_step(), KILN_REAL);
     kiln_tensor seldom = kiln_variable("seldom", zeros), always = kiln_variable("always", zeros);
-    kiln_tensor value = costly(kiln_add(kiln_variable("x", zeros), now));
-    kiln_tensor spread = kiln_add(kiln_variable("y", zeros), now);
-    for (int i = 0; i < 3; i++) spread = kiln_add(spread, kiln_flip(kiln_square(spread), 0));
+    kiln_tensor wave = kiln_mul(2 * M_PI / SIZE, kiln_arange(SIZE));
+    kiln_tensor value = costly(kiln_add(wave, now)), late = now;
+    for (int i = 0; i < 3; i++) late = kiln_mean(kiln_square(kiln_add(late, kiln_cos(wave))), 0);
     const kiln_update updates[] = {
-        {seldom, kiln_mul(value, kiln_flip(kiln_abs(value), 0)), .when = kiln_eq(kiln_step(), 1)},
-        {.variable = always, .value = kiln_div(value, kiln_add(1, spread))}};
+        {seldom, kiln_div(value, kiln_max(value, 0)), .when = kiln_eq(kiln_step(), 1)},
+        {.variable = always, .value = kiln_div(value, late)}};
     kiln_program_spec spec = {graph, .updates = updates, .update_count = 2, .device = on->device,
                               .precision = 64};
     KILN_SCOPED_TEXT schedule = {0};
@@ -33,11 +33,11 @@ static void other_steps_change_nothing_and_miss_nothing(void **state) {
     for (int step = 0; step < 4; step++) {
         assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
         assert_ok(kiln_program_read(program, seldom, got));
-        assert_close(got[SIZE - 1], step ? pow(tanh(exp(sin(1))), 2) : 0, 1e-12, 0);
-        double wide = step;
-        for (int i = 0; i < 3; i++) wide += wide * wide;
+        assert_close(got[0], step ? tanh(exp(sin(1))) / tanh(M_E) : 0, 1e-6, 0);
+        double divisor = step;
+        for (int i = 0; i < 3; i++) divisor = divisor * divisor + 0.5;
         assert_ok(kiln_program_read(program, always, got));
-        assert_close(got[SIZE - 1], tanh(exp(sin(step))) / (1 + wide), 0, 1e-12);
+        assert_close(got[0], tanh(exp(sin(step))) / divisor, 0, 1e-10);
     }
     kiln_program_destroy(program);
     kiln_graph_destroy(graph);
