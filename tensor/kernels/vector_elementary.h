@@ -114,6 +114,32 @@ K_INLINE vreal k_log1p_v(vreal x) {
     return k_log_v(sum) + k_larger_v(correction, k_splat_v(-1));
 }
 
+/* exp(b log a) would lose as many digits as b log a has before its point, so float32 takes it in
+ * float64, and whole powers stay exact. The C library has all other cases. */
+K_INLINE vreal k_pow_v(vreal a, vreal b) {
+#if K_REAL_BITS == 32
+    k_split split = k_split_v(a);
+    vf64 f = __builtin_convertvector(split.mantissa - 1, vf64), s = f / (1 + 0.5 * f),
+         square = s * s;
+    vf64 logarithm = __builtin_convertvector(split.exponent, vf64) * K_LN2 +
+                     (f + s * (square * K_ATANH_F64(square) - 0.5 * f));
+    vf64 exponent = __builtin_convertvector(b, vf64) * logarithm;
+    vreal rounded = __builtin_convertvector(exponent, vreal);
+    vreal n = k_round_small_v(rounded * (k_real)(1 / K_LN2));
+    vf64 rest = exponent - __builtin_convertvector(n, vf64) * K_LN2;
+    vreal near_one = __builtin_convertvector(1 + rest * (1 + rest * K_EXP_F64(rest)), vreal);
+    vbool vanishes = ((vbool)a == 0) & (b > 0);
+    vbool done = vanishes | ((a > 0) & (k_abs_v(rounded) < -K_EXP_LOW));
+    vreal power = k_select_v(vanishes, a, k_scale_v(near_one, n));
+    if (!k_any_nonpositive_v(k_select_v(done, k_splat_v(1), k_splat_v(0)))) return power;
+    for (int l = 0; l < K_LANES; l++) power[l] = done[l] ? power[l] : k_pow_f32(a[l], b[l]);
+    return power;
+#else
+    for (int l = 0; l < K_LANES; l++) a[l] = k_pow_f64(a[l], b[l]);
+    return a;
+#endif
+}
+
 /* Both start from exp(-|x|), which a kernel that calls both computes once. */
 K_INLINE vreal k_sigmoid_v(vreal x) {
     vreal small = k_exp_minus_abs_v(x);

@@ -2,6 +2,8 @@
 #include "tensor/rewrite/rewrite.h"
 #include "tensor/terms/affine.h"
 
+#include <math.h>
+
 /* A rough count of the instructions behind one element, back to what is loaded; at most `cap`. */
 static int weight_of(const kiln_term *term, int cap) {
     if (!term->arity) return 0;
@@ -27,6 +29,13 @@ static bool is_worth_hoisting(const kiln_compiler *compiler, const kiln_term *x)
     return false;
 }
 
+/* Overlapping windows are read in place, where a copy would multiply the bytes of every step. */
+static bool is_window(const kiln_terms *terms, const kiln_term *x) {
+    return x->op == KILN_OP_GATHER && !x->in[0]->arity && kiln_gather_is_affine(terms, x) &&
+           kiln_axes_volume(terms, x->axes) >
+               fmax(2 * kiln_axes_volume(terms, x->in[0]->axes), KILN_SMALL_TENSOR);
+}
+
 static kiln_term *replace_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     (void)terms;
     kiln_term **hoisted = context;
@@ -42,7 +51,9 @@ void kiln_hoist_statics(kiln_compiler *compiler) {
     kiln_term **hoisted = KILN_NEW(&terms->arena, kiln_term *, count);
     for (int k = 0; k < list.count; k++)
         for (int i = 0; !list.items[k]->is_static && i < list.items[k]->arity; i++)
-            if (is_worth_hoisting(compiler, list.items[k]->in[i]))
+            if (is_worth_hoisting(compiler, list.items[k]->in[i]) &&
+                !(kiln_op_is_elementwise(list.items[k]->op) &&
+                  is_window(terms, list.items[k]->in[i])))
                 hoisted[list.items[k]->in[i]->id] = list.items[k]->in[i];
     kiln_terms_widen(terms, hoisted, count);
     for (int id = 0; id < count; id++) {

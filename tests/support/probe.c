@@ -29,7 +29,7 @@ static const struct {
     {"sin", "x", BOTH}, {"cos", "x", BOTH}, {"tan", "x", BOTH}, {"asin", "x", BOTH},
     {"acos", "x", BOTH}, {"sinh", "x", BOTH}, {"cosh", "x", BOTH}, {"asinh", "x", BOTH},
     {"acosh", "x", BOTH}, {"atanh", "x", BOTH}, {"erf", "x", BOTH}, {"trigamma", "x", SCALAR},
-    {"pow", "x, y", SCALAR}, {"log_gamma_slope", "x, y", SCALAR},
+    {"pow", "x, y", BOTH}, {"log_gamma_slope", "x, y", SCALAR},
     {"log_gamma", ADDRESS ", y", SCALAR}, {"poisson", ADDRESS ", y", SCALAR},
     {"sum_lanes", "x", VECTOR}, {"max_lanes", "x", VECTOR}, {"select", "x < y, x, y", VECTOR},
 };

@@ -130,6 +130,25 @@ static void powers_match_libm(void **state) {
     assert_true(isnan(kiln_probe_one("pow", -2, 0.5)));
 }
 
+/* Every other exponent brings the result near the ends of the type's range. */
+static void powers_are_accurate(void **state) {
+    const kiln_probe_target *target = kiln_probe_open(state);
+    static double bases[MOST_POINTS], exponents[MOST_POINTS], results[MOST_POINTS];
+    int count = fill_points(bases, target->bits);
+    for (int i = 0; i < count; i++) {
+        double u = fmod(i * 0.7548776662466927, 1) - 0.5;
+        exponents[i] = (float)(i % 2 ? 220 * u / log(fabs(bases[i])) : round(20 * u) / 2);
+    }
+    kiln_probe("pow", bases, exponents, results, count);
+    for (int i = 0; i < count; i++) {
+        double units = error_in_units(results[i], powl(bases[i], exponents[i]), 0, target->bits);
+        if (units > (target->cuda ? 6 : 1))
+            fail_msg("pow(%.17g, %.17g) is %.17g", bases[i], exponents[i], results[i]);
+    }
+    for (int k = 0; !target->cuda && k <= 10; k++)
+        assert_close(kiln_probe_one("pow", 10, k), pow(10, k), 0, 0);
+}
+
 static void every_lane_counts(void **state) {
     const kiln_probe_target *target = kiln_probe_open(state);
     int lanes = 8 * target->vector_bytes / target->bits;
@@ -228,6 +247,9 @@ int main(void) {
         KILN_PROBE_SCALARS(extremes_keep_nan),
         KILN_PROBE_VECTORS(extremes_keep_nan),
         KILN_PROBE_SCALARS(powers_match_libm),
+        KILN_PROBE_VECTORS(powers_match_libm),
+        KILN_PROBE_SCALARS(powers_are_accurate),
+        KILN_PROBE_VECTORS(powers_are_accurate),
         KILN_PROBE_VECTORS(every_lane_counts),
         KILN_PROBE_SCALARS(gamma_slope_matches_quadrature),
         KILN_PROBE_SCALARS(gamma_slope_matches_the_cdf),
