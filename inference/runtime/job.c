@@ -349,13 +349,12 @@ kiln_status kiln_job_write_variable(kiln_job *job, int index, const double *valu
         return kiln_team_run(job->team, write_task,
                              &(order){.job = job, .number = index, .values = (double *)values});
     int64_t count = kiln_shape_count(kiln_job_shape(job, variable)), bytes = count * sizeof *values;
-    order set = {.job = job, .number = index, .values = kiln_doubles(count)};
-    if (!set.values) return KILN_FAILED;
-    memcpy(set.values, values, bytes);
-    kiln_status status = kiln_team_broadcast_processes(job->team, set.values, bytes);
-    if (status == KILN_OK) status = kiln_team_run(job->team, write_task, &set);
-    free(set.values);
-    return status;
+    KILN_SCOPED double *first = kiln_doubles(count);
+    if (!first ||
+        kiln_team_broadcast_processes(job->team, memcpy(first, values, bytes), bytes) != KILN_OK)
+        return KILN_FAILED;
+    return kiln_team_run(job->team, write_task,
+                         &(order){.job = job, .number = index, .values = first});
 }
 
 kiln_status kiln_job_write_parameter(kiln_job *job, const kiln_trained *trained,

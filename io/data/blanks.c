@@ -60,11 +60,11 @@ static void consider(const kiln_data *data, const kiln_data_array *array, int64_
 static kiln_status keep_text(kiln_data_array *array, const bool *dropped, int64_t kept) {
     kiln_spellings old = kiln_array_spellings(array);
     int64_t width = width_of(array), count = 0;
-    int32_t *entries = calloc((size_t)(kept * width) + 1, sizeof *entries);
-    int32_t *ordinals = calloc((size_t)old.count + 1, sizeof *ordinals); /* from 1; 0 until used */
+    int32_t *entries = kiln_calloc((size_t)(kept * width) + 1, sizeof *entries);
+    KILN_SCOPED int32_t *ordinals =
+        kiln_calloc((size_t)old.count, sizeof *ordinals); /* from 1; 0 until used */
     kiln_dictionary words = {0};
     kiln_status status = entries && ordinals ? KILN_OK : KILN_FAILED;
-    if (status != KILN_OK) kiln_fail_memory();
     for (int64_t at = 0; status == KILN_OK && count < kept * width; at++) {
         if (dropped[at / width]) continue;
         int32_t spelling = kiln_spelling_at(&old, at), *ordinal = &ordinals[spelling];
@@ -75,7 +75,6 @@ static kiln_status keep_text(kiln_data_array *array, const bool *dropped, int64_
         }
         entries[count++] = *ordinal - 1;
     }
-    free(ordinals);
     kiln_column *column = array->column;
     free(column->entries);
     kiln_dictionary_free(&column->words);

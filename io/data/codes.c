@@ -246,9 +246,9 @@ static kiln_status renumber(coder *c, const kiln_dictionary *known, kiln_coding 
     judge_labels(c);
     if (c->numeric && c->array->column && check_ids(c) != KILN_OK) return KILN_FAILED;
     const char **labels = (const char **)calloc((size_t)c->spelling_count + 1, sizeof *labels);
-    int32_t *level_of = calloc((size_t)c->spelling_count + 1, sizeof *level_of);
+    KILN_SCOPED int32_t *level_of = kiln_calloc((size_t)c->spelling_count, sizeof *level_of);
     coding->labels = labels;
-    if (!labels || !level_of) return free(level_of), kiln_fail_memory();
+    if (!labels || !level_of) return kiln_fail_memory();
     coding->by_time = sort_spellings(c, labels);
     kiln_status status = merge(c, level_of, labels, coding);
     if (status == KILN_OK) status = doubt_alike(c, coding);
@@ -258,7 +258,6 @@ static kiln_status renumber(coder *c, const kiln_dictionary *known, kiln_coding 
         level_of[c->spellings[i].number] = 0;
     for (int64_t i = 0; status == KILN_OK && i < c->count; i++)
         c->entries[i] = level_of[c->entries[i]];
-    free(level_of);
     return status;
 }
 

@@ -97,10 +97,10 @@ static void add_label(kiln_text *text, const char *label) {
 /* Names the levels, and gives each combination's number its code. */
 static void sort_levels(kiln_coding *group, const kiln_dictionary *known, const kiln_coding *parts,
                         int count, int32_t *code_of) {
-    combination *all = calloc((size_t)known->count + 1, sizeof *all);
+    KILN_SCOPED combination *all = kiln_calloc((size_t)known->count + 1, sizeof *all);
     const char **labels = (const char **)calloc((size_t)known->count + 1, sizeof *labels);
     group->labels = labels;
-    if (!all || !labels) return kiln_fail_memory(), free(all);
+    if (!all || !labels) return (void)kiln_fail_memory();
     for (int32_t i = 0; i < known->count; i++) {
         kiln_cell entry = kiln_dictionary_entry(known, i);
         memcpy(all[i].codes, entry.chars, entry.length);
@@ -116,7 +116,6 @@ static void sort_levels(kiln_coding *group, const kiln_dictionary *known, const 
         labels[group->levels++] = label.chars;
         code_of[all[i].number] = i;
     }
-    free(all);
 }
 
 static void code_rows(kiln_coding *group, const kiln_coding *parts, int count, int64_t rows) {

@@ -177,17 +177,14 @@ static kiln_status check_shape(const char *name, int rank, const int64_t *sizes)
                          KILN_MAX_RANK);
     }
     if (rank > 0 && !sizes) return kiln_fail("data '%s': the sizes are NULL", name);
-    int64_t bytes = sizeof(double);
     for (int axis = 0; axis < rank; axis++) {
         if (sizes[axis] < 0) {
             return kiln_fail("data '%s': axis %d has the negative size %" PRId64, name, axis,
                              sizes[axis]);
         }
-        if (sizes[axis] > 0 && __builtin_mul_overflow(bytes, sizes[axis], &bytes)) {
-            return kiln_fail("data '%s' has more elements than memory can hold", name);
-        }
     }
-    return KILN_OK;
+    if (rank == 0 || kiln_shape_fits(kiln_shape_of_sizes(rank, sizes))) return KILN_OK;
+    return kiln_fail("data '%s' has more elements than memory can hold", name);
 }
 
 static kiln_data_array *start_array(kiln_data *data, const char *name, const void *values, int rank,

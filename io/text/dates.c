@@ -268,13 +268,13 @@ static kiln_status compare(const reader *r, const double *first, const double *o
 
 static kiln_status add_days(const reader *r, kiln_dates *dates) {
     int32_t count = r->days.count, most = 0;
-    double *days = calloc(2 * (size_t)count + 1, sizeof *days);
-    if (!days) return kiln_fail_memory();
+    KILN_SCOPED double *days = kiln_doubles(2 * (int64_t)count);
+    if (!days) return KILN_FAILED;
     for (const struct form *form = forms; count && form < forms + COUNT(forms); form++) {
         bool found = most == count;
         int32_t fitting = read_days(r, *form, found ? days + count : days);
         if (found && fitting == count && compare(r, days, days + count, dates) != KILN_OK)
-            return free(days), KILN_FAILED;
+            return KILN_FAILED;
         if (fitting <= most) continue;
         most = fitting;
         dates->clocks_alone = !*form->pattern;
@@ -284,7 +284,6 @@ static kiln_status add_days(const reader *r, kiln_dates *dates) {
     dates->zones_mixed &= most == count;
     for (int64_t i = 0; most == count && i < r->count; i++)
         dates->moments[i].clock += r->day_of[i] < 0 ? NAN : days[r->day_of[i]];
-    free(days);
     return KILN_OK;
 }
 

@@ -72,11 +72,8 @@ static int64_t first_fault(const suspect *at, kiln_tensor t, double *value) {
 
 static int64_t global_row(const suspect *at, const kiln_plate *plate, int64_t index) {
     if (!plate || plate->batch == plate->size) return index;
-    suspect one = {.point = at->point, .particles = 1};
-    KILN_SCOPED double *rows =
-        evaluate(&one, kiln_plate_rows(plate->id), (kiln_shape){1, {plate->batch}});
-    if (rows) index = (int64_t)rows[index];
-    return index;
+    KILN_SCOPED double *rows = kiln_elements_of(kiln_plate_rows(plate->id), at->point);
+    return rows ? (int64_t)rows[index] : index;
 }
 
 /* "site 'y' at [12] (row 12 of plate 'homes'; radon.csv line 14, column 'y'): ", without the

@@ -13,8 +13,8 @@ static void read_carry(kiln_model_scan *scan, int k) {
         kiln_fail("scan '%s': carry %d is unset at the end of the block", scan->plate->name, k + 1);
         return;
     }
-    kiln_shape before = kiln_shape_of(own->carry), after = kiln_shape_of(*own->variable), both;
-    if (!kiln_shape_broadcast(before, after, &both) || !kiln_shape_equal(both, before)) {
+    kiln_shape before = kiln_shape_of(own->carry), after = kiln_shape_of(*own->variable);
+    if (!kiln_shape_expands(after, before)) {
         kiln_fail("scan '%s': carry %d starts with shape %s but ends the block with shape %s; give "
                   "it its full shape before the scan, with kiln_full",
                   scan->plate->name, k + 1, kiln_shape_format(before).chars,

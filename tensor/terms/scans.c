@@ -135,19 +135,15 @@ static kiln_term *rebuild_scan(kiln_terms *terms, const kiln_term *scan, const k
 
 kiln_term *kiln_term_rebuild_ordered(kiln_terms *terms, const kiln_term *term,
                                      kiln_term *const *in) {
-    kiln_term copy = *term;
     switch (term->op) {
     case KILN_OP_CHOLESKY: return kiln_term_cholesky(terms, in[0], term->dims);
     case KILN_OP_SOLVE: return kiln_term_solve(terms, in[0], in[1], term->dims, term->value != 0);
     case KILN_OP_SCAN: return rebuild_scan(terms, term, in[0]);
-    case KILN_OP_HISTORY:
+    default: /* a history */
         if (!kiln_axes_has(term->axes, in[0]->axis))
             return kiln_term_last(terms, in[0], kiln_history_carry(term));
         return kiln_term_history(terms, in[0], kiln_history_carry(term),
                                  kiln_history_is_after(term));
-    default:
-        for (int i = 0; i < term->arity; i++) copy.in[i] = in[i];
-        return kiln_term_intern(terms, copy);
     }
 }
 

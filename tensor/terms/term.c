@@ -182,9 +182,9 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
         return kiln_term_triangular_call(terms, term->op, in, term->dims, term->value != 0);
     case KILN_OP_CHOLESKY:
     case KILN_OP_SOLVE:
-    case KILN_OP_RECUR:
     case KILN_OP_SCAN:
     case KILN_OP_HISTORY: return kiln_term_rebuild_ordered(terms, term, in);
+    case KILN_OP_RECUR:
     case KILN_OP_LOCAL_ROW:
     case KILN_OP_FACTOR_STATUS:
     case KILN_OP_FACTOR_INVERSE:

@@ -2,6 +2,7 @@
 #include "inference/results/folder/stan_csv.h"
 
 #include "base/number.h"
+#include "base/path.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -81,7 +82,7 @@ static kiln_chain_file file_for(const kiln_draws *draws, int chain, int64_t firs
 static kiln_status write_rows(FILE *stream, const void *context) {
     const kiln_chain_file *file = context;
     int count = 0;
-    kiln_named_array *blocks = list_blocks(file->draws, file->chain, &count);
+    KILN_SCOPED kiln_named_array *blocks = list_blocks(file->draws, file->chain, &count);
     if (!blocks) return KILN_FAILED;
     if (file->first < 0) write_settings(stream, file->draws, file->chain);
     for (int64_t row = file->first; row < file->end && !ferror(stream); row++) {
@@ -90,7 +91,6 @@ static kiln_status write_rows(FILE *stream, const void *context) {
     }
     /* CmdStanPy counts the draws between that comment and two more. */
     if (file->first < 0 && file->end > 0) fputs("#\n# The chain ends here\n", stream);
-    free(blocks);
     return KILN_OK;
 }
 
@@ -119,17 +119,14 @@ static kiln_status append(const char *path, const char *bytes, size_t count) {
 kiln_status kiln_chain_append(const char *folder, const kiln_draws *draws, int chain, int64_t first,
                               int64_t end) {
     kiln_chain_file file = file_for(draws, chain, first, end);
-    char path[PATH_MAX + sizeof file.name], *bytes = NULL;
-    snprintf(path, sizeof path, "%s/%s", folder, file.name);
+    KILN_SCOPED char *bytes = NULL;
     size_t count = 0;
     FILE *memory = open_memstream(&bytes, &count);
     if (!memory) return kiln_fail_memory();
     kiln_status status = write_rows(memory, &file);
     bool failed = ferror(memory);
     if (fclose(memory) != 0 || failed || !bytes) status = kiln_fail_memory();
-    if (status == KILN_OK) status = append(path, bytes, count);
-    free(bytes);
-    return status;
+    return status == KILN_OK ? append(kiln_path_in(folder, file.name).chars, bytes, count) : status;
 }
 
 /* ---- The JSON beside each file, without which CmdStanPy reads none ---- */

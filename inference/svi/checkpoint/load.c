@@ -117,8 +117,7 @@ static size_t first_other_label(const char *a, const char *b, size_t length) {
 
 static kiln_excerpt label_at(const char *labels, size_t length, size_t at) {
     if (at >= length) return kiln_string_excerpt("");
-    return kiln_cell_excerpt(
-        (kiln_cell){.chars = labels + at, .length = strnlen(labels + at, length - at)});
+    return kiln_excerpt_of(labels + at, strnlen(labels + at, length - at));
 }
 
 /* A group's parameters would silently go to another group if its code changed. */

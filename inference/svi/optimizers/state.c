@@ -34,8 +34,7 @@ kiln_tensor kiln_optimizer_state_set(kiln_optimizer_state state, kiln_tensor nex
 static kiln_tensor updates_of(const kiln_parameter *parameter) {
     if (parameter->batch_plate == KILN_NO_PLATE) return kiln_add(kiln_step(), 1);
     kiln_tensor visits = kiln_plate_visits(parameter->batch_plate);
-    for (int axis = parameter->batch_axis + 1; axis < kiln_rank(parameter->leaf); axis++)
-        visits = kiln_unsqueeze(visits, -1);
+    visits = kiln_append_axes(visits, kiln_rank(parameter->leaf) - parameter->batch_axis - 1);
     return visits;
 }
 
