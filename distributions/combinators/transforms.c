@@ -2,6 +2,7 @@
 #include "distributions/combinators/transforms.h"
 
 #include "base/options.h"
+#include "distributions/common/formulas.h"
 
 static kiln_transform keep(kiln_bound_bijection bound) {
     const kiln_argument *arguments = bound.bijection->arguments;
@@ -19,14 +20,6 @@ static kiln_transform keep(kiln_bound_bijection bound) {
 
 enum { LOC, SCALE };
 
-static kiln_tensor affine_forward(const kiln_tensor *arguments, kiln_tensor x) {
-    return kiln_add(arguments[LOC], kiln_mul(arguments[SCALE], x));
-}
-
-static kiln_tensor affine_inverse(const kiln_tensor *arguments, kiln_tensor y) {
-    return kiln_div(kiln_sub(y, arguments[LOC]), arguments[SCALE]);
-}
-
 static kiln_tensor affine_log_det(const kiln_tensor *arguments, kiln_tensor x) {
     (void)x;
     return kiln_log(kiln_abs(arguments[SCALE]));
@@ -37,7 +30,7 @@ static kiln_tensor affine_log_det(const kiln_tensor *arguments, kiln_tensor x) {
         .name = "Affine",                                                                          \
         .arguments = {{.name = "loc", .rule = KILN_RULE_FINITE},                                   \
                       {.name = "scale", .rule = (scale_rule)}},                                    \
-        .decreasing = (falls), .forward = affine_forward, .inverse = affine_inverse,               \
+        .decreasing = (falls), .forward = kiln_from_z_score, .inverse = kiln_z_score,              \
         .log_det = affine_log_det                                                                  \
     }
 static const kiln_bijection rising = AFFINE(KILN_RULE_POSITIVE, false);

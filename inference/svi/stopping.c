@@ -29,12 +29,10 @@ static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 /* Not from the loss, in which a baseline counts its visits by the step. */
 static int64_t annealing_end(const kiln_computation *plan) {
-    kiln_graph *outer = kiln_graph_enter(plan->graph);
+    KILN_IN_GRAPH(plan->graph);
     kiln_tensor densities = kiln_trace_log_joint(plan->model);
     if (plan->svi->guide) densities = kiln_add(densities, kiln_trace_log_joint(plan->svi->guide));
-    int64_t end = kiln_annealing_end(densities, KILN_LATE_STEP);
-    kiln_graph_enter(outer);
-    return end;
+    return kiln_annealing_end(densities, KILN_LATE_STEP);
 }
 
 kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
@@ -157,10 +155,9 @@ kiln_status kiln_stopping_review(kiln_stopping *stopping, const double *losses, 
         int64_t step = stopping->next_review, midpoint = kiln_stopping_midpoint(stopping);
         int64_t count = midpoint >= 0 ? step - midpoint : window(stopping, step);
         if (2 * count > step) count = step / 2; /* a checkpoint may come from other windows */
-        double *scratch = kiln_doubles(count);
+        KILN_SCOPED double *scratch = kiln_doubles(count);
         if (!scratch) return KILN_FAILED;
         bool plateau = is_plateau(stopping, losses + step - 2 * count, count, scratch);
-        free(scratch);
         if (is_averaged_stage(stopping) && !(plateau && steady && midpoint >= 0)) {
             const kiln_stopping_config *config = &stopping->config;
             if (config->newton && plateau && NEWTON_SLOWING * stopping->rate > config->first_rate)

@@ -1,6 +1,7 @@
 /* Finding labels among known levels. */
 #include "io/labels/labels.h"
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "io/text/cells.h"
@@ -54,12 +55,9 @@ bool kiln_labels_are_numbers(kiln_label_list known) {
 
 /* The labels with their times as values; NULL unless they are dates with only one reading. */
 static level *timed(kiln_label_list list) {
-    level *levels = calloc((size_t)list.count + 1, sizeof *levels);
+    level *levels = kiln_calloc((size_t)list.count, sizeof *levels);
     kiln_dates dates = {0};
-    if (levels)
-        kiln_dates_of_labels(list.labels, list.count, KILN_ANY_FIRST, &dates);
-    else
-        kiln_fail_memory();
+    if (levels) kiln_dates_of_labels(list.labels, list.count, KILN_ANY_FIRST, &dates);
     bool settled = levels && dates.moments && dates.any && dates.doubted < 0;
     for (int32_t i = 0; settled && i < list.count; i++) {
         levels[i] = (level){list.labels[i], dates.moments[i].clock - dates.moments[i].offset, i};

@@ -17,19 +17,12 @@ static kiln_term *with_axes(kiln_terms *terms, kiln_term *x, kiln_axes axes) {
     return kiln_axes_within(axes, x->axes) ? x : kiln_term_spread(terms, KILN_OP_COPY, x, axes, 0);
 }
 
-static kiln_term *renamed(kiln_terms *terms, kiln_term *x, kiln_dims from, int rows, int columns) {
-    kiln_indices at = {0};
-    kiln_indices_set(terms, &at, from.axes[0], kiln_term_iota(terms, rows));
-    kiln_indices_set(terms, &at, from.axes[1], kiln_term_iota(terms, columns));
-    return kiln_term_gather(terms, x, at, kiln_ops[KILN_OP_SOLVE].name);
-}
-
 /* A library leaves the upper triangle as it was, and reports a failure only by its status. */
 static kiln_term *factor(kiln_terms *terms, kiln_term *a, kiln_dims dims) {
     int i = dims.axes[0], j = dims.axes[1];
     kiln_axes matrix = kiln_axes_of_dims(terms, dims);
-    kiln_term *mean =
-        F(MUL, F(ADD, a, renamed(terms, a, dims, j, i)), kiln_term_constant(terms, 0.5, a->type));
+    kiln_term *mean = F(MUL, F(ADD, a, kiln_term_renamed(terms, a, dims, j, i)),
+                        kiln_term_constant(terms, 0.5, a->type));
     kiln_term *lower = kiln_term_triangular_call(
         terms, KILN_OP_FACTOR, (kiln_term *[2]){with_axes(terms, mean, matrix)}, dims, false);
     kiln_term *status =
@@ -101,10 +94,11 @@ static kiln_term *by_inverse(kiln_terms *terms, const kiln_term *solve, kiln_ter
     int other = identity_along(terms, b, i);
     int summed =
         other != KILN_NO_AXIS ? other : kiln_axis_choose(terms, KILN_NO_PLATE, size, solve->axes);
-    inverse = renamed(terms, inverse, dims, solve->value ? summed : i, solve->value ? i : summed);
+    inverse = kiln_term_renamed(terms, inverse, dims, solve->value ? summed : i,
+                                solve->value ? i : summed);
     if (other != KILN_NO_AXIS) return inverse;
-    b = renamed(terms, with_axes(terms, b, kiln_axes_of(i)), (kiln_dims){2, {i, KILN_NO_AXIS}},
-                summed, j);
+    b = kiln_term_renamed(terms, with_axes(terms, b, kiln_axes_of(i)),
+                          (kiln_dims){2, {i, KILN_NO_AXIS}}, summed, j);
     kiln_term *sum = kiln_term_sum(terms, F(MUL, inverse, b), kiln_axes_of(summed), solve->type);
     return kiln_sum_is_product(terms, sum) ? kiln_sum_as_contraction(terms, sum) : sum;
 }

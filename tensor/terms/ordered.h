@@ -67,6 +67,9 @@ kiln_term *kiln_term_triangular_call(kiln_terms *terms, kiln_op op, kiln_term *c
 static inline bool kiln_factor_is_tiled(const kiln_term *term) {
     return term->op == KILN_OP_FACTOR && term->value != 0;
 }
+/* x with the matrix's row axis renamed to `rows`, and its column axis to `columns`. */
+kiln_term *kiln_term_renamed(kiln_terms *terms, kiln_term *x, kiln_dims from, int rows,
+                             int columns);
 /* What y, whose gradient is g, passes to an operand, as a function of *axes. Where `used` is
  * false, g is 0 and the matrices may hold anything. */
 kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g,

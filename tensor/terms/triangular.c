@@ -43,13 +43,12 @@ kiln_term *kiln_term_triangular_call(kiln_terms *terms, kiln_op op, kiln_term *c
     return kiln_term_intern(terms, call);
 }
 
-/* x with the matrix's row axis renamed to `rows`, and its column axis to `columns`. */
-static kiln_term *renamed(kiln_terms *terms, kiln_term *x, const kiln_term *y, int rows,
-                          int columns) {
+kiln_term *kiln_term_renamed(kiln_terms *terms, kiln_term *x, kiln_dims from, int rows,
+                             int columns) {
     kiln_indices at = {0};
-    kiln_indices_set(terms, &at, y->dims.axes[0], kiln_term_iota(terms, rows));
-    kiln_indices_set(terms, &at, y->dims.axes[1], kiln_term_iota(terms, columns));
-    return kiln_term_gather(terms, x, at, y->origin);
+    kiln_indices_set(terms, &at, from.axes[0], kiln_term_iota(terms, rows));
+    kiln_indices_set(terms, &at, from.axes[1], kiln_term_iota(terms, columns));
+    return kiln_term_gather(terms, x, at, kiln_ops[KILN_OP_SOLVE].name);
 }
 
 static kiln_term *lower_part(kiln_terms *terms, kiln_term *x, int rows, int columns) {
@@ -62,7 +61,7 @@ static kiln_term *lower_part(kiln_terms *terms, kiln_term *x, int rows, int colu
 static kiln_term *cholesky_derivative(kiln_terms *terms, kiln_term *y, kiln_term *g) {
     int i = y->dims.axes[0], j = y->dims.axes[1];
     int k = kiln_axis_choose(terms, KILN_NO_PLATE, terms->axes[i].size, y->axes);
-    kiln_term *by_k = renamed(terms, lower_part(terms, g, i, j), y, i, k);
+    kiln_term *by_k = kiln_term_renamed(terms, lower_part(terms, g, i, j), y->dims, i, k);
     kiln_term *product = kiln_term_sum(terms, F(MUL, y, by_k), kiln_axes_of(i), y->type);
     kiln_term *row = kiln_term_iota(terms, i), *column = kiln_term_iota(terms, k);
     kiln_term *below = F(LE, column, row);
@@ -90,7 +89,8 @@ kiln_term *kiln_triangular_derivative(kiln_terms *terms, kiln_term *y, kiln_term
     /* The sum comes before the mask, so that it can be a matrix product. */
     kiln_term *zero = kiln_term_constant(terms, 0, y->type);
     kiln_term *factors[] = {F(WHERE, used, solved, zero), F(WHERE, used, y, zero)};
-    kiln_term *outer = F(MUL, factors[transposed], renamed(terms, factors[!transposed], y, j, j));
+    kiln_term *outer =
+        F(MUL, factors[transposed], kiln_term_renamed(terms, factors[!transposed], y->dims, j, j));
     *axes = kiln_axes_union(terms, y->in[0]->axes, kiln_axes_of_dims(terms, y->dims));
     outer = kiln_term_sum(terms, outer, kiln_axes_minus(y->axes, *axes), y->type);
     return lower_part(terms, F(NEG, outer), i, j);

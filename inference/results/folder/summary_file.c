@@ -23,11 +23,10 @@ static void write_numbers(FILE *stream, const double *numbers, size_t count) {
 static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, int64_t element,
                                      kiln_summary summary, bool nested) {
     size_t capacity = kiln_drawn_name(site, element, NULL, 0) + 1;
-    char *name = malloc(capacity);
-    if (!name) return kiln_fail_memory();
+    KILN_SCOPED char *name = kiln_calloc(1, capacity);
+    if (!name) return KILN_FAILED;
     kiln_drawn_name(site, element, name, capacity);
     kiln_csv_write_cell(stream, name, "");
-    free(name);
     write_numbers(stream,
                   (double[]){summary.mean, summary.sd, summary.q05, summary.q50, summary.q95}, 5);
     const kiln_diagnostics *found = kiln_drawn_diagnostics(site, element);
