@@ -6,13 +6,6 @@
 
 enum { MOST_DOTS = 300, WIDTH = 320, HEIGHT = 220 };
 
-static kiln_band band_of(double *values, int count) {
-    int64_t finite = kiln_sort_finite(values, count);
-    return (kiln_band){0, kiln_sorted_quantile(values, finite, 0.05),
-                       kiln_sorted_quantile(values, finite, 0.5),
-                       kiln_sorted_quantile(values, finite, 0.95)};
-}
-
 /* ---- The histogram ---- */
 
 /* They cover nearly all of the observations, and the bulk of the replicates. */
@@ -52,7 +45,7 @@ static void plot_histogram(FILE *out, const kiln_replicates *r, bool whole) {
                       .y_title = "share",
                       .whole_x = whole};
     for (int bin = 0; bin < bins.count; bin++) {
-        bands[bin] = band_of(by_bin[bin], r->count);
+        bands[bin] = kiln_band_of(0, by_bin[bin], r->count, 0.05, 0.95);
         kiln_range_cover(&plot.y, 1.05 * fmax(bands[bin].high, seen[bin]));
     }
     kiln_plot_open(&plot, "The histograms of the data and of its replicates");

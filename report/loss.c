@@ -8,10 +8,7 @@ static kiln_band band_of(const double *losses, int64_t first, int64_t end) {
     double some[MOST_IN_POINT];
     int64_t length = end - first, count = length < MOST_IN_POINT ? length : MOST_IN_POINT;
     for (int64_t i = 0; i < count; i++) some[i] = losses[first + i * length / count];
-    count = kiln_sort_finite(some, count);
-    return (kiln_band){(double)(first + end + 1) / 2, kiln_sorted_quantile(some, count, 0.1),
-                       kiln_sorted_quantile(some, count, 0.5),
-                       kiln_sorted_quantile(some, count, 0.9)};
+    return kiln_band_of((double)(first + end + 1) / 2, some, count, 0.1, 0.9);
 }
 
 static void plot_losses(FILE *out, const char *caption, const double *losses, int64_t first,

@@ -52,6 +52,7 @@ void kiln_plot_bands(kiln_plot *plot, const char *about, const kiln_band *bands,
 /* Moves the finite values to the front, sorted, and returns their number. */
 int64_t kiln_sort_finite(double *values, int64_t count);
 double kiln_sorted_quantile(const double *sorted, int64_t count, double fraction);
+kiln_band kiln_band_of(double x, double *values, int64_t count, double low, double high);
 bool kiln_all_whole(const double *values, int64_t count);
 
 enum { KILN_MOST_BINS = 32 };

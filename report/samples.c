@@ -16,6 +16,13 @@ double kiln_sorted_quantile(const double *sorted, int64_t count, double fraction
     return count ? gsl_stats_quantile_from_sorted_data(sorted, 1, (size_t)count, fraction) : NAN;
 }
 
+kiln_band kiln_band_of(double x, double *values, int64_t count, double low, double high) {
+    count = kiln_sort_finite(values, count);
+    return (kiln_band){x, kiln_sorted_quantile(values, count, low),
+                       kiln_sorted_quantile(values, count, 0.5),
+                       kiln_sorted_quantile(values, count, high)};
+}
+
 bool kiln_all_whole(const double *values, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         if (isfinite(values[i]) && (values[i] != floor(values[i]) || fabs(values[i]) > 1e12))

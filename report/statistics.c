@@ -71,9 +71,8 @@ static void print_row(FILE *out, const char *name, comparison *row) {
         below += row->values[i] < row->seen;
         above += row->values[i] > row->seen;
     }
-    int64_t finite = kiln_sort_finite(row->values, row->count);
-    double low = kiln_sorted_quantile(row->values, finite, 0.05);
-    double high = kiln_sorted_quantile(row->values, finite, 0.95), spread = high - low;
+    kiln_band band = kiln_band_of(0, row->values, row->count, 0.05, 0.95);
+    double low = band.low, high = band.high, spread = high - low;
     fprintf(out, "<tr><td>%s%s</td><td%s>%s</td><td>%s to %s</td></tr>\n", name,
             row->of_sample ? " <small>in the sample</small>" : "",
             below == row->count || above == row->count ? " class=\"bad\"" : "",

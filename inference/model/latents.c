@@ -8,7 +8,6 @@
 #include "tensor/scan.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* A larger start is not worth a pass of the interpreter; the first step finds its faults. */
 enum { MOST_CHECKED = 1 << 16 };

@@ -5,7 +5,6 @@
 #include "tensor/preview.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The interpreter may compute this many times `most` elements on the way to the observations. */
 enum { MOST_DETOUR = 8 };

@@ -11,7 +11,6 @@
 #include <float.h>
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Adam leaves a jitter of about sqrt(rate / 2) posterior standard deviations: 0.04 at the last

@@ -4,7 +4,6 @@
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_DEGREE = 5, MOST_KNOTS = KILN_MOST_BASIS_COLUMNS + MOST_DEGREE + 2 };
 

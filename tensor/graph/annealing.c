@@ -95,7 +95,6 @@ int64_t kiln_annealing_end(kiln_tensor t, int64_t horizon) {
     KILN_SCOPED mark *marks = kiln_calloc(root->id + 1, sizeof *marks);
     KILN_SCOPED kiln_tensor *schedules = kiln_calloc(root->id + 1, sizeof *schedules);
     int count = marks && schedules ? find_schedules(root, marks, schedules) : 0;
-    if (!marks || !schedules) kiln_fail_memory();
     int64_t end = 0;
     for (int i = 0; i < count && !kiln_failed(); i++) {
         kiln_tensor unfinished = count_unfinished(schedules[i], horizon);

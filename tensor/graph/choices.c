@@ -73,7 +73,6 @@ static const kiln_node *narrowed(const kiln_node *node, kiln_node *copies) {
 void kiln_bounds_given_data(kiln_tensor t, double *low, double *high) {
     const kiln_node *node = kiln_node_of(t);
     KILN_SCOPED kiln_node *copies = node ? kiln_calloc(node->id + 1, sizeof *copies) : NULL;
-    if (node && !copies) kiln_fail_memory();
     if (copies) node = narrowed(node, copies);
     *low = node ? node->low : -INFINITY;
     *high = node ? node->high : INFINITY;

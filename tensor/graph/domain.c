@@ -5,7 +5,6 @@
 #include "tensor/graph/node.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 bool kiln_op_keeps_finite(kiln_op op) {
     static const kiln_op tame[] = {
@@ -70,10 +69,8 @@ kiln_tensor kiln_domain_violation(kiln_tensor t) {
     const kiln_node *root = kiln_node_of(t);
     if (!root) return KILN_INVALID;
     const kiln_graph *graph = kiln_graph_current();
-    struct {
-        bool reached, chosen;
-    } *marks = calloc(root->id + 1, sizeof *marks);
-    if (!marks) return kiln_fail_memory(), KILN_INVALID;
+    KILN_SCOPED struct { bool reached, chosen; } *marks = kiln_calloc(root->id + 1, sizeof *marks);
+    if (!marks) return KILN_INVALID;
     for (uint32_t id = 0; id <= root->id; id++) {
         const kiln_node *node = graph->nodes[id];
         marks[id].chosen = node->op == KILN_OP_CHOICE;
@@ -87,7 +84,6 @@ kiln_tensor kiln_domain_violation(kiln_tensor t) {
         for (int i = 0; i < node->arity; i++) marks[node->in[i]->id].reached = true;
         if (!node->open.count && !marks[id].chosen) add_violation(node, &sum);
     }
-    free(marks);
     return kiln_addends_sum(&sum);
 }
 

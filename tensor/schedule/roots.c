@@ -2,7 +2,6 @@
 #include "tensor/schedule/fusion.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Whether a scan's kernel computes it at each step, so that no pass can store it. */
 static bool is_inside_kernel(const kiln_terms *terms, const kiln_term *term) {

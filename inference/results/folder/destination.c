@@ -8,7 +8,6 @@
 #include "io/data/array.h"
 #include "io/netcdf/write.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -175,11 +175,11 @@ bool kiln_unfinished_latest(const char *folder, kiln_path *workplace) {
 
 void kiln_workplace_remove(const kiln_destination *to, const char *workplace) {
     kiln_folder_recover(workplace);
-    kiln_manifest held;
+    KILN_SCOPED_BY(kiln_manifest_free) kiln_manifest held = {0};
     bool failed_before = kiln_failed();
-    kiln_folder_file *files = kiln_manifest_read(workplace, &held) == KILN_OK
-                                  ? calloc((size_t)held.count + 1, sizeof *files)
-                                  : NULL;
+    KILN_SCOPED kiln_folder_file *files = NULL;
+    if (kiln_manifest_read(workplace, &held) == KILN_OK)
+        files = kiln_calloc((size_t)held.count + 1, sizeof *files);
     int count = 0;
     for (int i = 0; files && i < held.count; i++)
         if (kiln_destination_may_remove(to, workplace, &held.files[i]))
@@ -187,8 +187,6 @@ void kiln_workplace_remove(const kiln_destination *to, const char *workplace) {
     if (files && held.has_list) files[count++].name = KILN_MANIFEST_FILE;
     if (count > 0) kiln_folder_replace(workplace, files, count);
     if (!failed_before) kiln_error_clear(); /* what is left does no harm */
-    free(files);
-    kiln_manifest_free(&held);
     if (!kiln_same_file(workplace, to->folder)) rmdir(workplace);
 }
 

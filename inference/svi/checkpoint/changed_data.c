@@ -8,7 +8,6 @@
 
 #include <limits.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const uint64_t modulus = UINT64_C(1) << 40; /* so that doubles add those of processes */
@@ -41,9 +40,8 @@ static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_colum
 static kiln_status find_fingerprints(kiln_svi *fit) {
     if (fit->fingerprints) return KILN_OK;
     kiln_values *prints = kiln_values_create();
-    const kiln_column_read **reads = kiln_tracer_columns(fit->job.first.tracer);
+    KILN_SCOPED const kiln_column_read **reads = kiln_tracer_columns(fit->job.first.tracer);
     for (int i = 0; reads && reads[i] && !kiln_failed(); i++) add_print(prints, fit, reads[i]);
-    free((void *)reads);
     fit->fingerprints = kiln_values_unless_failed(prints);
     return kiln_status_now();
 }

@@ -2,7 +2,6 @@
 #include "inference/svi/init/lbfgs.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { PAIRS = 10, MOST_TRIALS = 30 };
