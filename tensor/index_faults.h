@@ -5,7 +5,7 @@
 
 #include "tensor/graph.h"
 
-/* Those that the step and the data fix, or those that follow from a latent or a carry. */
+/* Those that a scan's step and the data fix, or any others that only a run can know. */
 typedef enum kiln_index_kind { KILN_FIXED_INDICES, KILN_RUNNING_INDICES } kiln_index_kind;
 
 /* The first of the tensors to use such a read, or -1. Adds the call and the index to `why`. */

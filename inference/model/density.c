@@ -7,6 +7,7 @@
 #include "inference/model/latents.h"
 #include "inference/runtime/particles.h"
 #include "io/data/data.h"
+#include "ppl/core/index_faults.h"
 #include "tensor/addends.h"
 
 #include <math.h>
@@ -195,7 +196,7 @@ static kiln_status build_sites(kiln_computation *plan, const kiln_job *job) {
         const kiln_site *site = plan->model->sites[i];
         if (site->kind == KILN_SITE_DETERMINISTIC || kiln_site_is_latent(site))
             kiln_computation_add_output(plan, (kiln_output){site->name, site},
-                                        at_late_step(site->value));
+                                        at_late_step(kiln_site_recorded_value(site)));
     }
     return kiln_status_now();
 }

@@ -159,12 +159,12 @@ int kiln_trace_addends(const kiln_trace *trace, kiln_addend *addends) {
     int count = 0;
     for (int i = 0; !e && i < trace->count; i++)
         if (kiln_given(trace->sites[i]->total))
-            addends[count++] =
-                (kiln_addend){trace->sites[i], trace->sites[i]->weighted_log_prob, false};
+            addends[count++] = (kiln_addend){trace->sites[i], trace->sites[i]->log_prob,
+                                             trace->sites[i]->weighted_log_prob, false};
     for (int i = 0; e && i < e->count + e->variable_count; i++)
         if (!e->after[i].absorbed)
-            addends[count++] =
-                (kiln_addend){e->after[i].site, weighted(&e->after[i]), i >= e->count};
+            addends[count++] = (kiln_addend){e->after[i].site, e->after[i].value,
+                                             weighted(&e->after[i]), i >= e->count};
     return count;
 }
 

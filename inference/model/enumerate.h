@@ -17,6 +17,7 @@ int64_t kiln_site_value_count(const kiln_site *site);
 /* One addend of a trace's log joint, with a site's batch axes, of which some may have size 1. */
 typedef struct kiln_addend {
     const kiln_site *site;
+    kiln_tensor log_prob;
     kiln_tensor weighted; /* scales and the minibatch's weights included */
     bool summed; /* it is what remains of several sites' densities, and not the site's own */
 } kiln_addend;

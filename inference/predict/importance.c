@@ -37,13 +37,28 @@ void kiln_draw_from_proposal(kiln_replay *run, kiln_site *site, kiln_replayed_la
     run->proposed_rows = rows;
 }
 
+/* An outcome outside the rows' plate has no row whose weight it could join. */
+static bool weighs_all_outcomes(const kiln_replay *run, void *context) {
+    (void)context;
+    for (int i = 0; i < run->model->count; i++) {
+        const kiln_site *site = run->model->sites[i];
+        if (!kiln_site_is_scored(run->model, site) || kiln_is_importance_sampled(run, site))
+            continue;
+        for (const kiln_replayed_latent *each = run->latents; each < run->latents + run->count;
+             each++) {
+            bool used = false;
+            if (each->proposal) kiln_find_uses(site->log_prob, 1, &each->site->value, &used);
+            if (used)
+                kiln_fail("site '%s' uses '%s', but is not in its plate '%s'", site->name,
+                          each->site->name, run->proposed_rows->name);
+        }
+    }
+    return run->proposed_rows && !kiln_failed();
+}
+
 static bool can_propose(const kiln_posterior *posterior, int64_t pretended_rows) {
     kiln_replay run = {.posterior = posterior, .pretended_rows = pretended_rows};
-    kiln_computation plan = {.graph = kiln_graph_create()};
-    KILN_IN_GRAPH(plan.graph);
-    bool traced = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK;
-    kiln_graph_destroy(plan.graph);
-    return traced && run.proposed_rows;
+    return kiln_replay_examine(run, weighs_all_outcomes, NULL);
 }
 
 static bool has_row_latents(const kiln_training *training) {
@@ -110,8 +125,7 @@ static kiln_tensor log_weights(const kiln_replay *run) {
         bool counts =
             addends[i].summed || kiln_site_is_scored(run->model, site) || is_proposed(run, site);
         if (counts && kiln_is_importance_sampled(run, site))
-            sum = kiln_add(
-                sum, by_row(run, site, addends[i].summed ? addends[i].weighted : site->log_prob));
+            sum = kiln_add(sum, by_row(run, site, addends[i].log_prob));
     }
     for (const kiln_replayed_latent *each = run->latents; each < run->latents + run->count; each++)
         if (each->proposal)

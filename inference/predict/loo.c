@@ -232,6 +232,7 @@ static kiln_status stream(kiln_job *job, int output, block *work) {
         work->arrived = work->draws - at < step ? work->draws - at : step;
         if (kiln_replay_feed(job, job->request, at, work->draws) == KILN_OK &&
             kiln_job_run(job, 1, NULL, &taken) == KILN_OK &&
+            kiln_judge_indices(job, work->arrived) == KILN_OK &&
             kiln_job_read_output(job, output, work->chunk) == KILN_OK &&
             (!work->scaled || kiln_job_read_output(job, output + 1, work->scales) == KILN_OK))
             kiln_team_run(job->team, count_task, work);
@@ -339,13 +340,14 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
 
 static void score_sites(kiln_job *job, block work, int64_t budget, totals *all,
                         kiln_values *result) {
-    for (int i = 0; i < job->first.output_count; i += 1 + work.scaled) {
+    for (int i = 0; i < kiln_site_output_count(&job->first); i += 1 + work.scaled) {
         work = block_for(job, i, work);
         int64_t most = most_in_pass(&work, budget);
         work.progress->last_step += (work.elements + most - 1) / most * work.draws;
     }
     work.began = kiln_clock_seconds();
-    for (int i = 0; i < job->first.output_count && !kiln_failed(); i += 1 + work.scaled) {
+    for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed();
+         i += 1 + work.scaled) {
         work = block_for(job, i, work);
         score_site(job, i, work, budget, all, result);
     }
@@ -388,7 +390,7 @@ static kiln_status estimate_all(kiln_posterior *posterior, int64_t draws, int64_
     posterior->with_scales = true;
     result->warnings = posterior->warnings;
     posterior->warnings = (kiln_warnings){0};
-    posterior->options.seed = kiln_seed_for(posterior->options.seed, "predictions");
+    posterior->options.seed = kiln_seed_for(posterior->options.seed, KILN_PREDICTION_PURPOSE);
     kiln_job job = {.options = posterior->options,
                     .build = build_likelihood,
                     .request = posterior,

@@ -50,8 +50,7 @@ static kiln_status recode(kiln_fitted_column *column, const kiln_data_array *arr
 
 static kiln_status match_levels(const kiln_training *training, const kiln_data_array *array,
                                 kiln_fitted_column *column) {
-    const kiln_kept_levels *kept = training->levels;
-    while (kept && strcmp(kept->column, column->name) != 0) kept = kept->next;
+    const kiln_kept_levels *kept = kiln_training_levels(training, column->name);
     if (!kept) return kiln_fail("the fit has no levels of '%s'", column->name);
     const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
     for (const char *at = first; at < end; at += strlen(at) + 1) column->seen++;
@@ -117,7 +116,8 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
     double print = 0;
     if (array && kiln_fingerprint(array, use, column->reading, &print) != KILN_OK) array = NULL;
     kiln_error_clear();
-    column->changed = !column->absent && (!array || print != entry->elements[0]);
+    bool is_known = entry->elements[0] != 0; /* see add_guide in read_posterior.c */
+    column->changed = is_known && !column->absent && (!array || print != entry->elements[0]);
     column->continued = column->changed && array && !kiln_failed() &&
                         kiln_begins_alike(array, use, column->reading, entry);
     if (column->changed && !posterior->changed) posterior->changed = column->name;

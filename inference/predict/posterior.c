@@ -150,11 +150,15 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior) {
     return least ? least : KILN_PREDICTED_DRAWS;
 }
 
+int64_t kiln_posterior_stride(const kiln_posterior *posterior, const kiln_drawn_site *site) {
+    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    return thinned ? site->draw_count / kiln_posterior_count(posterior) : 1;
+}
+
 void kiln_posterior_copy(const kiln_posterior *posterior, const kiln_drawn_site *site,
                          int64_t taken, int64_t count, double *to) {
     int64_t held = kiln_posterior_count(posterior), elements = site->element_count;
-    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
-    int64_t stride = thinned ? site->draw_count / held : 1;
+    int64_t stride = kiln_posterior_stride(posterior, site);
     for (int64_t at = 0; at < taken; at++)
         memcpy(to + at * elements,
                site->draws + kiln_joint_draw(held, at, count) * stride * elements,

@@ -56,6 +56,8 @@ int64_t kiln_posterior_count(const kiln_posterior *posterior);
 static inline int64_t kiln_joint_draw(int64_t held, int64_t at, int64_t count) {
     return (count <= held ? at * held / count : at) % held;
 }
+/* How many of the latent's own draws lie from one joint draw to the next. */
+int64_t kiln_posterior_stride(const kiln_posterior *posterior, const kiln_drawn_site *site);
 /* Copies a latent's values at the first `taken` of `count` draws. */
 void kiln_posterior_copy(const kiln_posterior *posterior, const kiln_drawn_site *site,
                          int64_t taken, int64_t count, double *to);

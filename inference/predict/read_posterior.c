@@ -121,6 +121,40 @@ static kiln_training *assume_training(kiln_posterior *posterior, const char *fol
     return training;
 }
 
+/* With 0 for its fingerprint, which is unknown. */
+static void add_column(kiln_training *training, kiln_column_use use, const char *name,
+                       kiln_shape shape) {
+    if (kiln_training_find(training, kiln_column_kinds[use], name)) return;
+    shape.sizes[0] = (int64_t)kiln_training_fact(training, "rows");
+    kiln_training_add_entry(training, kiln_column_kinds[use], name, 0, shape);
+}
+
+/* Kiln 0.1.0, which noted no precision, recorded the model alone. The checkpoint has the guide, but
+ * not the columns that only the guide reads, which may be any of the rows at hand. */
+static void add_guide(const reading *in, kiln_training *training) {
+    const kiln_posterior *posterior = in->posterior;
+    if (!posterior->options.guide || posterior->question == KILN_PREDICT_SITES ||
+        kiln_training_fact(training, "precision") || kiln_training_fact(training, "thinned") ||
+        !kiln_manifest_find(&in->held, KILN_CHECKPOINT_FILE))
+        return;
+    bool encodes = posterior->question == KILN_PREDICT_GUIDE;
+    if (kiln_training_add_guide(training, kiln_path_in(in->folder, KILN_CHECKPOINT_FILE).chars) !=
+        KILN_OK) {
+        /* A likelihood does without the guide, and warns if it had a use for it. */
+        if (!encodes && kiln_last_error_kind() != KILN_ERROR_MEMORY) kiln_error_clear();
+        return;
+    }
+    for (const kiln_kept_levels *each = training->levels; each; each = each->next)
+        add_column(training, KILN_AS_CODES, each->column, (kiln_shape){.rank = 1});
+    const kiln_data *data = encodes ? posterior->options.data : NULL;
+    for (int64_t i = 0, rows = kiln_rows_or_zero(data); rows && i < kiln_data_count(data); i++) {
+        const kiln_data_array *array = kiln_data_at(data, i);
+        if (kiln_data_shape(array).sizes[0] != rows) continue;
+        add_column(training, KILN_AS_NUMBERS, kiln_data_name(array), kiln_data_shape(array));
+        add_column(training, KILN_AS_INDEX, kiln_data_name(array), kiln_data_shape(array));
+    }
+}
+
 static kiln_status check_has_draws(const reading *in) {
     bool has_draws = false;
     for (const kiln_result_file *file = in->held.files; file < in->held.files + in->held.count;
@@ -164,6 +198,7 @@ static void read_run(reading *in, int64_t wanted) {
     draws->training = kiln_manifest_find(&in->held, KILN_TRAINING_FILE)
                           ? kiln_training_read(kiln_path_in(in->folder, KILN_TRAINING_FILE).chars)
                           : assume_training(posterior, in->folder);
+    if (draws->training) add_guide(in, draws->training);
     if (draws->training && !kiln_failed()) read_latents(in, wanted);
     kiln_path later;
     if (kiln_unfinished_latest(in->folder, &later))

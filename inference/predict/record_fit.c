@@ -11,13 +11,6 @@ static void add_copy(kiln_training *training, const char *kind, const kiln_value
     kiln_values_put(training->arrays, kind, value->name, kiln_value_shape(value), value->elements);
 }
 
-static void add_entry(kiln_training *training, const char *kind, const char *name, double first,
-                      kiln_shape shape) {
-    double entry[KILN_MAX_RANK + 1] = {first};
-    for (int axis = 0; axis < shape.rank; axis++) entry[axis + 1] = (double)shape.sizes[axis];
-    kiln_values_put(training->arrays, kind, name, (kiln_shape){1, {shape.rank + 1}}, entry);
-}
-
 static void add_scalar(kiln_training *training, const char *kind, const char *name, double value) {
     kiln_values_put(training->arrays, kind, name, (kiln_shape){0}, &value);
 }
@@ -27,7 +20,8 @@ static void add_column(kiln_training *training, const kiln_tracer *tracer, const
     const kiln_data_array *array = kiln_failed() ? NULL : kiln_data_find(tracer->spec.data, name);
     double print = 0;
     if (array && kiln_fingerprint(array, use, reading, &print) == KILN_OK)
-        add_entry(training, kiln_column_kinds[use], name, print, kiln_data_shape(array));
+        kiln_training_add_entry(training, kiln_column_kinds[use], name, print,
+                                kiln_data_shape(array));
 }
 
 static void add_within(kiln_training *training, const kiln_coded_column *host,
@@ -95,8 +89,8 @@ static void add_model(kiln_training *training, const kiln_job *job, const kiln_o
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         if (kiln_site_is_latent(site))
-            add_entry(training, "latent", site->name, kiln_site_has_rows(model, site, false),
-                      kiln_site_shape(site));
+            kiln_training_add_entry(training, "latent", site->name,
+                                    kiln_site_has_rows(model, site, false), kiln_site_shape(site));
         if (site->kind == KILN_SITE_DETERMINISTIC &&
             kiln_site_list_has(job->options.sites, site->name))
             add_scalar(training, "deterministic", site->name, 1);

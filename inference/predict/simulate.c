@@ -69,7 +69,8 @@ kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
         if (!kiln_site_is_drawn(site) || !kiln_site_list_has(list, site->name) ||
             (asked->skip_huge && is_huge(plan->model, element_count(site), asked)))
             continue;
-        kiln_add_drawn_output(plan, (kiln_output){site->name, site}, site->value, chunk);
+        kiln_add_drawn_output(plan, (kiln_output){site->name, site}, kiln_site_recorded_value(site),
+                              chunk);
     }
     for (int i = 0, sites = plan->tracer->spec.predict ? plan->output_count : 0; i < sites; i++) {
         const kiln_site *site = plan->outputs[i].site;
@@ -160,6 +161,17 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
     return KILN_OK;
 }
 
+kiln_status kiln_judge_indices(kiln_job *job, int64_t draws) {
+    const kiln_computation *plan = &job->first;
+    if (plan->check_count == 0) return kiln_status_now();
+    KILN_SCOPED double *faults = kiln_doubles(kiln_chunk_of(plan->model));
+    for (int i = plan->output_count - plan->check_count; i < plan->output_count && !kiln_failed();
+         i++)
+        if (kiln_job_read_output(job, i, faults) == KILN_OK)
+            kiln_index_check_judge(plan->outputs[i].name, faults, draws);
+    return kiln_status_now();
+}
+
 /* Fills in at least the draws from `first` to before `end`. */
 static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t end) {
     if (job->first.output_count == 0) return KILN_OK;
@@ -177,10 +189,7 @@ static kiln_status fill(kiln_job *job, kiln_draws *draws, int64_t first, int64_t
             kiln_job_run(job, 1, NULL, &taken);
         for (int i = 0; i < kiln_site_output_count(&job->first) && !kiln_failed(); i++)
             store(job, i, draws, at, chunk, scratch);
-        for (int i = job->first.output_count - job->first.check_count;
-             i < job->first.output_count && !kiln_failed(); i++)
-            if (kiln_job_read_output(job, i, scratch) == KILN_OK)
-                kiln_index_check_judge(job->first.outputs[i].name, scratch, fmin(chunk, end - at));
+        kiln_judge_indices(job, fmin(chunk, end - at));
     }
     free(scratch);
     return kiln_status_now();

@@ -40,6 +40,9 @@ void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool e
 void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values);
 void kiln_moments_finish(kiln_drawn *drawn, int64_t draws);
 
+/* After a step: fails if any of its first `draws` particles used an index out of range. */
+kiln_status kiln_judge_indices(kiln_job *job, int64_t draws);
+
 /* How many of a forward program's outputs, which are the first, hold sites. */
 int kiln_site_output_count(const kiln_computation *plan);
 /* The shape of one draw of a forward program's output. */

@@ -256,11 +256,8 @@ static void add_fitted(kiln_computation *plan, const kiln_posterior *posterior) 
         const kiln_value *value = kiln_training_find(posterior->training, "param", each->name);
         kiln_shape shape = kiln_shape_of(each->variable);
         if (!value)
-            kiln_fail("%s is of another model: it has no parameter '%s'%s", posterior->name,
-                      each->name,
-                      posterior->proposes || posterior->question == KILN_PREDICT_GUIDE
-                          ? "; or Kiln 0.1.0 wrote it without its guide's, which svi --resume adds"
-                          : "");
+            kiln_fail("%s is of another model: it has no parameter '%s'", posterior->name,
+                      each->name);
         else if (!kiln_shape_equal(shape, kiln_value_shape(value)))
             kiln_fail(
                 "parameter '%s' has shape %s, but had %s in the fit; a parameter has no prior "
@@ -330,22 +327,29 @@ kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice whi
     return (kiln_site_inputs){{list_inputs(run, which, tensors, names), tensors}, names};
 }
 
-/* Returns whether it found series, which the trace did not treat as such. */
-static bool survey_once(kiln_posterior *posterior) {
-    kiln_replay run = {.posterior = posterior};
+bool kiln_replay_examine(kiln_replay run, bool (*examine)(const kiln_replay *run, void *context),
+                         void *context) {
     kiln_computation plan = {.graph = kiln_graph_create()};
-    KILN_IN_GRAPH(plan.graph);
-    bool traced = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK;
-    bool found = traced && kiln_find_series(&run, posterior->series);
-    if (traced && !found && kiln_check_series(&run, &posterior->warnings) == KILN_OK)
-        kiln_check_statistics(&run, &posterior->warnings);
+    kiln_graph *outer = kiln_graph_enter(plan.graph);
+    bool answer = plan.graph && kiln_replay_trace(&run, &plan) == KILN_OK && examine(&run, context);
+    kiln_graph_enter(outer);
     kiln_graph_destroy(plan.graph);
-    return found;
+    return answer;
+}
+
+/* Returns whether it found series, which the trace did not treat as such. */
+static bool survey_once(const kiln_replay *run, void *context) {
+    kiln_posterior *posterior = context;
+    if (kiln_find_series(run, posterior->series)) return true;
+    if (kiln_check_series(run, &posterior->warnings) == KILN_OK)
+        kiln_check_statistics(run, &posterior->warnings);
+    return false;
 }
 
 kiln_status kiln_replay_survey(kiln_posterior *posterior) {
     posterior->series = calloc((size_t)posterior->training->arrays->count + 1, sizeof(bool));
     if (!posterior->series) return kiln_fail_memory();
-    for (bool again = true; again;) again = survey_once(posterior);
+    for (bool again = true; again;)
+        again = kiln_replay_examine((kiln_replay){.posterior = posterior}, survey_once, posterior);
     return kiln_status_now();
 }

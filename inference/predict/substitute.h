@@ -48,6 +48,9 @@ typedef enum kiln_site_choice {
 
 /* Traces into the plan's graph, which is current. The caller sets the first two fields. */
 kiln_status kiln_replay_trace(kiln_replay *run, kiln_computation *plan);
+/* The same in a graph of its own, which lasts while `examine` runs; false if the trace fails. */
+bool kiln_replay_examine(kiln_replay run, bool (*examine)(const kiln_replay *run, void *context),
+                         void *context);
 /* A factor that the question scores counts as an outcome, with its value as the input. */
 kiln_site_inputs kiln_replay_inputs(const kiln_replay *run, kiln_site_choice which);
 kiln_tensor kiln_fitted_placeholder(const kiln_site *site, kiln_shape shape);
@@ -81,10 +84,11 @@ const kiln_site *kiln_importance_site(const kiln_replay *run);
 
 /* ---- substitute_program.c ---- */
 
-/* Makes each tensor `count` draws of itself, which hold the fit as data. Free the result, which has
- * those, after the programs are made. */
-double *kiln_replay_on_draws(const kiln_replay *run, int64_t count, int tensor_count,
-                             kiln_tensor *tensors);
+/* The fitted latents at `count` draws, which serve every trace of the model; NULL on failure. */
+double *kiln_replay_copy_draws(const kiln_replay *run, int64_t count);
+/* Makes each tensor `count` draws of itself. The graph borrows that `copy`, and the record. */
+void kiln_replay_on_draws(const kiln_replay *run, const double *copy, int64_t count,
+                          int tensor_count, kiln_tensor *tensors);
 /* A variable that the host fills with a chunk of values; returns the particle's own. */
 kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run, const char *name,
                                  kiln_shape shape);

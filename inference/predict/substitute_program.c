@@ -13,17 +13,13 @@ static const char variable_prefix[] = "auto.posterior.";
 
 /* ---- The program ---- */
 
-static kiln_tensor particle(void) {
-    return kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
-}
-
 kiln_tensor kiln_replay_variable(kiln_computation *plan, const kiln_replay *run, const char *name,
                                  kiln_shape shape) {
     shape = kiln_shape_of(kiln_unsqueeze(kiln_expand(kiln_scalar(0), shape), 0));
     shape.sizes[0] = run->chunk;
     kiln_tensor variable =
         kiln_computation_add_input(plan, name, kiln_expand(kiln_scalar(0), shape));
-    return kiln_take(variable, particle(), 0);
+    return kiln_take(variable, kiln_particle(), 0);
 }
 
 /* The placeholders, and what takes their place. */
@@ -67,7 +63,7 @@ typedef struct building {
 /* A draw's noise follows from its number, and not from the chunk, which changes with the rows. Only
  * resampling needs the steps, to tell its candidates apart. */
 static void add_output(const building *b, kiln_output output, kiln_tensor t) {
-    kiln_tensor number = kiln_add(kiln_mul(kiln_step(), b->run.chunk), particle());
+    kiln_tensor number = kiln_add(kiln_mul(kiln_step(), b->run.chunk), kiln_particle());
     t = kiln_stop_clock(b->plan, t);
     if (!b->resampling)
         kiln_block_rewrite(&(kiln_block){.draw = kiln_as_index(number, INT32_MAX)}, 1, &t, NULL);
@@ -100,8 +96,6 @@ kiln_status kiln_replay_build(kiln_computation *plan, const kiln_job *job, const
     int count = kiln_resampling_outputs(b.resampling, &names, &tensors);
     for (int i = 0; i < count; i++)
         add_output(&b, (kiln_output){.name = names[i]}, kiln_replay_restricted(&b.run, tensors[i]));
-    /* LOO is on the rows of the fit, and a sum over discrete values has no one index to name. */
-    if (posterior->with_scales || plan->model->enumeration) return kiln_status_now();
     for (const kiln_index_check *each =
              kiln_site_index_checks(answers.count, answers.sites, answers.values);
          each; each = each->next, plan->check_count++)
@@ -145,10 +139,8 @@ static kiln_tensor stored_draws(const kiln_posterior *posterior, const kiln_repl
 static kiln_tensor draw_at_step(const kiln_posterior *posterior,
                                 const kiln_replayed_latent *latent) {
     const kiln_drawn_site *site = kiln_draws_find(posterior->draws, latent->site->name);
-    int64_t held = kiln_posterior_count(posterior);
-    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
-    kiln_tensor row =
-        kiln_mul(kiln_mod(kiln_step(), kiln_integer(held)), thinned ? site->draw_count / held : 1);
+    kiln_tensor row = kiln_mul(kiln_mod(kiln_step(), kiln_integer(kiln_posterior_count(posterior))),
+                               kiln_posterior_stride(posterior, site));
     return kiln_take(stored_draws(posterior, latent, site->draws, site->draw_count), row, 0);
 }
 
@@ -167,31 +159,45 @@ kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *na
     return kiln_rewrite(site->value, list.count, list.from, list.to);
 }
 
-double *kiln_replay_on_draws(const kiln_replay *run, int64_t count, int tensor_count,
-                             kiln_tensor *tensors) {
-    const kiln_posterior *posterior = run->posterior;
-    int64_t held = kiln_posterior_count(posterior), taken = count < held ? count : held,
-            numbers = 0;
+static int64_t distinct_draws(const kiln_replay *run, int64_t count) {
+    int64_t held = kiln_posterior_count(run->posterior);
+    return count < held ? count : held;
+}
+
+static const kiln_drawn_site *draws_of(const kiln_replay *run, int latent) {
+    const kiln_replayed_latent *own = &run->latents[latent];
+    return kiln_given(own->fitted) ? kiln_draws_find(run->posterior->draws, own->site->name) : NULL;
+}
+
+double *kiln_replay_copy_draws(const kiln_replay *run, int64_t count) {
+    int64_t taken = distinct_draws(run, count), numbers = 0;
     for (int i = 0; i < run->count; i++)
-        if (kiln_given(run->latents[i].fitted))
-            numbers += kiln_shape_count(kiln_shape_of(run->latents[i].fitted));
-    double *chosen = kiln_doubles(taken * numbers), *next = chosen;
+        if (draws_of(run, i)) numbers += draws_of(run, i)->element_count;
+    double *copy = kiln_doubles(taken * numbers), *next = copy;
+    for (int i = 0; copy && i < run->count; i++) {
+        const kiln_drawn_site *site = draws_of(run, i);
+        if (!site) continue;
+        kiln_posterior_copy(run->posterior, site, taken, count, next);
+        next += taken * site->element_count;
+    }
+    return copy;
+}
+
+void kiln_replay_on_draws(const kiln_replay *run, const double *copy, int64_t count,
+                          int tensor_count, kiln_tensor *tensors) {
+    int64_t taken = distinct_draws(run, count);
     substitution list = fitted_constants(run);
     for (int i = 0; i < run->count && !kiln_failed(); i++) {
-        const kiln_replayed_latent *latent = &run->latents[i];
-        if (!kiln_given(latent->fitted)) continue;
-        const kiln_drawn_site *site = kiln_draws_find(posterior->draws, latent->site->name);
-        kiln_tensor all = stored_draws(posterior, latent, next, taken);
-        substitute(&list, latent->fitted,
+        if (!draws_of(run, i)) continue;
+        kiln_tensor all = stored_draws(run->posterior, &run->latents[i], copy, taken);
+        substitute(&list, run->latents[i].fitted,
                    taken == count ? kiln_own_particle(all)
-                                  : kiln_at(all, kiln_mod(particle(), kiln_integer(taken))));
-        if (!kiln_failed()) kiln_posterior_copy(posterior, site, taken, count, next);
-        next += taken * site->element_count;
+                                  : kiln_at(all, kiln_mod(kiln_particle(), kiln_integer(taken))));
+        copy += taken * draws_of(run, i)->element_count;
     }
     for (int i = 0; i < tensor_count; i++)
         tensors[i] =
             kiln_particles(kiln_rewrite(tensors[i], list.count, list.from, list.to), count);
-    return chosen;
 }
 
 /* ---- Running ---- */
@@ -208,8 +214,7 @@ kiln_status kiln_replay_start(kiln_job *job, const void *context) {
 
 kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, const int64_t *joint) {
     const kiln_computation *plan = &job->first;
-    int64_t chunk = kiln_chunk_of(plan->model), held = kiln_posterior_count(posterior);
-    bool thinned = kiln_training_fact(posterior->training, "thinned") != 0;
+    int64_t chunk = kiln_chunk_of(plan->model);
     size_t prefix = strlen(variable_prefix);
     /* The system may map megabytes of a file around each draw that is read. */
     enum { MOST_PASSED = 1 << 20 };
@@ -219,7 +224,7 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
         const char *name = kiln_computation_variable(plan, i).name;
         if (strncmp(name, variable_prefix, prefix) != 0) continue;
         const kiln_drawn_site *site = kiln_draws_find(posterior->draws, name + prefix);
-        int64_t elements = site->element_count, stride = thinned ? site->draw_count / held : 1;
+        int64_t elements = site->element_count, stride = kiln_posterior_stride(posterior, site);
         KILN_SCOPED double *values = kiln_doubles(chunk * elements);
         for (int64_t at = 0, last = -1; values && at < chunk; last = joint[at++]) {
             memcpy(values + at * elements, site->draws + joint[at] * stride * elements,

@@ -46,6 +46,19 @@ const kiln_value *kiln_training_find(const kiln_training *training, const char *
     return kiln_values_find_in(training->arrays, kind, name);
 }
 
+void kiln_training_add_entry(kiln_training *training, const char *kind, const char *name,
+                             double first, kiln_shape shape) {
+    double entry[KILN_MAX_RANK + 1] = {first};
+    for (int axis = 0; axis < shape.rank; axis++) entry[axis + 1] = (double)shape.sizes[axis];
+    kiln_values_put(training->arrays, kind, name, (kiln_shape){1, {shape.rank + 1}}, entry);
+}
+
+const kiln_kept_levels *kiln_training_levels(const kiln_training *training, const char *column) {
+    const kiln_kept_levels *kept = training->levels;
+    while (kept && strcmp(kept->column, column) != 0) kept = kept->next;
+    return kept;
+}
+
 double kiln_training_fact(const kiln_training *training, const char *name) {
     const kiln_value *fact = kiln_training_find(training, "fit", name);
     return fact ? fact->elements[0] : 0;

@@ -20,8 +20,8 @@ typedef struct kiln_kept_levels {
 } kiln_kept_levels;
 
 /* The arrays are named KIND/NAME:
- *     param, frozen            the values, a handwritten guide's too; a parameter's are
- * unconstrained latent                   1 if there is one for each row, else 0; then the sizes
+ *     param, frozen            the values, a handwritten guide's too; unconstrained
+ *     latent                   1 if there is one for each row, else 0; then the sizes
  *     numbers, index, codes    a fingerprint of a data array that was read so; then its sizes
  *     outcome                  1, for codes or an index that is observed
  *     within                   for HOST/COLUMN, where the column's labels are among the host's
@@ -42,10 +42,14 @@ kiln_training *kiln_training_create(void);                   /* empty */
 void kiln_training_destroy(kiln_training *training);
 /* Returns the empty text for the column's labels, or NULL. */
 kiln_text *kiln_training_add_levels(kiln_training *training, const char *column);
+/* The entry of a latent or a data array. */
+void kiln_training_add_entry(kiln_training *training, const char *kind, const char *name,
+                             double first, kiln_shape shape);
 
 /* NULL, and no error, if there is none. */
 const kiln_value *kiln_training_find(const kiln_training *training, const char *kind,
                                      const char *name);
+const kiln_kept_levels *kiln_training_levels(const kiln_training *training, const char *column);
 double kiln_training_fact(const kiln_training *training, const char *name);
 /* The sizes that follow the first element of a latent's or a data array's entry. */
 kiln_shape kiln_training_shape(const kiln_value *entry);
@@ -58,5 +62,7 @@ int64_t kiln_rows_or_zero(const kiln_data *data); /* 0 unless it is one table */
 kiln_status kiln_training_put(FILE *stream, const kiln_training *training, json_object *metadata);
 kiln_status kiln_training_write(FILE *stream, const void *context); /* for kiln_folder_file */
 kiln_training *kiln_training_read(const char *path);
+/* Kiln 0.1.0 kept a guide's own parameters, frozen values and levels only in the checkpoint. */
+kiln_status kiln_training_add_guide(kiln_training *training, const char *checkpoint);
 
 #endif

@@ -83,14 +83,42 @@ static bool take_array(kiln_training *training, const kiln_stored *array) {
     return kiln_failed() || is_valid(kiln_values_find(training->arrays, array->name));
 }
 
+static void take(kiln_training *training, const kiln_sealed_file *saved, int array) {
+    if (!take_array(training, &saved->file.arrays[array]))
+        kiln_fail("%s is damaged: '%.100s' is not valid", saved->path,
+                  saved->file.arrays[array].name);
+}
+
 kiln_training *kiln_training_read(const char *path) {
     KILN_SCOPED_BY(kiln_sealed_close) kiln_sealed_file saved = {.path = path};
     kiln_training *training = kiln_training_create();
     if (training) kiln_sealed_open(&saved, KILN_TRAINING_FORMAT);
     for (int i = 0; training && i < saved.file.count && !kiln_failed(); i++)
-        if (!take_array(training, &saved.file.arrays[i]))
-            kiln_fail("%s is damaged: '%.100s' is not valid", path, saved.file.arrays[i].name);
+        take(training, &saved, i);
     if (!kiln_failed()) return training;
     kiln_training_destroy(training);
     return NULL;
+}
+
+/* ---- Records of Kiln 0.1.0 ---- */
+
+static bool lacks(const kiln_training *training, const char *name) {
+    if (strncmp(name, levels_prefix, strlen(levels_prefix)) == 0)
+        return !kiln_training_levels(training, name + strlen(levels_prefix));
+    return (strncmp(name, "param/", strlen("param/")) == 0 ||
+            strncmp(name, "frozen/", strlen("frozen/")) == 0) &&
+           !kiln_values_find(training->arrays, name);
+}
+
+kiln_status kiln_training_add_guide(kiln_training *training, const char *checkpoint) {
+    KILN_SCOPED_BY(kiln_sealed_close) kiln_sealed_file saved = {.path = checkpoint};
+    uint64_t step = 0;
+    if (kiln_sealed_open(&saved, KILN_CHECKPOINT_FORMAT) != KILN_OK ||
+        kiln_sealed_whole(&saved, "step", INT64_MAX, &step) != KILN_OK)
+        return KILN_FAILED;
+    if ((double)step != kiln_training_fact(training, "step"))
+        return kiln_fail("%s is not of the step at which the fit's draws were made", checkpoint);
+    for (int i = 0; i < saved.file.count && !kiln_failed(); i++)
+        if (lacks(training, saved.file.arrays[i].name)) take(training, &saved, i);
+    return kiln_status_now();
 }

@@ -110,7 +110,9 @@ static kiln_tensor align(void *context, kiln_tensor index, kiln_tensor table, in
 }
 
 kiln_index_hook kiln_level_alignment(kiln_tracer *tracer) {
-    return (kiln_index_hook){align, tracer};
+    const kiln_fitted_column *made_up = tracer->fitted;
+    while (made_up && !made_up->made_up) made_up = made_up->next;
+    return (kiln_index_hook){align, tracer, made_up != NULL};
 }
 
 static void check_alike(const kiln_tracer *tracer, const char *site,
@@ -158,6 +160,8 @@ static void fail_order(const kiln_coded_column *column, const char *site, bool c
     kiln_label_list levels = column->levels;
     kiln_fail("site '%s' %s the codes of '%s', but ", site,
               computes ? "computes with" : "indexes a sequence by", column->name);
+    if (column->seen < levels.count && !*levels.labels[column->seen])
+        return kiln_error_append("the code of an unseen label depends on which others there are");
     if (column->seen < levels.count &&
         (column->seen <= 2 ||
          kiln_labels_in_order((kiln_label_list){levels.labels, column->seen}, KILN_ANY_FIRST))) {

@@ -14,6 +14,7 @@ typedef struct kiln_column_read {
     kiln_column_use use;
     kiln_tensor tensor; /* what the model got: perhaps a matrix that holds it, or a stand-in */
     const kiln_site *predicted_by; /* the site that observes it, if that is drawn anew; or NULL */
+    int64_t base, size;            /* of an index, as kiln_index got them */
 } kiln_column_read;
 
 /* How an array's own codes become the model's. {0} leaves them as they are. */
@@ -28,6 +29,7 @@ typedef struct kiln_fitted_column {
     const char *name;
     kiln_column_use use;
     bool absent, changed;
+    bool made_up;        /* it holds ones, in place of rows that come when the program runs */
     bool is_outcome;     /* of codes or an index: the model observes it */
     bool continued;      /* it has changed only by growing at the end */
     kiln_shape stand_in; /* its shape, should it be absent */

@@ -273,14 +273,19 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
         kiln_tensor numbers = kiln_array(name, source, kiln_data_shape(array));
         return note_read(run->tracer, name, KILN_AS_INDEX, kiln_sub(numbers, given.base));
     }
-    if (!array || kiln_data_indices(array, given.base, &given.size, &source) != KILN_OK) {
+    const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_INDEX);
+    int64_t base = fitted && fitted->made_up ? 1 : given.base, size = given.size;
+    if (!array || kiln_data_indices(array, base, &size, &source) != KILN_OK) {
         bool blank = !array || kiln_data_first_missing(array) >= 0;
         return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
     }
-    const char *label = kiln_graph_format("%s (index from %" PRId64 " of %" PRId64 ")", name,
-                                          given.base, given.size);
-    kiln_tensor index = kiln_index_array(label, source, kiln_data_shape(array), given.size);
-    return note_read(run->tracer, name, KILN_AS_INDEX, note_origin(run->tracer, array, index));
+    const char *label =
+        kiln_graph_format("%s (index from %" PRId64 " of %" PRId64 ")", name, given.base, size);
+    kiln_tensor index = kiln_index_array(label, source, kiln_data_shape(array), size);
+    index = note_read(run->tracer, name, KILN_AS_INDEX, note_origin(run->tracer, array, index));
+    if (!kiln_failed())
+        run->tracer->reads->base = given.base, run->tracer->reads->size = given.size;
+    return index;
 }
 
 kiln_tensor kiln_codes(const char *name) {

@@ -1,8 +1,6 @@
 /* The calls of index_faults.h. */
 #include "ppl/core/index_faults.h"
 
-#include "tensor/scan.h"
-
 /* A tensor that is never computed, and that uses just the elements that count for the site. */
 static kiln_tensor uses_of(const kiln_site *site, kiln_tensor log_prob) {
     if (site->kind == KILN_SITE_PARAM) return (kiln_tensor){0};
@@ -44,9 +42,14 @@ static bool may_hide_fault(const kiln_site *site) {
 }
 
 kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_prob) {
-    if (kiln_open_in(log_prob, 0, NULL) == KILN_NO_PLATE || !may_hide_fault(site)) return log_prob;
+    if (!may_hide_fault(site)) return log_prob;
     kiln_tensor poison = kiln_index_poison(uses_of(site, log_prob));
     return kiln_given(poison) ? kiln_add(log_prob, poison) : log_prob;
+}
+
+kiln_tensor kiln_site_recorded_value(const kiln_site *site) {
+    bool hides = site->kind == KILN_SITE_DETERMINISTIC && kiln_hides_index_fault(site->value);
+    return hides ? kiln_add(site->value, kiln_index_poison(site->value)) : site->value;
 }
 
 bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why) {

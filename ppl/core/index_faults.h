@@ -10,6 +10,8 @@ void kiln_refuse_index_faults(const kiln_trace *trace);
 /* The site's masked log density, made NaN where a comparison or KILN_SKIP would hide an index that
  * a latent or a carry has put out of range. */
 kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_prob);
+/* Its value for a fit's results, which is NaN in the same way. */
+kiln_tensor kiln_site_recorded_value(const kiln_site *site);
 /* Whether the site uses such an index at that point; if so, `why` gets it. */
 bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why);
 

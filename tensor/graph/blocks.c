@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct image {
     bool needed;
@@ -85,6 +86,31 @@ static void readdress(const rewriting *r, kiln_node *draw, const kiln_node *elem
 
 /* ---- Nodes ---- */
 
+static void *copy_of(const void *items, int64_t count, size_t size) {
+    void *copy = kiln_graph_alloc((size_t)count * size);
+    return copy && count ? memcpy(copy, items, (size_t)count * size) : copy;
+}
+
+/* The source's `count` elements, in the graph's memory. */
+static kiln_source owned(kiln_source source, int64_t count, int64_t columns) {
+    const kiln_sparse *matrix = kiln_sparse_of(source);
+    if (source.columns) {
+        kiln_source *list = copy_of(source.columns, columns, sizeof *list);
+        for (int64_t i = 0; list && i < columns; i++) list[i] = owned(list[i], count / columns, 0);
+        source.columns = list;
+    } else if (matrix) {
+        int64_t entries = matrix->starts[matrix->rows];
+        kiln_sparse copy = {matrix->rows, matrix->columns,
+                            copy_of(matrix->starts, matrix->rows + 1, sizeof *matrix->starts),
+                            copy_of(matrix->indices, entries, sizeof *matrix->indices),
+                            owned(matrix->entries, entries, 0)};
+        source.values = copy_of(&copy, 1, sizeof copy);
+    } else {
+        source.values = copy_of(source.values, count, kiln_dtype_bytes(source.dtype));
+    }
+    return source;
+}
+
 static kiln_tensor replacement(const rewriting *r, const kiln_node *node) {
     const kiln_block *block = r->block;
     if (node->op == KILN_OP_ARRAY && block->input) return block->input(block->context, node);
@@ -119,6 +145,8 @@ static void find_image(const rewriting *r, const kiln_node *node) {
             inputs |= r->images[node->in[i]->id].varies;
         }
         if (node->op == KILN_OP_TAKE || node->op == KILN_OP_PICK) copy.in[1] = index_for(r, node);
+        if (node->op == KILN_OP_ARRAY && r->block->input)
+            copy.source = owned(node->source, kiln_shape_count(node->shape), node->shape.sizes[1]);
         if (kiln_op_is_draw(node->op)) readdress(r, &copy, node->in[0]);
         if (kiln_failed()) return;
         own->varies = inputs && node->is_steady;

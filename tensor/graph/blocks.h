@@ -6,6 +6,11 @@
 #include "tensor/graph/node.h"
 #include "tensor/index_faults.h"
 
+/* The number of the particle, as an integer scalar. */
+static inline kiln_tensor kiln_particle(void) {
+    return kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT});
+}
+
 /* An axis that shows some positions of a longer one. It is known by its size, which no other has.
  */
 typedef struct kiln_block_axis {
@@ -21,7 +26,7 @@ typedef struct kiln_block {
     kiln_tensor seed; /* an integer in place of the program's (see kiln_seed_key); or {0} */
     kiln_tensor draw; /* the number of each particle's draws, which then do not read the step */
     /* Optional: what replaces an array, which is KILN_WIDE unless that is of integers; or {0} to
-     * keep it. */
+     * have it copied, so that the results borrow nothing. */
     kiln_tensor (*input)(void *context, const kiln_node *array);
     void *context;
 } kiln_block;

@@ -3,6 +3,7 @@
  */
 #include "tensor/index_faults.h"
 
+#include "tensor/choices.h"
 #include "tensor/graph/node.h"
 
 #include <inttypes.h>
@@ -16,7 +17,6 @@ typedef struct mark {
 
 typedef struct search {
     kiln_index_kind kind;
-    bool everywhere;       /* reads outside scans count too */
     const kiln_node *only; /* the one read to follow, or NULL for all */
     mark *marks;
     uint32_t count;
@@ -44,10 +44,20 @@ static kiln_tensor anywhere(kiln_tensor shadow) {
 
 /* ---- The reads ---- */
 
+static const kiln_node *taken_by(const kiln_node *read) {
+    const kiln_node *taken = read->in[1]->op == KILN_OP_CAST ? read->in[1]->in[0] : read->in[1];
+    return taken->op == KILN_OP_TAKE ? taken : NULL;
+}
+
+/* A distribution tests its whole-number arguments in the same way, but takes nothing by them. */
+static bool reads_element(const kiln_node *read) {
+    return read->open.count || read->in[1]->op == KILN_OP_CONSTANT || taken_by(read);
+}
+
 /* The test `index < size` of what kiln_take and kiln_put make of an unknown index, or NULL. */
-static const kiln_node *range_test(const search *s, const kiln_node *node) {
-    if (node->op != KILN_OP_WHERE || !(node->open.count || s->everywhere) ||
-        node->in[2]->op != KILN_OP_CONSTANT || !isnan(node->in[2]->value))
+static const kiln_node *range_test(const kiln_node *node) {
+    if (node->op != KILN_OP_WHERE || node->in[2]->op != KILN_OP_CONSTANT ||
+        !isnan(node->in[2]->value) || !reads_element(node))
         return NULL;
     const kiln_node *valid = node->in[0];
     while (valid->op == KILN_OP_VIEW) valid = valid->in[0];
@@ -56,11 +66,6 @@ static const kiln_node *range_test(const search *s, const kiln_node *node) {
         return NULL;
     const kiln_node *test = valid->in[0]->in[1];
     return test->op == KILN_OP_LT && test->in[1]->op == KILN_OP_CONSTANT ? test : NULL;
-}
-
-static const kiln_node *taken_by(const kiln_node *read) {
-    const kiln_node *taken = read->in[1]->op == KILN_OP_CAST ? read->in[1]->in[0] : read->in[1];
-    return taken->op == KILN_OP_TAKE ? taken : NULL;
 }
 
 static const char *call_of(const kiln_node *read) {
@@ -72,15 +77,15 @@ static bool is_fixed(const search *s, const kiln_node *node) {
 }
 
 static bool is_followed(const search *s, const kiln_node *node) {
-    const kiln_node *test = range_test(s, node);
+    const kiln_node *test = range_test(node);
     return test && (!s->only || s->only == node) &&
-           is_fixed(s, test) == (s->kind == KILN_FIXED_INDICES);
+           (node->open.count && is_fixed(s, test)) == (s->kind == KILN_FIXED_INDICES);
 }
 
 /* An index that is NaN is missing data, and stays that. */
-static kiln_tensor bad_index(const search *s, const kiln_node *read) {
+static kiln_tensor bad_index(const kiln_node *read) {
     kiln_shape shape = read->in[0]->shape;
-    kiln_tensor index = kiln_cast(kiln_handle(range_test(s, read)->in[0]), KILN_WIDE);
+    kiln_tensor index = kiln_cast(kiln_handle(range_test(read)->in[0]), KILN_WIDE);
     index = kiln_reshape_of(index, shape.rank, shape.sizes);
     return kiln_where(kiln_or(kiln_handle(read->in[0]), kiln_isnan(index)), no_fault(), index);
 }
@@ -120,7 +125,7 @@ static bool is_switch(const search *s, const kiln_node *factor) {
 }
 
 static kiln_tensor of_elementwise(search *s, const kiln_node *node) {
-    kiln_tensor shadow = is_followed(s, node) ? bad_index(s, node) : KILN_INVALID;
+    kiln_tensor shadow = is_followed(s, node) ? bad_index(node) : KILN_INVALID;
     bool is_logic = node->op == KILN_OP_AND || node->op == KILN_OP_OR;
     for (int i = 0; i < node->arity && node->op != KILN_OP_ISNAN; i++) {
         kiln_tensor own = shadow_of(s, node->in[i]);
@@ -182,6 +187,10 @@ static kiln_tensor find_shadow(search *s, const kiln_node *node) {
     case KILN_OP_VIEW:
     case KILN_OP_RESHAPE:
     case KILN_OP_LABEL: return reached ? on_shadows(s, *node, 1) : KILN_INVALID;
+    case KILN_OP_CHOICE_SUM:
+    case KILN_OP_CHOICE_MAX:
+        if (!reached) return KILN_INVALID;
+        return kiln_choice_max(shadow_of(s, node->in[0]), kiln_handle(node->in[1]));
     case KILN_OP_SUM:
     case KILN_OP_MAX:
         if (!reached || node->all) return anywhere(shadow_of(s, node->in[0]));
@@ -209,10 +218,13 @@ static void mark_sources(mark *marks, const kiln_node *node) {
 
 /* False if there is nothing to follow; else the caller frees the marks. */
 static bool begin(search *s, int count, const kiln_tensor *tensors) {
-    if (kiln_failed()) return false;
+    bool may_read = false; /* which spares a model of many sites a search for each */
+    for (int i = 0; i < count; i++)
+        may_read |= kiln_valid(tensors[i]) && node_at(tensors[i].id)->selects_nan;
+    if (kiln_failed() || !may_read) return false;
     s->count = kiln_graph_current()->node_count;
     uint32_t first = 0;
-    while (first < s->count && !range_test(s, node_at(first))) first++;
+    while (first < s->count && !range_test(node_at(first))) first++;
     if (first == s->count) return false;
     s->marks = calloc(s->count, sizeof *s->marks);
     if (!s->marks) return kiln_fail_memory(), false;
@@ -249,12 +261,15 @@ static void blame(search *s, kiln_tensor t, kiln_point point, kiln_text *why) {
         cast_shadows(s);
         double index = fault_in(s, t, point);
         if (index == -INFINITY) continue;
+        kiln_text_add(why, "%s: ", call_of(read));
+        if (read->open.count)
+            kiln_text_add(why, "at some step of scan '%s' ",
+                          kiln_graph_plate_name(kiln_graph_current(), read->open.plates[0]));
         kiln_text_add(why,
-                      "%s: at some step of scan '%s' the index %.15g is not a whole number from 0 "
-                      "to %.15g; leave such steps out with KILN_MASK or kiln_where",
-                      call_of(read),
-                      kiln_graph_plate_name(kiln_graph_current(), read->open.plates[0]), index,
-                      range_test(s, read)->in[1]->value - 1);
+                      "the index %.15g is not a whole number from 0 to %.15g; leave such %s out "
+                      "with KILN_MASK or kiln_where",
+                      index, range_test(read)->in[1]->value - 1,
+                      read->open.count ? "steps" : "elements");
         return;
     }
 }
@@ -304,22 +319,17 @@ void kiln_index_check_add(kiln_index_check **checks, kiln_tensor faults, const c
     if (*checks) **checks = (kiln_index_check){.fault = fault, .rule = rule};
 }
 
-/* A distribution tests its whole-number arguments in the same way, but takes nothing by them. */
-static bool reads_element(const kiln_node *read) {
-    return read->open.count || read->in[1]->op == KILN_OP_CONSTANT || taken_by(read);
-}
-
 void kiln_check_drawn_indices(kiln_index_check **checks, kiln_tensor t) {
-    search s = {.kind = KILN_RUNNING_INDICES, .everywhere = true};
+    search s = {.kind = KILN_RUNNING_INDICES};
     if (!kiln_valid(t) || !begin(&s, 1, &t)) return;
     for (uint32_t id = 0; id < s.count && !kiln_failed(); id++) {
         const kiln_node *read = s.only = node_at(id);
-        if (!s.marks[id].needed || !is_followed(&s, read) || !reads_element(read)) continue;
+        if (!s.marks[id].needed || !is_followed(&s, read)) continue;
         cast_shadows(&s);
         kiln_tensor shadow = s.marks[t.id].shadow;
         if (exists(shadow) && kiln_shape_count(kiln_shape_of(shadow)) > 0)
             kiln_index_check_add(checks, shadow, call_of(read),
-                                 (int64_t)range_test(&s, read)->in[1]->value);
+                                 (int64_t)range_test(read)->in[1]->value);
     }
     free(s.marks);
 }

@@ -115,10 +115,11 @@ static bool same_node(const void *item, const void *wanted) {
 static void derive(kiln_node *node) {
     node->contents = 0;
     bool changes = node->op == KILN_OP_VARIABLE || node->op == KILN_OP_STEP ||
-                   node->op == KILN_OP_GRAD || node->op == KILN_OP_CHOICE ||
-                   kiln_op_is_draw(node->op);
+                   node->op == KILN_OP_CHOICE || kiln_op_is_draw(node->op);
     node->is_steady = !changes;
     node->is_constant = !changes && node->op != KILN_OP_ARRAY && !node->open.count;
+    node->selects_nan = node->op == KILN_OP_WHERE && node->in[2]->op == KILN_OP_CONSTANT &&
+                        isnan(node->in[2]->value);
     node->depth = node->initial ? node->initial->depth : 0;
     node->particle_depth = 0;
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) node->labels[axis] = KILN_NO_PLATE;
@@ -126,6 +127,7 @@ static void derive(kiln_node *node) {
         const kiln_node *in = node->in[i];
         node->is_steady &= in->is_steady;
         node->is_constant &= in->is_constant;
+        node->selects_nan |= in->selects_nan;
         if (in->depth >= node->depth) node->depth = in->depth + 1;
         if (in->particle_depth > node->particle_depth) node->particle_depth = in->particle_depth;
         for (int axis = 0; axis < in->shape.rank; axis++) {

@@ -40,6 +40,7 @@ typedef struct kiln_node {
     int depth, particle_depth;
     bool is_data, is_constant; /* the second: no array either */
     bool is_steady;            /* data, but for the steps of the scans in which it is open */
+    bool selects_nan;          /* it or an ancestor does, as a read by an unknown index would */
     kiln_scans open;
     double low, high;
     int labels[KILN_MAX_RANK];

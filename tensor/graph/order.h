@@ -45,6 +45,7 @@ typedef struct kiln_index_hook {
     kiln_tensor (*call)(void *context, kiln_tensor index, kiln_tensor table, int axis,
                         int64_t size);
     void *context;
+    bool defers; /* the data is made up, so an index that it puts out of range is left to the run */
 } kiln_index_hook;
 kiln_index_hook kiln_index_hook_set(kiln_index_hook next); /* returns the one it replaces */
 

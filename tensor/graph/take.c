@@ -97,6 +97,8 @@ static kiln_tensor take(const char *call, kiln_tensor t, kiln_tensor index, int 
         return take_valid(call, in, at, axis);
     if (!at->is_data) return take_unknown(call, in, index, axis);
     check_known_index(call, at, size);
+    if (hook.defers && kiln_last_error_kind() == KILN_ERROR_OTHER)
+        return kiln_error_clear(), take_unknown(call, in, index, axis);
     return take_valid(call, in, as_index(index, size), axis);
 }
 

@@ -129,11 +129,66 @@ static void leaves_other_guides_alone(void **state) {
     kiln_data_destroy(rows);
 }
 
+static void leaves_the_plate(void *context) {
+    (void)context;
+    kiln_tensor z = {0};
+    KILN_PLATE("rows", kiln_rows()) {
+        z = kiln_sample("z", kiln_normal(m, 1));
+        kiln_observe("a", kiln_normal(z, 1), kiln_input("a"));
+    }
+    kiln_observe("b", kiln_normal(z, 1), kiln_input("b"));
+}
+
+static void tempers_a_mixture(void *context) {
+    (void)context;
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_sample("z", kiln_normal(kiln_input("b"), 1));
+        KILN_SCALE(3) {
+            kiln_tensor which = kiln_sample("which", kiln_bernoulli(0.5));
+            kiln_observe("a", kiln_normal(which, 1), kiln_input("a"));
+        }
+    }
+}
+
+static void follows_b(void *context) {
+    (void)context;
+    kiln_tensor sd = kiln_param("sd", 1.0);
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_sample("z", kiln_normal(kiln_input("b"), sd));
+    }
+}
+
+static kiln_draws *scored_by_b(kiln_model of) {
+    train(of, follows_b, training, 0);
+    kiln_data *rows = new_rows(2);
+    kiln_draws *draws = kiln_log_likelihood(.model = of, .guide = follows_b, .data = rows,
+                                            .fit = "fit", .device = "reference");
+    kiln_data_destroy(rows);
+    return succeeded(draws);
+}
+
+/* Scored at the guide's draws, which have seen it, b would look better predicted than it is. */
+static void weighs_every_outcome_or_none(void **state) {
+    (void)state;
+    kiln_draws *draws = scored_by_b(leaves_the_plate);
+    assert_warns(draws, "site 'b' uses 'z', but is not in its plate 'rows'");
+    kiln_draws_destroy(draws);
+}
+
+static void leaves_scales_out_of_sums(void **state) {
+    (void)state;
+    kiln_draws *draws = scored_by_b(tempers_a_mixture);
+    assert_drawn(draws, "a", 0, log((1 + exp(-0.5)) / 2) - log(2 * M_PI) / 2, 0);
+    kiln_draws_destroy(draws);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(encodes_new_rows),
         KILN_TEST_ON_EACH_DEVICE(integrates_out_the_rows_latents),
         cmocka_unit_test(corrects_a_guide_that_is_too_wide),
+        cmocka_unit_test(weighs_every_outcome_or_none),
+        cmocka_unit_test(leaves_scales_out_of_sums),
         cmocka_unit_test(leaves_other_guides_alone),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

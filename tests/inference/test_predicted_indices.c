@@ -1,5 +1,4 @@
-/* An index from a latent that leaves its range in a prediction, even where a comparison hides it.
- */
+/* An index from a latent that leaves its range, even where a comparison hides it. */
 #include "tests/inference/predicting.h"
 
 static kiln_tensor position(void) {
@@ -64,15 +63,79 @@ static void is_an_error(void **state) {
 
 static void is_none_where_it_is_left_out(void **state) {
     (void)state;
-    train(guards, NULL, within, 0);
+    train(guards, NULL, beyond, 2);
     kiln_draws *draws = predicted(beyond, .model = guards);
     assert_drawn(draws, "y", 1, 5, 0.001);
     kiln_draws_destroy(draws);
 }
 
+static void chooses(void *context) {
+    (void)context;
+    kiln_tensor at = position();
+    KILN_PLATE("rows", kiln_rows()) {
+        kiln_tensor more = kiln_sample("more", kiln_bernoulli(1e-9));
+        kiln_observe("y", kiln_normal(is_high(kiln_add(at, more)), 1), kiln_input("y"));
+    }
+}
+
+static void is_an_error_in_a_sum_over_values(void **state) {
+    (void)state;
+    train(chooses, NULL, "x,y\n0,0\n1,1\n", 0);
+    kiln_data *rows = data_of(within);
+    assert_null(
+        kiln_log_likelihood(.model = chooses, .data = rows, .fit = "fit", .device = "reference"));
+    assert_error_contains("site 'y': kiln_at needs whole numbers from 0 to 2, but got the index 3");
+    kiln_data_destroy(rows);
+}
+
+static void stops_a_fit(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    kiln_data *rows = data_of(beyond);
+    kiln_svi *fit =
+        kiln_svi_create(.model = compares, .data = rows, .device = on->name, .plain_start = true);
+    assert_true(!fit || kiln_svi_run(fit, 1) != KILN_OK);
+    assert_error_contains("site 'y': kiln_at: the index 4 is not a whole number from 0 to 2");
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(rows);
+}
+
+/* About a sixth of the draws are below 0. */
+static void wanders(void *context) {
+    (void)context;
+    kiln_tensor at = kiln_floor(kiln_minimum(kiln_sample("at", kiln_normal(0, 1)), 2));
+    kiln_observe("y", kiln_normal(kiln_deterministic("high", is_high(at)), 1), kiln_input("y"));
+}
+
+static void near_the_edge(void *context) {
+    (void)context;
+    kiln_sample("at", kiln_normal(kiln_param("loc", 0.5), 0.5));
+}
+
+static void shows_in_a_fits_draws_and_stops_loo(void **state) {
+    (void)state;
+    train(wanders, near_the_edge, within, 0);
+    kiln_data *rows = data_of(within);
+    assert_null(kiln_loo(.model = wanders, .data = rows, .fit = "fit", .device = "reference"));
+    assert_error_contains("site 'y': kiln_at needs whole numbers from 0 to 2, but got the index -");
+    kiln_svi *fit = kiln_svi_create(.model = wanders, .guide = near_the_edge, .data = rows,
+                                    .device = "reference");
+    kiln_draws *draws = succeeded(kiln_svi_draws(fit, 100));
+    const double *at = kiln_draws_find(draws, "at")->draws;
+    int faults = 0;
+    for (int i = 0; i < 100; faults += at[i++] < 0)
+        assert_int_equal(isnan(kiln_draws_find(draws, "high")->draws[i]) != 0, at[i] < 0);
+    assert_true(faults > 0);
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(rows);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(is_an_error),
+        KILN_TEST_ON_EACH_DEVICE(stops_a_fit),
+        cmocka_unit_test(is_an_error_in_a_sum_over_values),
+        cmocka_unit_test(shows_in_a_fits_draws_and_stops_loo),
         cmocka_unit_test(is_none_where_it_is_left_out),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

@@ -344,6 +344,103 @@ static void keeps_arrays_that_are_not_rows(void **state) {
     kiln_predictive_destroy(predictive);
 }
 
+/* Small arrays become literals, so only large ones show memory that is gone. */
+static void many_groups(void *context) {
+    (void)context;
+    kiln_tensor u = kiln_input("u"), effect = kiln_sample("effect", kiln_normal(u, 1));
+    KILN_PLATE("rows", kiln_size(kiln_input("y"), 0)) {
+        kiln_observe("y", kiln_normal(kiln_at(kiln_add(effect, u), kiln_index("g")), 1),
+                     kiln_input("y"));
+    }
+}
+
+static kiln_data *groups_and_rows(int rows) {
+    double u[150], g[200];
+    for (int i = 0; i < 200; i++) g[i] = i * 7 % 150, u[i % 150] = sin(i % 150);
+    kiln_data *data = kiln_data_create();
+    assert_ok(kiln_data_add(data, "u", KILN_F64, u, 150));
+    assert_ok(kiln_data_add(data, "g", KILN_F64, g, rows));
+    assert_ok(kiln_data_add(data, "y", KILN_F64, g, rows));
+    return data;
+}
+
+static void borrows_nothing(void **state) {
+    (void)state;
+    kiln_data *data = groups_and_rows(200), *rows = groups_and_rows(9);
+    kiln_svi *fit = kiln_svi_create(.model = many_groups, .data = data, .device = "reference",
+                                    .auto_guide = "normal", .plain_start = true);
+    kiln_draws *posterior = succeeded(kiln_svi_draws(fit, 8));
+    kiln_predict_options options =
+        KILN_PREDICT_OPTIONS_(.model = many_groups, .data = data, .posterior = posterior,
+                              .draws = 8, .device = "reference");
+    kiln_predictive *predictive = prepared(options);
+    options.data = rows;
+    kiln_draws *expected = succeeded(kiln_predict_with(&options));
+    kiln_draws_destroy(posterior);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
+    kiln_draws *got = succeeded(kiln_predictive_draws(predictive, rows));
+    assert_same(got, expected, 1e-9);
+    kiln_draws_destroy(got);
+    kiln_draws_destroy(expected);
+    kiln_data_destroy(rows);
+    kiln_predictive_destroy(predictive);
+}
+
+static void by_year(void *context) {
+    (void)context;
+    kiln_tensor w = kiln_sample("w", kiln_iid(kiln_normal(0, 1), 3));
+    kiln_tensor mean = kiln_add(kiln_at(w, kiln_sub(kiln_input("year"), 2020)),
+                                kiln_index("month", .base = 6, .size = 3));
+    kiln_observe("y", kiln_normal(mean, 1), kiln_input("y"));
+}
+
+static void takes_indices_from_any_base(void **state) {
+    (void)state;
+    train(by_year, NULL, "year,month,y\n2020,6,1\n2021,8,2\n2022,7,3\n", 5);
+    kiln_predictive *predictive =
+        prepared(KILN_PREDICT_OPTIONS_(.model = by_year, .fit = "fit", .device = "reference"));
+    static const char text[] = "year,month\n2022,8\n2020,6\n";
+    kiln_data *rows = data_of(text);
+    kiln_draws *got = succeeded(kiln_predictive_draws(predictive, rows)),
+               *expected = predicted(text, .model = by_year);
+    assert_same(got, expected, 1e-9);
+    assert_rows_refused(predictive, "year,month\n2023,6\n", "from 0 to 2, but got the index 3");
+    assert_rows_refused(predictive, "year,month\n2020,9\n", "the index 9 is too large");
+    kiln_draws_destroy(got);
+    kiln_draws_destroy(expected);
+    kiln_data_destroy(rows);
+    kiln_predictive_destroy(predictive);
+}
+
+static void uses_codes(void *context) {
+    (void)context;
+    kiln_tensor town = kiln_codes("town"), slope = kiln_sample("slope", kiln_normal(0, 1));
+    kiln_tensor usual = kiln_frozen("usual", kiln_group_mean(kiln_input("k"), "kind"));
+    kiln_deterministic("code", town);
+    kiln_deterministic("listed", kiln_at(kiln_mul(slope, kiln_arange(500)), town));
+    kiln_deterministic("trend", kiln_mul(slope, kiln_codes("day")));
+    kiln_observe("y", kiln_normal(kiln_mul(slope, kiln_at(usual, kiln_codes("kind"))), 1),
+                 kiln_input("y"));
+}
+
+static void refuses_unseen_labels_whose_codes_count(void **state) {
+    (void)state;
+    kiln_draws *posterior = fit_of(uses_codes);
+    static const char *const sites[] = {"y,code", "listed", "trend"};
+    for (int i = 0; i < 3; i++) {
+        kiln_predict_options options =
+            KILN_PREDICT_OPTIONS_(.model = uses_codes, .posterior = posterior, .draws = 4,
+                                  .sites = sites[i], .device = "reference");
+        kiln_predictive *predictive = prepared(options);
+        assert_as_predict(predictive, options, 7, 5);
+        assert_rows_refused(predictive, "town,kind,day\nt9,flat,2024-04-01\n",
+                            "of an unseen label depends on which others there are");
+        kiln_predictive_destroy(predictive);
+    }
+    kiln_draws_destroy(posterior);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(matches_predict),
@@ -352,6 +449,9 @@ int main(void) {
         cmocka_unit_test(takes_formulas_dates_and_shared_levels),
         cmocka_unit_test(refuses_what_it_would_get_wrong),
         cmocka_unit_test(refuses_rows_that_meet_without_data),
+        cmocka_unit_test(borrows_nothing),
+        cmocka_unit_test(takes_indices_from_any_base),
+        cmocka_unit_test(refuses_unseen_labels_whose_codes_count),
         cmocka_unit_test(keeps_arrays_that_are_not_rows),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

@@ -46,6 +46,14 @@ echo "The training record gives new rows the codes and the frozen mean, as it di
 expect new/summary.csv 'mean[0]' 6.92496666 1e-6
 expect new/summary.csv 'mean[1]' 1.05240202 1e-6
 
+echo "A guide that only the checkpoint held encodes new rows, and integrates out their latents"
+printf 'county,age,y\nPine,60,4\nElm,0,2\n' >held_out.csv
+./encoder encode --fit encoder_0.1.0 --data held_out.csv --draws 20 --out codes --device reference >/dev/null
+expect codes/summary.csv 'shift[0]' -0.04740929 1e-6
+expect codes/summary.csv 'shift[1]' -0.14737108 1e-6
+./encoder loglik --fit encoder_0.1.0 --data held_out.csv --device reference >scores.txt 2>&1
+if grep "does not serve" scores.txt; then exit 1; fi
+
 echo "The fit goes on"
 ./homes svi --resume --data homes.csv --steps 310 --out homes_0.1.0 --device reference 2>&1 | tee resumed.txt
 grep -q "Took 10 more steps" resumed.txt

@@ -43,15 +43,11 @@ static kiln_row_column numbers_at(const kiln_data *table, const void *values) {
 
 static kiln_row_column integers_in(const compiling *c, const kiln_node *leaf) {
     const kiln_tracer *tracer = c->trace->run.tracer;
-    for (const kiln_column_read *read = tracer->reads; read; read = read->next) {
-        const kiln_data_array *array = kiln_stand_in_array(c->trace->table, read->name);
-        kiln_source numbers;
-        if (array && read->use == KILN_AS_INDEX && kiln_same(read->tensor, kiln_handle(leaf)) &&
-            kiln_data_numbers(array, &numbers) == KILN_OK)
-            return (kiln_row_column){
-                read->name, KILN_AS_INDEX,
-                .base = (int64_t)(kiln_source_at(numbers, 0) - kiln_source_at(leaf->source, 0))};
-    }
+    for (const kiln_column_read *read = tracer->reads; read; read = read->next)
+        if (read->use == KILN_AS_INDEX && kiln_same(read->tensor, kiln_handle(leaf)) &&
+            kiln_stand_in_array(c->trace->table, read->name))
+            return (kiln_row_column){read->name, KILN_AS_INDEX, .base = read->base,
+                                     .size = read->size};
     for (const kiln_coded_column *own = tracer->coded; own; own = own->next)
         for (const kiln_coded_column *host = tracer->coded; host; host = host->next)
             if (kiln_stand_in_array(c->trace->table, own->name) &&
@@ -76,7 +72,7 @@ static int add_column(const compiling *c, kiln_row_column column, const kiln_nod
     kiln_predictive *p = c->predictive;
     for (int i = 0; i < p->column_count; i++) {
         const kiln_row_column *other = &p->columns[i];
-        if (other->use == column.use && other->base == column.base &&
+        if (other->use == column.use && other->base == column.base && other->size == column.size &&
             other->among == column.among && strcmp(other->name, column.name) == 0)
             return i;
     }
@@ -171,12 +167,8 @@ static int list_outputs(compiling *c) {
         faults[block->check_count] = drawn->fault;
         block->rules[block->check_count++] = drawn->rule;
     }
-    kiln_block generic = {axis_count,
-                          axes,
-                          kiln_as_index(block->seed, INT64_C(1) << 52),
-                          kiln_intern((kiln_node){.op = KILN_OP_PARTICLE, .kind = KILN_INT}),
-                          input_for,
-                          c};
+    kiln_block generic = {axis_count,      axes,      kiln_as_index(block->seed, INT64_C(1) << 52),
+                          kiln_particle(), input_for, c};
     kiln_block_rewrite(&generic, count, block->outputs, &fed);
     for (; fed; fed = fed->next) {
         faults[block->check_count] = fed->fault;
@@ -214,15 +206,16 @@ int64_t kiln_compile_block(kiln_block_program *block, kiln_predictive *predictiv
     for (int i = 0; spares && i < predictive->set_count; i++) block->spares[i].count = spares[i];
     compiling c = {block, predictive, trace, .largest = 1};
     int count = list_outputs(&c);
-    double *chosen =
-        kiln_replay_on_draws(&trace->run, predictive->draw_count, count, block->outputs);
+    if (!predictive->fitted_draws)
+        predictive->fitted_draws = kiln_replay_copy_draws(&trace->run, predictive->draw_count);
+    kiln_replay_on_draws(&trace->run, predictive->fitted_draws, predictive->draw_count, count,
+                         block->outputs);
     for (int i = 0; i < count; i++)
         c.largest = (int64_t)fmax((double)c.largest,
                                   (double)kiln_shape_count(kiln_shape_of(block->outputs[i])));
     for (int i = 0; i < predictive->set_count; i++)
         if (block->spares[i].count > c.largest) c.largest = block->spares[i].count;
     create_programs(block, count, trace->posterior.options.precision, placement);
-    free(chosen);
     return c.largest;
 }
 

@@ -293,6 +293,7 @@ void kiln_predictive_destroy(kiln_predictive *p) {
         kiln_block_program_free(&p->blocks[kind], p->workers);
     for (int i = 0; i < p->set_count; i++) kiln_label_index_destroy(p->sets[i].index);
     for (int i = 0; p->scratch && i < p->workers; i++) free(p->scratch[i]);
+    free(p->fitted_draws);
     kiln_draws_destroy(p->empty);
     pthread_mutex_destroy(&p->lock);
     pthread_cond_destroy(&p->freed);

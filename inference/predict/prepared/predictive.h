@@ -27,10 +27,10 @@ typedef struct kiln_level_set {
 typedef struct kiln_row_column {
     const char *name;
     kiln_column_use use;
-    int64_t base;     /* of an index */
-    int own, among;   /* of codes: its own set, and that in which it is coded */
-    kiln_shape shape; /* of one row */
-    const char *user; /* a site that needs it */
+    int64_t base, size; /* of an index; see kiln_index */
+    int own, among;     /* of codes: its own set, and that in which it is coded */
+    kiln_shape shape;   /* of one row */
+    const char *user;   /* a site that needs it */
 } kiln_row_column;
 
 /* An array that is the same in every call. */
@@ -75,8 +75,9 @@ typedef enum kiln_block_kind {
 struct kiln_predictive {
     kiln_arena arena;
     int64_t draw_count, budget; /* the second as for kiln_simulate */
-    kiln_draws *empty; /* a result with no draws, for one row; it has the creation's warnings */
-    int *row_axes;     /* by site; -1 for one that has none */
+    kiln_draws *empty;    /* a result with no draws, for one row; it has the creation's warnings */
+    double *fitted_draws; /* which the blocks borrow, as they do the record that `empty` shares */
+    int *row_axes;        /* by site; -1 for one that has none */
     kiln_level_set *sets;
     int set_count;
     kiln_row_column *columns;

@@ -75,7 +75,7 @@ static void read_column(const reading *in, const kiln_data *data, int at) {
     kiln_shape shape = kiln_data_shape(array), wanted = column->shape;
     if (in->rows->count < 0) in->rows->count = shape.rank ? shape.sizes[0] : 1;
     wanted.sizes[0] = in->rows->count;
-    int64_t size = 0;
+    int64_t size = column->size;
     if (!kiln_shape_equal(shape, wanted))
         kiln_fail("%s has shape %s, but the rows need %s", kiln_data_locate(array, -1).chars,
                   kiln_shape_format(shape).chars, kiln_shape_format(wanted).chars);

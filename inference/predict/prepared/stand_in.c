@@ -4,7 +4,6 @@
 #include "inference/results/fingerprint.h"
 #include "io/data/array.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,18 +29,6 @@ static int64_t fitted_rows(const kiln_training *training) {
             if (length > longest) longest = length;
         }
     return rows ? rows : longest;
-}
-
-/* Tracing checks indices, and 1 is one from either usual base. An example does for the others. */
-static double usual_value(const kiln_data *example, const char *name) {
-    const kiln_data_array *array =
-        kiln_data_has(example, name) ? kiln_data_find(example, name) : NULL;
-    kiln_source numbers;
-    bool has_one = array && kiln_shape_count(kiln_data_shape(array)) > 0 &&
-                   kiln_data_numbers(array, &numbers) == KILN_OK;
-    kiln_error_clear();
-    double value = has_one ? kiln_source_at(numbers, 0) : NAN;
-    return isfinite(value) ? value : 1;
 }
 
 static void add_numbers(kiln_data *table, const char *name, kiln_shape shape, double value) {
@@ -80,12 +67,11 @@ static void add_column(kiln_data *table, const kiln_posterior *fit, const kiln_v
         add_numbers(table, name, shape, (double)rows);
     if (shape.rank == 0 || shape.sizes[0] != fitted) return;
     shape.sizes[0] = rows;
-    const kiln_kept_levels *levels = fit->training->levels;
-    while (levels && strcmp(levels->column, name) != 0) levels = levels->next;
+    const kiln_kept_levels *levels = kiln_training_levels(fit->training, name);
     if (levels)
         add_labels(table, levels, shape);
     else
-        add_numbers(table, name, shape, usual_value(fit->options.data, name));
+        add_numbers(table, name, shape, 1);
 }
 
 kiln_data *kiln_stand_in_table(const kiln_posterior *fit, int64_t rows) {

@@ -22,22 +22,24 @@ int kiln_axis_of_size(kiln_shape shape, int64_t size) {
 
 /* ---- Tracing ---- */
 
-/* They all have one label, so that they have no order on which a model could rely. */
+/* Their labels are empty, as no others are, so they have no order on which a model could rely. */
 static kiln_status add_spares(kiln_fitted_column *column, int64_t count) {
     const char **labels = (const char **)realloc(
         (void *)column->labels, (size_t)(column->levels + count + 1) * sizeof *labels);
     if (!labels) return kiln_fail_memory();
     column->labels = labels;
-    while (count-- > 0) labels[column->levels++] = "(unseen)";
+    while (count-- > 0) labels[column->levels++] = "";
     return KILN_OK;
 }
 
 static kiln_status meet_table(kiln_posterior *posterior, const kiln_predictive *predictive,
                               const int64_t *spares) {
     if (kiln_posterior_match(posterior) != KILN_OK) return KILN_FAILED;
-    for (kiln_fitted_column *each = posterior->columns; each && spares; each = each->next)
-        for (int i = 0; each->use == KILN_AS_CODES && i < predictive->set_count; i++)
+    for (kiln_fitted_column *each = posterior->columns; each; each = each->next) {
+        each->made_up = kiln_stand_in_array(posterior->options.data, each->name) != NULL;
+        for (int i = 0; spares && each->use == KILN_AS_CODES && i < predictive->set_count; i++)
             if (strcmp(predictive->sets[i].name, each->name) == 0) add_spares(each, spares[i]);
+    }
     return kiln_failed() ? KILN_FAILED : kiln_replay_survey(posterior);
 }
 
@@ -98,6 +100,30 @@ static void check_levels(const kiln_block_trace *trace, const kiln_level_set *se
                       site_of(trace, each->user));
 }
 
+/* A block numbers its unseen labels as it meets them, so their codes may only be compared for
+ * equality, or index an axis that has the block's levels. */
+static void check_codes(const kiln_block_trace *trace, const kiln_block_trace *probe) {
+    const kiln_graph *graph = trace->plan.graph;
+    KILN_SCOPED bool *has_codes = kiln_calloc(graph->node_count, sizeof *has_codes);
+    if (!has_codes) return;
+    for (const kiln_coded_column *each = trace->run.tracer->coded; each; each = each->next)
+        if (kiln_given(each->array) && each->levels.count > each->seen)
+            has_codes[each->array.id] = true;
+    for (uint32_t id = 0; id < graph->node_count; id++) {
+        const kiln_node *node = graph->nodes[id];
+        bool finds_level = (node->op == KILN_OP_TAKE || node->op == KILN_OP_PICK) &&
+                           has_codes[node->in[1]->id] &&
+                           !kiln_block_has_size(probe, node->in[0]->shape.sizes[node->axis]);
+        for (int i = 0; i < (finds_level ? 1 : node->arity) && node->op != KILN_OP_EQ; i++)
+            has_codes[id] |= has_codes[node->in[i]->id];
+    }
+    for (int i = 0; i < trace->answers.count; i++)
+        if (has_codes[trace->answers.values[i].id])
+            kiln_fail("%s uses the codes as numbers or positions, and that of an unseen label "
+                      "depends on which others there are",
+                      site_of(trace, i));
+}
+
 static bool is_spared_size(const kiln_predictive *predictive, const int64_t *spares, int64_t size) {
     for (int i = 0; spares && i < predictive->set_count; i++)
         if (predictive->sets[i].known.count + spares[i] == size) return true;
@@ -145,6 +171,7 @@ static void check_block(const kiln_block_trace *trace, const kiln_predictive *pr
         if (spares[i])
             check_levels(trace, &predictive->sets[i], predictive->sets[i].known.count + spares[i]);
     check_sizes(trace, predictive, spares, probe);
+    check_codes(trace, probe);
 }
 
 kiln_status kiln_trace_block(kiln_block_trace *trace, const kiln_predictive *predictive,
