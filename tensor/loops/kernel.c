@@ -59,12 +59,14 @@ int kiln_packed_axis(const kiln_compiler *compiler, const kiln_kernel *kernel,
                      const kiln_statement *s) {
     const kiln_layout *layout = &s->buffer->layout;
     int pack = kiln_pack_size(compiler->terms), found = KILN_NO_AXIS;
-    if (!compiler->machine.gpu || kernel->spread.one_block || s->local || s->kind == KILN_SCATTER ||
-        s->sum || kiln_type_bytes(layout->type) * pack != KILN_PACK_BYTES ||
-        s->buffer->start % pack)
+    bool puts = s->kind == KILN_SCATTER && s->term->op == KILN_OP_PUT;
+    bool is_indexed = puts || s->kind == KILN_FETCH;
+    if (!compiler->machine.gpu || kernel->spread.one_block || s->local ||
+        (s->kind == KILN_SCATTER && !puts) || s->sum ||
+        kiln_type_bytes(layout->type) * pack != KILN_PACK_BYTES || s->buffer->start % pack)
         return found;
     kiln_axes direct = layout->axes;
-    if (s->kind == KILN_FETCH) {
+    if (is_indexed) {
         kiln_indices at = kiln_indices_of(s->term);
         direct = kiln_axes_minus(direct, kiln_indices_targets(&at));
     }
@@ -77,7 +79,7 @@ int kiln_packed_axis(const kiln_compiler *compiler, const kiln_kernel *kernel,
         else if (layout->strides[i] % pack)
             return KILN_NO_AXIS;
     }
-    for (int i = 0; s->kind == KILN_FETCH && i < s->in_count; i++)
+    for (int i = puts; is_indexed && i < s->in_count; i++)
         if (kiln_axes_has(s->in[i]->term->axes, found)) return KILN_NO_AXIS;
     return found;
 }
