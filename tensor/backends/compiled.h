@@ -4,6 +4,7 @@
 #define KILN_TENSOR_BACKENDS_COMPILED_H
 
 #include "tensor/backends/backend.h"
+#include "tensor/backends/feed.h"
 #include "tensor/schedule/plan.h"
 
 typedef struct kiln_compiled {
@@ -59,7 +60,7 @@ int kiln_scan_launches(const kiln_plan *plan, int first, int64_t *turns);
  * `repeat` runs a launch so many times, and gives the seconds that they took, or a negative number.
  */
 typedef double kiln_launch_timer(void *context, int launch, int times);
-void kiln_dump_launches(const kiln_compiled *compiled, const kiln_program *program,
-                        kiln_launch_timer *repeat, void *context);
+void kiln_dump_launches(const kiln_compiled *compiled, const kiln_feed *feed,
+                        const kiln_program *program, kiln_launch_timer *repeat, void *context);
 
 #endif

@@ -1,6 +1,7 @@
 /* Filling a window with the rows that its steps will take. */
 #include "tensor/backends/feed.h"
 
+#include "base/clock.h"
 #include "tensor/terms/transfer.h"
 
 #include <stdlib.h>
@@ -90,6 +91,16 @@ static void fill_part(void *context, int thread) {
 
 void kiln_feed_fill(kiln_feed *feed, int64_t window) {
     if (feed->filled[window % 2] == window) return;
+    double start = kiln_clock_seconds();
     kiln_thread_pool_run(feed->pool, fill_part, &(filling){feed, window});
     feed->filled[window % 2] = window;
+    feed->fills++;
+    feed->seconds += kiln_clock_seconds() - start;
+}
+
+void kiln_feed_describe(const kiln_feed *feed, kiln_text *text) {
+    double steps = (double)feed->plan->compiler.graph->stream.steps, bytes = 0;
+    for (int i = 0; i < feed->array_count; i++) bytes += (double)feed->arrays[i].half_bytes;
+    kiln_text_add(text, "%15.1f on the host, to gather %.0f bytes of streamed rows\n",
+                  1e6 * feed->seconds / (double)feed->fills / steps, bytes / steps);
 }

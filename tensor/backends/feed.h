@@ -19,6 +19,8 @@ typedef struct kiln_feed {
     int64_t filled[2]; /* the window in each of the host's halves, or -1 */
     int64_t sent[2];   /* likewise on a GPU */
     int64_t sending;   /* the last of those to be sent, which may be on its way still */
+    int64_t fills;     /* so far, */
+    double seconds;    /* and their time */
     kiln_thread_pool *pool;
     int threads;
     kiln_axis *axes; /* a copy of the terms' for each thread */
@@ -32,5 +34,6 @@ void kiln_feed_destroy(kiln_feed *feed);
 int64_t kiln_feed_window(const kiln_feed *feed, int64_t step);
 /* Copies the window's rows to its half on the host, unless they are there. */
 void kiln_feed_fill(kiln_feed *feed, int64_t window);
+void kiln_feed_describe(const kiln_feed *feed, kiln_text *text); /* its cost for each step */
 
 #endif

@@ -37,13 +37,15 @@ static void measure(void *context) {
     kiln_text_add(&p->text, "%15.1f in all\n", total);
 }
 
-void kiln_dump_launches(const kiln_compiled *compiled, const kiln_program *program,
-                        kiln_launch_timer *repeat, void *context) {
+void kiln_dump_launches(const kiln_compiled *compiled, const kiln_feed *feed,
+                        const kiln_program *program, kiln_launch_timer *repeat, void *context) {
     if (!program->step || program->spec.shard.rank || kiln_failed() ||
         !kiln_dump_wanted("launches"))
         return;
     profile p = {&compiled->plan, repeat, context, compiled->first_of_step, {0}};
-    if (kiln_step_guard(compiled->plan.compiler.graph, measure, &p) == KILN_OK)
+    if (kiln_step_guard(compiled->plan.compiler.graph, measure, &p) == KILN_OK) {
+        if (feed && feed->fills) kiln_feed_describe(feed, &p.text);
         kiln_dump(program, "launches", &p.text);
+    }
     kiln_text_free(&p.text);
 }

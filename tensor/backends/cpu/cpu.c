@@ -191,7 +191,7 @@ static void destroy(kiln_program *program) {
     cpu *c = program->state;
     if (!c) return;
     if (!program->original) {
-        kiln_dump_launches(&c->compiled, program, time_launch, program);
+        kiln_dump_launches(&c->compiled, c->feed, program, time_launch, program);
         kiln_thread_pool_destroy(c->pool);
         for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
         kiln_text_free(&c->compiled.prelude);

@@ -181,7 +181,8 @@ static void destroy(kiln_program *program) {
     kiln_gpu *gpu = program->state;
     if (!gpu) return;
     if (gpu->context && gpu->cu->CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
-        if (!gpu->broken) kiln_dump_launches(&gpu->compiled, program, kiln_gpu_time_launch, gpu);
+        if (!gpu->broken)
+            kiln_dump_launches(&gpu->compiled, gpu->feed, program, kiln_gpu_time_launch, gpu);
         release(gpu);
         kiln_gpu_leave(gpu, true);
     }
