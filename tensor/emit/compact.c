@@ -25,13 +25,17 @@ static const char *decoded(kiln_emitter *e, const kiln_layout *layout, const cha
                        types[layout->dtype].decoder, stored);
 }
 
+static const char *vector_at(kiln_emitter *e, const kiln_layout *layout, const char *first) {
+    const char *decoder = types[layout->dtype].decoder, *type = kiln_c_type(layout->type, true);
+    if (kiln_dtype_bytes(layout->dtype) > 2) return KILN_FORMAT(e, "K_WIDEN(%s, %s)", type, first);
+    return KILN_FORMAT(e, "__builtin_convertvector(%s%s(K_WIDEN(vi32, %s)), %s)", decoder,
+                       *decoder ? "_v" : "", first, type);
+}
+
 static const char *narrow(kiln_emitter *e, const kiln_buffer *buffer, kiln_access at) {
     const kiln_layout *layout = &buffer->layout;
     const char *element = KILN_FORMAT(e, "%s + (%s)", kiln_pointer(e, buffer, false), at.offset);
-    const char *decoder = types[layout->dtype].decoder;
-    if (at.is_vector)
-        return KILN_FORMAT(e, "__builtin_convertvector(%s%s(K_WIDEN(%s)), %s)", decoder,
-                           *decoder ? "_v" : "", element, kiln_c_type(layout->type, true));
+    if (at.is_vector) return vector_at(e, layout, element);
     return decoded(e, layout,
                    at.in_pack ? KILN_FORMAT(e, "k_load_narrow<%d>(%s, %s)",
                                             kiln_pack_size(e->terms), element, at.in_pack)
@@ -40,7 +44,7 @@ static const char *narrow(kiln_emitter *e, const kiln_buffer *buffer, kiln_acces
 
 /* A view cannot start part of the way into the bitmaps, so its start joins the offset. */
 static const char *sparse(kiln_emitter *e, const kiln_buffer *buffer, kiln_access at) {
-    const char *nodes = kiln_pointer(e, buffer, false), *offset = at.offset, *entry = "entry";
+    const char *nodes = kiln_pointer(e, buffer, false), *offset = at.offset;
     const char *count = kiln_argument_name(
         e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "nodes%d", buffer->number),
                                   .value = buffer->bitmaps.nodes});
@@ -49,16 +53,16 @@ static const char *sparse(kiln_emitter *e, const kiln_buffer *buffer, kiln_acces
             KILN_FORMAT(e, "%s + %s", offset,
                         kiln_number(e, KILN_FORMAT(e, "start%d", buffer->number), buffer->start));
     int levels = buffer->bitmaps.levels;
-    if (!at.is_vector)
-        entry = KILN_FORMAT(e, "k_entry_at(%s, %d, %s, %s)", nodes, levels, offset,
-                            at.in_pack ? at.in_pack : "0");
-    const char *value = decoded(e, &buffer->layout,
-                                KILN_FORMAT(e, "k_load((const %s *)(%s + %s) + %s)",
-                                            types[buffer->layout.dtype].name, nodes, count, entry));
-    return at.is_vector
-               ? KILN_FORMAT(e, "K_EXPAND(%s, %s, %d, %s, %s)",
-                             kiln_c_type(buffer->layout.type, true), nodes, levels, offset, value)
-               : value;
+    const kiln_layout *layout = &buffer->layout;
+    const char *entries =
+        KILN_FORMAT(e, "(const %s *)(%s + %s)", types[layout->dtype].name, nodes, count);
+    if (at.is_vector)
+        return KILN_FORMAT(e, "K_EXPAND(%s, %s, %s, %d, %s, %s)", kiln_c_type(layout->type, true),
+                           kiln_c_bits(layout->type), nodes, levels, offset,
+                           vector_at(e, layout, KILN_FORMAT(e, "%s + run.first", entries)));
+    return decoded(e, layout,
+                   KILN_FORMAT(e, "k_load(%s + k_entry_at(%s, %d, %s, %s))", entries, nodes, levels,
+                               offset, at.in_pack ? at.in_pack : "0"));
 }
 
 const char *kiln_load_compact(kiln_emitter *e, const kiln_buffer *buffer, kiln_access at) {

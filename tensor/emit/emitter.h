@@ -52,6 +52,7 @@ const char *kiln_extent(kiln_emitter *e, int axis);    /* this worker's; a liter
 /* Appends those files of tensor/kernels/ beyond the prelude that the program calls. */
 void kiln_add_functions(const kiln_emitter *e, kiln_text *source);
 const char *kiln_c_type(kiln_type type, bool vector);
+const char *kiln_c_bits(kiln_type type); /* the vector of integers that are as wide */
 const char *kiln_literal(kiln_emitter *e, double value, kiln_type type);
 const char *kiln_as_vector(kiln_emitter *e, kiln_expression x, kiln_type type);
 const char *kiln_lane_of(kiln_emitter *e, kiln_expression x); /* lane `l` */

@@ -65,13 +65,14 @@ const char *kiln_convert(kiln_emitter *e, kiln_expression x, kiln_type from, kil
     return KILN_FORMAT(e, "((%s)(%s%s))", kiln_c_type(to, false), x.text, truth ? " != 0" : "");
 }
 
+const char *kiln_c_bits(kiln_type type) {
+    return type == KILN_TYPE_BOOL ? "vbool" : kiln_type_bytes(type) == 4 ? "vi32" : "vi64";
+}
+
 const char *kiln_select(kiln_emitter *e, const char *mask, const char *yes, const char *no,
                         kiln_type type) {
-    const char *bits = type == KILN_TYPE_BOOL       ? "vbool"
-                       : kiln_type_bytes(type) == 4 ? "vi32"
-                                                    : "vi64";
-    return KILN_FORMAT(e, "K_SELECT(%s, %s, %s, %s, %s)", kiln_c_type(type, true), bits, mask, yes,
-                       no);
+    return KILN_FORMAT(e, "K_SELECT(%s, %s, %s, %s, %s)", kiln_c_type(type, true),
+                       kiln_c_bits(type), mask, yes, no);
 }
 
 /* Each inlined draw keeps some twenty round keys alive, and allocating registers among those of a

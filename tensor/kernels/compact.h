@@ -76,6 +76,29 @@ K_INLINE vf32 k_from_f16_v(vi32 bits) {
     return (vf32)((vu32)((is_tiny & tiny) | (~is_tiny & wide)) | (vu32)(bits ^ size) << 16);
 }
 
+/* Of 16 bits. */
+K_INLINE vi32 k_count_bits_v(vi32 x) {
+    x -= x >> 1 & 0x5555;
+    x = (x & 0x3333) + (x >> 2 & 0x3333);
+    x = (x + (x >> 4)) & 0x0f0f;
+    return (x + (x >> 8)) & 0x1f;
+}
+
+/* Which of the elements from an offset on are entries, and the first of those. */
+typedef struct k_run {
+    i32 present;
+    u32 first;
+} k_run;
+
+K_INLINE k_run k_run_at(const i64 *nodes, int levels, i64 at) {
+    u64 leaf = nodes[k_node_at(nodes, levels, 0, at)];
+    u32 bit = k_bit_at(at, 0), present = (u32)leaf >> bit, first = k_rank(leaf, bit);
+    if (bit + K_LANES <= K_NODE_WIDTH) return (k_run){(i32)present, first};
+    leaf = nodes[k_node_at(nodes, levels, 0, at + K_LANES)];
+    return (k_run){(i32)(present | (u32)leaf << (K_NODE_WIDTH - bit)),
+                   present ? first : k_rank(leaf, 0)};
+}
+
 /* clang-format off */
 /* Only a list of the lanes makes GCC widen them in one instruction. */
 #define K_ITEMS_2(p, i) (p)[i], (p)[(i) + 1]
@@ -84,21 +107,22 @@ K_INLINE vf32 k_from_f16_v(vi32 bits) {
 #define K_ITEMS_16(p, i) K_ITEMS_8(p, i), K_ITEMS_8(p, (i) + 8)
 #define K_ITEMS_OF(lanes, p) K_ITEMS_##lanes(p, 0)
 #define K_ITEMS(lanes, p) K_ITEMS_OF(lanes, p)
-#define K_WIDEN(pointer) __extension__({ \
+#define K_WIDEN(type, pointer) __extension__({ \
     const __auto_type items = (pointer); \
-    (vi32){K_ITEMS(K_LANES, items)}; })
+    (type){K_ITEMS(K_LANES, items)}; })
 
-/* The lanes from an offset on, which may span two leaves. `value` is that of `entry`. */
-#define K_EXPAND(type, nodes, levels, offset, value) __extension__({ \
-    type all = {0}; \
-    for (i64 start = (offset), done = 0; done < K_LANES;) { \
-        const u64 leaf = (nodes)[k_node_at(nodes, levels, 0, start + done)]; \
-        const u32 bit = k_bit_at(start + done, 0); \
-        u32 entry = k_rank(leaf, bit), left = (u32)leaf >> bit << done & ((1u << K_LANES) - 1); \
-        for (; left; left &= left - 1, entry++) all[__builtin_ctz(left)] = (value); \
-        done += K_NODE_WIDTH - bit; \
-    } \
-    all; })
+#ifdef __clang__
+#define K_PERMUTE(type, bits, vector, places) K_EACH(type, (vector)[(places)[l]])
+#else
+#define K_PERMUTE(type, bits, vector, places) __builtin_shuffle(vector, __builtin_convertvector(places, bits))
+#endif
+
+/* The lanes from an offset on. `entries` is the vector of those from `run.first` on. */
+#define K_EXPAND(type, bits, nodes, levels, offset, entries) __extension__({ \
+    const k_run run = k_run_at(nodes, levels, offset); \
+    const type packed = (entries); \
+    const vi32 lane = 1 << K_IOTA(vi32), places = k_count_bits_v(run.present & (lane - 1)); \
+    K_SELECT(type, bits, (run.present & lane) != 0, K_PERMUTE(type, bits, packed, places), (type){0}); })
 /* clang-format on */
 #endif
 

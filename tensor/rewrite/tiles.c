@@ -116,14 +116,14 @@ static kiln_term *tile_gather(tiler *t, const kiln_term *x) {
 static kiln_term *compute_tile(tiler *t, kiln_term *x) {
     kiln_terms *terms = t->terms;
     if (x->op == KILN_OP_GATHER) return tile_gather(t, x);
-    kiln_term *in[1 + KILN_MAX_AXES] = {0}, like = *x;
-    for (int i = 0; i < x->arity; i++) in[i] = tile_of(t, x->in[i]);
+    kiln_term *in[1 + KILN_MAX_AXES] = {tile_of(t, x->in[0])}, like = *x;
+    for (int i = 1; i < x->arity; i++) in[i] = tile_of(t, x->in[i]);
     if (kiln_axes_has(x->over, t->rows))
         like.over =
             kiln_axes_union(terms, kiln_axes_without(x->over, t->rows), kiln_axes_of(t->within));
     if (kiln_axes_has(x->over, t->rows) && x->op != KILN_OP_MAX) {
-        int i = x->arity > 1 &&
-                kiln_axes_volume(terms, in[1]->axes) < kiln_axes_volume(terms, in[0]->axes);
+        int i =
+            in[1] && kiln_axes_volume(terms, in[1]->axes) < kiln_axes_volume(terms, in[0]->axes);
         in[i] = F(WHERE, t->exists, in[i], kiln_term_constant(terms, 0, in[i]->type));
     }
     return kiln_term_rebuild(terms, &like, in);

@@ -4,6 +4,7 @@
  *
  * A node's low half has a bit for each of its children that exists, and its high half says where
  * the first of them lies. The children of a leaf are entries. The top level has all its nodes. */
+#include "base/thread_pool.h"
 #include "tensor/storage/buffer.h"
 #include "tensor/terms/sorting.h"
 
@@ -79,33 +80,68 @@ void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer) {
 
 /* ---- Contents ---- */
 
-static void mark_level(const share *s, i64 *nodes, int levels, int level) {
-    const int32_t *indices = s->sparse->indices;
-    for (int64_t row = 0, stride = s->strides[1]; row < s->sides[0].local; row++)
-        for (run r = run_at(s, row); r.first < r.end; r.first++) {
-            int64_t at = r.origin + indices[r.first] * stride;
-            nodes[k_node_at(nodes, levels, level, at)] |= INT64_C(1) << k_bit_at(at, level);
+/* Threads each take some of the rows. */
+typedef struct filling {
+    share s;
+    i64 *nodes;
+    char *entries;
+    int levels, level, parts, entry_bytes;
+} filling;
+
+static int64_t first_row(const filling *f, int part) {
+    return f->s.sides[0].local * part / f->parts;
+}
+
+/* Rows may share a node, so its bits are gathered, and then set atomically. */
+static void mark_level(void *context, int part) {
+    const filling f = *(const filling *)context;
+    const int32_t *indices = f.s.sparse->indices;
+    i64 node = 0, bits = 0;
+    for (int64_t row = first_row(&f, part), end = first_row(&f, part + 1); row < end; row++)
+        for (run r = run_at(&f.s, row); r.first < r.end; r.first++) {
+            int64_t at = r.origin + indices[r.first] * f.s.strides[1];
+            i64 own = k_node_at(f.nodes, f.levels, f.level, at);
+            if (own != node) __atomic_fetch_or(f.nodes + node, bits, __ATOMIC_RELAXED), bits = 0;
+            node = own;
+            bits |= INT64_C(1) << k_bit_at(at, f.level);
         }
+    __atomic_fetch_or(f.nodes + node, bits, __ATOMIC_RELAXED);
 }
 
 /* Inlined, so that the size of a copy is a constant. */
-K_INLINE void place_entries(const share *s, const i64 *nodes, int levels, char *to, size_t bytes) {
-    const int32_t *indices = s->sparse->indices;
-    const char *from = s->sparse->entries.values;
-    for (int64_t row = 0, stride = s->strides[1]; row < s->sides[0].local; row++)
-        for (run r = run_at(s, row); r.first < r.end; r.first++)
-            memcpy(to + bytes * k_entry_at(nodes, levels, r.origin + indices[r.first] * stride, 0),
+K_INLINE void place_entries_of(filling f, int part, size_t bytes) {
+    const int32_t *indices = f.s.sparse->indices;
+    const char *from = f.s.sparse->entries.values;
+    for (int64_t row = first_row(&f, part), end = first_row(&f, part + 1); row < end; row++)
+        for (run r = run_at(&f.s, row); r.first < r.end; r.first++) {
+            int64_t at = r.origin + indices[r.first] * f.s.strides[1];
+            memcpy(f.entries + bytes * k_entry_at(f.nodes, f.levels, at, 0),
                    from + bytes * (size_t)r.first, bytes);
+        }
+}
+
+static void place_entries(void *context, int part) {
+    const filling *f = context;
+    switch (f->entry_bytes) {
+    case 1: return place_entries_of(*f, part, 1);
+    case 2: return place_entries_of(*f, part, 2);
+    case 4: return place_entries_of(*f, part, 4);
+    default: return place_entries_of(*f, part, 8);
+    }
 }
 
 void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void *to) {
-    share s = share_of(terms, buffer);
     i64 *nodes = to;
-    int levels = buffer->bitmaps.levels;
-    int64_t first = 1, end = 1 + nodes_over(&buffer->layout, levels - 1);
-    for (int level = levels; level-- > 0;) {
-        mark_level(&s, nodes, levels, level);
-        int64_t child = level ? end : 1;
+    filling f = {.s = share_of(terms, buffer),
+                 .nodes = nodes,
+                 .entries = (char *)(nodes + buffer->bitmaps.nodes),
+                 .levels = buffer->bitmaps.levels,
+                 .parts = kiln_parts_for(buffer->bitmaps.entries),
+                 .entry_bytes = (int)kiln_element_bytes(&buffer->layout)};
+    int64_t first = 1, end = 1 + nodes_over(&buffer->layout, f.levels - 1);
+    for (f.level = f.levels; f.level-- > 0;) {
+        kiln_run_parts(f.parts, mark_level, &f);
+        int64_t child = f.level ? end : 1;
         for (; first < end; first++) {
             int children = k_count_bits((u32)nodes[first]);
             nodes[first] |= (i64)((u64)child << K_NODE_WIDTH);
@@ -113,11 +149,5 @@ void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void 
         }
         end = child;
     }
-    char *entries = (char *)(nodes + buffer->bitmaps.nodes);
-    switch (kiln_element_bytes(&buffer->layout)) {
-    case 1: return place_entries(&s, nodes, levels, entries, 1);
-    case 2: return place_entries(&s, nodes, levels, entries, 2);
-    case 4: return place_entries(&s, nodes, levels, entries, 4);
-    default: return place_entries(&s, nodes, levels, entries, 8);
-    }
+    kiln_run_parts(f.parts, place_entries, &f);
 }

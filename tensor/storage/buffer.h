@@ -90,7 +90,7 @@ int kiln_pack_size(const kiln_terms *terms); /* the reals in a GPU's widest load
 /* ---- bitmaps.c: both take a sparse array's own buffer, once it is laid out ---- */
 
 void kiln_size_bitmaps(kiln_terms *terms, kiln_buffer *buffer);
-void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void *zeroed);
+void kiln_fill_bitmaps(const kiln_terms *terms, const kiln_buffer *buffer, void *to); /* zeroed */
 
 /* ---- matrices.c ---- */
 
