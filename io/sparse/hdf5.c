@@ -249,8 +249,8 @@ static kiln_status read_texts(const char *place, object o, hid_t type, kiln_hdf5
     for (int64_t i = 0; raw.values && i < count; i++) {
         char *text = varies ? ((char **)raw.values)[i] : (char *)raw.values + (size_t)i * bytes;
         size_t length = !ok || !text ? 0 : varies ? strlen(text) : strnlen(text, bytes);
-        char *copy = ok ? KILN_NEW(&values->arena, char, length + 1) : NULL;
-        if ((ok = copy != NULL)) values->texts[i] = length ? memcpy(copy, text, length) : copy;
+        ok = ok && (values->texts[i] =
+                        kiln_arena_format(&values->arena, "%.*s", (int)length, length ? text : ""));
         if (varies) h5.H5free_memory(text);
     }
     kiln_list_free(&raw);

@@ -56,7 +56,8 @@ static void assert_label(const kiln_data *data, const char *name, int row, const
     const kiln_data_array *array = kiln_data_find(data, name);
     kiln_coding coding = {0};
     assert_ok(array ? kiln_data_codes(array, &coding) : KILN_FAILED);
-    assert_string_equal(coding.labels[((const int32_t *)coding.codes.values)[row]], label);
+    assert_string_equal(coding.labels ? coding.labels[(int)kiln_source_at(coding.codes, row)] : "",
+                        label);
 }
 
 static void assert_unusable(const kiln_data *data, const char *name, const char *cause) {
@@ -221,6 +222,10 @@ static void damage_matters_only_to_its_array(void **state) {
     assert_unusable(data, "group",
                     "'obs.group'[2] has the code 2, which is out of range for 2 categories");
     assert_counts(data, "whole", KILN_U16);
+    if (kiln_data_find(data, "packed")) /* the machine has the plugin */
+        assert_counts(data, "packed", KILN_U16);
+    else
+        assert_error_contains("is compressed by 'lzf', for which HDF5 has no plugin here");
     kiln_data_destroy(data);
     assert_null(files_read_data("cut.h5ad", "\x89HDF\r\n\x1a\n"));
     assert_error_contains("cut.h5ad is damaged");
