@@ -73,7 +73,7 @@ kiln_status kiln_posterior_read(kiln_posterior *posterior, const char *folder, i
 /* Sets `columns` and `changed`, and warns of unseen levels. */
 kiln_status kiln_posterior_match(kiln_posterior *posterior);
 kiln_status kiln_warn_of_unseen(kiln_warnings *warnings, const char *column,
-                                kiln_label_list unseen);
+                                kiln_label_list labels);
 /* Warns of arrays that the traced model may index by codes, which unseen levels leave unsorted. */
 void kiln_posterior_check_order(const kiln_posterior *posterior, kiln_tracer *tracer);
 

@@ -1,9 +1,8 @@
 /* Whether labels have an order of their own: that of numbers, of dates, or of numbers in text. */
 #include "io/labels/labels.h"
 
-#include "base/error.h"
+#include "base/arena.h"
 #include "base/number.h"
-#include "base/scoped.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -63,8 +62,7 @@ double *kiln_labels_as_times(kiln_label_list list, kiln_date_order order) {
     kiln_dates dates;
     kiln_dates_of_labels(list.labels, list.count, order, &dates);
     bool settled = dates.moments && !dates.order_doubted;
-    double *times = settled ? calloc((size_t)list.count, sizeof *times) : NULL;
-    if (settled && !times) kiln_fail_memory();
+    double *times = settled ? kiln_doubles(list.count) : NULL;
     for (int64_t i = 0; times && i < list.count; i++) {
         times[i] = dates.moments[i].clock - dates.moments[i].offset;
         settled &= !isnan(times[i]);

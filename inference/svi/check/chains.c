@@ -160,14 +160,14 @@ static void warn(const findings *found, double faults, kiln_warnings *warnings) 
                   "guide; it may reach outside the model's support, or a row that no minibatch "
                   "visited may hold a bad value",
                   100 * faults);
-    else if (found->shift.size > tolerated_shift &&
+    else if (found->shift.site && found->shift.size > tolerated_shift &&
              found->shift.size / tolerated_shift > found->stretch.size / tolerated_stretch)
         kiln_warn(warnings,
                   "the guide is off centre: by short chains from it, its mean of '%s' is about "
                   "%.1f sd too %s; sample with hmc",
                   found->shift.site->name, fabs(found->shift.measured),
                   found->shift.measured < 0 ? "low" : "high");
-    else if (found->stretch.size > tolerated_stretch)
+    else if (found->stretch.site && found->stretch.size > tolerated_stretch)
         kiln_warn(warnings,
                   "the guide has the wrong spread: by short chains from it, its sd of '%s' is "
                   "about %.0f%% too %s; sample with hmc",

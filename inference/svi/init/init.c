@@ -21,8 +21,8 @@ enum { MOST_SEARCHED_ELEMENTS = 5000 };
 static int64_t *coordinates_of(const kiln_svi *fit, const kiln_probe *probe,
                                const kiln_block *block) {
     const kiln_autoguide *guide = fit->job.first.svi->automatic;
-    int64_t *coordinates = calloc((size_t)block->size + 1, sizeof *coordinates);
-    if (!coordinates) return kiln_fail_memory(), NULL;
+    int64_t *coordinates = kiln_calloc((size_t)block->size, sizeof *coordinates);
+    if (!coordinates) return NULL;
     for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
          own++) {
         int64_t first = kiln_probe_latent_offset(probe, own->surveyed->name);

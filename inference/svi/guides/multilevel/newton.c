@@ -368,6 +368,7 @@ static void move_grouping(const step *s, const kiln_grouping *g) {
 /* Minibatches share a step's rate between them, so that an epoch does what one step would. */
 void kiln_multilevel_propose(kiln_computation *plan, kiln_tensor trust) {
     const kiln_multilevel *model = kiln_multilevel_of(plan);
+    if (!model) return;
     double epoch = kiln_computation_epoch(plan);
     const step s = {model,
                     kiln_centre_of(model),
