@@ -45,9 +45,9 @@ static void find_trace(kiln_subject *subject, kiln_posterior *basis) {
 
 static void add_arrow(int from, int to, void *context) {
     kiln_site_graph *model = context;
-    kiln_arrow *arrow = kiln_graph_alloc(sizeof *arrow);
+    kiln_site_arrow *arrow = kiln_graph_alloc(sizeof *arrow);
     if (!arrow) return;
-    *arrow = (kiln_arrow){from, to, model->arrows};
+    *arrow = (kiln_site_arrow){from, to, model->arrows};
     model->arrows = arrow;
 }
 

@@ -7,15 +7,15 @@
 enum { KILN_MOST_NODES = 48, KILN_NODE_HEIGHT = 40, KILN_NODE_CHARACTERS = 18 };
 
 /* One site's direct use of an earlier one, by their positions. */
-typedef struct kiln_arrow {
+typedef struct kiln_site_arrow {
     int from, to;
-    const struct kiln_arrow *next;
-} kiln_arrow;
+    const struct kiln_site_arrow *next;
+} kiln_site_arrow;
 
 typedef struct kiln_site_graph {
     kiln_site *const *sites; /* as they ran */
     int count;
-    const kiln_arrow *arrows;
+    const kiln_site_arrow *arrows;
 } kiln_site_graph;
 
 typedef struct kiln_box {

@@ -54,7 +54,7 @@ kiln_status kiln_diagram_of(const kiln_site_graph *model, kiln_diagram *diagram)
         nodes[i] = node_for(diagram, site, model->count >= LEAST_TO_MERGE,
                             KILN_MOST_NODES - (crowded ? KEPT_FOR_OUTCOMES : 0));
     }
-    for (const kiln_arrow *arrow = model->arrows; arrow; arrow = arrow->next) {
+    for (const kiln_site_arrow *arrow = model->arrows; arrow; arrow = arrow->next) {
         int from = nodes[arrow->from], to = nodes[arrow->to];
         if (from != NO_NODE && from < to) diagram->nodes[to].parents |= UINT64_C(1) << from;
     }

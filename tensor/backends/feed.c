@@ -53,7 +53,7 @@ typedef struct filling {
 /* The rows for `count` places of the window, from `place` on. */
 static void list_rows(const filling *f, int64_t place, int64_t count, int64_t *rows) {
     const kiln_compiler *compiler = &f->feed->plan->compiler;
-    const kiln_stream *stream = &compiler->graph->stream;
+    const kiln_streamed_batch *stream = &compiler->graph->stream;
     const kiln_axis *batch = &compiler->terms->axes[stream->batch];
     for (int64_t done = 0, length; done < count; done += length) {
         int64_t stratum = (place + done) / stream->steps, step = (place + done) % stream->steps;
@@ -68,7 +68,7 @@ static void list_rows(const filling *f, int64_t place, int64_t count, int64_t *r
 static void fill_part(void *context, int thread) {
     const filling *f = context;
     const kiln_feed *feed = f->feed;
-    const kiln_stream *stream = &feed->plan->compiler.graph->stream;
+    const kiln_streamed_batch *stream = &feed->plan->compiler.graph->stream;
     kiln_terms terms = *feed->plan->compiler.terms;
     terms.axes = feed->axes + (ptrdiff_t)thread * terms.axis_count;
     kiln_axis *part = &terms.axes[stream->windows];

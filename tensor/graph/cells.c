@@ -25,7 +25,7 @@ kiln_cells kiln_sampled_cells(const kiln_node *array) {
     return cells;
 }
 
-double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column) {
+double kiln_cells_at(const kiln_cells *cells, int64_t taken_row, int64_t column) {
     int64_t row = taken_row;
     if (cells->taken < cells->rows) {
         int64_t length = cells->taken / RUNS;

@@ -14,7 +14,7 @@ typedef struct kiln_cells {
 kiln_cells kiln_all_cells(const kiln_node *array);
 /* Few enough that a worker touches little of a mapped file beyond its own share. */
 kiln_cells kiln_sampled_cells(const kiln_node *array);
-double kiln_cell(const kiln_cells *cells, int64_t taken_row, int64_t column);
+double kiln_cells_at(const kiln_cells *cells, int64_t taken_row, int64_t column);
 
 /* Kinds of number. The two plain signs stand for any that has no kind of its own. */
 enum {

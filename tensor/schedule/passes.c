@@ -15,12 +15,12 @@ typedef struct stepwise {
     kiln_term_list starts, ends;
 } stepwise;
 
-typedef struct former {
+typedef struct pass_builder {
     kiln_fusion f;
     kiln_plan *plan;
     stepwise *scans;
     int scan_count;
-} former;
+} pass_builder;
 
 static kiln_term_list alone(kiln_terms *terms, kiln_term *term) {
     kiln_term_list list = {0};
@@ -30,8 +30,8 @@ static kiln_term_list alone(kiln_terms *terms, kiln_term *term) {
 
 /* ---- Stepwise scans ---- */
 
-static void add_copy(former *p, kiln_term_list *list, kiln_op op, kiln_term *x, kiln_axes axes,
-                     kiln_term *into) {
+static void add_copy(pass_builder *p, kiln_term_list *list, kiln_op op, kiln_term *x,
+                     kiln_axes axes, kiln_term *into) {
     kiln_terms *terms = p->f.terms;
     kiln_term *copy = kiln_term_spread(terms, op, x, axes, INT32_MIN + terms->count);
     copy->buffer = kiln_buffer_for(&p->plan->compiler, into);
@@ -39,7 +39,7 @@ static void add_copy(former *p, kiln_term_list *list, kiln_op op, kiln_term *x, 
 }
 
 /* A carry is kept as a variable is, and its histories are copies. */
-static void add_stepwise(former *p, const kiln_term *scan, kiln_term_list list) {
+static void add_stepwise(pass_builder *p, const kiln_term *scan, kiln_term_list list) {
     stepwise s = {.scan = scan};
     for (int k = 0; k < scan->parts->count; k++) {
         const kiln_carry *c = &scan->parts->carries[k];
@@ -230,7 +230,7 @@ static kiln_pass_kind kind_of(const kiln_term *term) {
     }
 }
 
-static const stepwise *stepwise_of(const former *p, const kiln_group *group) {
+static const stepwise *stepwise_of(const pass_builder *p, const kiln_group *group) {
     for (int i = 0; i < p->scan_count; i++)
         if (group->roots.items[0]->op == KILN_OP_HISTORY &&
             group->roots.items[0]->in[0] == p->scans[i].scan)
@@ -238,11 +238,11 @@ static const stepwise *stepwise_of(const former *p, const kiln_group *group) {
     return NULL;
 }
 
-static bool is_kernel(const former *p, const kiln_group *group) {
+static bool is_kernel(const pass_builder *p, const kiln_group *group) {
     return kind_of(group->roots.items[0]) == KILN_PASS_KERNEL && !stepwise_of(p, group);
 }
 
-static void add_pass(former *p, kiln_group *group, const kiln_term *scan) {
+static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) {
     kiln_pass *pass = KILN_NEW(&p->f.terms->arena, kiln_pass, 1);
     *pass = (kiln_pass){.kind = kind_of(group->roots.items[0]),
                         .body = kiln_body_of(&p->f, group->roots, group, NULL),
@@ -263,10 +263,11 @@ static void add_pass(former *p, kiln_group *group, const kiln_term *scan) {
     KILN_PUSH(&p->f.terms->arena, p->plan->passes, p->plan->pass_count, pass);
 }
 
-static void add_level(former *p, kiln_term_list roots, const kiln_group *around,
+static void add_level(pass_builder *p, kiln_term_list roots, const kiln_group *around,
                       const kiln_term *scan, const int *levels);
 
-static void add_steps(former *p, const stepwise *s, const kiln_group *group, const int *levels) {
+static void add_steps(pass_builder *p, const stepwise *s, const kiln_group *group,
+                      const int *levels) {
     kiln_term_list roots = {0}, inside = kiln_body_of(&p->f, group->roots, group, NULL).terms;
     for (int i = 0; i < inside.count; i++)
         if (inside.items[i]->open.count && p->f.notes[inside.items[i]->id].is_root)
@@ -277,7 +278,7 @@ static void add_steps(former *p, const stepwise *s, const kiln_group *group, con
     add_level(p, roots, group, s->scan, levels);
 }
 
-static void add_level(former *p, kiln_term_list roots, const kiln_group *around,
+static void add_level(pass_builder *p, kiln_term_list roots, const kiln_group *around,
                       const kiln_term *scan, const int *levels) {
     kiln_axes fixed = kiln_axes_of(scan ? scan->axis : KILN_NO_AXIS);
     kiln_group_list groups = group_roots(&p->f, roots, around, fixed, levels);
@@ -297,7 +298,7 @@ static void add_level(former *p, kiln_term_list roots, const kiln_group *around,
 
 void kiln_form_passes(kiln_plan *plan) {
     kiln_terms *terms = plan->compiler.terms;
-    former p = {.f = {.compiler = &plan->compiler, .terms = terms}, .plan = plan};
+    pass_builder p = {.f = {.compiler = &plan->compiler, .terms = terms}, .plan = plan};
     kiln_term_list list = kiln_step_terms(plan->compiler.graph), wanted = {0}, roots = {0};
     for (int k = 0; k < list.count; k++)
         if (list.items[k]->op == KILN_OP_SCAN && terms->axes[list.items[k]->axis].is_stepwise)

@@ -127,7 +127,7 @@ kiln_buffer *kiln_give_buffer(kiln_compiler *compiler, kiln_term *term, kiln_ord
     kiln_buffer *buffer = term->buffer = kiln_add_buffer(compiler, term->type, 0);
     buffer->term = term;
     buffer->table = term->table;
-    const kiln_stream *stream = &compiler->graph->stream;
+    const kiln_streamed_batch *stream = &compiler->graph->stream;
     buffer->is_streamed = stream->steps && kiln_axes_has(term->axes, stream->windows);
     if (buffer->is_streamed)
         order = kiln_usual_order(compiler->terms, term->axes, kiln_axes_of(stream->windows));

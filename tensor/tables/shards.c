@@ -1,4 +1,4 @@
-/* Finding the table to shard, and dealing its levels. */
+/* Finding the table to shard, and assigning its levels to workers. */
 #include "tensor/tables/shards.h"
 
 #include "tensor/interpreter/runs.h"
@@ -57,7 +57,7 @@ kiln_sharded_table kiln_table_to_shard(kiln_step_graph *step, int plate) {
     return best;
 }
 
-/* ---- Dealing ---- */
+/* ---- Assigning levels to workers ---- */
 
 typedef struct level {
     int64_t rows;
@@ -66,11 +66,11 @@ typedef struct level {
 } level;
 
 /* What the workers get of the rows and of the levels. */
-typedef struct hand {
+typedef struct shard_size {
     int64_t rows, levels;
-} hand;
+} shard_size;
 
-static int64_t load_of(hand held) { return held.rows + LEVEL_WEIGHT * held.levels; }
+static int64_t load_of(shard_size held) { return held.rows + LEVEL_WEIGHT * held.levels; }
 
 static level *count_rows(kiln_terms *terms, kiln_sharded_table table) {
     int64_t size = terms->axes[table.axis].size;
@@ -89,23 +89,23 @@ static int by_rows(const void *left, const void *right) {
 
 /* The longest first, each to the worker with the least so far. That evens out rows and levels
  * alike, which ranges of levels would not where ids follow popularity. */
-static hand *deal(kiln_arena *arena, level *levels, int64_t count, int workers) {
-    hand *hands = KILN_NEW(arena, hand, workers);
+static shard_size *assign_levels(kiln_arena *arena, level *levels, int64_t count, int workers) {
+    shard_size *sizes = KILN_NEW(arena, shard_size, workers);
     level **sorted = KILN_NEW(arena, level *, count);
     for (int64_t i = 0; i < count; i++) sorted[i] = &levels[i];
     qsort((void *)sorted, (size_t)count, sizeof(level *), by_rows);
     for (int64_t i = 0; i < count; i++) {
         int least = 0;
         for (int worker = 1; worker < workers; worker++)
-            if (load_of(hands[worker]) < load_of(hands[least])) least = worker;
+            if (load_of(sizes[worker]) < load_of(sizes[least])) least = worker;
         sorted[i]->worker = least;
-        hands[least].rows += sorted[i]->rows;
-        hands[least].levels++;
+        sizes[least].rows += sorted[i]->rows;
+        sizes[least].levels++;
     }
-    return hands;
+    return sizes;
 }
 
-/* ---- Taking a hand ---- */
+/* ---- Taking a shard ---- */
 
 static void take_axis(kiln_step_graph *step, int axis, const int64_t *own, int64_t count,
                       int64_t nominal) {
@@ -123,8 +123,8 @@ static kiln_term *local_key_rule(kiln_terms *terms, kiln_term *old, kiln_term **
     return NULL;
 }
 
-static void take_hand(kiln_step_graph *step, kiln_sharded_table table, level *levels, int rank,
-                      hand own, hand most) {
+static void take_shard(kiln_step_graph *step, kiln_sharded_table table, level *levels, int rank,
+                       shard_size own, shard_size most) {
     kiln_terms *terms = &step->terms;
     int rows = table.key->axes.ids[0];
     int64_t *own_levels = KILN_NEW(&terms->arena, int64_t, own.levels);
@@ -147,17 +147,18 @@ static void take_hand(kiln_step_graph *step, kiln_sharded_table table, level *le
 
 static bool shard_by(kiln_step_graph *step, kiln_sharded_table table, kiln_shard shard) {
     kiln_terms *terms = &step->terms;
-    hand all = {terms->axes[table.key->axes.ids[0]].size, terms->axes[table.axis].size}, most = {0};
+    shard_size all = {terms->axes[table.key->axes.ids[0]].size, terms->axes[table.axis].size},
+               most = {0};
     level *levels = count_rows(terms, table);
-    const hand *hands = deal(&terms->arena, levels, all.levels, shard.workers);
-    for (const hand *each = hands; each < hands + shard.workers; each++) {
+    const shard_size *sizes = assign_levels(&terms->arena, levels, all.levels, shard.workers);
+    for (const shard_size *each = sizes; each < sizes + shard.workers; each++) {
         if (!each->rows ||
             (double)load_of(*each) * shard.workers > most_imbalance * (double)load_of(all))
             return false;
         if (each->rows > most.rows) most.rows = each->rows;
         if (each->levels > most.levels) most.levels = each->levels;
     }
-    take_hand(step, table, levels, shard.rank, hands[shard.rank], most);
+    take_shard(step, table, levels, shard.rank, sizes[shard.rank], most);
     return true;
 }
 

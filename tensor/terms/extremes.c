@@ -60,7 +60,7 @@ static unsigned of_array(const analysis *a, const kiln_node *array) {
     unsigned classes = a->arrays == ANY_FINITE && cells.taken < cells.rows ? FINITE : 0;
     for (int64_t row = 0; row < cells.taken; row++)
         for (int64_t column = 0; column < cells.columns; column++)
-            classes |= class_of(kiln_cell(&cells, row, column));
+            classes |= class_of(kiln_cells_at(&cells, row, column));
     return classes | BY_ROWS;
 }
 

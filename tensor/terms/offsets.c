@@ -30,7 +30,7 @@ typedef struct facts {
 static bool survey_column(const kiln_cells *cells, int64_t column, facts *found) {
     double low = INFINITY, high = -INFINITY;
     for (int64_t row = 0; row < cells->taken; row++) {
-        double value = kiln_cell(cells, row, column);
+        double value = kiln_cells_at(cells, row, column);
         if (!isfinite(value)) continue;
         found->inexact |= value != (float)value;
         low = value < low ? value : low;

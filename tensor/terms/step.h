@@ -21,10 +21,10 @@ typedef struct kiln_step_output {
 } kiln_step_output;
 
 /* How a minibatch's data is streamed; see backends/feed.h. */
-typedef struct kiln_stream {
+typedef struct kiln_streamed_batch {
     int64_t steps;      /* in a window; 0 if nothing is streamed */
     int batch, windows; /* the minibatch's axis, and that of the streamed arrays' rows */
-} kiln_stream;
+} kiln_streamed_batch;
 
 typedef struct kiln_step_graph {
     kiln_terms terms;
@@ -36,7 +36,7 @@ typedef struct kiln_step_graph {
     size_t node_count;        /* of those two; the graph may grow later */
     int loss, check;          /* float64 scalars; the step commits if the second is finite */
     int visited_tables;       /* those of the spec's lookups that are updated sparsely */
-    kiln_stream stream;
+    kiln_streamed_batch stream;
 } kiln_step_graph;
 
 /* Calls `work` with the arena's escape set. */

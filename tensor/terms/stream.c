@@ -58,7 +58,7 @@ static kiln_term *stream_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
 }
 
 /* By the window's parity, then the stratum, then the step. */
-static kiln_term *place_in_windows(kiln_terms *terms, const kiln_stream *stream) {
+static kiln_term *place_in_windows(kiln_terms *terms, const kiln_streamed_batch *stream) {
     const kiln_axis *batch = &terms->axes[stream->batch];
     kiln_term *step = kiln_term_step(terms), *stratum = kiln_term_iota(terms, stream->batch);
     kiln_term *steps = kiln_term_integer(terms, stream->steps);
@@ -94,7 +94,7 @@ void kiln_step_stream(kiln_step_graph *step, int64_t memory) {
                                                  .ordinal = -1,
                                                  .is_batch = true});
     step->stream =
-        (kiln_stream){.steps = steps, .batch = s.rows->axes.ids[0], .windows = s.windows};
+        (kiln_streamed_batch){.steps = steps, .batch = s.rows->axes.ids[0], .windows = s.windows};
     s.place = place_in_windows(terms, &step->stream);
     kiln_step_rewrite(step, stream_rule, &s);
 }

@@ -47,22 +47,22 @@ kiln_status kiln_scaling_join(kiln_scaling *scaling, const int64_t *coordinates,
 
 /* ---- Differences ---- */
 
-typedef struct gauge {
+typedef struct hessian {
     kiln_surface *surface;
     const double *point;
     double reach;
     double *direction, *product, *moved, *gradient;
-} gauge;
+} hessian;
 
-static gauge gauge_at(kiln_surface *surface, const double *point, double reach) {
+static hessian hessian_at(kiln_surface *surface, const double *point, double reach) {
     int64_t size = surface->size;
     double *all = kiln_doubles(4 * size);
-    if (!all) return (gauge){0};
-    return (gauge){surface, point, reach, all, all + size, all + 2 * size, all + 3 * size};
+    if (!all) return (hessian){0};
+    return (hessian){surface, point, reach, all, all + size, all + 2 * size, all + 3 * size};
 }
 
 /* Sets the product of the Hessian and the direction. False where the surface is not finite. */
-static bool multiply(gauge *g) {
+static bool multiply(hessian *g) {
     int64_t size = g->surface->size;
     for (int sign = 1; sign >= -1; sign -= 2) {
         for (int64_t i = 0; i < size; i++)
@@ -79,7 +79,7 @@ static bool multiply(gauge *g) {
 
 /* The squared norms of the rows of a range's own square of A' H A, from products with random signs.
  */
-static bool measure_rows(const kiln_scaling *scaling, gauge *g, int64_t first, int64_t end,
+static bool measure_rows(const kiln_scaling *scaling, hessian *g, int64_t first, int64_t end,
                          double *squares) {
     bool single = end - first == 1 || !g->surface->global[first];
     int vectors = single ? 1 : SIGN_VECTORS;
@@ -99,7 +99,7 @@ static bool measure_rows(const kiln_scaling *scaling, gauge *g, int64_t first, i
 
 /* Ruiz's scaling brings every row's norm to 1. Unlike the Hessian's diagonal, those norms are
  * positive at a saddle, and a few products give them all. */
-static void equilibrate_range(kiln_scaling *scaling, gauge *g, int64_t first, int64_t end,
+static void equilibrate_range(kiln_scaling *scaling, hessian *g, int64_t first, int64_t end,
                               double *squares) {
     bool converged = first == end;
     for (int pass = 0; pass < MOST_PASSES && !converged && !kiln_failed(); pass++) {
@@ -128,7 +128,7 @@ kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surfac
     bare.smoothed_count = 0;
     drop_block(scaling);
     KILN_SCOPED double *typical = kiln_doubles(2 * probe->size);
-    gauge g = gauge_at(&bare, typical, KILN_USUAL_REACH);
+    hessian g = hessian_at(&bare, typical, KILN_USUAL_REACH);
     if (!kiln_failed()) kiln_surface_spread(surface, point, 0, typical);
     int count = probe->job.first.parameter_count, joined = (count + MOST_RANGES - 1) / MOST_RANGES;
     for (int i = 0; i < count && !kiln_failed(); i += joined)
@@ -144,7 +144,7 @@ kiln_status kiln_scaling_equilibrate(kiln_scaling *scaling, kiln_surface *surfac
 /* ---- The block ---- */
 
 /* Adds column j of the block of A' H A to `curvature`, symmetrically. */
-static bool measure_column(kiln_scaling *scaling, gauge *g, int64_t j, double *curvature) {
+static bool measure_column(kiln_scaling *scaling, hessian *g, int64_t j, double *curvature) {
     int64_t n = scaling->dense_count;
     double reach = g->reach;
     for (int64_t i = 0; i < n; i++) g->direction[scaling->dense[i]] = scaling->factor[i * n + j];
@@ -212,7 +212,7 @@ static void divide(kiln_scaling *scaling, const double *upper) {
 }
 
 /* Returns whether another pass would help. */
-static bool improve_block(kiln_scaling *scaling, gauge *g, double *curvature, double *upper) {
+static bool improve_block(kiln_scaling *scaling, hessian *g, double *curvature, double *upper) {
     int64_t n = scaling->dense_count;
     memset(curvature, 0, (size_t)(n * n) * sizeof *curvature);
     scaling->definite = false;
@@ -238,7 +238,7 @@ static bool improve_block(kiln_scaling *scaling, gauge *g, double *curvature, do
 kiln_status kiln_scaling_measure(kiln_scaling *scaling, kiln_surface *surface, const double *point,
                                  int passes, double reach) {
     int64_t n = scaling->dense_count;
-    gauge g = gauge_at(surface, point, reach);
+    hessian g = hessian_at(surface, point, reach);
     KILN_SCOPED double *matrices = kiln_doubles(2 * n * n);
     while (matrices && g.direction && n > 0 && passes-- > 0 && !kiln_failed())
         if (!improve_block(scaling, &g, matrices, matrices + n * n)) break;

@@ -12,11 +12,11 @@ enum { MOST_SINGLY_TRIED = 256 };
 static const double at_bound = 20, pole_slope = 0.01;
 static const double far_factor = 8, far_shift = 10, level = 1e-6;
 
-typedef struct inquiry {
+typedef struct mode_test {
     kiln_surface *surface;
     const kiln_candidate *best;
     double value, *slope, *trial, *scratch;
-} inquiry;
+} mode_test;
 
 static int bound_count(const kiln_site *site) {
     return kiln_given(site->support.low) + kiln_given(site->support.high);
@@ -47,12 +47,12 @@ int64_t kiln_find_pole(kiln_surface *surface, const kiln_candidate *end) {
     return found;
 }
 
-static void reset_trial(const inquiry *q) {
+static void reset_trial(const mode_test *q) {
     memcpy(q->trial, q->best->point, (size_t)q->surface->size * sizeof *q->trial);
 }
 
 /* Returns whether that coordinate can go towards infinity. */
-static bool push_out(const inquiry *q, const kiln_site *site, int64_t i) {
+static bool push_out(const mode_test *q, const kiln_site *site, int64_t i) {
     double x = q->best->point[i];
     int bounds = bound_count(site);
     if (is_set(site) || bounds == 2 || (bounds == 1 && x < 0)) return false;
@@ -60,13 +60,13 @@ static bool push_out(const inquiry *q, const kiln_site *site, int64_t i) {
     return true;
 }
 
-static double rise_at_trial(const inquiry *q) {
+static double rise_at_trial(const mode_test *q) {
     return kiln_surface_at(q->surface, q->trial, q->scratch) - q->value;
 }
 
 /* Whether the trial is no worse than the point, and yet the way back is: a mode near zero does not
  * mind being multiplied. */
-static bool levels_off(const inquiry *q) {
+static bool levels_off(const mode_test *q) {
     double noise = level + q->surface->probe->rounding * fabs(q->value);
     if (!(rise_at_trial(q) <= noise)) return false;
     for (int64_t i = 0; i < q->surface->size; i++)
@@ -87,7 +87,7 @@ static void refuse_slope(const kiln_guide_latent *own) {
               own->family->name, own->surveyed->name);
 }
 
-static void try_singly(const inquiry *q, const kiln_autoguide *guide) {
+static void try_singly(const mode_test *q, const kiln_autoguide *guide) {
     int tried = 0;
     for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
          own++) {
@@ -103,7 +103,7 @@ static void try_singly(const inquiry *q, const kiln_autoguide *guide) {
 }
 
 /* An intercept and a slope may have to grow together. A proper prior holds its latent back. */
-static void try_together(const inquiry *q, const kiln_autoguide *guide) {
+static void try_together(const mode_test *q, const kiln_autoguide *guide) {
     const kiln_guide_latent *named = NULL;
     reset_trial(q);
     for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
@@ -121,8 +121,8 @@ kiln_status kiln_require_mode(const kiln_job *fit, kiln_surface *surface,
     int64_t size = surface->size;
     KILN_SCOPED double *all = kiln_doubles(3 * size);
     if (!all) return KILN_FAILED;
-    inquiry q = {surface, best,       kiln_surface_at(surface, best->point, all),
-                 all,     all + size, all + 2 * size};
+    mode_test q = {surface, best,       kiln_surface_at(surface, best->point, all),
+                   all,     all + size, all + 2 * size};
     KILN_IN_GRAPH(fit->first.graph);
     try_singly(&q, fit->first.svi->automatic);
     if (!kiln_failed()) try_together(&q, fit->first.svi->automatic);
