@@ -34,7 +34,7 @@ void kiln_check_drawn_indices(kiln_index_check **checks, kiln_tensor t);
 kiln_status kiln_index_check_judge(const char *rule, const double *faults, int64_t count);
 
 /* From take.c: whether each is a whole number from 0 to size - 1; and numbers that are, as such. */
-kiln_tensor kiln_is_index(kiln_tensor t, int64_t size);
+kiln_tensor kiln_is_index(kiln_tensor index, int64_t size);
 kiln_tensor kiln_as_index(kiln_tensor t, int64_t size);
 
 #endif

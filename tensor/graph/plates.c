@@ -158,6 +158,7 @@ void kiln_stratum_rows(const kiln_graph_plate_entry *plate, int64_t seed_key, in
                        int64_t step, int64_t count, int64_t *rows) {
     int64_t start = kiln_stratum_start(plate, stratum);
     int64_t length = kiln_stratum_start(plate, stratum + 1) - start;
+    if (length == 0) return;
     double key = (double)(seed_key + stream_key(rows_stream(plate)));
     for (int64_t epoch = step / length, position = step % length; count > 0;
          epoch++, position = 0) {

@@ -112,8 +112,8 @@ kiln_term *kiln_index_along(const kiln_term *term, int axis) {
     if (term->op != KILN_OP_GATHER && term->op != KILN_OP_SCATTER && term->op != KILN_OP_PUT)
         return NULL;
     kiln_indices at = kiln_indices_of(term);
-    return kiln_axes_has(kiln_indices_targets(&at), axis) ? at.at[kiln_axes_find(at.axes, axis)]
-                                                          : NULL;
+    kiln_term *index = kiln_axes_has(at.axes, axis) ? at.at[kiln_axes_find(at.axes, axis)] : NULL;
+    return index && (index->op != KILN_OP_IOTA || index->axis != axis) ? index : NULL;
 }
 
 int64_t kiln_checked_index(kiln_terms *terms, int64_t index, int64_t size) {

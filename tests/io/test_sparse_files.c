@@ -55,9 +55,9 @@ static void assert_elements(const kiln_data *data, const char *name, const char 
 static void assert_label(const kiln_data *data, const char *name, int row, const char *label) {
     const kiln_data_array *array = kiln_data_find(data, name);
     kiln_coding coding = {0};
-    assert_ok(array ? kiln_data_codes(array, &coding) : KILN_FAILED);
-    assert_string_equal(coding.labels ? coding.labels[(int)kiln_source_at(coding.codes, row)] : "",
-                        label);
+    assert_non_null(array);
+    assert_ok(kiln_data_codes(array, &coding));
+    assert_string_equal(coding.labels[(int)kiln_source_at(coding.codes, row)], label);
 }
 
 static void assert_unusable(const kiln_data *data, const char *name, const char *cause) {

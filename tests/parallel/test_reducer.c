@@ -43,6 +43,7 @@ static const double_controls *require_double(int version, bool on_host) {
 /* Sums, fails with sums under way, and sums again. Destroys the team. */
 static void exercise(kiln_team *team, void *gpu, const char *collective) {
     assert_ok(team ? KILN_OK : KILN_FAILED);
+    assert_non_null(team);
     assert_string_equal(kiln_team_collective(team), collective);
     assert_ok(kiln_team_run(team, check_device_exchanges, gpu));
     assert_int_equal(kiln_team_run(team, fail_during_device_sums, gpu), KILN_FAILED);
