@@ -7,7 +7,8 @@
 2. report/ and cli/ are clients of the public headers: of the other layers they include only base/.
 3. No folders include each other, directly or through others. A file that lies beside sub-folders
    counts as one of them: they may include a header there, if it does not lead back to them.
-4. Given the folder of the library's object files: no layer uses a symbol that a later one defines,
+4. No two files define a `kiln_` type of the same name.
+5. Given the folder of the library's object files: no layer uses a symbol that a later one defines,
    as it could through a public header.
 """
 
@@ -30,6 +31,7 @@ LAYERS = """
 CLIENTS = ["report", "cli"]
 OPEN_TO_CLIENTS = ["include", "base"]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+TYPE = re.compile(r"^(?:typedef )?(?:struct|enum|union) (kiln_\w+) \{", re.MULTILINE)
 
 
 class Include(NamedTuple):
@@ -41,9 +43,13 @@ class Include(NamedTuple):
         return f"{self.source}:{self.line}: includes {self.target}"
 
 
+def sources(root: Path) -> list[Path]:
+    return sorted({file for layer in LAYERS for file in (root / layer).rglob("*.[ch]")})
+
+
 def read_includes(root: Path) -> Iterator[Include]:
     """Those that name a file of the project, with both paths relative to the root."""
-    for source in sorted({file for layer in LAYERS for file in (root / layer).rglob("*.[ch]")}):
+    for source in sources(root):
         for line, text in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
             if not (match := INCLUDE.match(text)):
                 continue
@@ -88,6 +94,15 @@ def check_cycles(includes: list[Include]) -> Iterator[str]:
             yield f"{include}, which closes the cycle {' -> '.join(map(str, cycle))}"
 
 
+def check_types(root: Path) -> Iterator[str]:
+    homes: dict[str, Path] = {}
+    for source in sources(root):
+        file = source.relative_to(root)
+        for name in TYPE.findall(source.read_text(encoding="utf-8")):
+            if homes.setdefault(name, file) != file:
+                yield f"{file}: defines {name}, and so does {homes[name]}"
+
+
 def check_symbols(root: Path, objects: Path) -> Iterator[str]:
     files = [str(file.relative_to(objects)) for file in objects.rglob("*.c.o")]
     listing = subprocess.check_output(["nm", "-gPA", *files], cwd=objects, text=True)
@@ -114,7 +129,7 @@ def main() -> int:
     includes = list(read_includes(root))
     if not includes:
         sys.exit(f"{root} holds none of the library's sources")
-    findings = [*check_order(includes), *check_cycles(includes)]
+    findings = [*check_order(includes), *check_cycles(includes), *check_types(root)]
     if len(sys.argv) > 2:
         findings += check_symbols(root, Path(sys.argv[2]))
     for finding in findings:

@@ -55,7 +55,7 @@ static kiln_status build_draws(kiln_computation *plan, const kiln_job *job) {
 
 void kiln_add_drawn_output(kiln_computation *plan, kiln_output output, kiln_tensor t,
                            int64_t chunk) {
-    kiln_computation_add_output(plan, output, kiln_particles(kiln_stop_clock(plan, t), chunk));
+    kiln_computation_add_output(plan, output, kiln_particles(kiln_with_host_step(plan, t), chunk));
 }
 
 kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {

@@ -64,9 +64,10 @@ typedef struct building {
  * resampling needs the steps, to tell its candidates apart. */
 static void add_output(const building *b, kiln_output output, kiln_tensor t) {
     kiln_tensor number = kiln_add(kiln_mul(kiln_step(), b->run.chunk), kiln_particle());
-    t = kiln_stop_clock(b->plan, t);
+    t = kiln_with_host_step(b->plan, t);
     if (!b->resampling)
-        kiln_block_rewrite(&(kiln_block){.draw = kiln_as_index(number, INT32_MAX)}, 1, &t, NULL);
+        kiln_row_block_rewrite(&(kiln_row_block){.draw = kiln_as_index(number, INT32_MAX)}, 1, &t,
+                               NULL);
     t = kiln_rewrite(t, b->variables.count, b->variables.from, b->variables.to);
     kiln_computation_add_output(b->plan, output, kiln_particles(t, b->run.chunk));
 }

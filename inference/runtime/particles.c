@@ -9,7 +9,7 @@ uint64_t kiln_seed_for(uint64_t seed, const char *purpose) {
     return kiln_hash_bytes(kiln_hash_string(0, purpose), &seed, sizeof seed);
 }
 
-kiln_tensor kiln_stop_clock(kiln_computation *plan, kiln_tensor t) {
+kiln_tensor kiln_with_host_step(kiln_computation *plan, kiln_tensor t) {
     plan->host_scalar = kiln_variable("auto.step", kiln_cast(kiln_scalar(0), KILN_WIDE));
     kiln_tensor step = kiln_step(), stopped = kiln_cast(plan->host_scalar, KILN_INT);
     return kiln_rewrite(t, 1, &step, &stopped);

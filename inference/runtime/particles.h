@@ -22,6 +22,6 @@ uint64_t kiln_seed_for(uint64_t seed, const char *purpose);
 enum { KILN_LATE_STEP = 1 << 30 };
 
 /* A forward program counts draws with its step, so t gets the host's scalar for kiln_step. */
-kiln_tensor kiln_stop_clock(kiln_computation *plan, kiln_tensor t);
+kiln_tensor kiln_with_host_step(kiln_computation *plan, kiln_tensor t);
 
 #endif

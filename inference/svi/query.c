@@ -71,7 +71,7 @@ kiln_values *kiln_svi_gradient(kiln_svi *fit, double *loss) {
 
 static kiln_status build_elbo(kiln_computation *plan, const kiln_job *job) {
     kiln_tensor loss = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
-    plan->loss = kiln_stop_clock(plan, loss);
+    plan->loss = kiln_with_host_step(plan, loss);
     return kiln_status_now();
 }
 

@@ -12,12 +12,12 @@ typedef struct image {
 } image;
 
 typedef struct rewriting {
-    const kiln_block *block;
+    const kiln_row_block *block;
     image *images;
     kiln_index_check **checks;
 } rewriting;
 
-static const kiln_block_axis *axis_of_size(const kiln_block *block, int64_t size) {
+static const kiln_block_axis *axis_of_size(const kiln_row_block *block, int64_t size) {
     for (int i = 0; i < block->axis_count; i++)
         if (block->axes[i].size == size) return &block->axes[i];
     return NULL;
@@ -112,7 +112,7 @@ static kiln_source owned(kiln_source source, int64_t count, int64_t columns) {
 }
 
 static kiln_tensor replacement(const rewriting *r, const kiln_node *node) {
-    const kiln_block *block = r->block;
+    const kiln_row_block *block = r->block;
     if (node->op == KILN_OP_ARRAY && block->input) return block->input(block->context, node);
     if (node->op == KILN_OP_SEED) return block->seed;
     const kiln_block_axis *along =
@@ -161,8 +161,8 @@ static void find_image(const rewriting *r, const kiln_node *node) {
         own->wide = kiln_node_of(wide);
 }
 
-kiln_status kiln_block_rewrite(const kiln_block *block, int count, kiln_tensor *tensors,
-                               kiln_index_check **checks) {
+kiln_status kiln_row_block_rewrite(const kiln_row_block *block, int count, kiln_tensor *tensors,
+                                   kiln_index_check **checks) {
     if (kiln_failed()) return KILN_FAILED;
     const kiln_graph *graph = kiln_graph_current();
     uint32_t nodes = graph->node_count;

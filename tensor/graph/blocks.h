@@ -20,7 +20,7 @@ typedef struct kiln_block_axis {
     bool is_sparse;        /* few are ever indexed, so only those are computed */
 } kiln_block_axis;
 
-typedef struct kiln_block {
+typedef struct kiln_row_block {
     int axis_count;
     const kiln_block_axis *axes;
     kiln_tensor seed; /* an integer in place of the program's (see kiln_seed_key); or {0} */
@@ -29,12 +29,12 @@ typedef struct kiln_block {
      * have it copied, so that the results borrow nothing. */
     kiln_tensor (*input)(void *context, const kiln_node *array);
     void *context;
-} kiln_block;
+} kiln_row_block;
 
 /* Rewrites the tensors in place. Draws get the addresses that they have in the whole, and work on
  * the inputs alone stays in float64. Indices that follow from the inputs were checked only for the
  * traced block, so they join `checks`. */
-kiln_status kiln_block_rewrite(const kiln_block *block, int count, kiln_tensor *tensors,
-                               kiln_index_check **checks);
+kiln_status kiln_row_block_rewrite(const kiln_row_block *block, int count, kiln_tensor *tensors,
+                                   kiln_index_check **checks);
 
 #endif

@@ -1,5 +1,5 @@
 #!/bin/sh
-# tools/check_layers.py accepts a sound tree, and names each kind of wrong include or call.
+# tools/check_layers.py accepts a sound tree, and names each kind of wrong include, call or type.
 set -eu
 check=$(cd "$(dirname "$0")/../.." && pwd)/tools/check_layers.py
 work=$(mktemp -d)
@@ -32,6 +32,10 @@ refused cli/main.c '"io/data.h"' "cli/ may use only"
 refused io/text/stream.h '"io/csv/scan.h"' "cycle .*io/csv"
 refused io/text/stream.h '"io/json/scan.h"' "cycle .*io/json"
 refused io/data.h '"io/csv/scan.h"' "cycle .*io/data.h"
+
+echo 'typedef struct kiln_block {' | tee base/block.h >ppl/block.h
+"$check" . | grep -q 'ppl/block.h: defines kiln_block, and so does base/block.h'
+rm ppl/block.h
 
 echo 'int site(void); int parse(void) { return site(); }' >io/parse.c
 echo 'int site(void) { return 0; }' >ppl/site.c

@@ -167,9 +167,10 @@ static int list_outputs(compiling *c) {
         faults[block->check_count] = drawn->fault;
         block->rules[block->check_count++] = drawn->rule;
     }
-    kiln_block generic = {axis_count,      axes,      kiln_as_index(block->seed, INT64_C(1) << 52),
-                          kiln_particle(), input_for, c};
-    kiln_block_rewrite(&generic, count, block->outputs, &fed);
+    kiln_row_block generic = {
+        axis_count,      axes,      kiln_as_index(block->seed, INT64_C(1) << 52),
+        kiln_particle(), input_for, c};
+    kiln_row_block_rewrite(&generic, count, block->outputs, &fed);
     for (; fed; fed = fed->next) {
         faults[block->check_count] = fed->fault;
         block->rules[block->check_count++] = fed->rule;

@@ -90,7 +90,7 @@ static kiln_status build(kiln_computation *plan, const kiln_job *job) {
         twins[i] = kiln_own_particle(walker_for(noises.items[i], "twin", i, set->chains).position);
     }
     log_ratio = kiln_particles(
-        kiln_rewrite(kiln_stop_clock(plan, log_ratio), noises.count, noises.items, own),
+        kiln_rewrite(kiln_with_host_step(plan, log_ratio), noises.count, noises.items, own),
         set->chains);
     add_sum(plan, set, "check.faults", kiln_cast(kiln_isnan(kiln_poison(log_ratio)), KILN_WIDE));
     for (int i = 0; i < noises.count; i++) {
@@ -106,7 +106,7 @@ static kiln_status build(kiln_computation *plan, const kiln_job *job) {
     for (int i = 0; i < plan->model->count; i++) {
         const kiln_site *site = plan->model->sites[i];
         if (!kiln_is_continuous_latent(site)) continue;
-        kiln_tensor value = kiln_cast(kiln_stop_clock(plan, site->value), KILN_WIDE);
+        kiln_tensor value = kiln_cast(kiln_with_host_step(plan, site->value), KILN_WIDE);
         kiln_tensor x =
             kiln_particles(kiln_rewrite(value, noises.count, noises.items, own), set->chains);
         kiln_tensor y =
