@@ -51,9 +51,8 @@ kiln_status kiln_density_place(kiln_job *job, const void *context) {
         run_apart(job, (int)fmin(o->workers, chains));
     if (o->workers) return KILN_OK;
 
-    kiln_work work = {0};
-    kiln_program_spec program = kiln_job_spec(job, 1);
-    if (kiln_program_work(&program, job->plate, &work) != KILN_OK) return KILN_FAILED;
+    kiln_work work = kiln_job_work(job, job->plate);
+    if (kiln_failed()) return KILN_FAILED;
     double vectors = 0;
     for (int i = 0; i < job->first.input_count; i++)
         vectors += per_coordinate *

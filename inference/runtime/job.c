@@ -36,6 +36,13 @@ kiln_program_spec kiln_job_spec(const kiln_job *job, int workers) {
     return spec;
 }
 
+kiln_work kiln_job_work(const kiln_job *job, int plate) {
+    kiln_program_spec spec = kiln_job_spec(job, 1);
+    kiln_work work = {0};
+    kiln_program_work(&spec, plate, &work);
+    return work;
+}
+
 int kiln_job_processes(const kiln_job *job) {
     return job->placement.alone ? 1 : kiln_process_count();
 }
@@ -73,11 +80,8 @@ static kiln_status place(kiln_job *job, const char *why_unsplit) {
     bool alone = job->plate == KILN_NO_PLATE;
     int workers =
         alone && (options->workers || job->placement.backend != KILN_CPU) ? 1 : options->workers;
-    kiln_work work = {0};
-    kiln_program_spec spec = kiln_job_spec(job, 1);
-    if ((!workers && kiln_program_work(&spec, job->plate, &work) != KILN_OK) ||
-        resolve(job, workers, &work) != KILN_OK)
-        return KILN_FAILED;
+    kiln_work work = workers ? (kiln_work){0} : kiln_job_work(job, job->plate);
+    if (kiln_failed() || resolve(job, workers, &work) != KILN_OK) return KILN_FAILED;
     job->placement.alone = alone;
     if (job->placement.warning[0] &&
         kiln_warn(job->warnings, "%s", job->placement.warning) != KILN_OK)

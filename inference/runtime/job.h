@@ -59,6 +59,8 @@ void kiln_job_finish(kiln_job *job);
 kiln_computation *kiln_job_plan_of(kiln_job *job, const kiln_worker *worker);
 /* For the first worker of `workers`, without a reducer. */
 kiln_program_spec kiln_job_spec(const kiln_job *job, int workers);
+/* Of one step, if that plate were split. All 0 on failure. */
+kiln_work kiln_job_work(const kiln_job *job, int plate);
 int kiln_job_processes(const kiln_job *job); /* that share its work */
 
 /* As kiln_program_run. Every process gets the same losses. */

@@ -38,13 +38,6 @@ static bool are_nested(const kiln_trace *model, const kiln_plate *a, const kiln_
     return false;
 }
 
-static double split_work(const kiln_job *job, const kiln_plate *plate) {
-    kiln_program_spec spec = kiln_job_spec(job, 1);
-    kiln_work work = {0};
-    kiln_program_work(&spec, plate->id, &work);
-    return work.split;
-}
-
 /* Nested plates share their elements, so there the larger is the one that covers more work: a batch
  * of 128 images with captions, not the captions' 183 tokens. */
 static const kiln_plate *largest_that_splits(const kiln_job *job, kiln_text *why) {
@@ -52,7 +45,7 @@ static const kiln_plate *largest_that_splits(const kiln_job *job, kiln_text *why
     for (const kiln_plate *plate = next_candidate(job->first.tracer, NULL); plate && !kiln_failed();
          plate = next_candidate(job->first.tracer, plate)) {
         if (best && !(are_nested(job->first.model, best, plate) &&
-                      split_work(job, plate) > split_work(job, best)))
+                      kiln_job_work(job, plate->id).split > kiln_job_work(job, best->id).split))
             continue;
         if (splits(job, plate, why)) best = plate;
     }

@@ -11,6 +11,13 @@ bool kiln_site_is_latent(const kiln_site *site) {
     return site->kind == KILN_SITE_SAMPLE && !site->observed && !site->predicted;
 }
 
+bool kiln_site_has_latent_prior(const kiln_site *site) {
+    for (const kiln_dist_input *in = kiln_dist_inputs(site->distribution.density); in;
+         in = in->next)
+        if (!kiln_is_data(in->tensor)) return true;
+    return false;
+}
+
 const char *kiln_site_family(const kiln_site *site) {
     return site && site->distribution.density ? site->distribution.density->family->name : "";
 }

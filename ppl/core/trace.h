@@ -35,6 +35,7 @@ bool kiln_trace_diagnose(const kiln_trace *trace, kiln_point point, int64_t part
                          kiln_text *why);
 
 bool kiln_site_is_latent(const kiln_site *site);
+bool kiln_site_has_latent_prior(const kiln_site *site);
 kiln_shape kiln_site_shape(const kiln_site *site);
 kiln_shape kiln_site_batch_shape(const kiln_site *site);
 /* Whether a value that no handler supplies is a true draw. A flat site has none: outside

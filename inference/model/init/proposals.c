@@ -10,13 +10,6 @@
 static const double least_log_size[] = {[KILN_NEAR_ONE] = -2, [KILN_NEAR_ZERO] = -12};
 static const double most_log_size = 2, collapsed_log_size = -18;
 
-static bool has_latent_prior(const kiln_site *site) {
-    for (const kiln_dist_input *input = kiln_dist_inputs(site->distribution.density); input;
-         input = input->next)
-        if (!kiln_is_data(input->tensor)) return true;
-    return false;
-}
-
 /* A value beyond the other bound has no unconstrained form, and so is no proposal. */
 static kiln_tensor near_zero(const kiln_site *site, double least) {
     kiln_noise_address at = kiln_site_address(site, kiln_site_shape(site));
@@ -32,7 +25,7 @@ static kiln_tensor near_zero(const kiln_site *site, double least) {
 
 static bool is_top_latent(const kiln_site *site) {
     return kiln_site_is_latent(site) && !kiln_constraint_is_discrete(site->support) &&
-           !has_latent_prior(site);
+           !kiln_site_has_latent_prior(site);
 }
 
 /* A variable, so that its users can be told from those of an equal constant. */
@@ -55,7 +48,7 @@ static void keep_hierarchies(const kiln_trace *prior) {
     for (int i = 0; i < prior->count; i++) {
         const kiln_site *site = prior->sites[i];
         values[i] = site->value;
-        if (kiln_site_is_latent(site) && has_latent_prior(site))
+        if (kiln_site_is_latent(site) && kiln_site_has_latent_prior(site))
             kiln_addends_add(&lower, kiln_total(site->value));
     }
     kiln_find_uses(kiln_addends_sum(&lower), prior->count, values, used);
@@ -66,7 +59,7 @@ static void keep_hierarchies(const kiln_trace *prior) {
 /* {0} for none. */
 static kiln_tensor value_for(const kiln_site *site, kiln_proposal kind) {
     if (kind == KILN_PRIOR_DRAW || kind == KILN_COLLAPSED ||
-        (kind == KILN_TOP_PRIOR_DRAW && !has_latent_prior(site)))
+        (kind == KILN_TOP_PRIOR_DRAW && !kiln_site_has_latent_prior(site)))
         return site->value;
     bool bounded = kiln_given(site->support.low) && kiln_given(site->support.high);
     bool wanted = kind == KILN_NEAR_ZERO || (kind == KILN_NEAR_ONE && bounded);

@@ -20,9 +20,7 @@ static const double call_work = 1e4, coordinate_work = 100;
 
 /* The part of a step that grows with the data. */
 static double row_work(const kiln_job *fit) {
-    kiln_program_spec spec = kiln_job_spec(fit, 1);
-    kiln_work work = {0};
-    kiln_program_work(&spec, fit->plate, &work);
+    kiln_work work = kiln_job_work(fit, fit->plate);
     return fmax(1, fit->plate == KILN_NO_PLATE ? work.replicated : work.split);
 }
 
@@ -140,11 +138,9 @@ static kiln_status lay_out(kiln_probe *probe) {
             probe->size += kiln_shape_count(kiln_job_shape(&probe->job, parameter->variable));
         probe->offsets[i + 1] = probe->size;
     }
-    kiln_program_spec spec = kiln_job_spec(&probe->job, 1);
-    kiln_work work = {0};
-    kiln_status status = kiln_program_work(&spec, KILN_NO_PLATE, &work);
+    kiln_work work = kiln_job_work(&probe->job, KILN_NO_PLATE);
     probe->work = work.split + work.replicated + call_work + coordinate_work * (double)probe->size;
-    return status == KILN_OK ? list_spans(probe) : status;
+    return kiln_failed() ? KILN_FAILED : list_spans(probe);
 }
 
 kiln_probe *kiln_probe_create(kiln_job *fit) {

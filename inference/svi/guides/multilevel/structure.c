@@ -63,13 +63,6 @@ static bool has_normal_prior(const kiln_site *site) {
             strcmp(name, "MultivariateNormal") == 0);
 }
 
-static bool has_latent_prior(const kiln_site *site) {
-    for (const kiln_dist_input *in = kiln_dist_inputs(site->distribution.density); in;
-         in = in->next)
-        if (!kiln_is_data(in->tensor)) return true;
-    return false;
-}
-
 /* Why the latent cannot be a grouping's, or NULL. */
 static const char *obstacle_to_grouping(const kiln_guide_latent *own, const kiln_tracer *tracer,
                                         int axis) {
@@ -127,7 +120,9 @@ static const char *classify(kiln_multilevel *model, const kiln_tracer *tracer,
     alone.uses = kiln_uses_of((kiln_uses_spec){
         .trace = model->guide->survey, .count = 1, .own = alone.surveyed, .sites = &site});
     if (alone.uses.mixed) return is_long ? "is summed or multiplied across its levels" : NULL;
-    return is_long || alone.uses.scaled || has_latent_prior(site) ? add_effect(model, alone) : NULL;
+    return is_long || alone.uses.scaled || kiln_site_has_latent_prior(site)
+               ? add_effect(model, alone)
+               : NULL;
 }
 
 /* ---- Priors and effects ---- */
