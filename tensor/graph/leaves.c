@@ -112,6 +112,21 @@ double *kiln_elements_of(kiln_tensor t, kiln_point point) {
     return NULL;
 }
 
+/* Models size their plates by an index's maximum at every trace, which the interpreter takes
+ * seconds to find among many rows. The search ends at the index's bound. NaN for other tensors. */
+static double largest_index(const kiln_node *node) {
+    node = kiln_node_unlabelled(node);
+    const kiln_node *index = node->op == KILN_OP_MAX ? kiln_node_unlabelled(node->in[0]) : NULL;
+    if (!index || index->op != KILN_OP_ARRAY || index->kind != KILN_INT) return NAN;
+    int64_t count = kiln_shape_count(index->shape);
+    double largest = 0;
+    for (int64_t i = 0; i < count && largest < index->high; i++) {
+        double code = kiln_source_at(index->source, i);
+        if (code > largest) largest = code;
+    }
+    return count ? largest : NAN;
+}
+
 double(kiln_item)(kiln_tensor t) {
     const kiln_node *node = kiln_node_of(t);
     if (!node) return NAN;
@@ -124,7 +139,7 @@ double(kiln_item)(kiln_tensor t) {
     else if (kiln_shape_count(node->shape) != 1)
         kiln_fail("kiln_item: the tensor has shape %s, not one element",
                   kiln_shape_format(node->shape).chars);
-    else
+    else if (isnan(value = largest_index(node)))
         kiln_evaluate(1, &t, &into, (kiln_point){0});
     return value;
 }

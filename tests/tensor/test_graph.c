@@ -31,6 +31,11 @@ static void shapes_follow_numpy(void **state) {
     assert_shape(kiln_matmul(kiln_full(0, 3), t), "(2, 4)");
     assert_shape(kiln_particles(t, 5), "(5, 2, 3, 4)");
     assert_close(kiln_item(kiln_sum(kiln_arange(5), 0)), 10, 0, 0);
+    const kiln_source codes = {(const int32_t[]){1, 3, 0, 2}, KILN_I32, NULL};
+    for (int size = 4; size <= 5; size++) {
+        kiln_tensor index = kiln_index_array(kiln_graph_format("%d", size), codes, SHAPE(4), size);
+        assert_close(kiln_item(kiln_max(index, 0)), 3, 0, 0);
+    }
 }
 
 static void add_rearrangements(void) {
