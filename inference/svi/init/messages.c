@@ -79,7 +79,7 @@ static void copy_message(kiln_warming w, const kiln_grouping *g, const kiln_matc
             for (int l = 0; l < p->grouping->size; l++)
                 kiln_copy_matched(w, p->slopes[k][l], levels, NAN);
         if (g->common_share[k]) kiln_copy_matched(w, g->common_share[k], &scalar, NAN);
-        if (g->crossing[k]) kiln_copy_matched(w, g->crossing[k], levels, NAN);
+        kiln_copy_matched(w, g->misfit[k], levels, NAN);
     }
 }
 

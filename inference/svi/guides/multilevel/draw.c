@@ -146,8 +146,7 @@ static void declare_message(kiln_computation *plan, const kiln_multilevel *model
         if (g->regressors)
             g->common_share[k] =
                 declare(plan, g, kiln_graph_format("common_share.%d", k), kiln_scalar(1), false);
-        if (model->count > 1)
-            g->crossing[k] = declare(plan, g, kiln_graph_format("crossing.%d", k), zero, true);
+        g->misfit[k] = declare(plan, g, kiln_graph_format("misfit.%d", k), zero, true);
     }
 }
 

@@ -50,8 +50,8 @@ struct kiln_grouping {
     /* Finer groupings make up for a shift of all levels together, so that this *common mode* has
      * only a share of the messages' precision. NULL without finer groupings. */
     kiln_trained *common_share[KILN_MOST_COMPONENTS];
-    kiln_trained *crossing[KILN_MOST_COMPONENTS]; /* see newton.c; NULL for a lone grouping */
-    kiln_matrix first_precision, first_shift;     /* from the blocks' locations and scales */
+    kiln_trained *misfit[KILN_MOST_COMPONENTS]; /* see newton.c */
+    kiln_matrix first_precision, first_shift;   /* from the blocks' locations and scales */
 };
 
 /* One grouping's part of a draw. The vectors are matrices of one column. */

@@ -48,16 +48,16 @@ static kiln_tensor scale_variable(kiln_tensor scale) {
     return kiln_add(scale, kiln_log(kiln_neg(kiln_expm1(kiln_neg(scale)))));
 }
 
-/* Crossed groupings are drawn as if independent, which loses evidence and so biases their scales.
- * To second order the loss is half the sum of the squared correlations between levels, each of
- * which is in proportion to both levels' reliabilities (Plefka, 1982). So a level's `crossing` is
- * the sum of its own, over its reliability, and the objective gets that evidence back. */
+/* The guide draws crossed groupings as if independent, and a skewed effect as if normal. That loses
+ * evidence, and so biases the scales. To second order (Plefka, 1982), the loss grows with the log
+ * of a level's reliability by half the variance of its gradient. A level's `misfit` is that
+ * variance over its reliability, and the objective gets the evidence back. */
 kiln_tensor kiln_multilevel_loss(kiln_multilevel *model, kiln_tensor log_ratio) {
     model->objective = log_ratio;
-    for (int i = 0; model->count > 1 && i < model->count && !kiln_failed(); i++) {
+    for (int i = 0; i < model->count && !kiln_failed(); i++) {
         const kiln_grouping *g = &model->groupings[i];
         for (int k = 0; k < g->size; k++) {
-            kiln_tensor lost = kiln_mul(0.5, kiln_level_weights(g), g->crossing[k]->parameter.value,
+            kiln_tensor lost = kiln_mul(0.5, kiln_level_weights(g), g->misfit[k]->parameter.value,
                                         model->drawn.groupings[i].reliability.at[k][0]);
             model->objective = kiln_sub(model->objective, kiln_total(lost));
         }
@@ -156,6 +156,11 @@ typedef struct grouping_step {
     kiln_matrix growth;   /* the Cholesky factor of the new precision, in the noise */
 } grouping_step;
 
+static kiln_tensor level_gradient(const grouping_step *own, int component) {
+    return kiln_div(kiln_grad(own->all->model->objective, own->drawn->noise.at[component][0]),
+                    kiln_level_weights(own->g));
+}
+
 /* Takes a gradient in the noise to one in the effects: loadings^-T factor. */
 static kiln_matrix to_effects(const kiln_conditional *at) {
     int size = at->factor.rows;
@@ -174,8 +179,6 @@ static kiln_matrix probed_effects(const step *s, const kiln_grouping *g) {
     return effects;
 }
 
-/* Row k and column l hold the table's slope along the signs of g's component l, over those signs.
- */
 static kiln_tensor along_signs(const step *s, kiln_tensor table, const kiln_grouping *g,
                                int component) {
     return row_of(table, kiln_signs_direction(s->model, g, component));
@@ -287,8 +290,8 @@ static void move_weight(const grouping_step *own) {
     kiln_tensor signal = kiln_scalar(0), size = kiln_scalar(1);
     for (int k = 0; k < g->size; k++) {
         kiln_tensor noise = own->drawn->noise.at[k][0], reliability = own->at->reliability.at[k][0];
-        kiln_tensor gradient = kiln_div(kiln_grad(model->objective, noise), kiln_level_weights(g));
-        signal = kiln_add(signal, kiln_sum(kiln_mul(gradient, noise, reliability), 0));
+        signal =
+            kiln_add(signal, kiln_sum(kiln_mul(level_gradient(own, k), noise, reliability), 0));
         size = kiln_add(
             size,
             kiln_sum(kiln_add(kiln_square(reliability), kiln_square(own->gradient.at[k][0])), 1));
@@ -297,7 +300,9 @@ static void move_weight(const grouping_step *own) {
     add_to(g->weight, kiln_mul(own->all->rate, kiln_slice(slopes, 0, model->globals->size, 0)));
 }
 
-static void move_crossings(const grouping_step *own) {
+static void move_misfits(const grouping_step *own) {
+    /* Against quadrature on binary rows this removes most of the bias, and more overshoots. */
+    const double skew_share = 0.6;
     const step *s = own->all;
     const kiln_grouping *g = own->g;
     kiln_tensor row = kiln_unsqueeze(kiln_arange(s->count + 1), 1);
@@ -305,15 +310,20 @@ static void move_crossings(const grouping_step *own) {
     int64_t end = kiln_signs_direction(s->model, s->model->groupings + s->model->count, 0);
     kiln_tensor others = kiln_or(kiln_and(kiln_ge(row, s->model->width), kiln_lt(row, first)),
                                  kiln_and(kiln_ge(row, first + g->size), kiln_lt(row, end)));
-    for (int k = 0; g->crossing[0] && k < g->size; k++) {
-        kiln_tensor squares =
+    for (int k = 0; k < g->size; k++) {
+        kiln_tensor crossed =
             kiln_sum(kiln_where(others, kiln_square(own->gradient.at[k][0]), 0.0), 0);
-        kiln_tensor measured = kiln_div(kiln_div(squares, own->visits),
-                                        kiln_maximum(own->at->reliability.at[k][0], 1e-3));
-        kiln_trained *crossing = g->crossing[k];
-        kiln_tensor change =
-            kiln_mul(0.5, own->rate, kiln_sub(measured, crossing->parameter.value));
-        crossing->moved = kiln_minimum(add_to(crossing, change), 2.0);
+        kiln_tensor all = kiln_particles(level_gradient(own, k), 2 * s->model->pairs);
+        all = kiln_mean(kiln_square(centred(all)), 0);
+        /* A minibatch's noise hides all but the part that the other groupings' probes show. */
+        kiln_tensor variance =
+            own->visits > 1 ? kiln_div(crossed, own->visits)
+                            : kiln_add(crossed, kiln_mul(skew_share, kiln_sub(all, crossed)));
+        kiln_tensor measured =
+            kiln_div(variance, kiln_maximum(own->at->reliability.at[k][0], 1e-3));
+        kiln_trained *misfit = g->misfit[k];
+        kiln_tensor change = kiln_mul(0.5, own->rate, kiln_sub(measured, misfit->parameter.value));
+        misfit->moved = kiln_minimum(add_to(misfit, change), 1.0);
     }
 }
 
@@ -351,9 +361,7 @@ static void move_grouping(const step *s, const kiln_grouping *g) {
                          .rate = kiln_mul(s->rate, epoch)};
     own.gradient = own.drawn->noise;
     for (int k = 0; k < g->size; k++)
-        own.gradient.at[k][0] = trusted(
-            s, kiln_probed(model, kiln_div(kiln_grad(model->objective, own.drawn->noise.at[k][0]),
-                                           kiln_level_weights(g))));
+        own.gradient.at[k][0] = trusted(s, kiln_probed(model, level_gradient(&own, k)));
     /* The message's gradient, precision v - shift, is to change by the rate times the model's. */
     kiln_matrix rest = kiln_matrix_times(move_precision(&own), probed_effects(s, g));
     rest = kiln_matrix_plus(rest, kiln_neg(own.rate),
@@ -361,7 +369,7 @@ static void move_grouping(const step *s, const kiln_grouping *g) {
     for (int i = g->parent_count; i-- > 0;) rest = move_parent_slopes(&own, &g->parents[i], rest);
     move_slopes(&own, rest);
     move_weight(&own);
-    move_crossings(&own);
+    move_misfits(&own);
     report(&own);
 }
 
