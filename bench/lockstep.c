@@ -3,6 +3,7 @@
  */
 #include "base/clock.h"
 #include "inference/hmc/sampler.h"
+#include "inference/svi/fit.h"
 #include "io/data/data.h"
 
 #include <kiln/kiln.h>
@@ -75,50 +76,65 @@ static bool write_watched(const char *folder, const kiln_draws *draws) {
     return file && fclose(file) == 0;
 }
 
-static bool report(const char *folder, kiln_hmc *sampler, const double seconds[2]) {
+/* When each stage of a run ended. */
+enum { FIT, START, WARMUP, DRAWS, REVIEW, STAGES };
+typedef struct timeline {
+    const kiln_hmc *sampler;
+    double began, ends[STAGES];
+} timeline;
+
+static bool watch(const kiln_hmc_progress *progress, void *context) {
+    timeline *t = context;
+    double now = kiln_clock_seconds() - t->began;
+    if (t->sampler->phase < KILN_WARMING_UP) return t->ends[FIT] = now, true;
+    if (!t->ends[START]) t->ends[START] = now;
+    if (!progress->draws) t->ends[WARMUP] = now;
+    t->ends[t->sampler->phase == KILN_DONE ? REVIEW : DRAWS] = now;
+    return true;
+}
+
+static kiln_hmc *run(kiln_data *data, char **argv, timeline *t) {
+    *t = (timeline){.began = kiln_clock_seconds()};
+    kiln_hmc *sampler =
+        kiln_hmc_create(.model = kiln_data_has(data, "a") ? crossed : logistic, .context = data,
+                        .data = data, .device = argv[2], .chains = CHAINS,
+                        .warmup = strtol(argv[3], NULL, 10), .draws = strtol(argv[4], NULL, 10),
+                        .progress = watch, .progress_context = t);
+    t->sampler = sampler;
+    if (sampler && kiln_hmc_run(sampler) != KILN_FAILED) return sampler;
+    kiln_hmc_destroy(sampler);
+    return NULL;
+}
+
+static bool report(const char *folder, kiln_hmc *sampler, double cold, const timeline *warm) {
+    const char *const stages[STAGES] = {"fit", "start", "warmup", "draws", "review"};
     kiln_draws *draws = kiln_hmc_draws(sampler);
     double began = kiln_clock_seconds();
     bool ok = draws && kiln_ensemble_advance(&sampler->ensemble, TIMED_LEAPFROGS,
                                              (kiln_control){0}) == KILN_OK;
     if (ok)
-        printf("{\"cold\": %.3f, \"seconds\": %.3f, \"leapfrog_us\": %.1f, \"leapfrogs\": %lld, "
-               "\"precision\": %d, ",
-               seconds[0], seconds[1], 1e6 * (kiln_clock_seconds() - began) / TIMED_LEAPFROGS,
+        printf("{\"leapfrog_us\": %.1f, \"cold\": %.3f, \"seconds\": %.3f, \"fit_steps\": %lld, "
+               "\"leapfrogs\": %lld, \"precision\": %d, ",
+               1e6 * (kiln_clock_seconds() - began) / TIMED_LEAPFROGS, cold, warm->ends[REVIEW],
+               (long long)sampler->options.fit->steps,
                (long long)sampler->progress.leapfrogs / CHAINS, sampler->facts.precision);
+    for (int i = 0; ok && i < STAGES; i++)
+        printf("\"%s\": %.3f, ", stages[i], warm->ends[i] - (i ? warm->ends[i - 1] : 0));
     ok = ok && write_watched(folder, draws);
     kiln_draws_destroy(draws);
     return ok;
 }
 
-/* Shows where the time goes, also in a run that is cut off. */
-static bool watch(const kiln_hmc_progress *progress, void *began) {
-    static int shown = -1;
-    int stage = (progress->total > 0) + (progress->draws > 0);
-    const char *const stages[] = {"fitting the guide", "warming up", "drawing"};
-    if (stage != shown)
-        fprintf(stderr, "%.2f s, %lld leapfrogs: %s\n", kiln_clock_seconds() - *(double *)began,
-                (long long)progress->leapfrogs / CHAINS, stages[shown = stage]);
-    return true;
-}
-
 int main(int argc, char **argv) {
     if (argc != 5) return fputs("usage: lockstep FOLDER DEVICE WARMUP DRAWS\n", stderr), 2;
+    timeline cold, warm;
     kiln_data *data = read_case(argv[1]);
-    kiln_hmc *sampler = NULL;
-    double seconds[2];
-    bool ok = data != NULL;
-    for (int run = 0; ok && run < 2; run++) {
+    kiln_hmc *sampler = data ? run(data, argv, &cold) : NULL;
+    if (sampler) {
         kiln_hmc_destroy(sampler);
-        double began = kiln_clock_seconds();
-        sampler =
-            kiln_hmc_create(.model = kiln_data_has(data, "a") ? crossed : logistic, .context = data,
-                            .data = data, .device = argv[2], .chains = CHAINS,
-                            .warmup = strtol(argv[3], NULL, 10), .draws = strtol(argv[4], NULL, 10),
-                            .progress = watch, .progress_context = &began);
-        ok = kiln_hmc_run(sampler) != KILN_FAILED;
-        seconds[run] = kiln_clock_seconds() - began;
+        sampler = run(data, argv, &warm);
     }
-    ok = ok && report(argv[1], sampler, seconds);
+    bool ok = sampler && report(argv[1], sampler, cold.ends[REVIEW], &warm);
     if (!ok) fprintf(stderr, "error: %s\n", kiln_error());
     kiln_hmc_destroy(sampler);
     kiln_data_destroy(data);

@@ -1,11 +1,14 @@
 """NumPyro's vectorised NUTS or BlackJAX's ChEES on one case of compare_hmc.py.
 
-    lockstep.py numpyro|blackjax FOLDER WARMUP DRAWS
+    lockstep.py numpyro|blackjax FOLDER WARMUP DRAWS PATIENCE
 
-It prints a line of JSON, and writes the watched draws to FOLDER/PEER.npy. The peers get more than
-a good parameterisation, and are not charged for it: coordinates that are centred near the mode and
-scaled by rough posterior sds, so that they need no mass matrix. A large factor's effects sum to
-zero beside a shift of their own, and are centred on the columns that are constant in its groups.
+It compiles, says so, and waits for a line of input. It then runs, prints a line of JSON, and writes
+the watched draws to FOLDER/PEER.npy.
+
+The peers get more than a good parameterisation, and are not charged for it: coordinates that are
+centred near the mode and scaled by rough posterior sds, so that they need no mass matrix. A large
+factor's effects sum to zero beside a shift of their own, and are centred on the columns that are
+constant in its groups.
 """
 
 import json
@@ -18,8 +21,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import io_callback
 
 CHAINS, WATCHED = 64, 50
+BLOCKS = 10  # of draws, between which the clock is read
 
 
 class Target(NamedTuple):
@@ -150,32 +155,57 @@ def start_chees(density: Any, key: jax.Array, z: jax.Array, warmup: int) -> tupl
 
 
 def main() -> None:
-    peer, folder, warmup, draws = sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:])
+    peer, folder, warmup, draws = sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:5])
     x, y = np.load(folder / "x.npy"), np.load(folder / "y.npy")
     codes = [np.load(path) for path in sorted(folder.glob("[abc].npy"))]
     target = crossed(x, y, codes) if codes else logistic(x, y)
     start = {"numpyro": start_nuts, "blackjax": start_chees}[peer]
+    block, times = draws // BLOCKS, []
 
-    def run(data: Any) -> tuple[jax.Array, jax.Array]:
+    def has_time(_: jax.Array) -> np.bool_:
+        times.append(time.perf_counter())
+        return np.bool_(times[-1] - times[0] < float(sys.argv[5]))
+
+    def run(data: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
         keys = jax.random.split(jax.random.PRNGKey(0), 3)
         z = jax.random.normal(keys[0], (CHAINS, target.dimension))
         state, step = start(lambda z: target.evaluate(data, z)[0], keys[1], z, warmup)
+        watch = jax.vmap(lambda z: target.evaluate(data, z)[1])
 
-        def draw(state: Any, key: jax.Array) -> tuple[Any, Any]:
-            state, z, leapfrogs = step(state, key)
-            return state, (jax.vmap(lambda z: target.evaluate(data, z)[1])(z), leapfrogs)
+        def draw(i: jax.Array, chains: Any) -> Any:
+            state, watched, leapfrogs = chains
+            state, z, taken = step(state, jax.random.fold_in(keys[2], i))
+            return state, watched.at[i].set(watch(z)), leapfrogs + taken
 
-        return jax.lax.scan(draw, state, jax.random.split(keys[2], draws))[1]
+        def draw_block(loop: Any) -> Any:
+            made, chains, _ = loop
+            chains = jax.lax.fori_loop(0, block, lambda i, c: draw(made + i, c), chains)
+            return made + block, chains, may_go_on(chains[0])
+
+        def may_go_on(state: Any) -> jax.Array:
+            position = state.z if peer == "numpyro" else state.position
+            return io_callback(has_time, jax.ShapeDtypeStruct((), bool), position[0, 0])
+
+        chains = state, jnp.zeros((draws, *watch(z).shape)), 0
+        made, (_, watched, leapfrogs), _ = jax.lax.while_loop(
+            lambda loop: (loop[0] + block <= draws) & loop[2],
+            draw_block,
+            (0, chains, may_go_on(state)),
+        )
+        return made, watched, leapfrogs
 
     data = jax.block_until_ready(jax.device_put(target.data))
     began = time.perf_counter()
     program = jax.jit(run).lower(data).compile()
-    compiled = time.perf_counter()
-    watched, leapfrogs = jax.block_until_ready(program(data))
-    ended = time.perf_counter()
-    np.save(folder / f"{peer}.npy", np.swapaxes(watched, 0, 1))
-    line = {"cold": ended - began, "seconds": ended - compiled, "leapfrogs": int(leapfrogs.sum())}
-    print(json.dumps(line))
+    compiling = time.perf_counter() - began
+    print("compiled", flush=True)
+    sys.stdin.readline()
+    began = time.perf_counter()
+    made, watched, leapfrogs = jax.block_until_ready(program(data))
+    seconds = time.perf_counter() - began
+    np.save(folder / f"{peer}.npy", np.swapaxes(np.asarray(watched)[: int(made)], 0, 1))
+    line = {"cold": compiling + seconds, "seconds": seconds, "draws": times[-1] - times[0]}
+    print(json.dumps(line | {"share": int(made) / draws, "draws_leapfrogs": int(leapfrogs)}))
 
 
 if __name__ == "__main__":

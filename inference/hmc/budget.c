@@ -3,14 +3,14 @@
 
 #include <math.h>
 
-/* Measured on small multilevel models, in float64. */
-static const double a_second = 1e10;
+/* Measured on small multilevel models, in float64, and on the library's matrix products. */
+static const double a_second = 1e10, product_speed = 4;
 
 double kiln_step_operations(const kiln_job *job) {
     kiln_program_spec spec = kiln_job_spec(job, 1);
     kiln_work work = {0};
     kiln_program_work(&spec, KILN_NO_PLATE, &work);
-    return work.replicated;
+    return work.replicated - work.multiplied + work.multiplied / product_speed;
 }
 
 /* A GPU's step has a score of launches, however little they do. */

@@ -43,12 +43,14 @@ static void begin_stage(kiln_hmc *sampler, int64_t warmup) {
 }
 
 /* Any guide gives exact draws, so one whose fit has failed or has not converged serves too. */
-static kiln_status fit_guide(kiln_svi *fit) {
-    kiln_status status = kiln_svi_converge(fit);
+static kiln_status fit_guide(kiln_hmc *sampler) {
+    kiln_svi *fit = sampler->options.fit;
+    kiln_status status = sampler->borrows_fit ? KILN_OK : kiln_svi_converge(fit);
     if (status == KILN_CANCELLED) return status;
     if (status == KILN_FAILED && (fit->broken || kiln_last_error_kind() == KILN_ERROR_MEMORY))
         return status;
     kiln_error_clear();
+    sampler->phase = KILN_STARTING;
     return KILN_OK;
 }
 
@@ -56,8 +58,6 @@ static kiln_status fit_guide(kiln_svi *fit) {
 static kiln_status start_chains(kiln_hmc *sampler) {
     kiln_svi *fit = sampler->options.fit;
     kiln_ensemble *ensemble = &sampler->ensemble;
-    kiln_status fitted = sampler->borrows_fit ? KILN_OK : fit_guide(fit);
-    if (fitted != KILN_OK) return fitted;
     kiln_leapfrog_spec spec = {sampler->settings, sampler->room};
     double operations = kiln_leapfrog_operations(fit, &spec);
     if (kiln_processes_agree(kiln_status_now(), 0, "chains") != KILN_OK) return KILN_FAILED;
@@ -206,7 +206,8 @@ static kiln_status end_stage(kiln_hmc *sampler) {
 
 static kiln_status advance(kiln_hmc *sampler) {
     const kiln_chain_settings *s = &sampler->settings;
-    if (sampler->phase == KILN_FITTING) return start_chains(sampler);
+    if (sampler->phase == KILN_FITTING) return fit_guide(sampler);
+    if (sampler->phase == KILN_STARTING) return start_chains(sampler);
     if (sampler->phase == KILN_WARMING_UP && !kiln_is_warming_up(&sampler->tuning))
         return begin_draws(sampler);
     if (sampler->phase == KILN_SAMPLING && sampler->made == s->length * (s->skipped + 1))
@@ -275,9 +276,11 @@ kiln_status kiln_hmc_run(kiln_hmc *sampler) {
     kiln_status status = KILN_OK;
     double began = kiln_clock_seconds() - sampler->progress.seconds, reported = -INFINITY;
     while (status == KILN_OK && sampler->phase != KILN_DONE) {
+        unsigned phase = sampler->phase;
         status = advance(sampler);
         double now = sampler->progress.seconds = kiln_clock_seconds() - began;
-        bool due = now > reported + report_seconds || sampler->phase == KILN_DONE;
+        bool due = now > reported + report_seconds || sampler->phase != phase ||
+                   sampler->progress.transitions == sampler->progress.total;
         if (due) reported = now;
         if (status == KILN_OK) status = report(sampler, due);
     }

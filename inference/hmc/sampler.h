@@ -21,7 +21,14 @@ struct kiln_hmc {
     kiln_warnings warnings;
     kiln_hmc_facts facts;
     kiln_hmc_progress progress;
-    enum { KILN_FITTING, KILN_WARMING_UP, KILN_SAMPLING, KILN_DONE, KILN_BROKEN } phase;
+    enum {
+        KILN_FITTING,
+        KILN_STARTING,
+        KILN_WARMING_UP,
+        KILN_SAMPLING,
+        KILN_DONE,
+        KILN_BROKEN
+    } phase;
 
     kiln_ensemble ensemble;
     kiln_tuning tuning;
