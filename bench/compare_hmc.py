@@ -6,7 +6,7 @@
 
 InstEval is lme4's, with the outcome y, numeric columns x0 to x2, and the factors s, d and dept.
 All systems make the same draws after the same warm-up. The time includes that warm-up, and for
-Kiln its guide's fit, binding the data and its diagnostics. A cold time includes compiling too.
+Kiln binding the data and its guide's fit, but no diagnostics. A cold time includes compiling too.
 The peers compile side by side, and then all run one at a time. If a peer's draws outlast
 --patience, it stops early, and its ESS and the time of its draws are scaled up to the full length.
 """

@@ -115,7 +115,7 @@ static bool report(const char *folder, kiln_hmc *sampler, double cold, const tim
     if (ok)
         printf("{\"leapfrog_us\": %.1f, \"cold\": %.3f, \"seconds\": %.3f, \"fit_steps\": %lld, "
                "\"leapfrogs\": %lld, \"precision\": %d, ",
-               1e6 * (kiln_clock_seconds() - began) / TIMED_LEAPFROGS, cold, warm->ends[REVIEW],
+               1e6 * (kiln_clock_seconds() - began) / TIMED_LEAPFROGS, cold, warm->ends[DRAWS],
                (long long)sampler->options.fit->steps,
                (long long)sampler->progress.leapfrogs / CHAINS, sampler->facts.precision);
     for (int i = 0; ok && i < STAGES; i++)
@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
         kiln_hmc_destroy(sampler);
         sampler = run(data, argv, &warm);
     }
-    bool ok = sampler && report(argv[1], sampler, cold.ends[REVIEW], &warm);
+    bool ok = sampler && report(argv[1], sampler, cold.ends[DRAWS], &warm);
     if (!ok) fprintf(stderr, "error: %s\n", kiln_error());
     kiln_hmc_destroy(sampler);
     kiln_data_destroy(data);

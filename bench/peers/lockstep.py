@@ -123,19 +123,33 @@ def crossed(x: np.ndarray, y: np.ndarray, codes: list[np.ndarray]) -> Target:
 
 
 def start_nuts(density: Any, key: jax.Array, z: jax.Array, warmup: int) -> tuple[Any, Any]:
-    """Return the state after the warm-up, and a step. This is what chain_method=vectorized does."""
+    """Return the state after the warm-up, and a step. This is what chain_method=vectorized does,
+    but the chains tune one step size together: alone, some are left stuck by so short a warm-up."""
     from numpyro.infer.hmc import hmc
+    from numpyro.infer.hmc_util import dual_averaging
 
     init, sample = hmc(lambda z: -density(z), algo="NUTS")
-    settings = {"step_size": z.shape[1] ** -0.25, "adapt_mass_matrix": False, "max_tree_depth": 6}
+    begin, learn = dual_averaging()
+    settings = {"adapt_step_size": False, "adapt_mass_matrix": False, "max_tree_depth": 6}
     keys = jax.random.split(key, CHAINS)
-    state = jax.vmap(lambda z, key: init(z, warmup, rng_key=key, **settings))(z, keys)
+    state = jax.vmap(lambda z, key: init(z, 0, rng_key=key, **settings))(z, keys)
+
+    def with_step(state: Any, log_size: jax.Array) -> Any:
+        sizes = jnp.full(CHAINS, jnp.exp(log_size))
+        return state._replace(adapt_state=state.adapt_state._replace(step_size=sizes))
 
     def step(state: Any, key: Any) -> tuple[Any, jax.Array, jax.Array]:
         state = jax.vmap(sample)(state)
         return state, state.z, state.num_steps.max()
 
-    return jax.lax.fori_loop(0, warmup, lambda _, state: step(state, None)[0], state), step
+    def warm(_: jax.Array, both: Any) -> Any:
+        state, averaging = both
+        state = step(with_step(state, averaging[0]), None)[0]
+        return state, learn((0.8 - state.accept_prob.mean()) / 2, averaging)
+
+    guess = jnp.float32(-0.25 * np.log(z.shape[1]))
+    state, averaging = jax.lax.fori_loop(0, warmup, warm, (state, (guess, *begin(guess)[1:])))
+    return with_step(state, averaging[1]), step
 
 
 def start_chees(density: Any, key: jax.Array, z: jax.Array, warmup: int) -> tuple[Any, Any]:

@@ -4,9 +4,9 @@
 #include "inference/model/space.h"
 #include "inference/runtime/particles.h"
 
-enum { SINGLE_STEPS = 10 };             /* the first transitions have one leapfrog */
-enum { STUCK = 15 };                    /* rejections in a row */
-static const double longest_step = 1.4; /* at a quarter turn, squares would not mix either */
+enum { SINGLE_STEPS = 10 };                  /* the first transitions have one leapfrog */
+enum { STUCK = 15 };                         /* rejections in a row */
+static const double longest_step = M_PI / 2; /* which draws afresh from an exact guide */
 static const double most_stretch = 3;
 static const double final_share = 0.15; /* of a warm-up, in which the metric is fixed */
 
@@ -147,10 +147,11 @@ static kiln_status learn(kiln_tuning *t, kiln_ensemble *e, int *rejections) {
     return free_stuck_chains(e, rejections);
 }
 
+/* Lengths vary, so that no orbit keeps coming back to its start. One leapfrog is too short to. */
 kiln_status kiln_tuned_transition(kiln_tuning *t, kiln_ensemble *e, int *rejections, double share) {
     const double spread = 0.8;
     double jitter = 1 + spread * (2 * radical_inverse(++t->transitions) - 1);
-    t->leapfrogs = (int64_t)fmax(1, round(jitter * kiln_mean_leapfrogs(t)));
+    t->leapfrogs = 1 + (int64_t)round(jitter * fmax(kiln_mean_leapfrogs(t) - 1, 0));
     /* Process 0 decides, since another's maths library might round the other way. */
     if (kiln_team_broadcast_processes(e->job.team, t, sizeof *t) != KILN_OK) return KILN_FAILED;
     for (int c = 0; c < e->chains; c++) e->step_sizes[c] = step_of(t, c);

@@ -68,10 +68,15 @@ static void spiked(void *context) {
                                        kiln_add(-20, kiln_log_prob(kiln_normal(0, 1e-30), x))));
 }
 
+static bool until_chains_start(const kiln_hmc_progress *progress, void *context) {
+    (void)context;
+    return progress->total == 0;
+}
+
 static void a_stuck_chain_is_moved_to_another(void **state) {
     kiln_svi *fit = unfitted_guide(spiked, kiln_test_device_of(state)->name);
-    kiln_hmc *sampler =
-        MUST(kiln_hmc_create(.fit = fit, .chains = 8, .draws = 500, .progress = always_cancel));
+    kiln_hmc *sampler = MUST(
+        kiln_hmc_create(.fit = fit, .chains = 8, .draws = 500, .progress = until_chains_start));
     assert_int_equal(kiln_hmc_run(sampler), KILN_CANCELLED);
     kiln_error_clear();
     kiln_ensemble *chains = &sampler->ensemble;
