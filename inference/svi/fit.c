@@ -133,7 +133,9 @@ kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
     KILN_DEFAULT_FENV;
     kiln_svi *fit = kiln_svi_create_unstarted(options, false);
     if (!fit) return NULL;
-    if (start(fit) == KILN_OK && kiln_laplace_refresh(fit) == KILN_OK) return fit;
+    if (kiln_svi_set_scalars(fit) == KILN_OK && start(fit) == KILN_OK &&
+        kiln_laplace_refresh(fit) == KILN_OK)
+        return fit;
     kiln_svi_destroy(fit);
     return NULL;
 }

@@ -259,7 +259,7 @@ static void a_fit_that_stops_short_names_what_moves_and_resumes_exactly(void **s
     sample s;
     kiln_data *data = simulate(&one_factor, &s);
     kiln_svi *fit =
-        MUST(create(&one_factor, .data = data, .device = "cpu", .workers = 1, .max_steps = 13));
+        MUST(create(&one_factor, .data = data, .device = "cpu", .workers = 1, .max_steps = 9));
     assert_int_equal(kiln_svi_converge(fit), KILN_NOT_CONVERGED);
     assert_contains(MUST(kiln_svi_warning(fit, 0)), "still moving are ");
     assert_contains(kiln_svi_warning(fit, 0), "'a'");
@@ -269,7 +269,7 @@ static void a_fit_that_stops_short_names_what_moves_and_resumes_exactly(void **s
                                          .device = "cpu", .workers = 1));
     assert_ok(kiln_svi_run(fit, 20));
     assert_ok(kiln_svi_run(again, 20));
-    assert_memory_equal(kiln_svi_losses(fit), kiln_svi_losses(again), 33 * sizeof(double));
+    assert_memory_equal(kiln_svi_losses(fit), kiln_svi_losses(again), 29 * sizeof(double));
     kiln_svi_destroy(again);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);

@@ -224,7 +224,8 @@ static bool nest(kiln_grouping *child, const kiln_grouping *outer) {
     return exact;
 }
 
-/* A grouping that crosses a finer one gives it all its levels to follow, while they are few. */
+/* A grouping that crosses a finer one gives it all its levels to follow, while they are few and
+ * need not be split among the workers. */
 static void link_to_finer(kiln_multilevel *model, const kiln_tracer *tracer, kiln_grouping *g) {
     kiln_grouping *end = model->groupings + model->count;
     bool nested = true;
@@ -234,7 +235,8 @@ static void link_to_finer(kiln_multilevel *model, const kiln_tracer *tracer, kil
     int64_t all = g->levels * g->size;
     bool few =
         (double)(model->width + all) <= fmin(MOST_REGRESSORS, most_row_work / model->whole_size);
-    g->regressors = few && !nested ? KILN_ALL_LEVELS : KILN_MEANS;
+    bool split = g->plate && g->plate->shard == KILN_ALWAYS;
+    g->regressors = few && !nested && !split ? KILN_ALL_LEVELS : KILN_MEANS;
     model->width += g->regressors == KILN_MEANS ? g->size : all;
     for (kiln_grouping *child = g + 1; g->regressors == KILN_ALL_LEVELS && child < end; child++)
         if (child->parent_count && child->parents[child->parent_count - 1].grouping == g)
