@@ -61,11 +61,12 @@ static void add_word(kiln_text *line, const char *word) {
     kiln_text_add(line, "'");
 }
 
-static void spell_command(const kiln_arguments *arguments, kiln_text *line) {
+static void spell_command(const kiln_invocation *call, kiln_text *line) {
+    char *const *full = call->program->full_argv;
     if (kiln_process_count() > 1) kiln_text_add(line, "mpirun -np %d ", kiln_process_count());
-    for (int i = 0; i < arguments->word_count; i++) {
+    for (int i = 0; full ? full[i] != NULL : i < call->arguments->word_count; i++) {
         if (i) kiln_text_add(line, " ");
-        add_word(line, arguments->words[i]);
+        add_word(line, (full ? full : call->arguments->words)[i]);
     }
 }
 
@@ -73,7 +74,7 @@ static kiln_status write_results(const kiln_invocation *call, kiln_output_option
     const kiln_arguments *arguments = call->arguments;
     const char *slash = strrchr(arguments->program, '/');
     KILN_SCOPED_TEXT command = {0};
-    spell_command(arguments, &command);
+    spell_command(call, &command);
     results.struct_size = sizeof results;
     results.model = call->program->model;
     results.context = call->program->context;

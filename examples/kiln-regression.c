@@ -11,6 +11,7 @@
 #include <kiln/main.h>
 #include <kiln/multivariate.h>
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,6 +78,20 @@ static const char *mismatch(const regression *r, kiln_outcome y) {
     return NULL;
 }
 
+/* The same for formulas that differ only in spaces, and exact in float32. */
+static double hash_of(const char *formula) {
+    long hash = 0;
+    for (; *formula; formula++)
+        if (!isspace((unsigned char)*formula))
+            hash = (hash * 257 + (unsigned char)*formula) % 16777213;
+    return (double)hash;
+}
+
+/* In a prediction, whether the fit had another value. */
+static bool has_changed(const char *name, double value) {
+    return kiln_item(kiln_frozen(name, value)) != value;
+}
+
 /* As the predictor's sites do, these give way to an outcome of the same name. */
 #define SITE(word) (strcmp(y.name, word) == 0 ? word "_" : (word))
 
@@ -86,9 +101,10 @@ static void model(void *context) {
     kiln_outcome y = kiln_response(r->formula);
     if (!*y.name) return; /* it has failed, and said why */
     if (mismatch(r, y)) return kiln_abort(mismatch(r, y));
-    /* A fit of one family says nothing about another, even where their sites are the same. */
-    if (kiln_item(kiln_frozen("family", (double)f)) != f)
-        return kiln_abort("the fit was made with another --family");
+    /* A fit of one model says nothing about another, even where their sites are the same. */
+    if (has_changed("family", f)) return kiln_abort("the fit was made with another --family");
+    if (has_changed("formula", hash_of(r->formula)))
+        return kiln_abort("the fit was made with another formula; its report.html has the command");
 
     kiln_tensor location, scale, sigma = {0}, shape = {0}, cutpoints = {0};
     scale_priors(f, y.value, &location, &scale);
@@ -143,7 +159,9 @@ static int refuse(const char *why) {
 
 int main(int argc, char **argv) {
     regression r = {0};
-    int kept = 1;
+    char *kept[argc + 1];
+    int count = 0;
+    kept[count++] = argv[0];
     bool asks = false;                                       /* for help or the version */
     bool compares = argc > 1 && !strcmp(argv[1], "compare"); /* folders, with no formula */
     for (int at = 1; at < argc; at++) {
@@ -161,10 +179,10 @@ int main(int argc, char **argv) {
         } else {
             asks |= !strcmp(argv[at], "--help") || !strcmp(argv[at], "-h") ||
                     !strcmp(argv[at], "--version");
-            argv[kept++] = argv[at];
+            kept[count++] = argv[at];
         }
     }
     if (!r.formula && !asks && !compares)
         return refuse("begin with a command and a formula in quotes, as in: svi 'y ~ x + (1 | g)'");
-    return kiln_main(kept, argv, .model = model, .context = &r, .about = about);
+    return kiln_main(count, kept, .model = model, .context = &r, .about = about, .full_argv = argv);
 }

@@ -15,6 +15,8 @@ typedef struct kiln_main_options {
     void *context;         /* for both */
     const kiln_data *data; /* used when no --data is given; borrowed */
     const char *about;     /* the first lines of --help */
+    /* For the report's command, if the program took arguments of its own out; ends with NULL. */
+    char *const *full_argv;
 } kiln_main_options;
 
 /* kiln_main(argc, argv, .model = , ...) runs the command that the arguments name, prints, and

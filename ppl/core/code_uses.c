@@ -170,13 +170,15 @@ static void fail_order(const kiln_coded_column *column, const char *site, bool c
                           kiln_string_excerpt(levels.labels[column->seen]).chars);
         return;
     }
-    kiln_error_append(
-        "its labels ('%s', '%s', '%s'%s) show no order. State it before they are "
-        "used, with kiln_order_levels(\"%s\", FIRST, SECOND, ...)%s",
-        kiln_string_excerpt(levels.labels[0]).chars, kiln_string_excerpt(levels.labels[1]).chars,
-        kiln_string_excerpt(levels.labels[2]).chars, levels.count > 3 ? ", ..." : "", column->name,
-        computes ? "; or, if they have none, use the codes only as an index"
-                 : "; or write dates as 2024-01-31, or give --dates dmy or mdy");
+    kiln_error_append("its labels ('%s', '%s', '%s'%s) show no order. State it before they are "
+                      "used, with kiln_order_levels(\"%s\", FIRST, SECOND, ...), or in a formula "
+                      "with factor(%s, levels = c(...))%s",
+                      kiln_string_excerpt(levels.labels[0]).chars,
+                      kiln_string_excerpt(levels.labels[1]).chars,
+                      kiln_string_excerpt(levels.labels[2]).chars, levels.count > 3 ? ", ..." : "",
+                      column->name, column->name,
+                      computes ? "; or, if they have none, use the codes only as an index"
+                               : "; or write dates as 2024-01-31, or give --dates dmy or mdy");
 }
 
 /* A column that indexes by another's levels has their order there. */

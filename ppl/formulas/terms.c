@@ -133,10 +133,17 @@ const kiln_formula *kiln_formula_of(const kiln_syntax *tree) {
     formula->has_intercept = true;
     if (kiln_syntax_is(tree, "~") && kiln_syntax_is(tree->left, "~"))
         kiln_syntax_fail(tree, "only one '~' can stand, after the outcome");
+    const char *outcome =
+        kiln_syntax_is(tree, "~") && tree->left ? kiln_syntax_text(tree->left) : NULL;
     term_list list = {0};
     expand(formula, formula->tree, ADDED, &list);
     for (int i = 0; i < formula->variable_count; i++) {
         const kiln_syntax *node = formula->variables[i];
+        if (outcome && strcmp(formula->labels[i], outcome) == 0 &&
+            place_in(&list, UINT64_C(1) << i) < list.count)
+            kiln_syntax_fail(node, "the outcome cannot also be a term");
+        if (strcmp(formula->labels[i], ".") == 0)
+            kiln_syntax_fail(node, "'.' does not stand for the other columns; list them");
         if (kiln_syntax_calls(node, "offset")) set_aside(formula, &list, &formula->offsets, i);
         if (kiln_syntax_is(node, "|") || kiln_syntax_is(node, "||"))
             set_aside(formula, &list, &formula->bars, i);

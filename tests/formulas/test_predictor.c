@@ -207,10 +207,16 @@ TEST(the_program_agrees_with_lme4_and_predicts_a_new_group) {
     assert_close(files_summary("fit/summary.csv", "b[log(area)]", "mean"), 0.8164, 0.005, 0);
     assert_close(files_summary("fit/summary.csv", "b[log(area)]", "sd"), 0.0191, 0, 0.15);
     assert_close(files_summary("fit/summary.csv", "b[balconyyes]", "mean"), 0.041, 0.004, 0);
+    assert_contains(files_read("fit/report.html"), "log(rent)~log(area)+balcony+(1|district)");
     files_write("new.csv", "district,area,balcony\nDocks,60,no\nKingsmead,60,no\n");
     assert_exits(run("predict" FORMULA "--fit fit --data new.csv --out new --device reference"), 0);
     assert_true(files_summary("new/summary.csv", "log(rent)[1]", "sd") >
                 1.5 * files_summary("new/summary.csv", "log(rent)[0]", "sd"));
+    /* These have the fit's sites, or some of them. */
+#define FROM_FIT " --fit fit --data new.csv --device reference"
+    assert_contains(run("predict rent~log(area)+balcony+(1|district)" FROM_FIT)->err,
+                    "another formula");
+    assert_contains(run("predict log(rent)~log(area)+balcony" FROM_FIT)->err, "another formula");
 }
 
 TEST(every_family_has_a_model) {
@@ -237,6 +243,10 @@ TEST(every_family_has_a_model) {
     }
     assert_contains(run("svi vote~x --data kinds.csv")->err, "--family bernoulli");
     assert_contains(run("svi k~x+(1|) --data kinds.csv")->err, "\n    k~x+(1|)\n           ^");
+    assert_contains(run("svi k~x+k --data kinds.csv")->err, "the outcome cannot also be a term");
+    assert_contains(run("svi k~. --data kinds.csv")->err, "list them");
+    assert_contains(run("svi mood~x --family ordinal --data kinds.csv")->err,
+                    "factor(mood, levels = c(...))");
     assert_exits(run("svi --data kinds.csv"), 2);
 }
 
