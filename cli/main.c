@@ -80,8 +80,8 @@ static kiln_status open_destination(kiln_invocation *call, const char *const *in
     if (arguments->command->direct) arguments->command->direct(arguments, &to);
     if (inputs) call->destination = kiln_destination_create_with(arguments->out, &to);
     if (!call->destination) return KILN_FAILED;
-    if (to.kind != KILN_OF_LOO && kiln_reports_progress(call) && kiln_output_missing())
-        kiln_print(stderr, "There will be no posterior.nc: %s\n", kiln_output_missing());
+    if (to.kind != KILN_OF_LOO && kiln_reports_progress(call) && kiln_netcdf_missing())
+        kiln_print(stderr, "There will be no posterior.nc: %s\n", kiln_netcdf_missing());
     return KILN_OK;
 }
 

@@ -48,8 +48,6 @@ static kiln_status write_files(const kiln_destination *to, const kiln_output_opt
     return kiln_output_replace(to, given->draws, files, count);
 }
 
-const char *kiln_output_missing(void) { return kiln_netcdf_missing(); }
-
 kiln_status kiln_output_check(const char *folder) {
     kiln_error_clear();
     kiln_destination to = {.folder = folder};

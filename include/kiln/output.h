@@ -8,15 +8,15 @@
 
 /* Finds out, before a long run, whether results can be written there. Leaves nothing behind. */
 KILN_API kiln_status kiln_output_check(const char *folder);
-/* NULL if draws are also written as posterior.nc; otherwise why they are not. */
-KILN_API const char *kiln_output_missing(void);
+/* Loads the netCDF library. NULL if draws can then be written as posterior.nc; otherwise why not.
+ */
+KILN_API const char *kiln_netcdf_missing(void);
 
 /* All is borrowed for the call. It needs `draws`, `fit` or `loo`; the rest serves the report. */
 typedef struct kiln_output_options {
     size_t struct_size;
-    const kiln_draws
-        *draws;          /* for summary.csv, posterior.nc, and draws-1.csv or draws.safetensors */
-    const kiln_svi *fit; /* for loss.csv */
+    const kiln_draws *draws;  /* for summary.csv, posterior.nc and the files of draws */
+    const kiln_svi *fit;      /* for loss.csv */
     const kiln_nuts *sampler; /* that made the draws */
     /* For the diagram, the check and the observed data. Default: the fit's or the sampler's. */
     void (*model)(void *context);

@@ -2,7 +2,7 @@
 #ifndef KILN_IO_NETCDF_WRITE_H
 #define KILN_IO_NETCDF_WRITE_H
 
-#include <kiln/base.h>
+#include <kiln/output.h>
 #include <stdio.h>
 
 #define KILN_NETCDF_SIGNATURE "kiln_version" /* an attribute near the file's start */
@@ -29,8 +29,6 @@ typedef struct kiln_netcdf_variable {
     size_t strides[2];
 } kiln_netcdf_variable;
 
-/* Loads the library if need be. NULL if that went well, and otherwise the reason. */
-const char *kiln_netcdf_missing(void);
 /* Makes a name into one that netCDF takes, no longer than it was, and with room for a suffix. */
 void kiln_netcdf_mend_name(char *name);
 /* For a library that is not missing. An error of the stream is left for the caller. */

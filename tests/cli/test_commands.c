@@ -158,7 +158,7 @@ static void svi_fits_and_writes(void **state) {
     assert_close(files_summary("fit/summary.csv", "m", "sd"), sd, 0, 0.15);
     assert_contains(files_read("fit/summary.csv"), "name,mean,sd,q05,q50,q95\nm,");
     assert_contains(files_read("fit/loss.csv"), "step,loss\n1,");
-    assert_int_equal(files_count("fit"), 8 + !kiln_output_missing());
+    assert_int_equal(files_count("fit"), 8 + !kiln_netcdf_missing());
 
     kiln_data *draws = kiln_data_read("fit/draws-1.csv");
     const double *m = files_numbers(draws, "m");
@@ -257,7 +257,7 @@ static void failure_exits_with_1_and_keeps_old_results(void **state) {
     assert_contains(ran->out, "\nm ");
     assert_true(files_summary("kept/summary.csv", "m", "mean") == earlier);
     assert_true(files_exist("kept/unfinished/fit.safetensors"));
-    assert_int_equal(files_count("kept"), 9 + !kiln_output_missing());
+    assert_int_equal(files_count("kept"), 9 + !kiln_netcdf_missing());
 
     ran = run("mean", "svi --data y.csv --device reference --steps 3 --resume --out kept");
     assert_exits(ran, 0);
@@ -405,7 +405,7 @@ static void only_the_first_process_speaks(void **state) {
     assert_int_equal(result.status, 0);
     assert_int_equal(count_of(result.output, "with 2 workers"), 1);
     assert_int_equal(count_of(result.output, "q95"), 1);
-    assert_int_equal(files_count("mpi"), 8 + !kiln_output_missing());
+    assert_int_equal(files_count("mpi"), 8 + !kiln_netcdf_missing());
 
     files_write("rank0.csv", "y\n1\n");
     launch_self(2, "svi --data {} --device reference", NULL, &result);

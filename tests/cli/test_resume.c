@@ -143,7 +143,7 @@ static void resuming_counts_all_steps_and_keeps_the_settings(void **state) {
     assert_contains(ran->err, "error: cannot write parts/fit.safetensors");
     assert_contains(ran->out, "\nslope ");
     assert_true(same_bytes("parts/fit.safetensors", "straight/fit.safetensors"));
-    assert_int_equal(files_count("parts"), 8 + !kiln_output_missing());
+    assert_int_equal(files_count("parts"), 8 + !kiln_netcdf_missing());
 }
 
 static void a_signal_saves_the_fit(void **state) {
@@ -204,7 +204,7 @@ static void kills_at_random_moments_lose_no_bit(void **state) {
     assert_exits(run(arguments), 0);
     assert_true(same_bytes(path, "unbroken"));
     assert_int_equal(files_count("killed"),
-                     8 + !kiln_output_missing()); /* nothing half written is left */
+                     8 + !kiln_netcdf_missing()); /* nothing half written is left */
     gsl_rng_free(random);
     kiln_svi_destroy(unbroken);
     kiln_data_destroy(data);
