@@ -2,6 +2,7 @@
  *
  *     serve one CALLS [DEVICE]                    a row at a time, in known and in unseen groups
  *     serve many ROWS DRAWS [DEVICE [WORKERS]]    all in one call; compare_predict.py runs this
+ *     serve write FOLDER                          instead, times writing a fit of 100,000 latents
  *
  * Every call gets a new data set, so its labels are coded within the time. */
 #include <kiln/kiln.h>
@@ -11,7 +12,7 @@
 #include <sys/resource.h>
 #include <time.h>
 
-enum { GROUPS = 2996, REPEATS = 5 };
+enum { GROUPS = 2996, WRITTEN_GROUPS = 99996, REPEATS = 5 };
 
 static void model(void *context) {
     (void)context;
@@ -47,13 +48,13 @@ static long peak_megabytes(void) {
     return usage.ru_maxrss / 1024;
 }
 
-static kiln_data *table(int64_t rows) {
+static kiln_data *table(int64_t rows, int64_t groups) {
     int32_t *group = malloc((size_t)rows * sizeof *group);
     float *x = malloc(2 * (size_t)rows * sizeof *x), *y = x + rows;
     kiln_data *data = kiln_data_create();
     require(group && x && data);
     for (int64_t i = 0; i < rows; i++) {
-        group[i] = (int32_t)(i * 1009 % GROUPS);
+        group[i] = (int32_t)(i * 1009 % groups);
         x[i] = sinf((float)i);
         y[i] = cosf((float)group[i]) + x[i] + sinf(7.3F * (float)i);
     }
@@ -65,12 +66,17 @@ static kiln_data *table(int64_t rows) {
     return data;
 }
 
-static kiln_predictive *prepare(int64_t draws, const char *device, int workers) {
-    kiln_data *data = table(INT64_C(4) * GROUPS);
+static kiln_svi *fit_of(const kiln_data *data) {
     kiln_svi *fit = kiln_svi_create(.model = model, .data = data, .device = "cpu", .workers = 1,
                                     .auto_guide = "normal", .rate = 0.02);
-    kiln_draws *posterior =
-        fit && kiln_svi_run(fit, 300) == KILN_OK ? kiln_svi_draws(fit, draws) : NULL;
+    require(fit && kiln_svi_run(fit, 300) == KILN_OK);
+    return fit;
+}
+
+static kiln_predictive *prepare(int64_t draws, const char *device, int workers) {
+    kiln_data *data = table(INT64_C(4) * GROUPS, GROUPS);
+    kiln_svi *fit = fit_of(data);
+    kiln_draws *posterior = kiln_svi_draws(fit, draws);
     require(posterior);
     double start = seconds_on(CLOCK_MONOTONIC);
     kiln_predictive *predictive =
@@ -112,27 +118,50 @@ static void time_rows(kiln_predictive *predictive, int64_t calls) {
     }
 }
 
+static void print_since(double start, double busy) {
+    printf("%.4f %.4f\n", seconds_on(CLOCK_MONOTONIC) - start,
+           seconds_on(CLOCK_PROCESS_CPUTIME_ID) - busy);
+}
+
 /* Prints each repeat's seconds, by the clock and on the processors. */
 static void time_table(kiln_predictive *predictive, int64_t rows) {
     for (int i = 0; i < REPEATS; i++) {
-        kiln_data *data = table(rows);
+        kiln_data *data = table(rows, GROUPS);
         double start = seconds_on(CLOCK_MONOTONIC), busy = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
         kiln_draws *draws = kiln_predictive_draws(predictive, data);
         require(draws);
-        printf("%.4f %.4f\n", seconds_on(CLOCK_MONOTONIC) - start,
-               seconds_on(CLOCK_PROCESS_CPUTIME_ID) - busy);
+        print_since(start, busy);
         kiln_draws_destroy(draws);
         kiln_data_destroy(data);
     }
 }
 
+/* The same for writing as many draws as svi keeps by default. */
+static void time_writing(const char *folder) {
+    kiln_data *data = table(INT64_C(4) * WRITTEN_GROUPS, WRITTEN_GROUPS);
+    kiln_svi *fit = fit_of(data);
+    kiln_draws *draws = kiln_svi_draws(fit, 0);
+    for (int i = 0; i < REPEATS; i++) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/%d", folder, i);
+        double start = seconds_on(CLOCK_MONOTONIC), busy = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+        require(draws && kiln_output_write(path, .draws = draws, .fit = fit) == KILN_OK);
+        print_since(start, busy);
+    }
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
+}
+
 int main(int argc, char **argv) {
+    if (argc == 3 && strcmp(argv[1], "write") == 0) return time_writing(argv[2]), 0;
     bool one = argc > 2 && strcmp(argv[1], "one") == 0,
          many = argc > 3 && strcmp(argv[1], "many") == 0;
     int64_t count = one || many ? strtoll(argv[2], NULL, 10) : 0;
     if (count < 1)
         return fprintf(stderr,
-                       "usage: %s one CALLS [DEVICE] | many ROWS DRAWS [DEVICE [WORKERS]]\n",
+                       "usage: %s one CALLS [DEVICE] | many ROWS DRAWS [DEVICE [WORKERS]] | "
+                       "write FOLDER\n",
                        argv[0]),
                2;
     kiln_predictive *predictive =

@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "inference/results/results.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -59,28 +60,38 @@ static void find_quantiles(double *column, int64_t count, const histogram *bins,
         *quantiles[q] = interpolate(column, kept, ranks[q], places[q] - floor(places[q]));
 }
 
+/* In a unit near `reach`, so that no square overflows or underflows. */
+static double deviation(const double *column, int64_t count, double mean, double reach) {
+    double unit = isnormal(reach) ? scalbn(1, ilogb(reach)) : DBL_MIN, per_unit = 1 / unit,
+           squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = 0; i < count; i++) {
+        double away = (column[i] - mean) * per_unit;
+        squares += away * away;
+    }
+    return sqrt(squares / (double)(count - 1)) * unit;
+}
+
 /* Sums are taken about a draw, so that a constant has exactly its own mean, and an sd of 0. */
 static kiln_summary summarise(double *column, int64_t count, uint8_t *bin_of) {
     if (count < 1) return (kiln_summary){NAN, NAN, NAN, NAN, NAN};
     double origin = isfinite(column[0]) ? column[0] : 0, share = 1 / (double)count, off = 0;
-    double low = INFINITY, high = -INFINITY;
+    double low = INFINITY, high = -INFINITY, nans = 0;
+#pragma omp simd reduction(+ : off, nans) reduction(min : low) reduction(max : high)
     for (int64_t i = 0; i < count; i++) {
-        if (isnan(column[i])) return (kiln_summary){NAN, NAN, NAN, NAN, NAN};
+        nans += isnan(column[i]) ? 1 : 0;
         off += (column[i] - origin) * share;
         low = column[i] < low ? column[i] : low;
         high = column[i] > high ? column[i] : high;
     }
+    if (nans > 0) return (kiln_summary){NAN, NAN, NAN, NAN, NAN};
     kiln_summary summary = {.mean = origin + off};
+    summary.sd = count > 1 ? deviation(column, count, summary.mean, high / 2 - low / 2) : NAN;
     double scale = (double)(count < BINS ? count : BINS - 1) / (high - low);
     bool spread = isnormal(scale);
     histogram bins = {.bin_of = bin_of};
-    long double squares = 0;
-    for (int64_t i = 0; i < count; i++) {
-        long double away = column[i] - summary.mean;
-        squares += away * away;
+    for (int64_t i = 0; i < count; i++)
         bins.counts[bin_of[i] = spread ? (uint8_t)((column[i] - low) * scale) : 0]++;
-    }
-    summary.sd = count > 1 ? (double)sqrtl(squares / (long double)(count - 1)) : NAN;
     find_quantiles(column, count, &bins, &summary);
     return summary;
 }

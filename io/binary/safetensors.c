@@ -6,7 +6,6 @@
 #include "io/text/cells.h"
 #include "io/write/writers.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -221,15 +220,10 @@ static void add_metadata(kiln_text *header, json_object *metadata) {
     kiln_text_add(header, "}");
 }
 
-/* `checksum` is NULL if none is wanted. The disk starts on each piece while the next is copied. */
+/* `checksum` is NULL if none is wanted. */
 static void put_bytes(FILE *stream, const void *bytes, size_t count, uint32_t *checksum) {
-    enum { PIECE_BYTES = 1 << 23 };
-    for (size_t at = 0; at < count && !ferror(stream); at += PIECE_BYTES) {
-        size_t piece = count - at < PIECE_BYTES ? count - at : PIECE_BYTES;
-        if (at) sync_file_range(fileno(stream), 0, 0, SYNC_FILE_RANGE_WRITE);
-        if (checksum) *checksum = kiln_crc32(*checksum, (const char *)bytes + at, piece);
-        fwrite((const char *)bytes + at, 1, piece, stream);
-    }
+    if (checksum) *checksum = kiln_crc32(*checksum, bytes, count);
+    kiln_write_bulk(stream, bytes, count);
 }
 
 kiln_status kiln_safetensors_put(FILE *stream, json_object *metadata, const kiln_stored *arrays,

@@ -26,6 +26,7 @@ void kiln_netcdf_mend_name(char *name) {
 #ifdef KILN_NETCDF_FILE
 
 #include "io/binary/hdf5_lock.h"
+#include "io/write/writers.h"
 #include "tensor/toolchain/library.h"
 
 #include <netcdf.h>
@@ -182,7 +183,7 @@ kiln_status kiln_netcdf_write(FILE *stream, const kiln_netcdf_variable *variable
     if (status)
         kiln_fail("netCDF failed: %s", nc.strerror(status));
     else
-        fwrite(image.memory, 1, image.size, stream);
+        kiln_write_bulk(stream, image.memory, image.size);
     free(image.memory);
     kiln_hdf5_unlock();
     free(made);

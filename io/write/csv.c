@@ -12,14 +12,14 @@ void kiln_csv_write_cell(FILE *stream, const char *text, const char *suffix) {
     /* Stan's readers take # for a comment, and a spreadsheet may split at other delimiters. */
     bool guarded = kiln_cell_needs_guard(text, strlen(text), *suffix != '\0');
     bool quoted = guarded || strpbrk(text, ",;|\t\"\r\n#") != NULL;
-    if (quoted) fputc('"', stream);
-    if (guarded) fputc('\'', stream);
+    if (quoted) fputc_unlocked('"', stream);
+    if (guarded) fputc_unlocked('\'', stream);
     for (; *text; text++) {
-        if (*text == '"') fputc('"', stream);
-        fputc(*text, stream);
+        if (*text == '"') fputc_unlocked('"', stream);
+        fputc_unlocked(*text, stream);
     }
-    fputs(suffix, stream);
-    if (quoted) fputc('"', stream);
+    fputs_unlocked(suffix, stream);
+    if (quoted) fputc_unlocked('"', stream);
 }
 
 static int64_t shared_draws(const kiln_named_array *blocks, int count) {
@@ -52,16 +52,16 @@ void kiln_stan_csv_write_row(FILE *stream, const kiln_named_array *blocks, int c
     for (const kiln_named_array *block = blocks; block < blocks + count; block++) {
         int64_t width = kiln_shape_count(block->shape);
         for (int64_t column = 0; column < width; column++, first = false) {
-            if (!first) fputc(',', stream);
+            if (!first) fputc_unlocked(',', stream);
             if (row < 0) {
                 write_name(stream, block, column);
             } else {
                 double value = block->values[row * width + row_major(&block->shape, column)];
-                fputs(kiln_number_exact(value).chars, stream);
+                fputs_unlocked(kiln_number_exact(value).chars, stream);
             }
         }
     }
-    fputc('\n', stream);
+    fputc_unlocked('\n', stream);
 }
 
 void kiln_stan_csv_write(FILE *stream, const kiln_named_array *blocks, int count) {

@@ -1,4 +1,5 @@
-/* The formats that Kiln writes. An error of the stream is left for the caller to find there. */
+/* The formats that Kiln writes. An error of the stream is left for the caller to find there.
+ * No other thread may use the stream meanwhile. */
 #ifndef KILN_IO_WRITE_WRITERS_H
 #define KILN_IO_WRITE_WRITERS_H
 
@@ -13,6 +14,9 @@ typedef struct kiln_named_array {
     int64_t draws;        /* how many there are */
     const double *values; /* draw after draw, each row-major */
 } kiln_named_array;
+
+/* As fwrite, but faster for a block of many megabytes. */
+void kiln_write_bulk(FILE *stream, const void *bytes, size_t count);
 
 /* Text followed by `suffix` as one cell, in quotes if a reader could mistake it. What a spreadsheet
  * would take for a formula gets an apostrophe before it, which io/text/cells.h takes off again. */

@@ -15,8 +15,8 @@ enum { FEWEST_NUMBERS_AHEAD = 1 << 20, MOST_ROWS_AHEAD = 1 << 20 };
 
 static void write_numbers(FILE *stream, const double *numbers, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        fputc(',', stream);
-        fputs(kiln_number_exact(numbers[i]).chars, stream);
+        fputc_unlocked(',', stream);
+        fputs_unlocked(kiln_number_exact(numbers[i]).chars, stream);
     }
 }
 
@@ -35,7 +35,7 @@ static kiln_status write_summary_row(FILE *stream, const kiln_drawn_site *site, 
                       (double[]){found->ess_bulk, found->r_hat, found->ess_tail, found->mcse_mean,
                                  found->mcse_sd, found->r_hat_nested},
                       5 + nested);
-    fputc('\n', stream);
+    fputc_unlocked('\n', stream);
     return KILN_OK;
 }
 
