@@ -61,10 +61,13 @@ set_target_properties(kiln_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VIS
 target_link_libraries(kiln_objects PRIVATE kiln_headers ${libraries})
 set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
                             COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
-# The sampler's loops say which sums may be reordered into vectors.
-file(GLOB sampler_sources CONFIGURE_DEPENDS inference/nuts/*.c inference/model/space.c)
-set_source_files_properties(${sampler_sources} PROPERTIES
+# These say which loops go in vectors, and which sums may be reordered for that.
+file(GLOB vector_sources CONFIGURE_DEPENDS inference/nuts/*.c inference/model/space.c
+     inference/predict/prepared/draws.c inference/results/summary.c tensor/terms/transfer.c)
+set_source_files_properties(${vector_sources} PROPERTIES
                             COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
+# Its wide vectors go only to calls that are inlined.
+set_source_files_properties(inference/results/log_sum.c PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 # GSL calls the first CBLAS in load order. Keeping OpenBLAS as a direct dependency, used or not,
 # puts it ahead of the slow one that GSL itself brings. RPATH, unlike RUNPATH, also serves

@@ -89,5 +89,7 @@ double *kiln_doubles(int64_t count) {
     double *doubles = calloc(count > 0 ? count : 1, sizeof *doubles);
     if (!doubles)
         kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory for %" PRId64 " numbers", count);
+    else if (count > 0)
+        kiln_prefer_huge_pages(doubles, (size_t)count * sizeof *doubles);
     return doubles;
 }

@@ -7,6 +7,7 @@
 #include "inference/model/observations.h"
 #include "inference/predict/posterior.h"
 #include "inference/predict/simulate.h"
+#include "inference/results/log_sum.h"
 #include "inference/results/pareto.h"
 
 #include <gsl/gsl_sort_double.h>
@@ -15,24 +16,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Draws that wait to be counted together, so that an observation's state is fetched once for all.
+ */
+enum { MOST_AT_ONCE = 64 };
+
 /* ---- One observation ---- */
-
-/* The logarithm of a sum of exponentials; {0} is empty. */
-typedef struct log_sum {
-    double top, scaled;
-} log_sum;
-
-static void add_to(log_sum *sum, double x) {
-    if (x == -INFINITY) return;
-    if (sum->scaled > 0 && x <= sum->top) {
-        sum->scaled += exp(x - sum->top);
-        return;
-    }
-    sum->scaled = sum->scaled > 0 ? sum->scaled * exp(sum->top - x) + 1 : 1;
-    sum->top = x;
-}
-
-static double log_of(log_sum sum) { return sum.top + log(sum.scaled); }
 
 /* All that most draws touch. Without a scale a ratio is its likelihood's reciprocal, so about a
  * fixed origin one exponential serves both sums. */
@@ -46,8 +34,8 @@ typedef struct accumulator {
 
 /* The sums of the draws that are scaled, or lie far from the origin, or were candidates. */
 typedef struct log_sums {
-    log_sum likelihoods, other_ratios;
-    log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
+    kiln_log_sum likelihoods, other_ratios;
+    kiln_log_sum other_products; /* of a ratio and its likelihood, which is 1 without a scale */
 } log_sums;
 
 /* The candidates for the `size` largest ratios, in no order, and if the site has a scale, their log
@@ -63,8 +51,8 @@ typedef struct tail {
 static int64_t capacity_for(int64_t size) { return size + size / 2; }
 
 static void add_other(const tail *t, double ratio, double log_likelihood) {
-    add_to(&t->sums->other_ratios, ratio);
-    if (t->likelihoods) add_to(&t->sums->other_products, ratio + log_likelihood);
+    kiln_log_sum_add(&t->sums->other_ratios, ratio);
+    if (t->likelihoods) kiln_log_sum_add(&t->sums->other_products, ratio + log_likelihood);
 }
 
 /* Leaves `size` candidates. The others pass to the back, where they are summed. */
@@ -84,8 +72,9 @@ static void keep_largest(const tail *t) {
         }
         kept += ratio == least ? ties-- > 0 : ratio > least;
     }
-    for (int64_t i = kept; i < held; i++)
-        add_other(t, t->ratios[i], t->likelihoods ? t->likelihoods[i] : 0);
+    kiln_log_sum_add_all(&t->sums->other_ratios, t->ratios + kept, held - kept);
+    for (int64_t i = kept; t->likelihoods && i < held; i++)
+        kiln_log_sum_add(&t->sums->other_products, t->ratios[i] + t->likelihoods[i]);
     t->own->held = (int32_t)kept;
 }
 
@@ -99,22 +88,40 @@ static void count_draw(const tail *t, double log_likelihood, double scale) {
     if (scale == 0 && isnan(log_likelihood)) log_likelihood = -INFINITY;
     double ratio = scale == 0 ? 0 : -scale * log_likelihood;
     t->own->scored |= log_likelihood != 0 && (scale != 0 || log_likelihood > -INFINITY);
-    add_to(&t->sums->likelihoods, log_likelihood);
+    kiln_log_sum_add(&t->sums->likelihoods, log_likelihood);
     if (ratio > t->own->least)
         add_candidate(t, ratio, log_likelihood);
     else
         add_other(t, ratio, log_likelihood);
 }
 
-static void count_near_draw(const tail *t, double log_likelihood) {
+static bool are_near(const double *log_likelihoods, int64_t count, double origin) {
+    bool near = true;
+    for (int64_t i = 0; i < count; i++)
+        near &= fabs(log_likelihoods[i] - origin) < KILN_NEAR_ORIGIN;
+    return near;
+}
+
+/* A fifth or so are candidates, which a branch would guess badly. */
+static void count_near_draws(const tail *t, const double *log_likelihoods, int64_t count) {
     accumulator *own = t->own;
-    double likelihood = exp(log_likelihood - own->origin);
-    own->scored |= log_likelihood != 0;
-    own->likelihoods += likelihood;
-    if (-log_likelihood > own->least)
-        add_candidate(t, -log_likelihood, log_likelihood);
-    else
-        own->other_ratios += 1 / likelihood;
+    double likelihoods[MOST_AT_ONCE], sum = 0, other_ratios = 0, least = own->least;
+    kiln_exponentials(log_likelihoods, count, own->origin, likelihoods);
+    int64_t held = own->held, capacity = capacity_for(t->size);
+    for (int64_t i = 0; i < count; i++) {
+        bool is_other = -log_likelihoods[i] <= least;
+        sum += likelihoods[i];
+        other_ratios += is_other / likelihoods[i];
+        t->ratios[held] = -log_likelihoods[i];
+        if ((held += !is_other) < capacity) continue;
+        own->held = (int32_t)held;
+        keep_largest(t);
+        held = own->held, least = own->least;
+    }
+    own->held = (int32_t)held;
+    own->likelihoods += sum;
+    own->other_ratios += other_ratios;
+    for (int64_t i = 0; i < count && !own->scored; i++) own->scored = log_likelihoods[i] != 0;
 }
 
 typedef struct estimate {
@@ -127,9 +134,11 @@ static estimate conclude(const tail *t, int64_t draws) {
     double *largest = t->ratios, *smoothed = t->scratch;
     int64_t size = t->size;
     if (!own->scored) return (estimate){0, 0, NAN};
-    if (own->likelihoods > 0) add_to(&sums->likelihoods, log(own->likelihoods) + own->origin);
-    if (own->other_ratios > 0) add_to(&sums->other_ratios, log(own->other_ratios) - own->origin);
-    if (isnan(log_of(sums->likelihoods))) return (estimate){NAN, NAN, NAN};
+    if (own->likelihoods > 0)
+        kiln_log_sum_add(&sums->likelihoods, log(own->likelihoods) + own->origin);
+    if (own->other_ratios > 0)
+        kiln_log_sum_add(&sums->other_ratios, log(own->other_ratios) - own->origin);
+    if (isnan(kiln_log_sum_total(sums->likelihoods))) return (estimate){NAN, NAN, NAN};
     while (own->held < size) add_candidate(t, -INFINITY, 0);
     keep_largest(t);
     if (t->likelihoods)
@@ -138,14 +147,14 @@ static estimate conclude(const tail *t, int64_t draws) {
         kiln_sort_numbers(largest, size);
     if (isinf(largest[size - 1])) return (estimate){-INFINITY, INFINITY, INFINITY};
     estimate found = {.k = kiln_pareto_smooth(largest, size, smoothed)};
-    log_sum weights = sums->other_ratios, products = {0, (double)(draws - size)};
+    kiln_log_sum weights = sums->other_ratios, products = {0, (double)(draws - size)};
     if (t->likelihoods) products = sums->other_products;
-    for (int64_t i = size; i-- > 0;) {
-        add_to(&weights, smoothed[i]);
-        add_to(&products, smoothed[i] + (t->likelihoods ? t->likelihoods[i] : -largest[i]));
-    }
-    found.elpd = log_of(products) - log_of(weights);
-    found.p = log_of(sums->likelihoods) - log((double)draws) - found.elpd;
+    kiln_log_sum_add_all(&weights, smoothed, size);
+    for (int64_t i = 0; i < size; i++)
+        smoothed[i] += t->likelihoods ? t->likelihoods[i] : -largest[i];
+    kiln_log_sum_add_all(&products, smoothed, size);
+    found.elpd = kiln_log_sum_total(products) - kiln_log_sum_total(weights);
+    found.p = kiln_log_sum_total(sums->likelihoods) - log((double)draws) - found.elpd;
     return found;
 }
 
@@ -164,7 +173,7 @@ typedef struct block {
     const kiln_posterior *posterior;
     kiln_progress *progress; /* over all blocks */
     double began;
-    int64_t counted, arrived;
+    int64_t counted, arrived, room; /* draws; the last is a whole number of steps' */
     double *elpd, *p, *k;
 } block;
 
@@ -182,21 +191,29 @@ static tail tail_of(const block *work, int64_t observation, int worker) {
                   .size = work->size};
 }
 
+/* Up to MOST_AT_ONCE of the draws that have arrived, from the `first`. */
+static void count_draws(const block *work, int64_t observation, const tail *t, int64_t first) {
+    enum { LINE = 8 }; /* of the cache; each observation fetches some of its next neighbours' */
+    int64_t count = work->arrived - first < MOST_AT_ONCE ? work->arrived - first : MOST_AT_ONCE;
+    int64_t at = first * work->elements + work->first + observation;
+    double column[MOST_AT_ONCE];
+    for (int64_t i = 0; i < count; i++) column[i] = work->chunk[at + i * work->elements];
+    for (int64_t i = observation % LINE; i < count && observation + LINE < work->count; i += LINE)
+        __builtin_prefetch(&work->chunk[at + i * work->elements + LINE]);
+    if (work->counted + first == 0) t->own->origin = work->scaled ? NAN : work->chunk[at];
+    if (are_near(column, count, t->own->origin)) return count_near_draws(t, column, count);
+    for (int64_t i = 0; i < count; i++)
+        count_draw(t, column[i], work->scaled ? work->scales[at + i * work->elements] : 1);
+}
+
 static kiln_status count_task(kiln_worker *worker, void *context) {
-    enum { NEAR = 300 }; /* so that no sum overflows */
     const block *work = context;
     for (int64_t i = share_start(work, worker->index), end = share_start(work, worker->index + 1);
          i < end; i++) {
         tail t = tail_of(work, i, worker->index);
-        if (!work->counted) t.own->origin = work->scaled ? NAN : work->chunk[work->first + i];
-        for (int64_t draw = 0; draw < work->arrived; draw++) {
-            int64_t at = draw * work->elements + work->first + i;
-            double log_likelihood = work->chunk[at];
-            if (fabs(log_likelihood - t.own->origin) < NEAR)
-                count_near_draw(&t, log_likelihood);
-            else
-                count_draw(&t, log_likelihood, work->scaled ? work->scales[at] : 1);
-        }
+        if (i + 1 < end) __builtin_prefetch(t.ratios + capacity_for(t.size) + t.own[1].held, 1);
+        for (int64_t first = 0; first < work->arrived; first += MOST_AT_ONCE)
+            count_draws(work, i, &t, first);
     }
     return KILN_OK;
 }
@@ -221,21 +238,31 @@ static void report_progress(const block *work) {
         work->posterior->progress(work->progress, work->posterior->progress_context);
 }
 
+/* Adds a step's draws to those that have arrived. */
+static void receive(kiln_job *job, int output, block *work) {
+    int64_t first = work->counted + work->arrived, at = work->arrived * work->elements, taken = 0;
+    int64_t count =
+        (int64_t)fmin((double)kiln_chunk_of(job->first.model), (double)(work->draws - first));
+    if (kiln_replay_feed(job, job->request, first, work->draws) == KILN_OK &&
+        kiln_job_run(job, 1, NULL, &taken) == KILN_OK &&
+        kiln_judge_indices(job, count) == KILN_OK &&
+        kiln_job_read_output(job, output, work->chunk + at) == KILN_OK && work->scaled)
+        kiln_job_read_output(job, output + 1, work->scales + at);
+    work->arrived += count;
+}
+
 static kiln_status stream(kiln_job *job, int output, block *work) {
     for (int64_t i = 0; i < work->count; i++)
         work->accumulators[i] = (accumulator){.least = -INFINITY};
     memset(work->sums, 0, (size_t)work->count * sizeof *work->sums);
-    int64_t step = kiln_chunk_of(job->first.model), taken = 0;
     kiln_job_set_step(job, 0);
-    for (int64_t at = 0; at < work->draws && !kiln_failed(); at += step) {
-        work->counted = at;
-        work->arrived = work->draws - at < step ? work->draws - at : step;
-        if (kiln_replay_feed(job, job->request, at, work->draws) == KILN_OK &&
-            kiln_job_run(job, 1, NULL, &taken) == KILN_OK &&
-            kiln_judge_indices(job, work->arrived) == KILN_OK &&
-            kiln_job_read_output(job, output, work->chunk) == KILN_OK &&
-            (!work->scaled || kiln_job_read_output(job, output + 1, work->scales) == KILN_OK))
-            kiln_team_run(job->team, count_task, work);
+    for (work->counted = 0; work->counted < work->draws && !kiln_failed();
+         work->counted += work->arrived) {
+        work->arrived = 0;
+        while (work->arrived < work->room && work->counted + work->arrived < work->draws &&
+               !kiln_failed())
+            receive(job, output, work);
+        if (!kiln_failed()) kiln_team_run(job->team, count_task, work);
         report_progress(work);
     }
     return kiln_failed() ? KILN_FAILED : kiln_team_run(job->team, conclude_task, work);
@@ -314,10 +341,11 @@ static void score_site(kiln_job *job, int output, block work, int64_t budget, to
     double *observed = kiln_values_add_in(result, "observed", site, shape);
     if (observed) note_observed(job, output, work.elements, observed);
     int64_t most = most_in_pass(&work, budget);
-    int64_t numbers = kiln_chunk_of(job->first.model) * work.elements;
-    work.chunk = kiln_doubles(numbers);
-    work.scales = work.scaled ? kiln_doubles(numbers) : NULL;
-    int64_t capacity = capacity_for(work.size);
+    int64_t chunk = kiln_chunk_of(job->first.model), capacity = capacity_for(work.size);
+    double waiting = fmin(MOST_AT_ONCE, (double)budget / 4 / (double)work.elements);
+    work.room = chunk * (int64_t)fmax(waiting / (double)chunk, 1);
+    work.chunk = kiln_doubles(work.room * work.elements);
+    work.scales = work.scaled ? kiln_doubles(work.room * work.elements) : NULL;
     work.ratios = kiln_doubles(most * capacity);
     work.likelihoods = work.scaled ? kiln_doubles(most * capacity) : NULL;
     work.scratch = kiln_doubles(work.workers * capacity);

@@ -3,6 +3,7 @@
 
 #include "base/float_environment.h"
 #include "inference/predict/simulate.h"
+#include "inference/results/log_sum.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -76,16 +77,19 @@ kiln_draws *kiln_log_likelihood_with(const kiln_predict_options *options) {
 
 double kiln_drawn_lppd(const kiln_drawn_site *site) {
     KILN_DEFAULT_FENV;
-    double total = site ? 0 : NAN;
-    for (int64_t i = 0; site && i < site->element_count; i++) {
-        const double *scores = site->draws + i;
-        double top = -INFINITY, sum = 0;
+    enum { RUN = 256 };
+    if (!site) return NAN;
+    const kiln_log_sum *means = ((const kiln_drawn *)site)->likelihoods;
+    double total = 0;
+    for (int64_t i = 0; means && i < site->element_count; i++)
+        total += kiln_log_sum_total(means[i]);
+    for (int64_t first = 0; !means && first < site->element_count; first += RUN) {
+        int64_t count = site->element_count - first < RUN ? site->element_count - first : RUN;
+        kiln_log_sum sums[RUN] = {{0}};
         for (int64_t draw = 0; draw < site->draw_count; draw++)
-            top = fmax(top, scores[draw * site->element_count]);
-        if (isinf(top)) top = 0;
-        for (int64_t draw = 0; draw < site->draw_count; draw++)
-            sum += exp(scores[draw * site->element_count] - top);
-        total += top + log(sum / (double)site->draw_count);
+            kiln_log_sums_add(sums, site->draws + draw * site->element_count + first, count);
+        for (int64_t i = 0; i < count; i++)
+            total += kiln_log_sum_total(sums[i]) - log((double)site->draw_count);
     }
     return total;
 }

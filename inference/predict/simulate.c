@@ -2,6 +2,7 @@
  * on the model alone, so the values depend neither on the workers nor on how many are asked for. */
 #include "inference/predict/simulate.h"
 
+#include "inference/results/log_sum.h"
 #include "ppl/core/index_faults.h"
 
 #include <inttypes.h>
@@ -86,6 +87,8 @@ kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
 void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool exact) {
     const kiln_drawn_site *site = &drawn->site;
     if (exact) drawn->moments = kiln_doubles(2 * site->element_count);
+    if (draws->source == KILN_FROM_LIKELIHOOD)
+        drawn->likelihoods = kiln_calloc((size_t)site->element_count, sizeof *drawn->likelihoods);
     kiln_warn(&draws->warnings,
               "site '%s' has %" PRId64 " elements, so only %" PRId64 " of its %" PRId64
               " draws are kept%s",
@@ -123,11 +126,22 @@ static double origin_of(const kiln_drawn *drawn, int64_t element) {
     return isfinite(drawn->draws[element]) ? drawn->draws[element] : 0;
 }
 
-void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values) {
-    for (int64_t i = first; i < first + count; i++) {
-        double off = *values++ - origin_of(drawn, i);
-        drawn->moments[2 * i] += off;
-        drawn->moments[2 * i + 1] += off * off;
+void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values,
+                      int64_t draws, int64_t stride) {
+    enum { RUN = 256 }; /* of elements, whose sums stay in the cache for all the draws */
+    for (int64_t at = 0; at < count; at += RUN) {
+        int64_t length = count - at < RUN ? count - at : RUN;
+        double origins[RUN], *restrict pairs = drawn->moments + 2 * (first + at);
+        for (int64_t i = 0; i < length; i++) origins[i] = origin_of(drawn, first + at + i);
+        for (int64_t draw = 0; draw < draws; draw++) {
+            const double *row = values + draw * stride + at;
+            for (int64_t i = 0; i < length; i++) {
+                double off = row[i] - origins[i];
+                pairs[2 * i] += off;
+                pairs[2 * i + 1] += off * off;
+            }
+            if (drawn->likelihoods) kiln_log_sums_add(drawn->likelihoods + first + at, row, length);
+        }
     }
 }
 
@@ -138,7 +152,25 @@ void kiln_moments_finish(kiln_drawn *drawn, int64_t draws) {
         double variance = (pair[1] - count * mean * mean) / (count - 1);
         pair[0] = origin_of(drawn, i) + mean;
         pair[1] = variance < 0 ? 0 : sqrt(variance);
+        if (drawn->likelihoods) drawn->likelihoods[i].scaled /= count;
     }
+}
+
+typedef struct arrival {
+    kiln_drawn *drawn;
+    const double *values;
+    int64_t draws;
+    int workers;
+} arrival;
+
+static kiln_status add_share(kiln_worker *worker, void *context) {
+    const arrival *fresh = context;
+    int64_t elements = fresh->drawn->site.element_count;
+    int64_t first = elements * worker->index / fresh->workers,
+            end = elements * (worker->index + 1) / fresh->workers;
+    kiln_moments_add(fresh->drawn, first, end - first, fresh->values + first, fresh->draws,
+                     elements);
+    return KILN_OK;
 }
 
 /* `scratch` has room for a chunk of any output. */
@@ -156,9 +188,9 @@ static kiln_status store(kiln_job *job, int output, kiln_draws *draws, int64_t f
     if (kiln_job_read_output(job, output, values) != KILN_OK) return KILN_FAILED;
     if (room > 0 && room < chunk)
         memcpy(drawn->draws + first * elements, values, room * elements * sizeof *values);
-    for (int64_t at = 0; drawn->moments && at < chunk && first + at < asked->count; at++)
-        kiln_moments_add(drawn, 0, elements, values + at * elements);
-    return KILN_OK;
+    arrival fresh = {drawn, values, (int64_t)fmin(chunk, asked->count - first),
+                     job->placement.workers};
+    return drawn->moments ? kiln_team_run(job->team, add_share, &fresh) : KILN_OK;
 }
 
 kiln_status kiln_judge_indices(kiln_job *job, int64_t draws) {

@@ -36,8 +36,10 @@ kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job);
 /* For a site that keeps fewer than `count` draws: warns, and with `exact` makes room for moments.
  */
 void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool exact);
-/* Adds one draw of `count` elements from `first` on. The first draw must be stored already. */
-void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values);
+/* Adds draws, `stride` apart, of `count` elements from `first` on. The very first draw must be
+ * stored already. */
+void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const double *values,
+                      int64_t draws, int64_t stride);
 void kiln_moments_finish(kiln_drawn *drawn, int64_t draws);
 
 /* After a step: fails if any of its first `draws` particles used an index out of range. */

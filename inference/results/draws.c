@@ -68,6 +68,7 @@ void kiln_drawn_free(kiln_drawn *drawn) {
     free((void *)drawn->site.name);
     free(drawn->draws);
     free(drawn->moments);
+    free(drawn->likelihoods);
     free((void *)drawn->categories);
     free(drawn->diagnostics);
     for (int axis = 0; axis < drawn->site.rank; axis++) {

@@ -3,6 +3,7 @@
 #include "inference/results/pareto.h"
 
 #include "base/float_environment.h"
+#include "inference/results/log_sum.h"
 #include "inference/results/results.h"
 
 #include <float.h>
@@ -65,13 +66,15 @@ static double fit_theta(const double *excess, int64_t count) {
 
 double kiln_pareto_smooth(const double *largest, int64_t count, double *smoothed) {
     double top = largest[count - 1], cutoff = fmax(largest[0] - top, log(DBL_MIN));
-    double threshold = exp(cutoff);
+    double threshold = 0; /* rounded as the tail is, so that none of that lies below it */
+    kiln_exponentials(&cutoff, 1, 0, &threshold);
     int64_t first = 1;
     while (first < count && largest[first] - top <= cutoff) first++;
     int64_t length = count - first;
     double *tail = smoothed + first, theta = NAN, k = NAN;
     if (length >= SHORTEST_TAIL) {
-        for (int64_t i = 0; i < length; i++) tail[i] = exp(largest[first + i] - top) - threshold;
+        kiln_exponentials(largest + first, length, top, tail);
+        for (int64_t i = 0; i < length; i++) tail[i] -= threshold;
         theta = fit_theta(tail, length);
         k = shape_for(theta, tail, length);
     }

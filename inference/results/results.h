@@ -39,6 +39,8 @@ typedef struct kiln_drawn {
     struct kiln_diagnostics *diagnostics; /* of each element, if the draws are chains'; or NULL */
     /* If fewer draws are kept than were made: each element's mean and sd over them all; or NULL. */
     double *moments;
+    struct kiln_log_sum
+        *likelihoods;  /* with those, of log likelihoods: each one's mean likelihood */
     bool discrete;     /* the site, whatever is drawn of it */
     bool predicted;    /* an observed site, drawn anew */
     char **categories; /* if that observes codes: their labels; or NULL */

@@ -29,6 +29,10 @@ typedef struct copy {
 
 static bool is_plain(const span *s) { return !s->order && !s->positions; }
 
+static bool is_run(const span *s) {
+    return is_plain(s) && s->stride == 1 && s->host_stride == 1 && s->count;
+}
+
 static kiln_dtype stored_dtype(const kiln_layout *layout) {
     static const kiln_dtype twins[] = {[KILN_TYPE_I32] = KILN_I32,
                                        [KILN_TYPE_I64] = KILN_I64,
@@ -116,8 +120,7 @@ static void expand_span(const copy *restrict c, const span *s, int64_t row, int6
 static void pack_span(const copy *restrict c, const span *restrict s, int64_t host, int64_t at) {
     const kiln_sparse *sparse = kiln_sparse_of(c->from);
     if (sparse && c->kept_bytes && s->count) return expand_span(c, s, host / sparse->columns, at);
-    if (c->from.dtype == c->dtype && is_plain(s) && s->stride == 1 && s->host_stride == 1 &&
-        s->count) {
+    if (c->from.dtype == c->dtype && is_run(s)) {
         int64_t bytes = (int64_t)kiln_dtype_bytes(c->dtype);
         memcpy((char *)c->stored + at * bytes, (const char *)c->from.values + HOST_AT(s, 0) * bytes,
                (size_t)(s->count * bytes));
@@ -130,7 +133,14 @@ static void pack_span(const copy *restrict c, const span *restrict s, int64_t ho
     }
 }
 
+static void widen(double *to, const float *from, int64_t count) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) to[i] = from[i];
+}
+
 static void unpack_span(const copy *restrict c, const span *restrict s, int64_t host, int64_t at) {
+    if (c->type == KILN_TYPE_F32 && is_run(s))
+        return widen(c->to + HOST_AT(s, 0), (const float *)c->stored + at, s->count);
     switch (c->type) {
     case KILN_TYPE_F64: UNPACK_FROM(double);
     case KILN_TYPE_F32: UNPACK_FROM(float);

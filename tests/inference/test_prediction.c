@@ -458,6 +458,34 @@ static void summarises_more_draws_than_it_keeps(void **state) {
     kiln_data_destroy(data);
 }
 
+static void scores_with_more_draws_than_it_keeps(void **state) {
+    (void)state;
+    train(towns, towns_guide, towns_data, 0);
+    kiln_data *data = data_of(towns_data);
+    kiln_predict_options options =
+        KILN_PREDICT_OPTIONS_(.model = towns, .data = data, .fit = "fit", .device = "reference");
+    kiln_posterior posterior;
+    int64_t count = 0;
+    assert_ok(kiln_posterior_open(&posterior, &options, KILN_PREDICT_LIKELIHOOD, &count));
+    kiln_draws *few = succeeded(kiln_posterior_draws(&posterior, 900, 20));
+    kiln_draws *all = succeeded(kiln_posterior_draws(&posterior, 900, KILN_DRAW_BUDGET));
+    const kiln_drawn_site *scores = kiln_draws_find(all, "y");
+    double expected = 0;
+    for (int64_t i = 0; i < scores->element_count; i++) {
+        long double sum = 0;
+        for (int draw = 0; draw < 900; draw++)
+            sum += expl(scores->draws[draw * scores->element_count + i]);
+        expected += (double)logl(sum / 900);
+    }
+    assert_true(kiln_draws_find(few, "y")->draw_count < 10);
+    assert_close(kiln_drawn_lppd(kiln_draws_find(few, "y")), expected, 0, 1e-12);
+    assert_close(kiln_drawn_lppd(scores), expected, 0, 1e-12);
+    kiln_draws_destroy(few);
+    kiln_draws_destroy(all);
+    kiln_posterior_close(&posterior);
+    kiln_data_destroy(data);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(follows_the_rules_on_new_data),
@@ -474,6 +502,7 @@ int main(void) {
         cmocka_unit_test(reads_the_chains_of_another_program),
         cmocka_unit_test(refuses_what_is_not_its_fit),
         cmocka_unit_test(summarises_more_draws_than_it_keeps),
+        cmocka_unit_test(scores_with_more_draws_than_it_keeps),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }

@@ -98,10 +98,11 @@ static void write_rows(const turn *t) {
 
 /* Returns whether there was a NaN. */
 static bool copy_draws(double *to, const double *from, int64_t count) {
-    int64_t nans = 0;
+    double nans = 0;
+#pragma omp simd reduction(+ : nans)
     for (int64_t i = 0; i < count; i++) {
         to[i] = from[i];
-        nans += isnan(from[i]) != 0;
+        nans += isnan(from[i]) ? 1 : 0;
     }
     return nans > 0;
 }
@@ -120,15 +121,16 @@ static bool store_site(const turn *t, int site) {
     for (int i = 0; i < drawn->site.rank; i++)
         *(i < axis ? &outer : &inner) *= i == axis ? 1 : drawn->site.sizes[i];
     bool has_nans = false;
-    const double *from = t->scratch;
-    for (int64_t draw = 0; draw < c->predictive->draw_count; draw++)
-        for (int64_t run = 0; run < outer; run++, from += c->block->rows * inner) {
-            int64_t element = (run * c->rows.count + t->first) * inner, count = t->count * inner;
-            if (draw < drawn->site.draw_count)
-                has_nans |= copy_draws(drawn->draws + draw * drawn->site.element_count + element,
-                                       from, count);
-            if (drawn->moments) kiln_moments_add(drawn, element, count, from);
-        }
+    int64_t count = t->count * inner, stride = outer * c->block->rows * inner;
+    for (int64_t run = 0; run < outer; run++) {
+        const double *from = t->scratch + run * c->block->rows * inner;
+        int64_t element = (run * c->rows.count + t->first) * inner;
+        for (int64_t draw = 0; draw < drawn->site.draw_count; draw++)
+            has_nans |= copy_draws(drawn->draws + draw * drawn->site.element_count + element,
+                                   from + draw * stride, count);
+        if (drawn->moments)
+            kiln_moments_add(drawn, element, count, from, c->predictive->draw_count, stride);
+    }
     return has_nans;
 }
 
@@ -247,9 +249,6 @@ static void make_room(const call *c) {
         kiln_drawn *drawn =
             kiln_draws_add(c->draws, empty->site.name, shape, has_rows ? kept : p->draw_count);
         if (!drawn) return;
-        kiln_prefer_huge_pages(drawn->draws,
-                               (size_t)(drawn->site.draw_count * drawn->site.element_count) *
-                                   sizeof(double));
         drawn->predicted = empty->predicted;
         drawn->discrete = empty->discrete;
         for (int axis = 0; axis < shape.rank; axis++) {
