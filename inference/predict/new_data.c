@@ -2,6 +2,7 @@
  * same. */
 #include "inference/predict/posterior.h"
 
+#include "inference/predict/column_names.h"
 #include "inference/results/fingerprint.h"
 #include "io/text/cells.h"
 
@@ -52,12 +53,8 @@ static kiln_status match_levels(const kiln_training *training, const kiln_data_a
                                 kiln_fitted_column *column) {
     const kiln_kept_levels *kept = kiln_training_levels(training, column->name);
     if (!kept) return kiln_fail("the fit has no levels of '%s'", column->name);
-    const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
-    for (const char *at = first; at < end; at += strlen(at) + 1) column->seen++;
-    column->labels = (const char **)calloc((size_t)column->seen + 1, sizeof(char *));
-    if (!column->labels) return kiln_fail_memory();
-    for (const char *at = first; at < end; at += strlen(at) + 1)
-        column->labels[column->levels++] = at;
+    if (!(column->labels = kiln_kept_labels(kept, &column->seen))) return KILN_FAILED;
+    column->levels = column->seen;
     if (array && recode(column, array) != KILN_OK) return KILN_FAILED;
     /* A placeholder such as "unknown" must not become a further class to predict. */
     if (column->levels > column->seen && column->is_outcome) {
@@ -112,6 +109,9 @@ static kiln_status match_column(kiln_posterior *posterior, const kiln_value *ent
     const kiln_data_array *array = column->absent ? NULL : kiln_data_find(data, column->name);
     kiln_error_clear(); /* the model meets the fault again, if it needs the array */
     if (use == KILN_AS_CODES && match_levels(posterior->training, array, column) != KILN_OK)
+        return KILN_FAILED;
+    if (array && kiln_check_column_names(posterior->training, column->name, array,
+                                         &posterior->warnings) != KILN_OK)
         return KILN_FAILED;
     double print = 0;
     if (array && kiln_fingerprint(array, use, column->reading, &print) != KILN_OK) array = NULL;

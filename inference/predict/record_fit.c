@@ -1,6 +1,7 @@
 /* Recording a fit's data, latents, parameters and frozen values. */
 #include "inference/predict/record_fit.h"
 
+#include "inference/predict/column_names.h"
 #include "inference/results/fingerprint.h"
 #include "inference/runtime/particles.h"
 #include "inference/runtime/site_lists.h"
@@ -22,6 +23,7 @@ static void add_column(kiln_training *training, const kiln_tracer *tracer, const
     if (array && kiln_fingerprint(array, use, reading, &print) == KILN_OK)
         kiln_training_add_entry(training, kiln_column_kinds[use], name, print,
                                 kiln_data_shape(array));
+    if (array) kiln_record_column_names(training, name, array);
 }
 
 static void add_within(kiln_training *training, const kiln_coded_column *host,

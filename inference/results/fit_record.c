@@ -59,6 +59,15 @@ const kiln_kept_levels *kiln_training_levels(const kiln_training *training, cons
     return kept;
 }
 
+const char **kiln_kept_labels(const kiln_kept_levels *kept, int64_t *count) {
+    const char *first = kiln_text_string(&kept->labels), *end = first + kept->labels.length;
+    *count = 0;
+    for (const char *at = first; at < end; at += strlen(at) + 1) ++*count;
+    const char **labels = (const char **)kiln_calloc((size_t)*count + 1, sizeof *labels);
+    for (int64_t i = 0; labels && i < *count; first += strlen(first) + 1) labels[i++] = first;
+    return labels;
+}
+
 double kiln_training_fact(const kiln_training *training, const char *name) {
     const kiln_value *fact = kiln_training_find(training, "fit", name);
     return fact ? fact->elements[0] : 0;

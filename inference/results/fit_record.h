@@ -50,6 +50,8 @@ void kiln_training_add_entry(kiln_training *training, const char *kind, const ch
 const kiln_value *kiln_training_find(const kiln_training *training, const char *kind,
                                      const char *name);
 const kiln_kept_levels *kiln_training_levels(const kiln_training *training, const char *column);
+/* Each of them, in a list that the caller frees; NULL on failure. */
+const char **kiln_kept_labels(const kiln_kept_levels *kept, int64_t *count);
 double kiln_training_fact(const kiln_training *training, const char *name);
 /* The sizes that follow the first element of a latent's or a data array's entry. */
 kiln_shape kiln_training_shape(const kiln_value *entry);

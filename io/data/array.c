@@ -12,6 +12,10 @@
 const char *kiln_data_name(const kiln_data_array *array) { return array->name; }
 kiln_shape kiln_data_shape(const kiln_data_array *array) { return array->shape; }
 
+const kiln_data_array *kiln_data_column_names(const kiln_data_array *array) {
+    return array->column_names;
+}
+
 void *kiln_array_allocate(kiln_data_array *array, kiln_dtype dtype, int64_t count) {
     array->owned = malloc((size_t)count * kiln_dtype_bytes(dtype) + 1);
     array->source = (kiln_source){.values = array->owned, .dtype = dtype};

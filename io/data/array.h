@@ -84,7 +84,8 @@ struct kiln_data_array {
     kiln_sparse_lists *sparse;  /* what the source points into, if it is sparse */
     char *part;                 /* where it lies in a file that defers it, or NULL */
     const char *short_name;     /* the end of its name, if that finds it too; or NULL */
-    bool has_other_rows;        /* than its file's main ones, as a column about genes has */
+    const kiln_data_array *column_names; /* or NULL */
+    bool has_other_rows; /* than its file's main ones, as a column about genes has */
     bool owns_column;
     bool lacks_local_clock; /* its times are spelled in UTC, but belong to another zone */
     bool is_group;          /* of several columns: it has a coding, and no values */

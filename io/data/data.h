@@ -29,6 +29,8 @@ kiln_status kiln_data_table_rows(const kiln_data *data, const char *table, int64
 
 const char *kiln_data_name(const kiln_data_array *array);
 kiln_shape kiln_data_shape(const kiln_data_array *array);
+/* The array that names a matrix's columns, as var_names does its genes; or NULL. */
+const kiln_data_array *kiln_data_column_names(const kiln_data_array *array);
 
 /* The values and their type; a missing one is NaN. Dates are days since 1970, and other text is an
  * error. */

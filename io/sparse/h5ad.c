@@ -209,8 +209,9 @@ typedef struct lister {
     const kiln_data_file *file;
     const kiln_hdf5 *hdf5;
     const char *prefix;
-    const kiln_data_array *firsts[SIDES]; /* the first array along each side, */
-    int64_t sizes[SIDES];                 /* and its size there */
+    kiln_data_array *firsts[SIDES]; /* the first array along each side, */
+    int64_t sizes[SIDES];           /* and its size there */
+    const kiln_data_array *names[SIDES];
 } lister;
 
 static kiln_status find_shape(const lister *l, kiln_data_array *array) {
@@ -228,7 +229,7 @@ static kiln_status find_shape(const lister *l, kiln_data_array *array) {
     return KILN_OK;
 }
 
-static kiln_status check_side(lister *l, const kiln_data_array *array, int axis, side along) {
+static kiln_status check_side(lister *l, kiln_data_array *array, int axis, side along) {
     int64_t size = axis < array->shape.rank ? array->shape.sizes[axis] : -1;
     if (along == ANY || (l->firsts[along] && l->sizes[along] == size)) return KILN_OK;
     if (size < 0) return kiln_fail("%s has too few axes", kiln_data_locate(array, -1).chars);
@@ -259,8 +260,11 @@ static kiln_status add(lister *l, const char *group, const char *member, const c
     if (strcmp(group, "obs") == 0 || strcmp(group, "layers") == 0)
         array->short_name = array->name + strlen(array->name) - strlen(member);
     if (find_shape(l, array) == KILN_OK && check_side(l, array, 0, rows) == KILN_OK &&
-        check_side(l, array, 1, columns) == KILN_OK)
+        check_side(l, array, 1, columns) == KILN_OK) {
+        if (strstr(group, "var_names") && array->shape.rank == 1) l->names[rows] = array;
+        if (rows == CELLS && columns == GENES) array->column_names = l->names[GENES];
         return KILN_OK;
+    }
     if (kiln_last_error_kind() == KILN_ERROR_MEMORY || !(array->fault = strdup(kiln_error())))
         return KILN_FAILED;
     array->shape = (kiln_shape){0};
@@ -360,6 +364,14 @@ static kiln_status list_arrays(lister *l) {
     return status;
 }
 
+/* X and raw.X are listed before their genes are. */
+static void name_columns(const lister *l) {
+    for (side along = GENES; along <= RAW_GENES; along++)
+        if (l->firsts[along] && l->firsts[along]->shape.rank == 2 &&
+            !l->firsts[along]->has_other_rows)
+            l->firsts[along]->column_names = l->names[along];
+}
+
 static void close_file(void *handle) { kiln_hdf5_close(handle); }
 
 kiln_status kiln_h5ad_read(kiln_data *data, kiln_data_file *file, const kiln_stream *stream,
@@ -370,5 +382,8 @@ kiln_status kiln_h5ad_read(kiln_data *data, kiln_data_file *file, const kiln_str
     kiln_hdf5 *hdf5 = kiln_hdf5_open(file->path);
     if (!hdf5) return KILN_FAILED;
     file->deferred = (kiln_deferred){hdf5, load, close_file};
-    return list_arrays(&(lister){.data = data, .file = file, .hdf5 = hdf5, .prefix = prefix});
+    lister l = {.data = data, .file = file, .hdf5 = hdf5, .prefix = prefix};
+    if (list_arrays(&l) != KILN_OK) return KILN_FAILED;
+    name_columns(&l);
+    return KILN_OK;
 }

@@ -3,6 +3,7 @@
 #include "tests/inference/fitting.h"
 
 #include <kiln/layers.h>
+#include <kiln/predictive.h>
 
 #define SAVED(name) KILN_TEST_SOURCE_DIR "/tests/io/sparse/" name
 
@@ -70,6 +71,47 @@ static void anndata_files_fit_alike(void **state) {
     compare(kiln_test_device_of(state), SAVED("cells.h5ad"));
 }
 
+/* ---- New rows ---- */
+
+static void regression(void *context) {
+    (void)context;
+    kiln_tensor slopes = kiln_sample("slopes", kiln_iid(kiln_normal(0, 1), COLUMNS));
+    KILN_PLATE("cells", kiln_rows()) {
+        kiln_tensor counts = kiln_input("X");
+        kiln_observe("y", kiln_normal(kiln_matmul(counts, slopes), 1), kiln_sum(counts, -1));
+    }
+}
+
+static void genes_must_keep_their_places(void **state) {
+    (void)state;
+    kiln_data *data = kiln_data_read(SAVED("cells.h5ad"));
+    if (!data && strstr(kiln_error(), "built without it")) skip();
+    kiln_svi *fit = MUST(kiln_svi_create(.model = regression, .data = data, .device = "reference",
+                                         .rate = 0.01, .plain_start = true));
+    kiln_draws *posterior = MUST(kiln_svi_draws(fit, 4));
+    kiln_predictive *prepared =
+        MUST(kiln_predictive_create(.model = regression, .posterior = posterior, .draws = 4,
+                                    .device = "reference"));
+    static const char *const files[] = {SAVED("10x.h5"), SAVED("renamed.h5"), SAVED("swapped.h5")};
+    for (int i = 0; i < 6; i++) {
+        kiln_data *rows = MUST(kiln_data_read(files[i / 2]));
+        kiln_draws *draws =
+            i % 2 ? kiln_predictive_draws(prepared, rows)
+                  : kiln_predict(.model = regression, .data = rows, .posterior = posterior,
+                                 .draws = 4, .device = "reference");
+        if (i / 2 == 2)
+            assert_error_contains("'X' has 'D' as column 2, but the fit had it as column 3");
+        else
+            assert_int_equal(kiln_draws_warning(MUST(draws), 0) != NULL, i / 2);
+        kiln_draws_destroy(draws);
+        kiln_data_destroy(rows);
+    }
+    kiln_predictive_destroy(prepared);
+    kiln_draws_destroy(posterior);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
+}
+
 /* ---- Matrices that are too large to be expanded whole ---- */
 
 enum { DOCUMENTS = 2111, WORDS = 2003, FACTORS = 24 };
@@ -134,6 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {KILN_TEST_ON_EACH_DEVICE(market_files_fit_alike),
                                        KILN_TEST_ON_COMPILED_DEVICES(npz_files_fit_alike),
                                        KILN_TEST_ON_COMPILED_DEVICES(anndata_files_fit_alike),
+                                       cmocka_unit_test(genes_must_keep_their_places),
                                        KILN_TEST_ON_COMPILED_DEVICES(sums_over_entries_fit_alike),
                                        KILN_TEST_ON_COMPILED_DEVICES(products_by_tiles_fit_alike)};
     return cmocka_run_group_tests(tests, NULL, NULL);

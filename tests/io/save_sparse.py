@@ -74,12 +74,12 @@ def put_matrix(group, **changes):
     return m
 
 
-def save_10x():
-    with h5py.File(FOLDER / "10x.h5", "w") as file:
+def save_10x(name="10x.h5", genes="ABCDEFGH"):
+    with h5py.File(FOLDER / name, "w") as file:
         group = file.create_group("matrix")
         put_matrix(group, shape=[COLUMNS, ROWS])
         group["barcodes"] = np.array([f"AC{i}-1" for i in range(ROWS)], dtype="S")
-        group["features/name"] = np.array(list("ABCDEFGH"), dtype="S")
+        group["features/name"] = np.array(list(genes), dtype="S")
 
 
 def save_old_anndata():
@@ -121,4 +121,6 @@ save_scipy()
 save_anndata()
 save_old_anndata()
 save_10x()
+save_10x("renamed.h5", "ABCDEFGZ")
+save_10x("swapped.h5", "ABDCEFGH")
 save_damaged()

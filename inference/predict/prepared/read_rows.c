@@ -2,6 +2,7 @@
 #include "inference/predict/prepared/predictive.h"
 
 #include "base/unicode.h"
+#include "inference/predict/column_names.h"
 #include "inference/results/fingerprint.h"
 
 #include <inttypes.h>
@@ -89,6 +90,7 @@ static void read_column(const reading *in, const kiln_data *data, int at) {
         kiln_fail("%s holds an index above %d", kiln_data_locate(array, -1).chars,
                   KILN_MOST_POSITIONS);
     pass_on(in, array, kiln_data_doubt_rows);
+    kiln_check_column_names(in->predictive->empty->basis, column->name, array, in->warnings);
 }
 
 static void check_fixed(const kiln_fixed_array *fixed, const kiln_data *data) {
