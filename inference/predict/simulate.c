@@ -2,7 +2,10 @@
  * on the model alone, so the values depend neither on the workers nor on how many are asked for. */
 #include "inference/predict/simulate.h"
 
+#include "base/number.h"
+#include "base/unicode.h"
 #include "inference/results/log_sum.h"
+#include "io/labels/labels.h"
 #include "ppl/core/index_faults.h"
 
 #include <inttypes.h>
@@ -97,6 +100,25 @@ void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool e
                     : " and summarised");
 }
 
+/* Ratings from 1 to 5 are drawn as 0 to 4, which a summary would pass off as ratings. */
+static void warn_of_codes(kiln_draws *draws, const kiln_drawn *drawn) {
+    const char *const *labels = (const char *const *)drawn->categories;
+    int64_t count = drawn->category_count, same = 0;
+    char mark = count ? kiln_labels_mark(labels, count) : '\0';
+    if (!mark) return;
+    for (double value; same < count; same++)
+        if (!kiln_number_read(labels[same], strlen(labels[same]), mark, &value) ||
+            value != (double)same)
+            break;
+    if (same < count)
+        kiln_warn(&draws->warnings,
+                  "'%s' is drawn as the codes 0 to %" PRId64
+                  ", which stand for the labels '%s' to '%s'; "
+                  "predicted-labels.csv has those",
+                  drawn->site.name, count - 1, kiln_string_excerpt(labels[0]).chars,
+                  kiln_string_excerpt(labels[count - 1]).chars);
+}
+
 static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const request *asked) {
     const kiln_computation *plan = &job->first;
     int64_t huge_elements = 0, kept = asked->count;
@@ -115,6 +137,7 @@ static kiln_status make_room(kiln_draws *draws, const kiln_job *job, const reque
         if (drawn && kiln_drawn_label_axes(drawn, site, plan->tracer) == KILN_OK &&
             count < asked->count)
             kiln_keep_fewer(draws, drawn, asked->count, asked->source->exact_moments);
+        if (drawn && !kiln_failed()) warn_of_codes(draws, drawn);
     }
     return kiln_status_now();
 }

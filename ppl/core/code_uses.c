@@ -133,6 +133,9 @@ static void check_mixing(const kiln_tracer *tracer, kiln_survey *survey,
                         other);
     for (kiln_selection at = {0}; kiln_survey_next_selection(survey, column->codes, &at);) {
         const kiln_coded_column *owner = known_owner(tracer, at.table, at.axis, at.size);
+        /* An ordered outcome picks among its cutpoints, which are one fewer than its levels. */
+        if (!owner && kiln_valid(at.table) && at.size + 1 == kiln_level_count(tracer, column))
+            continue;
         if (!owner) owner = likely_owner(tracer, column, at.size);
         if (owner->first != column->first) check_alike(tracer, at.result, column, owner);
     }

@@ -292,8 +292,9 @@ kiln_tensor kiln_codes(const char *name) {
     kiln_run *run = kiln_run_naming("kiln_codes", name);
     if (!run) return (kiln_tensor){0};
     kiln_tracer *tracer = run->tracer;
-    const kiln_data_array *array = find(tracer, name);
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, KILN_AS_CODES);
+    if (fitted) kiln_tracer_add_coded(tracer, name); /* an absent outcome keeps its labels */
+    const kiln_data_array *array = find(tracer, name);
     if (fitted && fitted->unseen_outcome)
         kiln_fail("the outcome '%s' has the label '%.100s', which the fit never saw", name,
                   fitted->unseen_outcome);

@@ -250,6 +250,24 @@ TEST(every_family_has_a_model) {
     assert_exits(run("svi --data kinds.csv"), 2);
 }
 
+/* Two of the outcome's labels are also those of a factor, and new rows lack the outcome. */
+TEST(an_outcome_of_labels_is_predicted_by_label) {
+    files_write("moods.csv", "mood,stars,pay\nlow,1,low\nlow,1,low\nlow,1,low\nmid,2,low\n"
+                             "mid,2,high\nhigh,3,high\nhigh,3,high\nhigh,3,high\n");
+    files_write("pay.csv", "pay\nhigh\n");
+#define BY_PAY "~pay --family ordinal --device reference "
+#define FIT "--data moods.csv --guide map --steps 200 --draws 4 --out "
+    assert_exits(run("svi factor(mood,c('low','mid','high'))" BY_PAY FIT "moods"), 0);
+    const files_outcome *ran = run("predict factor(mood,c('low','mid','high'))" BY_PAY
+                                   "--data pay.csv --fit moods --out mood");
+    assert_exits(ran, 0);
+    assert_null(strstr(ran->err, "codes"));
+    assert_contains(files_read("mood/predicted-labels.csv"), "probability\nmood[0],high,");
+    assert_exits(run("svi factor(stars)" BY_PAY FIT "stars"), 0);
+    assert_contains(run("predict factor(stars)" BY_PAY "--data pay.csv --fit stars")->err,
+                    "codes 0 to 2, which stand for the labels '1' to '3'");
+}
+
 TEST(a_formula_leaves_no_text_in_generated_code) {
     files_write("odd.csv", "y,zebra*/,zebra_group\n1,1,zebra1\n2,4,zebra2\n4,2,zebra1\n");
     if (!files_exist(REGRESSION)) skip();
@@ -274,6 +292,7 @@ int main(void) {
         cmocka_unit_test(workers_agree_on_minibatches),
         cmocka_unit_test(the_program_agrees_with_lme4_and_predicts_a_new_group),
         cmocka_unit_test(every_family_has_a_model),
+        cmocka_unit_test(an_outcome_of_labels_is_predicted_by_label),
         cmocka_unit_test(a_formula_leaves_no_text_in_generated_code)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }
