@@ -13,7 +13,7 @@ const char *kiln_position(kiln_emitter *e, int axis) {
         return KILN_FORMAT(
             e, "(ix)%s",
             kiln_argument_name(e, (kiln_kernel_argument){.name = "time", .is_time = true}));
-    return axis == e->kernel->row && !open_loop(e, axis) ? "r" : KILN_FORMAT(e, "i%d", axis);
+    return axis == e->kernel->row && !open_loop(e, axis) ? "r" : KILN_FORMAT(e, "at%d", axis);
 }
 
 /* A CPU's loop over rows goes only over those that exist. */
@@ -37,7 +37,7 @@ static const char *stride_of(kiln_emitter *e, const kiln_buffer *buffer, int axi
     int64_t stride = kiln_layout_stride(&buffer->layout, axis);
     if (buffer->region == KILN_TEAM || !kiln_axes_has(buffer->varying, axis))
         return KILN_FORMAT(e, "%" PRId64, stride);
-    return kiln_number(e, KILN_FORMAT(e, "d%d_%d", buffer->number, axis), stride);
+    return kiln_number(e, KILN_FORMAT(e, "d%d_%d", kiln_buffer_number(e, buffer), axis), stride);
 }
 
 /* A team's array holds only its own rows, and a block's only its own tile. */
@@ -218,8 +218,9 @@ static const char *lane_range(kiln_emitter *e, const kiln_statement *s, int axis
     if (axis == e->kernel->row) return "lo, hi";
     const kiln_loop *loop = open_loop(e, axis);
     if (!loop->has_spare) return "0, 64";
-    const char *first = e->gpu ? KILN_FORMAT(e, "(i%d - e%d)", axis, (int)(loop - e->kernel->loops))
-                               : KILN_FORMAT(e, "i%d", axis);
+    const char *first = e->gpu
+                            ? KILN_FORMAT(e, "(at%d - e%d)", axis, (int)(loop - e->kernel->loops))
+                            : KILN_FORMAT(e, "at%d", axis);
     return KILN_FORMAT(e, "0, %" PRId64 " - %s", e->terms->axes[axis].local, first);
 }
 
@@ -270,7 +271,7 @@ static const char *destination(kiln_emitter *e, const kiln_statement *s) {
                            s->local->part_stride);
     if (!s->sum) return kiln_pointer(e, s->buffer, s->term->op == KILN_OP_NEXT && !s->local);
     const char *count = kiln_argument_name(
-        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "m%d", s->buffer->number),
+        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "m%d", kiln_buffer_number(e, s->buffer)),
                                   .value = s->buffer->layout.count});
     return KILN_FORMAT(e, "(%s + blockIdx.y * %s)", kiln_pointer(e, s->sum->partials, false),
                        count);

@@ -46,12 +46,13 @@ static const char *narrow(kiln_emitter *e, const kiln_buffer *buffer, kiln_acces
 static const char *sparse(kiln_emitter *e, const kiln_buffer *buffer, kiln_access at) {
     const char *nodes = kiln_pointer(e, buffer, false), *offset = at.offset;
     const char *count = kiln_argument_name(
-        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "nodes%d", buffer->number),
+        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "nodes%d", kiln_buffer_number(e, buffer)),
                                   .value = buffer->bitmaps.nodes});
     if (buffer->base)
         offset =
             KILN_FORMAT(e, "%s + %s", offset,
-                        kiln_number(e, KILN_FORMAT(e, "start%d", buffer->number), buffer->start));
+                        kiln_number(e, KILN_FORMAT(e, "start%d", kiln_buffer_number(e, buffer)),
+                                    buffer->start));
     int levels = buffer->bitmaps.levels;
     const kiln_layout *layout = &buffer->layout;
     const char *entries =

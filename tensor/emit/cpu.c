@@ -45,7 +45,7 @@ static void flush(kiln_emitter *e, const kiln_split_sum *sum) {
                         kiln_layout_stride(&buffer->layout, e->kernel->segments->target), offset);
     }
     if (kiln_axes_has(kept, s->vector_axis)) {
-        lanes = KILN_FORMAT(e, "K_FOR_LANES(0, %" PRId64 " - i%d) ",
+        lanes = KILN_FORMAT(e, "K_FOR_LANES(0, %" PRId64 " - at%d) ",
                             e->terms->axes[s->vector_axis].local, s->vector_axis);
         offset = KILN_FORMAT(e, "%s + l * %" PRId64, offset,
                              kiln_layout_stride(&buffer->layout, s->vector_axis));
@@ -110,20 +110,21 @@ void kiln_emit_cpu_walk(kiln_emitter *e) {
     each_sum(e, false, end_totals);
 }
 
-void kiln_emit_cpu_launch(kiln_emitter *e, int number) {
+void kiln_emit_cpu_launch(kiln_emitter *e) {
     const kiln_kernel *k = e->kernel = e->launch->passes[0]->kernel;
     KILN_LINE(e, "if (!%s) return;", kiln_condition_text(e, k->body.condition));
     for (int i = 0; i < k->body.stores.count; i++) {
         const kiln_buffer *table = k->body.stores.items[i]->buffer;
         if (k->body.stores.items[i]->op == KILN_OP_SCATTER)
             KILN_LINE(e, "__builtin_memset(%s, 0, %s * %d);", kiln_pointer(e, table, false),
-                      kiln_number(e, KILN_FORMAT(e, "m%d", table->number), table->layout.count),
+                      kiln_number(e, KILN_FORMAT(e, "m%d", kiln_buffer_number(e, table)),
+                                  table->layout.count),
                       kiln_type_bytes(table->layout.type));
     }
     kiln_emit_scope(e, k->top);
     kiln_end_function(e,
                       KILN_FORMAT(e,
-                                  "\n%svoid kernel_%d(const i64 *given, i64 step, i64 thread) {\n",
-                                  k->is_barely_optimised ? "K_UNOPTIMISED " : "", number),
+                                  "\n%svoid K_KERNEL(const i64 *given, i64 step, i64 thread) {\n",
+                                  k->is_barely_optimised ? "K_UNOPTIMISED " : ""),
                       "}\n");
 }

@@ -28,9 +28,10 @@ static const char *copy_start(kiln_emitter *e, const kiln_split_sum *sum, const 
         copy = KILN_FORMAT(e, "(%s * %d + threadIdx.x / 32)", copy, k->threads / KILN_WARP);
     const char *each =
         sum->by_element ? "1"
-                        : kiln_argument_name(e, (kiln_kernel_argument){
-                                                    .name = KILN_FORMAT(e, "m%d", buffer->number),
-                                                    .value = buffer->layout.count});
+                        : kiln_argument_name(
+                              e, (kiln_kernel_argument){
+                                     .name = KILN_FORMAT(e, "m%d", kiln_buffer_number(e, buffer)),
+                                     .value = buffer->layout.count});
     return KILN_FORMAT(e, "(%s + %s * %s)", kiln_pointer(e, sum->partials, false), copy, each);
 }
 
@@ -226,7 +227,7 @@ static void emit_commit(kiln_emitter *e) {
     if (e->launch->repeats) kiln_line(e, "__syncthreads();");
 }
 
-void kiln_emit_cuda_launch(kiln_emitter *e, int number) {
+void kiln_emit_cuda_launch(kiln_emitter *e) {
     const kiln_launch *launch = e->launch;
     kiln_argument_name(e, (kiln_kernel_argument){.name = "control_at", .buffer = e->plan->control});
     for (int p = 0; p < launch->pass_count; p++) emit_pass(e, launch->passes[p]);
@@ -234,11 +235,11 @@ void kiln_emit_cuda_launch(kiln_emitter *e, int number) {
     bool in_memory = launch->argument_count > KILN_MOST_ARGUMENTS;
     const char *head = KILN_FORMAT(
         e,
-        "\nextern \"C\" __global__ void __launch_bounds__(%d%s) kernel_%d(const k_arguments<%d> "
+        "\nextern \"C\" __global__ void __launch_bounds__(%d%s) K_KERNEL(const k_arguments<%d> "
         "passed) {\n"
         "#define given %s\n"
         "  i64 *control = k_global<i64>(given[0]), step = control[0];\n%s",
-        launch->threads, launch->resident ? KILN_FORMAT(e, ", %d", launch->resident) : "", number,
+        launch->threads, launch->resident ? KILN_FORMAT(e, ", %d", launch->resident) : "",
         in_memory ? 1 : launch->argument_count,
         in_memory ? "k_global<const i64>(passed.at[0])" : "passed.at",
         launch->repeats ? "  for (i64 last = step + passed.steps; step < last; step++) {\n" : "");

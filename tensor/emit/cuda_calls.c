@@ -9,8 +9,9 @@
 static const char *given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
                          int64_t value) {
     return kiln_argument_name(
-        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "%s%d", prefix, buffer->number),
-                                  .value = value});
+        e,
+        (kiln_kernel_argument){
+            .name = KILN_FORMAT(e, "%s%d", prefix, kiln_buffer_number(e, buffer)), .value = value});
 }
 
 static const char *pointer_to(kiln_emitter *e, const kiln_term *term) {
@@ -21,9 +22,10 @@ static const char *pointer_to(kiln_emitter *e, const kiln_term *term) {
 
 const char *kiln_copies_of(kiln_emitter *e, const kiln_split_sum *sum) {
     return kiln_argument_name(
-        e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "w%d", sum->partials->number),
-                                  .blocks = sum->accumulator ? &sum->kernel->blocks : NULL,
-                                  .value = sum->copies});
+        e,
+        (kiln_kernel_argument){.name = KILN_FORMAT(e, "w%d", kiln_buffer_number(e, sum->partials)),
+                               .blocks = sum->accumulator ? &sum->kernel->blocks : NULL,
+                               .value = sum->copies});
 }
 
 /* Each sum starts on the threads that the one before it left idle. */

@@ -62,6 +62,12 @@ static name *find_name(kiln_emitter *e, const char *text) {
     return found;
 }
 
+int kiln_buffer_number(kiln_emitter *e, const kiln_buffer *buffer) {
+    name *known = find_name(e, KILN_FORMAT(e, "buffer %d", buffer->number));
+    if (known->slot < 0) known->slot = e->buffer_count++;
+    return known->slot;
+}
+
 static void declare(kiln_emitter *e, const char *line) {
     name *known = find_name(e, line);
     if (known->slot < 0)
@@ -88,22 +94,22 @@ const char *kiln_number(kiln_emitter *e, const char *name, int64_t value) {
 }
 
 static const char *address(kiln_emitter *e, const kiln_buffer *buffer, bool second_half) {
-    return slot(e, (kiln_kernel_argument){
-                       .name = KILN_FORMAT(e, "%c%d", second_half ? 'c' : 'b', buffer->number),
-                       .buffer = buffer,
-                       .second_half = second_half});
+    return slot(e, (kiln_kernel_argument){.name = KILN_FORMAT(e, "%c%d", second_half ? 'c' : 'b',
+                                                              kiln_buffer_number(e, buffer)),
+                                          .buffer = buffer,
+                                          .second_half = second_half});
 }
 
 /* The host changes a carry's halves, and a kernel those of a variable. */
 const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next) {
     if (buffer->region == KILN_TEAM) return KILN_FORMAT(e, "a%d", buffer->number);
     const kiln_buffer *base = buffer->base ? buffer->base : buffer;
-    const char *name = KILN_FORMAT(e, "%c%d", next ? 'c' : 'b', buffer->number);
+    const char *name = KILN_FORMAT(e, "%c%d", next ? 'c' : 'b', kiln_buffer_number(e, buffer));
     const char *type = kiln_stored_type(buffer), *at;
     if (base->region == KILN_ONE_BLOCK) {
-        declare(e, KILN_FORMAT(e, "  __shared__ %s b%d[%" PRId64 "];", type, base->number,
-                               base->layout.count + 1));
-        return KILN_FORMAT(e, "(b%d + %" PRId64 ")", base->number, buffer->start);
+        declare(e, KILN_FORMAT(e, "  __shared__ %s b%d[%" PRId64 "];", type,
+                               kiln_buffer_number(e, base), base->layout.count + 1));
+        return KILN_FORMAT(e, "(b%d + %" PRId64 ")", kiln_buffer_number(e, base), buffer->start);
     }
     at = address(e, buffer, next);
     if (base->half && !base->by_turn && !e->launch->once)
@@ -167,10 +173,19 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     if (has_pass(plan, KILN_PASS_FACTOR)) kiln_add_embedded(prelude, "cuda_cholesky.h");
     if (has_pairing(plan)) kiln_add_embedded(prelude, "cuda_paired.h");
     if (has_pass(plan, KILN_PASS_SORT)) kiln_add_embedded(prelude, "cuda_keys.h");
+    kiln_emitter sources = fresh;
     for (int l = 0; l < plan->launch_count; l++) {
         kiln_emitter e = fresh;
         e.launch = &plan->launches[l];
-        if (e.launch->generated) (e.gpu ? kiln_emit_cuda_launch : kiln_emit_cpu_launch)(&e, l);
+        if (!e.launch->generated) continue;
+        (e.gpu ? kiln_emit_cuda_launch : kiln_emit_cpu_launch)(&e);
+        name *first = find_name(&sources, e.launch->source);
+        if (first->slot < 0) first->slot = l;
+        e.launch->function = first->slot;
+        e.launch->source = first->slot < l
+                               ? ""
+                               : KILN_FORMAT(&e, "\n#undef K_KERNEL\n#define K_KERNEL kernel_%d%s",
+                                             l, e.launch->source);
     }
     if (prelude->failed) kiln_arena_escape(&fresh.terms->arena);
 }

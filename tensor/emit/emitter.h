@@ -1,7 +1,7 @@
 /* What the parts of the emitter share. It decides nothing: all is in the loop form.
  *
  * In generated code, `r` is the first of the rows that go at once, of which `lo` to `hi` exist, and
- * `in` is the position along axis n (of the first lane, in a vector). `okn` says that it is within
+ * `atn` is the position along axis n (of the first lane, in a vector). `okn` says that it is within
  * the axis, and `sm` counts the iterations of loop m. */
 #ifndef KILN_TENSOR_EMIT_EMITTER_H
 #define KILN_TENSOR_EMIT_EMITTER_H
@@ -21,6 +21,7 @@ typedef struct kiln_emitter {
     kiln_launch *launch;
     kiln_table names;                   /* the launch's arguments and declarations */
     const char **lines, **declarations; /* the second: of the arguments that the lines use */
+    int buffer_count;                   /* that it has named */
     int line_count, declaration_count, depth;
 
     const kiln_kernel *kernel;
@@ -36,9 +37,13 @@ void kiln_line(kiln_emitter *e, const char *line);
 #define KILN_LINE(e, ...) kiln_line(e, KILN_FORMAT(e, __VA_ARGS__))
 void kiln_guarded_line(kiln_emitter *e, const char *guard, const char *line);
 const char *kiln_both_hold(kiln_emitter *e, const char *a, const char *b); /* NULL means always */
-/* Sets the launch's source to its declarations and lines, between those texts. */
+/* Sets the launch's source to its declarations and lines, between those texts, in which the
+ * function is named K_KERNEL. */
 void kiln_end_function(kiln_emitter *e, const char *head, const char *tail);
 
+/* Buffers are numbered as a launch meets them, so that launches that do the same have one source.
+ */
+int kiln_buffer_number(kiln_emitter *e, const kiln_buffer *buffer);
 /* Each returns the name of a value that the launch is given. */
 const char *kiln_argument_name(kiln_emitter *e, kiln_kernel_argument argument);
 const char *kiln_number(kiln_emitter *e, const char *name, int64_t value);
@@ -112,9 +117,9 @@ bool kiln_may_be_empty(const kiln_emitter *e, int axis);
 
 /* ---- cpu.c and cuda.c: the frame around a kernel's rows ---- */
 
-void kiln_emit_cpu_launch(kiln_emitter *e, int number);
+void kiln_emit_cpu_launch(kiln_emitter *e);
 void kiln_emit_cpu_walk(kiln_emitter *e);
-void kiln_emit_cuda_launch(kiln_emitter *e, int number);
+void kiln_emit_cuda_launch(kiln_emitter *e);
 void kiln_emit_cuda_walk(kiln_emitter *e);
 
 /* ---- cuda_paired.c ---- */

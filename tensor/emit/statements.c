@@ -102,18 +102,18 @@ static void open_gpu_loop(kiln_emitter *e, int n) {
     KILN_LINE(e, "for (int e%d = 0; e%d < %d; e%d++) {", n, n, loop->pack, n);
     KILN_LINE(e, "const ix s%d = q%d * %d + e%d;", n, n, loop->pack, n);
     if (loop->is_row) {
-        KILN_LINE(e, "const ix i%d = r + e%d;", axis, n);
+        KILN_LINE(e, "const ix at%d = r + e%d;", axis, n);
         return KILN_LINE(e, "const bool ok%d = e%d >= lo && e%d < hi;", axis, n, n);
     }
     const char *turn = loop->is_tiled
                            ? KILN_FORMAT(e, "((ix)blockIdx.y * %" PRId64 " + q%d)", loop->trips, n)
                            : KILN_FORMAT(e, "q%d", n);
-    KILN_LINE(e, "const ix i%d = (%s * %d + (ix)(lane / %d %% %d)) * %d + e%d;", axis, turn,
+    KILN_LINE(e, "const ix at%d = (%s * %d + (ix)(lane / %d %% %d)) * %d + e%d;", axis, turn,
               loop->lanes, loop->lane_stride, loop->lanes, loop->pack, n);
     int64_t size = e->terms->axes[axis].local,
             whole = loop->is_tiled ? 0 : size / ((int64_t)loop->lanes * loop->pack);
     if (loop->has_spare)
-        KILN_LINE(e, "const bool ok%d = q%d < %" PRId64 " || i%d < %" PRId64 ";", axis, n, whole,
+        KILN_LINE(e, "const bool ok%d = q%d < %" PRId64 " || at%d < %" PRId64 ";", axis, n, whole,
                   axis, size);
 }
 
@@ -122,12 +122,12 @@ static void open_cpu_loop(kiln_emitter *e, int n) {
     int axis = loop->axis;
     if (loop->is_row) {
         KILN_LINE(e, "for (int s%d = lo; s%d < hi; s%d++) {", n, n, n);
-        return KILN_LINE(e, "const ix i%d = r + s%d;", axis, n);
+        return KILN_LINE(e, "const ix at%d = r + s%d;", axis, n);
     }
     KILN_LINE(e, "for (ix s%d = 0; s%d < %" PRId64 "; s%d++) {", n, n, loop->trips, n);
-    KILN_LINE(e, "const ix i%d = s%d * %d;", axis, n, loop->lanes);
+    KILN_LINE(e, "const ix at%d = s%d * %d;", axis, n, loop->lanes);
     if (loop->has_spare)
-        KILN_LINE(e, "const vbool ok%d = k_lanes_between(0, %" PRId64 " - i%d);", axis,
+        KILN_LINE(e, "const vbool ok%d = k_lanes_between(0, %" PRId64 " - at%d);", axis,
                   e->terms->axes[axis].local, axis);
 }
 
@@ -147,9 +147,9 @@ static void emit_scan(kiln_emitter *e, const kiln_statement *s) {
     const char *length = kiln_extent(e, time);
     unroll(e, s->inner->unroll);
     if (s->term->value)
-        KILN_LINE(e, "for (ix i%d = %s - 1; i%d >= 0; i%d--) {", time, length, time, time);
+        KILN_LINE(e, "for (ix at%d = %s - 1; at%d >= 0; at%d--) {", time, length, time, time);
     else
-        KILN_LINE(e, "for (ix i%d = 0; i%d < %s; i%d++) {", time, time, length, time);
+        KILN_LINE(e, "for (ix at%d = 0; at%d < %s; at%d++) {", time, time, length, time);
     kiln_emit_scope(e, s->inner);
     kiln_line(e, "}");
 }

@@ -84,7 +84,8 @@ typedef struct kiln_launch {
     int *after, after_count; /* the earlier launches that it must wait for */
     kiln_kernel_argument *arguments;
     int argument_count;
-    const char *source; /* of its function */
+    int function;       /* the first launch that does the same, whose function it shares */
+    const char *source; /* of that function, if this is that launch; else empty */
 } kiln_launch;
 
 typedef struct kiln_plan {

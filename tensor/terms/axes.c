@@ -75,11 +75,6 @@ int kiln_axes_longest(const kiln_terms *terms, kiln_axes set) {
 }
 
 int kiln_axis_add(kiln_terms *terms, kiln_axis axis) {
-    /* Generated code calls the index of axis n "i<n>", and has the types i32 and i64. */
-    if (terms->axis_count == 32 || terms->axis_count == 64) {
-        kiln_axis unused = {.size = 1, .local = 1, .nominal = 1, .label = KILN_NO_PLATE};
-        KILN_PUSH(&terms->arena, terms->axes, terms->axis_count, unused);
-    }
     return KILN_PUSH(&terms->arena, terms->axes, terms->axis_count, axis);
 }
 

@@ -406,6 +406,28 @@ static void without_a_compiler_the_cpu_warns_and_interprets(void **state) {
     kiln_program_destroy(without.program);
 }
 
+static int functions_for_layers(int layers) {
+    open_graph();
+    kiln_tensor x = varying(kiln_full(0.5, 512, 256));
+    for (int i = 0; i < layers; i++)
+        x = kiln_tanh(kiln_matmul(x, varying(kiln_full(0.5, 256, 256))));
+    kiln_program_spec spec = {.graph = kiln_graph_current(),
+                              .outputs = &x,
+                              .output_count = 1,
+                              .device = {.backend = KILN_CUDA},
+                              .precision = 32};
+    KILN_SCOPED_TEXT source = {0};
+    assert_ok(kiln_program_plan(&spec, NULL, NULL, &source));
+    int count = 0;
+    for (const char *at = source.chars; (at = strstr(at + 1, "#define K_KERNEL"));) count++;
+    return count;
+}
+
+static void like_layers_are_compiled_once(void **state) {
+    (void)state;
+    assert_in_range(functions_for_layers(9), 2, functions_for_layers(3));
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(a_failed_step_changes_nothing),
@@ -414,6 +436,7 @@ int main(int argc, char **argv) {
         KILN_TEST_ON_EACH_DEVICE(only_the_minibatch_is_updated),
         KILN_TEST_ON_EACH_DEVICE(sorted_and_split_rows_keep_the_models_order),
         KILN_TEST_ON_EACH_DEVICE(a_second_run_gives_the_same_bits),
+        cmocka_unit_test(like_layers_are_compiled_once),
         cmocka_unit_test(only_a_sum_over_the_plate_adds_a_pass),
         cmocka_unit_test(the_source_does_not_depend_on_the_row_count),
         cmocka_unit_test(the_op_that_prevents_a_split_is_named),

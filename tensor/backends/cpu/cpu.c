@@ -115,9 +115,11 @@ static kiln_status load_kernels(cpu *c) {
     for (int l = 0; l < plan->launch_count; l++) {
         c->first_put += !plan->launches[l].passes[0]->puts;
         if (!plan->launches[l].generated) continue;
+        int function = plan->launches[l].function;
         char name[32];
-        snprintf(name, sizeof name, "kernel_%d", l);
-        c->kernels[l] = (kernel *)kiln_cpu_symbol(c->modules[c->compiled.module_of[l]], name);
+        snprintf(name, sizeof name, "kernel_%d", function);
+        c->kernels[l] =
+            (kernel *)kiln_cpu_symbol(c->modules[c->compiled.module_of[function]], name);
         if (!c->kernels[l]) return KILN_FAILED;
     }
     return KILN_OK;

@@ -62,8 +62,8 @@ static void dump_kernels(const kiln_gpu *gpu) {
         gpu->cu->FuncGetAttribute(&local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, gpu->functions[l]);
         kiln_text_add(&text,
                       "%4d  kernel_%d: %d blocks of %d, %d registers, %d bytes of local memory\n",
-                      l + 1 - gpu->compiled.first_of_step, l, *launch->blocks * launch->tiles,
-                      launch->threads, registers, local);
+                      l + 1 - gpu->compiled.first_of_step, launch->function,
+                      *launch->blocks * launch->tiles, launch->threads, registers, local);
     }
     kiln_dump(gpu->program, "kernels", &text);
 }
@@ -77,10 +77,11 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
         const kiln_launch *launch = &plan->launches[l];
         if (!launch->generated) continue;
         char name[32];
-        snprintf(name, sizeof name, "kernel_%d", l);
-        ok = KILN_DID(gpu->cu->ModuleGetFunction(&gpu->functions[l],
-                                                 gpu->modules[gpu->compiled.module_of[l]], name),
-                      "loading a kernel");
+        snprintf(name, sizeof name, "kernel_%d", launch->function);
+        ok = KILN_DID(
+            gpu->cu->ModuleGetFunction(
+                &gpu->functions[l], gpu->modules[gpu->compiled.module_of[launch->function]], name),
+            "loading a kernel");
         if (ok && launch->shared_bytes)
             ok = KILN_DID(gpu->cu->FuncSetAttribute(gpu->functions[l],
                                                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
