@@ -81,8 +81,9 @@ static bool factorise(const kiln_terms *terms, const kiln_term *sum, factors *fo
     kiln_product_axes sets = kiln_axes_of_product(sum, found->sides[0], found->sides[1]);
     double m = kiln_axes_volume(terms, sets.m), n = kiln_axes_volume(terms, sets.n);
     double k = kiln_axes_volume(terms, sets.k);
-    return fmin(m, fmin(n, k)) >= KILN_SHORTEST_SIDE &&
-           m * n * k / fmax(m, fmax(n, k)) > KILN_FUSED_WEIGHTS;
+    double shortest = fmin(m, fmin(n, k)), weights = m * n * k / fmax(m, fmax(n, k));
+    return shortest >= KILN_SHORTEST_SIDE &&
+           weights > (shortest > KILN_WIDE_AXIS ? KILN_FUSED_WEIGHTS / 2 : KILN_FUSED_WEIGHTS);
 }
 
 bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum) {
