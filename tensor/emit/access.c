@@ -33,7 +33,7 @@ const char *kiln_guard(kiln_emitter *e, const kiln_statement *s, kiln_axes axes)
 
 /* ---- Addresses ---- */
 
-static const char *stride_of(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
+const char *kiln_stride(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
     int64_t stride = kiln_layout_stride(&buffer->layout, axis);
     if (buffer->region == KILN_TEAM || !kiln_axes_has(buffer->varying, axis))
         return KILN_FORMAT(e, "%" PRId64, stride);
@@ -54,7 +54,7 @@ static const char *position_in(kiln_emitter *e, const kiln_buffer *buffer, int a
 
 static const char *add_scaled(kiln_emitter *e, const char *sum, const kiln_buffer *buffer, int axis,
                               const char *position) {
-    position = KILN_FORMAT(e, "%s * %s", position, stride_of(e, buffer, axis));
+    position = KILN_FORMAT(e, "%s * %s", position, kiln_stride(e, buffer, axis));
     return sum ? KILN_FORMAT(e, "%s + %s", sum, position) : position;
 }
 
@@ -145,7 +145,7 @@ static address address_of(kiln_emitter *e, const kiln_statement *s, int packed) 
         if (a.offsets)
             a.offsets = KILN_FORMAT(e, "%s + %s * (i32)%s", a.offsets,
                                     lanes_along(e, s, axis, indices[i], types[i]),
-                                    stride_of(e, buffer, axis));
+                                    kiln_stride(e, buffer, axis));
     }
     if (!a.offset) a.offset = "0";
     return a;
@@ -171,7 +171,7 @@ static void prefetch_turn(kiln_emitter *e, const kiln_statement *s, const char *
     kiln_guarded_line(e, in_pack ? KILN_FORMAT(e, "%s == 0", in_pack) : NULL,
                       KILN_FORMAT(e, "k_prefetch(%s + (i64)%d * %s * %s);", element,
                                   ahead.positions, ahead.axis == e->kernel->row ? "units" : "1",
-                                  stride_of(e, s->buffer, ahead.axis)));
+                                  kiln_stride(e, s->buffer, ahead.axis)));
 }
 
 kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {

@@ -1,17 +1,25 @@
 /* The GPU's passes that are one call to a function of tensor/kernels/: finishing partial sums,
- * products, Cholesky factors, and sums by sorted keys. */
+ * Cholesky factors, and sums by sorted keys. */
 #include "tensor/emit/emitter.h"
 
 #include "tensor/rewrite/keys.h"
 
 #include <inttypes.h>
 
-static const char *given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
-                         int64_t value) {
+const char *kiln_given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
+                       int64_t value) {
     return kiln_argument_name(
         e,
         (kiln_kernel_argument){
             .name = KILN_FORMAT(e, "%s%d", prefix, kiln_buffer_number(e, buffer)), .value = value});
+}
+
+const char *kiln_matrices_text(kiln_emitter *e, const char *side, const kiln_matrices *m,
+                               int64_t count) {
+    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s, %s}", kiln_pointer(e, m->buffer, false),
+                       kiln_given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
+                       kiln_given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count),
+                       kiln_given(e, KILN_FORMAT(e, "s%s", side), m->buffer, m->stride));
 }
 
 static const char *pointer_to(kiln_emitter *e, const kiln_term *term) {
@@ -36,7 +44,7 @@ static void emit_finish(kiln_emitter *e, const kiln_pass *pass) {
         const kiln_segments *segments = sum->kernel->segments;
         const kiln_buffer *buffer = sum->term->buffer;
         const char *partials = kiln_pointer(e, sum->partials, false),
-                   *count = given(e, "m", buffer, buffer->layout.count);
+                   *count = kiln_given(e, "m", buffer, buffer->layout.count);
         int lanes = kiln_finish_lanes(e->plan, sum, e->launch->one_block);
         if (sum->term->op == KILN_OP_SCATTER)
             KILN_LINE(e, "k_finish_chunks<%d, %" PRId64 ">(%s, %s, %s, %s, %s);", lanes,
@@ -52,62 +60,6 @@ static void emit_finish(kiln_emitter *e, const kiln_pass *pass) {
     }
 }
 
-/* ---- Products ---- */
-
-static const char *matrix(kiln_emitter *e, const char *side, const kiln_matrices *m,
-                          int64_t count) {
-    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s}", kiln_pointer(e, m->buffer, false),
-                       given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
-                       given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count));
-}
-
-static void emit_tf32_product(kiln_emitter *e, const kiln_term *term) {
-    enum { DEPTH_AT_ONCE = 128, MOST_AT_ONCE = 4 };
-    kiln_product p = kiln_product_of(e->terms, term);
-    int64_t at_once =
-        kiln_divide_up((int64_t)kiln_axes_volume(e->terms, term->over), DEPTH_AT_ONCE);
-    KILN_LINE(e, "k_product<%d, %d, %d>(%s, %s, %s, %s, %s);", !p.a.by_columns, p.b.by_columns,
-              at_once < MOST_AT_ONCE ? (int)at_once : MOST_AT_ONCE, matrix(e, "a", &p.a, p.a.rows),
-              matrix(e, "b", &p.b, p.b.columns), given(e, "k", term->buffer, p.a.columns),
-              pointer_to(e, term), given(e, "lc", term->buffer, p.c.leading));
-}
-
-static const char *matrices(kiln_emitter *e, const char *side, const kiln_matrices *m,
-                            int64_t count) {
-    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s, %s}", kiln_pointer(e, m->buffer, false),
-                       given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
-                       given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count),
-                       given(e, KILN_FORMAT(e, "s%s", side), m->buffer, m->stride));
-}
-
-static const char *slices_apart(kiln_emitter *e, const kiln_pass *pass, const kiln_buffer *parts) {
-    return given(e, "apart", parts, parts->layout.count / pass->tiling.slices);
-}
-
-static void emit_split_product(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
-    const kiln_tiling *t = &pass->tiling;
-    kiln_product p = kiln_product_of(e->terms, term);
-    if (t->turned) p = kiln_transposed_product(p);
-    if (pass->to) p.c.buffer = pass->to;
-    KILN_LINE(e,
-              "k_split_product<%d, %d, %d, %d, %d, %d, %d>{%s, %s, %s, (int)%s, (int)%s, (int)%s, "
-              "%s}.run();",
-              !p.a.by_columns, p.b.by_columns, t->turned, p.a.columns % 4 != 0, t->threads,
-              t->columns, t->runs, matrices(e, "a", &p.a, p.a.rows),
-              matrices(e, "b", &p.b, p.b.columns), matrices(e, "c", &p.c, p.c.rows),
-              given(e, "count", term->buffer, p.c.count), given(e, "k", term->buffer, p.a.columns),
-              given(e, "slice", term->buffer, t->slice),
-              pass->to ? slices_apart(e, pass, pass->to) : "0");
-}
-
-static void emit_join(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
-    KILN_LINE(e, "k_join_slices<%d>(%s, %s, %s, %s, %s);", kiln_join_lanes(pass),
-              kiln_pointer(e, pass->from, false),
-              given(e, "slices", pass->from, pass->tiling.slices),
-              slices_apart(e, pass, pass->from),
-              given(e, "m", term->buffer, term->buffer->layout.count), pointer_to(e, term));
-}
-
 /* ---- Factors ---- */
 
 static void emit_factor(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
@@ -116,25 +68,25 @@ static void emit_factor(kiln_emitter *e, const kiln_pass *pass, const kiln_term 
     const char *inverse = "{}";
     if (pass->body.stores.count > 1) {
         kiln_matrices x = kiln_matrices_of(e->terms, pass->body.stores.items[1], KILN_RESULT);
-        inverse = matrices(e, "x", &x, x.rows);
+        inverse = kiln_matrices_text(e, "x", &x, x.rows);
     }
     KILN_LINE(e, "if (%s) k_cholesky<%s>(%s, %s, %s, (u64 *)%s);",
-              given(e, "count", term->buffer, l.count), kiln_c_type(term->type, false),
-              matrices(e, "a", &a, a.rows), matrices(e, "l", &l, l.rows), inverse,
-              kiln_pointer(e, pass->from, false));
+              kiln_given(e, "count", term->buffer, l.count), kiln_c_type(term->type, false),
+              kiln_matrices_text(e, "a", &a, a.rows), kiln_matrices_text(e, "l", &l, l.rows),
+              inverse, kiln_pointer(e, pass->from, false));
 }
 
 /* ---- Keys ---- */
 
 static const char *keys_of(kiln_emitter *e, const kiln_term *sorted) {
     int64_t count = e->terms->axes[sorted->axes.ids[0]].local;
-    return KILN_FORMAT(e, "k_keys{%s, (int)%s}", given(e, "n", sorted->buffer, count),
-                       given(e, "bits", sorted->buffer, kiln_position_bits(count)));
+    return KILN_FORMAT(e, "k_keys{%s, (int)%s}", kiln_given(e, "n", sorted->buffer, count),
+                       kiln_given(e, "bits", sorted->buffer, kiln_position_bits(count)));
 }
 
 static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
     const kiln_term *sorted = term->op == KILN_OP_SORT ? term : term->in[term->arity - 1];
-    const char *keys = keys_of(e, sorted), *span = given(e, "span", term->buffer, pass->span);
+    const char *keys = keys_of(e, sorted), *span = kiln_given(e, "span", term->buffer, pass->span);
     int64_t width = kiln_layout_stride(&term->buffer->layout, sorted->axes.ids[0]);
     if (pass->kind == KILN_PASS_SORT)
         KILN_LINE(e, "k_sort_tiles(%s, %s, %s);", keys, pointer_to(e, term->in[0]),
@@ -147,7 +99,8 @@ static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *t
                   pointer_to(e, term));
     else if (pass->kind == KILN_PASS_RUN_STARTS)
         KILN_LINE(e, "k_run_starts(%s, %s, %s, %s);", keys, pointer_to(e, sorted),
-                  given(e, "m", term->buffer, term->buffer->layout.count), pointer_to(e, term));
+                  kiln_given(e, "m", term->buffer, term->buffer->layout.count),
+                  pointer_to(e, term));
     else if (pass->kind == KILN_PASS_RUN_SUMS)
         KILN_LINE(e, "k_run_sums<%" PRId64 ">(%s, %s, %s, %s);", width, keys, pointer_to(e, sorted),
                   pointer_to(e, term->in[0]), pointer_to(e, term));
@@ -159,12 +112,8 @@ static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *t
 void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass) {
     if (pass->kind == KILN_PASS_FINISH) return emit_finish(e, pass);
     const kiln_term *term = pass->body.stores.items[0];
-    if (pass->kind == KILN_PASS_JOIN_SLICES)
-        emit_join(e, pass, term);
-    else if (pass->tiling.method == KILN_BY_SPLITTING)
-        emit_split_product(e, pass, term);
-    else if (pass->tiling.method == KILN_BY_TF32)
-        emit_tf32_product(e, term);
+    if (pass->tiling.method != KILN_BY_LIBRARY)
+        kiln_emit_product(e, pass);
     else if (pass->kind == KILN_PASS_FACTOR)
         emit_factor(e, pass, term);
     else

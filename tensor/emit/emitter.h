@@ -75,6 +75,7 @@ const char *kiln_identity(kiln_emitter *e, kiln_op op, kiln_type type);
 /* ---- access.c ---- */
 
 const char *kiln_position(kiln_emitter *e, int axis);
+const char *kiln_stride(kiln_emitter *e, const kiln_buffer *buffer, int axis);
 /* The element at the current positions along these axes. */
 const char *kiln_offset(kiln_emitter *e, const kiln_buffer *buffer, kiln_axes axes);
 /* The condition under which the statement's element exists on these axes, or NULL for always. */
@@ -122,6 +123,23 @@ void kiln_emit_cpu_walk(kiln_emitter *e);
 void kiln_emit_cuda_launch(kiln_emitter *e);
 void kiln_emit_cuda_walk(kiln_emitter *e);
 
+/* ---- elements.c ---- */
+
+/* Elementwise terms at one place of a product, where the positions `atn` are defined. */
+typedef struct kiln_element {
+    const kiln_body *body;
+    const kiln_term *product; /* its value there is named `product` */
+    const char *offset;       /* if it is known: in any buffer with the product's strides */
+} kiln_element;
+
+void kiln_emit_element(kiln_emitter *e, const kiln_element *at); /* all its terms but the sums */
+const char *kiln_element_value(kiln_emitter *e, const kiln_element *at, const kiln_term *term);
+const char *kiln_element_offset(kiln_emitter *e, const kiln_buffer *buffer);
+
+/* ---- cuda_products.c ---- */
+
+void kiln_emit_product(kiln_emitter *e, const kiln_pass *pass); /* or the joining of its slices */
+
 /* ---- cuda_paired.c ---- */
 
 void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass);
@@ -130,6 +148,12 @@ void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass);
 
 /* A pass that is one call to a function of tensor/kernels/. */
 void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass);
+/* A number that belongs to the buffer, as an argument. */
+const char *kiln_given(kiln_emitter *e, const char *prefix, const kiln_buffer *buffer,
+                       int64_t value);
+/* A `k_matrices`, with `count` as the size of the axis that is not summed. */
+const char *kiln_matrices_text(kiln_emitter *e, const char *side, const kiln_matrices *m,
+                               int64_t count);
 /* How many partial results each of the sum's elements has. */
 const char *kiln_copies_of(kiln_emitter *e, const kiln_split_sum *sum);
 

@@ -12,6 +12,12 @@ template <class T> struct k_matrices {
     int leading, count; /* the stride of the axis that is not contiguous; the size of the one not summed */
     i64 apart;          /* from one matrix to the next */
 };
+/* A product's results go to `count` arrays of one layout, as `epilogue(matrix, row, column, product,
+ * results)` gives them. The place must exist. */
+template <int count, class F> struct k_outputs {
+    f32 *at[count];
+    F epilogue;
+};
 
 /* Arguments are integers; this tells the compiler which memory an address is in. Told by a
  * conversion, NVRTC 13.0 would never finish compiling a split product. */

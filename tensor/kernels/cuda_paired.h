@@ -94,8 +94,10 @@ K_INLINE void k_paired_products(const f32 *x, i64 stride, i64 rows, W weight, F 
             const k_pack<f32> lower = k_row_pack<depth>(x + pair[1] * stride, 32 * j + 4 * group);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                f32(&sum)[4] = result[4 * j + i];
+                f32 sum[4] = {}; /* the cores round towards zero, which a long sum would show */
                 k_split_mma(sum, sum, sum, f, upper.at[i], lower.at[i]);
+#pragma unroll
+                for (int n = 0; n < 4; n++) result[4 * j + i][n] += sum[n];
             }
         }
     }

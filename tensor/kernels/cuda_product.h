@@ -5,23 +5,18 @@
 #define KILN_KERNELS_CUDA_PRODUCT_H
 
 /* clang-format off */
-struct k_matrix {
-    const f32 *at;
-    int stride, count; /* the stride of the axis that is not contiguous; the unsummed axis's size */
-};
-
 /* A thread's 4 by 4 part of a 32 by 16 piece. The instruction wants other rows and positions in
  * each lane, but any assignment that both operands share gives the same sums. */
 struct k_fragment {
     k_pack<f32> packs[4];
 };
 
-template <bool along_sum> K_INLINE k_fragment k_fetch(k_matrix m, int row, int k, int depth) {
+template <bool along_sum> K_INLINE k_fragment k_fetch(k_matrices<f32> m, int row, int k, int depth) {
     k_fragment x;
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        x.packs[i] = k_load_pack(along_sum ? m.at + k_clamp(row + i, m.count) * m.stride + k_clamp(k, depth)
-                                           : m.at + k_clamp(k + i, depth) * m.stride + k_clamp(row, m.count));
+        x.packs[i] = k_load_pack(along_sum ? m.at + k_clamp(row + i, m.count) * m.leading + k_clamp(k, depth)
+                                           : m.at + k_clamp(k + i, depth) * m.leading + k_clamp(row, m.count));
     return x;
 }
 
@@ -48,8 +43,8 @@ K_INLINE void k_multiply(f32 (&sums)[2][4][4], const k_fragment &a, const k_frag
 }
 
 /* c[m * stride + n] = the sum over k of a[m, k] * b[k, n]. The grid is tiles of n by tiles of m. */
-template <bool a_along, bool b_along, int at_once>
-K_INLINE void k_product(k_matrix a, k_matrix b, int depth, f32 *c, int stride) {
+template <bool a_along, bool b_along, int at_once, int count, class F>
+K_INLINE void k_product(k_matrices<f32> a, k_matrices<f32> b, int depth, int stride, const k_outputs<count, F> &c) {
     __shared__ f32 stage[8][32][33];
     const int warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
     f32 sums[2][4][4] = {};
@@ -69,15 +64,18 @@ K_INLINE void k_product(k_matrix a, k_matrix b, int depth, f32 *c, int stride) {
     for (int i = 0; i < 32; i++)
         stage[warp][4 * group + i / 16 * 2 + i / 2 % 2][8 * member + i % 2 * 4 + i / 4 % 4] = sums[i / 16][i / 4 % 4][i % 4];
     __syncthreads();
+    const int column = threadIdx.x % 32, m = 32 * blockIdx.y + warp, n = 32 * blockIdx.x + column;
+    f32 results[4][count];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        const int row = warp + 8 * i, column = threadIdx.x % 32;
-        const int m = 32 * blockIdx.y + row, n = 32 * blockIdx.x + column;
         f32 total = 0;
 #pragma unroll
-        for (int w = 0; w < 8; w++) total += stage[w][row][column];
-        if (m < a.count && n < b.count) c[m * stride + n] = total;
+        for (int w = 0; w < 8; w++) total += stage[w][warp + 8 * i][column];
+        c.epilogue(0, k_clamp(m + 8 * i, a.count), k_clamp(n, b.count), total, results[i]);
     }
+#pragma unroll
+    for (int i = 0; i < 4 * count; i++)
+        if (m + i % 4 * 8 < a.count && n < b.count) c.at[i / 4][(m + i % 4 * 8) * stride + n] = results[i % 4][i / 4];
 }
 /* clang-format on */
 

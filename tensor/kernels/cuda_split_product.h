@@ -43,9 +43,10 @@ struct k_split_product {
     struct piece { int matrix, row, column, slice, k, end; };
     struct stage { k_pack<f32> a[runs][2], b[b_packs]; };
 
-    k_matrices<f32> a, b, c;
+    k_matrices<f32> a, b;
     int matrices, depth, slice;
-    i64 slices_apart;
+    int leading; /* these three: the result's strides */
+    i64 matrices_apart, slices_apart;
 
     /* Neighbouring pieces share their part of the larger operand. Past the last, one is empty. */
     __device__ __forceinline__ piece piece_at(u32 number) const {
@@ -156,41 +157,64 @@ struct k_split_product {
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
-    /* Where a sum is not finite, plain arithmetic takes it again, to tell an infinity from a NaN. */
-    __device__ __forceinline__ void store(const f32 (&totals)[columns / 2], const piece &p) const {
-        const int row = p.row + own_row(), column = p.column + threadIdx.x % 4 * 2;
-        const i64 down = turned ? 1 : c.leading, across = turned ? c.leading : 1;
-        f32 *to = c.at + p.slice * slices_apart + p.matrix * c.apart + row * down + column * across, check = 0;
-        const bool in_pairs = ((u64)to / 4 | c.leading) % 2 == 0 && (turned ? a.count : b.count) % 2 == 0;
-        const auto store_all = [&](bool paired) {
-#pragma unroll
-            for (int i = 0; i < columns / 4; i++) {
-                const int m = turned ? 0 : i % 2, n = i / 2 * 8 + (turned ? i % 2 : 0), at = i / 2 * 4 + 2 * m + n % 8;
-                const float2 pair = {totals[at], totals[at + (turned ? 2 : 1)]};
-                f32 *place = to + m * down + n * across;
-                check += pair.x + pair.y;
-                if (m >= a.count - row || n >= b.count - column) continue;
-                if (paired) *(float2 *)place = pair;
-                if (!paired) place[0] = pair.x;
-                if (!paired && (turned ? 1 < a.count - row : n + 1 < b.count - column)) place[1] = pair.y;
-            }
+    /* The epilogue of a batch of pairs comes before their stores, so that its loads go out together.
+     * Where a sum is not finite, plain arithmetic takes it again, to tell an infinity from a NaN. */
+    template <int count, class F>
+    __device__ __forceinline__ void store(const f32 (&totals)[columns / 2], const piece &p, const k_outputs<count, F> &c) const {
+        const int row = p.row + own_row(), column = p.column + threadIdx.x % 4 * 2, batch = columns % 32 ? 4 : 8;
+        const i64 down = turned ? 1 : leading, across = turned ? leading : 1;
+        const i64 first = p.slice * slices_apart + p.matrix * matrices_apart + row * down + column * across;
+        const auto finish = [&](int m, int n, f32 total, f32 *results) {
+            m = min(row + m, a.count - 1), n = min(column + n, b.count - 1);
+            c.epilogue(p.matrix, turned ? n : m, turned ? m : n, total, results);
         };
-        in_pairs ? store_all(true) : store_all(false);
+        const bool in_pairs = (first | leading) % 2 == 0 && (turned ? a.count : b.count) % 2 == 0;
+        f32 check = 0;
+#pragma unroll
+        for (int done = 0; done < columns / 4; done += batch) {
+            f32 results[2 * batch][count];
+#pragma unroll
+            for (int i = 0; i < 2 * batch; i++) {
+                check += totals[2 * done + i];
+                finish(i / 2 % 2, 4 * done + i / 4 * 8 + i % 2, totals[2 * done + i], results[i]);
+            }
+            const auto store_all = [&](bool paired) {
+#pragma unroll
+                for (int each = 0; each < batch * count; each++) {
+                    const int i = each % batch, output = each / batch;
+                    const int m = turned ? 0 : i % 2, n = i / 2 * 8 + (turned ? i % 2 : 0), at = i / 2 * 4 + 2 * m + n % 8;
+                    const int rows_left = a.count - row - m, columns_left = b.count - column - 4 * done - n;
+                    const float2 pair = {results[at][output], results[at + (turned ? 2 : 1)][output]};
+                    f32 *place = c.at[output] + first + m * down + (4 * done + n) * across;
+                    if (rows_left <= 0 || columns_left <= 0) continue;
+                    if (paired) *(float2 *)place = pair;
+                    if (!paired) place[0] = pair.x;
+                    if (!paired && (turned ? rows_left : columns_left) > 1) place[1] = pair.y;
+                }
+            };
+            in_pairs ? store_all(true) : store_all(false);
+        }
+        if (isfinite(check)) return;
+        u64 failed = 0;
+#pragma unroll
+        for (int i = 0; i < columns / 2; i++) failed |= (u64)!isfinite(totals[i]) << i;
 #pragma unroll 1
-        for (int i = 0; !isfinite(check) && i < columns / 2; i++) {
-            const int m = i % 2, n = i / 4 * 8 + i / 2 % 2;
-            if (row + m >= a.count || column + n >= b.count || isfinite(to[m * down + n * across])) continue;
-            f32 sum = 0;
+        for (int i = 0; i < columns / 2; i++) {
+            const int m = i / 2 % 2, n = i / 4 * 8 + i % 2;
+            if (row + m >= a.count || column + n >= b.count || !(failed >> i & 1)) continue;
+            f32 sum = 0, results[count];
 #pragma unroll 1
             for (int k = p.k; k < p.end && sum == sum; k++)
                 sum += *element<a_along>(a, p.matrix, row + m, k) * *element<b_along>(b, p.matrix, column + n, k);
-            to[m * down + n * across] = sum;
+            finish(m, n, sum, results);
+#pragma unroll
+            for (int output = 0; output < count; output++) c.at[output][first + m * down + n * across] = results[output];
         }
     }
 
     /* While the cores multiply one stage, the next is fetched, which may be the next piece's. Each
      * slice's sums go to a stack of matrices of its own. */
-    __device__ __forceinline__ void run() const {
+    template <class O> __device__ __forceinline__ void run(const O &outputs) const {
         extern __shared__ k_pack<f32> k_dynamic[];
         f32 *now = (f32 *)k_dynamic, *next = now + 2 * half, high[2 * runs][4], low[2 * runs][4], sums[columns / 2] = {};
         u32 number = blockIdx.x;
@@ -227,13 +251,15 @@ struct k_split_product {
                 f32 *const used = now;
                 now = next, next = used;
             }
-            store(totals, p);
+            store(totals, p, outputs);
         }
     }
 };
 
-/* Adds up the slices' results in order; `lanes` threads share each pack of them. */
-template <int lanes> K_INLINE void k_join_slices(const f32 *parts, int slices, i64 apart, i64 count, f32 *to) {
+/* Adds up the slices' results in order; `lanes` threads share each pack of them. An epilogue that
+ * needs its place has one matrix. */
+template <int lanes, int outputs, class F>
+K_INLINE void k_join_slices(const f32 *parts, int slices, i64 apart, i64 count, u32 leading, int columns, const k_outputs<outputs, F> &c) {
     const int batch = 8, lane = threadIdx.x % 32 / (32 / lanes);
     const i64 first = ((blockIdx.x * blockDim.x + threadIdx.x) / 32 * (32 / lanes) + threadIdx.x % (32 / lanes)) * 4;
     k_pack<f32> total = {};
@@ -248,7 +274,18 @@ template <int lanes> K_INLINE void k_join_slices(const f32 *parts, int slices, i
     }
 #pragma unroll
     for (int i = 0; i < 4; i++) total.at[i] = k_across<false, 32 / lanes, 32>(total.at[i], K_ALL_LANES);
-    if (lane == 0) k_store_pack(to + first, total, 0, count - first);
+    if (lane != 0) return;
+    k_pack<f32> packs[outputs];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const u32 at = k_clamp(first + i, count);
+        f32 results[outputs];
+        c.epilogue(0, at / leading, k_clamp((int)(at % leading), columns), total.at[i], results);
+#pragma unroll
+        for (int output = 0; output < outputs; output++) packs[output].at[i] = results[output];
+    }
+#pragma unroll
+    for (int output = 0; output < outputs; output++) k_store_pack(c.at[output] + first, packs[output], 0, count - first);
 }
 /* clang-format on */
 

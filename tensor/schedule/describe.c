@@ -103,6 +103,8 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
     else
         kiln_text_add(text, "%s %s", names[pass->kind],
                       kiln_axes_format(terms, pass->body.stores.items[0]->axes));
+    int after = pass->to ? 0 : pass->epilogue.terms.count;
+    if (after) kiln_text_add(text, ", then %d op%s", after, plural(after));
 }
 
 void kiln_plan_describe(const kiln_plan *plan, kiln_text *text) {

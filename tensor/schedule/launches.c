@@ -22,16 +22,10 @@ static kiln_launch *last_launch(const kiln_plan *plan) {
     return plan->launch_count ? &plan->launches[plan->launch_count - 1] : NULL;
 }
 
-static bool has(kiln_term_list list, const kiln_term *term) {
-    for (int i = 0; i < list.count; i++)
-        if (list.items[i] == term) return true;
-    return false;
-}
-
 static bool stores(const kiln_pass *pass, const kiln_term *term) {
     for (int i = 0; i < pass->sum_count; i++)
         if (pass->sums[i]->term == term) return true;
-    return has(pass->body.stores, term);
+    return kiln_term_list_has(pass->body.stores, term);
 }
 
 /* Passes that need nothing of each other keep different warps busy at once. */
@@ -104,7 +98,7 @@ static void finish(grouper *g, const kiln_pass *next) {
     int64_t partials = 0, threads = 0;
     for (int i = 0; i < g->pending_count; i++) {
         const kiln_split_sum *sum = g->pending[i];
-        needed = needed || has(next->body.reads, sum->term);
+        needed = needed || kiln_term_list_has(next->body.reads, sum->term);
         partials += sum->partials->layout.count;
         threads += sum->term->buffer->layout.count * kiln_finish_lanes(g->plan, sum, false);
     }
@@ -165,7 +159,7 @@ int kiln_join_lanes(const kiln_pass *pass) { return pass->tiling.slices > 16 ? 8
 
 static void add_product(grouper *g, kiln_pass *pass) {
     const kiln_term *term = pass->body.stores.items[0];
-    kiln_tiling t = pass->tiling = kiln_choose_tiling(&g->plan->compiler, term);
+    kiln_tiling t = pass->tiling;
     kiln_launch *launch = add_launch(g, pass, false);
     launch->generated = t.method != KILN_BY_LIBRARY;
     if (!launch->generated) return;
@@ -177,7 +171,7 @@ static void add_product(grouper *g, kiln_pass *pass) {
     if (t.slices < 2) return;
     int64_t packs = kiln_divide_up(kiln_buffer_bytes(term->buffer), KILN_PACK_BYTES);
     kiln_pass *join = sequel(g, pass, KILN_PASS_JOIN_SLICES, 0);
-    join->body.reads.count = 0;
+    join->body.reads = pass->epilogue.reads;
     join->from = pass->to = kiln_add_buffer(&g->plan->compiler, term->type, 4 * packs * t.slices);
     *add_launch(g, join, false)->blocks =
         (int)kiln_divide_up(packs * kiln_join_lanes(join), KILN_BLOCK);

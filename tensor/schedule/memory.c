@@ -45,9 +45,9 @@ static void visit_buffers(const kiln_pass *pass, buffer_visitor *visit, void *co
         if (pass->sums[i]->term->op == KILN_OP_SCATTER)
             visit(context, pass->sums[i]->kernel->segments->first_buffer, false);
     }
-    for (int i = 0; i < pass->body.stores.count; i++)
-        if (!is_finished_later(k, pass->body.stores.items[i]))
-            visit(context, pass->body.stores.items[i]->buffer, true);
+    kiln_term_list stores = kiln_pass_stores(pass);
+    for (int i = 0; i < stores.count; i++)
+        if (!is_finished_later(k, stores.items[i])) visit(context, stores.items[i]->buffer, true);
     if (pass->to) visit(context, pass->to, true);
     for (int i = 0; k && i < k->sum_count; i++)
         if (k->sums[i]->partials) visit(context, k->sums[i]->partials, true);

@@ -1,27 +1,19 @@
 /* Finding a pass that lies between two products of one matrix, and making the three one. */
 #include "tensor/schedule/paired.h"
 
-#include <string.h>
-
 /* A deeper matrix would not fit in registers. Fewer rows leave the products in the cache. */
 enum { DEEPEST = 64, WIDEST = 1024, FEWEST_ROWS = 1 << 15 };
 enum { WARPS = 4, WARP_COLUMNS = 16, BLOCKS_ON_A_CORE = 3 };
-
-static bool has(kiln_term_list list, const kiln_term *term) {
-    for (int i = 0; i < list.count; i++)
-        if (list.items[i] == term) return true;
-    return false;
-}
 
 /* The one pass that reads the term, or -1. */
 static int only_reader(const kiln_plan *plan, const kiln_term *term) {
     int found = -1;
     for (int p = 0; p < plan->pass_count; p++) {
-        if (!has(plan->passes[p]->body.reads, term)) continue;
+        if (!kiln_term_list_has(plan->passes[p]->body.reads, term)) continue;
         if (found >= 0) return -1;
         found = p;
     }
-    return has(plan->compiler.graph->roots, term) ? -1 : found;
+    return kiln_term_list_has(plan->compiler.graph->roots, term) ? -1 : found;
 }
 
 static const kiln_term *product_of(const kiln_pass *pass) {
@@ -63,19 +55,20 @@ static bool can_lie_between(kiln_terms *terms, const kiln_pass *pass, kiln_pairi
         kiln_axes domain = kiln_term_domain(terms, term);
         bool whole = kiln_axes_equal(domain, pair->first->axes);
         if (term->op == KILN_OP_SUM) {
-            if (!whole || !kiln_axes_has(term->over, pair->rows) || !has(body->stores, term))
+            if (!whole || !kiln_axes_has(term->over, pair->rows) ||
+                !kiln_term_list_has(body->stores, term))
                 return false;
         } else if (!kiln_op_is_elementwise(term->op) || kiln_op_is_draw(term->op) ||
                    term->op == KILN_OP_NEXT || !kiln_axes_within(domain, pair->first->axes)) {
             return false;
-        } else if (has(body->stores, term)) {
+        } else if (kiln_term_list_has(body->stores, term)) {
             if (pair->middle || !whole) return false;
             pair->middle = term;
         }
         for (int j = 0; j < term->arity; j++) {
             const kiln_term *in = term->in[j];
             if (kiln_term_is_view(in) ? in->buffer->base == pair->first->buffer
-                : in->arity           ? in->op == KILN_OP_SUM && has(body->terms, in)
+                : in->arity           ? in->op == KILN_OP_SUM && kiln_term_list_has(body->terms, in)
                                       : !in->buffer && in->op != KILN_OP_CONSTANT)
                 return false;
         }
@@ -134,11 +127,6 @@ static void join(kiln_compiler *compiler, kiln_pairing pair, const kiln_pass *fi
     *pass->pairing = pair;
 }
 
-static void remove_pass(kiln_plan *plan, int p) {
-    memmove((void *)(plan->passes + p), (const void *)(plan->passes + p + 1),
-            (size_t)(--plan->pass_count - p) * sizeof(kiln_pass *));
-}
-
 void kiln_pair_products(kiln_plan *plan) {
     kiln_terms *terms = plan->compiler.terms;
     for (int first = plan->pass_count; first-- > 0;) {
@@ -151,7 +139,7 @@ void kiln_pair_products(kiln_plan *plan) {
         if (second < 0 || !ends_pair(product_of(plan->passes[second]), &pair)) continue;
         join(&plan->compiler, pair, plan->passes[first], plan->passes[between],
              plan->passes[second]);
-        remove_pass(plan, second);
-        remove_pass(plan, first);
+        kiln_remove_pass(plan, second);
+        kiln_remove_pass(plan, first);
     }
 }

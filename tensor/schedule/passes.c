@@ -249,6 +249,8 @@ static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) 
                         .puts = group->phase == KILN_AT_COMMIT,
                         .scan = scan};
     if (pass->kind == KILN_PASS_EXCHANGE) pass->body.stores = group->roots; /* in their places */
+    if (pass->kind == KILN_PASS_PRODUCT)
+        pass->tiling = kiln_choose_tiling(&p->plan->compiler, group->roots.items[0]);
     if (pass->kind == KILN_PASS_FIRST)
         pass->to = kiln_add_buffer(&p->plan->compiler, KILN_TYPE_I64,
                                    4 * group->roots.items[0]->buffer->layout.count);
@@ -294,6 +296,11 @@ static void add_level(pass_builder *p, kiln_term_list roots, const kiln_group *a
         else
             add_pass(p, groups.items[i], scan);
     }
+}
+
+void kiln_remove_pass(kiln_plan *plan, int place) {
+    plan->pass_count--;
+    for (int p = place; p < plan->pass_count; p++) plan->passes[p] = plan->passes[p + 1];
 }
 
 void kiln_form_passes(kiln_plan *plan) {

@@ -51,9 +51,14 @@ typedef struct kiln_pass {
     kiln_buffer *from, *to; /* besides its terms: sorted keys, a hash table, a product's slices or a
                                factor's state */
     kiln_tiling tiling;
+    kiln_body epilogue;       /* of a product, if it has terms; see epilogues.c */
     kiln_buffer wide, narrow; /* the two arrays of an exchange */
 } kiln_pass;
 
+/* A product with an epilogue is itself stored only if another pass needs it. */
+static inline kiln_term_list kiln_pass_stores(const kiln_pass *pass) {
+    return pass->epilogue.terms.count ? pass->epilogue.stores : pass->body.stores;
+}
 static inline bool kiln_pass_calls_library(const kiln_pass *pass) {
     return pass->kind >= KILN_PASS_PRODUCT && pass->kind <= KILN_PASS_SOLVE;
 }
@@ -114,10 +119,15 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
 /* ---- The stages after the rewrites and the layouts, in order ---- */
 
 void kiln_form_passes(kiln_plan *plan);      /* passes.c */
+void kiln_add_epilogues(kiln_plan *plan);    /* epilogues.c */
 void kiln_form_launches(kiln_plan *plan);    /* launches.c */
 void kiln_place_buffers(kiln_plan *plan);    /* memory.c */
 void kiln_choose_streams(kiln_plan *plan);   /* streams.c */
 void kiln_place_workspaces(kiln_plan *plan); /* memory.c */
+
+/* ---- passes.c ---- */
+
+void kiln_remove_pass(kiln_plan *plan, int place);
 
 /* ---- launches.c ---- */
 

@@ -22,11 +22,6 @@ static int whole_operands(const kiln_terms *terms, const kiln_term *term) {
     return calls ? term->arity : 0;
 }
 
-static kiln_term *behind_views(kiln_term *term) {
-    while (kiln_term_is_view(term)) term = term->in[0];
-    return term;
-}
-
 int kiln_weight_of(const kiln_fusion *fusion, const kiln_term *term, int cap) {
     int weight = kiln_ops[term->op].cost ? kiln_ops[term->op].cost : 1;
     for (int i = term->op == KILN_OP_GATHER; i < term->arity && weight < cap; i++) {
@@ -61,7 +56,8 @@ static void mark_necessary(kiln_fusion *f, kiln_term *term) {
         for (int i = 0; i < term->parts->captured.count; i++)
             mark_captured(f, term->parts->captured.items[i], largest_history(f->terms, term), 0);
     for (int i = 0; i < whole_operands(f->terms, term); i++)
-        f->notes[behind_views(term->in[i])->id].is_root |= behind_views(term->in[i])->arity > 0;
+        f->notes[kiln_behind_views(term->in[i])->id].is_root |=
+            kiln_behind_views(term->in[i])->arity > 0;
     bool lists = term->op == KILN_OP_SCAN || term->op == KILN_OP_RECUR;
     f->notes[term->id].is_root |=
         term->arity && !is_local(term) && !lists && !is_inside_kernel(f->terms, term);
@@ -117,7 +113,7 @@ static void compute(walk *w, kiln_term *term) {
 static void take(walk *w, kiln_term *term, bool whole) {
     kiln_terms *terms = w->fusion->terms;
     whole |= kiln_term_is_view(term) || term->op == KILN_OP_SCATTER;
-    term = behind_views(term);
+    term = kiln_behind_views(term);
     kiln_term_notes *own = &w->fusion->notes[term->id];
     bool is_inner = !kiln_axes_within(term->open, w->body.fixed);
     if (whole && !is_inner && own->is_root && w->whole) kiln_term_list_add(terms, w->whole, term);

@@ -55,6 +55,10 @@ static inline int64_t kiln_round_up(int64_t value, int64_t unit) {
 static inline bool kiln_term_is_view(const kiln_term *term) {
     return term->op == KILN_OP_GATHER && term->buffer && term->buffer->base;
 }
+static inline kiln_term *kiln_behind_views(kiln_term *term) {
+    while (kiln_term_is_view(term)) term = term->in[0];
+    return term;
+}
 
 enum { KILN_ALIGNMENT = 256 }; /* bytes */
 
@@ -85,6 +89,7 @@ kiln_buffer *kiln_buffer_for(kiln_compiler *compiler, kiln_term *term);
 bool kiln_becomes_view(const kiln_terms *terms, const kiln_term *term);
 /* Whether its stride along the axis is 1, whatever the plates' sizes. */
 bool kiln_is_contiguous(const kiln_buffer *buffer, int axis);
+bool kiln_same_strides(const kiln_buffer *a, const kiln_buffer *b); /* along the same axes */
 int kiln_pack_size(const kiln_terms *terms); /* the reals in a GPU's widest load */
 
 /* ---- bitmaps.c: both take a sparse array's own buffer, once it is laid out ---- */
@@ -112,6 +117,9 @@ typedef struct kiln_product {
 
 kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contraction);
 kiln_product kiln_transposed_product(kiln_product product);
+/* The axes that merge into c's matrices, its rows and its columns. */
+void kiln_result_orders(const kiln_terms *terms, const kiln_term *contraction,
+                        kiln_order orders[3]);
 /* How much of the depth cuBLAS takes in each of the products that it adds up; often all. */
 int64_t kiln_slice_depth(kiln_product product, kiln_type type);
 /* A rule that lays out a call's operands and result, and copies an operand that cannot be. */

@@ -13,6 +13,13 @@ bool kiln_is_contiguous(const kiln_buffer *buffer, int axis) {
     return kiln_layout_stride(&buffer->layout, axis) == 1 && !kiln_axes_has(buffer->varying, axis);
 }
 
+bool kiln_same_strides(const kiln_buffer *a, const kiln_buffer *b) {
+    bool same = kiln_axes_equal(a->layout.axes, b->layout.axes);
+    for (int i = 0; same && i < a->layout.axes.count; i++)
+        same = a->layout.strides[i] == b->layout.strides[i];
+    return same;
+}
+
 /* ---- Orders ---- */
 
 typedef enum role { TIME, PLATE, EVENT } role;

@@ -83,6 +83,15 @@ kiln_product kiln_product_of(const kiln_terms *terms, const kiln_term *contracti
     return p.c.by_columns ? kiln_transposed_product(p) : p;
 }
 
+void kiln_result_orders(const kiln_terms *terms, const kiln_term *contraction,
+                        kiln_order orders[3]) {
+    matrix_axes axes = axes_of(contraction, KILN_RESULT);
+    bool turned = kiln_matrices_of(terms, contraction, KILN_RESULT).by_columns;
+    orders[0] = kiln_merging_order(terms, axes.stack);
+    orders[1 + turned] = kiln_merging_order(terms, axes.rows);
+    orders[2 - turned] = kiln_merging_order(terms, axes.columns);
+}
+
 /* Too few results leave most of a GPU idle, however deep the product. A slice is a whole number of
  * packs, and if it can be, a divisor of the depth. */
 int64_t kiln_slice_depth(kiln_product p, kiln_type type) {

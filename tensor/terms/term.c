@@ -132,6 +132,12 @@ void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term
     KILN_PUSH(&terms->arena, list->items, list->count, term);
 }
 
+bool kiln_term_list_has(kiln_term_list list, const kiln_term *term) {
+    for (int i = 0; i < list.count; i++)
+        if (list.items[i] == term) return true;
+    return false;
+}
+
 kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, int count) {
     bool *reached = KILN_NEW(&terms->arena, bool, terms->count);
     for (int i = 0; i < count; i++)

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 enum { RESULTS = 3 };
 
@@ -16,33 +17,42 @@ static kiln_tensor exact_matrix(const char *name, int64_t rows, int64_t columns)
     return kiln_variable(name, kiln_constant(values, (kiln_shape){2, {rows, columns}}));
 }
 
+static kiln_program_spec spec_of(kiln_graph *graph, kiln_tensor *outputs, int count,
+                                 kiln_device device, bool tf32) {
+    return (kiln_program_spec){.graph = graph,
+                               .outputs = outputs,
+                               .output_count = count,
+                               .device = device,
+                               .precision = 32,
+                               .tf32 = tf32};
+}
+
+static void assert_exact(const kiln_program_spec *spec) {
+    kiln_program *program = kiln_program_create(spec);
+    assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
+    for (int i = 0; i < spec->output_count; i++) {
+        int64_t count = kiln_shape_count(kiln_shape_of(spec->outputs[i]));
+        double *got = kiln_graph_alloc((size_t)count * sizeof *got);
+        double *want = kiln_graph_alloc((size_t)count * sizeof *want);
+        assert_ok(kiln_program_read(program, spec->outputs[i], got));
+        assert_ok(kiln_evaluate(1, &spec->outputs[i], &want, (kiln_point){0}));
+        for (int64_t j = 0; j < count; j++) assert_close(got[j], want[j], 0, 0);
+    }
+    kiln_program_destroy(program);
+}
+
 static void compare(kiln_device device, bool tf32, int64_t m, int64_t n, int64_t k) {
     kiln_graph *graph = kiln_graph_create();
     kiln_graph_enter(graph);
     kiln_tensor a = exact_matrix("a", m, k), b = exact_matrix("b", k, n), c = kiln_matmul(a, b);
     kiln_tensor loss = kiln_total(kiln_mul(c, exact_matrix("weights", m, n)));
     kiln_tensor outputs[RESULTS] = {c, kiln_grad(loss, a), kiln_grad(loss, b)};
-    kiln_program_spec spec = {.graph = graph,
-                              .outputs = outputs,
-                              .output_count = RESULTS,
-                              .device = device,
-                              .precision = 32,
-                              .tf32 = tf32,
-                              .threads = 1 + (int)(k % 3)};
+    kiln_program_spec spec = spec_of(graph, outputs, RESULTS, device, tf32);
+    spec.threads = 1 + (int)(k % 3);
     kiln_program_facts facts;
     assert_ok(kiln_program_plan(&spec, &facts, NULL, NULL));
     assert_int_equal(facts.products, RESULTS);
-    kiln_program *program = kiln_program_create(&spec);
-    assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
-    for (int i = 0; i < RESULTS; i++) {
-        int64_t count = kiln_shape_count(kiln_shape_of(outputs[i]));
-        double *got = kiln_graph_alloc((size_t)count * sizeof *got);
-        double *want = kiln_graph_alloc((size_t)count * sizeof *want);
-        assert_ok(kiln_program_read(program, outputs[i], got));
-        assert_ok(kiln_evaluate(1, &outputs[i], &want, (kiln_point){0}));
-        for (int64_t j = 0; j < count; j++) assert_close(got[j], want[j], 0, 0);
-    }
-    kiln_program_destroy(program);
+    assert_exact(&spec);
     kiln_graph_destroy(graph);
 }
 
@@ -53,6 +63,59 @@ static void products_are_exact(void **state) {
         for (int tf32 = 0; tf32 <= (on->device.backend == KILN_CUDA); tf32++)
             compare(on->device, tf32, sizes[i][0], sizes[i][1], sizes[i][2]);
 }
+
+/* ---- Epilogues ---- */
+
+/* Series, steps, width and depth. They give whole and sliced products, turned or not. */
+static const int64_t layers[][4] = {
+    {13, 15, 51, 33}, {3, 5, 131, 601}, {40, 60, 132, 136}, {2, 10, 3000, 70}};
+
+/* A layer with a bias and a rectifier, over series that end at a length which is looked up. Its
+ * results have sums of their own, and one output needs the bare product. */
+static void make_layer(const int64_t *n, kiln_tensor outputs[RESULTS]) {
+    kiln_tensor x = kiln_reshape(exact_matrix("x", n[0] * n[1], n[3]), n[0], n[1], n[3]);
+    kiln_tensor product = kiln_matmul(kiln_variable("stack", x), exact_matrix("w", n[3], n[2]));
+    kiln_tensor h = kiln_maximum(kiln_add(product, exact_matrix("bias", 1, n[2])), 0);
+    kiln_tensor kind = kiln_gt(exact_matrix("kind", n[0], 1), 0);
+    kiln_tensor length =
+        kiln_take(kiln_vector(1, 2, 40, 3, 4, 5, 6, 7, 8, 9), kiln_mul(kind, 2), 0);
+    kiln_tensor is_going = kiln_unsqueeze(kiln_lt(kiln_arange(n[1]), length), -1);
+    outputs[0] = kiln_where(is_going, h, 0);
+    outputs[1] = n[1] % 2 ? product : h;
+    outputs[2] = kiln_sum(h, 1);
+}
+
+static void a_gpu_plans_epilogues(void **state) {
+    (void)state;
+    for (size_t i = 0; i < 2 * sizeof layers / sizeof *layers; i++) {
+        kiln_graph *graph = kiln_graph_create();
+        kiln_graph_enter(graph);
+        kiln_tensor outputs[RESULTS];
+        make_layer(layers[i / 2], outputs);
+        kiln_program_spec spec =
+            spec_of(graph, outputs, RESULTS, (kiln_device){.backend = KILN_CUDA}, i % 2);
+        KILN_SCOPED_TEXT schedule = {0};
+        assert_ok(kiln_program_plan(&spec, &(kiln_program_facts){0}, &schedule, NULL));
+        assert_non_null(strstr(kiln_text_string(&schedule), ", then "));
+        kiln_graph_destroy(graph);
+    }
+}
+
+static void epilogues_are_exact(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    for (size_t i = 0; i < sizeof layers / sizeof *layers; i++)
+        for (int tf32 = 0; tf32 <= (on->device.backend == KILN_CUDA); tf32++) {
+            kiln_graph *graph = kiln_graph_create();
+            kiln_graph_enter(graph);
+            kiln_tensor outputs[RESULTS];
+            make_layer(layers[i], outputs);
+            kiln_program_spec spec = spec_of(graph, outputs, RESULTS, on->device, tf32);
+            assert_exact(&spec);
+            kiln_graph_destroy(graph);
+        }
+}
+
+/* ---- Digits ---- */
 
 /* All of float32's digits, and one sign, so that sums rounded towards zero would show. */
 static double *positive_values(uint64_t seed, int64_t count) {
@@ -99,7 +162,8 @@ static void products_keep_their_digits_and_infinities(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        KILN_TEST_ON_COMPILED_DEVICES(products_are_exact),
+        KILN_TEST_ON_COMPILED_DEVICES(products_are_exact), cmocka_unit_test(a_gpu_plans_epilogues),
+        KILN_TEST_ON_COMPILED_DEVICES(epilogues_are_exact),
         KILN_TEST_ON_COMPILED_DEVICES(products_keep_their_digits_and_infinities)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,165 @@
+/* Epilogues: elementwise work on a product's results, which its kernel does before it stores them.
+ * That saves a launch, or leaves in it only sums and other work, for which the next product need
+ * not wait. */
+#include "tensor/schedule/plan.h"
+
+#include <math.h>
+
+/* Few threads share a tile, so its instructions take longer than a pass's. All are written out. */
+enum { EPILOGUE_SLOWNESS = 2, MOST_INSTRUCTIONS = 64, MOST_STORES = 3 };
+
+typedef struct finder {
+    kiln_plan *plan;
+    kiln_terms *terms;
+    const kiln_term *product;
+    bool *is_late; /* by a buffer's number: the product would have to wait for it */
+} finder;
+
+static int number_of(const kiln_term *term) { return kiln_base_of(term->buffer)->number; }
+
+/* Only what the product waits for already is there in time. */
+static void find_late_buffers(finder *f, int product_pass) {
+    int count = f->plan->compiler.buffer_count;
+    bool *is_needed = KILN_NEW(&f->terms->arena, bool, count);
+    f->is_late = KILN_NEW(&f->terms->arena, bool, count);
+    for (int p = f->plan->pass_count; p-- > 0;) {
+        const kiln_pass *pass = f->plan->passes[p];
+        kiln_term_list stores = kiln_pass_stores(pass);
+        bool is_awaited = false;
+        for (int i = 0; p < product_pass && i < stores.count; i++)
+            is_awaited |= is_needed[number_of(stores.items[i])];
+        for (int i = 0; !is_awaited && !pass->body.once && i < stores.count; i++)
+            f->is_late[number_of(stores.items[i])] = true;
+        for (int i = 0; (is_awaited || p == product_pass) && i < pass->body.reads.count; i++)
+            is_needed[number_of(pass->body.reads.items[i])] |= pass->body.reads.items[i]->arity > 0;
+    }
+}
+
+static bool can_load(const finder *f, kiln_term *term) {
+    if (term == f->product || term->op == KILN_OP_CONSTANT || term->op == KILN_OP_IOTA) return true;
+    return term->buffer && (!kiln_behind_views(term)->arity || !f->is_late[number_of(term)]);
+}
+
+static bool is_local(const finder *f, const kiln_term *term) {
+    if (term->op == KILN_OP_GATHER) return term->in[0]->buffer && term->in[0] != f->product;
+    return kiln_op_is_elementwise(term->op) && !kiln_op_is_draw(term->op);
+}
+
+static bool can_store(const finder *f, const kiln_term *term) {
+    return term->type == f->product->type && !term->buffer->half &&
+           kiln_same_strides(term->buffer, f->product->buffer);
+}
+
+/* Parts the body's stores into those that follow from the product element by element, and the
+ * rest. Returns whether all of the rest that need the product are reduced from it. */
+static bool part_stores(const finder *f, const kiln_body *body, kiln_term_list *moved,
+                        kiln_term_list *rest) {
+    bool *fits = KILN_NEW(&f->terms->arena, bool, body->terms.count);
+    bool *follows = KILN_NEW(&f->terms->arena, bool, body->terms.count);
+    for (int i = 0; i < body->terms.count; i++) {
+        kiln_term *term = body->terms.items[i];
+        fits[i] = is_local(f, term) && kiln_axes_within(term->axes, f->product->axes);
+        for (int j = 0; j < term->arity; j++) {
+            int at = kiln_body_find(body, term->in[j]);
+            fits[i] &= at < 0 ? can_load(f, term->in[j]) : fits[at];
+            follows[i] |= at < 0 ? kiln_behind_views(term->in[j]) == f->product : follows[at];
+        }
+        if (!kiln_term_list_has(body->stores, term)) continue;
+        bool moves = fits[i] && follows[i] && can_store(f, term);
+        if (!moves && follows[i] && kiln_axes_within(f->product->axes, term->axes)) return false;
+        kiln_term_list_add(f->terms, moves ? moved : rest, term);
+    }
+    return true;
+}
+
+/* The part of the body that makes these stores, if it can read the terms `made`. */
+static kiln_body part_of(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
+                         kiln_term_list made) {
+    kiln_body part = {.stores = stores};
+    bool *is_needed = KILN_NEW(&terms->arena, bool, body->terms.count);
+    for (int i = body->terms.count; i-- > 0;) {
+        kiln_term *term = body->terms.items[i];
+        if (!is_needed[i] && !kiln_term_list_has(stores, term)) continue;
+        kiln_term_list_add(terms, &part.terms, term);
+        for (int j = 0; j < term->arity; j++) {
+            kiln_term *in = kiln_behind_views(term->in[j]);
+            int at = kiln_body_find(body, in);
+            if (at >= 0 && !kiln_term_list_has(made, in))
+                is_needed[at] = true;
+            else if ((at >= 0 || kiln_term_list_has(body->reads, in)) &&
+                     !kiln_term_list_has(part.reads, in))
+                kiln_term_list_add(terms, &part.reads, in);
+        }
+    }
+    kiln_terms_sort(part.terms);
+    return part;
+}
+
+/* At the least, an epilogue saves a launch's time and a reading of the results. */
+static bool pays(const finder *f, const kiln_body *epilogue) {
+    const kiln_machine *m = &f->plan->compiler.machine;
+    double instructions = 0, each = kiln_axes_volume(f->terms, f->product->axes) / m->cores;
+    for (int i = 0; i < epilogue->terms.count; i++)
+        instructions += kiln_ops[epilogue->terms.items[i]->op].cost;
+    return instructions <= MOST_INSTRUCTIONS && epilogue->stores.count <= MOST_STORES &&
+           EPILOGUE_SLOWNESS * instructions * each / m->instruction_rate <
+               m->launch_time + sizeof(float) * each / m->cache_rate;
+}
+
+static bool is_plain_kernel(const kiln_pass *pass) {
+    bool plain = pass->kernel && !pass->pairing && !pass->scan && !pass->puts &&
+                 !pass->body.condition.test && !pass->kernel->segments;
+    for (int i = 0; plain && i < pass->body.terms.count; i++)
+        plain = !pass->body.terms.items[i]->open.count;
+    return plain;
+}
+
+static bool is_read(const kiln_plan *plan, const kiln_term *term) {
+    for (int p = 0; p < plan->pass_count; p++)
+        if (kiln_term_list_has(plan->passes[p]->body.reads, term)) return true;
+    return kiln_term_list_has(plan->compiler.graph->roots, term);
+}
+
+/* Moves what it can of the reader's work to the product's pass; returns whether it did. */
+static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
+    kiln_compiler *compiler = &f->plan->compiler;
+    kiln_pass *reader = f->plan->passes[reader_pass];
+    kiln_term_list moved = {0}, left = {0};
+    if (!part_stores(f, &reader->body, &moved, &left) || !moved.count) return false;
+    kiln_body epilogue = part_of(f->terms, &reader->body, moved, (kiln_term_list){0});
+    kiln_body rest = part_of(f->terms, &reader->body, left, moved);
+    kiln_spread spread;
+    if (!pays(f, &epilogue) ||
+        (left.count && kiln_choose_spread(compiler, &rest, &spread) == INFINITY))
+        return false;
+    reader->body = rest;
+    if (left.count)
+        reader->kernel = kiln_build_kernel(compiler, &reader->body, spread);
+    else
+        kiln_remove_pass(f->plan, reader_pass);
+    if (is_read(f->plan, f->product))
+        kiln_term_list_add(f->terms, &epilogue.stores, pass->body.stores.items[0]);
+    kiln_term_list reads = epilogue.reads;
+    epilogue.reads = (kiln_term_list){0};
+    for (int i = 0; i < reads.count; i++) {
+        if (reads.items[i] == f->product) continue;
+        kiln_term_list_add(f->terms, &epilogue.reads, reads.items[i]);
+        kiln_term_list_add(f->terms, &pass->body.reads, reads.items[i]);
+    }
+    pass->epilogue = epilogue;
+    return true;
+}
+
+void kiln_add_epilogues(kiln_plan *plan) {
+    for (int p = 0; p < plan->pass_count; p++) {
+        kiln_pass *pass = plan->passes[p];
+        if (pass->tiling.method == KILN_BY_LIBRARY || pass->body.once || pass->scan) continue;
+        finder f = {plan, plan->compiler.terms, .product = pass->body.stores.items[0]};
+        if (pass->tiling.slices > 1 && kiln_product_of(f.terms, f.product).c.count > 1) continue;
+        find_late_buffers(&f, p);
+        for (int r = p + 1; r < plan->pass_count; r++)
+            if (kiln_term_list_has(plan->passes[r]->body.reads, f.product) &&
+                is_plain_kernel(plan->passes[r]) && move_work(&f, pass, r))
+                break;
+    }
+}
