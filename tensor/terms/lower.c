@@ -12,7 +12,7 @@
 #define F(op, ...) KILN_APPLY(terms, KILN_OP_##op, __VA_ARGS__)
 
 /* A row's own vector is indexed by comparing, within the row's pass, if the row has one index or
- * the vector has up to this length. */
+ * the vector has up to this length and is not stored anyway. */
 enum { LONGEST_COMPARED = 64 };
 
 typedef struct kiln_place {
@@ -154,6 +154,13 @@ static kiln_dims source_dims(kiln_lowering *lowering, const place *p) {
     return dims;
 }
 
+static bool follows_product(const kiln_terms *terms, const kiln_term *x, int depth) {
+    for (int i = 0; depth && kiln_op_is_elementwise(x->op) && i < x->arity; i++)
+        if (kiln_axes_equal(x->in[i]->axes, x->axes) && follows_product(terms, x->in[i], depth - 1))
+            return true;
+    return kiln_sum_is_product(terms, x);
+}
+
 static kiln_term *lower_then_gather(kiln_lowering *lowering, const place *p) {
     kiln_terms *terms = lowering->terms;
     kiln_dims dims = source_dims(lowering, p);
@@ -163,9 +170,10 @@ static kiln_term *lower_then_gather(kiln_lowering *lowering, const place *p) {
     kiln_indices at = kiln_indices_of(gather);
     kiln_axes targets = kiln_indices_targets(&at);
     if (targets.count != 1 || kiln_axes_has(gather->axes, targets.ids[0]) ||
-        (terms->axes[targets.ids[0]].size > LONGEST_COMPARED &&
-         !kiln_axes_within(gather->axes, x->axes)) ||
         !has_plate(terms, kiln_axes_minus(x->axes, targets)))
+        return gather;
+    if (!kiln_axes_within(gather->axes, x->axes) &&
+        (terms->axes[targets.ids[0]].size > LONGEST_COMPARED || follows_product(terms, x, 4)))
         return gather;
     kiln_term *index = at.at[kiln_axes_find(at.axes, targets.ids[0])];
     kiln_term *hit = F(EQ, index, kiln_term_iota(terms, targets.ids[0]));
