@@ -72,9 +72,10 @@ static bool part_stores(const finder *f, const kiln_body *body, kiln_term_list *
     return true;
 }
 
-/* The part of the body that makes these stores, if it can read the terms `made`. */
+/* The part of the body that makes these stores, if it can read the terms `made`, and has the
+ * value of `known`. */
 static kiln_body part_of(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
-                         kiln_term_list made) {
+                         kiln_term_list made, const kiln_term *known) {
     kiln_body part = {.stores = stores};
     bool *is_needed = KILN_NEW(&terms->arena, bool, body->terms.count);
     for (int i = body->terms.count; i-- > 0;) {
@@ -86,7 +87,7 @@ static kiln_body part_of(kiln_terms *terms, const kiln_body *body, kiln_term_lis
             int at = kiln_body_find(body, in);
             if (at >= 0 && !kiln_term_list_has(made, in))
                 is_needed[at] = true;
-            else if ((at >= 0 || kiln_term_list_has(body->reads, in)) &&
+            else if ((at >= 0 || kiln_term_list_has(body->reads, in)) && in != known &&
                      !kiln_term_list_has(part.reads, in))
                 kiln_term_list_add(terms, &part.reads, in);
         }
@@ -95,15 +96,19 @@ static kiln_body part_of(kiln_terms *terms, const kiln_body *body, kiln_term_lis
     return part;
 }
 
-/* At the least, an epilogue saves a launch's time and a reading of the results. */
-static bool pays(const finder *f, const kiln_body *epilogue) {
+/* What it adds to the product's time. Its first store takes the place of the product's. */
+static double time_of(const finder *f, const kiln_body *epilogue) {
     const kiln_machine *m = &f->plan->compiler.machine;
-    double instructions = 0, each = kiln_axes_volume(f->terms, f->product->axes) / m->cores;
+    double instructions = 0, results = kiln_axes_volume(f->terms, f->product->axes);
+    double moved = results * (epilogue->stores.count - 1);
     for (int i = 0; i < epilogue->terms.count; i++)
         instructions += kiln_ops[epilogue->terms.items[i]->op].cost;
-    return instructions <= MOST_INSTRUCTIONS && epilogue->stores.count <= MOST_STORES &&
-           EPILOGUE_SLOWNESS * instructions * each / m->instruction_rate <
-               m->launch_time + sizeof(float) * each / m->cache_rate;
+    for (int i = 0; i < epilogue->reads.count; i++)
+        moved += fmin(results, kiln_axes_volume(f->terms, epilogue->reads.items[i]->axes));
+    if (instructions > MOST_INSTRUCTIONS || epilogue->stores.count > MOST_STORES) return INFINITY;
+    return (EPILOGUE_SLOWNESS * instructions * results / m->instruction_rate +
+            sizeof(float) * moved / m->memory_rate) /
+           m->cores;
 }
 
 static bool is_plain_kernel(const kiln_pass *pass) {
@@ -114,39 +119,37 @@ static bool is_plain_kernel(const kiln_pass *pass) {
     return plain;
 }
 
-static bool is_read(const kiln_plan *plan, const kiln_term *term) {
+static bool is_read_elsewhere(const kiln_plan *plan, const kiln_term *term, int reader) {
     for (int p = 0; p < plan->pass_count; p++)
-        if (kiln_term_list_has(plan->passes[p]->body.reads, term)) return true;
+        if (p != reader && kiln_term_list_has(plan->passes[p]->body.reads, term)) return true;
     return kiln_term_list_has(plan->compiler.graph->roots, term);
 }
 
-/* Moves what it can of the reader's work to the product's pass; returns whether it did. */
+/* Moves what it can of the reader's work to the product's pass, if that pays; returns whether it
+ * did. The launch of the rest is not counted, since it goes on beside what follows. */
 static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
     kiln_compiler *compiler = &f->plan->compiler;
     kiln_pass *reader = f->plan->passes[reader_pass];
     kiln_term_list moved = {0}, left = {0};
     if (!part_stores(f, &reader->body, &moved, &left) || !moved.count) return false;
-    kiln_body epilogue = part_of(f->terms, &reader->body, moved, (kiln_term_list){0});
-    kiln_body rest = part_of(f->terms, &reader->body, left, moved);
+    kiln_body epilogue = part_of(f->terms, &reader->body, moved, (kiln_term_list){0}, f->product);
+    kiln_body rest = part_of(f->terms, &reader->body, left, moved, NULL);
+    if (kiln_term_list_has(rest.reads, f->product) ||
+        is_read_elsewhere(f->plan, f->product, reader_pass))
+        kiln_term_list_add(f->terms, &epilogue.stores, pass->body.stores.items[0]);
     kiln_spread spread;
-    if (!pays(f, &epilogue) ||
-        (left.count && kiln_choose_spread(compiler, &rest, &spread) == INFINITY))
-        return false;
+    double time = time_of(f, &epilogue);
+    if (left.count)
+        time += kiln_choose_spread(compiler, &rest, &spread) - compiler->machine.launch_time;
+    if (time >= reader->kernel->time) return false;
+    pass->epilogue = epilogue;
+    for (int i = 0; i < epilogue.reads.count; i++)
+        kiln_term_list_add(f->terms, &pass->body.reads, epilogue.reads.items[i]);
     reader->body = rest;
     if (left.count)
         reader->kernel = kiln_build_kernel(compiler, &reader->body, spread);
     else
         kiln_remove_pass(f->plan, reader_pass);
-    if (is_read(f->plan, f->product))
-        kiln_term_list_add(f->terms, &epilogue.stores, pass->body.stores.items[0]);
-    kiln_term_list reads = epilogue.reads;
-    epilogue.reads = (kiln_term_list){0};
-    for (int i = 0; i < reads.count; i++) {
-        if (reads.items[i] == f->product) continue;
-        kiln_term_list_add(f->terms, &epilogue.reads, reads.items[i]);
-        kiln_term_list_add(f->terms, &pass->body.reads, reads.items[i]);
-    }
-    pass->epilogue = epilogue;
     return true;
 }
 
