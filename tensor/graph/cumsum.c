@@ -7,7 +7,7 @@
 
 /* A short axis is summed under a mask, which fuses with the work around it. A long one is cut into
  * blocks that run side by side, which also keeps its rounding small. */
-enum { LONGEST_MASKED = 32, LONGEST_SERIAL = 2048 };
+enum { LONGEST_MASKED = 32, LONGEST_SERIAL = 2048, LONGEST_BLOCK = 128 };
 
 static kiln_tensor along_first(kiln_tensor t);
 
@@ -30,7 +30,7 @@ static kiln_tensor serial(kiln_tensor t) {
 
 static kiln_tensor blocked(kiln_tensor t) {
     kiln_shape shape = kiln_shape_of(t);
-    int64_t size = shape.sizes[0], length = (int64_t)ceil(sqrt((double)size));
+    int64_t size = shape.sizes[0], length = (int64_t)fmin(ceil(sqrt((double)size)), LONGEST_BLOCK);
     int64_t blocks = (size + length - 1) / length;
     /* The last block is filled up with the last element, whose sums nothing reads. */
     kiln_tensor at =
