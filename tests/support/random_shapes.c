@@ -339,7 +339,7 @@ static const struct {
       .on_cpu = "depth 0, matrix product",
       .on_gpu = "depth 0, matrix product"}},
     {large_factor,
-     {.name = "large factor", .on_cpu = "triangular solve for", .on_gpu = "triangular solve for"}},
+     {.name = "large factor", .on_cpu = "triangular solve for", .on_gpu = "Cholesky factor of"}},
     {few_large_factors,
      {.name = "few large factors", .on_cpu = "Cholesky factor of", .on_gpu = "Cholesky factor of"}},
     {many_small_factors, {.name = "many small factors"}},
