@@ -35,7 +35,7 @@ typedef struct kiln_spread {
     kiln_axes laned;  /* the axes within a row that the lanes share */
     int lanes;        /* of a team */
     int rows_at_once; /* neighbours along the last of `rows`, in one thread or one vector */
-    int tiled, tiles; /* a laned axis that blocks share too, or KILN_NO_AXIS; and how many do */
+    int tiled, tiles; /* an axis in a row that blocks share, or KILN_NO_AXIS; and how many do */
     bool one_block;   /* it can share a launch with other such kernels */
     bool by_kept;     /* a sum with several laned axes gives all lanes to one that it keeps */
 } kiln_spread;

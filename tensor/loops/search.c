@@ -145,7 +145,7 @@ static bool can_tile(const search *s, int axis) {
             return false;
     for (int i = 0; i < s->body->terms.count; i++)
         if (kiln_op_is_triangular(s->body->terms.items[i]->op)) return false;
-    return !s->scan && size_of(s, axis) > TILE_FROM && s->terms->axes[axis].local > 1;
+    return !s->scan && s->terms->axes[axis].local > 1;
 }
 
 static void try_teams(search *s, kiln_spread spread, int axis, bool may_tile) {
@@ -162,7 +162,7 @@ static void try_teams(search *s, kiln_spread spread, int axis, bool may_tile) {
     for (int64_t lanes = KILN_BLOCK;
          !s->segments && size > KILN_WARP && lanes <= KILN_LARGEST_BLOCK; lanes *= 2)
         if (lanes == KILN_BLOCK || !may_tile) try_team(s, spread, lanes);
-    if (!may_tile || !can_tile(s, axis)) return;
+    if (!may_tile || spread.tiles > 1 || size <= TILE_FROM || !can_tile(s, axis)) return;
     spread.tiled = axis;
     spread.tiles = (int)fmin((double)kiln_divide_up(size, KILN_WARP * pack), MOST_TILES);
     try_team(s, spread, KILN_WARP);
@@ -213,12 +213,15 @@ static kiln_order order_of(const search *s, kiln_axes rows) {
     return order;
 }
 
-static void try_rows(search *s, kiln_axes rows) {
-    kiln_spread spread = {.rows = order_of(s, rows), .tiled = KILN_NO_AXIS, .tiles = 1};
+/* `stack` is an axis of which each column of blocks takes one position, or KILN_NO_AXIS. */
+static void try_lanes(search *s, kiln_axes rows, int stack) {
+    kiln_spread spread = {.rows = order_of(s, rows),
+                          .tiled = stack,
+                          .tiles = stack == KILN_NO_AXIS ? 1 : (int)size_of(s, stack)};
     try_team(s, spread, 1);
     if (s->body->once && !s->compiler->machine.gpu) return; /* scalar code compiles sooner */
     kiln_axes outer = kiln_axes_union(s->terms, rows, s->body->fixed), tried = {0};
-    if (s->scan) outer = kiln_axes_union(s->terms, outer, kiln_axes_of(s->scan->axis));
+    outer = kiln_axes_union(s->terms, outer, kiln_axes_of(s->scan ? s->scan->axis : stack));
     kiln_axes inner = s->scan ? (kiln_axes){0} : kiln_axes_minus(s->widest, outer);
     if (!inner.count)
         inner = kiln_axes_of(kiln_axes_longest(s->terms, more_laned(s, inner, outer, true)));
@@ -233,6 +236,33 @@ static void try_rows(search *s, kiln_axes rows) {
     try_teams(s, spread, longest, false);
     spread.by_kept = true;
     try_teams(s, spread, longest, false);
+}
+
+/* The axes of the stacks of matrices that all rows share, as weights or as sums. */
+static kiln_axes stacked_axes(const search *s, kiln_axes rows, kiln_term_list list,
+                              kiln_axes found) {
+    for (int i = 0; i < list.count; i++) {
+        kiln_axes own = list.items[i]->axes;
+        if (own.count > 2 && kiln_axes_within(own, kiln_axes_minus(s->widest, rows)) &&
+            kiln_axes_volume(s->terms, own) > KILN_FUSED_WEIGHTS / 2)
+            found = kiln_axes_union(s->terms, found, own);
+    }
+    return found;
+}
+
+/* A whole stack, such as a mixture's covariances, outgrows a team's registers. One matrix may not.
+ */
+static void try_rows(search *s, kiln_axes rows) {
+    try_lanes(s, rows, KILN_NO_AXIS);
+    if (!s->compiler->machine.gpu || s->body->once || s->segments ||
+        kiln_axes_volume(s->terms, rows) <= KILN_ONE_BLOCK_ELEMENTS)
+        return;
+    kiln_axes stacked = stacked_axes(s, rows, s->body->stores,
+                                     stacked_axes(s, rows, s->body->reads, (kiln_axes){0}));
+    for (int i = 0; i < stacked.count; i++)
+        if (size_of(s, stacked.ids[i]) <= TILE_FROM && !s->terms->axes[stacked.ids[i]].sharded &&
+            can_tile(s, stacked.ids[i]))
+            try_lanes(s, rows, stacked.ids[i]);
 }
 
 static kiln_axes subset(kiln_axes all, unsigned members) {

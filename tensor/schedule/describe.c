@@ -26,7 +26,10 @@ static void describe_kernel(kiln_terms *terms, const kiln_pass *pass, kiln_text 
     if (k->spread.laned.count)
         kiln_text_add(text, ", %d lanes across %s", k->spread.lanes,
                       kiln_axes_format(terms, k->spread.laned));
-    if (k->spread.tiles > 1) kiln_text_add(text, " in %d tiles", k->spread.tiles);
+    if (kiln_axes_has(k->spread.laned, k->spread.tiled))
+        kiln_text_add(text, " in %d tiles", k->spread.tiles);
+    else if (k->spread.tiles > 1)
+        kiln_text_add(text, ", blocks for each of %s", kiln_axis_name(terms, k->spread.tiled));
     if (k->spread.rows_at_once > 1)
         kiln_text_add(text, ", %d rows at once", k->spread.rows_at_once);
     int stores = pass->body.stores.count - k->sum_count;

@@ -41,6 +41,12 @@ static void assert_exact(const kiln_program_spec *spec) {
     kiln_program_destroy(program);
 }
 
+static void assert_plans(const kiln_program_spec *spec, const char *words) {
+    KILN_SCOPED_TEXT schedule = {0};
+    assert_ok(kiln_program_plan(spec, &(kiln_program_facts){0}, &schedule, NULL));
+    if (!strstr(kiln_text_string(&schedule), words)) fail_msg("%s", kiln_text_string(&schedule));
+}
+
 static void compare(kiln_device device, bool tf32, int64_t m, int64_t n, int64_t k) {
     kiln_graph *graph = kiln_graph_create();
     kiln_graph_enter(graph);
@@ -94,9 +100,7 @@ static void a_gpu_plans_epilogues(void **state) {
         make_layer(layers[i / 2], outputs);
         kiln_program_spec spec =
             spec_of(graph, outputs, RESULTS, (kiln_device){.backend = KILN_CUDA}, i % 2);
-        KILN_SCOPED_TEXT schedule = {0};
-        assert_ok(kiln_program_plan(&spec, &(kiln_program_facts){0}, &schedule, NULL));
-        assert_non_null(strstr(kiln_text_string(&schedule), ", then "));
+        assert_plans(&spec, ", then ");
         kiln_graph_destroy(graph);
     }
 }
@@ -113,6 +117,35 @@ static void epilogues_are_exact(void **state) {
             assert_exact(&spec);
             kiln_graph_destroy(graph);
         }
+}
+
+/* ---- A stack of small matrices, as in a mixture of multivariate normals ---- */
+
+static kiln_program_spec stack_spec(kiln_graph *graph, kiln_tensor outputs[RESULTS],
+                                    kiln_device device) {
+    enum { ROWS = 9001, STACK = 9, SIZE = 13 };
+    kiln_tensor x = kiln_reshape(exact_matrix("x", ROWS, SIZE), ROWS, 1, 1, SIZE);
+    kiln_tensor loc = exact_matrix("loc", STACK, SIZE),
+                weights = exact_matrix("weights", ROWS, STACK);
+    kiln_tensor w = kiln_variable(
+        "w", kiln_reshape(exact_matrix("flat", STACK, SIZE * SIZE), STACK, SIZE, SIZE));
+    kiln_tensor z = kiln_sum(kiln_mul(w, kiln_sub(x, kiln_unsqueeze(loc, -2))), -1);
+    outputs[0] = kiln_sum(kiln_abs(z), -1);
+    kiln_tensor loss = kiln_total(kiln_mul(outputs[0], weights));
+    outputs[1] = kiln_grad(loss, w);
+    outputs[2] = kiln_grad(loss, loc);
+    return spec_of(graph, outputs, RESULTS, device, false);
+}
+
+static void blocks_share_a_stack_of_matrices(void **state) {
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    kiln_tensor outputs[RESULTS];
+    kiln_program_spec spec = stack_spec(graph, outputs, (kiln_device){.backend = KILN_CUDA});
+    assert_plans(&spec, "blocks for each of");
+    spec.device = kiln_test_device_of(state)->device;
+    assert_exact(&spec);
+    kiln_graph_destroy(graph);
 }
 
 /* ---- Digits ---- */
@@ -164,6 +197,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(products_are_exact), cmocka_unit_test(a_gpu_plans_epilogues),
         KILN_TEST_ON_COMPILED_DEVICES(epilogues_are_exact),
+        KILN_TEST_ON_COMPILED_DEVICES(blocks_share_a_stack_of_matrices),
         KILN_TEST_ON_COMPILED_DEVICES(products_keep_their_digits_and_infinities)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
