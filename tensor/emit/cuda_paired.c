@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static void emit_middle(kiln_emitter *e, const kiln_pairing *pair, const kiln_element *at) {
+static void emit_middle(kiln_emitter *e, const kiln_pairing *pair, const kiln_result_element *at) {
     const kiln_kernel *k = e->kernel;
     KILN_LINE(e, "auto middle = [&](i64 at%d, int at%d, f32 product, f64 *addends) {", pair->rows,
               pair->columns);
@@ -30,7 +30,7 @@ void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass) {
     const kiln_pairing *pair = pass->pairing;
     const kiln_kernel *k = e->kernel = pass->kernel;
     const kiln_buffer *matrix = pair->matrix->buffer;
-    const kiln_element at = {&pass->body, pair->first, NULL};
+    const kiln_result_element at = {&pass->body, pair->first, NULL};
     kiln_line(e, "typedef i64 ix;");
     KILN_LINE(e, "auto weight = [&](int at%d, int at%d) { return %s; };", pair->depth,
               pair->columns, kiln_element_value(e, &at, pair->weights));

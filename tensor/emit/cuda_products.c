@@ -18,7 +18,7 @@ static void emit_positions(kiln_emitter *e, const kiln_term *product) {
 
 /* Defines `outputs`, a `k_outputs`. A product's slices have no epilogue until they are joined. */
 static void emit_outputs(kiln_emitter *e, const kiln_pass *pass, kiln_matrices c) {
-    kiln_element at = {&pass->epilogue, pass->body.stores.items[0], NULL};
+    kiln_result_element at = {&pass->epilogue, pass->body.stores.items[0], NULL};
     kiln_term_list stores = pass->to ? pass->body.stores : kiln_pass_stores(pass);
     const char *places = "";
     kiln_line(e, "typedef i64 ix;");

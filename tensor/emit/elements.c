@@ -15,7 +15,8 @@ static const char *load(kiln_emitter *e, const kiln_buffer *buffer, const char *
     return KILN_FORMAT(e, "k_load(%s + (%s))", kiln_pointer(e, buffer, false), offset);
 }
 
-const char *kiln_element_value(kiln_emitter *e, const kiln_element *at, const kiln_term *term) {
+const char *kiln_element_value(kiln_emitter *e, const kiln_result_element *at,
+                               const kiln_term *term) {
     int place = kiln_body_find(at->body, term);
     if (term == at->product) return "product";
     if (place >= 0) return KILN_FORMAT(e, "t%d", place);
@@ -27,7 +28,8 @@ const char *kiln_element_value(kiln_emitter *e, const kiln_element *at, const ki
     return load(e, term->buffer, is_alike ? at->offset : kiln_element_offset(e, term->buffer));
 }
 
-static const char *fetched(kiln_emitter *e, const kiln_element *at, const kiln_term *gather) {
+static const char *fetched(kiln_emitter *e, const kiln_result_element *at,
+                           const kiln_term *gather) {
     const kiln_buffer *source = gather->in[0]->buffer;
     kiln_indices indices = kiln_indices_of(gather);
     const char *offset = "0";
@@ -40,7 +42,7 @@ static const char *fetched(kiln_emitter *e, const kiln_element *at, const kiln_t
     return load(e, source, offset);
 }
 
-static const char *computed(kiln_emitter *e, const kiln_element *at, const kiln_term *term) {
+static const char *computed(kiln_emitter *e, const kiln_result_element *at, const kiln_term *term) {
     kiln_type types[KILN_MAX_OPERANDS] = {0};
     kiln_expression operands[KILN_MAX_OPERANDS] = {0};
     for (int i = 0; i < term->arity; i++) {
@@ -50,7 +52,7 @@ static const char *computed(kiln_emitter *e, const kiln_element *at, const kiln_
     return kiln_spell(e, term->op, term->type, types, operands, false);
 }
 
-void kiln_emit_element(kiln_emitter *e, const kiln_element *at) {
+void kiln_emit_element(kiln_emitter *e, const kiln_result_element *at) {
     for (int i = 0; i < at->body->terms.count; i++) {
         const kiln_term *term = at->body->terms.items[i];
         if (term->op != KILN_OP_SUM)

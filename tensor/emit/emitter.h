@@ -126,14 +126,16 @@ void kiln_emit_cuda_walk(kiln_emitter *e);
 /* ---- elements.c ---- */
 
 /* Elementwise terms at one place of a product, where the positions `atn` are defined. */
-typedef struct kiln_element {
+typedef struct kiln_result_element {
     const kiln_body *body;
     const kiln_term *product; /* its value there is named `product` */
     const char *offset;       /* if it is known: in any buffer with the product's strides */
-} kiln_element;
+} kiln_result_element;
 
-void kiln_emit_element(kiln_emitter *e, const kiln_element *at); /* all its terms but the sums */
-const char *kiln_element_value(kiln_emitter *e, const kiln_element *at, const kiln_term *term);
+void kiln_emit_element(kiln_emitter *e,
+                       const kiln_result_element *at); /* all its terms but the sums */
+const char *kiln_element_value(kiln_emitter *e, const kiln_result_element *at,
+                               const kiln_term *term);
 const char *kiln_element_offset(kiln_emitter *e, const kiln_buffer *buffer);
 
 /* ---- cuda_products.c ---- */
