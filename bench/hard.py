@@ -32,7 +32,8 @@ class Error(NamedTuple):
 
 def read_moments(path: Path) -> dict[str, tuple[float, float]]:
     with path.open(newline="") as table:
-        return {row["name"]: (float(row["mean"]), float(row["sd"])) for row in csv.DictReader(table)}
+        rows = list(csv.DictReader(table))
+    return {row["name"]: (float(row["mean"]), float(row["sd"])) for row in rows}
 
 
 def largest_errors(summary: Path, reference: Path) -> tuple[Error, Error]:

@@ -126,7 +126,7 @@ static kiln_status start(kiln_svi *fit) {
     if (path && earlier)
         return kiln_fail("both .warm_start and .warm_fit were given; leave one out");
     if (earlier) return kiln_start_from_fit(fit, earlier);
-    return path ? kiln_start_warm(fit, path) : kiln_start_search(fit, false);
+    return path ? kiln_start_warm(fit, path) : kiln_start_search(fit);
 }
 
 kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {

@@ -17,7 +17,6 @@ struct kiln_svi {
     double *midpoint;             /* a snapshot of the average when it was half done; see drift.c */
     struct kiln_surface *surface; /* of a Laplace guide, or NULL */
     bool off_mode;                /* its curvature is not positive */
-    bool skipped_search;          /* for a start, which it still makes if its first step fails */
     double *losses;
     int64_t steps, capacity;
     int64_t chunk;             /* how many steps to take between two looks at the clock */

@@ -57,7 +57,6 @@ static kiln_status take_steps(kiln_svi *fit, int64_t count) {
     if (fit->broken) return KILN_FAILED;
     fit->steps += taken;
     if (taken == count) return KILN_OK;
-    if (fit->steps == 0 && fit->skipped_search) return kiln_start_search(fit, true);
     if (kiln_svi_explain_failure(fit) != KILN_FAULT_OF_FLOAT32 || !fit->facts.may_widen)
         return KILN_FAILED;
     kiln_error_clear();

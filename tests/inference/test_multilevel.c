@@ -275,6 +275,48 @@ static void a_fit_that_stops_short_names_what_moves_and_resumes_exactly(void **s
     kiln_data_destroy(data);
 }
 
+enum { PRICES = 6000, TOWNS = 200 };
+
+static void prices(void *context) {
+    (void)context;
+    kiln_tensor mu = kiln_sample("mu", kiln_normal(0, 1e4)), u = {0};
+    kiln_tensor tau = kiln_sample("tau", kiln_half_normal(1e3)),
+                sigma = kiln_sample("sigma", kiln_half_normal(1e3));
+    KILN_PLATE("towns", TOWNS) u = kiln_sample("u", kiln_normal(0, tau));
+    KILN_PLATE("rows", PRICES) {
+        kiln_tensor mean = kiln_add(mu, kiln_take(u, kiln_index("town", .size = TOWNS), 0));
+        kiln_observe("y", kiln_normal(mean, sigma), kiln_input("y"));
+    }
+}
+
+/* With the search, and without. The limits are four standard errors. */
+static void data_in_large_units_is_fitted(void **state) {
+    (void)state;
+    static double town[PRICES], y[PRICES];
+    gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
+    double level = 0;
+    for (int i = 0; i < PRICES; i++) {
+        int own = i / (PRICES / TOWNS);
+        if (i % (PRICES / TOWNS) == 0) level = 2000 + gsl_ran_gaussian(random, 100);
+        town[i] = own, y[i] = level + gsl_ran_gaussian(random, 300);
+    }
+    gsl_rng_free(random);
+    kiln_data *data = with_column(with_column(NULL, "y", y, PRICES), "town", town, PRICES);
+    for (int plain = 0; plain < 2; plain++) {
+        kiln_svi *fit =
+            MUST(kiln_svi_create(.model = prices, .data = data, .device = "cpu", .workers = 1,
+                                 .plain_start = plain, .max_steps = plain ? 300 : 60));
+        assert_ok(kiln_svi_converge(fit));
+        kiln_draws *draws = MUST(kiln_svi_draws(fit, 200));
+        assert_close(summary_of(draws, "mu", 0).mean, 2000, 32, 0);
+        assert_close(summary_of(draws, "tau", 0).mean, 100, 26, 0);
+        assert_close(summary_of(draws, "sigma", 0).mean, 300, 11, 0);
+        kiln_draws_destroy(draws);
+        kiln_svi_destroy(fit);
+    }
+    kiln_data_destroy(data);
+}
+
 static void mixed_levels(void *context) {
     (void)context;
     kiln_tensor tau = kiln_sample("tau", kiln_half_normal(1)), u = {0};
@@ -376,6 +418,7 @@ int main(void) {
         cmocka_unit_test(the_check_tells_a_good_guide_from_a_narrow_one),
         cmocka_unit_test(a_warm_start_keeps_its_gains_when_levels_are_added),
         cmocka_unit_test(a_fit_that_stops_short_names_what_moves_and_resumes_exactly),
+        cmocka_unit_test(data_in_large_units_is_fitted),
         cmocka_unit_test(a_model_that_does_not_suit_is_told_why),
         cmocka_unit_test(a_logistic_regression_with_many_groups_is_calibrated),
     };

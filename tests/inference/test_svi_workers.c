@@ -20,7 +20,8 @@ static void losses_agree_across_workers_and_devices(void **state) {
             const kiln_svi_facts *facts = kiln_svi_facts_of(fit);
             assert_int_equal(facts->workers, *workers);
             assert_string_equal(facts->sharded_plate, "rows");
-            assert_int_equal(facts->exchanges, *workers > 1);
+            /* A Newton step may sum over split levels what the first all-reduce gave them. */
+            assert_in_range(facts->exchanges, *workers > 1, 2 * (*workers > 1));
             assert_same_losses(fit, oracle, 1e-9);
             assert_same_losses(fit, on_cpu, 1e-9);
             assert_same_values(MUST(kiln_svi_parameters(fit)), MUST(kiln_svi_parameters(oracle)),

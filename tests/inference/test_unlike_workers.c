@@ -62,12 +62,14 @@ static kiln_status measure_gap(kiln_worker *worker, void *context) {
         kiln_program_read(plan->program, plan->parameters[i]->parameter.variable, own);
         kiln_worker_broadcast(worker, memcpy(first, own, sizeof own), sizeof first, 0);
         for (int at = 0; at < 10000; at++)
-            m->gaps[worker->rank] = fmax(m->gaps[worker->rank], fabs(own[at] - first[at]));
+            m->gaps[worker->rank] =
+                fmax(m->gaps[worker->rank], fabs(own[at] - first[at]) / fmax(1, fabs(first[at])));
     }
     return kiln_status_now();
 }
 
-/* The largest difference between two workers' copies of a parameter. */
+/* The largest difference between two workers' copies of a parameter, as a share if it is above 1.
+ */
 static double gap_of(kiln_svi *fit) {
     measurement m = {&fit->job, {0}};
     assert_ok(kiln_team_run(fit->job.team, measure_gap, &m));

@@ -12,7 +12,7 @@
 
 /* A larger block starts without correlations. */
 enum { MOST_MEASURED = 1024 };
-/* Past this many rows and effects, a multilevel guide's own steps get there sooner. */
+/* Past this many rows and effects, a multilevel guide's own steps usually get there sooner. */
 enum { MOST_SEARCHED_ELEMENTS = 5000 };
 
 /* ---- Blocks ---- */
@@ -181,11 +181,28 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     kiln_surface_destroy(surface);
 }
 
-kiln_status kiln_start_search(kiln_svi *fit, bool needed) {
-    const kiln_multilevel *multilevel = kiln_multilevel_of(&fit->job.first);
+/* By a step of length 0. A loss of many nats for each row means that the origin is in the wrong
+ * units, from where Newton steps are slow and can go astray. */
+static bool origin_will_do(kiln_svi *fit) {
+    const double most_nats = 15;
+    kiln_job *job = &fit->job;
+    const kiln_multilevel *model = kiln_multilevel_of(&job->first);
+    if (!model || model->whole_size <= MOST_SEARCHED_ELEMENTS) return false;
+    int trust = kiln_computation_find_input(&job->first, KILN_TRUST, "");
+    double loss = NAN, first_trust = 0;
+    int64_t taken = 0;
+    if (trust >= 0) kiln_job_read_variable(job, trust, &first_trust);
+    if (kiln_failed() || kiln_job_set_scalar(job, 0) != KILN_OK ||
+        kiln_job_run(job, 1, &loss, &taken) != KILN_OK || kiln_job_set_step(job, 0) != KILN_OK ||
+        kiln_svi_set_scalars(fit) != KILN_OK)
+        return false;
+    if (trust >= 0) kiln_job_write_variable(job, trust, &first_trust);
+    return taken == 1 && loss < most_nats * model->whole_size;
+}
+
+kiln_status kiln_start_search(kiln_svi *fit) {
     bool too_narrow = false;
-    fit->skipped_search = !needed && multilevel && multilevel->whole_size > MOST_SEARCHED_ELEMENTS;
-    if (wants_search(fit) && !fit->skipped_search) search(fit, &too_narrow);
+    if (wants_search(fit) && !origin_will_do(fit) && !kiln_failed()) search(fit, &too_narrow);
     if (too_narrow && !kiln_failed() && kiln_svi_to_float64(fit) == KILN_OK)
         search(fit, &too_narrow);
     return kiln_status_now();

@@ -11,6 +11,9 @@ static const double longest_bounded_move = 1;
 /* Far from the optimum jitter does no harm, and steps are no longer than the guide is wide. */
 static const double far_haste = 1.8;
 static const double most_skew = 0.6, most_stretch = 0.5, steepest_near = 3;
+/* A bounded global is remote if its optimum is so many of its standard deviations away, and so far
+ * in its own logarithm. */
+static const double remote_sds = 30, remote_distance = 0.1, remote_haste = 2;
 static const double least_common_share = 1e-7;
 
 enum { PAIRS_FOR_A_SHAPE = 24 }; /* with fewer, third moments are noisy and are taken in slowly */
@@ -21,6 +24,8 @@ typedef struct step {
     int64_t count; /* of directions */
     double epoch;
     kiln_tensor rate, trust;
+    kiln_tensor within_reach; /* no global is remote */
+    kiln_tensor haste;        /* of the precisions' changes */
 } step;
 
 static kiln_tensor clamp(kiln_tensor t, kiln_tensor low, kiln_tensor high) {
@@ -110,37 +115,56 @@ static void move_shape(const step *s, kiln_tensor near, kiln_tensor noise, kiln_
     model->stretch->moved = kiln_mul(near, within(add_to(model->stretch, stretch), most_stretch));
 }
 
-static void move_globals(const step *s) {
+/* Whether each pair of globals may correlate. A remote one, such as a noise scale that starts in
+ * the wrong units, moves by itself: its vast gradient would turn any error in a correlation into a
+ * wild move of the others. */
+static kiln_tensor coupled(kiln_tensor remote) {
+    return kiln_or(kiln_on_diagonal(kiln_size(remote, 0)),
+                   kiln_not(kiln_or(remote, kiln_unsqueeze(remote, 1))));
+}
+
+static kiln_tensor limited(const step *s, kiln_tensor move, kiln_tensor remote) {
+    kiln_tensor lengths = kiln_mul(kiln_abs(move), kiln_bounded_globals(s->model));
+    kiln_tensor longest = kiln_max(kiln_where(remote, 0.0, lengths), 0);
+    return kiln_where(remote, within(kiln_mul(remote_haste, move), longest_bounded_move),
+                      kiln_div(move, kiln_maximum(kiln_div(longest, longest_bounded_move), 1.0)));
+}
+
+/* Also finds how far the optimum is. */
+static void move_globals(step *s) {
     const kiln_multilevel *model = s->model;
     const kiln_block *block = model->globals;
     kiln_tensor gradient = kiln_grad(model->objective, model->drawn.noise);
-    kiln_tensor probed = kiln_probed(model, gradient),
+    kiln_tensor probed = kiln_probed(model, gradient), mean = row_of(probed, s->count),
                 curvature = kiln_slice(probed, 0, block->size, 0);
+    kiln_tensor scale = kiln_softplus(block->scale->parameter.value);
+    kiln_tensor steepness = kiln_div(kiln_abs(mean), sqrt(s->epoch));
+    kiln_tensor remote =
+        kiln_and(kiln_gt(kiln_mul(steepness, kiln_bounded_globals(model)), remote_sds),
+                 kiln_gt(kiln_mul(kiln_abs(mean), scale), remote_distance));
+    kiln_tensor near = kiln_lt(kiln_max(steepness, 0), steepest_near);
+    s->within_reach = kiln_eq(kiln_max(remote, 0), 0);
+    s->haste = kiln_where(near, 1.0, far_haste);
     /* One pair's curvature is noisy where the density is far from normal. Stein's identity takes
      * what it got wrong from all the particles. */
     kiln_tensor noise = kiln_particles(model->drawn.noise, 2 * model->pairs);
     kiln_tensor rest = kiln_sub(centred(kiln_particles(gradient, 2 * model->pairs)),
                                 kiln_matmul(centred(noise), curvature));
     kiln_tensor missed = moment(noise, rest);
-    curvature = kiln_add(curvature, missed);
-    kiln_tensor near =
-        kiln_lt(kiln_max(kiln_abs(row_of(probed, s->count)), 0), steepest_near * sqrt(s->epoch));
+    curvature =
+        kiln_where(coupled(remote), kiln_add(curvature, kiln_mul(s->within_reach, missed)), 0.0);
     move_shape(s, near, noise, kiln_sub(rest, kiln_matmul(centred(noise), missed)));
 
-    kiln_tensor root = inverse_root(kiln_mul(0.5, s->rate, kiln_where(near, 1.0, far_haste),
-                                             kiln_add(curvature, turned(curvature))));
+    kiln_tensor root =
+        inverse_root(kiln_mul(0.5, s->rate, s->haste, kiln_add(curvature, turned(curvature))));
     kiln_tensor mixing = kiln_where(kiln_below_diagonal(block->size),
                                     block->mixing->parameter.value, kiln_on_diagonal(block->size));
-    kiln_tensor scale = kiln_softplus(block->scale->parameter.value),
-                growth = kiln_diagonal_of(root);
+    kiln_tensor growth = kiln_diagonal_of(root);
     mixing = kiln_matmul(mixing, root);
-    kiln_tensor move =
-        kiln_mul(s->rate, scale, kiln_matmul(mixing, kiln_matmul(row_of(probed, s->count), root)));
-    kiln_tensor longest = kiln_max(kiln_mul(kiln_abs(move), kiln_bounded_globals(model)), 0);
-    add_to(block->loc,
-           kiln_div(move, kiln_minimum(kiln_div(longest, -longest_bounded_move), -1.0)));
+    kiln_tensor move = kiln_mul(s->rate, scale, kiln_matmul(mixing, kiln_matmul(mean, root)));
+    add_to(block->loc, kiln_neg(limited(s, move, remote)));
     block->scale->moved = scale_variable(kiln_mul(scale, growth));
-    block->mixing->moved = kiln_where(kiln_below_diagonal(block->size),
+    block->mixing->moved = kiln_where(kiln_and(kiln_below_diagonal(block->size), coupled(remote)),
                                       kiln_div(mixing, kiln_unsqueeze(growth, 1)), 0.0);
 }
 
@@ -193,9 +217,9 @@ static kiln_matrix move_precision(grouping_step *own) {
             curvature.at[k][l] =
                 kiln_mul(along_signs(own->all, own->gradient.at[k][0], g, l), kiln_signs(g, l));
     curvature = kiln_matrix_plus(curvature, kiln_scalar(1), kiln_matrix_transposed(curvature));
-    own->growth =
-        kiln_matrix_cholesky(kiln_matrix_plus(identity, kiln_mul(0.5, own->rate), curvature),
-                             kiln_matrix_plus(identity, kiln_neg(own->rate), identity));
+    kiln_tensor rate = kiln_mul(own->rate, own->all->haste);
+    own->growth = kiln_matrix_cholesky(kiln_matrix_plus(identity, kiln_mul(0.5, rate), curvature),
+                                       kiln_matrix_plus(identity, kiln_neg(rate), identity));
     kiln_matrix change = kiln_matrix_sandwich(
         to_effects(own->at),
         kiln_matrix_plus(kiln_matrix_sandwich(own->growth, identity), kiln_scalar(-1), identity));
@@ -221,9 +245,9 @@ static kiln_matrix move_common_shares(const grouping_step *own) {
         kiln_tensor common = kiln_matmul(gradient.at[k][0], mode);
         kiln_tensor curvature = row_of(common, kiln_common_direction(own->all->model, g, k));
         /* What the levels' own precisions gain is not the mode's to gain again. */
-        kiln_tensor growth =
-            kiln_div(kiln_add(1.0, kiln_mul(own->rate, kiln_maximum(curvature, -1.0))),
-                     kiln_sum(kiln_square(kiln_mul(mode, own->growth.at[k][k])), 0));
+        kiln_tensor growth = kiln_div(
+            kiln_add(1.0, kiln_mul(own->rate, own->all->haste, kiln_maximum(curvature, -1.0))),
+            kiln_sum(kiln_square(kiln_mul(mode, own->growth.at[k][k])), 0));
         kiln_tensor before = own->at->common_precision.at[k][0];
         kiln_tensor change = kiln_div(kiln_mul(before, kiln_sub(growth, 1.0)),
                                       kiln_maximum(own->at->common_reliability.at[k][0], 0.1));
@@ -287,17 +311,23 @@ static void move_slopes(const grouping_step *own, kiln_matrix rest) {
 static void move_weight(const grouping_step *own) {
     const kiln_multilevel *model = own->all->model;
     const kiln_grouping *g = own->g;
-    kiln_tensor signal = kiln_scalar(0), size = kiln_scalar(1);
+    kiln_tensor signal = kiln_scalar(0), size = kiln_scalar(1), steepness = kiln_scalar(0);
     for (int k = 0; k < g->size; k++) {
         kiln_tensor noise = own->drawn->noise.at[k][0], reliability = own->at->reliability.at[k][0];
         signal =
             kiln_add(signal, kiln_sum(kiln_mul(level_gradient(own, k), noise, reliability), 0));
+        steepness = kiln_add(
+            steepness, kiln_mean(kiln_square(row_of(own->gradient.at[k][0], own->all->count)), 0));
         size = kiln_add(
             size,
             kiln_sum(kiln_add(kiln_square(reliability), kiln_square(own->gradient.at[k][0])), 1));
     }
     kiln_tensor slopes = kiln_div(kiln_sum(kiln_probed(model, kiln_unsqueeze(signal, 0)), 1), size);
     add_to(g->weight, kiln_mul(own->all->rate, kiln_slice(slopes, 0, model->globals->size, 0)));
+    /* Unlike a global's own slopes, these stay however narrow it gets, so wrong ones could shrink
+     * it without end. The levels' gradients make them wrong until those are small. */
+    kiln_tensor near = kiln_lt(steepness, steepest_near * steepest_near * own->visits * g->size);
+    g->weight->moved = kiln_mul(own->all->within_reach, near, g->weight->moved);
 }
 
 static void move_misfits(const grouping_step *own) {
@@ -378,12 +408,12 @@ void kiln_multilevel_propose(kiln_computation *plan, kiln_tensor trust) {
     const kiln_multilevel *model = kiln_multilevel_of(plan);
     if (!model) return;
     double epoch = kiln_computation_epoch(plan);
-    const step s = {model,
-                    kiln_centre_of(model),
-                    kiln_direction_count(model),
-                    epoch,
-                    kiln_div(plan->host_scalar, epoch),
-                    trust};
+    step s = {model,
+              kiln_centre_of(model),
+              kiln_direction_count(model),
+              epoch,
+              .rate = kiln_div(plan->host_scalar, epoch),
+              .trust = trust};
     move_globals(&s);
     for (int i = 0; i < model->count && !kiln_failed(); i++)
         move_grouping(&s, &model->groupings[i]);
