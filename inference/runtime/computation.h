@@ -79,6 +79,7 @@ typedef struct kiln_computation {
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */
     const struct kiln_lookup *lookups; /* likewise */
     kiln_tensor host_scalar; /* a variable that the host sets, such as the learning rate; or {0} */
+    bool has_bold_steps;     /* such as Newton's, in which unlike workers' copies soon part */
 
     kiln_program *program;
 } kiln_computation;

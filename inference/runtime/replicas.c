@@ -9,7 +9,7 @@
 
 /* Steps between comparisons. The radon model's copies part fourfold in as many, and a GPU that
  * shares its sums is waited for this often anyway. */
-enum { STRETCH = 64 };
+enum { STRETCH = 64, BOLD_STRETCH = 8 };
 
 typedef struct replica {
     int update; /* its place among the plan's updates */
@@ -20,6 +20,7 @@ struct kiln_replicas {
     int64_t element_count;
     double tolerance; /* of a difference between two workers' losses */
     int64_t period;   /* in steps, of the copies that are made whatever the losses say */
+    int64_t stretch;
     int count;
     replica items[];
 };
@@ -38,7 +39,8 @@ kiln_replicas *kiln_replicas_create(const kiln_computation *plan, int precision)
     all->tolerance =
         32 * (precision == 64 ? DBL_EPSILON : FLT_EPSILON) * sqrt(1e3 + (double)all->element_count);
     /* A copy from a GPU takes about half a step for each variable, and one for 5,000 elements. */
-    all->period = STRETCH * (16 + all->count / 2 + all->element_count / 8192);
+    all->stretch = plan->has_bold_steps ? BOLD_STRETCH : STRETCH;
+    all->period = all->stretch * (16 + all->count / 2 + all->element_count / 8192);
     return all;
 }
 
@@ -90,7 +92,7 @@ static kiln_status run_stretch(const kiln_replicas *all, kiln_worker *worker,
         return kiln_fail("near step %" PRId64 " the loss or an update was finite on some workers "
                          "only, so it is about to overflow; use --precision 64, or a lower rate",
                          step);
-    if (*taken < steps || step % STRETCH != 0 || all->count == 0) return KILN_OK;
+    if (*taken < steps || step % all->stretch != 0 || all->count == 0) return KILN_OK;
     return realign(all, worker, plan, own_loss, losses[steps - 1]);
 }
 
@@ -100,7 +102,7 @@ kiln_status kiln_replicas_run(const kiln_replicas *replicas, kiln_worker *worker
     *taken = 0;
     for (int64_t asked = 0, done = 0; done == asked && *taken < steps; *taken += done) {
         double stretch[STRETCH + 1];
-        asked = STRETCH - kiln_program_step(plan->program) % STRETCH;
+        asked = replicas->stretch - kiln_program_step(plan->program) % replicas->stretch;
         if (asked > steps - *taken) asked = steps - *taken;
         if (run_stretch(replicas, worker, plan, asked, stretch, &done) != KILN_OK)
             return KILN_FAILED;

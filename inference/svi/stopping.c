@@ -19,6 +19,7 @@ enum { DROPS = 3, DROP_FACTOR = 3, AVERAGED_WINDOW = 1000, LEAST_AVERAGED_PATIEN
 enum { LEAST_WINDOW = 200, MOST_WINDOW = 20000, MOST_NOISE_PATIENCE = 16, SURE_ERRORS = 5 };
 /* In epochs. A Newton step halves an error, so after many of them what is left is their jitter. */
 enum { NEWTON_LEAD = 4, NEWTON_WINDOW = 6, NEWTON_SLOWING = 16, MOST_NEWTON_EPOCHS = 5000 };
+enum { WARM_WINDOW = 4 };
 enum { MOST_ROUNDING = 8 }; /* the factor by which a window may grow to be an epoch */
 
 /* A gain of this many nats is a shift of 0.045 standard deviations. */
@@ -117,6 +118,11 @@ kiln_stopping kiln_stopping_make(kiln_stopping_config config) {
                               .average_from = INFINITY};
     begin_stage(&stopping, 0);
     return stopping;
+}
+
+void kiln_stopping_expect_soon(kiln_stopping *stopping) {
+    if (stopping->config.newton && stopping->config.epoch == 1)
+        stopping->next_review = (int64_t)stopping->average_from + WARM_WINDOW + WARM_WINDOW;
 }
 
 int64_t kiln_stopping_midpoint(const kiln_stopping *stopping) {

@@ -36,6 +36,8 @@ kiln_stopping_config kiln_stopping_config_of(const kiln_computation *plan,
                                              const kiln_svi_options *options);
 int64_t kiln_default_max_steps(const kiln_stopping_config *config);
 kiln_stopping kiln_stopping_make(kiln_stopping_config config);
+/* Brings a new rule's first review forward, for a fit that starts beside its optimum. */
+void kiln_stopping_expect_soon(kiln_stopping *stopping);
 
 /* The step at which the average that is on trial is half done, or -1. */
 int64_t kiln_stopping_midpoint(const kiln_stopping *stopping);

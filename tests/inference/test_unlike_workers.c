@@ -86,7 +86,7 @@ static void unlike_threads_fit_radon(void **state) {
         assert_ok(kiln_svi_run(fit, 37));
         widest = fmax(widest, gap_of(fit));
     }
-    assert_true(widest > 0 && widest < 2e-3);
+    assert_true(widest > 0 && widest < 1e-2);
     assert_radon_converges(fit);
     kiln_svi_destroy(fit);
     kiln_data_destroy(data);

@@ -91,6 +91,7 @@ void kiln_copy_messages(kiln_warming w, const kiln_matching *globals) {
     int trust = kiln_computation_find_input(&w.fit->job.first, KILN_TRUST, "");
     if (trust >= 0 && kiln_earlier_array(w, model->skew))
         kiln_job_write_variable(&w.fit->job, trust, &(double){1});
+    if (kiln_earlier_array(w, model->skew)) kiln_stopping_expect_soon(&w.fit->stopping);
     kiln_copy_matched(w, model->skew, globals, NAN);
     kiln_copy_matched(w, model->stretch, &square, NAN);
     KILN_SCOPED_MATCHING x = {

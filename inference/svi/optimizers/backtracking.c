@@ -22,6 +22,7 @@ static void set(kiln_computation *plan, kiln_tensor variable, kiln_tensor value)
 
 /* Minibatches' losses cannot be compared, but their steps are short. */
 void kiln_backtracking_propose(kiln_computation *plan) {
+    plan->has_bold_steps = true;
     if (kiln_computation_epoch(plan) > 1) return kiln_multilevel_propose(plan, kiln_scalar(1));
     kiln_tensor trust = scalar_state(plan, KILN_TRUST, first_trust);
     kiln_tensor limit = scalar_state(plan, "newton.limit", INFINITY);
