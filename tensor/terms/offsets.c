@@ -42,12 +42,19 @@ static bool survey_column(const kiln_cells *cells, int64_t column, facts *found)
     return low < high || size == 0;
 }
 
+/* Float32 then errs by no more than the numbers' own last digit, whatever a sample has missed. */
+static bool is_float32_already(kiln_source source) {
+    return !source.columns && source.dtype == KILN_F32;
+}
+
 static void survey_array(const kiln_node *array, facts *found) {
     kiln_cells cells = kiln_sampled_cells(array);
     bool ranges = true;
     for (int64_t column = 0; column < cells.columns; column++)
         ranges &= survey_column(&cells, column, found);
-    if (cells.taken == cells.rows || found->reading == ITS_SAMPLE) return;
+    if (cells.taken == cells.rows || found->reading == ITS_SAMPLE ||
+        is_float32_already(cells.source))
+        return;
     unsigned contents = found->reading == THE_WORST ? ~0U : kiln_array_contents(array);
     found->inexact |= (contents & KILN_HOLDS_INEXACT) != 0;
     found->coarse |= contents & KILN_HOLDS_LARGE || (!ranges && found->inexact);
