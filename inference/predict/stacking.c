@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BARRIERS = 12, MOST_STEPS = 100 }; /* each barrier is a tenth of the last */
+enum { BARRIERS = 10, MOST_STEPS = 100 }; /* each barrier is a tenth of the last */
 
 typedef struct problem {
     size_t models;
