@@ -63,7 +63,8 @@ set_source_files_properties(tensor/toolchain/cuda_toolkit.c PROPERTIES
                             COMPILE_DEFINITIONS KILN_CUDA_ROOT="${KILN_CUDA_ROOT}")
 # These say which loops go in vectors, and which sums may be reordered for that.
 file(GLOB vector_sources CONFIGURE_DEPENDS inference/nuts/*.c inference/model/space.c
-     inference/predict/prepared/draws.c inference/results/summary.c tensor/terms/transfer.c)
+     inference/predict/prepared/draws.c inference/predict/simulate.c inference/results/summary.c
+     tensor/terms/transfer.c)
 set_source_files_properties(${vector_sources} PROPERTIES
                             COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Its wide vectors go only to calls that are inlined.

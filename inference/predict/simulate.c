@@ -158,6 +158,7 @@ void kiln_moments_add(kiln_drawn *drawn, int64_t first, int64_t count, const dou
         for (int64_t i = 0; i < length; i++) origins[i] = origin_of(drawn, first + at + i);
         for (int64_t draw = 0; draw < draws; draw++) {
             const double *row = values + draw * stride + at;
+#pragma omp simd
             for (int64_t i = 0; i < length; i++) {
                 double off = row[i] - origins[i];
                 pairs[2 * i] += off;

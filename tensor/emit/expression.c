@@ -118,7 +118,8 @@ const char *kiln_spell(kiln_emitter *e, kiln_op op, kiln_type type, const kiln_t
     for (int i = 0; i < arity; i++)
         texts[i] = kiln_op_is_draw(op) && i >= 2 ? x[i].text : kiln_as_vector(e, x[i], types[i]);
     if (op == KILN_OP_WHERE) return kiln_select(e, texts[0], texts[1], texts[2], type);
-    const char *text = fill_in(e, op, "v", texts);
+    bool is_long = kiln_op_is_draw(op) && types[0] == KILN_TYPE_I64;
+    const char *text = fill_in(e, op, is_long ? "long_v" : "v", texts);
     if (kiln_ops[op].typing != KILN_TYPING_COMPARE) return text;
     return KILN_FORMAT(e, "__builtin_convertvector(%s, vbool)", text);
 }

@@ -113,6 +113,5 @@ bool kiln_has_vector_form(const kiln_terms *terms, const kiln_statement *s) {
     const kiln_op_row *row = &kiln_ops[s->term->op];
     if (!row->vector || (!row->spelling && s->type != terms->real)) return false;
     return !kiln_op_is_draw(s->term->op) ||
-           (s->in[0]->type == KILN_TYPE_I32 && s->in[1]->type == KILN_TYPE_I32 &&
-            !s->in[2]->is_vector && !s->in[3]->is_vector);
+           (s->in[1]->type == KILN_TYPE_I32 && !s->in[2]->is_vector && !s->in[3]->is_vector);
 }

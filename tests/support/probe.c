@@ -14,7 +14,9 @@
 
 enum { SCALAR = 1, VECTOR = 2, BOTH = SCALAR | VECTOR };
 
-#define ADDRESS "index, index % 5, " KILN_QUOTE(KILN_PROBE_STEP) ", " KILN_QUOTE(KILN_PROBE_KEY)
+#define STREAM KILN_QUOTE(KILN_PROBE_STEP) ", " KILN_QUOTE(KILN_PROBE_KEY)
+#define ADDRESS "index, index % 5, " STREAM
+#define LONG_ADDRESS "whole, __builtin_convertvector(whole % 5, vi32), " STREAM
 
 /* clang-format off */
 static const struct {
@@ -25,7 +27,7 @@ static const struct {
     {"log", "x", BOTH}, {"log1p", "x", BOTH}, {"sigmoid", "x", BOTH}, {"softplus", "x", BOTH},
     {"tanh", "x", BOTH}, {"floor", "x", BOTH}, {"lgamma", "x", BOTH}, {"digamma", "x", BOTH},
     {"minimum", "x, y", BOTH}, {"maximum", "x, y", BOTH},
-    {"uniform", ADDRESS, BOTH}, {"normal", ADDRESS, BOTH},
+    {"uniform", ADDRESS, BOTH}, {"normal", ADDRESS, BOTH}, {"normal_long", LONG_ADDRESS, VECTOR},
     {"sin", "x", BOTH}, {"cos", "x", BOTH}, {"tan", "x", BOTH}, {"asin", "x", BOTH},
     {"acos", "x", BOTH}, {"sinh", "x", BOTH}, {"cosh", "x", BOTH}, {"asinh", "x", BOTH},
     {"acosh", "x", BOTH}, {"atanh", "x", BOTH}, {"erf", "x", BOTH}, {"trigamma", "x", SCALAR},
@@ -78,11 +80,12 @@ static void add_vector_probe(kiln_text *text, const kiln_probe_target *target) {
     if (target->portable) kiln_text_add(text, "#define K_PORTABLE\n");
     kiln_add_cpu_prelude(text, target->bits, 8 * target->vector_bytes / target->bits);
     add_optional_files(text);
-    kiln_text_add(text, SIGNATURE " {\nfor (int i = 0; i < count; i += K_LANES) {\n"
-                                  "vreal x, y, zero = {0}, r = zero;\nvi32 index;\n"
-                                  "for (int lane = 0; lane < K_LANES; lane++) {\n"
-                                  "int at = i + lane < count ? i + lane : count - 1;\n"
-                                  "x[lane] = a[at], y[lane] = b[at], index[lane] = a[at];\n}\n");
+    kiln_text_add(text, SIGNATURE
+                  " {\nfor (int i = 0; i < count; i += K_LANES) {\n"
+                  "vreal x, y, zero = {0}, r = zero;\nvi32 index;\nvi64 whole;\n"
+                  "for (int lane = 0; lane < K_LANES; lane++) {\n"
+                  "int at = i + lane < count ? i + lane : count - 1;\n"
+                  "x[lane] = a[at], y[lane] = b[at], index[lane] = whole[lane] = a[at];\n}\n");
     add_cases(text, target, "v");
     kiln_text_add(text, "for (int lane = 0; lane < K_LANES && i + lane < count; lane++)\n"
                         "results[i + lane] = r[lane];\n}}\n");

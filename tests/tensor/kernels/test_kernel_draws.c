@@ -139,6 +139,11 @@ static void uniforms_and_normals_agree(void **state) {
             assert_close(draws[i], radius * sin(angle), tolerance / 100, tolerance);
         }
     }
+    if (!target->vector_bytes) return;
+    const i64 first = 0x1233ffffffd0;
+    draw("normal_long", (double)first, 0, 100);
+    for (int i = 0; i < 100; i++)
+        assert_close(draws[i], k_normal_f64(ADDRESS(first + i)), tolerance / 100, tolerance);
 }
 
 static void rejection_samplers_agree(void **state) {
