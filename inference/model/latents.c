@@ -12,15 +12,8 @@
 /* A larger start is not worth a pass of the interpreter; the first step finds its faults. */
 enum { MOST_CHECKED = 1 << 16 };
 
-static kiln_shape whole_shape(const kiln_site *site) {
-    kiln_shape shape = kiln_site_shape(site);
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (site->axes[axis]) shape.sizes[axis] = site->axes[axis]->size;
-    return shape;
-}
-
 kiln_shape kiln_latent_shape(const kiln_site *site) {
-    return kiln_unconstrained_shape(site->support, whole_shape(site));
+    return kiln_unconstrained_shape(site->support, kiln_site_whole_shape(site));
 }
 
 kiln_tensor kiln_latent_batch(const kiln_site *site, kiln_tensor whole, int skipped) {
@@ -76,13 +69,13 @@ static void start_latent(kiln_site *site, void *init) {
     }
     kiln_tensor given = site->init;
     if (kiln_data_has(init, site->name))
-        given = kiln_given_array(init, "starting value", site->name, whole_shape(site));
+        given = kiln_given_array(init, "starting value", site->name, kiln_site_whole_shape(site));
     if (kiln_open_in(given, 0, NULL) != KILN_NO_PLATE)
         kiln_fail("site '%s': its .init follows from a scan's carry; give a number, or all the "
                   "steps at once",
                   site->name);
     if (kiln_given(given) && kiln_constraint_event_rank(site->support) > 0)
-        given = kiln_expand(given, whole_shape(site));
+        given = kiln_expand(given, kiln_site_whole_shape(site));
     kiln_tensor start =
         kiln_given(given) ? kiln_free_start(site->name, site->support, given) : kiln_scalar(0);
     site->init = kiln_site_label(site, kiln_expand(start, kiln_latent_shape(site)));

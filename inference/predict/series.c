@@ -7,8 +7,10 @@
 
 #include <inttypes.h>
 
-bool kiln_is_product(const kiln_replay *run, const kiln_crossing *crossing,
-                     const kiln_site *latent) {
+/* Whether the result has an axis of rows or of the latent's own positions, as a product with a
+ * design matrix has, so that it is no summary of all those. */
+static bool is_product(const kiln_replay *run, const kiln_crossing *crossing,
+                       const kiln_site *latent) {
     kiln_shape result = kiln_shape_of(crossing->result);
     const int64_t lengths[] = {crossing->length, run->posterior->rows};
     for (int i = 0; i < 2; i++) {
@@ -31,7 +33,7 @@ static bool rows_meet(const kiln_replay *run, const kiln_replayed_latent *latent
     const kiln_row_axis source = {site->value, latent->axis};
     for (const kiln_crossing *each = kiln_find_crossings(&source, 1, users); each;
          each = each->next)
-        if (each->kind != KILN_REDUCTION || kiln_is_product(run, each, site)) return true;
+        if (each->kind != KILN_REDUCTION || is_product(run, each, site)) return true;
     return false;
 }
 
@@ -121,8 +123,7 @@ static void restrict_crossing(kiln_replay *run, const kiln_crossing *crossing,
     int64_t fitted = kiln_training_shape(latent->entry).sizes[axis],
             now = latent->site->sizes[axis];
     if (crossing->order == KILN_GATHERED) return;
-    bool summary =
-        crossing->kind == KILN_REDUCTION && !kiln_is_product(run, crossing, latent->site);
+    bool summary = crossing->kind == KILN_REDUCTION && !is_product(run, crossing, latent->site);
     if (summary && now > fitted && crossing->order == KILN_IN_PLACE && crossing->length == now &&
         (crossing->is_mean || has_watched_size(run->posterior, now))) {
         int at = run->restricted_count++;

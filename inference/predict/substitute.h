@@ -101,10 +101,6 @@ kiln_status kiln_replay_load(kiln_job *job, const kiln_posterior *posterior, con
 bool kiln_find_series(const kiln_replay *run, bool *series);
 /* Fails unless the data goes on from that to which a series was fitted. */
 kiln_status kiln_check_series(const kiln_replay *run, kiln_warnings *warnings);
-/* Whether the result has an axis of rows or of the latent's own positions, as a product with a
- * design matrix has, so that it is no summary of all those. */
-bool kiln_is_product(const kiln_replay *run, const kiln_crossing *crossing,
-                     const kiln_site *latent);
 /* Fills in `reductions` and `restricted`, so that new levels or steps change no fitted one. */
 kiln_status kiln_restrict_reductions(kiln_replay *run);
 kiln_tensor kiln_replay_restricted(const kiln_replay *run, kiln_tensor t); /* with those in it */

@@ -91,12 +91,7 @@ static kiln_status copy_site(kiln_draws *to, const kiln_draws *from, const kiln_
     kiln_drawn *made = kiln_draws_add(to, old->site.name, shape, rows);
     if (!made) return KILN_FAILED;
     copy_rows(from, old, made, chains, settings->count);
-    made->discrete = old->discrete;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (old->plates[axis]) kiln_drawn_plate(made, axis, old->plates[axis]);
-        if (old->labels[axis]) kiln_drawn_label(made, axis, (const char *const *)old->labels[axis]);
-    }
-    return kiln_status_now();
+    return kiln_drawn_describe_as(made, old);
 }
 
 kiln_draws *kiln_chains_select(const kiln_draws *draws, const int *chains, int count,

@@ -64,6 +64,19 @@ kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, 
     return copy_labels(&drawn->categories, labels, count);
 }
 
+kiln_status kiln_drawn_describe_as(kiln_drawn *drawn, const kiln_drawn *like) {
+    drawn->predicted = like->predicted;
+    drawn->discrete = like->discrete;
+    for (int axis = 0; axis < drawn->site.rank; axis++) {
+        if (like->plates[axis]) kiln_drawn_plate(drawn, axis, like->plates[axis]);
+        if (like->labels[axis])
+            kiln_drawn_label(drawn, axis, (const char *const *)like->labels[axis]);
+    }
+    if (like->categories)
+        kiln_drawn_categories(drawn, (const char *const *)like->categories, like->category_count);
+    return kiln_status_now();
+}
+
 void kiln_drawn_free(kiln_drawn *drawn) {
     free((void *)drawn->site.name);
     free(drawn->draws);

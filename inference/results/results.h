@@ -79,5 +79,6 @@ void kiln_draws_warn_of_nans(kiln_draws *draws);
 kiln_status kiln_drawn_plate(kiln_drawn *drawn, int axis, const char *name);          /* copied */
 kiln_status kiln_drawn_label(kiln_drawn *drawn, int axis, const char *const *labels); /* copied */
 kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, int64_t count);
+kiln_status kiln_drawn_describe_as(kiln_drawn *drawn, const kiln_drawn *like); /* all of those */
 
 #endif

@@ -72,8 +72,7 @@ typedef struct kiln_computation {
     kiln_output *outputs;
     kiln_tensor *output_tensors;
     int output_count;
-    int check_count; /* the last outputs are the faults of kiln_index_checks, named by their rules
-                      */
+    int check_count; /* the last outputs are index checks' faults, named by their rules */
     kiln_update *updates;
     int update_count;
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */

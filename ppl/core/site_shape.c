@@ -8,6 +8,13 @@ kiln_shape kiln_site_shape(const kiln_site *site) {
     return kiln_shape_of_sizes(site->rank, site->sizes);
 }
 
+kiln_shape kiln_site_whole_shape(const kiln_site *site) {
+    kiln_shape shape = kiln_site_shape(site);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (site->axes[axis]) shape.sizes[axis] = site->axes[axis]->size;
+    return shape;
+}
+
 kiln_shape kiln_site_batch_shape(const kiln_site *site) {
     return kiln_shape_of_sizes(site->rank - site->event_rank, site->sizes);
 }
@@ -145,10 +152,7 @@ static bool resolve_support(const kiln_run *run, kiln_site *site, const kiln_dis
     /* The model's .init was checked before any handler gave a value, and is theirs from then on. */
     if (kiln_given(site->value)) return true;
     /* A starting point covers all rows, not a minibatch. */
-    kiln_shape full = kiln_site_shape(site);
-    for (int axis = 0; axis < full.rank; axis++)
-        if (site->axes[axis]) full.sizes[axis] = site->axes[axis]->size;
-    return check_within(run, site, "its .init", site->init, full);
+    return check_within(run, site, "its .init", site->init, kiln_site_whole_shape(site));
 }
 
 /* Within a scan, what is given for all the steps stands for this one. */

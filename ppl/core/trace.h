@@ -37,6 +37,7 @@ bool kiln_trace_diagnose(const kiln_trace *trace, kiln_point point, int64_t part
 bool kiln_site_is_latent(const kiln_site *site);
 bool kiln_site_has_latent_prior(const kiln_site *site);
 kiln_shape kiln_site_shape(const kiln_site *site);
+kiln_shape kiln_site_whole_shape(const kiln_site *site); /* with all rows, not a minibatch */
 kiln_shape kiln_site_batch_shape(const kiln_site *site);
 /* Whether a value that no handler supplies is a true draw. A flat site has none: outside
  * prediction, where that is an error, it gets an arbitrary point of its support. */

@@ -10,7 +10,7 @@
 enum { DEEPEST_PRODUCT = 12 };
 enum { RUNS = 16, SAMPLED_CELLS = 1 << 14 };
 
-kiln_cells kiln_all_cells(const kiln_node *array) {
+static kiln_cells all_cells(const kiln_node *array) {
     kiln_shape shape = array->shape;
     int64_t columns = shape.rank > 1 || array->source.columns ? shape.sizes[shape.rank - 1] : 1;
     int64_t rows = columns ? kiln_shape_count(shape) / columns : 0;
@@ -18,7 +18,7 @@ kiln_cells kiln_all_cells(const kiln_node *array) {
 }
 
 kiln_cells kiln_sampled_cells(const kiln_node *array) {
-    kiln_cells cells = kiln_all_cells(array);
+    kiln_cells cells = all_cells(array);
     if (!cells.rows) return cells;
     int64_t taken = RUNS * (SAMPLED_CELLS / RUNS / cells.columns + 1);
     if (taken < cells.rows) cells.taken = taken;
@@ -118,7 +118,7 @@ static unsigned kinds_in(kiln_source source, int64_t count) {
 
 unsigned kiln_array_contents(const kiln_node *array) {
     if (array->contents) return array->contents;
-    kiln_cells cells = kiln_all_cells(array);
+    kiln_cells cells = all_cells(array);
     unsigned kinds = cells.source.columns ? 0 : kinds_in(cells.source, cells.rows * cells.columns);
     for (int64_t column = 0; cells.source.columns && column < cells.columns; column++)
         kinds |= kinds_in(cells.source.columns[column], cells.rows);

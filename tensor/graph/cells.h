@@ -11,7 +11,6 @@ typedef struct kiln_cells {
     int64_t taken; /* how many of the rows are read, in runs that are spread over all of them */
 } kiln_cells;
 
-kiln_cells kiln_all_cells(const kiln_node *array);
 /* Few enough that a worker touches little of a mapped file beyond its own share. */
 kiln_cells kiln_sampled_cells(const kiln_node *array);
 double kiln_cells_at(const kiln_cells *cells, int64_t taken_row, int64_t column);

@@ -249,16 +249,7 @@ static void make_room(const call *c) {
         kiln_drawn *drawn =
             kiln_draws_add(c->draws, empty->site.name, shape, has_rows ? kept : p->draw_count);
         if (!drawn) return;
-        drawn->predicted = empty->predicted;
-        drawn->discrete = empty->discrete;
-        for (int axis = 0; axis < shape.rank; axis++) {
-            if (empty->plates[axis]) kiln_drawn_plate(drawn, axis, empty->plates[axis]);
-            if (empty->labels[axis])
-                kiln_drawn_label(drawn, axis, (const char *const *)empty->labels[axis]);
-        }
-        if (empty->categories)
-            kiln_drawn_categories(drawn, (const char *const *)empty->categories,
-                                  empty->category_count);
+        kiln_drawn_describe_as(drawn, empty);
         if (drawn->site.draw_count < p->draw_count)
             kiln_keep_fewer(c->draws, drawn, p->draw_count, true);
     }

@@ -29,9 +29,7 @@ static model_size size_of(const kiln_trace *model) {
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
         if (site->kind != KILN_SITE_SAMPLE && site->kind != KILN_SITE_FACTOR) continue;
-        int64_t whole = 1;
-        for (int axis = 0; axis < site->rank; axis++)
-            whole *= site->axes[axis] ? site->axes[axis]->size : site->sizes[axis];
+        int64_t whole = kiln_shape_count(kiln_site_whole_shape(site));
         found.step += (double)kiln_shape_count(kiln_site_shape(site));
         found.whole += (double)whole;
         if (kiln_is_continuous_latent(site)) found.latents += whole;
