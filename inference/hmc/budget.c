@@ -19,6 +19,8 @@ double kiln_cost_on(const kiln_placement *placement, double operations) {
     return placement->backend == KILN_CUDA ? gpu_latency + operations / gpu_speed : operations;
 }
 
+double kiln_spare_steps(double operations) { return a_second / operations; }
+
 double kiln_refinement_budget(const kiln_svi *fit) {
     double work =
         (double)fit->steps * kiln_cost_on(&fit->job.placement, kiln_step_operations(&fit->job));

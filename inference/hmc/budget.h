@@ -8,6 +8,8 @@
 /* Of one step of a planned job. */
 double kiln_step_operations(const kiln_job *job);
 double kiln_cost_on(const kiln_placement *placement, double operations);
+/* How many steps of so many operations nobody would notice. */
+double kiln_spare_steps(double operations);
 /* What refining a fit may cost. */
 double kiln_refinement_budget(const kiln_svi *fit);
 

@@ -81,20 +81,28 @@ static kiln_status start_chains(kiln_hmc *sampler) {
     sampler->facts.dimension = ensemble->dimension;
     sampler->training = kiln_training_record(
         &fit->job.options, &(kiln_optimized){&fit->job, KILN_LATE_STEP, fit->frozen, true}, NULL);
-    sampler->tuning = kiln_tuning_make(ensemble, most_leapfrogs);
+    sampler->spare = kiln_spare_steps(operations);
+    double planned =
+        fmax(USUAL_TRANSITIONS, (double)(spec.settings.length * (spec.settings.skipped + 1)));
+    sampler->tuning = kiln_tuning_make(
+        ensemble, sampler->options.target_accept ? 0 : sampler->spare / planned, most_leapfrogs);
     begin_stage(sampler, sampler->settings.warmup);
     return kiln_processes_agree(kiln_status_now(), 0, "chains");
 }
 
 /* ---- Drawing ---- */
 
-/* Few chains need about as many transitions as those of NUTS to show that they agree. */
+/* Few chains need about as many transitions as those of NUTS to show that they agree. If
+ * transitions are cheap, more of them reach into the tails that the guide lacks. */
 static void size_first_stage(kiln_hmc *sampler) {
     kiln_chain_settings *s = &sampler->settings;
     double affordable = affordable_transitions(sampler);
     if (s->length < USUAL_TRANSITIONS && 2 * s->length >= USUAL_TRANSITIONS &&
         affordable > 4 * USUAL_TRANSITIONS)
-        s->skipped = 1;
+        s->skipped =
+            sampler->spare > 2 * USUAL_TRANSITIONS * fmax(kiln_mean_leapfrogs(&sampler->tuning), 1)
+                ? 3
+                : 1;
     if (sampler->refines && affordable < (double)s->length)
         s->length = SHORTEST_LENGTH * (int64_t)fmax(1, affordable / SHORTEST_LENGTH);
 }

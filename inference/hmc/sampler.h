@@ -16,6 +16,7 @@ struct kiln_hmc {
     /* In leapfrogs of all chains. A refinement keeps within it from the start; any other run
      * finishes its first stage whatever that costs. */
     double budget;
+    double spare; /* those that nobody would notice */
     bool refines;
     double room; /* as in kiln_leapfrog_spec */
     kiln_warnings warnings;

@@ -10,8 +10,10 @@ static const double longest_step = M_PI / 2; /* which draws afresh from an exact
 static const double most_stretch = 3;
 static const double final_share = 0.15; /* of a warm-up, in which the metric is fixed */
 
-kiln_tuning kiln_tuning_make(const kiln_ensemble *ensemble, double most_leapfrogs) {
+kiln_tuning kiln_tuning_make(const kiln_ensemble *ensemble, double spare_leapfrogs,
+                             double most_leapfrogs) {
     return (kiln_tuning){.key = kiln_seed_for(ensemble->spec.settings.seed, "hmc steps"),
+                         .spare_leapfrogs = spare_leapfrogs,
                          .most_leapfrogs = fmin(most_leapfrogs, 1 << (KILN_HMC_DEPTH - 1)),
                          .step = pow((double)ensemble->dimension + 1, -0.25),
                          .target = ensemble->spec.settings.target_accept,
@@ -74,9 +76,10 @@ static bool hit_wall(const kiln_move *made, int64_t dimension) {
 
 /* On a normal target whose energy errors are mostly below 1, none is ever as large as 7. Such an
  * error at a usual step shows a narrower part of the posterior, and raises the target. A chain that
- * stays there counts only as it arrives. */
+ * stays there counts only as it arrives. Few chains may not find such a part while they warm up, so
+ * the target also rises for as long as that costs next to nothing. */
 static void learn_step(kiln_tuning *t, const kiln_ensemble *e, const int *rejections) {
-    const double highest_target = 0.98;
+    const double highest_target = 0.98, careful_target = 0.95, pace = 0.02;
     double accept = 0, rough = 0, count = 0;
     for (int c = 0; c < e->chains; c++) {
         const kiln_move *made = &e->moves[c];
@@ -90,6 +93,8 @@ static void learn_step(kiln_tuning *t, const kiln_ensemble *e, const int *reject
                  t->step < 1.1 * kiln_averaged_step(&t->averaging);
     if (usual && t->target < highest_target)
         t->target = fmin(1 - (1 - t->target) * exp(-rough / count), highest_target);
+    if (t->target < careful_target && kiln_mean_leapfrogs(t) < t->spare_leapfrogs)
+        t->target = fmin(t->target + pace * (1 - t->target), careful_target);
     double shortfall = t->target * e->best_accept - accept / count;
     t->step = kiln_averaging_next(&t->averaging, 0.5 * shortfall);
 }

@@ -11,10 +11,11 @@ enum { KILN_HMC_DEPTH = 10 }; /* a trajectory has at most 2 to this power of lea
 /* It holds no pointer, so that processes can share it. */
 typedef struct kiln_tuning {
     uint64_t key;
-    int64_t transitions;   /* so far, in the warm-up or not */
-    int64_t learned;       /* from so many of those */
-    int64_t began, end;    /* the values of `learned` between which this warm-up lies */
-    double most_leapfrogs; /* on average */
+    int64_t transitions; /* so far, in the warm-up or not */
+    int64_t learned;     /* from so many of those */
+    int64_t began, end;  /* the values of `learned` between which this warm-up lies */
+    /* In a transition, on average: as many as cost next to nothing, and the limit. */
+    double spare_leapfrogs, most_leapfrogs;
     double target, step;
     kiln_averaging averaging;
     /* The mean length is a quarter of the slowest direction's period, times a stretch. */
@@ -22,7 +23,8 @@ typedef struct kiln_tuning {
     int64_t leapfrogs; /* of the next transition */
 } kiln_tuning;
 
-kiln_tuning kiln_tuning_make(const kiln_ensemble *ensemble, double most_leapfrogs);
+kiln_tuning kiln_tuning_make(const kiln_ensemble *ensemble, double spare_leapfrogs,
+                             double most_leapfrogs);
 /* Begins a warm-up of so many transitions, from what earlier ones have learned. */
 void kiln_tuning_begin(kiln_tuning *tuning, int64_t length);
 /* For chains that have mixed too slowly. Returns the factor by which trajectories grow. */
