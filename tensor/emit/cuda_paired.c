@@ -4,9 +4,21 @@
 
 #include <inttypes.h>
 
+static void emit_expect(kiln_emitter *e, const kiln_pairing *pair, const kiln_body *body) {
+    KILN_LINE(e, "auto expect = [&](int at%d, int at%d) {", pair->rows, pair->columns);
+    for (int i = 0; i < body->reads.count; i++) {
+        const kiln_term *read = body->reads.items[i];
+        if (kiln_axes_has(read->axes, pair->rows) &&
+            kiln_axes_within(read->axes, pair->first->axes) && !read->buffer->bitmaps.levels)
+            KILN_LINE(e, "k_prefetch(%s + (%s));", kiln_pointer(e, read->buffer, false),
+                      kiln_element_offset(e, read->buffer));
+    }
+    kiln_line(e, "};");
+}
+
 static void emit_middle(kiln_emitter *e, const kiln_pairing *pair, const kiln_result_element *at) {
     const kiln_kernel *k = e->kernel;
-    KILN_LINE(e, "auto middle = [&](i64 at%d, int at%d, f32 product, f64 *addends) {", pair->rows,
+    KILN_LINE(e, "auto middle = [&](int at%d, int at%d, f32 product, f64 *addends) {", pair->rows,
               pair->columns);
     kiln_emit_element(e, at);
     for (int i = 1; i < k->sum_count; i++)
@@ -34,6 +46,7 @@ void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass) {
     kiln_line(e, "typedef i64 ix;");
     KILN_LINE(e, "auto weight = [&](int at%d, int at%d) { return %s; };", pair->depth,
               pair->columns, kiln_element_value(e, &at, pair->weights));
+    emit_expect(e, pair, &pass->body);
     emit_middle(e, pair, &at);
     KILN_LINE(e, "auto keep_totals = [&](int copy, int at%d, const f64 *totals) {", pair->columns);
     for (int i = 1; i < k->sum_count; i++)
@@ -45,7 +58,7 @@ void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass) {
     kiln_line(e, "};");
     KILN_LINE(e,
               "k_paired_products<%" PRId64 ", %" PRId64 ", %d, %d>(%s, %" PRId64
-              ", %s, weight, middle, keep_totals, keep);",
+              ", %s, weight, expect, middle, keep_totals, keep);",
               e->terms->axes[pair->depth].size, e->terms->axes[pair->columns].size, pair->teams,
               k->sum_count - 1, kiln_pointer(e, matrix, false),
               kiln_layout_stride(&matrix->layout, pair->rows), kiln_extent(e, pair->rows));

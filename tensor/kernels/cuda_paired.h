@@ -44,9 +44,9 @@ template <int depth> K_INLINE k_pack<f32> k_row_pack(const f32 *row, int at) {
 /* A block's four warps form `teams`, each of which goes over its own rows and leaves its own copy
  * of the results. `weight(k, column)` gives w. `middle(row, column, product, addends)` gives f,
  * and an addend of each of the column's `sums`. Those go to `keep_totals(copy, column, totals)`, and the
- * result to `keep(copy, k, column, value)`. */
-template <int depth, int width, int teams, int sums, class W, class F, class T, class K>
-K_INLINE void k_paired_products(const f32 *x, i64 stride, i64 rows, W weight, F middle, T keep_totals, K keep) {
+ * result to `keep(copy, k, column, value)`. `expect(row, column)` prefetches what `middle` loads. */
+template <int depth, int width, int teams, int sums, class W, class E, class F, class T, class K>
+K_INLINE void k_paired_products(const f32 *x, i64 stride, int rows, W weight, E expect, F middle, T keep_totals, K keep) {
     const int pieces = (depth + 31) / 32, warps = 4 / teams, ahead = 3;
     const int warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
     const int copy = blockIdx.x * teams + warp / warps;
@@ -62,11 +62,20 @@ K_INLINE void k_paired_products(const f32 *x, i64 stride, i64 rows, W weight, F 
     }
     f32 result[4 * pieces][4] = {};
     f64 totals[2][sums + 1] = {};
-    const i64 leap = (i64)8 * teams * gridDim.x;
+    const int leap = 8 * teams * gridDim.x;
+    u32 touched[pieces] = {}, mixed = 0;
 #pragma unroll 1
-    for (i64 top = 8 * copy; top < rows; top += leap) {
-        if (warp % warps == 0 && 32 * member < depth)
-            asm volatile("prefetch.global.L2 [%0];" : : "l"(x + k_clamp(top + ahead * leap + group, rows) * stride + 32 * member));
+    for (int top = 8 * copy; top < rows; top += leap) {
+        /* Few warps are resident, so none may wait for memory. Later rows go to the shared cache, and
+         * the next come to this core's, by loads that nothing waits for. */
+        const int later = k_clamp(top + ahead * leap + group, rows);
+        if (warp % warps == 0 && 32 * member < depth) k_prefetch(x + later * stride + 32 * member);
+        expect(later, k_clamp(left + 4 * member, width));
+#pragma unroll
+        for (int j = 0; j < pieces; j++) {
+            mixed |= touched[j];
+            touched[j] = k_as_u32(k_load(x + k_clamp(top + leap + group, rows) * stride + k_clamp(32 * j + 8 * member, depth)));
+        }
         const f32 *own = x + k_clamp(top + group, rows) * stride;
         f32 parts[3][4] = {};
 #pragma unroll
@@ -75,7 +84,7 @@ K_INLINE void k_paired_products(const f32 *x, i64 stride, i64 rows, W weight, F 
             k_split_mma(parts[0], parts[1], parts[2], w[2 * j], pack.at[0], pack.at[1]);
             k_split_mma(parts[0], parts[1], parts[2], w[2 * j + 1], pack.at[2], pack.at[3]);
         }
-        const i64 pair[2] = {k_clamp(top + 2 * member, rows), k_clamp(top + 2 * member + 1, rows)};
+        const int pair[2] = {k_clamp(top + 2 * member, rows), k_clamp(top + 2 * member + 1, rows)};
         k_halves f[4];
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -101,6 +110,7 @@ K_INLINE void k_paired_products(const f32 *x, i64 stride, i64 rows, W weight, F 
             }
         }
     }
+    if (mixed == K_ALL_LANES) k_prefetch(x); /* a use, without which those loads would be dropped */
 
 #pragma unroll
     for (int i = 0; i < 16 * pieces; i++) {

@@ -1,7 +1,7 @@
 /* Grouping passes into launches. On a GPU, small passes in a row share one block of one kernel, and
  * partial sums are finished in such a kernel where one comes before they are needed. */
 #include "tensor/kernels/key_sizes.h"
-#include "tensor/schedule/plan.h"
+#include "tensor/schedule/paired.h"
 #include "tensor/terms/ordered.h"
 
 #include <math.h>
@@ -138,7 +138,7 @@ static void add_kernel(grouper *g, kiln_pass *pass) {
         launch->blocks = &k->blocks;
         launch->tiles = k->spread.tiles;
         launch->threads = k->threads;
-        launch->resident = blocks_to_fit(k);
+        launch->resident = pass->pairing ? KILN_PAIRED_BLOCKS : blocks_to_fit(k);
     }
     for (int i = 0; g->plan->compiler.machine.gpu && i < k->sum_count; i++) {
         if (!k->sums[i]->partials) continue;

@@ -2,8 +2,8 @@
 #include "tensor/schedule/paired.h"
 
 /* A deeper matrix would not fit in registers. Fewer rows leave the products in the cache. */
-enum { DEEPEST = 64, WIDEST = 1024, FEWEST_ROWS = 1 << 15 };
-enum { WARPS = 4, WARP_COLUMNS = 16, BLOCKS_ON_A_CORE = 3 };
+enum { DEEPEST = 64, WIDEST = 1024, FEWEST_ROWS = 1 << 15, MOST_ROWS = 1 << 30 };
+enum { WARPS = 4, WARP_COLUMNS = 16 };
 
 /* The one pass that reads the term, or -1. */
 static int only_reader(const kiln_plan *plan, const kiln_term *term) {
@@ -39,7 +39,8 @@ static bool begins_pair(const kiln_terms *terms, const kiln_term *product, kiln_
                            .columns = columns.ids[0]};
     const kiln_axis *depth = &terms->axes[pair->depth], *across = &terms->axes[pair->columns];
     int64_t stride = kiln_layout_stride(&matrix->buffer->layout, pair->rows);
-    return terms->axes[pair->rows].nominal >= FEWEST_ROWS && depth->size <= DEEPEST &&
+    return terms->axes[pair->rows].nominal >= FEWEST_ROWS &&
+           terms->axes[pair->rows].nominal <= MOST_ROWS && depth->size <= DEEPEST &&
            across->size <= WIDEST && !depth->sharded && !across->sharded &&
            kiln_is_contiguous(matrix->buffer, pair->depth) &&
            (stride | matrix->buffer->start) % kiln_pack_size(terms) == 0;
@@ -108,7 +109,7 @@ static void join(kiln_compiler *compiler, kiln_pairing pair, const kiln_pass *fi
         .spread = {.tiled = KILN_NO_AXIS, .tiles = tiles, .lanes = KILN_WARP, .rows_at_once = 1},
         .on_gpu = true,
         .threads = WARPS * KILN_WARP,
-        .blocks = (int)kiln_divide_up((int64_t)BLOCKS_ON_A_CORE * compiler->machine.cores, tiles),
+        .blocks = (int)kiln_divide_up((int64_t)KILN_PAIRED_BLOCKS * compiler->machine.cores, tiles),
         .time = pass->kernel->time};
     kiln_body body = {.terms = pass->body.terms};
     kiln_term_list_add(terms, &body.stores, second->body.stores.items[0]);

@@ -6,6 +6,8 @@
 
 #include "tensor/schedule/plan.h"
 
+enum { KILN_PAIRED_BLOCKS = 3 }; /* on a multiprocessor */
+
 /* The pass's kernel has no statements. Its first sum is the second product. */
 typedef struct kiln_pairing {
     const kiln_term *matrix, *weights;
