@@ -38,6 +38,18 @@ static kiln_term *layout_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
     return made;
 }
 
+/* Many rows that each pick among their own few elements, as in a lag, find those side by side. */
+static bool picks_within_rows(const kiln_compiler *compiler, const kiln_term *gather,
+                              kiln_axes targets) {
+    kiln_axes passing = kiln_axes_minus(gather->in[0]->axes, targets);
+    kiln_order order = kiln_usual_order(compiler->terms, gather->axes, (kiln_axes){0});
+    return kiln_axes_volume(compiler->terms, passing) >
+               kiln_axes_volume(compiler->terms, targets) &&
+           order.count && !kiln_axes_has(passing, order.axes[order.count - 1]) &&
+           kiln_axes_volume(compiler->terms, passing) >
+               kiln_axes_volume(compiler->terms, kiln_axes_minus(gather->axes, passing));
+}
+
 /* What is fetched at random is fetched a whole row at a time. */
 static void lay_out_source(kiln_compiler *compiler, const kiln_term *gather) {
     kiln_term *source = gather->in[0];
@@ -46,7 +58,8 @@ static void lay_out_source(kiln_compiler *compiler, const kiln_term *gather) {
     for (int i = 0; i < at.axes.count; i++)
         if (!at.at[i]->is_positional) leading.ids[leading.count++] = at.axes.ids[i];
     if (leading.count && !source->buffer && !source->open.count &&
-        source->op != KILN_OP_ALL_REDUCE && !kiln_becomes_view(compiler->terms, source))
+        source->op != KILN_OP_ALL_REDUCE && !kiln_becomes_view(compiler->terms, source) &&
+        !picks_within_rows(compiler, gather, leading))
         kiln_give_buffer(compiler, source, kiln_usual_order(compiler->terms, source->axes, leading),
                          !kiln_op_is_reduction(source->op));
 }

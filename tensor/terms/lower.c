@@ -13,7 +13,7 @@
 
 /* A row's own vector is indexed by comparing, within the row's pass, if the row has one index or
  * the vector has up to this length and is not stored anyway. */
-enum { LONGEST_COMPARED = 64 };
+enum { LONGEST_COMPARED = 16 };
 
 typedef struct kiln_place {
     const kiln_node *node;
