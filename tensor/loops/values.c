@@ -103,6 +103,27 @@ static int peak_registers(kiln_arena *arena, const kiln_kernel *k) {
     return (int)peak + KILN_SPARE_REGISTERS;
 }
 
+/* A pack is loaded for its first element, and waits for the turns of the others. That matters if
+ * each turn has loops of its own, which load many. */
+static int waiting_registers(const kiln_compiler *compiler, const kiln_kernel *k) {
+    enum { FEWEST_PACKS = 8 };
+    int64_t registers = 0;
+    for (int i = 0; i < k->statement_count; i++) {
+        const kiln_statement *s = k->statements[i];
+        int axis = s->kind == KILN_LOAD && s->scope && s->buffer ? kiln_packed_axis(compiler, k, s)
+                                                                 : KILN_NO_AXIS;
+        kiln_loops inner = 0;
+        for (const kiln_scope *scope = s->scope;
+             axis != KILN_NO_AXIS && scope->loop >= 0 && k->loops[scope->loop].axis != axis;
+             scope = scope->parent)
+            inner |= (kiln_loops)1 << scope->loop;
+        int64_t packs = kiln_slot_count(k, inner & s->loops);
+        if (packs >= FEWEST_PACKS && packs <= KILN_MOST_SLOTS && !(s->slots & ~inner))
+            registers += packs * (KILN_PACK_BYTES - kiln_type_bytes(s->type)) / 4;
+    }
+    return (int)registers;
+}
+
 static bool is_loaded_array(const kiln_statement *s) {
     return s->kind == KILN_LOAD && !s->is_inlined && s->slots;
 }
@@ -230,6 +251,7 @@ static void place_array(kiln_compiler *compiler, kiln_kernel *k, kiln_statement 
 void kiln_place_values(kiln_compiler *compiler, kiln_kernel *k) {
     find_homes(k);
     repeat_loads(compiler, k);
+    if (compiler->machine.gpu && !has_scan(k)) k->registers += waiting_registers(compiler, k);
     prune(k->top);
     for (int i = 0; i < k->local_count; i++) place_local(compiler, k, k->locals[i]);
     for (int i = 0; i < k->statement_count; i++)
