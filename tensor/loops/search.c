@@ -244,7 +244,7 @@ static kiln_axes stacked_axes(const search *s, kiln_axes rows, kiln_term_list li
     for (int i = 0; i < list.count; i++) {
         kiln_axes own = list.items[i]->axes;
         if (own.count > 2 && kiln_axes_within(own, kiln_axes_minus(s->widest, rows)) &&
-            kiln_axes_volume(s->terms, own) > KILN_FUSED_WEIGHTS / 2)
+            kiln_axes_volume(s->terms, own) > KILN_FUSED_WEIGHTS)
             found = kiln_axes_union(s->terms, found, own);
     }
     return found;

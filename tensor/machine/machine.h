@@ -71,9 +71,9 @@ enum {
     KILN_PREFETCHED_BYTES = 8 << 20, /* from which a buffer is unlikely to be in a GPU's cache */
     KILN_MOST_SCRATCH = 1 << 30,     /* bytes, for all of a kernel's blocks */
 
-    /* Libraries. Up to this many weights, a row's products and their gradient fit in a warp;
-     * half as many, if the row is wide both before and after. */
-    KILN_FUSED_WEIGHTS = 1024,
+    /* Libraries. Up to this many weights, a row's products and their gradient fit in a warp. */
+    KILN_FUSED_WEIGHTS = 512,
+    KILN_CPU_FUSED_WEIGHTS = 1024, /* or are quicker in a CPU's pass */
     KILN_SHORTEST_SIDE = 8,
     KILN_CPU_LIBRARY_ROWS = 32, /* of a triangular matrix */
     KILN_GPU_LIBRARY_ROWS = 64,

@@ -138,7 +138,9 @@ static kiln_term *library_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
     kiln_term sum = *old;
     sum.in[0] = in[0];
     bool whole = kiln_axes_equal(in[0]->axes, old->in[0]->axes);
-    return whole && kiln_sum_is_product(terms, &sum) ? kiln_sum_as_contraction(terms, &sum) : NULL;
+    const kiln_machine *machine = &((const kiln_compiler *)compiler)->machine;
+    return whole && kiln_library_takes(machine, terms, &sum) ? kiln_sum_as_contraction(terms, &sum)
+                                                             : NULL;
 }
 
 void kiln_call_libraries(kiln_compiler *compiler) {

@@ -37,14 +37,15 @@ typedef struct step_work {
     bool is_irregular; /* it has an inner scan or a scatter */
 } step_work;
 
-static step_work work_of(kiln_terms *terms, const kiln_term *scan, kiln_axes series) {
+static step_work work_of(const kiln_compiler *compiler, const kiln_term *scan, kiln_axes series) {
+    kiln_terms *terms = compiler->terms;
     step_work work = {0};
     for (int i = 0; i < scan->parts->inside.count; i++) {
         const kiln_term *term = scan->parts->inside.items[i];
         double volume =
             kiln_axes_volume(terms, kiln_axes_minus(kiln_term_domain(terms, term), term->open));
         work.is_irregular |= term->op == KILN_OP_SCAN || term->op == KILN_OP_SCATTER;
-        if (kiln_sum_is_product(terms, term)) {
+        if (kiln_library_takes(&compiler->machine, terms, term)) {
             work.products++;
             work.multiplications += volume;
         } else if (term->op != KILN_OP_MUL && term->op != KILN_OP_WHERE) {
@@ -67,7 +68,7 @@ static step_work work_of(kiln_terms *terms, const kiln_term *scan, kiln_axes ser
 static double stepwise_gain(const kiln_compiler *compiler, const kiln_term *scan) {
     const kiln_machine *m = &compiler->machine;
     kiln_axes series = kiln_series_axes(compiler->terms, scan);
-    step_work work = work_of(compiler->terms, scan, series);
+    step_work work = work_of(compiler, scan, series);
     double steps = (double)compiler->terms->axes[scan->axis].size;
     double launches = 1 + work.products + 2 * work.sums;
     if (scan->open.count || work.is_irregular ||

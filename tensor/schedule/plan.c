@@ -42,7 +42,8 @@ static void add_kernel_facts(const kiln_plan *plan, const kiln_kernel *k,
         kiln_axes domain = kiln_axes_minus(kiln_term_domain(terms, term), k->body.fixed);
         bool in_order = term->open.count || k->body.stores.items[0]->op == KILN_OP_HISTORY;
         if (!in_order) widest = fmax(widest, kiln_axes_volume(terms, domain));
-        if (!in_order && kiln_sum_is_product(terms, term)) facts->missed_products++;
+        if (!in_order && kiln_library_takes(&plan->compiler.machine, terms, term))
+            facts->missed_products++;
     }
     if (k->local_bytes + k->scratch_bytes > facts->local_bytes && k->on_gpu)
         facts->local_bytes = k->local_bytes + k->scratch_bytes / k->spread.lanes;

@@ -3,7 +3,6 @@
 
 #include "tensor/domain.h"
 #include "tensor/graph/cells.h"
-#include "tensor/machine/machine.h"
 #include "tensor/terms/accuracy.h"
 
 #include <math.h>
@@ -74,20 +73,29 @@ kiln_product_axes kiln_axes_of_product(const kiln_term *product, kiln_axes a, ki
                                kiln_axes_minus(kept, a), kiln_axes_common(product->over, both)};
 }
 
-static bool factorise(const kiln_terms *terms, const kiln_term *sum, factors *found) {
+/* The size of its smallest matrix; 0 if the sum is no product, or has a very short side. */
+static double weights_of(const kiln_terms *terms, const kiln_term *sum, factors *found) {
     if (sum->op != KILN_OP_SUM || sum->in[0]->type != sum->type || sum->axes.count < 2 ||
         !collect(found, sum->in[0], sum->in[0]->axes.count) || !choose_sides(found))
-        return false;
+        return 0;
     kiln_product_axes sets = kiln_axes_of_product(sum, found->sides[0], found->sides[1]);
     double m = kiln_axes_volume(terms, sets.m), n = kiln_axes_volume(terms, sets.n);
     double k = kiln_axes_volume(terms, sets.k);
-    double shortest = fmin(m, fmin(n, k)), weights = m * n * k / fmax(m, fmax(n, k));
-    return shortest >= KILN_SHORTEST_SIDE &&
-           weights > (shortest > KILN_WIDE_AXIS ? KILN_FUSED_WEIGHTS / 2 : KILN_FUSED_WEIGHTS);
+    return fmin(m, fmin(n, k)) < KILN_SHORTEST_SIDE ? 0 : m * n * k / fmax(m, fmax(n, k));
+}
+
+static bool factorise(const kiln_terms *terms, const kiln_term *sum, factors *found) {
+    return weights_of(terms, sum, found) > KILN_FUSED_WEIGHTS;
 }
 
 bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum) {
     return factorise(terms, sum, &(factors){0});
+}
+
+bool kiln_library_takes(const kiln_machine *machine, const kiln_terms *terms,
+                        const kiln_term *sum) {
+    return weights_of(terms, sum, &(factors){0}) >
+           (machine->gpu ? KILN_FUSED_WEIGHTS : KILN_CPU_FUSED_WEIGHTS);
 }
 
 static int side_of(const kiln_terms *terms, const factors *found, kiln_axes axes) {

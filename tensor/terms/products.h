@@ -2,6 +2,7 @@
 #ifndef KILN_TENSOR_TERMS_PRODUCTS_H
 #define KILN_TENSOR_TERMS_PRODUCTS_H
 
+#include "tensor/machine/machine.h"
 #include "tensor/terms/term.h"
 
 /* result[batch, m, n] = the sum over k of a[batch, m, k] * b[batch, k, n]. The time of a scan whose
@@ -14,6 +15,8 @@ kiln_product_axes kiln_axes_of_product(const kiln_term *product, kiln_axes a, ki
 
 /* Whether the sum is such a product, under any masks and with its factors in any grouping. */
 bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum);
+/* Whether it is large enough for this machine too. */
+bool kiln_library_takes(const kiln_machine *machine, const kiln_terms *terms, const kiln_term *sum);
 /* That sum as a contraction term, in[0] times in[1] summed `over`, with its sign. */
 kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum);
 /* A library cannot mask a NaN or an infinity of one operand by the other's axes, so in a
