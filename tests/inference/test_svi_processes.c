@@ -35,7 +35,8 @@ typedef struct outcome {
 static outcome outcome_on(const char *device, int workers, int processes) {
     kiln_data *data = count_data();
     kiln_svi *fit = count_fit(data, &variant, device, workers);
-    assert_int_equal(kiln_svi_facts_of(fit)->exchanges, workers * processes > 1);
+    bool is_split = workers * processes > 1; /* a Newton step may take two all-reduces */
+    assert_in_range(kiln_svi_facts_of(fit)->exchanges, is_split, 2 * is_split);
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     kiln_draws *draws = MUST(kiln_svi_draws(fit, 3));
     outcome got;
