@@ -109,6 +109,16 @@ static void views_and_gathers_find_their_elements(void **state) {
     check_expectations(on);
 }
 
+/* From two million entries on. The threads' first and last rows share nodes. */
+static void several_threads_bind_one_matrix(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    matrix m = sparse_matrix(1801, 1901, 1);
+    kiln_tensor signs = varying(kiln_floor(scattered(SHAPE(1901), -1, 2)));
+    expect_alike(m, kiln_sum(kiln_mul(x, signs), 1));
+    check_expectations(on);
+}
+
 static void libraries_get_expanded_operands(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
     open_graph();
@@ -253,6 +263,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_EACH_DEVICE(every_narrow_type_has_its_values),
         KILN_TEST_ON_EACH_DEVICE(views_and_gathers_find_their_elements),
+        KILN_TEST_ON_COMPILED_DEVICES(several_threads_bind_one_matrix),
         KILN_TEST_ON_COMPILED_DEVICES(libraries_get_expanded_operands),
         KILN_TEST_ON_COMPILED_DEVICES(tiles_give_the_dense_products),
         cmocka_unit_test(kernels_compile_with_nvrtc),
