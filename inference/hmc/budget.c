@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-/* Measured on small multilevel models, in float64, and on the library's matrix products. */
-static const double a_second = 1e10, product_speed = 4;
+/* Ten small models' leapfrogs ran at 0.6 to 4 times this rate. Large products are quicker. */
+static const double a_second = 2.5e10, product_speed = 4;
 
 double kiln_step_operations(const kiln_job *job) {
     kiln_program_spec spec = kiln_job_spec(job, 1);
@@ -15,11 +15,11 @@ double kiln_step_operations(const kiln_job *job) {
 
 /* A GPU's step has a score of launches, however little they do. */
 double kiln_cost_on(const kiln_placement *placement, double operations) {
-    const double gpu_latency = 50e-6 * a_second, gpu_speed = 200;
+    const double gpu_latency = 50e-6 * a_second, gpu_speed = 100;
     return placement->backend == KILN_CUDA ? gpu_latency + operations / gpu_speed : operations;
 }
 
-double kiln_spare_steps(double operations) { return a_second / operations; }
+double kiln_spare_steps(double operations) { return 0.5 * a_second / operations; }
 
 double kiln_refinement_budget(const kiln_svi *fit) {
     double work =
