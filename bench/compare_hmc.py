@@ -6,7 +6,7 @@
 
 InstEval is lme4's, with the outcome y, numeric columns x0 to x2, and the factors s, d and dept.
 All systems make the same draws after the same warm-up. The time includes that warm-up, and for
-Kiln binding the data and its guide's fit, but no diagnostics. A cold time includes compiling too.
+Kiln binding the data and its guide's fit, but no diagnostics. Only a cold time includes compiling.
 The peers compile side by side, and then all run one at a time. If a peer's draws outlast
 --patience, it stops early, and its ESS and the time of its draws are scaled up to the full length.
 """
@@ -16,6 +16,7 @@ import itertools
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,7 @@ def logistic(asked: argparse.Namespace) -> Arrays:
 
 
 def insteval(asked: argparse.Namespace) -> Arrays:
-    table = np.genfromtxt(asked.insteval, delimiter=",", names=True, dtype=np.float32)
+    table: Any = np.genfromtxt(asked.insteval, delimiter=",", names=True, dtype=np.float32)
     table = table[: max(int(len(table) * asked.scale), 3000)]
     a, b, c = (np.unique(table[name], return_inverse=True)[1] for name in ("s", "d", "dept"))
     x = np.stack([table[f"x{i}"] for i in range(3)], 1)
@@ -66,10 +67,12 @@ def start(system: str, folder: Path, asked: argparse.Namespace) -> "subprocess.P
     command = [sys.executable, HERE / "peers/lockstep.py", system, folder, *lengths, asked.patience]
     if system == "kiln":
         command = [asked.build / "bench/lockstep", folder, asked.device, *lengths]
-    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    return subprocess.Popen(
-        list(map(str, command)), stdin=PIPE, stdout=PIPE, text=True, env=environment
-    )
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "KILN_DUMP": "timings"}
+    with (folder / f"{system}.log").open("w") as log:
+        words = list(map(str, command))
+        return subprocess.Popen(
+            words, stdin=PIPE, stdout=PIPE, stderr=log, text=True, env=environment
+        )
 
 
 def finish(process: "subprocess.Popen[str]", timeout: float) -> dict[str, Any]:
@@ -84,9 +87,14 @@ def finish(process: "subprocess.Popen[str]", timeout: float) -> dict[str, Any]:
 
 def rate(system: str, folder: Path, found: dict[str, Any]) -> float:
     """Prints a run's figures, and returns its least ESS a second."""
+    log = (folder / f"{system}.log").read_text()
     if not found:
+        print(f"{system} failed on {folder.name}:\n{log[-2000:]}", file=sys.stderr)
         return math.nan
     if system == "kiln":
+        stages = re.findall(r"(?m)^(?:lower|schedule|compile): (\d+) us", log.split("again\n")[1])
+        found["compiling"] = sum(map(int, stages)) / 1e6
+        found["seconds"] -= found["compiling"]
         values, widths = np.fromfile(folder / "kiln.f64"), found.pop("widths")
         sites = np.split(values, len(values) // sum(widths) * np.cumsum(widths[:-1]))
         draws = np.dstack([s.reshape(CHAINS, -1, w) for s, w in zip(sites, widths, strict=True)])

@@ -132,6 +132,7 @@ int main(int argc, char **argv) {
     kiln_hmc *sampler = data ? run(data, argv, &cold) : NULL;
     if (sampler) {
         kiln_hmc_destroy(sampler);
+        fputs("again\n", stderr);
         sampler = run(data, argv, &warm);
     }
     bool ok = sampler && report(argv[1], sampler, cold.ends[DRAWS], &warm);

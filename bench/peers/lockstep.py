@@ -42,7 +42,7 @@ def logistic(x: np.ndarray, y: np.ndarray) -> Target:
     scale = np.diag(hessian) ** -0.5
 
     # With the mode's predictor stored, the products can be in TF32, which is JAX's default.
-    def evaluate(data: Any, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def evaluate(data: Any, z: jax.Array) -> Any:
         x, y, offset = data
         beta, eta = mode + scale * z, offset + x @ (scale * z)
         rows = y * (eta - offset) - jax.nn.softplus(eta) + jax.nn.softplus(offset)
@@ -180,7 +180,7 @@ def main() -> None:
         times.append(time.perf_counter())
         return np.bool_(times[-1] - times[0] < float(sys.argv[5]))
 
-    def run(data: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def run(data: Any) -> Any:
         keys = jax.random.split(jax.random.PRNGKey(0), 3)
         z = jax.random.normal(keys[0], (CHAINS, target.dimension))
         state, step = start(lambda z: target.evaluate(data, z)[0], keys[1], z, warmup)
