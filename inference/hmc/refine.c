@@ -3,27 +3,35 @@
 
 #include "base/float_environment.h"
 #include "inference/svi/check/check.h"
+#include "inference/svi/guides/block.h"
 
 #include <kiln/diagnostics.h>
 #include <string.h>
-
-#define HOW_TO_FINISH "`hmc --fit DIR`, where DIR is this fit's --out, has no such limit"
 
 static void copy_warnings(kiln_draws *to, const kiln_warnings *from) {
     for (int i = 0; to && i < from->count; i++) kiln_warn(&to->warnings, "%s", from->texts[i]);
 }
 
-static bool is_in_doubt(const kiln_svi *fit, const kiln_values *check) {
-    const kiln_value *passed = kiln_values_find(check, "passed");
-    return (fit->gave_up && !fit->stopping.converged) || (passed && passed->elements[0] == 0);
+static void warn_of_budget(kiln_draws *draws, const kiln_refine_options *o, const char *outcome) {
+    kiln_warn(&draws->warnings, "%s; the command hmc%s%s goes further", outcome,
+              o->stream ? " with --fit " : "", o->stream ? o->stream : "");
 }
 
-/* NULL without an error if the budget is too small to begin with. */
-static kiln_draws *run_chains(kiln_svi *fit, const kiln_refine_options *o) {
+/* Chains need latents, and all the rows on the device. */
+static bool is_worth_refining(const kiln_svi *fit, const kiln_values *check) {
+    const kiln_value *passed = kiln_values_find(check, "passed");
+    const kiln_autoguide *guide = fit->job.first.svi->automatic;
+    return kiln_svi_made_own_choices(&fit->options) && guide && guide->count > 0 &&
+           !fit->facts.streamed_steps &&
+           ((fit->gave_up && !fit->stopping.converged) || (passed && passed->elements[0] == 0));
+}
+
+/* Gives no draws, and yet succeeds, if the budget is too small to begin with. */
+static kiln_status run_chains(kiln_svi *fit, const kiln_refine_options *o, kiln_draws **result) {
     kiln_hmc *sampler =
         kiln_hmc_create(.fit = fit, .seed = fit->options.seed, .stream = o->stream,
                         .progress = o->progress, .progress_context = o->progress_context);
-    if (!sampler) return NULL;
+    if (!sampler) return KILN_FAILED;
     kiln_chain_settings *settings = &sampler->settings;
     if (o->draws > settings->count * settings->length)
         settings->length = (o->draws + settings->count - 1) / settings->count;
@@ -34,25 +42,32 @@ static kiln_draws *run_chains(kiln_svi *fit, const kiln_refine_options *o) {
     kiln_draws *draws = drew ? kiln_hmc_draws(sampler) : NULL;
     copy_warnings(draws, &sampler->warnings);
     if (draws && sampler->cut_short)
-        kiln_warn(
-            &draws->warnings,
-            "refining the fit stopped at its budget, before the chains had mixed; " HOW_TO_FINISH);
+        warn_of_budget(draws, o,
+                       "refining the fit stopped at its budget, before the chains had mixed");
     kiln_hmc_destroy(sampler);
-    return kiln_draws_unless_failed(draws);
+    *result = kiln_draws_unless_failed(draws);
+    return status == KILN_CANCELLED ? status : kiln_status_now();
 }
 
+/* Chains that nobody asked for must not cost the fit's results. */
 static kiln_draws *refine(kiln_svi *fit, const kiln_refine_options *o, const kiln_values *check) {
-    bool wanted = strcmp(o->when, "always") == 0 ||
-                  (strcmp(o->when, "auto") == 0 && kiln_svi_made_own_choices(&fit->options) &&
-                   !fit->facts.streamed_steps && /* chains need all rows on the device */
-                   is_in_doubt(fit, check));
-    kiln_draws *draws = wanted ? run_chains(fit, o) : NULL;
-    if (draws || kiln_failed()) return draws;
+    bool asked = strcmp(o->when, "always") == 0;
+    bool wanted = asked || (strcmp(o->when, "auto") == 0 && is_worth_refining(fit, check));
+    kiln_draws *draws = NULL;
+    kiln_status status = wanted ? run_chains(fit, o, &draws) : KILN_OK;
+    if (draws || status == KILN_CANCELLED || (asked && status != KILN_OK)) return draws;
+    kiln_saved_error cause;
+    kiln_error_save(&cause);
+    kiln_error_clear();
     draws = kiln_svi_draws(fit, o->draws);
     copy_warnings(draws, &check->warnings);
-    if (draws && wanted)
-        kiln_warn(&draws->warnings, "these draws are the guide's, since chains would cost far more "
-                                    "than the fit did; " HOW_TO_FINISH);
+    if (draws && status != KILN_OK)
+        kiln_warn(&draws->warnings, "these draws are the guide's, since the chains failed: %s",
+                  cause.message);
+    else if (draws && wanted)
+        warn_of_budget(
+            draws, o,
+            "these draws are the guide's, since chains would cost far more than the fit did");
     return kiln_draws_unless_failed(draws);
 }
 

@@ -13,6 +13,7 @@ static const double report_seconds = 0.1;
 static const double float32_from = 3e5; /* operations in one chain's leapfrog */
 /* The least that is worth a refinement: its draws a chain, and the leapfrogs in a transition. */
 enum { SHORTEST_LENGTH = 100, FEWEST_LEAPFROGS = 3 };
+enum { MOST_REFINED_ELEMENTS = 1 << 21 }; /* the chains hold a kilobyte or more for each */
 enum { MOST_SKIPPED = 31, USUAL_TRANSITIONS = 1000 };
 
 /* ---- The budget ---- */
@@ -66,7 +67,8 @@ static kiln_status start_chains(kiln_hmc *sampler) {
     double most_leapfrogs =
         sampler->refines ? sampler->budget / (double)(spec.settings.warmup + 2 * SHORTEST_LENGTH)
                          : INFINITY;
-    if (most_leapfrogs < FEWEST_LEAPFROGS) {
+    if (most_leapfrogs < FEWEST_LEAPFROGS ||
+        (sampler->refines && sampler->elements > MOST_REFINED_ELEMENTS)) {
         sampler->phase = KILN_DONE;
         return KILN_OK;
     }
@@ -194,6 +196,15 @@ static int64_t next_thinning(kiln_hmc *sampler) {
     return sampler->cut_short ? 0 : (int64_t)next;
 }
 
+/* Asking only for more draws would give a shorter run. */
+static kiln_status warn_of_limit(kiln_hmc *sampler) {
+    const kiln_chain_settings *s = &sampler->settings;
+    return kiln_warn(&sampler->warnings,
+                     "the chains reached their limit of work before they had mixed; for a run four "
+                     "times as long, give --warmup %" PRId64 " --thin %" PRId64,
+                     s->warmup, 4 * (s->skipped + 1));
+}
+
 static kiln_status end_stage(kiln_hmc *sampler) {
     kiln_chain_settings *s = &sampler->settings;
     kiln_draws_destroy(sampler->reviewed);
@@ -205,7 +216,7 @@ static kiln_status end_stage(kiln_hmc *sampler) {
         share(sampler, &thin, sizeof thin) != KILN_OK)
         return KILN_FAILED;
     sampler->phase = KILN_DONE;
-    if (!thin) return KILN_OK;
+    if (!thin) return sampler->cut_short && !sampler->refines ? warn_of_limit(sampler) : KILN_OK;
     sampler->stage++;
     s->skipped = thin - 1;
     begin_stage(sampler, s->length * thin / 4);

@@ -81,15 +81,19 @@ static kiln_status choose_settings(kiln_hmc *sampler) {
     return kiln_chain_settings_check(&sampler->settings);
 }
 
-/* Room for well over a thousand draws of every site. Sorting more, for their diagnostics, would
- * take longer than making them. */
-static double room_for(const kiln_svi *fit) {
+static double recorded_elements(const kiln_svi *fit) {
     const kiln_trace *model = fit->job.first.model;
     double elements = 0;
     for (int i = 0; i < model->count; i++)
         if (kiln_site_is_recorded(model->sites[i]))
             elements += (double)kiln_shape_count(kiln_site_shape(model->sites[i]));
-    elements *= kiln_computation_epoch(&fit->job.first);
+    return elements;
+}
+
+/* Room for well over a thousand draws of every site. Sorting more, for their diagnostics, would
+ * take longer than making them. */
+static double room_for(const kiln_svi *fit) {
+    double elements = recorded_elements(fit) * kiln_computation_epoch(&fit->job.first);
     return fmin(fmax(1600 * elements, KILN_DRAW_BUDGET >> 4), KILN_DRAW_BUDGET);
 }
 
@@ -107,6 +111,7 @@ static kiln_status set_up(kiln_hmc *sampler, const kiln_hmc_options *options) {
         !(sampler->rejections = calloc((size_t)sampler->settings.count, sizeof(int))))
         kiln_fail_memory();
     if (!kiln_failed()) kiln_growing_open(&sampler->stream, o->stream, &sampler->warnings);
+    sampler->elements = recorded_elements(o->fit);
     sampler->room = room_for(o->fit);
     const kiln_chain_settings *s = &sampler->settings;
     sampler->facts = (kiln_hmc_facts){o->fit, &sampler->progress, .chains = s->count};

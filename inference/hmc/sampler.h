@@ -18,7 +18,8 @@ struct kiln_hmc {
     double budget;
     double spare; /* those that nobody would notice */
     bool refines;
-    double room; /* as in kiln_leapfrog_spec */
+    double elements; /* of the sites that are recorded */
+    double room;     /* as in kiln_leapfrog_spec */
     kiln_warnings warnings;
     kiln_hmc_facts facts;
     kiln_hmc_progress progress;

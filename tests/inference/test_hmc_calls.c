@@ -157,7 +157,41 @@ static void a_refinement_beyond_the_budget_says_what_would_do(void **state) {
     assert_ok(kiln_svi_run(fit, 2));
     kiln_draws *draws = MUST(kiln_svi_refine(fit, .when = "always", .draws = 10));
     assert_int_equal(kiln_draws_chain_count(draws), 0);
-    assert_true(warns(draws, "these draws are the guide's") && warns(draws, "hmc --fit"));
+    assert_true(warns(draws, "these draws are the guide's") && warns(draws, "the command hmc"));
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
+static void breakable(void *context) {
+    kiln_tensor x = kiln_sample("x", kiln_normal(0, 1));
+    if (*(bool *)context) kiln_factor("broken", kiln_log(kiln_sub(-1, kiln_square(x))));
+}
+
+static void only_learned(void *context) {
+    (void)context;
+    kiln_observe("y", kiln_normal(kiln_param("m", kiln_scalar(0)), 1), 100.0);
+}
+
+static void chains_that_fail_leave_the_guide_its_draws(void **state) {
+    (void)state;
+    bool broken = false;
+    kiln_svi *fit = MUST(kiln_svi_create(.model = breakable, .context = &broken,
+                                         .device = "reference", .max_steps = 5));
+    assert_int_equal(kiln_svi_converge(fit), KILN_NOT_CONVERGED);
+    kiln_error_clear();
+    kiln_values *check = MUST(kiln_svi_check(fit, 0));
+    broken = true;
+    kiln_draws *draws = MUST(kiln_svi_refine(fit, .draws = 10, .check = check));
+    assert_true(kiln_draws_chain_count(draws) == 0 && warns(draws, "no chain can start"));
+    kiln_draws_destroy(draws);
+    assert_null(kiln_svi_refine(fit, .when = "always", .check = check));
+    assert_error_contains("no chain can start");
+    kiln_values_destroy(check);
+    kiln_svi_destroy(fit);
+
+    fit = MUST(kiln_svi_create(.model = only_learned, .device = "reference", .max_steps = 5));
+    draws = MUST(kiln_svi_refine(fit, .draws = 10));
+    assert_false(warns(draws, "chains"));
     kiln_draws_destroy(draws);
     kiln_svi_destroy(fit);
 }
@@ -169,6 +203,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(a_large_site_has_the_moments_of_all_its_draws),
         cmocka_unit_test(nested_r_hat_follows_its_definition),
         cmocka_unit_test(only_a_default_guide_that_fails_is_refined),
-        cmocka_unit_test(a_refinement_beyond_the_budget_says_what_would_do)};
+        cmocka_unit_test(a_refinement_beyond_the_budget_says_what_would_do),
+        cmocka_unit_test(chains_that_fail_leave_the_guide_its_draws)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
