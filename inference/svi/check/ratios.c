@@ -46,8 +46,8 @@ typedef struct evidence {
 
 static const char *advice_for(const kiln_svi *fit) {
     return strcmp(fit->facts.guide, "normal") == 0 || strcmp(fit->facts.guide, "low-rank") == 0
-               ? "try --guide full-rank, or sample with nuts"
-               : "sample with nuts, or take more steps, or write hierarchical latents non-centred";
+               ? "try --guide full-rank, or sample with hmc"
+               : "sample with hmc, or take more steps, or write hierarchical latents non-centred";
 }
 
 /* A guide that is merely shifted has a light tail, so k alone would pass it. */
@@ -91,7 +91,7 @@ static void judge(const evidence *seen, const char *advice, kiln_warnings *warni
         kiln_warn(warnings,
                   "Pareto k is %.2f, above %.2g, so the fit is unconfirmed. Over %" PRId64
                   " latents even small errors add up to that, and it may still predict well; "
-                  "before relying on its intervals or on group-level scales, compare with nuts, on "
+                  "before relying on its intervals or on group-level scales, compare with hmc, on "
                   "part of the data if need be",
                   seen->k, limit, seen->latents);
 }
