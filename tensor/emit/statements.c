@@ -227,7 +227,10 @@ static void emit_accumulate(kiln_emitter *e, const kiln_statement *s) {
         guard = NULL;
     }
     const char *next = kiln_combine(e, term->op, s->type, sum, x);
-    if (guard && !e->gpu) next = kiln_select(e, guard, next, sum.text, s->type);
+    if (guard && !e->gpu)
+        next = s->type == e->terms->real
+                   ? KILN_FORMAT(e, "k_masked_v(%s, %s, %s)", guard, next, sum.text)
+                   : kiln_select(e, guard, next, sum.text, s->type);
     kiln_guarded_line(e, kiln_both_hold(e, e->gpu ? guard : NULL, exists),
                       KILN_FORMAT(e, "%s = %s;", sum.text, next));
 }

@@ -46,6 +46,19 @@ K_INLINE vreal k_sqrt_v(vreal x) {
 }
 #endif
 
+/* A select whose condition many share. AVX-512 folds it into the operation that gives `yes`. */
+K_INLINE vreal k_masked_v(vbool condition, vreal yes, vreal no) {
+#if defined(K_GCC_X86) && K_X86_BYTES == 64
+    typedef K_BY_PRECISION(int, long long) lanes __attribute__((vector_size(64)));
+    lanes bits = (lanes)condition;
+    return K_X86(blendm, _512_mask)(
+        no, yes,
+        K_BY_PRECISION(__builtin_ia32_ptestmd512, __builtin_ia32_ptestmq512)(bits, bits, -1));
+#else
+    return k_select_v(condition, yes, no);
+#endif
+}
+
 /* The full product of each lane's low 32 bits with a constant. */
 K_INLINE k_vwide k_multiply_low_v(k_vwide x, u32 factor) {
 #ifdef K_GCC_X86

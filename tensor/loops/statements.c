@@ -549,7 +549,16 @@ static kiln_statement *value_at(builder *b, const kiln_term *term, place user) {
     place wanted = restricted(b, user, term->axes);
     if (kiln_body_find(&b->kernel->body, term) < 0) {
         wanted.owner = owner_of(b, term, user.owner);
-        return load(b, term, wanted);
+        /* A CPU loads again within a user's further loops, which may then go outside the load's. */
+        bool is_repeated = !b->gpu && term->buffer && !is_segment_key(b, term) && wanted.loops &&
+                           wanted.loops != user.loops &&
+                           (wanted.vector_axis == KILN_NO_AXIS ||
+                            kiln_is_contiguous(term->buffer, wanted.vector_axis));
+        if (!is_repeated) return load(b, term, wanted);
+        kiln_statement *s = make(b, KILN_LOAD, term, wanted);
+        s->is_inlined = true;
+        s->buffer = term->buffer;
+        return s;
     }
     if (only_renames(term)) return fetch(b, term, wanted, true);
     version *v = version_of(b, term, user);
