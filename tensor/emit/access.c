@@ -155,13 +155,15 @@ static address address_of(kiln_emitter *e, const kiln_statement *s, int packed) 
 
 /* Wide rows are read in bursts, between which the hardware's own prefetcher falls idle. */
 static void prefetch(kiln_emitter *e, const kiln_statement *s, const char *element) {
-    int row = e->kernel->row;
+    enum { SINGLE_ROWS_AHEAD = 4 };
+    int row = e->kernel->row, at_once = e->kernel->spread.rows_at_once;
     if (s->kind != KILN_LOAD || s->local || s->vector_axis == row ||
-        e->kernel->spread.rows_at_once == 1 || !kiln_axes_has(s->buffer->layout.axes, row) ||
-        kiln_axes_has(s->buffer->varying, row))
+        (at_once == 1 && kiln_buffer_bytes(s->buffer) < KILN_PREFETCHED_BYTES) ||
+        !kiln_axes_has(s->buffer->layout.axes, row) || kiln_axes_has(s->buffer->varying, row))
         return;
     KILN_LINE(e, "__builtin_prefetch(%s + %" PRId64 ");", element,
-              kiln_layout_stride(&s->buffer->layout, row) * e->kernel->spread.rows_at_once);
+              kiln_layout_stride(&s->buffer->layout, row) *
+                  (at_once > 1 ? at_once : SINGLE_ROWS_AHEAD));
 }
 
 static void prefetch_turn(kiln_emitter *e, const kiln_statement *s, const char *element,
