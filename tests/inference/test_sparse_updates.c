@@ -223,6 +223,7 @@ static void known_scales_model(void *context) {
  * for the first. The stopping rule allows errors of a tenth of a standard deviation. */
 static void reaches_the_exact_posterior(void **state) {
     enum { USERS = 600 };
+    const char *device = kiln_test_device_of(state)->name;
     const ratings of = {.rows = 2400, .users = USERS, .films = 2, .batch = 40};
     kiln_data *data = ratings_data(&of);
     double counts[USERS] = {0}, sums[USERS] = {0}, shifts = 0, stretches = 0;
@@ -234,7 +235,7 @@ static void reaches_the_exact_posterior(void **state) {
     options.rate = 0;
     options.precision = 32;
     options.plain_start = true;
-    kiln_svi *fit = fit_for(options, kiln_test_device_of(state)->name, 1, 0);
+    kiln_svi *fit = fit_for(options, device, 1, 0);
     assert_ok(kiln_svi_converge(fit));
     kiln_values *found = MUST(kiln_svi_parameters(fit));
     for (int i = 0; i < USERS; i++) {
