@@ -80,6 +80,7 @@ typedef struct kiln_program_spec {
      * streamed to it, by so many threads if it is a GPU. */
     int64_t memory;
     int host_threads;
+    int few_steps; /* unless 0, it will likely take no more, so compiling may outweigh them */
 } kiln_program_spec;
 
 /* ---- Before compiling ---- */

@@ -77,6 +77,7 @@ typedef struct kiln_computation {
     int update_count;
     kiln_tensor loss, check, labelled; /* as in kiln_program_spec */
     const struct kiln_lookup *lookups; /* likewise */
+    int few_steps;                     /* likewise */
     kiln_tensor host_scalar; /* a variable that the host sets, such as the learning rate; or {0} */
     bool has_bold_steps;     /* such as Newton's, in which unlike workers' copies soon part */
 

@@ -21,6 +21,7 @@ static kiln_program_spec spec_of(const kiln_job *job, const kiln_computation *pl
                                .check = plan->check,
                                .labelled = plan->labelled,
                                .lookups = plan->lookups,
+                               .few_steps = plan->few_steps,
                                .precision = job->options.precision,
                                .tf32 = job->options.tf32,
                                .threads = job->placement.threads,

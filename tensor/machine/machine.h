@@ -98,6 +98,7 @@ enum {
     KILN_CACHED_GROUPS = 32768,
 
     /* Kernels. */
+    KILN_BRIEF_TIME = 60000, /* of all its steps, below which a CPU's program is barely optimised */
     KILN_MOST_ADDITIONS = 8192,     /* that a float32 accumulator can bear */
     KILN_AMPLE_REGISTERS = 128,     /* a thread takes more only if it cannot do with these */
     KILN_MOST_SLOTS = 64,           /* of one array in a GPU thread's registers */

@@ -28,6 +28,7 @@ kiln_axes kiln_axes_union(kiln_terms *terms, kiln_axes a, kiln_axes b) {
 }
 
 kiln_axes kiln_axes_minus(kiln_axes a, kiln_axes b) {
+    if (!a.count || !b.count) return a; /* the usual case, in the search for a kernel's loops */
     kiln_axes rest = {0};
     for (int i = 0; i < a.count; i++)
         if (!kiln_axes_has(b, a.ids[i])) rest.ids[rest.count++] = a.ids[i];
@@ -35,6 +36,7 @@ kiln_axes kiln_axes_minus(kiln_axes a, kiln_axes b) {
 }
 
 kiln_axes kiln_axes_common(kiln_axes a, kiln_axes b) {
+    if (!a.count || !b.count) return (kiln_axes){0};
     return kiln_axes_minus(a, kiln_axes_minus(a, b));
 }
 

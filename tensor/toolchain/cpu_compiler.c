@@ -21,8 +21,8 @@ enum { COMPILE_SECONDS = 900, MESSAGE_BYTES = 2000 };
 /* Never -ffast-math: it breaks NaN tests, and loading its code makes the process flush subnormals.
  */
 #define OPTIONS                                                                                    \
-    "-std=gnu11", "-O2", "-march=native", "-fno-math-errno", "-fno-trapping-math",                 \
-        "-ffp-contract=fast", "-fno-strict-aliasing", "-fPIC", "-shared", "-pipe", "-Wno-psabi"
+    "-std=gnu11", "-march=native", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast",  \
+        "-fno-strict-aliasing", "-fPIC", "-shared", "-pipe", "-Wno-psabi"
 
 struct kiln_cpu_module {
     void *handle;
@@ -31,7 +31,7 @@ struct kiln_cpu_module {
 
 typedef struct compilation {
     char compiler[PATH_MAX];
-    const char *source;
+    const char *source, *level;
 } compilation;
 
 static bool find_compiler(char path[PATH_MAX]) {
@@ -71,7 +71,8 @@ static kiln_status compile_in(const char *folder, const compilation *job, kiln_b
         !kiln_file_write(source, &text, 1))
         return fail_without_scratch();
 
-    const char *arguments[] = {job->compiler, OPTIONS, source, "-o", output, "-lm", NULL};
+    const char *arguments[] = {job->compiler, job->level, OPTIONS, source,
+                               "-o",          output,     "-lm",   NULL};
     if (kiln_process_run(arguments, log, COMPILE_SECONDS) == KILN_OK) {
         if (kiln_file_read(output, binary)) return KILN_OK;
         kiln_fail("%s wrote no library", job->compiler);
@@ -92,15 +93,15 @@ static kiln_status compile(void *job, kiln_blob *binary) {
     return status;
 }
 
-static kiln_status fetch(const char *source, kiln_blob *binary) {
-    compilation job = {.source = source};
+static kiln_status fetch(const char *source, bool quickly, kiln_blob *binary) {
+    compilation job = {.source = source, .level = quickly ? "-Og" : "-O2"};
     if (!find_compiler(job.compiler)) return fail_without_compiler();
     KILN_SCOPED_TEXT key = {0};
     /* A wrapper such as ccache is one file under many names, so the name counts too. */
     kiln_text_add(&key, "%s\n", job.compiler);
     kiln_file_identity(&key, job.compiler);
     kiln_processor_identity(&key);
-    kiln_text_add(&key, "%s\n%s", KILN_QUOTE((OPTIONS)), source);
+    kiln_text_add(&key, "%s %s\n%s", job.level, KILN_QUOTE((OPTIONS)), source);
     kiln_cache_request request = {.key = key.chars, .build = compile, .context = &job};
     return key.failed ? KILN_FAILED : kiln_cache_fetch(&request, binary);
 }
@@ -137,9 +138,9 @@ static kiln_status load_from_disk(kiln_cpu_module *module, kiln_blob binary) {
     return module->handle ? KILN_OK : KILN_FAILED;
 }
 
-kiln_cpu_module *kiln_cpu_compile(const char *source) {
+kiln_cpu_module *kiln_cpu_compile(const char *source, bool quickly) {
     KILN_SCOPED_BY(kiln_blob_free) kiln_blob binary = {0};
-    if (fetch(source, &binary) != KILN_OK) return NULL;
+    if (fetch(source, quickly, &binary) != KILN_OK) return NULL;
     kiln_cpu_module *module = malloc(sizeof *module);
     if (!module) {
         kiln_fail_memory();

@@ -14,8 +14,9 @@ bool kiln_cpu_compiler_found(void);
 int kiln_cpu_vector_bytes(void);
 
 /* The source is GNU C11, and may call libm. NULL on failure, with the compiler's messages in the
- * error. Source that is in the cache starts no process. */
-kiln_cpu_module *kiln_cpu_compile(const char *source);
+ * error. Source that is in the cache starts no process. `quickly` takes a third of the time, for
+ * code that is some four times as slow. */
+kiln_cpu_module *kiln_cpu_compile(const char *source, bool quickly);
 
 /* Valid while the module lives; NULL, with an error, if there is no such symbol. */
 void *kiln_cpu_symbol(const kiln_cpu_module *module, const char *name);

@@ -159,7 +159,7 @@ static void the_compiler_dies_with_its_host(void **state) {
             setenv("KILN_CC", "./slow_cc", 1);
             setenv("KILN_CACHE_DIR", "cache", 1);
             setenv("TMPDIR", ".", 1);
-            _exit(kiln_cpu_compile("int x;") != NULL);
+            _exit(kiln_cpu_compile("int x;", false) != NULL);
         }
         char line[16];
         struct pollfd watched = {.fd = open("pipe", O_RDONLY), .events = POLLIN};

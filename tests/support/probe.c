@@ -139,7 +139,7 @@ static void load_on_cpu(const char *source, const char *compiler) {
     char *usual = strdup(setting ? setting : "");
     assert_non_null(usual);
     if (compiler) setenv("KILN_CC", compiler, 1);
-    cpu_module = kiln_cpu_compile(source);
+    cpu_module = kiln_cpu_compile(source, false);
     setenv("KILN_CC", usual, 1);
     free(usual);
 }

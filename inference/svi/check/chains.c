@@ -77,6 +77,7 @@ static void add_sum(kiln_computation *plan, const settings *set, const char *nam
 
 /* The inputs are the count of points where the density is not finite, and each latent's sums. */
 static kiln_status build(kiln_computation *plan, const kiln_job *job) {
+    plan->few_steps = AMPLE_STEPS;
     const settings *set = job->request;
     kiln_tensor log_ratio = kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1});
     if (kiln_failed()) return KILN_FAILED;

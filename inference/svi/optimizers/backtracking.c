@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { USUAL_STEPS = 100 }; /* of a fit by Newton's method */
+
 /* The locations take this share of their steps at first. It doubles after each good step. */
 static const double first_trust = 0.125, retreat = 0.25;
 /* A rise of the loss is let pass up to so many standard errors, and nats, and parts of itself. */
@@ -24,6 +26,7 @@ static void set(kiln_computation *plan, kiln_tensor variable, kiln_tensor value)
 void kiln_backtracking_propose(kiln_computation *plan) {
     plan->has_bold_steps = true;
     if (kiln_computation_epoch(plan) > 1) return kiln_multilevel_propose(plan, kiln_scalar(1));
+    plan->few_steps = USUAL_STEPS;
     kiln_tensor trust = scalar_state(plan, KILN_TRUST, first_trust);
     kiln_tensor limit = scalar_state(plan, "newton.limit", INFINITY);
     kiln_tensor allowance = scalar_state(plan, "newton.allowance", 0);

@@ -20,6 +20,7 @@ typedef struct cpu {
     kiln_thread_pool *pool;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_put;
+    bool compiles_quickly;
     kiln_feed *feed;  /* NULL unless it streams */
     kiln_arena arena; /* of a clone's arguments */
 } cpu;
@@ -101,15 +102,28 @@ static double time_launch(void *program, int launch, int times) {
 
 static kiln_status compile(void *context, int module, const char *source) {
     cpu *c = context;
-    c->modules[module] = kiln_cpu_compile(source);
+    c->modules[module] = kiln_cpu_compile(source, c->compiles_quickly);
     return c->modules[module] ? KILN_OK : KILN_FAILED;
 }
 
-static kiln_status load_kernels(cpu *c) {
+/* Whether all its steps together would take far less time than optimising their code. */
+static bool is_brief(const kiln_plan *plan, int steps) {
+    double time = 0;
+    for (int l = 0; l < plan->launch_count; l++) {
+        const kiln_kernel *k = plan->launches[l].passes[0]->kernel;
+        int64_t turns;
+        kiln_scan_launches(plan, l, &turns);
+        if (k) time += (double)turns * k->time * k->blocks * (k->body.once ? 1 : steps);
+    }
+    return steps && time < KILN_BRIEF_TIME;
+}
+
+static kiln_status load_kernels(cpu *c, const kiln_program_spec *spec) {
     enum { MODULE_BYTES = 24 << 10 };
     const kiln_plan *plan = &c->compiled.plan;
     c->kernels = calloc((size_t)plan->launch_count + 1, sizeof *c->kernels);
     if (!c->kernels) return kiln_fail_memory();
+    c->compiles_quickly = is_brief(plan, spec->few_steps);
     if (kiln_compiled_modules(&c->compiled, MODULE_BYTES, compile, c) != KILN_OK)
         return KILN_FAILED;
     for (int l = 0; l < plan->launch_count; l++) {
@@ -157,7 +171,7 @@ static kiln_status create(kiln_program *program) {
     if (kiln_compiled_plan(&c->compiled, program, kiln_host_machine(&program->spec)) != KILN_OK)
         return KILN_FAILED;
     kiln_dump_time(program, "schedule");
-    if (load_kernels(c) != KILN_OK) return KILN_FAILED;
+    if (load_kernels(c, &program->spec) != KILN_OK) return KILN_FAILED;
     kiln_dump_time(program, "compile");
     if (plan->compiler.machine.cores > 1)
         c->pool = kiln_thread_pool_create(plan->compiler.machine.cores);

@@ -53,7 +53,7 @@ static kiln_cpu_module *compile_expression(const char *expression) {
     char source[512];
     snprintf(source, sizeof source, "volatile double zero; double value(void) { return %s; }",
              expression);
-    return kiln_cpu_compile(source);
+    return kiln_cpu_compile(source, false);
 }
 
 static double value_of(const kiln_cpu_module *module) {
