@@ -2,6 +2,7 @@
 #include "inference/svi/stopping.h"
 
 #include "inference/svi/guides/block.h"
+#include "inference/svi/optimizers/optimizer.h"
 
 #include <float.h>
 #include <gsl/gsl_statistics_double.h>
@@ -16,6 +17,8 @@ static const double most_shift = 0.15, most_stretch = 0.1;
 static const double minibatch_leniency = 2;
 /* Newton steps make many short averages, one of which could pass by chance. */
 static const double newton_strictness = 0.6;
+/* Steps that backtracking has cut shorter than this would seem steady anywhere. */
+static const double least_telling_trust = 0.1;
 
 /* A flow's frame trades places with its networks, and a minibatch's rows each have few iterates. */
 static bool is_watched(const kiln_block *block) {
@@ -77,6 +80,10 @@ kiln_status kiln_drift_test(kiln_job *job, const double *midpoint, bool *steady)
     *steady = now && kiln_drift_snapshot(job, now) == KILN_OK;
     double tolerance = kiln_computation_epoch(&job->first) > 1 ? minibatch_leniency : 1;
     if (guide && guide->multilevel) tolerance *= newton_strictness;
+    double trust = 1;
+    int trust_input = kiln_computation_find_input(&job->first, KILN_TRUST, "");
+    if (trust_input >= 0) kiln_job_read_variable(job, trust_input, &trust);
+    *steady &= trust >= least_telling_trust;
     int64_t at = 0;
     for (int i = 0; *steady && guide && i < guide->block_count; i++) {
         if (!is_watched(&guide->blocks[i])) continue;

@@ -9,7 +9,7 @@
 enum { USUAL_STEPS = 100 }; /* of a fit by Newton's method */
 
 /* The locations take this share of their steps at first. It doubles after each good step. */
-static const double first_trust = 0.125, retreat = 0.25;
+static const double first_trust = 0.125, least_trust = 1.0 / 32, retreat = 0.25;
 /* A rise of the loss is let pass up to so many standard errors, and nats, and parts of itself. */
 static const double allowed_errors = 6, allowed_nats = 3, allowed_share = 1e-6;
 
@@ -39,7 +39,8 @@ void kiln_backtracking_propose(kiln_computation *plan) {
     set(plan, limit, kiln_where(good, kiln_add(plan->loss, fresh), kiln_add(limit, allowance)));
     set(plan, allowance, kiln_where(good, fresh, kiln_mul(2.0, allowance)));
     set(plan, trust,
-        kiln_where(good, kiln_minimum(kiln_mul(2.0, trust), 1.0), kiln_mul(retreat, trust)));
+        kiln_where(good, kiln_minimum(kiln_mul(2.0, trust), 1.0),
+                   kiln_maximum(kiln_mul(retreat, trust), least_trust)));
     for (int i = 0; i < plan->parameter_count && !kiln_failed(); i++) {
         kiln_trained *trained = plan->parameters[i];
         kiln_tensor now = trained->parameter.value;

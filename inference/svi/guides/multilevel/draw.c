@@ -33,13 +33,20 @@ kiln_matrix kiln_message_precision(const kiln_grouping *g) {
 }
 
 /* The rows see the mean of the effects that is weighted by the precisions. */
-kiln_matrix kiln_common_mode(const kiln_grouping *g) {
+static kiln_tensor shares_of(kiln_tensor precisions) {
     const double least = 1e-20;
+    kiln_tensor weights = kiln_add(precisions, least);
+    return kiln_div(weights, kiln_sum(weights, 0));
+}
+
+kiln_tensor kiln_mean_effect(kiln_tensor effects, kiln_tensor precisions) {
+    return kiln_sum(kiln_mul(shares_of(precisions), effects), 0);
+}
+
+kiln_matrix kiln_common_mode(const kiln_grouping *g) {
     kiln_matrix mode = {.rows = g->size, .columns = 1};
-    for (int i = 0; i < g->size; i++) {
-        kiln_tensor weights = kiln_add(value_of(g->precision[i][i]), least);
-        mode.at[i][0] = kiln_sqrt(kiln_div(weights, kiln_sum(weights, 0)));
-    }
+    for (int i = 0; i < g->size; i++)
+        mode.at[i][0] = kiln_sqrt(shares_of(value_of(g->precision[i][i])));
     return mode;
 }
 
@@ -254,8 +261,7 @@ static void pass_on(const kiln_multilevel *model, const kiln_grouping *g,
     for (int k = 0; g->regressors && k < g->size; k++) {
         kiln_tensor part = own->effects.at[k][0];
         if (g->regressors == KILN_MEANS)
-            part = kiln_unsqueeze(
-                kiln_sum(kiln_mul(kiln_square(kiln_common_mode(g).at[k][0]), part), 0), 0);
+            part = kiln_unsqueeze(kiln_mean_effect(part, value_of(g->precision[k][k])), 0);
         draw->x = kiln_concatenate(draw->x, part, 0);
     }
 }

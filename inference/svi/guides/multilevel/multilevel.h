@@ -100,6 +100,8 @@ void kiln_multilevel_supply(kiln_computation *plan, kiln_multilevel *model, int 
 /* A draw whose noise is zero and whose other fields are not set. */
 kiln_multilevel_draw kiln_multilevel_blank(const kiln_multilevel *model);
 void kiln_multilevel_place(const kiln_multilevel *model, kiln_multilevel_draw *draw);
+/* What x holds of a component under KILN_MEANS, given the messages' precisions. */
+kiln_tensor kiln_mean_effect(kiln_tensor effects, kiln_tensor precisions);
 /* A unit vector over the levels, for each component. */
 kiln_matrix kiln_common_mode(const kiln_grouping *grouping);
 kiln_matrix kiln_message_precision(const kiln_grouping *grouping);

@@ -282,6 +282,22 @@ static kiln_matrix move_parent_slopes(const grouping_step *own, const kiln_paren
     return kiln_matrix_plus(rest, kiln_scalar(-1), kiln_matrix_times(change, effects));
 }
 
+/* How far g's x moves only because new precisions weigh the coarser effects otherwise. Unless the
+ * shifts made up for it, all of g's levels would follow that noise together. */
+static kiln_tensor reweighting(const step *s, const kiln_grouping *g) {
+    kiln_tensor moves = kiln_full(0.0, g->width);
+    for (const kiln_grouping *outer = s->model->groupings; outer < g; outer++)
+        for (int k = 0; outer->regressors == KILN_MEANS && k < outer->size; k++) {
+            kiln_tensor effects =
+                s->centre.at.groupings[outer - s->model->groupings].effects.at[k][0];
+            const kiln_trained *precision = outer->precision[k][k];
+            kiln_tensor move = kiln_sub(kiln_mean_effect(effects, precision->moved),
+                                        kiln_mean_effect(effects, precision->parameter.value));
+            moves = kiln_where(kiln_eq(kiln_arange(g->width), outer->width + k), move, moves);
+        }
+    return moves;
+}
+
 static void move_slopes(const grouping_step *own, kiln_matrix rest) {
     const double rounding = 1e-13, tiny = 1e-100;
     const step *s = own->all;
@@ -300,9 +316,10 @@ static void move_slopes(const grouping_step *own, kiln_matrix rest) {
     for (int k = 0; k < g->size; k++) {
         kiln_tensor change =
             kiln_matmul(turned(rest.at[k][0]), turned(kiln_cast(solver, KILN_REAL)));
-        add_to(g->slopes[k], change);
-        add_to(g->shift[k],
-               kiln_sub(row_of(rest.at[k][0], s->count), kiln_matmul(change, row_of(x, s->count))));
+        kiln_tensor taken_up =
+            kiln_add(kiln_matmul(change, row_of(x, s->count)),
+                     kiln_matmul(add_to(g->slopes[k], change), reweighting(s, g)));
+        add_to(g->shift[k], kiln_sub(row_of(rest.at[k][0], s->count), taken_up));
     }
 }
 
