@@ -9,11 +9,13 @@ KILN_API kiln_status kiln_pareto_k(const double *log_ratios, int64_t count, doub
 /* The k above which an estimate from that many draws is unreliable. */
 KILN_API double kiln_pareto_limit(int64_t draws);
 
-/* Compares a fit's guide with the posterior at `count` draws, over all rows; NULL on failure. For 0
- * it takes up to 4,000, as many as cost little beside the steps so far. Unless there is nothing to
- * compare or it would cost too much, the result has the arrays "log_ratios", "pareto_k" and
- * "moved": the share of the guide's mass that importance weights shift. It has a warning with
- * advice unless the guide passed. The caller destroys it. */
+/* Compares a fit's guide with the posterior over all rows; NULL on failure. It weighs `count`
+ * draws, or for 0 chooses a method and spends little beside the steps so far. Unless there is
+ * nothing to compare or it would cost too much, the result has the array "passed". Importance
+ * weights add "log_ratios", "pareto_k" and "moved": the share of the guide's mass that they shift.
+ * Short chains add "shift" and "stretch": the largest errors of a mean, in standard deviations, and
+ * of a standard deviation, as a share. There is a warning with advice unless the guide passed. The
+ * caller destroys the result. */
 KILN_API kiln_values *kiln_svi_check(kiln_svi *fit, int64_t count);
 
 #endif
