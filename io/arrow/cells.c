@@ -13,7 +13,7 @@ enum { VIEW_BYTES = 16, LONGEST_INLINE = 12, MOST_DECIMALS = 38 };
 
 /* ---- Types ---- */
 
-#define ELEMENT(kind, bytes) .element = {kind, bytes, false}
+#define ELEMENT(kind, bytes) .element = {kind, bytes, false, false}
 #define NUMBER(kind, bytes)                                                                        \
     { KILN_ARROW_NUMBER, ELEMENT(kind, bytes) }
 #define DATE(bytes, digits, ticks)                                                                 \

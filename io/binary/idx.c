@@ -6,8 +6,9 @@ enum { MAGIC_BYTES = 4, SIZE_BYTES = 4 };
 
 static kiln_element element_of(unsigned char type) {
     static const kiln_element elements[] = {
-        [0x08] = {'u', 1, true}, [0x09] = {'i', 1, true}, [0x0b] = {'i', 2, true},
-        [0x0c] = {'i', 4, true}, [0x0d] = {'f', 4, true}, [0x0e] = {'f', 8, true}};
+        [0x08] = {'u', 1, true, false}, [0x09] = {'i', 1, true, false},
+        [0x0b] = {'i', 2, true, false}, [0x0c] = {'i', 4, true, false},
+        [0x0d] = {'f', 4, true, false}, [0x0e] = {'f', 8, true, false}};
     return elements[type < sizeof elements / sizeof *elements ? type : 0];
 }
 

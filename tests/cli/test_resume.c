@@ -15,7 +15,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KILLS = 50, PATIENCE_MILLISECONDS = 120000 };
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { KILLS = 10 }; /* each plans the fit twice, which then takes seconds */
+#else
+enum { KILLS = 50 };
+#endif
+enum { PATIENCE_MILLISECONDS = 120000 };
 #define ENDLESS "svi --quiet --steps 1e12 --checkpoint-every 0.0005 "
 
 static const count_variant variant = {.per_row = true, .batch = 17};

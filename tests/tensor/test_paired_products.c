@@ -34,7 +34,7 @@ static void check(const kiln_test_device *on, regression of) {
     kiln_tensor loss = of.by_column ? kiln_sum(kiln_cast(terms, KILN_WIDE), 0) : kiln_total(terms);
     const kiln_tensor outputs[] = {loss, kiln_grad(kiln_total(loss), w),
                                    kiln_grad(kiln_total(loss), offset)};
-    kiln_program_spec spec = {graph, outputs, 3, .device = {KILN_CUDA}, .precision = 32};
+    kiln_program_spec spec = {graph, outputs, 3, .device = {.backend = KILN_CUDA}, .precision = 32};
     KILN_SCOPED_TEXT schedule = {0};
     kiln_program_facts facts;
     assert_ok(kiln_program_plan(&spec, &facts, &schedule, NULL));
