@@ -317,6 +317,34 @@ static void data_in_large_units_is_fitted(void **state) {
     kiln_data_destroy(data);
 }
 
+static void reported_slices(void *context) {
+    (void)context;
+    kiln_tensor tau = kiln_sample("tau", kiln_half_normal(1)), mean = kiln_scalar(0);
+    for (int i = 0; i < 2; i++) {
+        kiln_tensor u = {0};
+        KILN_SCOPE(i ? "inner" : "outer") {
+            KILN_PLATE("levels", i ? 150 : 110) u = kiln_sample("u", kiln_normal(0, tau));
+            kiln_deterministic("first", kiln_slice(u, 0, 5, 0));
+        }
+        mean = kiln_add(mean, kiln_take(u, kiln_index(i ? "inner" : "outer"), 0));
+    }
+    KILN_PLATE("rows", kiln_rows()) kiln_observe("y", kiln_normal(mean, 1), kiln_input("y"));
+}
+
+static void what_a_model_only_records_nests_nothing(void **state) {
+    (void)state;
+    sample s;
+    kiln_data *data = simulate(&(design){.rows = 600, .inner = 150, .outer = 110}, &s);
+    kiln_svi *fit = MUST(kiln_svi_create(.model = reported_slices, .data = data,
+                                         .device = "reference", .plain_start = true));
+    kiln_values *parameters = MUST(kiln_svi_parameters(fit));
+    assert_non_null(kiln_values_find(parameters, "auto.inner/u.slopes.0"));
+    assert_null(kiln_values_find(parameters, "auto.inner/u.slope.0.outer/u.0"));
+    kiln_values_destroy(parameters);
+    kiln_svi_destroy(fit);
+    kiln_data_destroy(data);
+}
+
 static void mixed_levels(void *context) {
     (void)context;
     kiln_tensor tau = kiln_sample("tau", kiln_half_normal(1)), u = {0};
@@ -419,6 +447,7 @@ int main(void) {
         cmocka_unit_test(a_warm_start_keeps_its_gains_when_levels_are_added),
         cmocka_unit_test(a_fit_that_stops_short_names_what_moves_and_resumes_exactly),
         cmocka_unit_test(data_in_large_units_is_fitted),
+        cmocka_unit_test(what_a_model_only_records_nests_nothing),
         cmocka_unit_test(a_model_that_does_not_suit_is_told_why),
         cmocka_unit_test(a_logistic_regression_with_many_groups_is_calibrated),
     };

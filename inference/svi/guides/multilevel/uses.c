@@ -37,6 +37,7 @@ typedef struct kiln_use {
     bool varies;  /* with them or the others */
     bool affine;  /* and not gathered */
     bool gathered, visited;
+    bool has_key; /* it is the first gather of the levels */
     int axis; /* along which the levels, or the rows that gathered them, run; -1 once they mix */
 } use;
 
@@ -59,12 +60,6 @@ static bool is_linear_in(const kiln_node *node, int operand, const use *of) {
     }
 }
 
-static void add_key(kiln_uses *uses, kiln_tensor key) {
-    for (int i = 0; i < uses->key_count; i++)
-        if (kiln_same(uses->keys[i], key)) return;
-    if (uses->key_count < KILN_MOST_KEYS) uses->keys[uses->key_count++] = key;
-}
-
 static bool is_shared(const kiln_node *node, int operand, int axis) {
     const kiln_node *in = node->in[operand];
     for (int own = 0; own < in->shape.rank; own++)
@@ -79,7 +74,7 @@ static void follow(kiln_uses *uses, const kiln_node *node, int operand) {
     int axis = in.axis < 0 ? -1 : kiln_node_axis_from(node, operand, in.axis);
     bool gathers = node->op == KILN_OP_TAKE && operand == 0 && in.axis == node->axis;
     if (gathers) axis = node->in[1]->shape.rank ? node->axis : -1;
-    if (gathers && !in.gathered) add_key(uses, kiln_handle(node->in[1]));
+    own->has_key |= gathers && !in.gathered;
     if (node->op == KILN_OP_CHOLESKY || node->op == KILN_OP_SOLVE)
         axis = axis < node->shape.rank - 2 ? axis : -1;
     if (node->op == KILN_OP_MUL && axis >= 0) uses->scaled |= is_shared(node, !operand, axis);
@@ -93,10 +88,23 @@ static void follow(kiln_uses *uses, const kiln_node *node, int operand) {
 
 /* ---- From the sites backwards ---- */
 
+static int64_t length_of(kiln_tensor key) { return kiln_shape_count(kiln_shape_of(key)); }
+
+static void add_key(kiln_uses *uses, kiln_tensor key) {
+    for (int i = 0; i < uses->key_count; i++)
+        if (kiln_same(uses->keys[i], key)) return;
+    if (uses->key_count == KILN_MOST_KEYS) return;
+    int at = uses->key_count++;
+    for (; at > 0 && length_of(uses->keys[at - 1]) < length_of(key); at--)
+        uses->keys[at] = uses->keys[at - 1];
+    uses->keys[at] = key;
+}
+
 static void find_tables(kiln_uses *uses, const kiln_node *node, kiln_tensor scale) {
     use *own = &uses->of[node->id];
     if (!own->depends || own->visited) return;
     own->visited = true;
+    if (own->has_key) add_key(uses, kiln_handle(node->in[1]));
     if (own->affine) {
         if (uses->table_count < KILN_MOST_TABLES)
             uses->tables[uses->table_count] =

@@ -29,7 +29,7 @@ typedef struct kiln_uses {
     bool mixed;  /* some argument of a site sums over the levels, or the like */
     bool scaled; /* the latents are multiplied by a latent that all levels share */
     int key_count;
-    kiln_tensor keys[KILN_MOST_KEYS]; /* the first indices that gather the levels */
+    kiln_tensor keys[KILN_MOST_KEYS]; /* that gather the levels for a density; the longest first */
     int table_count;                  /* may exceed those that are kept */
     kiln_effect_table tables[KILN_MOST_TABLES];
     struct kiln_use *of; /* by node */
