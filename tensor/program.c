@@ -265,6 +265,12 @@ static void report(void *context) {
     if (r->schedule) kiln_plan_describe(&r->compiled.plan, r->schedule);
 }
 
+bool kiln_program_compiled_facts(const kiln_program *program, kiln_program_facts *facts) {
+    if (!program || !program->plan) return false;
+    *facts = kiln_plan_facts(program->plan, program->spec.shard.plate);
+    return true;
+}
+
 kiln_status kiln_program_plan(const kiln_program_spec *spec, kiln_program_facts *facts,
                               kiln_text *schedule, kiln_text *source) {
     dry_run r = {.program.spec = *spec, .schedule = schedule};

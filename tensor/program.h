@@ -150,6 +150,9 @@ void kiln_program_destroy(kiln_program *program);
 
 /* A warning from creation (no C compiler, so the program is interpreted), or NULL. */
 const char *kiln_program_warning(const kiln_program *program);
+/* As from kiln_program_plan, but at no cost; false unless there is a program, and it is compiled.
+ */
+bool kiln_program_compiled_facts(const kiln_program *program, kiln_program_facts *facts);
 
 /* Takes up to `steps` steps, and stores their number in *taken and their losses in `losses` if
  * that is not NULL. Taking fewer with KILN_OK means that the next step's loss or check was not

@@ -32,7 +32,9 @@ kiln_status kiln_svi_gather_facts(const kiln_job *job, kiln_svi_facts *facts, ki
     int workers = job->placement.workers * kiln_job_processes(job);
     kiln_program_spec spec = kiln_job_spec(job, workers);
     kiln_program_facts planned = {0};
-    if (kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK) return KILN_FAILED;
+    if (!kiln_program_compiled_facts(plan->program, &planned) &&
+        kiln_program_plan(&spec, &planned, schedule, NULL) != KILN_OK)
+        return KILN_FAILED;
     *facts = (kiln_svi_facts){
         .device = kiln_backend_name(job->placement.backend),
         .guide = plan->svi->automatic ? kiln_autoguide_name(plan->svi->automatic) : "handwritten",
@@ -133,7 +135,7 @@ kiln_svi *kiln_svi_create_with(const kiln_svi_options *options) {
     KILN_DEFAULT_FENV;
     kiln_svi *fit = kiln_svi_create_unstarted(options, false);
     if (!fit) return NULL;
-    if (kiln_svi_set_scalars(fit) == KILN_OK && start(fit) == KILN_OK &&
+    if (start(fit) == KILN_OK && kiln_svi_set_scalars(fit) == KILN_OK &&
         kiln_laplace_refresh(fit) == KILN_OK)
         return fit;
     kiln_svi_destroy(fit);

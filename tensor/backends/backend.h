@@ -14,6 +14,7 @@ struct kiln_program {
     const kiln_backend *backend;
     void *state;                  /* the backend's own */
     const kiln_program *original; /* whose terms a clone borrows; else NULL */
+    const struct kiln_plan *plan; /* of its kernels; NULL if it is interpreted */
     int64_t step;
     const char *warning;
     double clock; /* when the last timed stage ended */

@@ -81,6 +81,7 @@ kiln_status kiln_compiled_plan(kiln_compiled *compiled, kiln_program *program,
                                kiln_machine machine) {
     planning p = {.compiled = compiled, .program = program, .machine = machine};
     kiln_status status = kiln_step_guard(&program->graph, build, &p);
+    program->plan = &compiled->plan;
     KILN_SCOPED_TEXT source = {0};
     if (status == KILN_OK && kiln_dump_wanted("source")) kiln_compiled_source(compiled, &source);
     kiln_dump(program, "graph", &p.graph);
