@@ -121,8 +121,9 @@ kiln_stopping kiln_stopping_make(kiln_stopping_config config) {
 }
 
 void kiln_stopping_expect_soon(kiln_stopping *stopping) {
-    if (stopping->config.newton && stopping->config.epoch == 1)
-        stopping->next_review = (int64_t)stopping->average_from + WARM_WINDOW + WARM_WINDOW;
+    if (!stopping->config.newton || stopping->config.epoch > 1) return;
+    stopping->average_from++; /* for the step in which the globals wait */
+    stopping->next_review = (int64_t)stopping->average_from + WARM_WINDOW + WARM_WINDOW;
 }
 
 int64_t kiln_stopping_midpoint(const kiln_stopping *stopping) {

@@ -22,6 +22,16 @@ static void set(kiln_computation *plan, kiln_tensor variable, kiln_tensor value)
                                 value);
 }
 
+/* Only a warm start begins with all trust. Its new levels are still as wide as their prior, which
+ * would mislead the globals, so those wait for a step. */
+static void hold_globals_when_warm(const kiln_computation *plan, kiln_tensor trust) {
+    const kiln_block *globals = kiln_multilevel_of(plan)->globals;
+    kiln_trained *const held[] = {globals->loc, globals->scale, globals->mixing};
+    kiln_tensor waits = kiln_and(kiln_eq(kiln_step(), 0), kiln_eq(trust, 1.0));
+    for (size_t i = 0; i < sizeof held / sizeof(kiln_trained *); i++)
+        held[i]->moved = kiln_where(waits, held[i]->parameter.value, held[i]->moved);
+}
+
 /* Minibatches' losses cannot be compared, but their steps are short. */
 void kiln_backtracking_propose(kiln_computation *plan) {
     plan->has_bold_steps = true;
@@ -31,6 +41,7 @@ void kiln_backtracking_propose(kiln_computation *plan) {
     kiln_tensor limit = scalar_state(plan, "newton.limit", INFINITY);
     kiln_tensor allowance = scalar_state(plan, "newton.allowance", 0);
     kiln_multilevel_propose(plan, kiln_cast(trust, KILN_REAL));
+    hold_globals_when_warm(plan, trust);
 
     /* The allowance doubles, so that neither a lucky loss nor annealing holds the fit for long. */
     kiln_tensor good = kiln_le(plan->loss, limit);
