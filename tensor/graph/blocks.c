@@ -88,7 +88,7 @@ static void readdress(const rewriting *r, kiln_node *draw, const kiln_node *elem
 
 static void *copy_of(const void *items, int64_t count, size_t size) {
     void *copy = kiln_graph_alloc((size_t)count * size);
-    return copy && count ? memcpy(copy, items, (size_t)count * size) : copy;
+    return copy && items ? memcpy(copy, items, (size_t)count * size) : copy;
 }
 
 /* The source's `count` elements, in the graph's memory. */

@@ -78,7 +78,7 @@ static bool is_fixed(const search *s, const kiln_node *node) {
 
 static bool is_followed(const search *s, const kiln_node *node) {
     const kiln_node *test = range_test(node);
-    return test && (!s->only || s->only == node) &&
+    return test && (s->only == node || !s->only) &&
            (node->open.count && is_fixed(s, test)) == (s->kind == KILN_FIXED_INDICES);
 }
 
