@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 enum { GPU_CHAINS = 64, CPU_CHAINS = 8, LEAST_DRAWS = 250, MOST_THIN = 100000 };
-enum { GUIDE_STEPS = 20000, NEWTON_STEPS = 300 }; /* beyond these, chains repay the work better */
+enum { GUIDE_STEPS = 20000 }; /* beyond these, chains repay the work better */
 
 static kiln_status check_fit(const kiln_svi *fit) {
     const kiln_computation *plan = &fit->job.first;
@@ -43,8 +43,8 @@ static kiln_status find_fit(kiln_hmc *sampler) {
                         .seed = o->seed, .init = o->init, .sites = o->sites, .progress = watch_fit,
                         .progress_context = sampler);
     if (!fit) return KILN_FAILED;
-    if (kiln_computation_epoch(&fit->job.first) == 1)
-        fit->options.max_steps = fit->stopping.config.newton ? NEWTON_STEPS : GUIDE_STEPS;
+    if (kiln_computation_epoch(&fit->job.first) == 1 && !fit->stopping.config.newton)
+        fit->options.max_steps = GUIDE_STEPS;
     for (int i = 0; kiln_svi_warning(fit, i); i++)
         kiln_warn(&sampler->warnings, "%s", kiln_svi_warning(fit, i));
     return kiln_status_now();

@@ -165,7 +165,7 @@ static kiln_status check_has_draws(const reading *in) {
     }
     if (has_draws) return KILN_OK;
     return kiln_fail(
-        "%s has no draws-1.csv or draws.safetensors; let svi or nuts finish with --out %s",
+        "%s has no draws-1.csv or draws.safetensors; let svi, hmc or nuts finish with --out %s",
         in->folder, in->folder);
 }
 
