@@ -17,6 +17,7 @@ typedef struct kiln_group {
     double volume, size;     /* of that domain; in terms */
     bool is_sealed;          /* a library call, an exchange or a scan, which nothing joins */
     bool is_plain;           /* it has only elementwise terms and gathers, on one domain */
+    bool feeds_product;      /* directly or not */
     bool is_costed;
     double time;
     kiln_spread spread;

@@ -81,6 +81,15 @@ void kiln_connect_groups(kiln_fusion *f, kiln_group_list groups) {
     }
 }
 
+static void mark_feeders(kiln_fusion *f, const kiln_group *group) {
+    for (int i = 0; i < group->inputs.count; i++) {
+        kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
+        if (!producer || producer->feeds_product) continue;
+        producer->feeds_product = true;
+        mark_feeders(f, producer);
+    }
+}
+
 void kiln_cost_group(kiln_fusion *f, kiln_group *group) {
     if (group->is_costed) return;
     kiln_arena before = f->terms->arena;
@@ -154,6 +163,7 @@ static kiln_group *joined(kiln_fusion *f, kiln_group_list parts) {
         for (int i = 0; i < part->roots.count; i++)
             kiln_term_list_add(f->terms, &all->roots, part->roots.items[i]);
         add_outside(f, &all->inputs, part->inputs, visit);
+        all->feeds_product |= part->feeds_product;
         all->is_plain &= part->is_plain && kiln_axes_equal(part->domain, parts.items[0]->domain);
         if (part->volume <= all->volume) continue;
         all->volume = part->volume;
@@ -174,6 +184,13 @@ static bool feeds_others(const kiln_fusion *f, const kiln_group *small, const ki
     return false;
 }
 
+/* On a GPU, a short pass for which no product waits costs nothing while it goes on beside them. */
+static double time_apart(const kiln_machine *m, const kiln_group *part, const kiln_group *all) {
+    bool is_hidden = m->gpu && all->feeds_product && !part->feeds_product &&
+                     !all->spread.one_block && !all->fixed.count;
+    return is_hidden && part->time < 4 * m->launch_time ? 0 : part->time;
+}
+
 /* Kernels of one block would share their launch anyway. */
 static double gain_of(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
     const kiln_machine *m = &f->compiler->machine;
@@ -184,7 +201,7 @@ static double gain_of(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
     int small = 0;
     for (int p = 0; p < parts.count; p++) {
         kiln_cost_group(f, parts.items[p]);
-        gain += parts.items[p]->time;
+        gain += time_apart(m, parts.items[p], all);
         small += parts.items[p]->spread.one_block;
     }
     if (m->gpu && parts.count == 2 && !all->spread.one_block)
@@ -314,6 +331,9 @@ static void merge_onward(merger *m, int first) {
 kiln_group_list kiln_merge_groups(kiln_fusion *f, kiln_group_list groups) {
     merger m = {.f = f, .live.items = KILN_NEW(&f->terms->arena, kiln_group *, groups.count)};
     if (groups.count) qsort(groups.items, (size_t)groups.count, sizeof(kiln_group *), by_domain);
+    for (int g = 0; g < groups.count; g++)
+        if (groups.items[g]->roots.items[0]->op == KILN_OP_CONTRACT)
+            mark_feeders(f, groups.items[g]);
     for (int g = 0, first = 0; g < groups.count; g++) {
         kiln_group *group = groups.items[g];
         group->is_reached = true;
