@@ -1,7 +1,8 @@
-"""Draw ratios of speed as an SVG bar chart, on a logarithmic axis that starts each bar at 1."""
+"""Sum up ratios of speed, and draw them as an SVG bar chart on a logarithmic axis."""
 
 import math
 import statistics
+from collections.abc import Collection
 from xml.sax.saxutils import escape
 
 WIDTH, TOP, ROW, RIGHT = 760, 64, 26, 60
@@ -13,8 +14,19 @@ def text(x: float, y: float, content: str, anchor: str = "start", fill: str = IN
     return f'<text {place} fill="{fill}">{escape(content)}</text>'
 
 
+def averages(ratios: Collection[float]) -> dict[str, float]:
+    return {
+        "geometric mean": statistics.geometric_mean(ratios),
+        "median": statistics.median(ratios),
+    }
+
+
+def summary(ratios: Collection[float]) -> str:
+    return ", ".join(f"{name} {value:.2f}" for name, value in averages(ratios).items())
+
+
 def draw(title: str, caption: str, ratios: dict[str, float]) -> str:
-    bars = ratios | {"geometric mean": statistics.geometric_mean(ratios.values())}
+    bars = ratios | averages(ratios.values())
     low = min(0, math.floor(math.log2(min(bars.values()))))
     high = max(1, math.ceil(math.log2(max(bars.values()))))
     left, bottom = 28 + 7 * max(map(len, bars)), TOP + ROW * len(bars)

@@ -124,8 +124,8 @@ def print_table(results: dict[str, Systems], systems: list[str]) -> None:
             cells += [str(row["kiln"]["plate_passes"]), f"{row['kiln']['memory_ratio']:.2f}"]
         print(format_row(name, cells))
     if found:
-        mean, worst = statistics.geometric_mean(found.values()), min(found, key=found.__getitem__)
-        print(f"geometric mean of {len(found)}: {mean:.2f}; lowest: {found[worst]:.2f} ({worst})")
+        worst = min(found, key=found.__getitem__)
+        print(f"{chart.summary(found.values())}; lowest {found[worst]:.2f} ({worst})")
 
 
 def print_progress(record: Record, results: dict[str, Systems]) -> None:

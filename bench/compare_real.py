@@ -13,7 +13,6 @@ Figures that the JSON file holds stay until they are measured again, so one side
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import chart
 from compare import HERE, Record, Systems, format_row, print_progress, ratio, ratios, records, save
 
 SUITES = {
@@ -43,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--run", default=",".join(STAGES), help="some of %(default)s; or none, to print the file")
     add("--real", type=Path, default=HERE.parent / "build/bench/real", help="Kiln's program")
     add("--json", type=Path, help="keep the results here, after each one")
+    add("--svg", type=Path, help="draw the ratios here")
     arguments = parser.parse_args()
     arguments.run = set(arguments.run.split(",")) - {"none"}
     if unknown := arguments.run - set(STAGES):
@@ -115,8 +116,7 @@ def print_table(results: dict[str, Systems]) -> None:
     found = ratios(results)
     for suite, names in SUITES.items():
         if all(name in found for name in names):
-            mean = statistics.geometric_mean(found[name] for name in names)
-            print(f"geometric mean of the {suite} ({' '.join(names)}): {mean:.2f}")
+            print(f"the {suite} ({' '.join(names)}): {chart.summary([found[n] for n in names])}")
 
 
 def main() -> int:
@@ -136,6 +136,10 @@ def main() -> int:
         missing += sum(system not in results[case] for case in arguments.cases)
     if results:
         print_table(results)
+    if arguments.svg and (found := ratios(results)):
+        caption = f"One SVI step; {results[next(iter(found))]['numpyro']['hardware']}"
+        title = "Kiln's speed as a multiple of NumPyro's"
+        arguments.svg.write_text(chart.draw(title, caption, found), encoding="utf-8")
     return 1 if missing else 0
 
 
