@@ -136,7 +136,8 @@ def compare(folders: list[Path], asked: argparse.Namespace) -> None:
         return
     ratios = []
     for folder in folders:
-        best = np.max([rates[run].result() for run in runs if run[0] == folder])
+        # A peer with a stuck chain has no ESS.
+        best = np.nanmax([rates[run].result() for run in runs if run[0] == folder])
         ratios.append(rates[folder, "kiln"].result() / best)
         print(f"{folder.name}: Kiln has {ratios[-1]:.2f} times the better peer's")
     print(f"Geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}")

@@ -75,6 +75,7 @@ enum {
     KILN_FUSED_WEIGHTS = 512,
     KILN_CPU_FUSED_WEIGHTS = 1024, /* or are quicker in a CPU's pass */
     KILN_SHORTEST_SIDE = 8,
+    KILN_TALL_ROWS = 1 << 15,   /* from which a product's results leave a GPU's cache */
     KILN_CPU_LIBRARY_ROWS = 32, /* of a triangular matrix */
     KILN_GPU_LIBRARY_ROWS = 64,
     KILN_FACTOR_TILE = 32,       /* a GPU factors a larger matrix by tiles, */

@@ -42,6 +42,7 @@ typedef struct kiln_fusion {
     kiln_compiler *compiler;
     kiln_terms *terms;
     kiln_term_notes *notes;
+    bool *is_layer_axis; /* by axis: a matrix product has it, and it is not tall */
     int visit, mark;
 } kiln_fusion;
 

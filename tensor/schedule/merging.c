@@ -90,6 +90,19 @@ static void mark_feeders(kiln_fusion *f, const kiln_group *group) {
     }
 }
 
+/* A pass between two tall products must stay whole, to become one kernel with them. */
+static void find_layers(kiln_fusion *f, kiln_group_list groups) {
+    f->is_layer_axis = KILN_NEW(&f->terms->arena, bool, f->terms->axis_count);
+    for (int g = 0; g < groups.count; g++) {
+        const kiln_group *group = groups.items[g];
+        if (group->roots.items[0]->op != KILN_OP_CONTRACT) continue;
+        mark_feeders(f, group);
+        for (int i = 0; i < group->domain.count; i++)
+            f->is_layer_axis[group->domain.ids[i]] =
+                f->terms->axes[group->domain.ids[i]].nominal < KILN_TALL_ROWS;
+    }
+}
+
 void kiln_cost_group(kiln_fusion *f, kiln_group *group) {
     if (group->is_costed) return;
     kiln_arena before = f->terms->arena;
@@ -185,9 +198,11 @@ static bool feeds_others(const kiln_fusion *f, const kiln_group *small, const ki
 }
 
 /* On a GPU, a short pass for which no product waits costs nothing while it goes on beside them. */
-static double time_apart(const kiln_machine *m, const kiln_group *part, const kiln_group *all) {
+static double time_apart(const kiln_fusion *f, const kiln_group *part, const kiln_group *all) {
+    const kiln_machine *m = &f->compiler->machine;
     bool is_hidden = m->gpu && all->feeds_product && !part->feeds_product &&
-                     !all->spread.one_block && !all->fixed.count;
+                     !all->spread.one_block && !all->fixed.count && all->domain.count &&
+                     f->is_layer_axis[kiln_axes_longest(f->terms, all->domain)];
     return is_hidden && part->time < 4 * m->launch_time ? 0 : part->time;
 }
 
@@ -201,7 +216,7 @@ static double gain_of(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
     int small = 0;
     for (int p = 0; p < parts.count; p++) {
         kiln_cost_group(f, parts.items[p]);
-        gain += time_apart(m, parts.items[p], all);
+        gain += time_apart(f, parts.items[p], all);
         small += parts.items[p]->spread.one_block;
     }
     if (m->gpu && parts.count == 2 && !all->spread.one_block)
@@ -331,9 +346,7 @@ static void merge_onward(merger *m, int first) {
 kiln_group_list kiln_merge_groups(kiln_fusion *f, kiln_group_list groups) {
     merger m = {.f = f, .live.items = KILN_NEW(&f->terms->arena, kiln_group *, groups.count)};
     if (groups.count) qsort(groups.items, (size_t)groups.count, sizeof(kiln_group *), by_domain);
-    for (int g = 0; g < groups.count; g++)
-        if (groups.items[g]->roots.items[0]->op == KILN_OP_CONTRACT)
-            mark_feeders(f, groups.items[g]);
+    find_layers(f, groups);
     for (int g = 0, first = 0; g < groups.count; g++) {
         kiln_group *group = groups.items[g];
         group->is_reached = true;

@@ -1,8 +1,8 @@
 /* Finding a pass that lies between two products of one matrix, and making the three one. */
 #include "tensor/schedule/paired.h"
 
-/* A deeper matrix would not fit in registers. Fewer rows leave the products in the cache. */
-enum { DEEPEST = 64, WIDEST = 1024, FEWEST_ROWS = 1 << 15, MOST_ROWS = 1 << 30 };
+/* A deeper matrix would not fit in registers. */
+enum { DEEPEST = 64, WIDEST = 1024, MOST_ROWS = 1 << 30 };
 enum { WARPS = 4, WARP_COLUMNS = 16 };
 
 /* The one pass that reads the term, or -1. */
@@ -39,7 +39,7 @@ static bool begins_pair(const kiln_terms *terms, const kiln_term *product, kiln_
                            .columns = columns.ids[0]};
     const kiln_axis *depth = &terms->axes[pair->depth], *across = &terms->axes[pair->columns];
     int64_t stride = kiln_layout_stride(&matrix->buffer->layout, pair->rows);
-    return terms->axes[pair->rows].nominal >= FEWEST_ROWS &&
+    return terms->axes[pair->rows].nominal >= KILN_TALL_ROWS &&
            terms->axes[pair->rows].nominal <= MOST_ROWS && depth->size <= DEEPEST &&
            across->size <= WIDEST && !depth->sharded && !across->sharded &&
            kiln_is_contiguous(matrix->buffer, pair->depth) &&

@@ -93,8 +93,9 @@ static kiln_data *rows(int count) {
     return data;
 }
 
+/* A GPU's plan needs no GPU. */
 TEST(a_plate_takes_one_pass) {
-    const char *device = kiln_test_device_of(state)->name;
+    const char *device = *state;
     kiln_data *data = rows(20000);
     int misses = 0;
     for (int family = 0; family < FAMILIES; family++) {
@@ -262,7 +263,8 @@ TEST(a_dirichlet_guide_finds_the_posterior_and_a_delta_its_mode) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        KILN_TEST_ON_COMPILED_DEVICES(a_plate_takes_one_pass),
+        {"a_plate_takes_one_pass on cpu", a_plate_takes_one_pass, .initial_state = "cpu"},
+        {"a_plate_takes_one_pass on cuda", a_plate_takes_one_pass, .initial_state = "cuda"},
         KILN_TEST_ON_EACH_DEVICE(workers_do_not_change_the_answer),
         KILN_TEST_ON(nor_that_of_a_minibatch, reference),
         KILN_TEST_ON(nor_that_of_a_minibatch, cuda),
