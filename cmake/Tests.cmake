@@ -55,8 +55,9 @@ foreach(source IN LISTS tests)
     add_dependencies(${name} kiln_examples)
   endif()
   set(labels ${folder})
-  file(STRINGS "${source}" threaded REGEX "pthread_create|workers" LIMIT_COUNT 1)
-  if(threaded OR folder STREQUAL "parallel")
+  file(STRINGS "${source}" threaded REGEX "pthread_create|workers")
+  string(REGEX REPLACE "workers( =)? 1[^0-9]" "" threaded "${threaded};")
+  if(threaded MATCHES "pthread_create|workers" OR folder STREQUAL "parallel")
     list(APPEND labels threads)
   endif()
   if(NOT name STREQUAL "test_random_graphs")
@@ -67,6 +68,12 @@ endforeach()
 if(KILN_SANITIZE) # planning at the other sizes would take a minute
   set_property(TEST test_real_plans APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=kernels_*")
   set_tests_properties(test_real_plans PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 test")
+endif()
+
+if(KILN_SANITIZE MATCHES "thread") # the other cases take minutes there, and add no use of threads
+  set_property(TEST test_multilevel APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=*crossed*")
+  set_property(TEST test_resume APPEND PROPERTY ENVIRONMENT "KILN_TEST_CASES=a_signal*")
+  set_tests_properties(test_multilevel test_resume PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 test")
 endif()
 
 # The random graphs are the longest test, so each case runs in parts that can go side by side.
