@@ -137,13 +137,22 @@ static kiln_program_spec stack_spec(kiln_graph *graph, kiln_tensor outputs[RESUL
     return spec_of(graph, outputs, RESULTS, device, false);
 }
 
-static void blocks_share_a_stack_of_matrices(void **state) {
+static void a_gpu_plans_blocks_for_each_matrix(void **state) {
+    (void)state;
     kiln_graph *graph = kiln_graph_create();
     kiln_graph_enter(graph);
     kiln_tensor outputs[RESULTS];
     kiln_program_spec spec = stack_spec(graph, outputs, (kiln_device){.backend = KILN_CUDA});
     assert_plans(&spec, "blocks for each of");
-    spec.device = kiln_test_device_of(state)->device;
+    kiln_graph_destroy(graph);
+}
+
+static void blocks_share_a_stack_of_matrices(void **state) {
+    kiln_device device = kiln_test_device_of(state)->device;
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    kiln_tensor outputs[RESULTS];
+    kiln_program_spec spec = stack_spec(graph, outputs, device);
     assert_exact(&spec);
     kiln_graph_destroy(graph);
 }
@@ -195,8 +204,10 @@ static void products_keep_their_digits_and_infinities(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        KILN_TEST_ON_COMPILED_DEVICES(products_are_exact), cmocka_unit_test(a_gpu_plans_epilogues),
+        KILN_TEST_ON_COMPILED_DEVICES(products_are_exact),
+        cmocka_unit_test(a_gpu_plans_epilogues),
         KILN_TEST_ON_COMPILED_DEVICES(epilogues_are_exact),
+        cmocka_unit_test(a_gpu_plans_blocks_for_each_matrix),
         KILN_TEST_ON_COMPILED_DEVICES(blocks_share_a_stack_of_matrices),
         KILN_TEST_ON_COMPILED_DEVICES(products_keep_their_digits_and_infinities)};
     return cmocka_run_group_tests(tests, NULL, NULL);
