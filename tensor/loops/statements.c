@@ -305,19 +305,20 @@ static bool is_segment_key(const builder *b, const kiln_term *term) {
 }
 
 /* A chunk's key is the same for all its rows, and so is all that follows from the key alone. */
-static kiln_statement *load(builder *b, const kiln_term *term, place p) {
+static kiln_statement *load(builder *b, const kiln_term *term, place p, bool is_repeated) {
     bool is_free = term->op == KILN_OP_CONSTANT || is_segment_key(b, term) || !term->buffer;
+    bool is_inlined = is_free || is_repeated;
     struct load *slot = NULL;
-    for (size_t at = (size_t)term->id; !is_free && (!slot || (slot->term && slot->term != term));
+    for (size_t at = (size_t)term->id; !is_inlined && (!slot || (slot->term && slot->term != term));
          at++)
         slot = &b->loads[at % b->load_capacity];
     for (version *v = slot ? slot->versions : NULL; v; v = v->next)
         if (same_place(v->at, p)) return v->value;
     kiln_statement *s = make(b, KILN_LOAD, term, p);
     s->is_vector &= !is_segment_key(b, term);
-    s->is_inlined = is_free;
-    if (is_free) return s;
-    s->buffer = term->buffer;
+    s->is_inlined = is_inlined;
+    s->buffer = is_free ? NULL : term->buffer;
+    if (is_inlined) return s;
     slot->term = term;
     return add_version(b, &slot->versions, p)->value = list(b, s);
 }
@@ -550,15 +551,10 @@ static kiln_statement *value_at(builder *b, const kiln_term *term, place user) {
     if (kiln_body_find(&b->kernel->body, term) < 0) {
         wanted.owner = owner_of(b, term, user.owner);
         /* A CPU loads again within a user's further loops, which may then go outside the load's. */
-        bool is_repeated = !b->gpu && term->buffer && !is_segment_key(b, term) && wanted.loops &&
-                           wanted.loops != user.loops &&
+        bool is_repeated = !b->gpu && term->buffer && wanted.loops && wanted.loops != user.loops &&
                            (wanted.vector_axis == KILN_NO_AXIS ||
                             kiln_is_contiguous(term->buffer, wanted.vector_axis));
-        if (!is_repeated) return load(b, term, wanted);
-        kiln_statement *s = make(b, KILN_LOAD, term, wanted);
-        s->is_inlined = true;
-        s->buffer = term->buffer;
-        return s;
+        return load(b, term, wanted, is_repeated);
     }
     if (only_renames(term)) return fetch(b, term, wanted, true);
     version *v = version_of(b, term, user);

@@ -119,12 +119,6 @@ static bool is_plain_kernel(const kiln_pass *pass) {
     return plain;
 }
 
-static bool is_read_elsewhere(const kiln_plan *plan, const kiln_term *term, int reader) {
-    for (int p = 0; p < plan->pass_count; p++)
-        if (p != reader && kiln_term_list_has(plan->passes[p]->body.reads, term)) return true;
-    return kiln_term_list_has(plan->compiler.graph->roots, term);
-}
-
 /* Moves what it can of the reader's work to the product's pass, if that pays; returns whether it
  * did. The launch of the rest is not counted, since it goes on beside what follows. */
 static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
@@ -135,7 +129,7 @@ static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
     kiln_body epilogue = part_of(f->terms, &reader->body, moved, (kiln_term_list){0}, f->product);
     kiln_body rest = part_of(f->terms, &reader->body, left, moved, NULL);
     if (kiln_term_list_has(rest.reads, f->product) ||
-        is_read_elsewhere(f->plan, f->product, reader_pass))
+        kiln_only_reader(f->plan, f->product) != reader_pass)
         kiln_term_list_add(f->terms, &epilogue.stores, pass->body.stores.items[0]);
     kiln_spread spread;
     double time = time_of(f, &epilogue);

@@ -5,17 +5,6 @@
 enum { DEEPEST = 64, WIDEST = 1024, MOST_ROWS = 1 << 30 };
 enum { WARPS = 4, WARP_COLUMNS = 16 };
 
-/* The one pass that reads the term, or -1. */
-static int only_reader(const kiln_plan *plan, const kiln_term *term) {
-    int found = -1;
-    for (int p = 0; p < plan->pass_count; p++) {
-        if (!kiln_term_list_has(plan->passes[p]->body.reads, term)) continue;
-        if (found >= 0) return -1;
-        found = p;
-    }
-    return kiln_term_list_has(plan->compiler.graph->roots, term) ? -1 : found;
-}
-
 static const kiln_term *product_of(const kiln_pass *pass) {
     bool plain = pass->kind == KILN_PASS_PRODUCT && !pass->scan && !pass->body.once;
     return plain && pass->body.stores.items[0]->type == KILN_TYPE_F32 ? pass->body.stores.items[0]
@@ -134,9 +123,9 @@ void kiln_pair_products(kiln_plan *plan) {
         const kiln_term *product = product_of(plan->passes[first]);
         kiln_pairing pair;
         if (!product || !begins_pair(terms, product, &pair)) continue;
-        int between = only_reader(plan, product);
+        int between = kiln_only_reader(plan, product);
         if (between < 0 || !can_lie_between(terms, plan->passes[between], &pair)) continue;
-        int second = only_reader(plan, pair.middle);
+        int second = kiln_only_reader(plan, pair.middle);
         if (second < 0 || !ends_pair(product_of(plan->passes[second]), &pair)) continue;
         join(&plan->compiler, pair, plan->passes[first], plan->passes[between],
              plan->passes[second]);

@@ -298,6 +298,16 @@ static void add_level(pass_builder *p, kiln_term_list roots, const kiln_group *a
     }
 }
 
+int kiln_only_reader(const kiln_plan *plan, const kiln_term *term) {
+    int found = -1;
+    for (int p = 0; p < plan->pass_count; p++) {
+        if (!kiln_term_list_has(plan->passes[p]->body.reads, term)) continue;
+        if (found >= 0) return -1;
+        found = p;
+    }
+    return kiln_term_list_has(plan->compiler.graph->roots, term) ? -1 : found;
+}
+
 void kiln_remove_pass(kiln_plan *plan, int place) {
     plan->pass_count--;
     for (int p = place; p < plan->pass_count; p++) plan->passes[p] = plan->passes[p + 1];

@@ -127,6 +127,8 @@ void kiln_place_workspaces(kiln_plan *plan); /* memory.c */
 
 /* ---- passes.c ---- */
 
+/* The one pass that needs the term; -1 if there are several, or the program does. */
+int kiln_only_reader(const kiln_plan *plan, const kiln_term *term);
 void kiln_remove_pass(kiln_plan *plan, int place);
 
 /* ---- launches.c ---- */
