@@ -54,8 +54,20 @@ static void the_start_finds_each_of_many_sites(void **state) {
     kiln_svi_destroy(fit);
 }
 
+/* Chains would have sums for each site, and compiling those takes gigabytes. */
+static void importance_weights_check_many_sites(void **state) {
+    (void)state;
+    int count = 210;
+    kiln_svi *fit = MUST(kiln_svi_create(.model = pairs, .context = &count, .device = "reference"));
+    kiln_values *check = MUST(kiln_svi_check(fit, 0));
+    assert_true(elements_of(check, "moved")[0] < 0.1);
+    kiln_values_destroy(check);
+    kiln_svi_destroy(fit);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(seven_thousand_sites_are_no_chain),
-                                       cmocka_unit_test(the_start_finds_each_of_many_sites)};
+                                       cmocka_unit_test(the_start_finds_each_of_many_sites),
+                                       cmocka_unit_test(importance_weights_check_many_sites)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,12 +16,13 @@ enum {
     FEWEST_DRAWS = 200,
     FREE_ELEMENTS = 20000000, /* scored in a few hundredths of a second */
     MOST_GRADIENTS = 20000,
-    MOST_CHAINED_LATENTS = 1 << 23 /* of which the chains hold several dozen copies */
+    MOST_CHAINED_LATENTS = 1 << 23, /* of which the chains hold several dozen copies */
+    MOST_CHAINED_SITES = 200        /* each has sums of its own to compile */
 };
 
 typedef struct model_size {
     double step, whole; /* elements scored in a step, and over all rows */
-    int64_t latents;
+    int64_t latents, latent_sites;
 } model_size;
 
 static model_size size_of(const kiln_trace *model) {
@@ -32,7 +33,9 @@ static model_size size_of(const kiln_trace *model) {
         int64_t whole = kiln_shape_count(kiln_site_whole_shape(site));
         found.step += (double)kiln_shape_count(kiln_site_shape(site));
         found.whole += (double)whole;
-        if (kiln_is_continuous_latent(site)) found.latents += whole;
+        if (!kiln_is_continuous_latent(site)) continue;
+        found.latents += whole;
+        found.latent_sites++;
     }
     return found;
 }
@@ -65,6 +68,8 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
     model_size size = size_of(fit->job.first.model);
     if (size.latents == 0 || (guide && kiln_autoguide_has_points(guide))) return KILN_OK;
     double passes = affordable_passes(fit, size);
+    bool may_chain =
+        size.latents <= MOST_CHAINED_LATENTS && size.latent_sites <= MOST_CHAINED_SITES;
     if (count)
         kiln_check_by_ratios(fit, count, size.latents, result);
     else if (5 * passes < FEWEST_DRAWS)
@@ -72,13 +77,12 @@ static kiln_status check(kiln_svi *fit, int64_t count, kiln_values *result) {
                          "the guide is unchecked: that needs hundreds of passes over all rows, "
                          "which is much beside this fit's work; --check-draws %d computes Pareto k",
                          FEWEST_DRAWS);
-    else if (guide && (guide->multilevel || size.latents > KILN_MANY_LATENTS) &&
-             size.latents <= MOST_CHAINED_LATENTS)
+    else if (guide && (guide->multilevel || size.latents > KILN_MANY_LATENTS) && may_chain)
         kiln_check_by_chains(fit, (int64_t)fmin(passes, MOST_GRADIENTS), result);
     else
         kiln_check_by_ratios(fit, (int64_t)fmin(fmax(passes, FEWEST_DRAWS), MOST_DRAWS),
                              size.latents, result);
-    if (!count && needs_second_opinion(fit, result))
+    if (!count && may_chain && needs_second_opinion(fit, result))
         kiln_check_by_chains(fit, (int64_t)fmin(passes, MOST_GRADIENTS), result);
     kiln_values_put(result, NULL, "passed", (kiln_shape){0},
                     &(double){result->warnings.count == 0});
