@@ -55,17 +55,34 @@ enum { BLOCK = 256, LANES = 4 };
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int masks __attribute__((vector_size(4 * LANES)));
 
-static unsigned kinds_of_floats(const float *block) {
+enum { NOT_NARROW = KILN_HOLDS_NO_U8 | KILN_HOLDS_NO_U16 };
+
+/* Adding 2^23 leaves a whole number in the low bits, and taking it away changes any other. */
+static unsigned width_of_floats(const float *block) {
+    const floats shift = (floats){0} + 0x1p23F;
+    masks bits = {0}, changed = {0};
+    for (int i = 0; i < BLOCK; i += LANES) {
+        floats x = *(const floats *)(block + i), shifted = x + shift;
+        bits |= (masks)shifted ^ (masks)shift;
+        changed |= (masks)(shifted - shift) ^ (masks)x;
+    }
+    bits |= changed != 0;
+    unsigned all = (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
+    return all > UINT16_MAX ? NOT_NARROW : all > UINT8_MAX ? KILN_HOLDS_NO_U8 : 0;
+}
+
+static unsigned kinds_of_floats(const float *block, unsigned known) {
     masks kinds = {0};
     for (int i = 0; i < BLOCK; i += LANES) {
         floats x = *(const floats *)(block + i);
         kinds |= KIND_OF(x, WHERE_TRUE) | WHERE_TRUE(IS_LARGE(x), KILN_HOLDS_LARGE);
     }
-    return (unsigned)(kinds[0] | kinds[1] | kinds[2] | kinds[3]);
+    return (unsigned)(kinds[0] | kinds[1] | kinds[2] | kinds[3]) |
+           (known & KILN_HOLDS_NO_U16 ? 0 : width_of_floats(block));
 }
 
 /* Rounding to odd keeps a number off 0, 1 and every other bound, so it keeps its kind. */
-static unsigned kinds_of_doubles(const double *block) {
+static unsigned kinds_of_doubles(const double *block, unsigned known) {
     float rounded[BLOCK];
     int inexact = 0;
     for (int i = 0; i < BLOCK; i++) {
@@ -77,7 +94,7 @@ static unsigned kinds_of_doubles(const double *block) {
         memcpy(&rounded[i], &bits, sizeof bits);
         inexact |= differs;
     }
-    return kinds_of_floats(rounded) | (inexact ? KILN_HOLDS_INEXACT : 0);
+    return kinds_of_floats(rounded, known) | (inexact ? KILN_HOLDS_INEXACT : 0);
 }
 
 typedef struct survey {
@@ -90,19 +107,21 @@ typedef struct survey {
 static void survey_part(void *context, int part) {
     enum { COUNTS = KILN_HOLDS_ZERO | KILN_HOLDS_ONE | KILN_HOLDS_POSITIVE };
     survey *s = context;
-    bool are_counts = s->source.dtype == KILN_U8 || s->source.dtype == KILN_U16;
+    unsigned possible = s->source.dtype == KILN_U8    ? COUNTS
+                        : s->source.dtype == KILN_U16 ? COUNTS | KILN_HOLDS_NO_U8
+                                                      : ~0U;
     unsigned kinds = 0;
     for (int64_t at = s->count * part / s->parts, end = s->count * (part + 1) / s->parts;
-         at < end && !(are_counts && kinds == COUNTS); at += BLOCK) {
+         at < end && kinds != possible; at += BLOCK) {
         int64_t length = end - at < BLOCK ? end - at : BLOCK;
         if (s->source.dtype == KILN_F32 && length == BLOCK) {
-            kinds |= kinds_of_floats((const float *)s->source.values + at);
+            kinds |= kinds_of_floats((const float *)s->source.values + at, kinds);
             continue;
         }
         double block[BLOCK];
         kiln_source_read(s->source, at, length, block);
         while (length < BLOCK) block[length++] = block[0];
-        kinds |= kinds_of_doubles(block);
+        kinds |= kinds_of_doubles(block, kinds);
     }
     s->kinds |= kinds;
 }
@@ -123,6 +142,27 @@ unsigned kiln_array_contents(const kiln_node *array) {
     for (int64_t column = 0; cells.source.columns && column < cells.columns; column++)
         kinds |= kinds_in(cells.source.columns[column], cells.rows);
     return ((kiln_node *)array)->contents = kinds;
+}
+
+/* Measurements show in a sample, so that they need not be read whole. */
+static bool looks_whole(const kiln_node *array) {
+    kiln_cells cells = kiln_sampled_cells(array);
+    for (int64_t i = 0; i < cells.taken * cells.columns; i++) {
+        double x = kiln_cells_at(&cells, i / cells.columns, i % cells.columns);
+        if (x != floor(x) || x < 0 || x > UINT16_MAX) return false;
+    }
+    return true;
+}
+
+kiln_dtype kiln_narrow_dtype(const kiln_node *array) {
+    unsigned kinds = NOT_NARROW;
+    if (array->kind == KILN_INT)
+        kinds = array->high > UINT16_MAX  ? NOT_NARROW
+                : array->high > UINT8_MAX ? KILN_HOLDS_NO_U8
+                                          : 0;
+    else if (looks_whole(array))
+        kinds = kiln_array_contents(array);
+    return kinds & KILN_HOLDS_NO_U16 ? 0 : kinds & KILN_HOLDS_NO_U8 ? KILN_U16 : KILN_U8;
 }
 
 /* 0, or NaN where a test fails. */

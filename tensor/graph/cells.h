@@ -27,8 +27,10 @@ enum {
     KILN_HOLDS_NAN = 128,
     KILN_HOLDS_NOT_FINITE = KILN_HOLDS_MINUS_INFINITY | KILN_HOLDS_PLUS_INFINITY | KILN_HOLDS_NAN,
     /* Only an array's contents have these, beside a sign. */
-    KILN_HOLDS_LARGE = 256,  /* finite and beyond KILN_LARGE_NUMBER */
-    KILN_HOLDS_INEXACT = 512 /* float32 rounds it */
+    KILN_HOLDS_LARGE = 256,   /* finite and beyond KILN_LARGE_NUMBER */
+    KILN_HOLDS_INEXACT = 512, /* float32 rounds it */
+    KILN_HOLDS_NO_U8 = 1024,  /* these two: that type does not hold it, or it is -0 */
+    KILN_HOLDS_NO_U16 = 2048
 };
 
 /* Float32 errs by a sixteenth of a unit from here. */
@@ -37,6 +39,8 @@ enum {
 unsigned kiln_kind_of_number(double x);
 /* The kinds that the array holds. The first call for a node reads every element. */
 unsigned kiln_array_contents(const kiln_node *array);
+/* KILN_U8 or KILN_U16, if that holds every element; else 0. */
+kiln_dtype kiln_narrow_dtype(const kiln_node *array);
 
 /* Whether t's bounds, or the arrays that it is a product of, show that no element is 0. */
 bool kiln_is_never_zero(kiln_tensor t);

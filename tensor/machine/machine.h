@@ -62,8 +62,9 @@ enum {
 
 enum {
     /* Storage. */
-    KILN_WIDE_AXIS = 16,          /* from this length, an axis within a row is contiguous */
-    KILN_SMALL_TENSOR = 4096,     /* elements that cost nothing to store */
+    KILN_WIDE_AXIS = 16,           /* from this length, an axis within a row is contiguous */
+    KILN_SMALL_TENSOR = 4096,      /* elements that cost nothing to store */
+    KILN_NARROWED_ARRAY = 1 << 20, /* elements, from which whole numbers are stored narrow */
     KILN_WORTH_STORING = 8,       /* instructions, from which a small value is not computed again */
     KILN_GPU_REUSED = 1 << 20,    /* bytes, from which a temporary's memory is used again, */
     KILN_CPU_REUSED = 64 << 10,   /* which on a GPU orders launches that could overlap */

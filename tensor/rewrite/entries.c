@@ -28,6 +28,7 @@ static kiln_term *list_of(kiln_terms *terms, const table *t, kiln_source source,
     kiln_node *node = KILN_NEW(&terms->arena, kiln_node, 1);
     *node = *t->matrix->node;
     node->source = source;
+    node->contents = 0;
     node->shape = (kiln_shape){1, {terms->axes[t->axis].local}};
     return kiln_term_intern(terms, (kiln_term){.op = KILN_OP_ARRAY,
                                                .type = type,

@@ -14,10 +14,6 @@ typedef struct cone {
     int count;
 } cone;
 
-static bool is_computed_in_place(const kiln_term *x) {
-    return (kiln_op_is_elementwise(x->op) && x->op != KILN_OP_COPY) || x->op == KILN_OP_GATHER;
-}
-
 static int find(const cone *c, const kiln_term *x) {
     for (int i = 0; i < c->count; i++)
         if (c->terms[i].from == x) return i;
@@ -28,7 +24,7 @@ static bool grow(cone *c, kiln_term *x, int depth) {
     if (!kiln_axes_common(x->axes, c->targets).count || find(c, x) >= 0) return true;
     if (depth == LARGEST_MOVED) return false;
     for (int i = x->op == KILN_OP_GATHER;
-         x != c->known.from && is_computed_in_place(x) && i < x->arity; i++)
+         x != c->known.from && kiln_term_is_local(x) && i < x->arity; i++)
         if (!grow(c, x->in[i], depth + 1)) return false;
     if (c->count == LARGEST_MOVED) return false;
     c->terms[c->count++].from = x;
@@ -42,9 +38,9 @@ static kiln_term *moved(kiln_terms *terms, cone *c, const char *origin) {
             int at = x->op == KILN_OP_GATHER && !i ? -1 : find(c, x->in[i]);
             in[i] = at < 0 ? x->in[i] : c->terms[at].to;
         }
-        c->terms[k].to = x == c->known.from        ? c->known.to
-                         : is_computed_in_place(x) ? kiln_term_rebuild(terms, x, in)
-                                                   : kiln_term_gather(terms, x, c->at, origin);
+        c->terms[k].to = x == c->known.from      ? c->known.to
+                         : kiln_term_is_local(x) ? kiln_term_rebuild(terms, x, in)
+                                                 : kiln_term_gather(terms, x, c->at, origin);
     }
     return c->terms[c->count - 1].to;
 }
@@ -55,17 +51,17 @@ static double cost_of(const cone *c, double of_data, double of_other) {
     for (int k = 0; k < c->count; k++) {
         const kiln_term *x = c->terms[k].from;
         if (x->op == KILN_OP_IOTA || x == c->known.from) continue;
-        if (x->op == KILN_OP_GATHER || (x->is_static && !is_computed_in_place(x)))
+        if (x->op == KILN_OP_GATHER || (x->is_static && !kiln_term_is_local(x)))
             cost += of_data;
         else
-            cost += is_computed_in_place(x) ? kiln_ops[x->op].cost : of_other;
+            cost += kiln_term_is_local(x) ? kiln_ops[x->op].cost : of_other;
     }
     return cost;
 }
 
 static bool find_cone(cone *c, kiln_term *x, kiln_indices at, kiln_replacement known) {
     *c = (cone){.at = at, .targets = kiln_indices_targets(&at), .known = known};
-    return is_computed_in_place(x) && !x->open.count && grow(c, x, 0) && c->count;
+    return kiln_term_is_local(x) && !x->open.count && grow(c, x, 0) && c->count;
 }
 
 /* Data is permuted once, when it is bound, and is then read in order. */

@@ -8,12 +8,6 @@ static bool is_inside_kernel(const kiln_terms *terms, const kiln_term *term) {
     return term->open.count && !kiln_is_stepwise(terms, term);
 }
 
-static bool is_local(const kiln_term *term) {
-    return (kiln_op_is_elementwise(term->op) && term->op != KILN_OP_COPY &&
-            term->op != KILN_OP_NEXT) ||
-           term->op == KILN_OP_GATHER;
-}
-
 /* How many of its first operands the term reads from storage, whatever they are. */
 static int whole_operands(const kiln_terms *terms, const kiln_term *term) {
     if (term->op == KILN_OP_GATHER) return !is_inside_kernel(terms, term->in[0]);
@@ -45,7 +39,7 @@ static double largest_history(const kiln_terms *terms, const kiln_term *scan) {
  */
 static void mark_captured(kiln_fusion *f, kiln_term *term, double most, int depth) {
     if (!term->arity || kiln_term_is_view(term) || f->notes[term->id].is_root) return;
-    if (kiln_axes_volume(f->terms, term->axes) <= most || !is_local(term) || depth > 16)
+    if (kiln_axes_volume(f->terms, term->axes) <= most || !kiln_term_is_local(term) || depth > 16)
         f->notes[term->id].is_root = true;
     else
         for (int i = 0; i < term->arity; i++) mark_captured(f, term->in[i], most, depth + 1);
@@ -60,7 +54,7 @@ static void mark_necessary(kiln_fusion *f, kiln_term *term) {
             kiln_behind_views(term->in[i])->arity > 0;
     bool lists = term->op == KILN_OP_SCAN || term->op == KILN_OP_RECUR;
     f->notes[term->id].is_root |=
-        term->arity && !is_local(term) && !lists && !is_inside_kernel(f->terms, term);
+        term->arity && !kiln_term_is_local(term) && !lists && !is_inside_kernel(f->terms, term);
 }
 
 /* Besides what must be, a root is anything costly that a user would compute for each element of a
@@ -82,7 +76,8 @@ void kiln_choose_roots(kiln_fusion *f, kiln_term_list list) {
         for (int i = 0; i < term->arity; i++)
             if (!f->notes[term->in[i]->id].is_root)
                 own->size += f->notes[term->in[i]->id].size / users[term->in[i]->id];
-        if (is_local(term) && !kiln_term_is_view(term) && !is_inside_kernel(f->terms, term))
+        if (kiln_term_is_local(term) && !kiln_term_is_view(term) &&
+            !is_inside_kernel(f->terms, term))
             own->is_root |= own->size > KILN_LARGEST_CONE ||
                             (is_repeated[term->id] &&
                              kiln_weight_of(f, term, KILN_WORTH_STORING) >= KILN_WORTH_STORING);

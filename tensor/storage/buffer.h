@@ -125,6 +125,11 @@ int64_t kiln_slice_depth(kiln_product product, kiln_type type);
 /* A rule that lays out a call's operands and result, and copies an operand that cannot be. */
 kiln_rule kiln_lay_out_call;
 
+/* ---- narrow.c ---- */
+
+/* Gives narrow types to buffers of data, once every view exists. `list` has all the terms. */
+void kiln_narrow_arrays(kiln_compiler *compiler, kiln_term_list list);
+
 /* ---- layouts.c ---- */
 
 /* Makes every buffer whose layout its users decide. No term is rewritten after this. */

@@ -103,4 +103,5 @@ void kiln_choose_layouts(kiln_compiler *compiler) {
             kiln_buffer_for(compiler, list.items[k]);
     for (int i = 0; i < compiler->segments_count; i++)
         add_segment_tables(compiler, compiler->segments[i]);
+    kiln_narrow_arrays(compiler, list);
 }

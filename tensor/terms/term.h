@@ -131,6 +131,12 @@ kiln_term *kiln_term_spread(kiln_terms *terms, kiln_op op, kiln_term *x, kiln_ax
 bool kiln_term_is(const kiln_term *term, double constant);
 bool kiln_term_is_loaded(const kiln_term *term);  /* an array, variable or table */
 bool kiln_term_is_compact(const kiln_term *term); /* an array that is stored narrow or sparse */
+/* Whether its users may compute the elements that they need, so that it need not be stored. */
+static inline bool kiln_term_is_local(const kiln_term *term) {
+    return (kiln_op_is_elementwise(term->op) && term->op != KILN_OP_COPY &&
+            term->op != KILN_OP_NEXT) ||
+           term->op == KILN_OP_GATHER;
+}
 /* The axes that computing it loops over. */
 kiln_axes kiln_term_domain(kiln_terms *terms, const kiln_term *term);
 static inline bool kiln_term_reduces(const kiln_term *term, int axis) {

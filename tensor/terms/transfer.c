@@ -18,7 +18,7 @@ typedef struct copy {
     int rank;
     kiln_type type;
     kiln_dtype dtype;  /* of the stored elements */
-    size_t kept_bytes; /* of an element that is stored as the source has it; else 0 */
+    size_t kept_bytes; /* of an element of a compact array; else 0 */
     void *stored;
     kiln_source from; /* when packing */
     double *to;       /* when unpacking */
@@ -71,6 +71,9 @@ static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout 
             __builtin_prefetch((type *)c->stored + STORED_AT(s, i + KILN_POSITIONS_AHEAD), 1);     \
             VISIT(type, HOST_AT(s, i), STORED_AT(s, i), statement);                                \
         }                                                                                          \
+    else if (is_run(s))                                                                            \
+        _Pragma("omp simd") for (int64_t i = 0; i < s->count; i++)                                 \
+            VISIT(type, host + s->offset + i, at + i, statement);                                  \
     else                                                                                           \
         for (int64_t i = 0; i < s->count; i++)                                                     \
             VISIT(type, HOST_AT(s, i), at + i * s->stride, statement);                             \
@@ -83,10 +86,12 @@ static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout 
     } while (0)
 #define PACK_AS(type, value) EACH(type, *element = (type)(value))
 #define PACK(value)                                                                                \
-    switch (c->type) {                                                                             \
-    case KILN_TYPE_F64: PACK_AS(double, value);                                                    \
-    case KILN_TYPE_F32: PACK_AS(float, value);                                                     \
-    case KILN_TYPE_I64: PACK_AS(int64_t, value);                                                   \
+    switch (c->dtype) {                                                                            \
+    case KILN_U8: PACK_AS(uint8_t, value);                                                         \
+    case KILN_U16: PACK_AS(uint16_t, value);                                                       \
+    case KILN_F64: PACK_AS(double, value);                                                         \
+    case KILN_F32: PACK_AS(float, value);                                                          \
+    case KILN_I64: PACK_AS(int64_t, value);                                                        \
     default: PACK_AS(int32_t, value);                                                              \
     }                                                                                              \
     break
@@ -126,7 +131,7 @@ static void pack_span(const copy *restrict c, const span *restrict s, int64_t ho
                (size_t)(s->count * bytes));
         return;
     }
-    switch (c->kept_bytes) {
+    switch (c->from.dtype == c->dtype ? c->kept_bytes : 0) {
     case 1: PACK_AS(uint8_t, HELD(uint8_t));
     case 2: PACK_AS(uint16_t, HELD(uint16_t));
     default: convert_span(c, s, host, at);

@@ -69,7 +69,8 @@ static unsigned contents_with(double number, kiln_dtype dtype, int64_t at) {
     for (int i = 0; i < COUNT; i++) floats[i] = (float)(doubles[i] = i == at ? number : -1);
     kiln_node array = {.shape = {1, {COUNT}}, .source = {doubles, dtype, NULL}};
     if (dtype == KILN_F32) array.source.values = floats;
-    return kiln_array_contents(&array) & ~(unsigned)KILN_HOLDS_MINUS_ONE;
+    return kiln_array_contents(&array) ^
+           (KILN_HOLDS_MINUS_ONE | KILN_HOLDS_NO_U8 | KILN_HOLDS_NO_U16);
 }
 
 static void one_number_shows_in_the_contents(void **state) {
@@ -99,8 +100,32 @@ static void one_number_shows_in_the_contents(void **state) {
         }
 }
 
+/* The number lies where no sample looks. */
+static void one_number_decides_the_narrow_type(void **state) {
+    (void)state;
+    enum { COUNT = 1 << 16, AT = 2000 };
+    static double doubles[COUNT];
+    static float floats[COUNT];
+    const struct {
+        double number;
+        kiln_dtype dtype;
+    } cases[] = {{255, KILN_U8}, {256, KILN_U16}, {65535, KILN_U16}, {65536, 0},  {-1, 0},
+                 {-0.0, 0},      {0.5, 0},        {0x1p-40, 0},      {0x1p23, 0}, {0x1p31, 0},
+                 {NAN, 0},       {INFINITY, 0},   {3 + 1e-12, 0}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        floats[AT] = (float)(doubles[AT] = cases[i].number);
+        kiln_node array = {
+            .kind = KILN_REAL, .shape = {1, {COUNT}}, .source = {doubles, KILN_F64, NULL}};
+        kiln_node single = array;
+        single.source = (kiln_source){floats, KILN_F32, NULL};
+        assert_int_equal(kiln_narrow_dtype(&array), cases[i].dtype);
+        assert_int_equal(kiln_narrow_dtype(&single), floats[AT] == 3 ? KILN_U8 : cases[i].dtype);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_number_decides_the_narrow_type),
         cmocka_unit_test(every_layout_is_packed_and_unpacked),
         cmocka_unit_test(large_arrays_are_shared_among_threads),
         cmocka_unit_test(one_number_shows_in_the_contents),

@@ -177,6 +177,66 @@ static void sparse_matrices_stay_sparse_and_are_shared_out(void **state) {
                     whole / 5, whole / 2);
 }
 
+/* ---- Whole numbers that come in wide types ---- */
+
+enum { TALL = 1 << 14, ACROSS = 65, CELLS = TALL * ACROSS };
+
+static kiln_tensor counts_up_to(int most, kiln_dtype dtype) {
+    void *values = doubles(CELLS);
+    for (int64_t at = 0; at < CELLS; at++) {
+        int count = most - (int)(at % 251);
+        if (dtype == KILN_F32) ((float *)values)[at] = (float)count;
+        if (dtype == KILN_F64) ((double *)values)[at] = count;
+        if (dtype == KILN_I32) ((int32_t *)values)[at] = count;
+    }
+    return array_of(values, dtype, SHAPE(TALL, ACROSS));
+}
+
+static kiln_tensor minibatch_of(kiln_tensor x) {
+    return kiln_take(x, kiln_plate_rows(kiln_graph_plate(fresh_name(), kiln_size(x, 0), 40)), 0);
+}
+
+static int bytes_a_cell(kiln_tensor x) {
+    kiln_tensor scale = varying(kiln_scalar(1)), loss = kiln_total(kiln_sin(kiln_mul(x, scale)));
+    int64_t bytes = planned_bytes(loss, scale, KILN_CUDA, (kiln_shard){0}) / CELLS;
+    assert_int_equal(planned_bytes(loss, scale, KILN_CPU, (kiln_shard){0}) / CELLS, bytes);
+    return (int)bytes;
+}
+
+static void minibatches_find_whole_numbers_narrow(void **state) {
+    (void)state;
+    open_graph();
+    kiln_tensor marks = counts_up_to(255, KILN_F64);
+    assert_int_equal(bytes_a_cell(minibatch_of(marks)), 1);
+    assert_int_equal(bytes_a_cell(kiln_div(minibatch_of(marks), kiln_total(kiln_log1p(marks)))), 1);
+    assert_int_equal(bytes_a_cell(minibatch_of(counts_up_to(256, KILN_F32))), 2);
+    assert_int_equal(bytes_a_cell(minibatch_of(counts_up_to(65536, KILN_I32))), 4);
+    assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 256, 7))), 1);
+    assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 257, 7))), 2);
+    assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 65537, 7))), 4);
+    assert_int_equal(bytes_a_cell(marks), 4);
+}
+
+static void narrowed_arrays_keep_their_values(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    kiln_source columns[ACROSS];
+    uint8_t *bytes = kiln_graph_alloc(TALL);
+    double *wide = doubles(TALL);
+    for (int i = 0; i < TALL; i++) bytes[i] = (uint8_t)i, wide[i] = i;
+    for (int j = 0; j < ACROSS; j++)
+        columns[j] =
+            j % 2 ? (kiln_source){bytes, KILN_U8, NULL} : (kiln_source){wide, KILN_F64, NULL};
+    kiln_tensor arrays[] = {
+        counts_up_to(255, KILN_F32), counts_up_to(65535, KILN_F64),
+        kiln_slice(counts_up_to(300, KILN_I32), 1, ACROSS, 1),
+        kiln_array(fresh_name(), (kiln_source){NULL, KILN_F64, columns}, SHAPE(TALL, ACROSS)),
+        kiln_take(varying(kiln_arange(65536)), group_ids(CELLS, 65536, 7), 0)};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
+        expect_as_reference("a minibatch", minibatch_of(arrays[i]));
+    check_expectations(on);
+}
+
 /* ---- Products over all the rows, by tiles ---- */
 
 enum { TILED_ROWS = 8403, TILED_COLUMNS = 512, HIDDEN = 20 };
@@ -268,6 +328,8 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(tiles_give_the_dense_products),
         cmocka_unit_test(kernels_compile_with_nvrtc),
         cmocka_unit_test(bytes_stay_bytes),
+        cmocka_unit_test(minibatches_find_whole_numbers_narrow),
+        KILN_TEST_ON_COMPILED_DEVICES(narrowed_arrays_keep_their_values),
         cmocka_unit_test(statistics_of_a_vast_matrix_are_known_while_tracing),
         cmocka_unit_test(sparse_matrices_stay_sparse_and_are_shared_out)};
     return cmocka_run_group_tests(tests, NULL, close_graph);
