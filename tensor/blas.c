@@ -18,8 +18,7 @@ void spotrf_(const char *triangle, const blasint *size, float *a, const blasint 
 void dpotrf_(const char *triangle, const blasint *size, double *a, const blasint *stride,
              blasint *failed_at);
 
-#define ROUTINES(X)                                                                                \
-    X(cblas_sgemm) X(cblas_dgemm) X(cblas_strsm) X(cblas_dtrsm) X(spotrf_) X(dpotrf_)
+#define ROUTINES(X) X(cblas_dgemm) X(cblas_strsm) X(cblas_dtrsm) X(spotrf_) X(dpotrf_)
 
 static struct {
 #define X(name) __typeof__(name) *(name);
@@ -44,20 +43,14 @@ void kiln_blas_keep_serial(void) {
     static _Thread_local bool is_serial;
     if (is_serial) return;
     pthread_mutex_lock(&lock);
-    if (!openblas.cblas_sgemm) find_routines();
+    if (!openblas.cblas_dgemm) find_routines();
     openblas_set_num_threads(1);
     pthread_mutex_unlock(&lock);
     is_serial = true;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type. */
-#define DEFINE_ROUTINES(real, gemm, trsm, potrf)                                                   \
-    void gemm(enum CBLAS_ORDER order, enum CBLAS_TRANSPOSE form_a, enum CBLAS_TRANSPOSE form_b,    \
-              blasint m, blasint n, blasint k, real alpha, const real *a, blasint lda,             \
-              const real *b, blasint ldb, real beta, real *c, blasint ldc) {                       \
-        kiln_blas_keep_serial();                                                                   \
-        openblas.gemm(order, form_a, form_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);        \
-    }                                                                                              \
+#define DEFINE_ROUTINES(real, trsm, potrf)                                                         \
     void trsm(enum CBLAS_ORDER order, enum CBLAS_SIDE side, enum CBLAS_UPLO triangle,              \
               enum CBLAS_TRANSPOSE form, enum CBLAS_DIAG diagonal, blasint m, blasint n,           \
               real alpha, const real *a, blasint lda, real *b, blasint ldb) {                      \
@@ -72,6 +65,13 @@ void kiln_blas_keep_serial(void) {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the names are OpenBLAS's. */
-DEFINE_ROUTINES(float, cblas_sgemm, cblas_strsm, spotrf_)
-DEFINE_ROUTINES(double, cblas_dgemm, cblas_dtrsm, dpotrf_)
+void cblas_dgemm(enum CBLAS_ORDER order, enum CBLAS_TRANSPOSE form_a, enum CBLAS_TRANSPOSE form_b,
+                 blasint m, blasint n, blasint k, double alpha, const double *a, blasint lda,
+                 const double *b, blasint ldb, double beta, double *c, blasint ldc) {
+    kiln_blas_keep_serial();
+    openblas.cblas_dgemm(order, form_a, form_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+}
+
+DEFINE_ROUTINES(float, cblas_strsm, spotrf_)
+DEFINE_ROUTINES(double, cblas_dtrsm, dpotrf_)
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

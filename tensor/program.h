@@ -114,7 +114,7 @@ kiln_status kiln_program_arrays(const kiln_program_spec *spec, kiln_array_visito
 typedef struct kiln_program_facts {
     int passes;       /* loops over any axis in a step, library products included */
     int plate_passes; /* those over the rows of the shard's plate, even on one worker */
-    int products;     /* calls to cuBLAS or OpenBLAS */
+    int products;     /* large matrix products */
     int launches;     /* GPU kernels; 0 on the CPU */
     int exchanges;    /* all-reduces in a step */
     int64_t exchange_bytes;

@@ -120,7 +120,7 @@ typedef struct kiln_svi_facts {
     int process, processes; /* 0 and 1 without mpirun */
     int passes;             /* loops over any axis, library products included */
     int plate_passes;       /* those over the sharded plate's rows */
-    int products;           /* calls to cuBLAS or OpenBLAS */
+    int products;           /* large matrix products */
     int launches;           /* GPU kernels */
     int exchanges;          /* all-reduces */
     int64_t exchange_bytes;

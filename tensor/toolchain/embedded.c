@@ -31,9 +31,13 @@ void kiln_add_embedded(kiln_text *text, const char *file_name) {
     kiln_text_add(text, "%s", rest);
 }
 
-void kiln_add_cpu_prelude(kiln_text *text, int real_bits, int lanes) {
+void kiln_add_vector_file(kiln_text *text, const char *file_name, int real_bits, int lanes) {
     kiln_text_add(text, "#define K_REAL_BITS %d\n#define K_LANES %d\n", real_bits, lanes);
-    kiln_add_embedded(text, "vector.h");
+    kiln_add_embedded(text, file_name);
+}
+
+void kiln_add_cpu_prelude(kiln_text *text, int real_bits, int lanes) {
+    kiln_add_vector_file(text, "vector.h", real_bits, lanes);
 }
 
 void kiln_add_cuda_prelude(kiln_text *text) { kiln_add_embedded(text, "scalar.h"); }

@@ -10,8 +10,11 @@ const char *kiln_embedded(const char *file_name);
 /* Appends that text, with each `#include "tensor/kernels/..."` line replaced by its file. */
 void kiln_add_embedded(kiln_text *text, const char *file_name);
 
-/* Append self-contained source: scalar.h, and for the CPU vector.h, where vreal has `lanes` reals
- * of `real_bits` (32 or 64) bits, 16, 32 or 64 bytes in all. */
+/* The same for a file in which vreal has `lanes` reals of `real_bits` (32 or 64) bits, 16, 32 or 64
+ * bytes in all. */
+void kiln_add_vector_file(kiln_text *text, const char *file_name, int real_bits, int lanes);
+
+/* Append self-contained source: scalar.h, and for the CPU vector.h. */
 void kiln_add_cpu_prelude(kiln_text *text, int real_bits, int lanes);
 void kiln_add_cuda_prelude(kiln_text *text);
 

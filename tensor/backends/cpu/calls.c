@@ -1,8 +1,11 @@
-/* The passes that are no generated kernel: products, factors and solves by OpenBLAS, and finding
- * the first of equal keys. */
+/* The passes that are no generated kernel: products by a fixed one, factors and solves by OpenBLAS,
+ * and finding the first of equal keys. */
 #include "tensor/backends/cpu/calls.h"
 
+#include "tensor/toolchain/embedded.h"
+
 #include <cblas.h>
+#include <math.h>
 #include <string.h>
 
 /* OpenBLAS exports these, but its headers declare only BLAS. */
@@ -17,6 +20,9 @@ typedef struct call {
     const kiln_term *term;
     kiln_moment at;
     int threads;
+    kiln_product product;
+    k_product_function *multiply;
+    char *workspace;
 } call;
 
 typedef struct range {
@@ -24,8 +30,8 @@ typedef struct range {
 } range;
 
 static range share_of(int64_t count, int part, int parts, int64_t unit) {
-    return (range){count * part / parts & -unit,
-                   part + 1 == parts ? count : count * (part + 1) / parts & -unit};
+    int64_t units = kiln_divide_up(count, unit), last = units * (part + 1) / parts * unit;
+    return (range){units * part / parts * unit, last < count ? last : count};
 }
 
 /* Threads take whole matrices if there are enough, and else a part of each. */
@@ -45,30 +51,74 @@ static void *element(const call *c, const kiln_matrices *m, int64_t matrix, int6
            (matrix * m->stride + within) * kiln_type_bytes(c->term->type);
 }
 
-/* Threads cut the result's longer side, since each packs all of the operand that lacks it. */
-static void multiply(void *context, int part) {
-    const call *c = context;
-    kiln_product p = kiln_product_of(c->compiled->plan.compiler.terms, c->term);
-    int parts;
-    range stack = matrices_of(c, p.c.count, &part, &parts), rows = {0, p.c.rows},
-          columns = {0, p.c.columns};
-    range *cut = p.c.rows >= p.c.columns ? &rows : &columns;
-    *cut = share_of(cut->last, part, parts, 8);
-    blasint m = (blasint)(rows.last - rows.first), n = (blasint)(columns.last - columns.first),
-            k = (blasint)p.a.columns;
-    enum CBLAS_TRANSPOSE form_a = p.a.by_columns ? CblasTrans : CblasNoTrans,
-                         form_b = p.b.by_columns ? CblasTrans : CblasNoTrans;
-    for (int64_t i = stack.first; m && n && i < stack.last; i++) {
-        void *a = element(c, &p.a, i, rows.first, 0), *b = element(c, &p.b, i, 0, columns.first);
-        void *result = element(c, &p.c, i, rows.first, columns.first);
-        if (c->term->type == KILN_TYPE_F32)
-            cblas_sgemm(CblasRowMajor, form_a, form_b, m, n, k, 1, a, (blasint)p.a.leading, b,
-                        (blasint)p.b.leading, 0, result, (blasint)p.c.leading);
-        else
-            cblas_dgemm(CblasRowMajor, form_a, form_b, m, n, k, 1, a, (blasint)p.a.leading, b,
-                        (blasint)p.b.leading, 0, result, (blasint)p.c.leading);
+/* ---- Products ---- */
+
+kiln_status kiln_cpu_products_load(kiln_cpu_products *products, const kiln_plan *plan) {
+    for (int p = 0; p < plan->pass_count; p++) {
+        if (plan->passes[p]->kind != KILN_PASS_PRODUCT) continue;
+        int bytes = kiln_type_bytes(plan->passes[p]->body.stores.items[0]->type), wide = bytes == 8;
+        if (products->modules[wide]) continue;
+        KILN_SCOPED_TEXT source = {0};
+        kiln_add_vector_file(&source, "cpu_product.h", 8 * bytes, kiln_cpu_vector_bytes() / bytes);
+        if (source.failed || !(products->modules[wide] = kiln_cpu_compile(source.chars, false)))
+            return KILN_FAILED;
+        *(void **)&products->functions[wide] =
+            kiln_cpu_symbol(products->modules[wide], "k_product");
+        if (!products->functions[wide]) return KILN_FAILED;
     }
+    return KILN_OK;
 }
+
+void kiln_cpu_products_free(kiln_cpu_products *products) {
+    kiln_cpu_module_destroy(products->modules[0]);
+    kiln_cpu_module_destroy(products->modules[1]);
+}
+
+enum { ROWS_AT_ONCE = 2, COLUMNS_AT_ONCE = 16 };
+
+/* Threads share a result as a grid, with this many parts across. Each reads all of a for its rows
+ * and all of b for its columns, which costs as much as some more columns and rows would. */
+static int parts_across(kiln_matrices c, int parts) {
+    enum { READING_A = 16, READING_B = 8 };
+    int best = 1;
+    double least = INFINITY;
+    for (int across = 1; across <= parts; across++) {
+        int64_t rows = kiln_round_up(kiln_divide_up(c.rows, parts / across), ROWS_AT_ONCE),
+                columns = kiln_round_up(kiln_divide_up(c.columns, across), COLUMNS_AT_ONCE);
+        double cost = (double)(rows + READING_B) * (double)(columns + READING_A);
+        if (cost >= least) continue;
+        least = cost;
+        best = across;
+    }
+    return best;
+}
+
+static void multiply(void *context, int thread) {
+    const call *c = context;
+    const kiln_product *p = &c->product;
+    int part = thread, parts;
+    range stack = matrices_of(c, p->c.count, &part, &parts);
+    int across = parts_across(p->c, parts), down = parts / across;
+    if (part >= across * down) return;
+    range rows = share_of(p->c.rows, part / across, down, ROWS_AT_ONCE),
+          columns = share_of(p->c.columns, part % across, across, COLUMNS_AT_ONCE);
+    for (int64_t i = stack.first; rows.first < rows.last && i < stack.last; i++)
+        c->multiply(
+            &(k_product_call){.a = element(c, &p->a, i, rows.first, 0),
+                              .b = element(c, &p->b, i, 0, columns.first),
+                              .c = element(c, &p->c, i, rows.first, columns.first),
+                              .workspace = c->workspace + (int64_t)thread * K_WORKSPACE_BYTES,
+                              .rows = rows.last - rows.first,
+                              .columns = columns.last - columns.first,
+                              .depth = p->a.columns,
+                              .a_down = p->a.by_columns ? 1 : p->a.leading,
+                              .a_across = p->a.by_columns ? p->a.leading : 1,
+                              .b_down = p->b.by_columns ? 1 : p->b.leading,
+                              .b_across = p->b.by_columns ? p->b.leading : 1,
+                              .c_down = p->c.leading});
+}
+
+/* ---- Factors and solves ---- */
 
 /* The libraries work in place, on a copy of the last operand. */
 static void copy_columns(const call *c, const kiln_matrices *to, int64_t matrix, range columns) {
@@ -118,6 +168,8 @@ static void solve(void *context, int part) {
     }
 }
 
+/* ---- Keys ---- */
+
 /* The table holds one more than the position of each key that it has met. */
 static void find_firsts(const call *c) {
     const kiln_buffer *scratch = c->launch->passes[0]->to, *result = c->term->buffer;
@@ -138,11 +190,17 @@ static void find_firsts(const call *c) {
     }
 }
 
-void kiln_cpu_call(const kiln_compiled *compiled, kiln_thread_pool *pool, const kiln_launch *launch,
+void kiln_cpu_call(const kiln_compiled *compiled, const kiln_cpu_products *products,
+                   char *workspace, kiln_thread_pool *pool, const kiln_launch *launch,
                    kiln_moment at) {
     const kiln_pass *pass = launch->passes[0];
     call c = {compiled, launch, pass->body.stores.items[0], at,
-              pool ? compiled->plan.compiler.machine.cores : 1};
+              .threads = pool ? compiled->plan.compiler.machine.cores : 1};
+    if (pass->kind == KILN_PASS_PRODUCT) {
+        c.product = kiln_product_of(compiled->plan.compiler.terms, c.term);
+        c.multiply = products->functions[c.term->type == KILN_TYPE_F64];
+        c.workspace = workspace;
+    }
     if (pass->kind == KILN_PASS_FIRST) return find_firsts(&c);
     kiln_thread_task *job = pass->kind == KILN_PASS_PRODUCT  ? multiply
                             : pass->kind == KILN_PASS_FACTOR ? factor

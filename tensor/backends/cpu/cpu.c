@@ -1,4 +1,4 @@
-/* The cpu backend: the worker calls the generated passes, OpenBLAS and the reducer in turn, and
+/* The cpu backend: the worker calls the generated passes, the others and the reducer in turn, and
  * shares the large ones with its pool if it has one. */
 #include "tensor/backends/cpu/calls.h"
 
@@ -17,6 +17,7 @@ typedef void kernel(const int64_t *arguments, int64_t step, int64_t thread);
 typedef struct cpu {
     kiln_compiled compiled;
     kiln_cpu_module *modules[KILN_MOST_MODULES];
+    kiln_cpu_products products;
     kiln_thread_pool *pool;
     kernel **kernels; /* by launch; NULL for a library call */
     int first_put;
@@ -77,7 +78,10 @@ static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
         kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
         return program->spec.shard.reducer->all_reduce(program->spec.shard.reducer, &exchange);
     } else {
-        kiln_cpu_call(&c->compiled, c->pool, launch, (kiln_moment){program->step, turn});
+        char *workspace =
+            (char *)c->compiled.regions[KILN_KEPT] + c->compiled.plan.region_bytes[KILN_KEPT];
+        kiln_cpu_call(&c->compiled, &c->products, workspace, c->pool, launch,
+                      (kiln_moment){program->step, turn});
     }
     return KILN_OK;
 }
@@ -124,7 +128,8 @@ static kiln_status load_kernels(cpu *c, const kiln_program_spec *spec) {
     c->kernels = calloc((size_t)plan->launch_count + 1, sizeof *c->kernels);
     if (!c->kernels) return kiln_fail_memory();
     c->compiles_quickly = is_brief(plan, spec->few_steps);
-    if (kiln_compiled_modules(&c->compiled, MODULE_BYTES, compile, c) != KILN_OK)
+    if (kiln_compiled_modules(&c->compiled, MODULE_BYTES, compile, c) != KILN_OK ||
+        kiln_cpu_products_load(&c->products, plan) != KILN_OK)
         return KILN_FAILED;
     for (int l = 0; l < plan->launch_count; l++) {
         c->first_put += !plan->launches[l].passes[0]->puts;
@@ -139,9 +144,17 @@ static kiln_status load_kernels(cpu *c, const kiln_program_spec *spec) {
     return KILN_OK;
 }
 
+/* The products' workspace follows the kept buffers. */
+static size_t mapped_bytes(const cpu *c, kiln_region region) {
+    const kiln_plan *plan = &c->compiled.plan;
+    bool packs = region == KILN_KEPT && (c->products.modules[0] || c->products.modules[1]);
+    return (size_t)plan->region_bytes[region] +
+           (packs ? (size_t)plan->compiler.machine.cores * K_WORKSPACE_BYTES : 0);
+}
+
 /* Mapped memory starts as zeros, and can have huge pages, which a long pass needs. */
 static kiln_status map_region(cpu *c, kiln_region region) {
-    size_t bytes = (size_t)c->compiled.plan.region_bytes[region];
+    size_t bytes = mapped_bytes(c, region);
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return kiln_fail_as(KILN_ERROR_MEMORY, "out of host memory: a worker needs %zu MB more",
@@ -153,7 +166,7 @@ static kiln_status map_region(cpu *c, kiln_region region) {
 
 static void unmap_region(cpu *c, kiln_region region) {
     if (c->compiled.regions[region])
-        munmap((void *)c->compiled.regions[region], (size_t)c->compiled.plan.region_bytes[region]);
+        munmap((void *)c->compiled.regions[region], mapped_bytes(c, region));
     c->compiled.regions[region] = 0;
 }
 
@@ -210,6 +223,7 @@ static void destroy(kiln_program *program) {
         kiln_dump_launches(&c->compiled, c->feed, program, time_launch, program);
         kiln_thread_pool_destroy(c->pool);
         for (int i = 0; i < KILN_MOST_MODULES; i++) kiln_cpu_module_destroy(c->modules[i]);
+        kiln_cpu_products_free(&c->products);
         kiln_text_free(&c->compiled.prelude);
         free(c->kernels);
         kiln_feed_destroy(c->feed);
