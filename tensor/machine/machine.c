@@ -27,7 +27,7 @@ kiln_machine kiln_cpu_machine(int lanes, int threads) {
     return (kiln_machine){.lanes = lanes,
                           .cores = threads,
                           .instruction_rate = 5e3,
-                          .product_rate = 3.5e3 * lanes,
+                          .product_rate = 6e3 * lanes,
                           .memory_rate = 10e3,
                           .cache_rate = 30e3,
                           .near_cache_bytes = 256e3,

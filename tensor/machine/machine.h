@@ -74,7 +74,7 @@ enum {
 
     /* Libraries. Up to this many weights, a row's products and their gradient fit in a warp. */
     KILN_FUSED_WEIGHTS = 512,
-    KILN_CPU_FUSED_WEIGHTS = 1024, /* or are quicker in a CPU's pass */
+    KILN_CPU_FUSED_WEIGHTS = 1024, /* or, if one side is not wide, are quicker in a CPU's pass */
     KILN_SHORTEST_SIDE = 8,
     KILN_TALL_ROWS = 1 << 15,   /* from which a product's results leave a GPU's cache */
     KILN_CPU_LIBRARY_ROWS = 32, /* of a triangular matrix */

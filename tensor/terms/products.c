@@ -21,6 +21,7 @@ typedef struct factors {
     int count;
     bool negated;
     kiln_axes sides[2];
+    double shortest; /* of the product's three sizes */
 } factors;
 
 static bool add(factors *found, factor f) {
@@ -81,7 +82,8 @@ static double weights_of(const kiln_terms *terms, const kiln_term *sum, factors 
     kiln_product_axes sets = kiln_axes_of_product(sum, found->sides[0], found->sides[1]);
     double m = kiln_axes_volume(terms, sets.m), n = kiln_axes_volume(terms, sets.n);
     double k = kiln_axes_volume(terms, sets.k);
-    return fmin(m, fmin(n, k)) < KILN_SHORTEST_SIDE ? 0 : m * n * k / fmax(m, fmax(n, k));
+    found->shortest = fmin(m, fmin(n, k));
+    return found->shortest < KILN_SHORTEST_SIDE ? 0 : m * n * k / fmax(m, fmax(n, k));
 }
 
 static bool factorise(const kiln_terms *terms, const kiln_term *sum, factors *found) {
@@ -94,8 +96,10 @@ bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum) {
 
 bool kiln_library_takes(const kiln_machine *machine, const kiln_terms *terms,
                         const kiln_term *sum) {
-    return weights_of(terms, sum, &(factors){0}) >
-           (machine->gpu ? KILN_FUSED_WEIGHTS : KILN_CPU_FUSED_WEIGHTS);
+    factors found = {0};
+    double weights = weights_of(terms, sum, &found);
+    bool is_thin = !machine->gpu && found.shortest < KILN_WIDE_AXIS;
+    return weights > (is_thin ? KILN_CPU_FUSED_WEIGHTS : KILN_FUSED_WEIGHTS);
 }
 
 static int side_of(const kiln_terms *terms, const factors *found, kiln_axes axes) {
