@@ -1,6 +1,8 @@
 /* An array read as indices: checked, and counted from 0. */
 #include "io/data/array.h"
 
+#include "base/thread_pool.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -16,11 +18,11 @@ static inline bool whole_at(kiln_source source, int64_t position, int64_t *whole
     return (double)*whole == value;
 }
 
-/* The usual type goes in blocks, which vectorise. Returns how many elements it has seen. */
-static int64_t measure_blocks(const int32_t *values, int64_t count, int64_t *low, int64_t *high) {
+/* The usual type goes in blocks, which vectorise. Returns where they end. */
+static int64_t measure_blocks(const int32_t *values, int64_t at, int64_t end, int64_t *low,
+                              int64_t *high) {
     enum { BLOCK = 256 };
-    int64_t at = 0;
-    for (int32_t least = INT32_MAX, most = INT32_MIN; at + BLOCK <= count; at += BLOCK) {
+    for (int32_t least = INT32_MAX, most = INT32_MIN; at + BLOCK <= end; at += BLOCK) {
         for (int i = 0; i < BLOCK; i++) {
             least = values[at + i] < least ? values[at + i] : least;
             most = values[at + i] > most ? values[at + i] : most;
@@ -30,18 +32,38 @@ static int64_t measure_blocks(const int32_t *values, int64_t count, int64_t *low
     return at;
 }
 
-static void measure(const kiln_data_array *array) {
-    kiln_source source = array->source;
-    int64_t count = kiln_shape_count(array->shape), low = INT64_MAX, high = INT64_MIN, i = 0;
-    if (source.dtype == KILN_I32) i = measure_blocks(source.values, count, &low, &high);
-    for (int64_t whole = 0; i < count && whole_at(source, i, &whole); i++) {
+typedef struct measuring {
+    const kiln_data_array *array;
+    int parts;
+    pthread_mutex_t lock;
+} measuring;
+
+static void measure_part(void *context, int part) {
+    measuring *m = context;
+    kiln_source source = m->array->source;
+    int64_t count = kiln_shape_count(m->array->shape), low = INT64_MAX, high = INT64_MIN;
+    int64_t i = count * part / m->parts, end = count * (part + 1) / m->parts;
+    if (source.dtype == KILN_I32) i = measure_blocks(source.values, i, end, &low, &high);
+    for (int64_t whole = 0; i < end && whole_at(source, i, &whole); i++) {
         low = whole < low ? whole : low;
         high = whole > high ? whole : high;
     }
+    kiln_derived *derived = m->array->derived;
+    pthread_mutex_lock(&m->lock);
+    if (i < end && (derived->first_unfit < 0 || i < derived->first_unfit)) derived->first_unfit = i;
+    if (low < derived->low) derived->low = low;
+    if (high > derived->high) derived->high = high;
+    pthread_mutex_unlock(&m->lock);
+}
+
+static void measure(const kiln_data_array *array) {
     kiln_derived *derived = array->derived;
-    derived->first_unfit = i < count ? i : -1;
-    derived->low = low;
-    derived->high = high;
+    derived->first_unfit = -1;
+    derived->low = INT64_MAX;
+    derived->high = INT64_MIN;
+    measuring m = {array, kiln_parts_for(kiln_shape_count(array->shape)),
+                   PTHREAD_MUTEX_INITIALIZER};
+    kiln_run_parts(m.parts, measure_part, &m);
     derived->measured = true;
 }
 

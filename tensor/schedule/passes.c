@@ -242,6 +242,19 @@ static bool is_kernel(const pass_builder *p, const kiln_group *group) {
     return kind_of(group->roots.items[0]) == KILN_PASS_KERNEL && !stepwise_of(p, group);
 }
 
+/* A kernel that goes by segments has each chunk's key, and so needs no table of every row's. */
+static void drop_unread_keys(kiln_terms *terms, kiln_pass *pass) {
+    const kiln_kernel *k = pass->kernel;
+    const kiln_term *keys = k->segments->key;
+    for (int i = 0; i < k->statement_count; i++)
+        if (k->statements[i]->buffer && kiln_base_of(k->statements[i]->buffer) == keys->buffer)
+            return;
+    kiln_term_list all = pass->body.reads;
+    pass->body.reads = (kiln_term_list){0};
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i] != keys) kiln_term_list_add(terms, &pass->body.reads, all.items[i]);
+}
+
 static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) {
     kiln_pass *pass = KILN_NEW(&p->f.terms->arena, kiln_pass, 1);
     *pass = (kiln_pass){.kind = kind_of(group->roots.items[0]),
@@ -261,6 +274,7 @@ static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) 
             kiln_arena_escape(&p->f.terms->arena);
         }
         pass->kernel = kiln_build_kernel(&p->plan->compiler, &pass->body, group->spread);
+        if (pass->kernel->segments && !pass->kernel->on_gpu) drop_unread_keys(p->f.terms, pass);
     }
     KILN_PUSH(&p->f.terms->arena, p->plan->passes, p->plan->pass_count, pass);
 }

@@ -11,7 +11,7 @@ typedef struct kiln_sorting {
 } kiln_sorting;
 
 /* Past the last row's position, so many more can be read. */
-enum { KILN_POSITIONS_AHEAD = 32 };
+enum { KILN_POSITIONS_AHEAD = 96 };
 
 static inline int64_t kiln_position_of(const kiln_axis *axis, int64_t row) {
     return axis->sorting && axis->sorting->positions ? axis->sorting->positions[row] : row;

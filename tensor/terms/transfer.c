@@ -122,11 +122,32 @@ static void expand_span(const copy *restrict c, const span *s, int64_t row, int6
                (const char *)sparse->entries.values + bytes * (size_t)entry, bytes);
 }
 
+/* The usual sorted column. The shorter this loop, the more of its stores are under way at once. */
+#define PLACE_COLUMN(type)                                                                         \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        __builtin_prefetch((type *)to + positions[i + KILN_POSITIONS_AHEAD], 1);                   \
+        memcpy((type *)to + positions[i], (const type *)from + i, sizeof(type));                   \
+    }
+
+static void place_column(void *to, const void *from, const uint32_t *positions, int64_t count,
+                         int64_t bytes) {
+    if (bytes == 4) {
+        PLACE_COLUMN(uint32_t)
+    } else {
+        PLACE_COLUMN(uint64_t)
+    }
+}
+
 static void pack_span(const copy *restrict c, const span *restrict s, int64_t host, int64_t at) {
     const kiln_sparse *sparse = kiln_sparse_of(c->from);
     if (sparse && c->kept_bytes && s->count) return expand_span(c, s, host / sparse->columns, at);
+    int64_t bytes = (int64_t)kiln_dtype_bytes(c->dtype);
+    if (c->from.dtype == c->dtype && bytes >= 4 && s->positions && !s->order && s->stride == 1 &&
+        s->host_stride == 1)
+        return place_column((char *)c->stored + at * bytes,
+                            (const char *)c->from.values + HOST_AT(s, 0) * bytes, s->positions,
+                            s->count, bytes);
     if (c->from.dtype == c->dtype && is_run(s)) {
-        int64_t bytes = (int64_t)kiln_dtype_bytes(c->dtype);
         memcpy((char *)c->stored + at * bytes, (const char *)c->from.values + HOST_AT(s, 0) * bytes,
                (size_t)(s->count * bytes));
         return;

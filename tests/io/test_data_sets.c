@@ -141,6 +141,24 @@ static void checks_indices(void **state) {
     kiln_data_destroy(data);
 }
 
+/* Threads share a column as long as this. */
+static void checks_every_part_of_a_long_index(void **state) {
+    (void)state;
+    enum { COUNT = (1 << 21) + 77 };
+    static int32_t whole[COUNT];
+    static float halves[COUNT];
+    whole[5] = 3, whole[COUNT - 1] = 9;
+    halves[1000] = 0.5F, halves[COUNT - 9] = 1.5F;
+    kiln_data *data = kiln_data_create();
+    assert_ok(kiln_data_borrow(data, "whole", KILN_I32, whole, COUNT));
+    assert_ok(kiln_data_borrow(data, "halves", KILN_F32, halves, COUNT));
+    int64_t size = 0;
+    assert_ok(kiln_data_indices(kiln_data_find(data, "whole"), 0, &size, &(kiln_source){0}));
+    assert_int_equal(size, 10);
+    assert_bad_index(data, "halves", 0, 0, "[1000]: the index 0.5 is not a whole number");
+    kiln_data_destroy(data);
+}
+
 typedef struct derivation {
     const kiln_data_array *array;
     kiln_coding coding;
@@ -188,6 +206,7 @@ int main(void) {
         cmocka_unit_test(sorts_levels_by_value_or_by_bytes),
         cmocka_unit_test(refuses_missing_and_ambiguous_labels),
         cmocka_unit_test(checks_indices),
+        cmocka_unit_test(checks_every_part_of_a_long_index),
         cmocka_unit_test(threads_share_what_is_derived),
     };
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);

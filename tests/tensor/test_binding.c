@@ -58,6 +58,7 @@ static void every_layout_is_packed_and_unpacked(void **state) {
 static void large_arrays_are_shared_among_threads(void **state) {
     (void)state;
     check(MANY, 1, 1000, false, true);
+    check(MANY, 1, 1000, false, false);
     check(MANY / 33, 34, 0, true, false);
     check(17, MANY / 16, 3, false, false);
 }
