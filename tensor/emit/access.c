@@ -166,6 +166,42 @@ static void prefetch(kiln_emitter *e, const kiln_statement *s, const char *eleme
                   (at_once > 1 ? at_once : SINGLE_ROWS_AHEAD));
 }
 
+/* Whether it takes a short run of a large buffer, at indices that were stored before the loop. */
+static bool is_foreseen(const kiln_emitter *e, const kiln_statement *s, const kiln_scope *rows) {
+    enum { LONGEST_RUN = 16 }; /* vectors; the hardware follows a longer one by itself */
+    if (s->kind != KILN_FETCH || s->local || !s->is_vector || s->scope->parent != rows ||
+        s->buffer->layout.dtype || e->kernel->loops[s->scope->loop].axis != s->vector_axis ||
+        e->kernel->loops[s->scope->loop].trips > LONGEST_RUN ||
+        !kiln_is_contiguous(s->buffer, s->vector_axis) ||
+        kiln_buffer_bytes(s->buffer) < KILN_PREFETCHED_TABLE)
+        return false;
+    for (int i = 0; i < s->in_count; i++) {
+        const kiln_statement *index = s->in[i];
+        if (index->kind != KILN_LOAD || index->is_vector || !index->is_inlined || !index->local)
+            return false;
+        for (int j = 0; j < e->kernel->statement_count; j++) {
+            const kiln_statement *writer = e->kernel->statements[j];
+            if (writer->kind != KILN_LOAD && writer->local == index->local && writer->scope &&
+                writer->scope->open >> rows->loop & 1)
+                return false;
+        }
+    }
+    return s->in_count > 0;
+}
+
+void kiln_prefetch_rows(kiln_emitter *e, const kiln_scope *rows) {
+    for (int i = 0; i < e->kernel->statement_count; i++) {
+        const kiln_statement *s = e->kernel->statements[i];
+        if (s->is_inlined || !is_foreseen(e, s, rows)) continue;
+        kiln_open_loop(e, rows->loop, 1);
+        kiln_open_loop(e, s->scope->loop, s->scope->unroll);
+        const char *offset = address_of(e, s, KILN_NO_AXIS).offset;
+        KILN_LINE(e, "__builtin_prefetch(%s + (%s));", kiln_pointer(e, s->buffer, false), offset);
+        kiln_close_loop(e, s->scope->loop);
+        kiln_close_loop(e, rows->loop);
+    }
+}
+
 static void prefetch_turn(kiln_emitter *e, const kiln_statement *s, const char *element,
                           const char *in_pack) {
     kiln_prefetch ahead = kiln_prefetch_for(&e->plan->compiler, e->kernel, s);

@@ -81,6 +81,8 @@ const char *kiln_offset(kiln_emitter *e, const kiln_buffer *buffer, kiln_axes ax
 /* The condition under which the statement's element exists on these axes, or NULL for always. */
 const char *kiln_guard(kiln_emitter *e, const kiln_statement *s, kiln_axes axes);
 kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s);
+/* Before a CPU's loop over the rows that go at once: asks for all that it will fetch by index. */
+void kiln_prefetch_rows(kiln_emitter *e, const kiln_scope *rows);
 void kiln_store(kiln_emitter *e, const kiln_statement *s);
 void kiln_scatter(kiln_emitter *e, const kiln_statement *s);
 bool kiln_stores_packs(const kiln_emitter *e, const kiln_statement *s);

@@ -330,6 +330,7 @@ void kiln_emit_scope(kiln_emitter *e, const kiln_scope *scope) {
             emit_statement(e, item->statement);
             continue;
         }
+        if (!e->gpu && e->kernel->loops[item->loop->loop].is_row) kiln_prefetch_rows(e, item->loop);
         kiln_open_loop(e, item->loop->loop, item->loop->unroll);
         kiln_emit_scope(e, item->loop);
         kiln_close_loop(e, item->loop->loop);

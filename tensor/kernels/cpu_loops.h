@@ -83,10 +83,24 @@ K_INLINE vbool k_lanes_between(ix low, ix high) {
     __auto_type whole = (vector); \
     if (__builtin_expect((low) <= 0 && (high) >= K_LANES, 1)) \
         __builtin_memcpy(pointer, &whole, sizeof whole); \
-    else \
+    else if (!k_stores_masked(pointer, &whole, sizeof whole, low, high)) \
         k_store_part(pointer, (__typeof__(whole)[]){whole}, sizeof whole[0], low, high); \
     } while (0)
 /* clang-format on */
+
+/* Whether the processor can store these lanes alone; if so, it has. A call would spill the rest. */
+K_INLINE int k_stores_masked(void *to, const void *lanes, ix bytes, ix low, ix high) {
+#ifdef __AVX512F__
+    typedef int words __attribute__((vector_size(64)));
+    enum { EACH = 16 / K_LANES };
+    if (bytes != sizeof(words)) return 0;
+    u32 below = high <= 0 ? 0 : high < K_LANES ? (1u << high * EACH) - 1 : ~0u;
+    __builtin_ia32_storedqusi512_mask(to, K_LOAD(words, lanes), below & (~0u << low * EACH));
+    return 1;
+#else
+    return 0;
+#endif
+}
 
 K_RARE void k_store_part(void *to, const void *lanes, ix bytes, ix low, ix high) {
     if (high > K_LANES) high = K_LANES;

@@ -70,6 +70,7 @@ enum {
     KILN_CPU_REUSED = 64 << 10,   /* which on a GPU orders launches that could overlap */
     KILN_CPU_STACK_ARRAY = 16384, /* bytes */
     KILN_PREFETCHED_BYTES = 8 << 20, /* from which a buffer is unlikely to be in a cache */
+    KILN_PREFETCHED_TABLE = 1 << 20, /* or a table's rows in a CPU core's own */
     KILN_MOST_SCRATCH = 1 << 30,     /* bytes, for all of a kernel's blocks */
 
     /* Libraries. Up to this many weights, a row's products and their gradient fit in a warp. */
