@@ -66,8 +66,8 @@ enum {
     KILN_SMALL_TENSOR = 4096,      /* elements that cost nothing to store */
     KILN_NARROWED_ARRAY = 1 << 20, /* elements, from which whole numbers are stored narrow */
     KILN_WORTH_STORING = 8,       /* instructions, from which a small value is not computed again */
-    KILN_GPU_REUSED = 1 << 20,    /* bytes, from which a temporary's memory is used again, */
-    KILN_CPU_REUSED = 64 << 10,   /* which on a GPU orders launches that could overlap */
+    KILN_REUSED = 64 << 10,       /* bytes, from which a temporary's memory is used again, */
+    KILN_GPU_REUSED = 1 << 20,    /* and from which a GPU's launches may wait for that */
     KILN_CPU_STACK_ARRAY = 16384, /* bytes */
     KILN_PREFETCHED_BYTES = 8 << 20, /* from which a buffer is unlikely to be in a cache */
     KILN_PREFETCHED_TABLE = 1 << 20, /* or a table's rows in a CPU core's own */
@@ -87,7 +87,7 @@ enum {
     KILN_TF32_DEEPEST = 2048,
     KILN_TF32_WAVES = 4,
     KILN_CUBLAS_WORKSPACE = 4 << 20, /* bytes, for each stream; */
-    KILN_SLICES_BYTES = 8 << 20,     /* and as many for the results of a deep product's slices */
+    KILN_SLICES_BYTES = 8 << 20, /* and at most these for the results of a deep product's slices */
     KILN_MOST_SLICES = 128,
     KILN_MOST_GRAPH_NODES = 20000, /* for the steps of a scan */
     KILN_GRAPH_LAUNCHES = 640,     /* up to which one graph holds several steps of the program */

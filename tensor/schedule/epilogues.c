@@ -137,6 +137,7 @@ static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
         time += kiln_choose_spread(compiler, &rest, &spread) - compiler->machine.launch_time;
     if (time >= reader->kernel->time) return false;
     pass->epilogue = epilogue;
+    pass->body.condition = reader->body.condition;
     for (int i = 0; i < epilogue.reads.count; i++)
         kiln_term_list_add(f->terms, &pass->body.reads, epilogue.reads.items[i]);
     reader->body = rest;

@@ -162,6 +162,8 @@ static void add_product(grouper *g, kiln_pass *pass) {
     kiln_tiling t = pass->tiling;
     kiln_launch *launch = add_launch(g, pass, false);
     launch->generated = t.method != KILN_BY_LIBRARY;
+    if (!launch->generated && g->plan->compiler.machine.gpu)
+        pass->body.condition = (kiln_condition){0}; /* cuBLAS cannot test one */
     if (!launch->generated) return;
     *launch->blocks = t.blocks;
     launch->tiles = t.tiles;
@@ -172,6 +174,7 @@ static void add_product(grouper *g, kiln_pass *pass) {
     int64_t packs = kiln_divide_up(kiln_buffer_bytes(term->buffer), KILN_PACK_BYTES);
     kiln_pass *join = sequel(g, pass, KILN_PASS_JOIN_SLICES, 0);
     join->body.reads = pass->epilogue.reads;
+    join->body.condition = (kiln_condition){0};
     join->from = pass->to = kiln_add_buffer(&g->plan->compiler, term->type, 4 * packs * t.slices);
     *add_launch(g, join, false)->blocks =
         (int)kiln_divide_up(packs * kiln_join_lanes(join), KILN_BLOCK);

@@ -57,7 +57,7 @@ kiln_group *kiln_add_group(kiln_fusion *f, kiln_group_list *groups, kiln_term_li
     group->size = f->notes[first->id].size;
     group->condition = f->notes[first->id].condition;
     for (int i = 0; i < roots.count; i++)
-        if (fixed.count || first->op == KILN_OP_ALL_REDUCE || first->op >= KILN_OP_CONTRACT ||
+        if (fixed.count || first->op == KILN_OP_ALL_REDUCE || first->op > KILN_OP_CONTRACT ||
             !kiln_conditions_equal(f->notes[roots.items[i]->id].condition, group->condition))
             group->condition = (kiln_condition){0};
     group->is_sealed = first->op == KILN_OP_ALL_REDUCE || first->op == KILN_OP_HISTORY ||

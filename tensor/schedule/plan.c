@@ -18,9 +18,6 @@ void kiln_plan_build(kiln_plan *plan, kiln_step_graph *graph, kiln_machine machi
     kiln_add_epilogues(plan);
     kiln_form_launches(plan);
     kiln_place_buffers(plan);
-    if (!machine.gpu) return;
-    kiln_choose_streams(plan);
-    kiln_place_workspaces(plan);
 }
 
 static bool touches_plate(kiln_terms *terms, const kiln_pass *pass, int plate) {

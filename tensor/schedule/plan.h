@@ -87,6 +87,7 @@ typedef struct kiln_launch {
     int shared_bytes; /* beyond those that its source declares */
     int stream;
     int *after, after_count; /* the earlier launches that it must wait for */
+    int ended[KILN_STREAMS]; /* it starts after each stream's launches before this one have ended */
     kiln_kernel_argument *arguments;
     int argument_count;
     int function;       /* the first launch that does the same, whose function it shares */
@@ -118,12 +119,10 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
 
 /* ---- The stages after the rewrites and the layouts, in order ---- */
 
-void kiln_form_passes(kiln_plan *plan);      /* passes.c */
-void kiln_add_epilogues(kiln_plan *plan);    /* epilogues.c */
-void kiln_form_launches(kiln_plan *plan);    /* launches.c */
-void kiln_place_buffers(kiln_plan *plan);    /* memory.c */
-void kiln_choose_streams(kiln_plan *plan);   /* streams.c */
-void kiln_place_workspaces(kiln_plan *plan); /* memory.c */
+void kiln_form_passes(kiln_plan *plan);   /* passes.c */
+void kiln_add_epilogues(kiln_plan *plan); /* epilogues.c */
+void kiln_form_launches(kiln_plan *plan); /* launches.c */
+void kiln_place_buffers(kiln_plan *plan); /* memory.c */
 
 /* ---- passes.c ---- */
 
@@ -145,6 +144,7 @@ kiln_tiling kiln_choose_tiling(const kiln_compiler *compiler, const kiln_term *c
 
 /* ---- streams.c ---- */
 
+void kiln_choose_streams(kiln_plan *plan);
 /* Whether it waits for every launch before it, and every later one for it. */
 bool kiln_launch_joins(const kiln_launch *launch);
 

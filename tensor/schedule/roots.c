@@ -35,20 +35,29 @@ static double largest_history(const kiln_terms *terms, const kiln_term *scan) {
     return largest;
 }
 
+/* Whether it only says at which steps a value counts, as the adjoint of a final state does. */
+static bool is_masked_by_time(const kiln_term *term, int time) {
+    return term->op == KILN_OP_WHERE && kiln_axes_equal(term->in[0]->axes, kiln_axes_of(time)) &&
+           !kiln_axes_has(term->in[1]->axes, time) && !kiln_axes_has(term->in[2]->axes, time);
+}
+
 /* What a scan reads is computed ahead for all its steps, unless that would outgrow its histories.
  */
-static void mark_captured(kiln_fusion *f, kiln_term *term, double most, int depth) {
+static void mark_captured(kiln_fusion *f, kiln_term *term, int time, double most, int depth) {
     if (!term->arity || kiln_term_is_view(term) || f->notes[term->id].is_root) return;
-    if (kiln_axes_volume(f->terms, term->axes) <= most || !kiln_term_is_local(term) || depth > 16)
+    double volume = kiln_axes_volume(f->terms, term->axes);
+    bool is_cheap = volume == most && volume > KILN_SMALL_TENSOR && is_masked_by_time(term, time);
+    if ((volume <= most && !is_cheap) || !kiln_term_is_local(term) || depth > 16)
         f->notes[term->id].is_root = true;
     else
-        for (int i = 0; i < term->arity; i++) mark_captured(f, term->in[i], most, depth + 1);
+        for (int i = 0; i < term->arity; i++) mark_captured(f, term->in[i], time, most, depth + 1);
 }
 
 static void mark_necessary(kiln_fusion *f, kiln_term *term) {
     if (term->op == KILN_OP_SCAN && !term->open.count)
         for (int i = 0; i < term->parts->captured.count; i++)
-            mark_captured(f, term->parts->captured.items[i], largest_history(f->terms, term), 0);
+            mark_captured(f, term->parts->captured.items[i], term->axis,
+                          largest_history(f->terms, term), 0);
     for (int i = 0; i < whole_operands(f->terms, term); i++)
         f->notes[kiln_behind_views(term->in[i])->id].is_root |=
             kiln_behind_views(term->in[i])->arity > 0;

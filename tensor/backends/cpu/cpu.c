@@ -62,6 +62,11 @@ static void finish_sum(const cpu *c, const kiln_split_sum *sum) {
     }
 }
 
+static bool holds(const cpu *c, kiln_condition condition) {
+    return !condition.test ||
+           (*(const int32_t *)host(c, condition.test->buffer, 0) != 0) == condition.value;
+}
+
 static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
     cpu *c = program->state;
     const kiln_launch *launch = &c->compiled.plan.launches[l];
@@ -77,7 +82,7 @@ static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
     } else if (pass->kind == KILN_PASS_EXCHANGE) {
         kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
         return program->spec.shard.reducer->all_reduce(program->spec.shard.reducer, &exchange);
-    } else {
+    } else if (holds(c, pass->body.condition)) {
         char *workspace =
             (char *)c->compiled.regions[KILN_KEPT] + c->compiled.plan.region_bytes[KILN_KEPT];
         kiln_cpu_call(&c->compiled, &c->products, workspace, c->pool, launch,
