@@ -42,6 +42,7 @@ const char *kiln_stride(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
 
 /* A team's array holds only its own rows, and a block's only its own tile. */
 static const char *position_in(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
+    if (!e->kernel) return KILN_FORMAT(e, "(ix)at%d", axis); /* within a product */
     const kiln_loop *loop = open_loop(e, axis);
     const char *position = kiln_position(e, axis);
     if (buffer->region != KILN_TEAM) return position;

@@ -1,15 +1,6 @@
 /* The work on one element of a product, as straight-line code within a GPU's fixed kernels. */
 #include "tensor/emit/emitter.h"
 
-const char *kiln_element_offset(kiln_emitter *e, const kiln_buffer *buffer) {
-    const char *offset = "0";
-    for (int i = 0; i < buffer->layout.axes.count; i++) {
-        int axis = buffer->layout.axes.ids[i];
-        offset = KILN_FORMAT(e, "%s + (ix)at%d * %s", offset, axis, kiln_stride(e, buffer, axis));
-    }
-    return offset;
-}
-
 static const char *load(kiln_emitter *e, const kiln_buffer *buffer, const char *offset) {
     if (buffer->layout.dtype) return kiln_load_compact(e, buffer, (kiln_access){.offset = offset});
     return KILN_FORMAT(e, "k_load(%s + (%s))", kiln_pointer(e, buffer, false), offset);
@@ -25,7 +16,8 @@ const char *kiln_element_value(kiln_emitter *e, const kiln_result_element *at,
         return KILN_FORMAT(e, "((%s)(at%d + %s))", kiln_c_type(term->type, false), term->axis,
                            kiln_first_row(e, term->axis));
     bool is_alike = at->offset && kiln_same_strides(term->buffer, at->product->buffer);
-    return load(e, term->buffer, is_alike ? at->offset : kiln_element_offset(e, term->buffer));
+    return load(e, term->buffer,
+                is_alike ? at->offset : kiln_offset(e, term->buffer, term->buffer->layout.axes));
 }
 
 static const char *fetched(kiln_emitter *e, const kiln_result_element *at,

@@ -138,7 +138,6 @@ void kiln_emit_element(kiln_emitter *e,
                        const kiln_result_element *at); /* all its terms but the sums */
 const char *kiln_element_value(kiln_emitter *e, const kiln_result_element *at,
                                const kiln_term *term);
-const char *kiln_element_offset(kiln_emitter *e, const kiln_buffer *buffer);
 
 /* ---- cuda_products.c ---- */
 

@@ -8,6 +8,8 @@
 
 typedef enum kiln_phase { KILN_ONCE, KILN_EACH_STEP, KILN_AT_COMMIT } kiln_phase;
 
+typedef enum kiln_fed { KILN_A_PRODUCT, KILN_A_LARGE_PASS } kiln_fed;
+
 typedef struct kiln_group {
     kiln_term_list roots;
     kiln_term_list inputs, whole_inputs; /* the second: those that no kernel can share with it */
@@ -17,14 +19,14 @@ typedef struct kiln_group {
     double volume, size;     /* of that domain; in terms */
     bool is_sealed;          /* a library call, an exchange or a scan, which nothing joins */
     bool is_plain;           /* it has only elementwise terms and gathers, on one domain */
-    bool feeds_product;      /* directly or not */
+    bool feeds[2];           /* by kiln_fed; directly or not */
     bool is_costed;
     double time;
     kiln_spread spread;
 
     struct kiln_group **refused; /* those that it would not gain by joining */
     int refused_count, mark;
-    bool is_marked, is_reached, is_ordered, is_urgent;
+    bool is_marked, is_reached, is_ordered;
 } kiln_group;
 
 /* What is known of each term, by id. */
@@ -77,5 +79,7 @@ void kiln_cost_group(kiln_fusion *fusion, kiln_group *group);
 /* The group, at the same level and phase as `reader`, that makes the term; or NULL. */
 kiln_group *kiln_producer(const kiln_fusion *fusion, const kiln_group *reader,
                           const kiln_term *term);
+/* Notes in every group that it follows from, that they feed such a one. */
+void kiln_mark_feeders(kiln_fusion *fusion, const kiln_group *group, kiln_fed what);
 
 #endif

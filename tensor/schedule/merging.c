@@ -81,12 +81,12 @@ void kiln_connect_groups(kiln_fusion *f, kiln_group_list groups) {
     }
 }
 
-static void mark_feeders(kiln_fusion *f, const kiln_group *group) {
+void kiln_mark_feeders(kiln_fusion *f, const kiln_group *group, kiln_fed what) {
     for (int i = 0; i < group->inputs.count; i++) {
         kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
-        if (!producer || producer->feeds_product) continue;
-        producer->feeds_product = true;
-        mark_feeders(f, producer);
+        if (!producer || producer->feeds[what]) continue;
+        producer->feeds[what] = true;
+        kiln_mark_feeders(f, producer, what);
     }
 }
 
@@ -96,7 +96,7 @@ static void find_layers(kiln_fusion *f, kiln_group_list groups) {
     for (int g = 0; g < groups.count; g++) {
         const kiln_group *group = groups.items[g];
         if (group->roots.items[0]->op != KILN_OP_CONTRACT) continue;
-        mark_feeders(f, group);
+        kiln_mark_feeders(f, group, KILN_A_PRODUCT);
         for (int i = 0; i < group->domain.count; i++)
             f->is_layer_axis[group->domain.ids[i]] =
                 f->terms->axes[group->domain.ids[i]].nominal < KILN_TALL_ROWS;
@@ -176,7 +176,7 @@ static kiln_group *joined(kiln_fusion *f, kiln_group_list parts) {
         for (int i = 0; i < part->roots.count; i++)
             kiln_term_list_add(f->terms, &all->roots, part->roots.items[i]);
         add_outside(f, &all->inputs, part->inputs, visit);
-        all->feeds_product |= part->feeds_product;
+        all->feeds[KILN_A_PRODUCT] |= part->feeds[KILN_A_PRODUCT];
         all->is_plain &= part->is_plain && kiln_axes_equal(part->domain, parts.items[0]->domain);
         if (part->volume <= all->volume) continue;
         all->volume = part->volume;
@@ -200,7 +200,7 @@ static bool feeds_others(const kiln_fusion *f, const kiln_group *small, const ki
 /* On a GPU, a short pass for which no product waits costs nothing while it goes on beside them. */
 static double time_apart(const kiln_fusion *f, const kiln_group *part, const kiln_group *all) {
     const kiln_machine *m = &f->compiler->machine;
-    bool is_hidden = m->gpu && all->feeds_product && !part->feeds_product &&
+    bool is_hidden = m->gpu && all->feeds[KILN_A_PRODUCT] && !part->feeds[KILN_A_PRODUCT] &&
                      !all->spread.one_block && !all->fixed.count && all->domain.count &&
                      f->is_layer_axis[kiln_axes_longest(f->terms, all->domain)];
     return is_hidden && part->time < 4 * m->launch_time ? 0 : part->time;

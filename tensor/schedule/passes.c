@@ -132,15 +132,6 @@ static bool is_small(const kiln_group *group) {
     return group->is_costed && group->spread.one_block;
 }
 
-static void mark_urgent(kiln_fusion *f, kiln_group *group) {
-    for (int i = 0; i < group->inputs.count; i++) {
-        kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
-        if (!producer || producer->is_urgent) continue;
-        producer->is_urgent = true;
-        mark_urgent(f, producer);
-    }
-}
-
 static bool is_ready(const kiln_fusion *f, const kiln_group *group) {
     for (int i = 0; i < group->inputs.count; i++) {
         const kiln_group *producer = kiln_producer(f, group, group->inputs.items[i]);
@@ -152,13 +143,13 @@ static bool is_ready(const kiln_fusion *f, const kiln_group *group) {
 /* Kernels of one block share a launch with their neighbours, so they go together: when something
  * larger waits for them, or else last. */
 static int precedence(const kiln_group *group, bool after_small) {
-    int rank = !is_small(group) ? 1 : !group->is_urgent ? 3 : after_small ? 0 : 2;
+    int rank = !is_small(group) ? 1 : !group->feeds[KILN_A_LARGE_PASS] ? 3 : after_small ? 0 : 2;
     return 4 * (int)group->phase + rank;
 }
 
 static void put_in_order(kiln_fusion *f, kiln_group_list groups) {
     for (int i = 0; i < groups.count; i++)
-        if (!is_small(groups.items[i])) mark_urgent(f, groups.items[i]);
+        if (!is_small(groups.items[i])) kiln_mark_feeders(f, groups.items[i], KILN_A_LARGE_PASS);
     for (int at = 0; at < groups.count; at++) {
         bool after_small = at && is_small(groups.items[at - 1]);
         int best = -1;
