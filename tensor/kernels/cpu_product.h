@@ -33,9 +33,16 @@ enum {
 
 typedef k_real k_unaligned __attribute__((vector_size(K_VECTOR_BYTES), aligned(sizeof(k_real))));
 
+/* Given a count, Clang unrolls before it has inlined, and the tile then stays in memory. */
+#ifdef __clang__
+#define K_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define K_UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 /* clang-format off */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared. */
-#define K_FOR_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#define K_FOR_EACH(i, count) K_UNROLLED for (int i = 0; i < (count); i++)
 #define K_FOR_TILE(i, v) K_FOR_EACH(i, rows) K_FOR_EACH(v, vectors)
 /* clang-format on */
 
@@ -117,15 +124,27 @@ K_APART void k_multiply_any_tile(const k_tile *t) {
 
 /* ---- Packing ---- */
 
+/* From a and from b in turn, the blocks of that size in even places, or in odd ones. GCC does not
+ * find the one instruction in the portable form. */
+#define K_LANE ((vbool){K_PARTNERS(K_LANES, 0)})
+#define K_IS_ODD(size) ((K_LANE & (size)) != 0)
+#ifdef __clang__
+#define K_EVEN_BLOCKS(a, b, size) k_select_v(K_IS_ODD(size), K_EXCHANGE(b, size), a)
+#define K_ODD_BLOCKS(a, b, size) k_select_v(K_IS_ODD(size), b, K_EXCHANGE(a, size))
+#else
+#define K_EVEN_BLOCKS(a, b, size)                                                                  \
+    __builtin_shuffle(a, b, K_LANE + (K_IS_ODD(size) & (K_LANES - (size))))
+#define K_ODD_BLOCKS(a, b, size)                                                                   \
+    __builtin_shuffle(a, b, K_LANE + (size) + (K_IS_ODD(size) & (K_LANES - (size))))
+#endif
+
 /* Exchanges the blocks off the diagonal, in each square of twice that size. */
 #define K_SWAP_BLOCKS(x, size)                                                                     \
     K_FOR_EACH(i, K_LANES) {                                                                       \
         if ((size) >= K_LANES || i & (size)) continue;                                             \
-        const vbool right = ((vbool){K_PARTNERS(K_LANES, 0)} & (size)) != 0;                       \
         const vreal upper = (x)[i], lower = (x)[i | (size) % K_LANES];                             \
-        const vreal moved = K_EXCHANGE(k_select_v(right, upper, lower), size);                     \
-        (x)[i] = k_select_v(right, moved, upper);                                                  \
-        (x)[i | (size) % K_LANES] = k_select_v(right, lower, moved);                               \
+        (x)[i] = K_EVEN_BLOCKS(upper, lower, size);                                                \
+        (x)[i | (size) % K_LANES] = K_ODD_BLOCKS(upper, lower, size);                              \
     }
 
 K_INLINE vreal *k_in_panels(k_real *panels, i64 depth, i64 k, i64 j) {
