@@ -55,11 +55,15 @@ static kiln_status settle(kiln_ensemble *e) {
 
 /* ---- Moving chains ---- */
 
-/* The variable of that part of the positions, or -1 past the last. */
-static int position_of(const kiln_ensemble *e, int part, int64_t *each) {
+int kiln_ensemble_input(const kiln_ensemble *e, const char *kind, int part) {
     char name[16];
     snprintf(name, sizeof name, "%d", part);
-    int index = input_of(e, KILN_HMC_POSITION, name);
+    return input_of(e, kind, name);
+}
+
+/* The variable of that part of the positions, or -1 past the last. */
+static int position_of(const kiln_ensemble *e, int part, int64_t *each) {
+    int index = kiln_ensemble_input(e, KILN_HMC_POSITION, part);
     if (index < 0) return index;
     kiln_tensor variable = kiln_computation_variable(&e->job.first, index).variable;
     *each = kiln_shape_count(kiln_job_shape(&e->job, variable)) / e->chains;
@@ -79,6 +83,25 @@ kiln_status kiln_ensemble_regroup(kiln_ensemble *e, const bool *strayed) {
             }
             kiln_job_write_variable(&e->job, index, positions);
         }
+    }
+    return kiln_failed() ? KILN_FAILED : settle(e);
+}
+
+kiln_status kiln_ensemble_reset_part(kiln_ensemble *e, int part, const double *positions) {
+    static const struct {
+        const char *kind;
+        double value;
+    } metric[] = {{KILN_HMC_SCALE, 1},
+                  {KILN_HMC_CENTRE, 0},
+                  {KILN_HMC_SPREAD, 1},
+                  {KILN_HMC_PULL, 0},
+                  {KILN_HMC_STIFFNESS, 1}};
+    int64_t each = 0;
+    kiln_job_write_variable(&e->job, position_of(e, part, &each), positions);
+    KILN_SCOPED double *values = kiln_doubles(each);
+    for (size_t k = 0; values && k < sizeof metric / sizeof *metric && !kiln_failed(); k++) {
+        for (int64_t i = 0; i < each; i++) values[i] = metric[k].value;
+        kiln_job_write_variable(&e->job, kiln_ensemble_input(e, metric[k].kind, part), values);
     }
     return kiln_failed() ? KILN_FAILED : settle(e);
 }

@@ -33,6 +33,11 @@ kiln_status kiln_ensemble_advance(kiln_ensemble *ensemble, int64_t leapfrogs, ki
 /* Puts each chain that has strayed where the next that has not is; there must be one. */
 kiln_status kiln_ensemble_regroup(kiln_ensemble *ensemble, const bool *strayed);
 
+/* Gives that part of the noise new positions, and forgets its metric. */
+kiln_status kiln_ensemble_reset_part(kiln_ensemble *ensemble, int part, const double *positions);
+/* The index of that part's variable of that kind, or -1 past the last part. */
+int kiln_ensemble_input(const kiln_ensemble *ensemble, const char *kind, int part);
+
 /* Of a proposal: 0 if its energy is not finite. */
 double kiln_accept_probability(const kiln_move *move);
 bool kiln_is_divergent(const kiln_move *move);

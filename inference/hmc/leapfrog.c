@@ -83,12 +83,12 @@ static kiln_tensor at_proposals(const builder *b, kiln_tensor t) {
 static void declare(const builder *b, part *p, const char *name) {
     kiln_tensor zeros = filled(0, p->noise);
     p->position = chain_variable(b, KILN_HMC_POSITION, name, p->noise);
-    p->gradient = chain_variable(b, "hmc.gradient.", name, zeros);
+    p->gradient = chain_variable(b, KILN_HMC_GRADIENT, name, zeros);
     p->fresh = chain_variable(b, "hmc.fresh.", name, zeros);
     p->moving = chain_variable(b, "hmc.moving.", name, zeros);
     p->momentum = chain_variable(b, "hmc.momentum.", name, zeros);
-    p->scale = variable(b, "hmc.scale.", name, filled(1, p->noise));
-    p->mean = variable(b, "hmc.centre.", name, zeros);
+    p->scale = variable(b, KILN_HMC_SCALE, name, filled(1, p->noise));
+    p->mean = variable(b, KILN_HMC_CENTRE, name, zeros);
     kiln_tensor random =
         noise_like(KILN_NOISE_NORMAL, kiln_graph_format("hmc.direction.%s", name), p->noise);
     p->directions[0] = variable(b, "hmc.even.", name, random);
@@ -149,9 +149,9 @@ static kiln_tensor track(const builder *b, kiln_tensor mean, kiln_tensor varianc
 static void adapt_scale(const builder *b, const part *p, const char *name, kiln_tensor position,
                         kiln_tensor gradient) {
     kiln_tensor ones = filled(1, p->noise);
-    kiln_tensor spread = track(b, p->mean, variable(b, "hmc.spread.", name, ones), position);
-    kiln_tensor stiffness = track(b, variable(b, "hmc.pull.", name, filled(0, p->noise)),
-                                  variable(b, "hmc.stiffness.", name, ones), gradient);
+    kiln_tensor spread = track(b, p->mean, variable(b, KILN_HMC_SPREAD, name, ones), position);
+    kiln_tensor stiffness = track(b, variable(b, KILN_HMC_PULL, name, filled(0, p->noise)),
+                                  variable(b, KILN_HMC_STIFFNESS, name, ones), gradient);
     update(b, b->last, p->scale, kiln_sqrt(kiln_sqrt(kiln_div(spread, stiffness))));
 }
 
@@ -325,6 +325,15 @@ kiln_status kiln_leapfrog_build(kiln_computation *plan, const kiln_job *job) {
                       kiln_site_thinning(plan->model, site, &spec->settings, spec->room) > 1);
     }
     return kiln_status_now();
+}
+
+int kiln_leapfrog_part_of(const kiln_computation *plan, kiln_tensor noise) {
+    KILN_IN_GRAPH(plan->graph);
+    builder b = {.plan = (kiln_computation *)plan};
+    find_parts(&b);
+    int number = 0;
+    while (number < b.count && !kiln_same(b.noises[number], noise)) number++;
+    return number;
 }
 
 bool kiln_leapfrog_moves(const kiln_computation *plan, const kiln_site *site) {

@@ -6,11 +6,19 @@
 
 #include "inference/model/recording.h"
 
-/* The plan's inputs. The last four are followed by a number or a site's name. */
-#define KILN_HMC_CONTROL "hmc.control"    /* a kiln_control */
-#define KILN_HMC_STEP_SIZES "hmc.steps"   /* by chain */
-#define KILN_HMC_MOVES "hmc.moves"        /* a kiln_move for each chain */
-#define KILN_HMC_POSITION "hmc.position." /* this and the others begin with the axis of chains */
+/* The plan's inputs. */
+#define KILN_HMC_CONTROL "hmc.control"  /* a kiln_control */
+#define KILN_HMC_STEP_SIZES "hmc.steps" /* by chain */
+#define KILN_HMC_MOVES "hmc.moves"      /* a kiln_move for each chain */
+/* These are followed by the number of a part of the noise. Two begin with the axis of chains. */
+#define KILN_HMC_POSITION "hmc.position."
+#define KILN_HMC_GRADIENT "hmc.gradient."
+#define KILN_HMC_SCALE "hmc.scale."
+#define KILN_HMC_CENTRE "hmc.centre." /* the running mean of the positions, and their variance */
+#define KILN_HMC_SPREAD "hmc.spread."
+#define KILN_HMC_PULL "hmc.pull." /* the same of the gradients */
+#define KILN_HMC_STIFFNESS "hmc.stiffness."
+/* These are followed by a site's name, and begin with the axis of chains. */
 #define KILN_HMC_SITE "hmc.site."
 #define KILN_HMC_MEAN "hmc.mean."       /* only of a site that is thinned */
 #define KILN_HMC_SQUARES "hmc.squares." /* likewise: the sum of squared deviations */
@@ -40,6 +48,8 @@ typedef struct kiln_leapfrog_spec {
 /* The `build` of a fit's child job, whose request is the spec. */
 kiln_status kiln_leapfrog_build(kiln_computation *plan, const kiln_job *job);
 
+/* The number of the part that is this noise of the guide's. */
+int kiln_leapfrog_part_of(const kiln_computation *plan, kiln_tensor noise);
 /* Whether the site's value follows from the chains' positions. */
 bool kiln_leapfrog_moves(const kiln_computation *plan, const kiln_site *site);
 

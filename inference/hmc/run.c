@@ -80,6 +80,7 @@ static kiln_status start_chains(kiln_hmc *sampler) {
     if (kiln_ensemble_start(ensemble, fit, spec, precision) != KILN_OK) return KILN_FAILED;
     sampler->facts.precision =
         fit->job.placement.backend == KILN_REFERENCE ? 64 : ensemble->job.options.precision;
+    kiln_frame_init(&sampler->frame, ensemble);
     sampler->facts.dimension = ensemble->dimension;
     sampler->training = kiln_training_record(
         &fit->job.options, &(kiln_optimized){&fit->job, KILN_LATE_STEP, fit->frozen, true}, NULL);
@@ -90,6 +91,13 @@ static kiln_status start_chains(kiln_hmc *sampler) {
         ensemble, sampler->options.target_accept ? 0 : sampler->spare / planned, most_leapfrogs);
     begin_stage(sampler, sampler->settings.warmup);
     return kiln_processes_agree(kiln_status_now(), 0, "chains");
+}
+
+static kiln_status take_warmup_transition(kiln_hmc *sampler) {
+    kiln_tuning *tuning = &sampler->tuning;
+    if (kiln_tuned_transition(tuning, &sampler->ensemble, sampler->rejections, 0) != KILN_OK)
+        return KILN_FAILED;
+    return kiln_tune_frame(tuning, &sampler->ensemble, &sampler->frame);
 }
 
 /* ---- Drawing ---- */
@@ -231,10 +239,8 @@ static kiln_status advance(kiln_hmc *sampler) {
         return begin_draws(sampler);
     if (sampler->phase == KILN_SAMPLING && sampler->made == s->length * (s->skipped + 1))
         return end_stage(sampler);
-    kiln_status status =
-        sampler->phase == KILN_SAMPLING
-            ? take_draw_transition(sampler)
-            : kiln_tuned_transition(&sampler->tuning, &sampler->ensemble, sampler->rejections, 0);
+    kiln_status status = sampler->phase == KILN_SAMPLING ? take_draw_transition(sampler)
+                                                         : take_warmup_transition(sampler);
     sampler->progress.transitions += s->count;
     sampler->progress.leapfrogs = s->count * sampler->ensemble.leapfrogs;
     return status;

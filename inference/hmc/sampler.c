@@ -133,6 +133,7 @@ kiln_hmc *kiln_hmc_create_with(const kiln_hmc_options *options) {
 
 void kiln_hmc_destroy(kiln_hmc *sampler) {
     if (!sampler) return;
+    kiln_frame_free(&sampler->frame);
     kiln_ensemble_finish(&sampler->ensemble);
     if (!sampler->borrows_fit) kiln_svi_destroy(sampler->options.fit);
     kiln_recording_free(&sampler->recording);

@@ -33,6 +33,7 @@ struct kiln_hmc {
     } phase;
 
     kiln_ensemble ensemble;
+    kiln_hmc_frame frame;
     kiln_tuning tuning;
     int *rejections;
     struct kiln_training *training;

@@ -60,10 +60,10 @@ static double step_of(const kiln_tuning *t, int chain) {
     return chance < often ? t->step * pow(20, -chance / often) : t->step;
 }
 
-/* Running averages remember about the last sixth of the warm-up so far. The guide counts for as
- * much as a few dozen draws. */
+/* Running averages remember about the last sixth of the warm-up in this frame. The frame counts for
+ * as much as a few dozen draws. */
 static double rate_of(const kiln_tuning *t, int chains) {
-    return 1 / ((double)t->learned / 6 + 1 + 32.0 / chains);
+    return 1 / ((double)(t->learned - t->framed) / 6 + 1 + 32.0 / chains);
 }
 
 /* ---- Learning ---- */
@@ -164,4 +164,43 @@ kiln_status kiln_tuned_transition(kiln_tuning *t, kiln_ensemble *e, int *rejecti
     kiln_control control = {.rate = adapts ? rate_of(t, e->chains) : 0, .share = share};
     if (kiln_ensemble_advance(e, t->leapfrogs, control) != KILN_OK) return KILN_FAILED;
     return kiln_is_warming_up(t) ? learn(t, e, rejections) : KILN_OK;
+}
+
+/* ---- The frame ---- */
+
+/* The value of `learned` at the end of the window that holds `at`; 0 if it is in none. */
+static int64_t window_end(const kiln_tuning *t, int64_t at, int64_t *start) {
+    static const double ends[] = {0.1, 0.2, 0.35, 0.6};
+    *start = t->began;
+    for (size_t i = 0; i < sizeof ends / sizeof *ends; i++) {
+        int64_t end = t->began + (int64_t)(ends[i] * (double)(t->end - t->began));
+        if (at <= end) return end;
+        *start = end;
+    }
+    return 0;
+}
+
+/* A frame that serves is left alone, since an estimate has noise of its own. */
+static bool is_slow(const kiln_tuning *t) {
+    const double steps_across = 6; /* the slowest direction's sd */
+    return steps_across * t->step < sqrt(fmax(t->variance, 1));
+}
+
+/* A window's points are spread over it, and are as many as the frame has room for. */
+kiln_status kiln_tune_frame(kiln_tuning *t, kiln_ensemble *e, kiln_hmc_frame *frame) {
+    enum { SHORTEST_WARMUP = 100, FEWEST_POINTS = 64 };
+    int64_t start = 0, end = window_end(t, t->learned, &start);
+    if (!frame->block || !end || t->end - t->began < SHORTEST_WARMUP) return KILN_OK;
+    int64_t stride = 1 + (end - start - 1) * e->chains / frame->points.capacity;
+    if ((end - t->learned) % stride) return KILN_OK;
+    if (kiln_team_broadcast_processes(e->job.team, t, sizeof *t) != KILN_OK) return KILN_FAILED;
+    if ((is_slow(t) || frame->points.count) && kiln_frame_watch(frame, e) != KILN_OK)
+        return KILN_FAILED;
+    if (t->learned < end) return KILN_OK;
+    if (!is_slow(t) || frame->points.count < FEWEST_POINTS)
+        return kiln_frame_forget(frame), KILN_OK;
+    t->framed = t->learned;
+    t->variance = 1;
+    t->averaging = kiln_averaging_from(t->step);
+    return kiln_frame_fit(frame, e);
 }

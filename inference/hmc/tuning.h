@@ -3,7 +3,7 @@
 #ifndef KILN_INFERENCE_HMC_TUNING_H
 #define KILN_INFERENCE_HMC_TUNING_H
 
-#include "inference/hmc/ensemble.h"
+#include "inference/hmc/frame.h"
 #include "inference/model/step_size.h"
 
 enum { KILN_HMC_DEPTH = 10 }; /* a trajectory has at most 2 to this power of leapfrogs */
@@ -13,6 +13,7 @@ typedef struct kiln_tuning {
     uint64_t key;
     int64_t transitions; /* so far, in the warm-up or not */
     int64_t learned;     /* from so many of those */
+    int64_t framed;      /* what `learned` was when the frame last changed */
     int64_t began, end;  /* the values of `learned` between which this warm-up lies */
     /* In a transition, on average: as many as cost next to nothing, and the limit. */
     double spare_leapfrogs, most_leapfrogs;
@@ -38,5 +39,7 @@ double kiln_mean_leapfrogs(const kiln_tuning *tuning);
  * proposals in a row each chain has refused. `share` is as in kiln_control. */
 kiln_status kiln_tuned_transition(kiln_tuning *tuning, kiln_ensemble *ensemble, int *rejections,
                                   double share);
+/* Follows each transition of a warm-up. If the chains are slow, it fits their frame to them. */
+kiln_status kiln_tune_frame(kiln_tuning *tuning, kiln_ensemble *ensemble, kiln_hmc_frame *frame);
 
 #endif

@@ -27,6 +27,28 @@ static void a_guide_that_is_far_too_narrow_gives_exact_draws(void **state) {
     kiln_svi_destroy(fit);
 }
 
+/* Each is within a hundredth of the one before, far from the origin. */
+static void close_chain(void *context) {
+    (void)context;
+    kiln_tensor a = kiln_sample("a", kiln_normal(5, 2));
+    kiln_sample("c", kiln_normal(kiln_sample("b", kiln_normal(a, 0.01)), 0.01));
+}
+
+/* With a diagonal metric a transition takes hundreds of leapfrogs. */
+static void a_poor_full_rank_guide_is_fitted_to_the_chains(void **state) {
+    kiln_svi *fit =
+        MUST(kiln_svi_create(.model = close_chain, .auto_guide = "full-rank", .plain_start = true,
+                             .device = kiln_test_device_of(state)->name));
+    kiln_hmc *sampler = MUST(kiln_hmc_create(.fit = fit, .draws = 500));
+    assert_ok(kiln_hmc_run(sampler));
+    assert_true(kiln_mean_leapfrogs(&sampler->tuning) < 8);
+    kiln_draws *draws = finish_hmc(sampler);
+    assert_moments(draws, "c", 0, 5, 2);
+    assert_null(kiln_draws_warning(draws, 0));
+    kiln_draws_destroy(draws);
+    kiln_svi_destroy(fit);
+}
+
 static void funnel(void *context) {
     (void)context;
     kiln_tensor v = kiln_sample("v", kiln_normal(0, 1));
@@ -115,6 +137,7 @@ static void float32_gives_way_if_its_rounding_shows(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(a_guide_that_is_far_too_narrow_gives_exact_draws),
+        KILN_TEST_ON_COMPILED_DEVICES(a_poor_full_rank_guide_is_fitted_to_the_chains),
         KILN_TEST_ON_COMPILED_DEVICES(a_funnel_raises_the_target_and_is_crossed),
         KILN_TEST_ON_COMPILED_DEVICES(a_wall_does_not_shrink_the_step),
         KILN_TEST_ON_COMPILED_DEVICES(a_stuck_chain_is_moved_to_another),
