@@ -53,6 +53,7 @@ static void a_guide_covers_both_sides(void **state) {
     (void)state;
     enum { DRAWS = 4000 };
     kiln_svi *fit = MUST(kiln_svi_create(.model = guided, .device = "cpu", .workers = 1));
+    assert_null(kiln_svi_warning(fit, 0)); /* the two sides of a seam are one mode */
     assert_ok(kiln_svi_converge(fit));
     kiln_draws *draws = MUST(kiln_svi_draws(fit, DRAWS));
     double tolerance = 2 / sqrt(DRAWS) + 0.03;

@@ -2,6 +2,8 @@
 #include "tests/inference/resuming.h"
 
 #include <gsl/gsl_statistics_double.h>
+#include <kiln/combinators.h>
+#include <kiln/multivariate.h>
 
 #define create(...) kiln_svi_create(.device = "reference", __VA_ARGS__)
 
@@ -157,6 +159,8 @@ static void a_mixtures_symmetry_is_broken(void **state) {
         double a = element_of(fit, "auto.loc", 0), b = element_of(fit, "auto.loc", 1);
         assert_close(fmin(a, b), 500, 0.1, 0);
         assert_close(fmax(a, b), 700, 0.1, 0);
+        const char *warning = kiln_svi_warning(fit, 0); /* if a start found the other labelling */
+        if (warning || seed == 1) assert_contains(MUST(warning), "in 'loc' can be swapped");
         kiln_svi_destroy(fit);
     }
 }
@@ -169,7 +173,26 @@ static void either_root(void *context) {
 static void a_mode_of_similar_mass_gets_a_warning(void **state) {
     (void)state;
     kiln_svi *fit = MUST(create(.model = either_root));
-    assert_contains(MUST(kiln_svi_warning(fit, 0)), "similar mass that lie far apart in 'x'");
+    assert_contains(MUST(kiln_svi_warning(fit, 0)), "several modes: one with roughly 156% of");
+    assert_contains(kiln_svi_warning(fit, 0), "far off in 'x'");
+    kiln_svi_destroy(fit);
+}
+
+static void with_minor_mode(void *context) {
+    const double *share = context;
+    kiln_sample("x", kiln_mixture(kiln_categorical(kiln_vector(1 - *share, *share)),
+                                  kiln_normal(kiln_vector(-1, 1), 0.05)));
+}
+
+/* A share of 0.02 at 40 deviations makes the sd six times as large, and one of 0.00001 adds under
+ * 1%. */
+static void a_minor_mode_gets_a_warning_if_it_would_widen_the_posterior(void **state) {
+    (void)state;
+    kiln_svi *fit = MUST(create(.model = with_minor_mode, .context = &(double){0.02}));
+    assert_contains(MUST(kiln_svi_warning(fit, 0)), "roughly 2% of");
+    kiln_svi_destroy(fit);
+    fit = MUST(create(.model = with_minor_mode, .context = &(double){1e-5}));
+    assert_null(kiln_svi_warning(fit, 0));
     kiln_svi_destroy(fit);
 }
 
@@ -342,6 +365,7 @@ int main(void) {
         cmocka_unit_test(the_mode_with_more_mass_wins_unless_one_is_given),
         cmocka_unit_test(a_mixtures_symmetry_is_broken),
         cmocka_unit_test(a_mode_of_similar_mass_gets_a_warning),
+        cmocka_unit_test(a_minor_mode_gets_a_warning_if_it_would_widen_the_posterior),
         KILN_TEST_ON_COMPILED_DEVICES(a_posterior_too_narrow_for_float32_gets_float64),
         KILN_TEST_ON_COMPILED_DEVICES(a_step_beyond_float32_goes_on_in_float64),
         KILN_TEST_ON_COMPILED_DEVICES(minibatches_give_the_posteriors_mean_and_spread),

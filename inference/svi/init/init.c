@@ -110,13 +110,21 @@ static void start_from(kiln_svi *fit, kiln_surface *surface, kiln_findings *foun
     kiln_start_messages(fit);
 }
 
-static void warn_of_rival(kiln_svi *fit, const kiln_probe *probe, const kiln_findings *found) {
-    if (found->rival >= 0)
+static void warn_of_rivals(kiln_svi *fit, const kiln_probe *probe, kiln_rivals rivals) {
+    if (rivals.apart >= 0)
+        kiln_warn(
+            &fit->warnings,
+            "the posterior has several modes: one with roughly %.*f%% of the fitted one's mass "
+            "lies far off in '%s'. The guide misses it, and so may chains that start from the "
+            "guide, so intervals may be too narrow; compare fits from several --init, or let "
+            "the priors rule it out",
+            (rivals.mass < 0.01) + (rivals.mass < 0.001), 100 * rivals.mass,
+            kiln_probe_owner(probe, rivals.apart));
+    if (rivals.swapped >= 0)
         kiln_warn(&fit->warnings,
-                  "the posterior has modes of similar mass that lie far apart in '%s', and the fit "
-                  "describes one of them. If they are a mixture's components with their labels "
-                  "swapped, that is harmless; otherwise start from each with --init",
-                  kiln_probe_owner(probe, found->rival));
+                  "the labels in '%s' can be swapped, as a mixture's components can. That is "
+                  "harmless, but which is which may change with the seed; kiln_ordered settles it",
+                  kiln_probe_owner(probe, rivals.swapped));
 }
 
 /* Returns whether the fit should change to float64, so that its small steps are not rounded away.
@@ -174,7 +182,7 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     if (kiln_processes_agree(kiln_status_now(), any, "starts") == KILN_OK &&
         kiln_team_broadcast_processes(fit->job.team, too_narrow, sizeof *too_narrow) == KILN_OK &&
         any && !*too_narrow) {
-        warn_of_rival(fit, surface->probe, &found);
+        warn_of_rivals(fit, surface->probe, found.rivals);
         start_from(fit, surface, &found);
     }
     kiln_candidate_free(&found.best);

@@ -16,11 +16,10 @@
 static const double total_work = 3e9, trifling_work = 1e8;
 enum { LEAST_EVALUATIONS = 1600, MOST_EVALUATIONS = 12000 }; /* of one descent */
 enum { ROUND_STEPS = 12, MOST_DENSE = 256, MOST_RETREATS = 12, SCORED_PAIRS = 8 };
-enum { FEW_STARTS = 4, MANY_STARTS = 24, MOST_STARTS = 48, SURE_HITS = 3, MOST_SWEEPS = 4 };
+enum { FEW_STARTS = 4, MANY_STARTS = 24, MOST_STARTS = 96, SURE_HITS = 3, MOST_SWEEPS = 4 };
 
 /* In nats. A later start must beat an earlier one by more than the noise of their losses. */
-static const double negligible_gain = 1e-3, same_height = 0.1, clear_gain = 0.5, similar_mass = 2;
-static const double far_apart = 4; /* times the sum of two modes' deviations */
+static const double negligible_gain = 1e-3, same_height = 0.1, clear_gain = 0.5;
 
 typedef struct search {
     kiln_surface *surface;
@@ -30,7 +29,8 @@ typedef struct search {
     double *noise, *scratch;
     double wildest;      /* the highest loss at which a descent may start */
     kiln_candidate pole; /* the best of those that ended at one */
-    double lowest, rival_loss;
+    kiln_modes modes;
+    double lowest;
     int descents, hits; /* finite ones, and those that reached the lowest value */
 } search;
 
@@ -178,17 +178,6 @@ static void descend(search *s, kiln_candidate *own) {
 
 /* ---- Comparing ---- */
 
-/* A global coordinate in which two optima lie far apart, or -1. */
-static int64_t find_gap(search *s, const kiln_candidate *a, const kiln_candidate *b) {
-    kiln_scaling_deviations(&a->scaling, s->noise);
-    kiln_scaling_deviations(&b->scaling, s->scratch);
-    for (int64_t i = 0; i < s->probe->size; i++)
-        if (s->surface->global[i] &&
-            fabs(a->point[i] - b->point[i]) > far_apart * (s->noise[i] + s->scratch[i]))
-            return i;
-    return -1;
-}
-
 static void swap(kiln_candidate *a, kiln_candidate *b) {
     kiln_candidate kept = *a;
     *a = *b;
@@ -206,12 +195,9 @@ static void compare(search *s, kiln_candidate *own, kiln_findings *found) {
         if (own->loss < s->pole.loss) swap(own, &s->pole);
     }
     if (pole >= 0 || !isfinite(own->loss)) return;
+    if (own->converged) kiln_modes_add(&s->modes, s->surface, own, &found->best);
     if (own->loss < found->best.loss - (found->best.converged ? clear_gain : 0))
         swap(own, &found->best);
-    int64_t gap = own->converged && found->best.converged ? find_gap(s, own, &found->best) : -1;
-    if (gap < 0 || own->loss >= s->rival_loss) return;
-    s->rival_loss = own->loss;
-    found->rival = gap;
 }
 
 static void count_descent(search *s, double value) {
@@ -271,10 +257,12 @@ static void look_for_pole(search *s, kiln_findings *found) {
     try_start(s, MOST_STARTS, point, found);
 }
 
+/* Where there are several optima, more starts may find more that the fit should warn of. */
 static bool is_sure(const search *s) {
-    bool trifling = (double)s->probe->evaluations * s->probe->work < trifling_work;
-    return (s->descents >= FEW_STARTS && s->hits == s->descents && !trifling) ||
-           (s->descents >= MANY_STARTS && s->hits >= SURE_HITS);
+    double work = (double)s->probe->evaluations * s->probe->work;
+    if (s->hits == s->descents)
+        return s->descents >= (work < trifling_work ? MANY_STARTS : FEW_STARTS);
+    return s->descents >= MANY_STARTS && s->hits >= SURE_HITS && work > total_work / 4;
 }
 
 /* The global coordinates, unless measuring their block would take much of a descent. */
@@ -301,14 +289,14 @@ static search begin_search(kiln_surface *surface) {
                 .scratch = kiln_doubles(surface->size),
                 .wildest = 1e12,
                 .pole.loss = INFINITY,
-                .lowest = INFINITY,
-                .rival_loss = INFINITY};
+                .lowest = INFINITY};
     if (s.dense) choose_block(&s);
     return s;
 }
 
 static kiln_status end_search(search *s) {
     kiln_candidate_free(&s->pole);
+    kiln_modes_free(&s->modes);
     free(s->dense);
     free(s->noise);
     free(s->scratch);
@@ -320,7 +308,6 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
     double budget = budget_of(probe);
     *found = (kiln_findings){.best = {.value = INFINITY, .loss = INFINITY},
                              .pole = -1,
-                             .rival = -1,
                              .ample = budget > MOST_EVALUATIONS};
     search s = begin_search(surface);
     if (!kiln_failed() && !isfinite(kiln_probe_at(probe, surface->origin, NULL)))
@@ -336,7 +323,7 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
     if (surface->has_hierarchy_of_points && found->pole < 0 && !kiln_failed())
         look_for_pole(&s, found);
     if (isfinite(s.pole.loss) && !found->best.converged) swap(&s.pole, &found->best);
-    if (!(s.rival_loss < found->best.loss + similar_mass)) found->rival = -1;
+    found->rivals = kiln_find_rivals(&s.modes, surface, &found->best);
     return end_search(&s);
 }
 

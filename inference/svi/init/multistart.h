@@ -3,21 +3,13 @@
 #ifndef KILN_INFERENCE_SVI_INIT_MULTISTART_H
 #define KILN_INFERENCE_SVI_INIT_MULTISTART_H
 
-#include "inference/svi/init/curvature.h"
-
-typedef struct kiln_candidate {
-    double *point;
-    kiln_scaling scaling;
-    double value;   /* of the surface */
-    double loss;    /* the negative ELBO of a normal there; infinite if there is no candidate */
-    bool converged; /* the descent ended at an optimum */
-} kiln_candidate;
+#include "inference/svi/init/modes.h"
 
 typedef struct kiln_findings {
     kiln_candidate best;
-    int64_t pole;  /* a coordinate in which another descent ended at a pole, or -1 */
-    int64_t rival; /* a coordinate in which a mode of similar mass lies far off, or -1 */
-    bool ample;    /* evaluations are cheap enough to be spent on polish */
+    int64_t pole; /* a coordinate in which another descent ended at a pole, or -1 */
+    kiln_rivals rivals;
+    bool ample; /* evaluations are cheap enough to be spent on polish */
 } kiln_findings;
 
 /* Free the best candidate even after a failure. */

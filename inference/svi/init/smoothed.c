@@ -2,6 +2,8 @@
 #include "inference/svi/init/smoothed.h"
 
 #include "base/gsl_objects.h"
+#include "inference/model/angles.h"
+#include "inference/model/implied_bounds.h"
 #include "inference/runtime/particles.h"
 #include "inference/svi/guides/block.h"
 #include "io/data/data.h"
@@ -42,18 +44,23 @@ static void add_spread(kiln_surface *surface, int64_t coordinate) {
 
 static void classify(kiln_surface *surface, const kiln_job *fit) {
     const kiln_computation *plan = &fit->first;
-    for (int i = 0; i < plan->svi->automatic->count; i++) {
-        const kiln_guide_latent *own = &plan->svi->automatic->latents[i];
+    const kiln_autoguide *guide = plan->svi->automatic;
+    KILN_IN_GRAPH(plan->graph);
+    for (const kiln_guide_latent *own = guide->latents; own < guide->latents + guide->count;
+         own++) {
         const char *name = own->surveyed->name;
         int64_t first = kiln_probe_latent_offset(surface->probe, name), end = first + own->count;
         bool given = kiln_data_has(surface->probe->options.init, name);
         surface->has_hierarchy_of_points |= own->is_hierarchical && own->family->seeks_mode;
         bool global = !kiln_has_rows(plan->tracer, own->surveyed->axes);
+        bool wraps = kiln_constraint_wraps(
+            kiln_implied_support(own->surveyed, guide->survey, guide->bounds));
         for (int64_t at = first; at < end; at++) given |= surface->origin[at] != 0;
         for (int64_t at = first; at < end; at++) {
             if (surface->movable[at] && is_smoothed(own)) add_spread(surface, at);
             surface->movable[at] &= !given;
             surface->global[at] = global;
+            surface->wraps[at] = wraps;
         }
     }
     const kiln_computation *probed = &surface->probe->job.first;
@@ -82,6 +89,7 @@ kiln_surface *kiln_surface_create(kiln_job *fit, int64_t step) {
                               .origin = kiln_doubles(probe->size),
                               .movable = kiln_calloc(size, sizeof(bool)),
                               .global = kiln_calloc(size, sizeof(bool)),
+                              .wraps = kiln_calloc(size, sizeof(bool)),
                               .point = kiln_doubles(probe->size),
                               .slope = kiln_doubles(probe->size)};
     if (!kiln_failed() && kiln_probe_origin(probe, surface->origin) == KILN_OK) {
@@ -99,7 +107,7 @@ void kiln_surface_destroy(kiln_surface *surface) {
     kiln_probe_destroy(surface->probe);
     gsl_rng_free(surface->random);
     void *const arrays[] = {surface->smoothed, surface->angles, surface->origin, surface->movable,
-                            surface->global,   surface->point,  surface->slope};
+                            surface->global,   surface->wraps,  surface->point,  surface->slope};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
     free(surface);
 }

@@ -26,6 +26,7 @@ typedef struct kiln_surface {
     double *origin;
     bool *movable; /* nobody gave it a start, and the loss depends on it */
     bool *global;  /* it lies in no plate of rows */
+    bool *wraps;   /* it is an angle in radians, which whole turns do not change */
 
     bool has_hierarchy_of_points; /* which no spread keeps from collapsing */
 
