@@ -201,7 +201,7 @@ int kiln_scan_launches(const kiln_plan *plan, int first, int64_t *turns) {
 /* ---- Contents ---- */
 
 bool kiln_buffer_has_contents(const kiln_buffer *buffer) {
-    return buffer->is_used && !buffer->is_streamed &&
+    return buffer->is_used && !buffer->is_streamed && !buffer->is_twin &&
            (buffer->table || (buffer->term && buffer->term->op == KILN_OP_ARRAY));
 }
 

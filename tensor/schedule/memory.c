@@ -135,8 +135,8 @@ static void keep_on_chip(kiln_placer *p) {
 /* An array has a term for each naming of its axes. Those that hold the same bytes are twins. */
 static bool are_twins(const kiln_terms *terms, const kiln_buffer *a, const kiln_buffer *b) {
     if (!b->term || b->term->op != KILN_OP_ARRAY || a->term->node != b->term->node ||
-        a->region != b->region || a->layout.type != b->layout.type ||
-        kiln_buffer_bytes(a) != kiln_buffer_bytes(b))
+        a->region != b->region || a->is_streamed != b->is_streamed ||
+        a->layout.type != b->layout.type || kiln_buffer_bytes(a) != kiln_buffer_bytes(b))
         return false;
     for (int d = 0; d < a->term->dims.rank; d++) {
         int i = a->term->dims.axes[d], j = b->term->dims.axes[d];
@@ -159,6 +159,7 @@ static void place_alone(kiln_placer *p, kiln_buffer *buffer) {
             !are_twins(compiler->terms, buffer, compiler->buffers[i]))
             continue;
         buffer->offset = compiler->buffers[i]->offset;
+        buffer->is_twin = true;
         return;
     }
     buffer->offset = claim(p->plan, buffer->region, buffer->half + kiln_buffer_bytes(buffer));

@@ -37,6 +37,7 @@ typedef struct kiln_buffer {
     kiln_region region;
     int64_t offset; /* in bytes, within its region */
     bool is_used;
+    bool is_twin; /* another buffer of the same array fills its memory */
 } kiln_buffer;
 
 static inline kiln_buffer *kiln_base_of(kiln_buffer *buffer) {
