@@ -36,6 +36,8 @@ static const char *narrow(kiln_emitter *e, const kiln_buffer *buffer, kiln_acces
     const kiln_layout *layout = &buffer->layout;
     const char *element = KILN_FORMAT(e, "%s + (%s)", kiln_pointer(e, buffer, false), at.offset);
     if (at.is_vector) return vector_at(e, layout, element);
+    if (e->kernel && e->kernel->spread.one_block)
+        return decoded(e, layout, KILN_FORMAT(e, "*(%s)", element));
     return decoded(e, layout,
                    at.in_pack ? KILN_FORMAT(e, "k_load_narrow<%d>(%s, %s)",
                                             kiln_pack_size(e->terms), element, at.in_pack)
