@@ -203,7 +203,7 @@ static void add_variable(layout *all, const member *m, selection chosen) {
     if (kiln_failed()) return;
     v.type = type_of(m, &v);
     all->variables[all->count++] = v;
-    if (drawn->categories && v.type == KILN_NETCDF_INT)
+    if (drawn->categories && !drawn->as_labels && v.type == KILN_NETCDF_INT)
         add_coordinates(
             all, v.group, free_name(all, NULL, kiln_graph_format("%s_label", v.name), "_"),
             (size_t)drawn->category_count, KILN_NETCDF_TEXT, (const void *)drawn->categories);

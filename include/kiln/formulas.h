@@ -39,7 +39,8 @@ typedef struct kiln_outcome {
     int64_t levels;     /* of a factor, and otherwise 0 */
 } kiln_outcome;
 
-/* What stands before the formula's `~`. */
+/* What stands before the formula's `~`. If it is a factor whose labels are numbers, such as ratings
+ * from 1, results show those numbers in place of its codes. */
 KILN_API kiln_outcome kiln_response(const char *formula);
 
 /* clang-format off */

@@ -2,6 +2,7 @@
 #include "inference/model/observations.h"
 
 #include "inference/results/results.h"
+#include "ppl/core/outcomes.h"
 #include "tensor/preview.h"
 
 #include <math.h>
@@ -16,7 +17,7 @@ static kiln_tensor only_where(const kiln_site *site, kiln_tensor counts, kiln_te
 }
 
 kiln_tensor kiln_site_observations(const kiln_site *site) {
-    kiln_tensor t = only_where(site, site->mask, site->value);
+    kiln_tensor t = only_where(site, site->mask, kiln_site_shown(site, site->value));
     return kiln_always_equals(site->scale, 1) ? t : only_where(site, site->scale, t);
 }
 

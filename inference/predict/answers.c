@@ -2,6 +2,7 @@
 #include "inference/model/enumerate.h"
 #include "inference/predict/substitute.h"
 #include "inference/runtime/site_lists.h"
+#include "ppl/core/outcomes.h"
 #include "tensor/preview.h"
 
 enum { LARGE_SITE = 100 }; /* elements */
@@ -66,7 +67,9 @@ static void list_all(const kiln_replay *run, kiln_answers *answers) {
         const kiln_site *site = run->model->sites[i];
         if (scores ? !kiln_site_is_scored(run->model, site) : !kiln_site_is_drawn(site)) continue;
         if (!kiln_is_importance_sampled(run, site)) {
-            add(answers, site, scores ? kiln_pointwise_log_prob(run->model, site) : site->value);
+            add(answers, site,
+                scores ? kiln_pointwise_log_prob(run->model, site)
+                       : kiln_site_shown(site, site->value));
         } else if (!has_rows) {
             has_rows = true;
             site = kiln_importance_site(run);

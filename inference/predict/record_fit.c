@@ -53,7 +53,7 @@ static void note_outcome(kiln_training *training, const kiln_trace *model,
     bool used = false;
     for (int i = 0; i < model->count; i++) {
         const kiln_site *site = model->sites[i];
-        if (site->observed && kiln_kind_of(site->value) <= KILN_INT)
+        if (site->observed && (read->blank || kiln_kind_of(site->value) <= KILN_INT))
             kiln_find_uses(site->value, 1, &read->tensor, &used);
     }
     if (used) add_scalar(training, "outcome", read->name, 1);

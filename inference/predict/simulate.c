@@ -104,12 +104,9 @@ void kiln_keep_fewer(kiln_draws *draws, kiln_drawn *drawn, int64_t count, bool e
 static void warn_of_codes(kiln_draws *draws, const kiln_drawn *drawn) {
     const char *const *labels = (const char *const *)drawn->categories;
     int64_t count = drawn->category_count, same = 0;
-    char mark = count ? kiln_labels_mark(labels, count) : '\0';
-    if (!mark) return;
-    for (double value; same < count; same++)
-        if (!kiln_number_read(labels[same], strlen(labels[same]), mark, &value) ||
-            value != (double)same)
-            break;
+    KILN_SCOPED double *numbers = drawn->as_labels ? NULL : kiln_labels_numbers(labels, count);
+    if (!numbers) return;
+    while (same < count && numbers[same] == (double)same) same++;
     if (same < count)
         kiln_warn(&draws->warnings,
                   "'%s' is drawn as the codes 0 to %" PRId64

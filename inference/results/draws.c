@@ -67,6 +67,7 @@ kiln_status kiln_drawn_categories(kiln_drawn *drawn, const char *const *labels, 
 kiln_status kiln_drawn_describe_as(kiln_drawn *drawn, const kiln_drawn *like) {
     drawn->predicted = like->predicted;
     drawn->discrete = like->discrete;
+    drawn->as_labels = like->as_labels;
     for (int axis = 0; axis < drawn->site.rank; axis++) {
         if (like->plates[axis]) kiln_drawn_plate(drawn, axis, like->plates[axis]);
         if (like->labels[axis])

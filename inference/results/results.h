@@ -45,6 +45,7 @@ typedef struct kiln_drawn {
     bool predicted;    /* an observed site, drawn anew */
     char **categories; /* if that observes codes: their labels; or NULL */
     int64_t category_count;
+    bool as_labels; /* the draws are those labels, which are numbers, and not their codes */
 } kiln_drawn;
 
 /* How a fit ended. */

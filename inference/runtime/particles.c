@@ -2,6 +2,7 @@
 #include "inference/runtime/particles.h"
 
 #include "ppl/core/levels.h"
+#include "ppl/core/outcomes.h"
 
 enum { MOST_PARTICLES = 250, CHUNK_ELEMENTS = 1 << 20 };
 
@@ -39,6 +40,7 @@ kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
     if (read) {
         kiln_label_list levels = kiln_tracer_labels(tracer, read->name);
         kiln_drawn_categories(drawn, levels.labels, levels.count);
+        drawn->as_labels = kiln_site_shows_numbers(site);
     }
     return kiln_status_now();
 }

@@ -29,6 +29,8 @@ kiln_status kiln_label_index_match(const kiln_label_index *index, kiln_label_lis
 
 /* The decimal mark with which all are numbers, or 0. */
 char kiln_labels_mark(const char *const *labels, int64_t count);
+/* Those numbers, which the caller frees. NULL if there are none, or with an error. */
+double *kiln_labels_numbers(const char *const *labels, int64_t count);
 /* Whether the numbers within them rise, as in 2024Q4, 2025Q1 or in 18-24, 25-34. */
 bool kiln_labels_count_up(const char *const *labels, int64_t count);
 /* The labels as seconds, which the caller frees. NULL unless all are dates or times of one form,

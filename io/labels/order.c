@@ -24,6 +24,14 @@ char kiln_labels_mark(const char *const *labels, int64_t count) {
     return 0;
 }
 
+double *kiln_labels_numbers(const char *const *labels, int64_t count) {
+    char mark = count ? kiln_labels_mark(labels, count) : '\0';
+    double *numbers = mark ? kiln_doubles(count) : NULL;
+    for (int64_t i = 0; numbers && i < count; i++)
+        kiln_number_read(labels[i], strlen(labels[i]), mark, &numbers[i]);
+    return numbers;
+}
+
 /* After a year, the first number that differs decides. Otherwise nothing tells which number counts
  * most, as in Q2 2023 and Q1 2024, so none may fall. */
 static bool counts_up(const char *a, const char *b) {

@@ -2,6 +2,7 @@
  * members of one group, and labels that merely sort by their bytes have no order. */
 #include "io/text/cells.h"
 #include "ppl/core/levels.h"
+#include "ppl/core/outcomes.h"
 #include "ppl/core/run.h"
 
 #include <string.h>
@@ -83,6 +84,7 @@ static void advise_sharing(const kiln_coded_column *a, const kiln_coded_column *
 static kiln_tensor align(void *context, kiln_tensor index, kiln_tensor table, int axis,
                          int64_t size) {
     kiln_tracer *tracer = context;
+    if (kiln_refuse_blank_index(tracer, index) != KILN_OK) return (kiln_tensor){0};
     kiln_coded_column *column =
         tracer->coded && tracer->coded->next ? column_shown(tracer, index) : NULL;
     if (!column) return index;

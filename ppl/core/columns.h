@@ -15,6 +15,8 @@ typedef struct kiln_column_read {
     kiln_tensor tensor; /* what the model got: perhaps a matrix that holds it, or a stand-in */
     const kiln_site *predicted_by; /* the site that observes it, if that is drawn anew; or NULL */
     int64_t base, size;            /* of an index, as kiln_index got them */
+    const char *blank;    /* why it is refused unless it is an outcome whose blanks are skipped */
+    bool skipped, scored; /* sites that observe those leave them out, or do not */
 } kiln_column_read;
 
 /* How an array's own codes become the model's. {0} leaves them as they are. */

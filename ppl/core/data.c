@@ -112,13 +112,6 @@ const kiln_fitted_column *kiln_tracer_fitted(const kiln_tracer *tracer, const ch
     return found ? *(const kiln_fitted_column *const *)found : NULL;
 }
 
-void kiln_note_outcome(const kiln_tracer *tracer, const kiln_site *site) {
-    for (kiln_tensor shown = site->value; kiln_valid(shown); shown = kiln_shown_by(shown))
-        for (kiln_column_read *read = tracer->reads; read; read = read->next)
-            if (read->use == KILN_AS_CODES && kiln_same(read->tensor, shown))
-                read->predicted_by = site;
-}
-
 /* ---- Columns that prediction does without ---- */
 
 /* A leaf, not a constant, so that nothing folds it away and its uses can be found. */
@@ -190,6 +183,29 @@ const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t) {
 static bool may_have_gaps(const kiln_tracer *tracer, const char *name, kiln_column_use use) {
     const kiln_fitted_column *fitted = kiln_tracer_fitted(tracer, name, use);
     return tracer->keeps_observed && fitted && fitted->is_outcome;
+}
+
+/* In a fit such a column is read as reals too, and outcomes.c refuses any other use of it. */
+static bool defers_blanks(const kiln_tracer *tracer) {
+    return !tracer->spec.predict && !tracer->ignores_blanks;
+}
+
+static kiln_tensor note_blank(kiln_tracer *tracer, const char *why, kiln_tensor t) {
+    if (why && !kiln_failed()) tracer->reads->blank = kiln_graph_string(why);
+    return t;
+}
+
+/* Follows the failure to read it as an index, whose message it keeps. */
+static kiln_tensor index_with_blanks(kiln_tracer *tracer, const kiln_data_array *array,
+                                     const char *name, int64_t base) {
+    kiln_saved_error why;
+    kiln_error_save(&why);
+    kiln_error_clear();
+    kiln_source source;
+    if (kiln_data_numbers(array, &source) != KILN_OK) return (kiln_tensor){0};
+    kiln_tensor numbers = kiln_sub(kiln_array(name, source, kiln_data_shape(array)), base);
+    return note_blank(tracer, defers_blanks(tracer) ? why.message : NULL,
+                      note_read(tracer, name, KILN_AS_INDEX, numbers));
 }
 
 /* ---- The calls ---- */
@@ -268,15 +284,13 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
                                 given.size);
     const kiln_data_array *array = find(run->tracer, name);
     kiln_source source;
-    if (array && may_have_gaps(run->tracer, name, KILN_AS_INDEX) &&
-        kiln_data_numbers(array, &source) == KILN_OK && kiln_data_first_missing(array) >= 0) {
-        kiln_tensor numbers = kiln_array(name, source, kiln_data_shape(array));
-        return note_read(run->tracer, name, KILN_AS_INDEX, kiln_sub(numbers, given.base));
-    }
     const kiln_fitted_column *fitted = kiln_tracer_fitted(run->tracer, name, KILN_AS_INDEX);
     int64_t base = fitted && fitted->made_up ? 1 : given.base, size = given.size;
     if (!array || kiln_data_indices(array, base, &size, &source) != KILN_OK) {
         bool blank = !array || kiln_data_first_missing(array) >= 0;
+        if (array && blank &&
+            (defers_blanks(run->tracer) || may_have_gaps(run->tracer, name, KILN_AS_INDEX)))
+            return index_with_blanks(run->tracer, array, name, given.base);
         return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
     }
     const char *label =
@@ -300,12 +314,13 @@ kiln_tensor kiln_codes(const char *name) {
                   fitted->unseen_outcome);
     kiln_coded_column *column = kiln_failed() ? NULL : kiln_tracer_add_coded(tracer, name);
     kiln_tensor codes = {0};
+    bool defers = defers_blanks(tracer);
     if (column)
-        codes =
-            kiln_code_array(tracer, column, "codes", may_have_gaps(tracer, name, KILN_AS_CODES));
+        codes = kiln_code_array(tracer, column, "codes",
+                                defers || may_have_gaps(tracer, name, KILN_AS_CODES));
     if (!column || kiln_failed()) return do_without(tracer, name, KILN_AS_CODES);
-    return column->codes =
-               note_read(tracer, name, KILN_AS_CODES, note_origin(tracer, array, codes));
+    column->codes = note_read(tracer, name, KILN_AS_CODES, note_origin(tracer, array, codes));
+    return note_blank(tracer, defers ? column->blank : NULL, column->codes);
 }
 
 int64_t kiln_rows(void) {

@@ -1,6 +1,8 @@
 /* The calls of index_faults.h. */
 #include "ppl/core/index_faults.h"
 
+#include "ppl/core/outcomes.h"
+
 /* A tensor that is never computed, and that uses just the elements that count for the site. */
 static kiln_tensor uses_of(const kiln_site *site, kiln_tensor log_prob) {
     if (site->kind == KILN_SITE_PARAM) return (kiln_tensor){0};
@@ -49,7 +51,8 @@ kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_p
 
 kiln_tensor kiln_site_recorded_value(const kiln_site *site) {
     bool hides = site->kind == KILN_SITE_DETERMINISTIC && kiln_hides_index_fault(site->value);
-    return hides ? kiln_add(site->value, kiln_index_poison(site->value)) : site->value;
+    return hides ? kiln_add(site->value, kiln_index_poison(site->value))
+                 : kiln_site_shown(site, site->value);
 }
 
 bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why) {

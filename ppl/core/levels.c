@@ -63,7 +63,8 @@ kiln_coded_column *kiln_tracer_add_coded(kiln_tracer *tracer, const char *name) 
         return add(tracer, name, (kiln_label_list){fitted->labels, fitted->levels}, fitted->seen);
     const kiln_data_array *array = kiln_data_find(tracer->spec.data, name);
     kiln_coding own;
-    if (!array || kiln_data_codes(array, &own) != KILN_OK) return NULL;
+    if (!array || kiln_data_labels(array, false, &own) != KILN_OK) return NULL;
+    if (own.first_gap && own.levels == 0) return kiln_fail("%s", own.first_gap), NULL;
     kiln_label_list levels = {own.labels, own.levels};
     if (own.by_time && kiln_data_sorts_dates_as_text(tracer->spec.data)) {
         levels = copy_of(levels);
@@ -137,6 +138,7 @@ kiln_tensor kiln_code_array(kiln_tracer *tracer, kiln_coded_column *column, cons
     if (!array || kiln_data_labels(array, reading.as_text, &own) != KILN_OK)
         return (kiln_tensor){0};
     if (own.first_gap && !gaps) return kiln_fail_tensor("%s", own.first_gap);
+    column->blank = own.first_gap;
     if (own.doubt && !tracer->fitted && column->order != KILN_AS_STATED)
         kiln_tracer_warn(tracer, "%s", own.doubt);
     for (int32_t code = 0; reading.recoding && code < own.levels && !kiln_failed(); code++)

@@ -20,8 +20,10 @@ typedef struct kiln_coded_column {
     kiln_level_order order;
     kiln_tensor codes; /* what the model got, if it has asked */
     kiln_tensor array; /* the leaf in that */
+    const char *blank; /* a message that names its first blank cell, or NULL */
     bool counted;      /* by kiln_levels */
     bool shared;
+    bool is_response; /* of a formula */
     /* The first of the columns that kiln_share_levels joined it with, which may be itself. */
     struct kiln_coded_column *first;
     /* A column by whose levels it has indexed a tensor, or NULL. */

@@ -2,6 +2,7 @@
 #include "base/unicode.h"
 #include "ppl/core/index_faults.h"
 #include "ppl/core/levels.h"
+#include "ppl/core/outcomes.h"
 #include "ppl/core/scan.h"
 #include "ppl/core/source_line.h"
 
@@ -165,8 +166,10 @@ kiln_trace *kiln_tracer_run(kiln_tracer *tracer, kiln_run_spec run) {
     kiln_run state = {.tracer = tracer, .trace = kiln_trace_begin(tracer)};
     current = &state;
     kiln_index_hook outer_hook = kiln_index_hook_set(kiln_level_alignment(tracer));
+    const kiln_column_read *earlier = tracer->reads;
     if (state.trace) run_under_handlers(&state, run);
     kiln_index_hook_set(outer_hook);
+    if (state.trace) kiln_check_blanks(state.trace, earlier);
     if (state.trace) kiln_check_order(state.trace);
     current = outer_run;
     return kiln_failed() ? NULL : state.trace;

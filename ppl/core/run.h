@@ -99,8 +99,6 @@ void kiln_trace_record(kiln_site *site, void *trace);
 
 /* ---- Data ---- */
 
-/* Notes which codes a site observes, so that its predictions can be written as labels. */
-void kiln_note_outcome(const kiln_tracer *tracer, const kiln_site *site);
 /* The absent column that t depends on, or NULL. */
 const char *kiln_absent_in(const kiln_tracer *tracer, kiln_tensor t);
 const struct kiln_data_array *kiln_origin_of(const kiln_tracer *tracer, kiln_tensor t);

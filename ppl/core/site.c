@@ -2,6 +2,7 @@
 #include "ppl/core/columns.h"
 #include "ppl/core/imputation.h"
 #include "ppl/core/index_faults.h"
+#include "ppl/core/outcomes.h"
 #include "ppl/core/scan.h"
 #include "tensor/simplex.h"
 
@@ -200,7 +201,6 @@ static kiln_tensor keep(kiln_run *run, kiln_site *site, kiln_tensor observed, ki
 }
 
 static kiln_tensor predict(kiln_run *run, kiln_site *site) {
-    kiln_note_outcome(run->tracer, site);
     kiln_tensor whole = site->value;
     if (run->scan && !kiln_absent_in(run->tracer, site->value))
         site->value = series_at_step(run, site, site->value);
@@ -233,6 +233,7 @@ kiln_tensor kiln_observe_with(const char *name, kiln_distribution distribution, 
     site->value = value;
     site->observed = true;
     site->skip_missing = given.missing == KILN_SKIP;
+    kiln_note_outcome(run->tracer, site);
     return run->tracer->spec.predict ? predict(run, site) : kiln_run_send(run, site);
 }
 

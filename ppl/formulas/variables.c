@@ -308,7 +308,8 @@ kiln_outcome kiln_response(const char *formula) {
         read_counts(run, node, &outcome);
     } else if (!kiln_failed() && is_factor(run, node, false)) {
         kiln_covariate factor = {0};
-        read_factor(run, node, &factor);
+        const char *name = read_factor(run, node, &factor);
+        if (name) kiln_tracer_find_coded(run->tracer, name)->is_response = true;
         if (factor.reference) kiln_syntax_fail(node, "order an outcome with factor(y, levels = )");
         outcome.value = factor.codes, outcome.levels = factor.count;
     } else {

@@ -253,7 +253,7 @@ TEST(every_family_has_a_model) {
 /* Two of the outcome's labels are also those of a factor, and new rows lack the outcome. */
 TEST(an_outcome_of_labels_is_predicted_by_label) {
     files_write("moods.csv", "mood,stars,pay\nlow,1,low\nlow,1,low\nlow,1,low\nmid,2,low\n"
-                             "mid,2,high\nhigh,3,high\nhigh,3,high\nhigh,3,high\n");
+                             "mid,2,high\nhigh,7.5,high\nhigh,7.5,high\nhigh,7.5,high\n");
     files_write("pay.csv", "pay\nhigh\n");
 #define BY_PAY "~pay --family ordinal --device reference "
 #define FIT "--data moods.csv --guide map --steps 200 --draws 4 --out "
@@ -264,8 +264,11 @@ TEST(an_outcome_of_labels_is_predicted_by_label) {
     assert_null(strstr(ran->err, "codes"));
     assert_contains(files_read("mood/predicted-labels.csv"), "probability\nmood[0],high,");
     assert_exits(run("svi factor(stars)" BY_PAY FIT "stars"), 0);
-    assert_contains(run("predict factor(stars)" BY_PAY "--data pay.csv --fit stars")->err,
-                    "codes 0 to 2, which stand for the labels '1' to '3'");
+    ran = run("predict factor(stars)" BY_PAY "--data pay.csv --fit stars --out star");
+    assert_exits(ran, 0);
+    assert_null(strstr(ran->err, "codes"));
+    assert_contains(files_read("star/predicted-labels.csv"), "probability\nstars[0],7.5,");
+    assert_contains(files_read("star/draws.csv"), "7.5\n");
 }
 
 TEST(a_formula_leaves_no_text_in_generated_code) {

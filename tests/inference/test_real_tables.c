@@ -127,6 +127,81 @@ static void predictions_are_written_as_labels(void **state) {
     }
 }
 
+MODEL(stars) {
+    kiln_observe("stars", kiln_categorical(kiln_vector(0.5, 0.5)), kiln_codes("stars"));
+}
+
+static void codes_of_numbers_get_a_warning(void **state) {
+    (void)state;
+    use_table("stars\n1\n3\n");
+    draw(stars, NULL);
+    assert_contains(kiln_draws_warning(draws, 0), "0 to 1, which stand for the labels '1' to '3'");
+}
+
+/* ---- Outcomes with blanks ---- */
+
+typedef enum blank_use { SKIPPED, BY_INDEX, UNSKIPPED, COMPARED, INDEXING, PREDICTING } blank_use;
+
+static void ballots(void *context) {
+    blank_use use = *(const blank_use *)context;
+    T share = kiln_sample("share", kiln_dirichlet(kiln_full(1.0, kiln_levels("vote"))));
+    T all = use == BY_INDEX ? kiln_index("choice", .base = 1) : kiln_codes("vote");
+    KILN_PLATE("rows", kiln_rows(), .batch = 5) {
+        T vote = kiln_subsample(all, 0);
+        if (use == INDEXING) kiln_at(share, vote);
+        if (use == PREDICTING) kiln_observe("z", kiln_normal(kiln_eq(vote, 1), 1), 0.0);
+        kiln_observe("vote", kiln_categorical(share), use == COMPARED ? kiln_eq(vote, 1) : vote,
+                     .missing = use == UNSKIPPED ? 0 : KILN_SKIP);
+    }
+}
+
+static const char ballot_table[] =
+    "id,vote,choice\n1,red,3\n2,,\n3,red,3\n4,blue,1\n5,,\n6,green,2\n7,red,3\n";
+
+/* The posterior is Dirichlet(2, 2, 4). Counting the blanks as the first label would give 0.4. */
+static void a_fit_skips_blank_outcomes(void **state) {
+    (void)state;
+    for (blank_use use = SKIPPED; use <= BY_INDEX; use++) {
+        use_table(ballot_table);
+        kiln_svi *fit =
+            kiln_svi_create(.model = ballots, .context = &use, .data = data, .device = "reference");
+        assert_ok(kiln_svi_run(fit, 1500));
+        assert_ok(kiln_svi_save(fit, "ballots.safetensors"));
+        draws = kiln_svi_draws(fit, 1000);
+        kiln_summary share;
+        assert_ok(kiln_drawn_summary(kiln_draws_find(draws, "share"), 0, &share));
+        assert_close(share.mean, 0.25, 0.05, 0);
+        assert_ok(kiln_output_write("ballots", .draws = draws));
+        kiln_svi_destroy(fit);
+        kiln_draws_destroy(draws);
+        draws = kiln_predict(.model = ballots, .context = &use, .data = data, .device = "reference",
+                             .fit = "ballots", .draws = 50, .keep_observed = true);
+        assert_close(drawn("vote", 0), 2, 0, 0);
+        assert_true(drawn("vote", 1) >= 0 && drawn("vote", 6) == 2);
+    }
+}
+
+MODEL(ballots_in_turn) {
+    T share = kiln_sample("share", kiln_dirichlet(kiln_full(1.0, 3))), count = kiln_scalar(0);
+    KILN_SCAN("turns", kiln_rows(), &count) {
+        T vote = kiln_at(kiln_codes("vote"), kiln_plate_index("turns"));
+        kiln_observe("vote", kiln_categorical(share), vote, .missing = KILN_SKIP);
+    }
+}
+
+static void blanks_are_refused_unless_an_outcome_skips_them(void **state) {
+    (void)state;
+    use_table(ballot_table);
+    kiln_svi *fit = kiln_svi_create(.model = ballots_in_turn, .data = data, .device = "reference");
+    assert_ok(kiln_svi_run(fit, 1));
+    kiln_svi_destroy(fit);
+    for (blank_use use = UNSKIPPED; use <= PREDICTING; use++) {
+        assert_null(kiln_svi_create(.model = ballots, .context = &use, .data = data,
+                                    .device = "reference"));
+        assert_error_contains("line 3, column 'vote'");
+    }
+}
+
 /* ---- The command line ---- */
 
 MODEL(days) { kiln_deterministic("day", kiln_add(kiln_input("t"), kiln_table_rows("more"))); }
@@ -267,6 +342,9 @@ int main(void) {
         cmocka_unit_test_teardown(groups_keep_their_parts_apart, forget),
         cmocka_unit_test_teardown(an_unknown_label_is_an_error, forget),
         cmocka_unit_test_teardown(predictions_are_written_as_labels, forget),
+        cmocka_unit_test_teardown(codes_of_numbers_get_a_warning, forget),
+        cmocka_unit_test_teardown(a_fit_skips_blank_outcomes, forget),
+        cmocka_unit_test_teardown(blanks_are_refused_unless_an_outcome_skips_them, forget),
         cmocka_unit_test(the_flags_reach_the_data),
         KILN_TEST_ON_EACH_DEVICE(sums_and_their_gradients),
         cmocka_unit_test_teardown(a_minibatch_has_no_sums, forget),

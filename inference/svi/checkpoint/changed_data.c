@@ -23,15 +23,16 @@ static void add_print(kiln_values *prints, const kiln_svi *fit, const kiln_colum
     const kiln_data_array *array = kiln_data_find(fit->options.data, read->name);
     kiln_coding coding = {0};
     double *print = NULL;
-    if (array && (read->use == KILN_AS_CODES ? kiln_data_codes(array, &coding)
+    if (array && (read->use == KILN_AS_CODES ? kiln_data_labels(array, false, &coding)
                                              : kiln_data_numbers(array, &coding.codes)) == KILN_OK)
         print = kiln_values_add(prints, kiln_text_string(&key), (kiln_shape){0});
     if (!print) return;
     /* Each process reads only its part of a mapped file. */
     int64_t parts = kiln_job_processes(&fit->job), part = parts > 1 ? kiln_process_rank() : 0;
     int64_t count = kiln_shape_count(kiln_data_shape(array)), first = count * part / parts;
-    uint64_t own =
-        kiln_fingerprint_elements(coding.codes, first, count * (part + 1) / parts - first);
+    int64_t length = count * (part + 1) / parts - first;
+    uint64_t own = kiln_fingerprint_elements(coding.codes, first, length);
+    if (coding.first_gap) own += 3 * kiln_fingerprint_elements(coding.gaps, first, length);
     *print = (double)(own % modulus);
     if (parts > 1) kiln_team_sum_processes(fit->job.team, print, 1);
     *print = fmod(*print, (double)modulus);
