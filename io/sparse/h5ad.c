@@ -87,11 +87,15 @@ static bool read_head(const kiln_data_array *array, kiln_sparse_lists *l) {
     return ok;
 }
 
+static bool read_matrix(const kiln_data_array *array, kiln_sparse_lists *lists) {
+    return read_head(array, lists) && read_numbers(array, "indptr", &lists->starts) &&
+           read_numbers(array, "indices", &lists->indices) &&
+           read_numbers(array, "data", &lists->entries);
+}
+
 static kiln_status load_matrix(kiln_data_array *array) {
     kiln_sparse_lists lists = {0};
-    bool ok = read_head(array, &lists) && read_numbers(array, "indptr", &lists.starts) &&
-              read_numbers(array, "indices", &lists.indices) &&
-              read_numbers(array, "data", &lists.entries);
+    bool ok = read_matrix(array, &lists);
     kiln_status status =
         ok ? kiln_array_take_sparse(array, kiln_data_locate(array, -1).chars, &lists) : KILN_FAILED;
     kiln_sparse_free(&lists);
@@ -187,7 +191,18 @@ static kiln_status take_numbers(kiln_data_array *array, column *c) {
     return values ? KILN_OK : KILN_FAILED;
 }
 
+static void rehearse_load(void *context) {
+    const kiln_data_array *array = context;
+    if (is_matrix(array->file->deferred.handle, array->part))
+        read_matrix(array, &(kiln_sparse_lists){0});
+    else
+        read_column(array, &(column){0});
+}
+
 static kiln_status load(kiln_data_array *array) {
+    if (kiln_hdf5_rehearse(kiln_data_locate(array, -1).chars, array->file->deferred.handle,
+                           rehearse_load, array) != KILN_OK)
+        return KILN_FAILED;
     if (is_matrix(array->file->deferred.handle, array->part)) return load_matrix(array);
     column c = {0};
     kiln_status status = read_column(array, &c) ? check_column(array, &c) : KILN_FAILED;
@@ -206,7 +221,7 @@ typedef enum side { ANY, CELLS, GENES, RAW_GENES, SIDES } side;
 
 typedef struct lister {
     kiln_data *data;
-    const kiln_data_file *file;
+    kiln_data_file *file;
     const kiln_hdf5 *hdf5;
     const char *prefix;
     kiln_data_array *firsts[SIDES]; /* the first array along each side, */
@@ -374,15 +389,24 @@ static void name_columns(const lister *l) {
 
 static void close_file(void *handle) { kiln_hdf5_close(handle); }
 
+static void rehearse_listing(void *context) {
+    lister *l = context;
+    kiln_hdf5 *hdf5 = l->file->deferred.handle = kiln_hdf5_open(l->file->path);
+    if ((l->hdf5 = hdf5)) list_arrays(l);
+    kiln_hdf5_close(hdf5);
+}
+
 kiln_status kiln_h5ad_read(kiln_data *data, kiln_data_file *file, const kiln_stream *stream,
                            const char *prefix) {
     if (!stream->size)
         return kiln_fail("%s is an HDF5 file that is gzipped or piped; give the plain file",
                          file->path);
+    lister l = {.data = data, .file = file, .prefix = prefix};
+    if (kiln_hdf5_rehearse(file->path, NULL, rehearse_listing, &l) != KILN_OK) return KILN_FAILED;
     kiln_hdf5 *hdf5 = kiln_hdf5_open(file->path);
     if (!hdf5) return KILN_FAILED;
     file->deferred = (kiln_deferred){hdf5, load, close_file};
-    lister l = {.data = data, .file = file, .hdf5 = hdf5, .prefix = prefix};
+    l.hdf5 = hdf5;
     if (list_arrays(&l) != KILN_OK) return KILN_FAILED;
     name_columns(&l);
     return KILN_OK;

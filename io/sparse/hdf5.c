@@ -10,6 +10,7 @@ void kiln_hdf5_values_free(kiln_hdf5_values *values) {
 #ifdef KILN_HDF5_FILE
 #include "io/binary/hdf5_lock.h"
 #include "io/data/data.h"
+#include "io/sparse/rehearsal.h"
 #include "io/text/stream.h"
 #include "tensor/toolchain/library.h"
 
@@ -18,6 +19,7 @@ void kiln_hdf5_values_free(kiln_hdf5_values *values) {
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* None of these has changed since HDF5 1.10. */
 /* clang-format off */
@@ -29,7 +31,8 @@ void kiln_hdf5_values_free(kiln_hdf5_values *values) {
     X(Sget_simple_extent_npoints) X(Tget_native_type) X(Tget_class) X(Tget_size) X(Tget_sign) \
     X(Tis_variable_str) \
     X(Tget_nmembers) X(Tget_member_name) X(Tget_member_index) X(Tget_member_type) X(Tget_super) \
-    X(Tget_array_ndims) X(Tget_array_dims2) X(Tcreate) X(Tinsert)
+    X(Tget_array_ndims) X(Tget_array_dims2) X(Tcreate) X(Tinsert) X(Dget_storage_size) \
+    X(Fget_vfd_handle)
 /* clang-format on */
 #define POINTER(name) __typeof__(H5##name) *H5##name;
 #define SYMBOL(name) {"H5" #name, offsetof(struct functions, H5##name)},
@@ -39,6 +42,9 @@ static kiln_library library;
 
 /* The header's own constant for this calls the library. */
 enum { READ_ONLY = 0 };
+
+/* What a rehearsal allows a call, far beyond its needs, and the most numbers that it reads. */
+static const double call_seconds = 3, seconds_a_byte = 1e-6, most_rehearsed_bytes = 1 << 22;
 
 struct kiln_hdf5 {
     const char *path;
@@ -55,6 +61,7 @@ typedef struct printer {
 static printer enter(void) {
     printer outer = {0};
     kiln_hdf5_lock();
+    kiln_rehearsal_allow(call_seconds);
     h5.H5Eget_auto2(H5E_DEFAULT, &outer.function, &outer.context);
     h5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     return outer;
@@ -88,10 +95,14 @@ static void load(void) {
     kiln_library_load(&library, KILN_HDF5_FILE, symbols, sizeof symbols / sizeof *symbols, &h5);
 }
 
-kiln_hdf5 *kiln_hdf5_open(const char *path) {
+static bool is_loaded(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    if (!library.handle) return kiln_fail("reading %s needs HDF5: %s", path, library.problem), NULL;
+    return library.handle != NULL;
+}
+
+kiln_hdf5 *kiln_hdf5_open(const char *path) {
+    if (!is_loaded()) return kiln_fail("reading %s needs HDF5: %s", path, library.problem), NULL;
     kiln_hdf5 *file = malloc(sizeof *file);
     if (!file) return kiln_fail_memory(), NULL;
     printer outer = enter();
@@ -109,6 +120,38 @@ void kiln_hdf5_close(kiln_hdf5 *file) {
     release(file->id);
     leave(outer);
     free(file);
+}
+
+/* ---- Rehearsals ---- */
+
+typedef struct rehearsed {
+    kiln_hdf5 *file;
+    void (*work)(void *);
+    void *context;
+} rehearsed;
+
+/* Damage to the library's memory may show only when that is freed. */
+static void rehearse(void *context) {
+    const rehearsed *asked = context;
+    kiln_hdf5_unlock();
+    asked->work(asked->context);
+    kiln_hdf5_close(asked->file);
+}
+
+/* The copy shares the file's offset, which some builds of the library remember. */
+kiln_status kiln_hdf5_rehearse(const char *place, kiln_hdf5 *file, void (*work)(void *),
+                               void *context) {
+    if (!is_loaded()) return KILN_OK;
+    printer outer = enter();
+    int *descriptor = NULL;
+    if (file) h5.H5Fget_vfd_handle(file->id, H5P_DEFAULT, (void **)&descriptor);
+    off_t offset = descriptor ? lseek(*descriptor, 0, SEEK_CUR) : 0;
+    kiln_fate fate = kiln_rehearse(rehearse, &(rehearsed){file, work, context});
+    if (descriptor) lseek(*descriptor, offset, SEEK_SET);
+    leave(outer);
+    if (fate == KILN_ENDS) return KILN_OK;
+    return kiln_fail("%s is damaged: HDF5's library %s; copy or write the file again", place,
+                     fate == KILN_LOOPS ? "never finishes reading it" : "crashes on it");
 }
 
 /* ---- Objects ---- */
@@ -233,6 +276,7 @@ static kiln_status read_bytes(const char *place, object o, size_t bytes, kiln_li
         kiln_list_allocate(place, list, KILN_U8, (int64_t)total) != KILN_OK ||
         (!o.is_attribute && check_filters(place, o.id) != KILN_OK))
         return KILN_FAILED;
+    kiln_rehearsal_allow(call_seconds + seconds_a_byte * total);
     herr_t result = o.is_attribute
                         ? h5.H5Aread(o.id, o.type, list->values)
                         : h5.H5Dread(o.id, o.type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list->values);
@@ -269,6 +313,11 @@ static kiln_status read_numbers(const char *place, object o, hid_t type, kiln_li
                                                                            : 'i',
                             .bytes = (int)bytes,
                             .is_truth = sort == H5T_ENUM && bytes == 1};
+    if (kiln_is_rehearsal() && !o.is_attribute &&
+        (double)kiln_shape_count(o.shape) * (double)bytes > most_rehearsed_bytes) {
+        h5.H5Dget_storage_size(o.id); /* which visits the index of its chunks */
+        return check_filters(place, o.id);
+    }
     kiln_dtype dtype = kiln_element_dtype(element);
     kiln_list raw = {0};
     kiln_status status = read_bytes(place, o, bytes, &raw);
@@ -324,6 +373,12 @@ kiln_hdf5 *kiln_hdf5_open(const char *path) {
               "build again, or save the matrix with scipy.io.mmwrite",
               path);
     return NULL;
+}
+
+kiln_status kiln_hdf5_rehearse(const char *place, kiln_hdf5 *file, void (*work)(void *),
+                               void *context) {
+    (void)place, (void)file, (void)work, (void)context;
+    return KILN_OK;
 }
 
 /* No file is ever open. */

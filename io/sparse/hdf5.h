@@ -11,6 +11,12 @@ typedef struct kiln_hdf5 kiln_hdf5;
 kiln_hdf5 *kiln_hdf5_open(const char *path); /* which it borrows; NULL on failure */
 void kiln_hdf5_close(kiln_hdf5 *file);
 
+/* HDF5's library may crash or loop on a damaged file. This does some work with it in a copy of the
+ * process, and fails if that happens. There, large arrays of numbers are only located, and come
+ * back empty. `file` is the one that the work reads, or NULL if it opens its own. */
+kiln_status kiln_hdf5_rehearse(const char *place, kiln_hdf5 *file, void (*work)(void *),
+                               void *context);
+
 /* An object, or one of its attributes if that is not NULL. An array of records counts as a group,
  * with an array for each field. */
 typedef struct kiln_hdf5_name {

@@ -17,6 +17,12 @@ static int object_count;
 kiln_hdf5 *kiln_hdf5_open(const char *path) { return (void)path, (kiln_hdf5 *)objects; }
 void kiln_hdf5_close(kiln_hdf5 *file) { (void)file; }
 
+kiln_status kiln_hdf5_rehearse(const char *place, kiln_hdf5 *file, void (*work)(void *),
+                               void *context) {
+    (void)place, (void)file, (void)work, (void)context;
+    return KILN_OK;
+}
+
 void kiln_hdf5_values_free(kiln_hdf5_values *values) {
     kiln_list_free(&values->numbers);
     kiln_arena_free(&values->arena);

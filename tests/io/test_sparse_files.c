@@ -1,9 +1,11 @@
 /* Sparse matrices from files and from programs. save_sparse.py wrote the files in sparse/. */
-#include "io/data/data.h"
+#include "io/data/array.h"
+#include "io/sparse/rehearsal.h"
 #include "tests/support/files.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SAVED(name) KILN_TEST_SOURCE_DIR "/tests/io/sparse/" name
 
@@ -231,6 +233,45 @@ static void damage_matters_only_to_its_array(void **state) {
     assert_error_contains("cut.h5ad is damaged");
 }
 
+static void crash(void *context) { (void)context, abort(); }
+static void finish(void *context) { *(int *)context = 1; }
+
+static void loop(void *context) {
+    kiln_rehearsal_allow(0.01);
+    while (!*(volatile int *)context) continue;
+}
+
+static void a_rehearsal_tells_what_becomes_of_some_work(void **state) {
+    (void)state;
+    int done = 0;
+    assert_int_equal(kiln_rehearse(finish, &done), KILN_ENDS);
+    assert_int_equal(done, 0);
+    assert_int_equal(kiln_rehearse(crash, NULL), KILN_CRASHES);
+    assert_int_equal(kiln_rehearse(loop, &done), KILN_LOOPS);
+}
+
+/* HDF5 1.10.8 crashes on these: in listing the arrays, and in reading the cells' names. */
+static void damage_to_hdf5s_own_structures_is_an_error(void **state) {
+    (void)state;
+    const int changes[][2] = {{3648, 114}, {9949, 79}};
+    kiln_data_destroy(read_saved(SAVED("cells.h5ad"), NULL));
+    for (int i = 0; i < 2; i++) {
+        static char bytes[1 << 16];
+        FILE *whole = fopen(SAVED("cells.h5ad"), "rb"), *hurt = fopen("hurt.h5ad", "wb");
+        size_t count = fread(bytes, 1, sizeof bytes, whole);
+        bytes[changes[i][0]] = (char)changes[i][1];
+        assert_int_equal(fwrite(bytes, 1, count, hurt), count);
+        fclose(whole), fclose(hurt);
+        kiln_data *data = kiln_data_read("hurt.h5ad");
+        for (int at = 0; data && at < kiln_data_count(data) && !kiln_failed(); at++) {
+            const kiln_data_array *array = kiln_data_find(data, kiln_data_at(data, at)->name);
+            if (array) kiln_array_load(array);
+        }
+        assert_error_contains("damaged");
+        kiln_data_destroy(data);
+    }
+}
+
 /* ---- From a program ---- */
 
 static void programs_add_compressed_rows(void **state) {
@@ -266,14 +307,17 @@ static void programs_add_compressed_rows(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(market_files_are_read),
-                                       cmocka_unit_test(damaged_market_files_are_refused),
-                                       cmocka_unit_test(npz_files_are_read),
-                                       cmocka_unit_test(damaged_npz_files_are_refused),
-                                       cmocka_unit_test(anndata_files_are_read),
-                                       cmocka_unit_test(old_anndata_files_are_read),
-                                       cmocka_unit_test(cells_with_blanks_are_dropped),
-                                       cmocka_unit_test(damage_matters_only_to_its_array),
-                                       cmocka_unit_test(programs_add_compressed_rows)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(market_files_are_read),
+        cmocka_unit_test(damaged_market_files_are_refused),
+        cmocka_unit_test(npz_files_are_read),
+        cmocka_unit_test(damaged_npz_files_are_refused),
+        cmocka_unit_test(anndata_files_are_read),
+        cmocka_unit_test(old_anndata_files_are_read),
+        cmocka_unit_test(cells_with_blanks_are_dropped),
+        cmocka_unit_test(damage_matters_only_to_its_array),
+        cmocka_unit_test(a_rehearsal_tells_what_becomes_of_some_work),
+        cmocka_unit_test(damage_to_hdf5s_own_structures_is_an_error),
+        cmocka_unit_test(programs_add_compressed_rows)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }
