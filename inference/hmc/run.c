@@ -190,18 +190,29 @@ static kiln_status stream_draws(kiln_hmc *sampler) {
 
 /* ---- Between stages ---- */
 
+/* A tail may be too heavy for any run to settle its sd, so a cheap run gets just one more try. */
+static bool retries_tails(const kiln_hmc *sampler) {
+    const double most_spares = 3;
+    return sampler->stage == 0 &&
+           (double)sampler->ensemble.leapfrogs < most_spares * sampler->spare &&
+           kiln_chains_made_excursions(sampler->reviewed);
+}
+
 /* How many transitions from draw to draw the next stage is to have, or 0 if there is to be none. */
 static int64_t next_thinning(kiln_hmc *sampler) {
     const kiln_chain_settings *s = &sampler->settings;
     double shortfall = kiln_chains_shortfall(sampler->reviewed), thin = (double)s->skipped + 1;
     if (sampler->verdict == KILN_NOT_CONVERGED) shortfall = fmax(shortfall, 2);
-    if (is_fixed(sampler) || shortfall <= 1) return 0;
+    bool mixed = shortfall <= 1;
+    if (is_fixed(sampler) || (mixed && !retries_tails(sampler))) return 0;
+    if (mixed) shortfall = 2;
     double growth = kiln_tuning_lengthen(&sampler->tuning);
     double wanted = ceil(thin * fmin(fmax(1.5 * shortfall, 2), 6) / growth);
     double affordable = floor(affordable_transitions(sampler) / (1.25 * (double)s->length));
     double next = fmin(fmin(wanted, affordable), MOST_SKIPPED + 1);
-    sampler->cut_short = next * growth < 1.5 * thin;
-    return sampler->cut_short ? 0 : (int64_t)next;
+    bool gains = next * growth >= 1.5 * thin;
+    sampler->cut_short = !gains && !mixed;
+    return !gains ? 0 : (int64_t)next;
 }
 
 /* Asking only for more draws would give a shorter run. */

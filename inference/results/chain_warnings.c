@@ -15,7 +15,7 @@
 /* The limits that Vehtari and others (2021) and Betancourt (2016) advise. Among thousands of
  * elements one passes 1.01 by chance, so only a larger R-hat fails the run. */
 static const double warned_r_hat = 1.01, failed_r_hat = 1.05, least_ess_a_chain = 100;
-static const double most_relative_mcse = 0.1, least_e_bfmi = 0.3;
+static const double most_relative_mcse = 0.1, most_sd_error = 0.08, least_e_bfmi = 0.3;
 
 enum { NUMBERS_A_THREAD = 1 << 18 }; /* about 30 ms of work */
 enum { LEAST_THINNED_LENGTH = 250, MOST_LONG_CHAINS = 16 };
@@ -139,11 +139,17 @@ static bool warn_of_stuck_chain(kiln_draws *draws, const kiln_site_evidence *evi
 /* ---- Warnings about elements ---- */
 
 /* Larger is worse in each of these, and a NaN is never bad. */
-typedef double badness(const kiln_diagnostics *found);
-static double r_hat(const kiln_diagnostics *found) { return found->r_hat; }
-static double nested_r_hat(const kiln_diagnostics *found) { return found->r_hat_nested; }
-static double few_in_bulk(const kiln_diagnostics *found) { return -found->ess_bulk; }
-static double few_in_tail(const kiln_diagnostics *found) { return -found->ess_tail; }
+typedef double badness(const kiln_drawn *drawn, int64_t i);
+static double r_hat(const kiln_drawn *drawn, int64_t i) { return drawn->diagnostics[i].r_hat; }
+static double nested_r_hat(const kiln_drawn *drawn, int64_t i) {
+    return drawn->diagnostics[i].r_hat_nested;
+}
+static double few_in_bulk(const kiln_drawn *drawn, int64_t i) {
+    return -drawn->diagnostics[i].ess_bulk;
+}
+static double few_in_tail(const kiln_drawn *drawn, int64_t i) {
+    return -drawn->diagnostics[i].ess_tail;
+}
 
 typedef struct offenders {
     int64_t count;
@@ -151,15 +157,28 @@ typedef struct offenders {
     char name[128]; /* of the worst */
 } offenders;
 
-static double relative_mcse(const kiln_drawn_site *site, int64_t element) {
-    return kiln_drawn_diagnostics(site, element)->mcse_mean /
-           gsl_stats_sd(site->draws + element, (size_t)site->element_count,
-                        (size_t)site->draw_count);
+static double sd_of(const kiln_drawn_site *site, int64_t i) {
+    return gsl_stats_sd(site->draws + i, (size_t)site->element_count, (size_t)site->draw_count);
 }
 
-/* A NULL measure is the relative MCSE. Of a site that keeps too few draws, only R-hats are from
- * all.
- */
+static double relative_mcse(const kiln_drawn *drawn, int64_t i) {
+    return drawn->diagnostics[i].mcse_mean / sd_of(&drawn->site, i);
+}
+
+/* The relative MCSE of an sd that rests on a few long excursions into a tail, which ranks hardly
+ * show; or else 0. Lone far draws do not count, since a longer run need not have fewer. */
+static double excursions(const kiln_drawn *drawn, int64_t i) {
+    const double least_correlation_time = 4; /* of the squares */
+    const kiln_drawn_site *site = &drawn->site;
+    const kiln_diagnostics *found = &drawn->diagnostics[i];
+    if (drawn->discrete || !(found->mcse_sd > 2 * found->mcse_mean)) return 0;
+    double error = found->mcse_sd / sd_of(site, i), count = (double)site->draw_count;
+    double kurtosis =
+        gsl_stats_kurtosis(site->draws + i, (size_t)site->element_count, (size_t)count);
+    return error * error > least_correlation_time * (kurtosis + 2) / (4 * count) ? error : 0;
+}
+
+/* Of a site that keeps too few draws, only R-hats are from all. */
 static offenders find_offenders(const kiln_draws *draws, badness *measure, double limit) {
     offenders found = {.worst = limit};
     for (const kiln_drawn *each = draws->sites; each < draws->sites + draws->site_count; each++) {
@@ -167,7 +186,7 @@ static offenders find_offenders(const kiln_draws *draws, badness *measure, doubl
             kiln_chains_keep_too_few(draws, &each->site))
             continue;
         for (int64_t i = 0; i < each->site.element_count; i++) {
-            double value = measure ? measure(&each->diagnostics[i]) : relative_mcse(&each->site, i);
+            double value = measure(each, i);
             found.count += value > limit;
             if (!(value > found.worst)) continue;
             found.worst = value;
@@ -213,8 +232,13 @@ static double warn_of_elements(kiln_draws *draws) {
             "too few independent draws to trust means and medians; take more draws");
     warn_of(draws, find_offenders(draws, few_in_tail, -least_ess), "the tail ESS", -least_ess,
             "too few independent draws to trust the 5% and 95% quantiles; take more draws");
-    warn_of(draws, find_offenders(draws, NULL, most_relative_mcse), "the MCSE over the sd",
+    warn_of(draws, find_offenders(draws, relative_mcse, most_relative_mcse), "the MCSE over the sd",
             most_relative_mcse, "another run would give a visibly different mean; take more draws");
+    if (settings->sampler == KILN_BY_HMC)
+        warn_of(draws, find_offenders(draws, excursions, most_sd_error),
+                "the sd's MCSE over the sd", most_sd_error,
+                "the chains made a few long trips into a tail, so another run would give a visibly "
+                "different sd; raise --thin");
     return fmax(apart.worst, nested.worst);
 }
 
@@ -231,6 +255,10 @@ double kiln_chains_shortfall(const kiln_draws *draws) {
     double apart = fmax(excess_of(draws, r_hat, r_hat_limit_of(&draws->chains->settings)),
                         excess_of(draws, nested_r_hat, warned_r_hat));
     return fmax(least_ess / ess, apart);
+}
+
+bool kiln_chains_made_excursions(const kiln_draws *draws) {
+    return find_offenders(draws, excursions, most_sd_error).count > 0;
 }
 
 /* ---- Warnings about the sampler ---- */

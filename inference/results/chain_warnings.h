@@ -24,5 +24,7 @@ kiln_status kiln_chains_review(kiln_draws *draws, const kiln_site_evidence *evid
 /* Of reviewed draws: by what factor the chains would have to be longer for no element to get a
  * warning, if they mix at all. It is 1 if none has one. */
 double kiln_chains_shortfall(const kiln_draws *draws);
+/* Whether some sd is unsure, because of a few long trips into a tail. That is not in the above. */
+bool kiln_chains_made_excursions(const kiln_draws *draws);
 
 #endif

@@ -85,6 +85,20 @@ static void each_trouble_has_its_warning(void **state) {
     kiln_draws_destroy(draws);
 }
 
+/* Twelve far draws in a row, or spread over the chain. */
+static void a_long_trip_into_a_tail_gets_a_warning(void **state) {
+    (void)state;
+    for (int apart = 1; apart <= 40; apart += 39) {
+        kiln_draws *draws = make(&(chain_case){.chains = 8, .length = 500});
+        draws->chains->settings.sampler = KILN_BY_HMC;
+        for (int i = 0; i < 12; i++) draws->sites[0].draws[10 + i * apart] = -5;
+        diagnosed(draws);
+        assert_int_equal(kiln_chains_made_excursions(draws), apart == 1);
+        assert_int_equal(warns(draws, "long trips"), apart == 1);
+        kiln_draws_destroy(draws);
+    }
+}
+
 static void constants_nans_and_stubs_are_not_faults(void **state) {
     (void)state;
     kiln_draws *draws = make(&chain_cases[0]);
@@ -110,6 +124,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(match_arviz),
                                        cmocka_unit_test(good_chains_get_no_warning),
                                        cmocka_unit_test(each_trouble_has_its_warning),
+                                       cmocka_unit_test(a_long_trip_into_a_tail_gets_a_warning),
                                        cmocka_unit_test(constants_nans_and_stubs_are_not_faults)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
