@@ -45,7 +45,8 @@ static const char *position_in(kiln_emitter *e, const kiln_buffer *buffer, int a
     if (!e->kernel) return KILN_FORMAT(e, "(ix)at%d", axis); /* within a product */
     const kiln_loop *loop = open_loop(e, axis);
     const char *position = kiln_position(e, axis);
-    if (buffer->region != KILN_TEAM) return position;
+    if (buffer->region < KILN_TILE) return position;
+    if (axis == e->kernel->row && buffer->region == KILN_TILE) return "(r - top)";
     if (axis == e->kernel->row)
         return loop ? KILN_FORMAT(e, "s%d", (int)(loop - e->kernel->loops)) : "0";
     if (!loop || !loop->is_tiled) return position;
@@ -214,7 +215,7 @@ static void prefetch_turn(kiln_emitter *e, const kiln_statement *s, const char *
 }
 
 kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {
-    bool truth = s->buffer->layout.type == KILN_TYPE_BOOL;
+    bool truth = s->buffer->layout.type == KILN_TYPE_BOOL, in_tile = s->buffer->region == KILN_TILE;
     const char *type = kiln_c_type(truth ? KILN_TYPE_I32 : s->buffer->layout.type, true);
     int packed = kiln_packed_axis(&e->plan->compiler, e->kernel, s);
     address a = address_of(e, s, packed);
@@ -230,8 +231,8 @@ kiln_expression kiln_load(kiln_emitter *e, const kiln_statement *s) {
                                  (kiln_access){a.offset, in_pack, s->is_vector && !a.by_lane});
         if (s->is_vector && a.by_lane) text = KILN_FORMAT(e, "K_EACH(%s, %s)", type, text);
     } else if (in_pack) {
-        text = KILN_FORMAT(e, "k_load_pack(%s).at[%s]", element, in_pack);
-    } else if (e->gpu && !e->kernel->spread.one_block && !s->local) {
+        text = KILN_FORMAT(e, "k_load%s_pack(%s).at[%s]", in_tile ? "_tile" : "", element, in_pack);
+    } else if (e->gpu && !e->kernel->spread.one_block && !s->local && !in_tile) {
         text = KILN_FORMAT(e, "k_load(%s)", element);
     } else if (!s->is_vector) {
         text = KILN_FORMAT(e, "(*(%s))", element);

@@ -93,10 +93,16 @@ static void unstage(kiln_emitter *e, const kiln_split_sum *sum, int64_t first_th
                                   first_thread % e->kernel->threads, start, stride));
 }
 
+/* A paired product keeps its own. */
+static bool has_accumulator(const kiln_split_sum *sum, bool scatters) {
+    return sum->accumulator && sum->accumulator->kind == KILN_ACCUMULATE &&
+           is_scatter(sum) == scatters;
+}
+
 static void declare_sums(kiln_emitter *e, bool scatters) {
     for (int i = 0; i < e->kernel->sum_count; i++) {
         const kiln_split_sum *sum = e->kernel->sums[i];
-        if (!sum->accumulator || is_scatter(sum) != scatters) continue;
+        if (!has_accumulator(sum, scatters)) continue;
         kiln_declare(e, sum->accumulator);
         if (sum->stage)
             KILN_LINE(e, "__shared__ %s %s[%" PRId64 "];",
@@ -108,8 +114,7 @@ static void declare_sums(kiln_emitter *e, bool scatters) {
 static void flush_sums(kiln_emitter *e, bool scatters, int span) {
     const kiln_kernel *k = e->kernel;
     for (int i = 0; i < k->sum_count; i++)
-        if (k->sums[i]->accumulator && is_scatter(k->sums[i]) == scatters)
-            flush(e, k->sums[i], span);
+        if (has_accumulator(k->sums[i], scatters)) flush(e, k->sums[i], span);
     int64_t busy = 0;
     for (int i = 0; !scatters && i < k->sum_count; i++) {
         if (!k->sums[i]->accumulator || !k->sums[i]->stage) continue;
@@ -121,7 +126,7 @@ static void flush_sums(kiln_emitter *e, bool scatters, int span) {
 
 /* ---- The walk ---- */
 
-static void emit_places(kiln_emitter *e, const char *first, const char *stride) {
+void kiln_emit_places(kiln_emitter *e, const char *first, const char *stride) {
     int at_once = e->kernel->spread.rows_at_once;
     kiln_line(e, "#pragma unroll 1");
     KILN_LINE(e, "for (ix at = %s * %d; at < end; at += %s * %d) {", first, at_once, stride,
@@ -139,9 +144,9 @@ static void emit_chunks(kiln_emitter *e) {
     KILN_LINE(e, "const ix start = k_load(%s + c), end = k_load(%s + c + 1), key = k_load(%s + c);",
               starts, starts, kiln_pointer(e, k->segments->key_buffer, false));
     declare_sums(e, true);
-    emit_places(e,
-                KILN_FORMAT(e, "(start / %d + unit %% %d)", k->spread.rows_at_once, k->chunk_teams),
-                KILN_FORMAT(e, "%d", k->chunk_teams));
+    kiln_emit_places(
+        e, KILN_FORMAT(e, "(start / %d + unit %% %d)", k->spread.rows_at_once, k->chunk_teams),
+        KILN_FORMAT(e, "%d", k->chunk_teams));
     flush_sums(e, true, k->chunk_teams * k->spread.lanes);
     kiln_line(e, "}");
 }
@@ -151,15 +156,17 @@ void kiln_emit_cuda_walk(kiln_emitter *e) {
     int teams = k->threads / k->spread.lanes;
     if (k->spread.one_block)
         KILN_LINE(e, "const ix unit = team, units = %d;", teams);
-    else
+    else if (!k->spread.tile_width)
         KILN_LINE(e, "const ix unit = blockIdx.x * %d + team, units = gridDim.x * %d;", teams,
                   teams);
     declare_sums(e, false);
     if (k->segments) {
         emit_chunks(e);
+    } else if (k->spread.tile_width) {
+        kiln_emit_paired_walk(e);
     } else {
         KILN_LINE(e, "const ix end = %s;", kiln_place_count(e));
-        emit_places(e, "unit", "units");
+        kiln_emit_places(e, "unit", "units");
     }
     flush_sums(e, false, KILN_WARP);
 }
@@ -207,9 +214,7 @@ static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
     KILN_LINE(e, "if (%s && %s && %s) {", kiln_condition_text(e, pass->body.condition),
               one_warp ? KILN_FORMAT(e, "threadIdx.x < %d", KILN_WARP) : "true",
               pass->puts ? commits(e) : "true");
-    if (pass->pairing)
-        kiln_emit_paired_products(e, pass);
-    else if (pass->kernel)
+    if (pass->kernel)
         emit_kernel(e, pass->kernel);
     else
         kiln_emit_cuda_call(e, pass);
@@ -227,6 +232,8 @@ static void emit_commit(kiln_emitter *e) {
     if (e->launch->repeats) kiln_line(e, "__syncthreads();");
 }
 
+/* A launch that needs another of the same step cannot start before the last step's commit, so it
+ * may read the counter early. No kernel returns at the test, but no load can move above it. */
 void kiln_emit_cuda_launch(kiln_emitter *e) {
     const kiln_launch *launch = e->launch;
     kiln_argument_name(e, (kiln_kernel_argument){.name = "control_at", .buffer = e->plan->control});
@@ -238,10 +245,13 @@ void kiln_emit_cuda_launch(kiln_emitter *e) {
         "\nextern \"C\" __global__ void __launch_bounds__(%d%s) K_KERNEL(const k_arguments<%d> "
         "passed) {\n"
         "#define given %s\n"
-        "  i64 *control = k_global<i64>(given[0]), step = control[0];\n%s",
+        "  i64 *control = k_global<i64>(given[0]);\n%s"
+        "  if (passed.steps < 0) return;\n%s",
         launch->threads, launch->resident ? KILN_FORMAT(e, ", %d", launch->resident) : "",
         in_memory ? 1 : launch->argument_count,
         in_memory ? "k_global<const i64>(passed.at[0])" : "passed.at",
+        launch->after_count ? "  i64 step = control[0];\n  k_await_earlier();\n"
+                            : "  k_await_earlier();\n  i64 step = control[0];\n",
         launch->repeats ? "  for (i64 last = step + passed.steps; step < last; step++) {\n" : "");
     kiln_end_function(e, head, launch->repeats ? "  }\n#undef given\n}\n" : "#undef given\n}\n");
 }

@@ -102,6 +102,7 @@ static const char *address(kiln_emitter *e, const kiln_buffer *buffer, bool seco
 
 /* The host changes a carry's halves, and a kernel those of a variable. */
 const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next) {
+    if (buffer->region == KILN_TILE) return "tile";
     if (buffer->region == KILN_TEAM) return KILN_FORMAT(e, "a%d", buffer->number);
     const kiln_buffer *base = buffer->base ? buffer->base : buffer;
     const char *name = KILN_FORMAT(e, "%c%d", next ? 'c' : 'b', kiln_buffer_number(e, buffer));
@@ -168,6 +169,8 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     kiln_add_embedded(prelude, machine->gpu ? "cuda_loops.h" : "cpu_loops.h");
     kiln_add_embedded(prelude, "triangular.h");
     if (has_compact_array(&plan->compiler)) kiln_add_embedded(prelude, "compact.h");
+    if (has_pairing(plan) || (has_pass(plan, KILN_PASS_PRODUCT) && !machine->tf32))
+        kiln_add_embedded(prelude, "cuda_wgmma.h");
     if (has_pass(plan, KILN_PASS_PRODUCT))
         kiln_add_embedded(prelude, machine->tf32 ? "cuda_product.h" : "cuda_split_product.h");
     if (has_pass(plan, KILN_PASS_FACTOR)) kiln_add_embedded(prelude, "cuda_cholesky.h");

@@ -124,6 +124,8 @@ void kiln_emit_cpu_launch(kiln_emitter *e);
 void kiln_emit_cpu_walk(kiln_emitter *e);
 void kiln_emit_cuda_launch(kiln_emitter *e);
 void kiln_emit_cuda_walk(kiln_emitter *e);
+/* A GPU team's loop over its places, up to `end`. */
+void kiln_emit_places(kiln_emitter *e, const char *first, const char *stride);
 
 /* ---- elements.c ---- */
 
@@ -145,7 +147,7 @@ void kiln_emit_product(kiln_emitter *e, const kiln_pass *pass); /* or the joinin
 
 /* ---- cuda_paired.c ---- */
 
-void kiln_emit_paired_products(kiln_emitter *e, const kiln_pass *pass);
+void kiln_emit_paired_walk(kiln_emitter *e);
 
 /* ---- cuda_calls.c ---- */
 

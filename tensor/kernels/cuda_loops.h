@@ -26,6 +26,14 @@ template <class T> K_INLINE T *k_global(i64 address) {
     return (T *)address;
 }
 
+/* On Hopper a kernel starts while those that it needs still run, and waits for them here. The next
+ * may then start too. */
+K_INLINE void k_await_earlier() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 /* Any position that is not within the axis becomes its first. */
 K_INLINE i32 k_clamp(i32 position, i32 size) { return (u32)position < (u32)size ? position : 0; }
 K_INLINE i64 k_clamp(i64 position, i64 size) { return (u64)position < (u64)size ? position : 0; }

@@ -1,129 +1,163 @@
-/* Two matrix products and the pass between them, as one kernel, after cuda_loops.h: x' f(x w), for
- * a tall x of few columns. A warp takes 16 columns of w and 8 rows of x at a time. The first
- * product leaves its results in just the registers from which the second takes them, so neither
- * they nor f's are ever stored. Each float32 goes to the tensor cores as a sum of two TF32 numbers.
- */
+/* A pass between a shallow product x w and the products of its gradients, g w' and x' g, as one
+ * kernel; after cuda_wgmma.h. A block keeps to `width` columns, and takes 64 rows at a time. Their
+ * tile of x w goes to shared memory, the pass turns it into g, and neither is ever stored. */
 #ifndef KILN_KERNELS_CUDA_PAIRED_H
 #define KILN_KERNELS_CUDA_PAIRED_H
 
 /* clang-format off */
-struct k_halves {
-    u32 high, low;
-};
-
-K_INLINE k_halves k_split(f32 x) {
-    const u32 high = k_as_u32(x) & 0xffffe000u;
-    return {high, k_as_u32(x - k_as_f32(high))};
-}
-
-K_INLINE void k_mma(f32 (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-}
-
-/* The product of the two low halves is below float32's rounding. The sums may be one and the same. */
-K_INLINE void k_split_mma(f32 (&large)[4], f32 (&small)[4], f32 (&other)[4], const k_halves (&a)[4],
-                          f32 first, f32 second) {
-    const k_halves b0 = k_split(first), b1 = k_split(second);
-    k_mma(small, a[0].low, a[1].low, a[2].low, a[3].low, b0.high, b1.high);
-    k_mma(other, a[0].high, a[1].high, a[2].high, a[3].high, b0.low, b1.low);
-    k_mma(large, a[0].high, a[1].high, a[2].high, a[3].high, b0.high, b1.high);
-}
-
-/* Four neighbours of a row, which is followed by zeros. */
-template <int depth> K_INLINE k_pack<f32> k_row_pack(const f32 *row, int at) {
-    k_pack<f32> x = k_load_pack(row + (depth % 32 ? k_clamp(at, depth) : at));
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (depth % 32 && at + i >= depth) x.at[i] = 0;
+K_INLINE k_pack<f32> k_load_tile_pack(const f32 *from) {
+    k_pack<f32> x;
+    asm("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x.at[0]), "=f"(x.at[1]), "=f"(x.at[2]), "=f"(x.at[3])
+        : "r"((u32)__cvta_generic_to_shared(from)));
     return x;
 }
 
-/* A block's four warps form `teams`, each of which goes over its own rows and leaves its own copy
- * of the results. `weight(k, column)` gives w. `middle(row, column, product, addends)` gives f,
- * and an addend of each of the column's `sums`. Those go to `keep_totals(copy, column, totals)`, and the
- * result to `keep(copy, k, column, value)`. `expect(row, column)` prefetches what `middle` loads. */
-template <int depth, int width, int teams, int sums, class W, class E, class F, class T, class K>
-K_INLINE void k_paired_products(const f32 *x, i64 stride, int rows, W weight, E expect, F middle, T keep_totals, K keep) {
-    const int pieces = (depth + 31) / 32, warps = 4 / teams, ahead = 3;
-    const int warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
-    const int copy = blockIdx.x * teams + warp / warps;
-    const int left = 16 * (blockIdx.y * warps + warp % warps);
-    if (left >= width) return;
-    const int columns[2] = {left + group, left + group + 8};
+/* With one `part` the products are in TF32; with two, each number is split as for float32. x is
+ * `packed` if its rows load as packs. A tile's rows are `stride` apart. */
+template <int parts, int width, int stride, int depth, bool packed, bool by_rows, bool by_columns>
+struct k_paired_products {
+    static constexpr int height = 64, threads = 2 * width, deep = (depth + 7) / 8 * 8;
 
-    k_halves w[4 * pieces][4];
+    /* Puts an operand where the cores read it. `fetch(column, quad)` gives 4 along its `length`;
+     * `across` neighbouring lanes take neighbouring columns, and `down` of those groups its quads. */
+    template <int columns, int length, int across, int down, bool after_barrier, class F>
+    K_INLINE void share(f32 *to, F fetch) {
+        constexpr int quads = length / 4, sweep = columns * down;
+        constexpr int items = (quads + down - 1) / down * sweep, turns = (items + threads - 1) / threads;
+        k_pack<f32> fetched[turns];
 #pragma unroll
-    for (int i = 0; i < 16 * pieces; i++) {
-        const int k = i / 8 * 16 + 4 * member + i % 8 / 2;
-        w[i / 4][i % 4] = k_split(k < depth ? weight(k, k_clamp(columns[i % 2], width)) : 0.0f);
+        for (int i = 0; i < 2 * turns; i++) {
+            const u32 item = i % turns * threads + threadIdx.x % threads;
+            const int column = item % sweep / (across * down) * across + item % across;
+            const int quad = item / across % down + item / sweep * down;
+            if (i < turns && quad < quads) fetched[i] = fetch(column, quad);
+            if (i == turns && after_barrier) __syncthreads();
+            if (i < turns || quad >= quads) continue;
+            k_pack<f32> halves[2];
+#pragma unroll
+            for (int j = 0; j < 4; j++) k_halve(fetched[i % turns].at[j], halves[0].at[j], halves[1].at[j]);
+#pragma unroll
+            for (int part = 0; part < parts; part++) ((k_pack<f32> *)to)[(part * quads + quad) * columns + column] = halves[part];
+        }
     }
-    f32 result[4 * pieces][4] = {};
-    f64 totals[2][sums + 1] = {};
-    const int leap = 8 * teams * gridDim.x;
-    u32 touched[pieces] = {}, mixed = 0;
+
+    K_INLINE void publish() {
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        __syncthreads();
+    }
+
+    /* `fetch(step)` gives the thread's part of 8 along the length. It is called a few steps ahead. */
+    template <int columns, int length, class F>
+    K_INLINE void multiply(f32 (&sums)[columns / 2], const f32 *shared, F fetch) {
+        constexpr int steps = length / 8, run = 4 / parts;
+        const u64 b = k_descriptor<columns>(shared);
+        k_pack<f32> ahead[run];
+#pragma unroll
+        for (int first = -run; first < steps; first += run) {
+            f32 high[run][4], low[run][4];
+#pragma unroll
+            for (int i = 0; i < 4 * run && first >= 0 && first + i / 4 < steps; i++) {
+                k_halve(ahead[i / 4].at[i % 4], high[i / 4][i % 4], low[i / 4][i % 4]);
+                asm volatile("" : "+f"(high[i / 4][i % 4]));
+                if (parts > 1) asm volatile("" : "+f"(low[i / 4][i % 4]));
+            }
+#pragma unroll
+            for (int i = 0; i < run && first + run + i < steps; i++) ahead[i] = fetch(first + run + i);
+            if (first < 0) continue;
+            asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+            for (int i = 0; i < run && first + i < steps; i++) {
+                const u64 at = b + 2 * (first + i) * columns;
+                if (first + i == 0) k_start_product<columns, false>(sums, high[i], at);
+                else k_start_product<columns, true>(sums, high[i], at);
+                if (parts > 1) k_start_product<columns, true>(sums, low[i], at);
+                if (parts > 1) k_start_product<columns, true>(sums, high[i], at + length / 4 * columns);
+            }
+            asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+        }
+#pragma unroll
+        for (int i = 0; i < columns / 2; i++) asm volatile("" : "+f"(sums[i]));
+    }
+
+    /* `x(row, k)` and `w(column, k)` give addresses, and `pass(top, tile)` works on the rows from
+     * `top`. The block's part of g w' goes to `keep_row(row, k, value)`, and of x' g likewise to
+     * `keep_column`. Past the ends, x and w are zero, and so the tile is. */
+    template <class X, class W, class R, class C, class P>
+    K_INLINE void run(int rows, int columns, X x, W w, R keep_row, C keep_column, P pass) {
+        extern __shared__ __align__(128) f32 k_tile[];
+        f32 *const shared_x = k_tile + height * stride, *const shared_w = shared_x + parts * height * deep;
+        constexpr int line = deep % 32 == 0 ? 32 : deep % 16 == 0 ? 16 : 8;
+        const int group = threadIdx.x % 32 / 4, member = threadIdx.x % 4, left = blockIdx.y * width;
+        const int own = threadIdx.x / 32 * 16 + 2 * group; /* the first of two columns */
+        const auto x_at = [&](int row, int k) { return row < rows && (deep == depth || k < depth) ? *x(row, k) : 0.0f; };
+        const auto w_at = [&](int column, int k) { return column < columns && (deep == depth || k < depth) ? *w(column, k) : 0.0f; };
+        if constexpr (by_rows)
+            share<deep, width, 8, width / 4, false>(shared_w, [&](int k, int quad) {
+                const int column = left + quad / 2 * 8 + quad % 2;
+                return k_pack<f32>{{w_at(column, k), w_at(column + 2, k), w_at(column + 4, k), w_at(column + 6, k)}};
+            });
+        f32 totals[deep / 2] = {};
 #pragma unroll 1
-    for (int top = 8 * copy; top < rows; top += leap) {
-        /* Few warps are resident, so none may wait for memory. Later rows go to the shared cache, and
-         * the next come to this core's, by loads that nothing waits for. */
-        const int later = k_clamp(top + ahead * leap + group, rows);
-        if (warp % warps == 0 && 32 * member < depth) k_prefetch(x + later * stride + 32 * member);
-        expect(later, k_clamp(left + 4 * member, width));
+        for (int top = blockIdx.x * height; top < rows; top += gridDim.x * height) {
+            /* The rows are shuffled, so that the product's stores meet no conflicts of banks. */
+            share<height, deep, 8, 4, by_columns>(shared_x, [&](int place, int quad) {
+                const int row = top + (place & -8) + place % 8 / 2 + place % 2 * 4;
+                k_pack<f32> pack = {};
+                if (packed && row < rows && 4 * quad < depth) pack = *(const k_pack<f32> *)x(row, 4 * quad);
+                if (packed && quad % 2 == 0) k_prefetch(x(row + gridDim.x * height, 4 * quad));
 #pragma unroll
-        for (int j = 0; j < pieces; j++) {
-            mixed |= touched[j];
-            touched[j] = k_as_u32(k_load(x + k_clamp(top + leap + group, rows) * stride + k_clamp(32 * j + 8 * member, depth)));
-        }
-        const f32 *own = x + k_clamp(top + group, rows) * stride;
-        f32 parts[3][4] = {};
+                for (int j = 0; j < 4; j++)
+                    pack.at[j] = !packed ? x_at(row, 4 * quad + j) : depth % 4 && 4 * quad + j >= depth ? 0 : pack.at[j];
+                return pack;
+            });
+            publish();
+            f32 products[height / 2];
+            multiply<height, deep>(products, shared_x, [&](int step) {
+                const int column = left + own, k = 8 * step + member;
+                return k_pack<f32>{{w_at(column, k), w_at(column + 1, k), w_at(column, k + 4), w_at(column + 1, k + 4)}};
+            });
 #pragma unroll
-        for (int j = 0; j < 2 * pieces; j++) {
-            const k_pack<f32> pack = k_row_pack<depth>(own, 16 * j + 4 * member);
-            k_split_mma(parts[0], parts[1], parts[2], w[2 * j], pack.at[0], pack.at[1]);
-            k_split_mma(parts[0], parts[1], parts[2], w[2 * j + 1], pack.at[2], pack.at[3]);
-        }
-        const int pair[2] = {k_clamp(top + 2 * member, rows), k_clamp(top + 2 * member + 1, rows)};
-        k_halves f[4];
+            for (int i = 0; i < height / 4; i++)
+                *(float2 *)(k_tile + (4 * i + member) * stride + own) = {products[i / 2 * 4 + i % 2], products[i / 2 * 4 + i % 2 + 2]};
+            __syncthreads();
+            if constexpr (by_columns)
+                share<deep, height, line, height / 4, false>(shared_x, [&](int k, int quad) {
+                    const int row = top + 4 * quad;
+                    return k_pack<f32>{{x_at(row, k), x_at(row + 1, k), x_at(row + 2, k), x_at(row + 3, k)}};
+                });
+            pass(top, k_tile);
+            publish();
+            f32 sums[deep / 2];
+            if constexpr (by_columns) {
+                multiply<deep, height>(sums, shared_x, [&](int step) {
+                    const f32 *at = k_tile + (8 * step + member) * stride + own;
+                    const float2 upper = *(const float2 *)at, lower = *(const float2 *)(at + 4 * stride);
+                    return k_pack<f32>{{upper.x, upper.y, lower.x, lower.y}};
+                });
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const bool exists = top + 2 * member + i % 2 < rows;
-            f64 addends[sums + 1];
-            const f32 value = middle(pair[i % 2], k_clamp(columns[i / 2], width),
-                                     parts[0][i] + (parts[1][i] + parts[2][i]), addends);
-            f[i % 2 * 2 + i / 2] = k_split(exists ? value : 0.0f);
+                for (int i = 0; i < deep / 2; i++) totals[i] += sums[i];
+            }
+            if (by_rows && __shfl_sync(K_ALL_LANES, threadIdx.x / 128, 0) == 0) {
+                const int row = threadIdx.x / 32 * 16 + group;
+                multiply<deep, width>(sums, shared_w, [&](int step) {
+                    const f32 *at = k_tile + row * stride + 8 * step + 2 * member;
+                    const float2 upper = *(const float2 *)at, lower = *(const float2 *)(at + 8 * stride);
+                    return k_pack<f32>{{upper.x, lower.x, upper.y, lower.y}};
+                });
 #pragma unroll
-            for (int s = 0; s < sums; s++)
-                if (exists) totals[i / 2][s] += addends[s];
-        }
-#pragma unroll
-        for (int j = 0; j < pieces; j++) {
-            const k_pack<f32> upper = k_row_pack<depth>(x + pair[0] * stride, 32 * j + 4 * group);
-            const k_pack<f32> lower = k_row_pack<depth>(x + pair[1] * stride, 32 * j + 4 * group);
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                f32 sum[4] = {}; /* the cores round towards zero, which a long sum would show */
-                k_split_mma(sum, sum, sum, f, upper.at[i], lower.at[i]);
-#pragma unroll
-                for (int n = 0; n < 4; n++) result[4 * j + i][n] += sum[n];
+                for (int i = 0; i < deep / 2; i++) {
+                    const int at = top + row + i / 2 % 2 * 8, k = i / 4 * 8 + 2 * member + i % 2;
+                    if (at < rows && k < depth) keep_row(at, k, sums[i]);
+                }
             }
         }
-    }
-    if (mixed == K_ALL_LANES) k_prefetch(x); /* a use, without which those loads would be dropped */
-
 #pragma unroll
-    for (int i = 0; i < 16 * pieces; i++) {
-        const int k = i / 16 * 32 + 4 * (2 * member + i % 2) + i / 4 % 4, column = columns[i / 2 % 2];
-        if (k < depth && column < width) keep(copy, k, column, result[i / 4][i % 4]);
+        for (int i = 0; by_columns && i < deep / 2; i++) {
+            const int at = left + own + i / 2 % 2, k = i / 4 * 8 + 2 * member + i % 2;
+            if (at < columns && k < depth) keep_column(at, k, totals[i]);
+        }
     }
-#pragma unroll
-    for (int i = 0; i < 2; i++) {
-#pragma unroll
-        for (int s = 0; s < sums; s++) totals[i][s] = k_across<false, 1, 4>(totals[i][s], K_ALL_LANES);
-        if (member == 0 && columns[i] < width) keep_totals(copy, columns[i], totals[i]);
-    }
-}
+};
 /* clang-format on */
 
 #endif

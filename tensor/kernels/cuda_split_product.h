@@ -1,6 +1,6 @@
-/* A float32 matrix product on Hopper's tensor cores, after cuda_loops.h. They take TF32, which has
- * 11 bits, so each number is split in two, and the three products that matter are added up. The
- * cores round their sums towards zero, so those are kept short (Ootomo and Yokota, 2022).
+/* A float32 matrix product on Hopper's tensor cores, after cuda_wgmma.h. Each number is split in
+ * two, and the three products that matter are added up. The cores round their sums towards zero, so
+ * those are kept short (Ootomo and Yokota, 2022).
  *
  * A tile of the result has 64 rows for each group of four warps. The rows' operand stays in
  * registers, and the columns' goes through shared memory. Of each 16 along the depth a thread takes
@@ -9,29 +9,6 @@
 #define KILN_KERNELS_CUDA_SPLIT_PRODUCT_H
 
 /* clang-format off */
-/* The cores ignore the last 13 bits of `low`. An infinity leaves a NaN there. */
-K_INLINE void k_halve(f32 x, f32 &high, f32 &low) {
-    high = k_as_f32((k_as_u32(x) + 0x1000) & 0xffffe000);
-    low = x - high;
-}
-
-/* Starts c += a b, or without `adds` c = a b, for 64 by `width` by 8. `b` describes shared memory. */
-template <int width, bool adds> K_INLINE void k_start_product(f32 *c, const f32 (&a)[4], u64 b) {
-    constexpr int first = width >= 128 ? 128 : width >= 64 ? 64 : width >= 32 ? 32 : 16;
-#define K_C8(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), "+f"(c[i + 6]), "+f"(c[i + 7])
-#define K_TEN(t) "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
-#define K_WGMMA(n, operands, ...) \
-    if constexpr (first == n) \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 {" operands ", 1, 1;" : __VA_ARGS__ \
-                     : "r"(k_as_u32(a[0])), "r"(k_as_u32(a[1])), "r"(k_as_u32(a[2])), "r"(k_as_u32(a[3])), "l"(b), "n"((int)adds));
-    K_WGMMA(16, "%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13", K_C8(0))
-    K_WGMMA(32, K_TEN() "%10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19}, %20, %21", K_C8(0), K_C8(8))
-    K_WGMMA(64, K_TEN() K_TEN(1) K_TEN(2) "%30, %31}, {%32, %33, %34, %35}, %36, %37", K_C8(0), K_C8(8), K_C8(16), K_C8(24))
-    K_WGMMA(128, K_TEN() K_TEN(1) K_TEN(2) K_TEN(3) K_TEN(4) K_TEN(5) "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, %69",
-            K_C8(0), K_C8(8), K_C8(16), K_C8(24), K_C8(32), K_C8(40), K_C8(48), K_C8(56))
-    if constexpr (width > first) k_start_product<width - first, adds>(c + first / 2, a, b + first);
-}
-
 /* A stage is `runs` times 16 of the depth. An operand is `along` if the depth is contiguous in it,
  * and the result is `turned` if its columns are. A `ragged` depth is no multiple of 4. */
 template <bool a_along, bool b_along, bool turned, bool ragged, int threads, int columns, int runs>
@@ -146,7 +123,7 @@ struct k_split_product {
 
     /* The small products go first, while the sums that get rounded are small too. */
     K_INLINE void start(f32 *sums, const f32 (&high)[2 * runs][4], const f32 (&low)[2 * runs][4], const f32 *shared) {
-        const u64 b = (u32)__cvta_generic_to_shared(shared) % 0x40000 / 16 | (u64)columns << 16 | 8ull << 32;
+        const u64 b = k_descriptor<columns>(shared);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         k_start_product<columns, false>(sums, low[0], b);
 #pragma unroll

@@ -142,6 +142,9 @@ static void size_for_gpu(kiln_compiler *compiler, kiln_kernel *k) {
         resident = fmin(resident, ceil(2.0 * KILN_BUSY_THREADS / k->threads));
     double blocks =
         fmin(ceil(teams * lanes / k->threads / fmax(1, turns)), floor(m->cores * resident / tiles));
+    if (k->spread.tile_width)
+        blocks = fmin(ceil(teams / KILN_TILE_ROWS),
+                      floor((double)m->cores * KILN_BUSY_THREADS / k->threads / tiles));
     if (k->scratch_bytes)
         blocks = fmin(blocks, floor(KILN_MOST_SCRATCH /
                                     ((double)k->scratch_bytes * tiles * k->threads / lanes)));

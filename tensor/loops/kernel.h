@@ -36,6 +36,7 @@ typedef struct kiln_spread {
     int lanes;        /* of a team */
     int rows_at_once; /* neighbours along the last of `rows`, in one thread or one vector */
     int tiled, tiles; /* an axis in a row that blocks share, or KILN_NO_AXIS; and how many do */
+    int tile_width;   /* if it is not 0, a block walks tiles of KILN_TILE_ROWS by so many columns */
     bool one_block;   /* it can share a launch with other such kernels */
     bool by_kept;     /* a sum with several laned axes gives all lanes to one that it keeps */
 } kiln_spread;
@@ -136,14 +137,15 @@ typedef struct kiln_scope {
 /* A stored sum that several blocks, threads or tiles add to. */
 typedef struct kiln_split_sum {
     const kiln_term *term;
-    kiln_statement *accumulator; /* NULL if each row has its own, and only tiles share it */
-    kiln_local *stage;           /* where a block's warps meet, or NULL */
-    kiln_buffer *partials;       /* or NULL, if the kernel writes the result itself */
-    kiln_type type;              /* of those */
-    bool by_warp;                /* with no stage, each warp leaves a copy */
-    int copies;         /* of each element, from one column of blocks; 0 without partials */
-    bool by_element;    /* an element's copies lie side by side */
-    int64_t scratch_at; /* of a CPU thread's totals */
+    /* NULL if each row has its own, and only tiles share it; of a paired product, the walk. */
+    kiln_statement *accumulator;
+    kiln_local *stage;     /* where a block's warps meet, or NULL */
+    kiln_buffer *partials; /* or NULL, if the kernel writes the result itself */
+    kiln_type type;        /* of those */
+    bool by_warp;          /* with no stage, each warp leaves a copy */
+    int copies;            /* of each element, from one column of blocks; 0 without partials */
+    bool by_element;       /* an element's copies lie side by side */
+    int64_t scratch_at;    /* of a CPU thread's totals */
     struct kiln_kernel *kernel;
 } kiln_split_sum;
 
@@ -196,7 +198,10 @@ static inline int64_t kiln_loop_extent(const kiln_loop *loop) { return loop->tri
 /* The spread with the least estimated time, which it returns; INFINITY if one kernel cannot compute
  * the body. It leaves nothing in the arena. */
 double kiln_choose_spread(kiln_compiler *compiler, const kiln_body *body, kiln_spread *best);
-/* The kernel for that choice, with its scratch memory and partial sums. */
+/* A spread for work within the tiles of a product, if the body allows one. */
+bool kiln_spread_over_tiles(kiln_compiler *compiler, const kiln_body *body, int rows, int columns,
+                            kiln_spread *spread);
+/* The kernel for either choice, with its scratch memory and partial sums. */
 kiln_kernel *kiln_build_kernel(kiln_compiler *compiler, const kiln_body *body, kiln_spread spread);
 
 /* ---- The stages of one kernel, in order ---- */

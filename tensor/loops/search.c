@@ -38,6 +38,7 @@ static kiln_kernel *form(kiln_compiler *compiler, const kiln_body *body, kiln_sp
     for (int i = 0; i < body->stores.count && !k->segments; i++)
         k->segments = kiln_segments_of(compiler, body->stores.items[i]);
     k->threads = spread.lanes > KILN_WARP ? spread.lanes : KILN_BLOCK;
+    if (spread.tile_width) k->threads = 2 * spread.tile_width;
     k->chunk_teams = 1;
     if (!kiln_make_statements(compiler, k)) return NULL;
     kiln_arrange_loops(compiler, k);
@@ -53,7 +54,8 @@ kiln_kernel *kiln_build_kernel(kiln_compiler *compiler, const kiln_body *body, k
     enum { MOST_WAVES = 3, FEWEST_TURNS = 8 };
     kiln_kernel *k = form(compiler, body, spread);
     /* Tiles seldom divide a GPU evenly, so the backend may want several waves of blocks. */
-    double teams_in_waves = (double)MOST_WAVES * k->blocks * k->threads / spread.lanes;
+    double teams_in_waves = (double)MOST_WAVES * k->blocks *
+                            (spread.tile_width ? KILN_TILE_ROWS : k->threads / spread.lanes);
     if (spread.tiles > 1 && !k->scratch_bytes &&
         kiln_team_count(compiler->terms, k) >= FEWEST_TURNS * teams_in_waves)
         k->blocks *= MOST_WAVES;
@@ -333,4 +335,23 @@ double kiln_choose_spread(kiln_compiler *compiler, const kiln_body *body, kiln_s
     kiln_arena_rewind(&compiler->terms->arena, before);
     *best = s.best;
     return s.least;
+}
+
+bool kiln_spread_over_tiles(kiln_compiler *compiler, const kiln_body *body, int rows, int columns,
+                            kiln_spread *spread) {
+    search s = {.compiler = compiler, .terms = compiler->terms, .body = body, .least = INFINITY};
+    survey(&s);
+    int64_t size = size_of(&s, columns), pack = kiln_pack_size(s.terms);
+    *spread = (kiln_spread){
+        .rows = {1, {rows}}, .laned = kiln_axes_of(columns), .lanes = 2, .rows_at_once = 1};
+    while (spread->lanes < KILN_WARP && spread->lanes * pack < size) spread->lanes *= 2;
+    spread->tile_width = spread->lanes < KILN_WARP ? KILN_TILE_ROWS : 2 * KILN_TILE_ROWS;
+    spread->tiles = (int)fmin((double)kiln_divide_up(size, spread->tile_width), MOST_TILES);
+    spread->tiled = spread->tiles > 1 ? columns : KILN_NO_AXIS;
+    bool fits = !s.scan && !s.segments && spread->tiles < MOST_TILES &&
+                allows(&s, kiln_axes_of(rows)) && (spread->tiles == 1 || can_tile(&s, columns));
+    for (int i = 0; i < s.domain_count; i++)
+        fits &= !kiln_axes_without(kiln_axes_without(s.domains[i], rows), columns).count;
+    if (fits) try_spread(&s, *spread);
+    return isfinite(s.least);
 }

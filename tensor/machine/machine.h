@@ -48,14 +48,16 @@ enum {
     KILN_RESIDENT_BLOCKS = 32,
     KILN_REGISTER_FILE = 65536,
     KILN_SHARED_MEMORY = 200 << 10,
-    KILN_BUSY_THREADS = 512,       /* of a multiprocessor, from which more add no speed */
-    KILN_THREAD_REGISTERS = 255,   /* at most */
-    KILN_SPARE_REGISTERS = 40,     /* for addresses and temporaries */
-    KILN_BLOCK_SHARED = 44 << 10,  /* bytes that a kernel declares; a block may have 48 KB */
-    KILN_ONE_BLOCK_SHARED = 16384, /* of those, for the values between a launch's passes */
-    KILN_PACK_BYTES = 16,          /* the widest load */
-    KILN_LINE_BYTES = 128,         /* what the first-level cache serves in a cycle */
-    KILN_MOST_ARGUMENTS = 480      /* of 8 bytes, in a launch's 4 KB */
+    KILN_HOPPER_SHARED = 228 << 10, /* all of it, of which each block costs 1 KB */
+    KILN_TILE_ROWS = 64,            /* that its tensor cores take at once */
+    KILN_BUSY_THREADS = 512,        /* of a multiprocessor, from which more add no speed */
+    KILN_THREAD_REGISTERS = 255,    /* at most */
+    KILN_SPARE_REGISTERS = 40,      /* for addresses and temporaries */
+    KILN_BLOCK_SHARED = 44 << 10,   /* bytes that a kernel declares; a block may have 48 KB */
+    KILN_ONE_BLOCK_SHARED = 16384,  /* of those, for the values between a launch's passes */
+    KILN_PACK_BYTES = 16,           /* the widest load */
+    KILN_LINE_BYTES = 128,          /* what the first-level cache serves in a cycle */
+    KILN_MOST_ARGUMENTS = 480       /* of 8 bytes, in a launch's 4 KB */
 };
 
 /* ---- Where one method gives way to another ---- */

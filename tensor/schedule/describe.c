@@ -90,11 +90,9 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
     if (pass->scan)
         kiln_text_add(text, "at each step of %s, ", kiln_axis_name(terms, pass->scan->axis));
     if (pass->pairing)
-        kiln_text_add(text, "pass over %s, %s between two products over %s: %d ops",
-                      kiln_axis_name(terms, pass->pairing->rows),
-                      kiln_axis_name(terms, pass->pairing->columns),
-                      kiln_axis_name(terms, pass->pairing->depth), pass->body.terms.count);
-    else if (pass->kind == KILN_PASS_KERNEL)
+        kiln_text_add(text, "between products over %s, ",
+                      kiln_axis_name(terms, pass->pairing->depth));
+    if (pass->kind == KILN_PASS_KERNEL)
         describe_kernel(terms, pass, text);
     else if (pass->kind == KILN_PASS_PRODUCT)
         describe_product(terms, pass, text);

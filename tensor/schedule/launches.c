@@ -138,7 +138,8 @@ static void add_kernel(grouper *g, kiln_pass *pass) {
         launch->blocks = &k->blocks;
         launch->tiles = k->spread.tiles;
         launch->threads = k->threads;
-        launch->resident = pass->pairing ? KILN_PAIRED_BLOCKS : blocks_to_fit(k);
+        launch->resident = pass->pairing ? pass->pairing->resident : blocks_to_fit(k);
+        launch->shared_bytes = pass->pairing ? pass->pairing->shared_bytes : 0;
     }
     for (int i = 0; g->plan->compiler.machine.gpu && i < k->sum_count; i++) {
         if (!k->sums[i]->partials) continue;

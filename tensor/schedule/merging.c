@@ -1,6 +1,7 @@
 /* Merging groups by the time that it saves, the largest domains first. Two groups merge with all
  * that lies on a path between them, so no merge makes a cycle. */
 #include "tensor/schedule/fusion.h"
+#include "tensor/schedule/paired.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -206,13 +207,34 @@ static double time_apart(const kiln_fusion *f, const kiln_group *part, const kil
     return is_hidden && part->time < 4 * m->launch_time ? 0 : part->time;
 }
 
+static bool works_in_tiles(kiln_fusion *f, kiln_group *group) {
+    for (int i = 0; i < group->inputs.count; i++) {
+        const kiln_term *product = group->inputs.items[i];
+        if (product->op != KILN_OP_CONTRACT || !kiln_axes_equal(product->axes, group->domain))
+            continue;
+        kiln_body body = kiln_body_of(f, group->roots, group, NULL);
+        return kiln_spread_after(f->compiler, product, &body, &(kiln_spread){0});
+    }
+    return false;
+}
+
+/* To share its products' kernel, a pass takes in all work on the same elements, and leaves out
+ * smaller work that would prevent that. */
+static double pairing_gain(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
+    if (!f->compiler->machine.gpu || !all->feeds_product || parts.count != 2) return 0;
+    if (parts.items[0]->volume == parts.items[1]->volume)
+        return works_in_tiles(f, all) ? INFINITY : 0;
+    kiln_group *larger = parts.items[parts.items[1]->volume > parts.items[0]->volume];
+    return works_in_tiles(f, larger) && !works_in_tiles(f, all) ? -INFINITY : 0;
+}
+
 /* Kernels of one block would share their launch anyway. */
 static double gain_of(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
     const kiln_machine *m = &f->compiler->machine;
     if (all->is_plain) return INFINITY;
     kiln_cost_group(f, all);
     if (all->time == INFINITY) return -INFINITY;
-    double gain = -all->time * (1 + least_gain);
+    double gain = pairing_gain(f, parts, all) - all->time * (1 + least_gain);
     int small = 0;
     for (int p = 0; p < parts.count; p++) {
         kiln_cost_group(f, parts.items[p]);

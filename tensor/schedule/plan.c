@@ -14,7 +14,7 @@ void kiln_plan_build(kiln_plan *plan, kiln_step_graph *graph, kiln_machine machi
     kiln_rewrite_step(&plan->compiler);
     kiln_choose_layouts(&plan->compiler);
     kiln_form_passes(plan);
-    if (machine.split_product_rate > 0) kiln_pair_products(plan);
+    kiln_pair_products(plan);
     kiln_add_epilogues(plan);
     kiln_form_launches(plan);
     kiln_place_buffers(plan);

@@ -10,6 +10,7 @@ typedef enum kiln_region {
     KILN_KEPT,
     KILN_BINDING,   /* freed once the passes that run only once have run */
     KILN_ONE_BLOCK, /* the shared memory of a launch of one block */
+    KILN_TILE,      /* a block's shared memory, with its rows of a paired product */
     KILN_TEAM       /* an array within a kernel, of which each team of lanes has its own */
 } kiln_region;
 

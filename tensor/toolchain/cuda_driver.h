@@ -37,7 +37,7 @@ int64_t kiln_cuda_free_memory(int ordinal);
     X(MemcpyDtoDAsync) X(StreamCreate) X(StreamDestroy) X(StreamQuery) X(StreamSynchronize) \
     X(StreamWaitEvent) X(EventCreate) X(EventDestroy) X(EventRecord) X(StreamBeginCapture) \
     X(StreamEndCapture) X(GraphInstantiateWithFlags) X(GraphUpload) X(GraphLaunch) \
-    X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernel) X(MemAllocManaged)
+    X(GraphExecDestroy) X(GraphDestroy) X(LaunchKernelEx) X(MemAllocManaged)
 /* clang-format on */
 
 typedef struct kiln_cuda_api {

@@ -128,7 +128,8 @@ static void run_on_gpu(int function, const double *a, const double *b, double *r
     CHECK(MemcpyHtoD(first, a, bytes));
     CHECK(MemcpyHtoD(second, b, bytes));
     void *arguments[] = {&function, &first, &second, &third, &count};
-    CHECK(LaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, NULL, arguments, NULL));
+    CUlaunchConfig one_block = {1, 1, 1, 256, 1, 1, .sharedMemBytes = 0};
+    CHECK(LaunchKernelEx(&one_block, kernel, arguments, NULL));
     CHECK(MemcpyDtoH(results, third, bytes));
     CHECK(MemFree(first));
 }

@@ -1,78 +1,124 @@
-/* A GPU's one kernel for two products of a tall matrix and the pass between them. */
+/* A GPU's one kernel for a shallow product, the pass after it, and the products of its gradients.
+ */
 #include "tests/support/devices.h"
+#include "tensor/toolchain/cuda_compiler.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROWS = 32771 };
+enum { OUTPUTS = 5 };
+typedef enum learned { WEIGHTS = 1, FACTORS = 2, BOTH = 3 } learned;
 
-typedef struct regression {
-    int depth, width;
+typedef struct factor_model {
+    int rows, depth, width;
+    learned learned;
     bool by_column; /* the loss is wanted for each column, as chains want it */
-} regression;
+    bool softmax, tf32;
+} factor_model;
 
-/* The outputs are the loss, and the gradients of the weights and of each column's offset. */
-static void check(const kiln_test_device *on, regression of) {
-    float *x = malloc(sizeof *x * ROWS * of.depth);
-    static uint8_t y[ROWS];
-    assert_non_null(x);
-    for (int i = 0; i < ROWS * of.depth; i++) x[i] = sinf(0.37f * (float)i);
-    for (int i = 0; i < ROWS; i++) y[i] = i % 3 == 0;
-    kiln_graph *graph = kiln_graph_create();
-    kiln_graph_enter(graph);
-    kiln_tensor matrix = kiln_label(
-        kiln_array("x", (kiln_source){x, KILN_F32, NULL}, (kiln_shape){2, {ROWS, of.depth}}), 0,
-        kiln_graph_plate("rows", ROWS, ROWS));
-    kiln_tensor outcomes =
-        kiln_array("y", (kiln_source){y, KILN_U8, NULL}, (kiln_shape){2, {ROWS, 1}});
-    kiln_tensor w = kiln_variable(
-        "w", kiln_cos(kiln_reshape(kiln_arange(of.depth * of.width), of.depth, of.width)));
-    kiln_tensor offset = kiln_variable("offset", kiln_sin(kiln_arange(of.width)));
-    kiln_tensor eta = kiln_add(kiln_matmul(matrix, w), offset);
-    kiln_tensor terms = kiln_sub(kiln_softplus(eta), kiln_mul(outcomes, eta));
-    kiln_tensor loss = of.by_column ? kiln_sum(kiln_cast(terms, KILN_WIDE), 0) : kiln_total(terms);
-    const kiln_tensor outputs[] = {loss, kiln_grad(kiln_total(loss), w),
-                                   kiln_grad(kiln_total(loss), offset)};
-    kiln_program_spec spec = {graph, outputs, 3, .device = {.backend = KILN_CUDA}, .precision = 32};
-    KILN_SCOPED_TEXT schedule = {0};
-    kiln_program_facts facts;
-    assert_ok(kiln_program_plan(&spec, &facts, &schedule, NULL));
-    assert_non_null(strstr(schedule.chars, "between two products"));
-    assert_int_equal(facts.products, 0);
-
-    static double results[2][3][64 * 80];
-    for (int side = 0; on && side < 2; side++) {
-        spec.device = side ? on->device : kiln_test_cpu.device;
-        spec.precision = side ? 32 : 64;
-        kiln_program *program = kiln_program_create(&spec);
-        assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
-        for (int i = 0; i < 3; i++)
-            assert_ok(kiln_program_read(program, outputs[i], results[side][i]));
-        kiln_program_destroy(program);
-    }
-    /* With operands rounded to TF32, the errors would be far larger. */
-    for (int i = 0; on && i < 3; i++)
-        for (int64_t at = 0; at < kiln_shape_count(kiln_shape_of(outputs[i])); at++)
-            assert_close(results[1][i][at], results[0][i][at], 1e-6 * ROWS, 2e-6);
-    kiln_graph_destroy(graph);
-    free(x);
+static kiln_tensor waves(int rows, int columns, double frequency) {
+    kiln_tensor at = kiln_reshape(kiln_arange(rows * columns), rows, columns);
+    return kiln_sin(kiln_mul(kiln_cast(at, KILN_WIDE), frequency));
 }
 
-static const regression cases[] = {{64, 64, true}, {38, 30, false}, {21, 70, true}};
+/* Returns how many outputs there are. */
+static int build(factor_model m, const float *data, const uint8_t *y, kiln_tensor *outputs) {
+    int rows = kiln_graph_plate("rows", m.rows, m.rows), count = 0;
+    kiln_tensor x =
+        kiln_array("x", (kiln_source){data, KILN_F32, NULL}, (kiln_shape){2, {m.rows, m.depth}});
+    kiln_tensor w = kiln_cast(waves(m.depth, m.width, 1), KILN_REAL);
+    if (m.learned & FACTORS) x = kiln_variable("factors", x);
+    if (m.learned & WEIGHTS) w = kiln_variable("weights", w);
+    kiln_tensor outcomes =
+        kiln_array("y", (kiln_source){y, KILN_U8, NULL}, (kiln_shape){2, {m.rows, m.width}});
+    kiln_tensor offset = kiln_variable("offset", kiln_sin(kiln_arange(m.width)));
+    kiln_tensor row_offset = kiln_variable("row offset", kiln_cast(waves(m.rows, 1, 1), KILN_REAL));
+    kiln_tensor eta = kiln_add(kiln_matmul(kiln_label(x, 0, rows), w), offset);
+    if (m.learned & FACTORS) eta = kiln_add(eta, row_offset);
+    kiln_tensor terms = m.softmax ? kiln_neg(kiln_mul(outcomes, kiln_log_softmax(eta, -1)))
+                                  : kiln_sub(kiln_softplus(eta), kiln_mul(outcomes, eta));
+    kiln_tensor loss = m.by_column ? kiln_sum(kiln_cast(terms, KILN_WIDE), 0) : kiln_total(terms);
+    outputs[count++] = loss;
+    outputs[count++] = kiln_grad(kiln_total(loss), offset);
+    if (m.learned & WEIGHTS) outputs[count++] = kiln_grad(kiln_total(loss), w);
+    if (m.learned & FACTORS) outputs[count++] = kiln_grad(kiln_total(loss), x);
+    if (m.learned & FACTORS) outputs[count++] = kiln_grad(kiln_total(loss), row_offset);
+    return count;
+}
 
-static void a_regression_of_many_columns_is_one_kernel(void **state) {
+static double *read_output(kiln_program *program, kiln_tensor output) {
+    double *values = malloc(sizeof *values * (size_t)kiln_shape_count(kiln_shape_of(output)));
+    assert_non_null(values);
+    assert_ok(kiln_program_read(program, output, values));
+    return values;
+}
+
+/* An error may be this share of the largest value. In TF32 they are hundreds of times float32's. */
+static void compare(kiln_program_spec spec, const kiln_test_device *on, double share) {
+    kiln_program *programs[2];
+    for (int side = 0; side < 2; side++) {
+        spec.device = side ? on->device : kiln_test_cpu.device;
+        spec.precision = side ? 32 : 64;
+        programs[side] = kiln_program_create(&spec);
+        assert_ok(programs[side] ? kiln_program_run(programs[side], 1, NULL, NULL) : KILN_FAILED);
+    }
+    for (int i = 0; i < spec.output_count; i++) {
+        double *want = read_output(programs[0], spec.outputs[i]),
+               *got = read_output(programs[1], spec.outputs[i]), largest = 0;
+        int64_t count = kiln_shape_count(kiln_shape_of(spec.outputs[i]));
+        for (int64_t at = 0; at < count; at++) largest = fmax(largest, fabs(want[at]));
+        for (int64_t at = 0; at < count; at++) assert_close(got[at], want[at], share * largest, 0);
+        free(want), free(got);
+    }
+    for (int side = 0; side < 2; side++) kiln_program_destroy(programs[side]);
+}
+
+static void check(const kiln_test_device *on, factor_model m) {
+    float *x = malloc(sizeof *x * m.rows * m.depth);
+    uint8_t *y = malloc((size_t)m.rows * m.width);
+    assert_true(x && y);
+    for (int i = 0; i < m.rows * m.depth; i++)
+        x[i] = 0.2f * (float)(i % 3) + sinf(0.37f * (float)i);
+    for (int i = 0; i < m.rows * m.width; i++) y[i] = i % 11 < 3;
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    kiln_tensor outputs[OUTPUTS];
+    kiln_program_spec spec = {
+        graph,           outputs,       build(m, x, y, outputs), .device = {.backend = KILN_CUDA},
+        .precision = 32, .tf32 = m.tf32};
+    KILN_SCOPED_TEXT schedule = {0};
+    KILN_SCOPED_TEXT source = {0};
+    kiln_program_facts facts;
+    assert_ok(kiln_program_plan(&spec, &facts, &schedule, &source));
+    assert_non_null(strstr(schedule.chars, "between products"));
+    assert_int_equal(facts.products, 0);
+    if (on) compare(spec, on, m.tf32 ? 5e-3 : 1e-5);
+    kiln_blob cubin = {0};
+    if (!on && m.learned == BOTH && kiln_cuda_compiler_found()) assert_ok(kiln_cuda_compile(source.chars, 90, &cubin));
+    kiln_blob_free(&cubin);
+    kiln_graph_destroy(graph);
+    free(x), free(y);
+}
+
+static const factor_model cases[] = {
+    {32771, 64, 64, WEIGHTS, .by_column = true}, {32771, 38, 30, WEIGHTS, .softmax = true},
+    {32771, 21, 70, BOTH, .by_column = true},    {32771, 50, 13, BOTH, .softmax = false},
+    {4099, 40, 1001, FACTORS, .softmax = false}, {4099, 16, 1000, BOTH, .tf32 = true},
+    {4099, 9, 900, BOTH, .softmax = false}};
+
+static void a_factor_model_is_one_kernel(void **state) {
     (void)state;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) check(NULL, cases[i]);
 }
 
-static void it_has_the_accuracy_of_float32(void **state) {
+static void it_has_the_accuracy_of_its_type(void **state) {
     const kiln_test_device *on = kiln_test_device_of(state);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) check(on, cases[i]);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_regression_of_many_columns_is_one_kernel),
-                                       KILN_TEST_ON(it_has_the_accuracy_of_float32, cuda)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_factor_model_is_one_kernel),
+                                       KILN_TEST_ON(it_has_the_accuracy_of_its_type, cuda)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,11 +116,15 @@ static void free_region(kiln_gpu *gpu, kiln_region region) {
 }
 
 static bool start(kiln_gpu *gpu) {
+    enum { FIRST_EARLY_DRIVER = 12030 }; /* whose graphs let kernels start early */
     kiln_program *program = gpu->program;
     const kiln_plan *plan = &gpu->compiled.plan;
     int architecture = kiln_cuda_architecture(program->spec.device.ordinal);
     kiln_machine machine = kiln_gpu_machine(
         attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), architecture, program->spec.tf32);
+    int driver = 0;
+    gpu->cu->DriverGetVersion(&driver);
+    gpu->starts_early = architecture >= KILN_HOPPER && driver >= FIRST_EARLY_DRIVER;
     kiln_dump_time(program, "start CUDA");
     if (kiln_failed() || kiln_compiled_plan(&gpu->compiled, program, machine) != KILN_OK)
         return false;

@@ -41,8 +41,9 @@ typedef struct kiln_gpu {
     int64_t *control;       /* a pinned copy of the device's */
     void *pinned;           /* for reads; or NULL */
     size_t pinned_bytes;
-    bool broken;     /* after an aborted all-reduce, the state cannot be trusted */
-    kiln_feed *feed; /* NULL unless it streams */
+    bool starts_early; /* a kernel may start before those that it needs have ended */
+    bool broken;       /* after an aborted all-reduce, the state cannot be trusted */
+    kiln_feed *feed;   /* NULL unless it streams */
     CUstream feed_stream;
 } kiln_gpu;
 

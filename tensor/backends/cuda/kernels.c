@@ -32,8 +32,8 @@ static bool load_modules(kiln_gpu *gpu, int architecture) {
 /* A grid should fill its last wave of blocks, in as few waves as it can. */
 static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction function) {
     int resident = 0;
-    if (!KILN_DID(gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function,
-                                                                     launch->threads, 0),
+    if (!KILN_DID(gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(
+                      &resident, function, launch->threads, (size_t)launch->shared_bytes),
                   "sizing a grid"))
         return false;
     int64_t wave = (int64_t)resident * gpu->compiled.plan.compiler.machine.cores, best = 1;

@@ -31,10 +31,19 @@ static bool issue(kiln_gpu *gpu, int l, kiln_moment at) {
     int64_t by_address[] = {*steps,
                             (int64_t)gpu->long_arguments[l] + at.turn * launch->argument_count * 8};
     void *parameters[] = {gpu->long_arguments[l] ? by_address : steps};
-    return KILN_DID(gpu->cu->LaunchKernel(gpu->functions[l], (unsigned)*launch->blocks,
-                                          (unsigned)launch->tiles, 1, (unsigned)launch->threads, 1,
-                                          1, (unsigned)launch->shared_bytes,
-                                          gpu->streams[launch->stream], parameters, NULL),
+    CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {(unsigned)*launch->blocks,
+                             (unsigned)launch->tiles,
+                             1,
+                             (unsigned)launch->threads,
+                             1,
+                             1,
+                             (unsigned)launch->shared_bytes,
+                             gpu->streams[launch->stream],
+                             &early,
+                             gpu->starts_early && !launch->once};
+    return KILN_DID(gpu->cu->LaunchKernelEx(&config, gpu->functions[l], parameters, NULL),
                     "launching a kernel");
 }
 
