@@ -68,16 +68,22 @@ K_INLINE void k_sort_tiles(k_keys keys, const i64 *from, i64 *to) {
 K_INLINE void k_merge(k_keys keys, i64 span, const i64 *from, i64 *to) {
     const int lanes = 4, each = K_MERGED_RUNS / lanes;
     K_FOR_ITEMS(item, keys.count * lanes) {
-        const i64 own = item / lanes, entry = from[own];
-        const i64 first = own & -(span * K_MERGED_RUNS), low = first + item % lanes * each * span;
-        i64 smaller[each] = {}, all = 0;
-        for (i64 reach = span; reach; reach /= 2)
+        const i64 own = item / lanes, entry = from[own], first = own & -(span * K_MERGED_RUNS);
+        const i64 *runs[each];
+        u32 lengths[each], smaller[each] = {};
+#pragma unroll
+        for (int run = 0; run < each; run++) {
+            const i64 start = min(first + (item % lanes * each + run) * span, keys.count);
+            runs[run] = from + start - 1, lengths[run] = min(span, keys.count - start);
+        }
+#pragma unroll 1
+        for (u32 reach = span; reach; reach /= 2)
 #pragma unroll
             for (int run = 0; run < each; run++) {
-                const i64 more = smaller[run] + reach, last = low + run * span + more - 1;
-                const bool exists = more <= span && last < keys.count;
-                if (k_load(from + (exists ? last : own)) < entry) smaller[run] = more;
+                const u32 more = min(smaller[run] + reach, lengths[run]);
+                if (k_load(runs[run] + more) < entry) smaller[run] = more;
             }
+        i64 all = 0;
 #pragma unroll
         for (int run = 0; run < each; run++) all += smaller[run];
         all = k_across<false, 1, lanes>(all, k_team_mask<lanes>());
@@ -127,6 +133,7 @@ K_INLINE void k_run_sums(k_keys keys, const i64 *entries, const V *values, T *su
 /* Pieces start at runs' starts and at multiples of `span`. Within each K_CARRIED_PIECES spans, a
  * run's pieces are added to its first, by the thread of its second. */
 template <i64 width, class T> K_INLINE void k_run_carry(k_keys keys, i64 span, const i64 *entries, T *sums) {
+    const int at_once = 24;
     const i64 group = span * K_CARRIED_PIECES;
     K_FOR_ITEMS(item, (keys.count - 1) / span * width) {
         const i64 second = (item / width + 1) * span, before = second - span, column = item % width;
@@ -135,9 +142,9 @@ template <i64 width, class T> K_INLINE void k_run_carry(k_keys keys, i64 span, c
         const i64 head = k_lower_bound(entries, before, second, least), next = least + (1ll << keys.bits);
         const i64 limit = second - second % group + group < keys.count ? second - second % group + group : keys.count;
         f64 total = sums[head * width + column];
-        for (i64 from = second, more = 1; more; from += 8 * span)
+        for (i64 from = second, more = 1; more; from += at_once * span)
 #pragma unroll
-            for (int i = 0; i < 8; i++) { /* the loads do not wait for the tests */
+            for (int i = 0; i < at_once; i++) { /* the loads do not wait for the tests */
                 const i64 at = from + i * span < limit ? from + i * span : second;
                 const T piece = sums[at * width + column];
                 more = (from + i * span < limit) & (k_load(entries + at) < next);

@@ -100,7 +100,7 @@ static kiln_term *by_inverse(kiln_terms *terms, const kiln_term *solve, kiln_ter
     b = kiln_term_renamed(terms, with_axes(terms, b, kiln_axes_of(i)),
                           (kiln_dims){2, {i, KILN_NO_AXIS}}, summed, j);
     kiln_term *sum = kiln_term_sum(terms, F(MUL, inverse, b), kiln_axes_of(summed), solve->type);
-    return kiln_sum_is_product(terms, sum) ? kiln_sum_as_contraction(terms, sum) : sum;
+    return kiln_sum_is_product(terms, sum) ? kiln_sum_as_contraction(terms, sum, true) : sum;
 }
 
 static kiln_term *triangular_call(const kiln_compiler *compiler, const kiln_term *old,
@@ -131,16 +131,18 @@ static kiln_term *triangular_call(const kiln_compiler *compiler, const kiln_term
 
 /* ---- Choosing ---- */
 
+/* A product that stays within a scan's kernel still has its masks moved to its operands. */
 static kiln_term *library_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *compiler) {
-    if (!can_call(terms, old)) return NULL;
-    if (kiln_op_is_triangular(old->op)) return triangular_call(compiler, old, in);
+    if (kiln_op_is_triangular(old->op) && can_call(terms, old))
+        return triangular_call(compiler, old, in);
     if (old->op != KILN_OP_SUM) return NULL;
     kiln_term sum = *old;
     sum.in[0] = in[0];
     bool whole = kiln_axes_equal(in[0]->axes, old->in[0]->axes);
     const kiln_machine *machine = &((const kiln_compiler *)compiler)->machine;
-    return whole && kiln_library_takes(machine, terms, &sum) ? kiln_sum_as_contraction(terms, &sum)
-                                                             : NULL;
+    return whole && kiln_library_takes(machine, terms, &sum)
+               ? kiln_sum_as_contraction(terms, &sum, can_call(terms, old))
+               : NULL;
 }
 
 void kiln_call_libraries(kiln_compiler *compiler) {

@@ -131,8 +131,32 @@ static int blocks_to_fit(const kiln_kernel *k) {
     return is_tight && blocks > 1 && blocks <= kiln_resident_blocks(k) ? blocks : 0;
 }
 
+static bool is_plain_put(const kiln_pass *pass) {
+    const kiln_kernel *k = pass->kernel;
+    return pass->puts && k->on_gpu && !k->spread.one_block && k->threads == KILN_BLOCK &&
+           k->spread.tiles == 1 && !k->sum_count && !k->local_count && !k->scratch;
+}
+
+/* Puts wait for everything, and any grid can take one. So those to different tables share a launch.
+ */
+static bool joins_puts(grouper *g, kiln_pass *pass) {
+    kiln_launch *last = last_launch(g->plan);
+    if (!last || last->one_block || !is_plain_put(pass) || !is_plain_put(last->passes[0]))
+        return false;
+    for (int p = 0; p < last->pass_count; p++)
+        for (int i = 0; i < pass->body.stores.count; i++)
+            for (int j = 0; j < last->passes[p]->body.stores.count; j++)
+                if (pass->body.stores.items[i]->buffer ==
+                    last->passes[p]->body.stores.items[j]->buffer)
+                    return false;
+    KILN_PUSH(g->arena, last->passes, last->pass_count, pass);
+    if (pass->kernel->blocks > *last->blocks) last->blocks = &pass->kernel->blocks;
+    return true;
+}
+
 static void add_kernel(grouper *g, kiln_pass *pass) {
     kiln_kernel *k = pass->kernel;
+    if (joins_puts(g, pass)) return;
     kiln_launch *launch = add_launch(g, pass, k->spread.one_block);
     if (!launch->one_block) {
         launch->blocks = &k->blocks;

@@ -221,7 +221,7 @@ static bool works_in_tiles(kiln_fusion *f, kiln_group *group) {
 /* To share its products' kernel, a pass takes in all work on the same elements, and leaves out
  * smaller work that would prevent that. */
 static double pairing_gain(kiln_fusion *f, kiln_group_list parts, kiln_group *all) {
-    if (!f->compiler->machine.gpu || !all->feeds_product || parts.count != 2) return 0;
+    if (!f->compiler->machine.gpu || !all->feeds[KILN_A_PRODUCT] || parts.count != 2) return 0;
     if (parts.items[0]->volume == parts.items[1]->volume)
         return works_in_tiles(f, all) ? INFINITY : 0;
     kiln_group *larger = parts.items[parts.items[1]->volume > parts.items[0]->volume];

@@ -97,7 +97,8 @@ static void seal_around_visits(kiln_fusion *f, kiln_term_list roots) {
         const kiln_term *sorted = roots.items[i]->in[0];
         f->notes[sorted->in[0]->id].group->is_sealed = true;
         for (int j = 0; j < roots.count; j++)
-            if (roots.items[j]->op == KILN_OP_RUN_SUMS && roots.items[j]->in[1] == sorted)
+            if (roots.items[j]->op == KILN_OP_RUN_SUMS && roots.items[j]->in[1] == sorted &&
+                !kiln_term_is_view(roots.items[j]->in[0]))
                 f->notes[roots.items[j]->in[0]->id].group->is_sealed = true;
     }
 }

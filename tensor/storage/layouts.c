@@ -28,7 +28,18 @@ static void lay_out_scatter(kiln_compiler *compiler, kiln_term *term) {
     }
 }
 
+/* Addends need no copy if they are a view that has a row for each key already. */
+static kiln_term *uncopied(kiln_compiler *compiler, kiln_term *copy, kiln_axes keys) {
+    kiln_term *x = copy->in[0];
+    if (copy->op != KILN_OP_COPY || !kiln_becomes_view(compiler->terms, x)) return copy;
+    kiln_buffer wanted = {0};
+    kiln_lay_out(compiler, &wanted, in_key_order(keys, copy->axes), false);
+    const kiln_buffer *view = kiln_buffer_for(compiler, x);
+    return !view->layout.dtype && kiln_same_strides(view, &wanted) ? x : copy;
+}
+
 static kiln_term *layout_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *compiler) {
+    if (old->op == KILN_OP_RUN_SUMS) in[0] = uncopied(compiler, in[0], in[1]->in[0]->axes);
     kiln_term *made = kiln_lay_out_call(terms, old, in, compiler);
     if (!made) made = kiln_term_rebuild(terms, old, in);
     lay_out_scatter(compiler, made);

@@ -172,21 +172,6 @@ static kiln_term *operand(kiln_terms *terms, const factors *found, int side, kil
     return x;
 }
 
-kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum) {
-    factors found = {0};
-    factorise(terms, sum, &found);
-    kiln_term *in[2];
-    for (int side = 0; side < 2; side++) {
-        kiln_axes alone =
-            kiln_axes_minus(kiln_axes_common(sum->over, found.sides[side]), found.sides[!side]);
-        in[side] = operand(terms, &found, side, sum->type);
-        if (alone.count) in[side] = kiln_term_sum(terms, in[side], alone, sum->type);
-    }
-    kiln_term *product = kiln_term_contract(
-        terms, in[0], in[1], kiln_axes_of_product(sum, found.sides[0], found.sides[1]).k);
-    return found.negated ? F(NEG, product) : product;
-}
-
 static bool exposes_non_finite(kiln_terms *terms, const kiln_term *sum) {
     factors found = {0};
     if (!factorise(terms, sum, &found)) return false;
@@ -197,6 +182,23 @@ static bool exposes_non_finite(kiln_terms *terms, const kiln_term *sum) {
             return true;
     }
     return false;
+}
+
+kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum, bool is_called) {
+    if (!is_called && exposes_non_finite(terms, sum)) return NULL;
+    factors found = {0};
+    factorise(terms, sum, &found);
+    kiln_term *in[2];
+    for (int side = 0; side < 2; side++) {
+        kiln_axes alone =
+            kiln_axes_minus(kiln_axes_common(sum->over, found.sides[side]), found.sides[!side]);
+        in[side] = operand(terms, &found, side, sum->type);
+        if (alone.count) in[side] = kiln_term_sum(terms, in[side], alone, sum->type);
+    }
+    kiln_axes depth = kiln_axes_of_product(sum, found.sides[0], found.sides[1]).k;
+    kiln_term *product = is_called ? kiln_term_contract(terms, in[0], in[1], depth)
+                                   : kiln_term_sum(terms, F(MUL, in[0], in[1]), depth, sum->type);
+    return found.negated ? F(NEG, product) : product;
 }
 
 /* A computed 0, which is not simplified away, hides the product but not those of its gradient. */

@@ -17,8 +17,9 @@ kiln_product_axes kiln_axes_of_product(const kiln_term *product, kiln_axes a, ki
 bool kiln_sum_is_product(const kiln_terms *terms, const kiln_term *sum);
 /* Whether it is large enough for this machine too. */
 bool kiln_library_takes(const kiln_machine *machine, const kiln_terms *terms, const kiln_term *sum);
-/* That sum as a contraction term, in[0] times in[1] summed `over`, with its sign. */
-kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum);
+/* That sum as a contraction term, in[0] times in[1] summed `over`, with its sign. Unless it
+ * `is_called`, it stays a sum, of operands that bear its masks; or is NULL if they cannot. */
+kiln_term *kiln_sum_as_contraction(kiln_terms *terms, const kiln_term *sum, bool is_called);
 /* A library cannot mask a NaN or an infinity of one operand by the other's axes, so in a
  * contraction it spoils more results than it should. That is as good in a gradient, which is then
  * refused whole. This keeps such sums in x, a model's own, as loops. */
