@@ -51,7 +51,7 @@ void kiln_emit_paired_walk(kiln_emitter *e) {
     KILN_LINE(e,
               "k_paired_products<%d, %d, %s, %" PRId64 ", %d, %d, %d>::run(%s, %" PRId64
               ", x, w, keep_row, keep_column, pass);",
-              e->plan->compiler.machine.tf32 ? 1 : 2, k->spread.tile_width,
+              kiln_tf32_parts(&e->plan->compiler.machine), k->spread.tile_width,
               kiln_stride(e, &pair->tile, pair->rows), e->terms->axes[pair->depth].size, packed,
               pair->by_rows != NULL, pair->by_columns != NULL, kiln_extent(e, pair->rows),
               e->terms->axes[pair->columns].local);

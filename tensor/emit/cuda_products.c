@@ -62,10 +62,10 @@ static void emit_split_product(kiln_emitter *e, const kiln_pass *pass, kiln_prod
     const kiln_buffer *c = p.c.buffer;
     if (t->turned) p = kiln_transposed_product(p);
     KILN_LINE(e,
-              "k_split_product<%d, %d, %d, %d, %d, %d, %d>{%s, %s, (int)%s, (int)%s, (int)%s, "
+              "k_split_product<%d, %d, %d, %d, %d, %d, %d, %d>{%s, %s, (int)%s, (int)%s, (int)%s, "
               "(int)%s, %s, "
               "%s}.run(outputs);",
-              !p.a.by_columns, p.b.by_columns, t->turned, p.a.columns % 4 != 0, t->threads,
+              kiln_tf32_parts(&e->plan->compiler.machine), !p.a.by_columns, p.b.by_columns, t->turned, p.a.columns % 4 != 0, t->threads,
               t->columns, t->runs, kiln_matrices_text(e, "a", &p.a, p.a.rows),
               kiln_matrices_text(e, "b", &p.b, p.b.columns), kiln_given(e, "count", c, p.c.count),
               kiln_given(e, "k", c, p.a.columns), kiln_given(e, "slice", c, t->slice),

@@ -169,10 +169,9 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     kiln_add_embedded(prelude, machine->gpu ? "cuda_loops.h" : "cpu_loops.h");
     kiln_add_embedded(prelude, "triangular.h");
     if (has_compact_array(&plan->compiler)) kiln_add_embedded(prelude, "compact.h");
-    if (has_pairing(plan) || (has_pass(plan, KILN_PASS_PRODUCT) && !machine->tf32))
-        kiln_add_embedded(prelude, "cuda_wgmma.h");
-    if (has_pass(plan, KILN_PASS_PRODUCT))
-        kiln_add_embedded(prelude, machine->tf32 ? "cuda_product.h" : "cuda_split_product.h");
+    if (has_pass(plan, KILN_PASS_PRODUCT) && machine->tf32) kiln_add_embedded(prelude, "cuda_product.h");
+    if (has_pass(plan, KILN_PASS_PRODUCT) && machine->split_product_rate > 0)
+        kiln_add_embedded(prelude, "cuda_split_product.h");
     if (has_pass(plan, KILN_PASS_FACTOR)) kiln_add_embedded(prelude, "cuda_cholesky.h");
     if (has_pairing(plan)) kiln_add_embedded(prelude, "cuda_paired.h");
     if (has_pass(plan, KILN_PASS_SORT)) kiln_add_embedded(prelude, "cuda_keys.h");

@@ -1,8 +1,10 @@
 /* A pass between a shallow product x w and the products of its gradients, g w' and x' g, as one
- * kernel; after cuda_wgmma.h. A block keeps to `width` columns, and takes 64 rows at a time. Their
+ * kernel; after cuda_loops.h. A block keeps to `width` columns, and takes 64 rows at a time. Their
  * tile of x w goes to shared memory, the pass turns it into g, and neither is ever stored. */
 #ifndef KILN_KERNELS_CUDA_PAIRED_H
 #define KILN_KERNELS_CUDA_PAIRED_H
+
+#include "tensor/kernels/cuda_wgmma.h"
 
 /* clang-format off */
 K_INLINE k_pack<f32> k_load_tile_pack(const f32 *from) {

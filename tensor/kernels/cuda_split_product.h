@@ -1,4 +1,4 @@
-/* A float32 matrix product on Hopper's tensor cores, after cuda_wgmma.h. Each number is split in
+/* A float32 matrix product on Hopper's tensor cores, after cuda_loops.h. Each number is split in
  * two, and the three products that matter are added up. The cores round their sums towards zero, so
  * those are kept short (Ootomo and Yokota, 2022).
  *
@@ -8,10 +8,13 @@
 #ifndef KILN_KERNELS_CUDA_SPLIT_PRODUCT_H
 #define KILN_KERNELS_CUDA_SPLIT_PRODUCT_H
 
+#include "tensor/kernels/cuda_wgmma.h"
+
 /* clang-format off */
 /* A stage is `runs` times 16 of the depth. An operand is `along` if the depth is contiguous in it,
- * and the result is `turned` if its columns are. A `ragged` depth is no multiple of 4. */
-template <bool a_along, bool b_along, bool turned, bool ragged, int threads, int columns, int runs>
+ * and the result is `turned` if its columns are. A `ragged` depth is no multiple of 4. With one of
+ * the two `parts`, the product is in TF32. */
+template <int parts, bool a_along, bool b_along, bool turned, bool ragged, int threads, int columns, int runs>
 struct k_split_product {
     static constexpr int rows = threads / 2, deep = 16 * runs;
     static constexpr int half = deep * columns, b_packs = (half / 4 + threads - 1) / threads;
@@ -105,9 +108,11 @@ struct k_split_product {
             for (int j = 0; j < 4; j++) {
                 k_halve(ragged && b_along && depth_of(i) + j >= left ? 0 : s.b[i].at[j], high.at[j], low.at[j]);
                 f32 *at = to + (pack / (4 * columns) * 4 + j) * 4 * columns + pack % (4 * columns);
-                if (b_along) at[0] = high.at[j], at[half] = low.at[j];
+                if (b_along) at[0] = high.at[j];
+                if (b_along && parts > 1) at[half] = low.at[j];
             }
-            if (!b_along) ((k_pack<f32> *)to)[pack] = high, ((k_pack<f32> *)(to + half))[pack] = low;
+            if (!b_along) ((k_pack<f32> *)to)[pack] = high;
+            if (!b_along && parts > 1) ((k_pack<f32> *)(to + half))[pack] = low;
         }
     }
 
@@ -117,7 +122,8 @@ struct k_split_product {
             const int run = i / 8, j = i % 8 / 2;
             const bool is_past = ragged && a_along && (int)(16 * run + threadIdx.x % 4 * 4 + j) >= left;
             k_halve(is_past ? 0 : s.a[run][i % 2].at[j], high[i / 4][i % 4], low[i / 4][i % 4]);
-            asm volatile("" : "+f"(high[i / 4][i % 4]), "+f"(low[i / 4][i % 4]));
+            asm volatile("" : "+f"(high[i / 4][i % 4]));
+            if (parts > 1) asm volatile("" : "+f"(low[i / 4][i % 4]));
         }
     }
 
@@ -125,10 +131,10 @@ struct k_split_product {
     K_INLINE void start(f32 *sums, const f32 (&high)[2 * runs][4], const f32 (&low)[2 * runs][4], const f32 *shared) {
         const u64 b = k_descriptor<columns>(shared);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-        k_start_product<columns, false>(sums, low[0], b);
+        k_start_product<columns, false>(sums, parts > 1 ? low[0] : high[0], b);
 #pragma unroll
-        for (int i = 1; i < 6 * runs; i++) {
-            const int step = i % (2 * runs), kind = i / (2 * runs);
+        for (int i = 1; i < (parts > 1 ? 6 : 2) * runs; i++) {
+            const int step = i % (2 * runs), kind = parts > 1 ? i / (2 * runs) : 2;
             k_start_product<columns, true>(sums, kind ? high[step] : low[step], b + 2 * step * columns + (kind == 1) * half / 4);
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -193,7 +199,7 @@ struct k_split_product {
      * slice's sums go to a stack of matrices of its own. */
     template <class O> __device__ __forceinline__ void run(const O &outputs) const {
         extern __shared__ k_pack<f32> k_dynamic[];
-        f32 *now = (f32 *)k_dynamic, *next = now + 2 * half, high[2 * runs][4], low[2 * runs][4], sums[columns / 2] = {};
+        f32 *now = (f32 *)k_dynamic, *next = now + parts * half, high[2 * runs][4], low[2 * runs][4], sums[columns / 2] = {};
         u32 number = blockIdx.x;
         cursor ahead = cursor_at(number);
         stage s;

@@ -33,6 +33,8 @@ typedef struct kiln_machine {
 /* `architecture` is as in sm_90, and `tf32` says whether the program allows that. */
 kiln_machine kiln_gpu_machine(int multiprocessors, int architecture, bool tf32);
 kiln_machine kiln_cpu_machine(int lanes, int threads);
+/* The TF32 numbers that stand for a float32 in Kiln's own products. */
+static inline int kiln_tf32_parts(const kiln_machine *machine) { return machine->tf32 ? 1 : 2; }
 /* The instructions, for each element, that take as long as moving this many of its bytes. */
 double kiln_bytes_as_instructions(const kiln_machine *machine, double bytes);
 
@@ -88,6 +90,7 @@ enum {
     KILN_TF32_TILE = 32,         /* these three: Kiln's own product, where latency is all */
     KILN_TF32_DEEPEST = 2048,
     KILN_TF32_WAVES = 4,
+    KILN_TF32_LONGEST = 40, /* microseconds, from which cuBLAS has the faster TF32 kernel */
     KILN_CUBLAS_WORKSPACE = 4 << 20, /* bytes, for each stream; */
     KILN_SLICES_BYTES = 8 << 20, /* and at most these for the results of a deep product's slices */
     KILN_MOST_SLICES = 128,

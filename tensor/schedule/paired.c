@@ -118,18 +118,17 @@ static bool use_tile(kiln_kernel *k, kiln_pairing *pair) {
 }
 
 /* Beside the tile, shared memory holds its rows of x, and for their gradient its columns of w.
- * Returns whether the pass has enough registers and threads left. */
+ * Returns whether the pass has enough of that and of registers left. */
 static bool fit(const kiln_compiler *compiler, const kiln_kernel *k, const candidate *c,
                 kiln_pairing *pair) {
     int64_t deep = kiln_round_up(compiler->terms->axes[pair->depth].size, DEPTH_AT_ONCE);
     int64_t operands = deep * (KILN_TILE_ROWS + (c->gradients[0] < 0 ? 0 : k->spread.tile_width));
     pair->shared_bytes =
-        (int)(kiln_buffer_bytes(&pair->tile) + operands * (compiler->machine.tf32 ? 4 : 8));
+        (int)(kiln_buffer_bytes(&pair->tile) + operands * 4 * kiln_tf32_parts(&compiler->machine));
     pair->resident = (int)fmin(KILN_BUSY_THREADS / k->threads,
                                KILN_HOPPER_SHARED / (pair->shared_bytes + k->shared_bytes + 1024));
     return !k->local_bytes && !k->scratch_bytes &&
-           k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS &&
-           2 * pair->resident * k->threads > KILN_BUSY_THREADS;
+           k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS && pair->resident > 0;
 }
 
 /* Each block leaves a copy of the gradient by columns, and each tile one of that by rows. */

@@ -266,7 +266,7 @@ static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) 
             kiln_arena_escape(&p->f.terms->arena);
         }
         pass->kernel = kiln_build_kernel(&p->plan->compiler, &pass->body, group->spread);
-        if (pass->kernel->segments && !pass->kernel->on_gpu) drop_unread_keys(p->f.terms, pass);
+        if (pass->kernel->segments) drop_unread_keys(p->f.terms, pass);
     }
     KILN_PUSH(&p->f.terms->arena, p->plan->passes, p->plan->pass_count, pass);
 }

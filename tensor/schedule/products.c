@@ -16,7 +16,7 @@ static bool is_aligned(const kiln_matrices *m) {
     return (m->leading | m->buffer->start | stride) % (KILN_PACK_BYTES / 4) == 0;
 }
 
-/* cuBLAS has the faster TF32 kernel once a product fills the GPU for longer than a launch takes. */
+/* Only for a product that does not fill the GPU for longer than a launch takes. */
 static kiln_tiling small_tiling(const kiln_machine *m, kiln_product p) {
     int64_t across = kiln_divide_up(p.c.columns, KILN_TF32_TILE),
             down = kiln_divide_up(p.c.rows, KILN_TF32_TILE);
@@ -48,7 +48,7 @@ static double split_time(const kiln_machine *m, kiln_product p, kiln_tiling t) {
     double rows = t.threads / 2.0, deep = RUN_DEPTH * t.runs;
     double pieces = pieces_of(p, t), stages = ceil((double)t.slice / deep);
     double each = ceil(pieces / m->cores), together = fmin(each, t.resident);
-    double multiplying = rows * fmax(t.columns, 32) * deep / m->split_product_rate;
+    double multiplying = rows * fmax(t.columns, 32) * deep / m->split_product_rate / (m->tf32 ? 3 : 1);
     double loading = 4 * (rows + t.columns) * deep / m->cache_rate;
     double stage =
         fmax(together * (multiplying + 0.4 * loading), m->memory_time + 0.5 * multiplying);
@@ -57,7 +57,8 @@ static double split_time(const kiln_machine *m, kiln_product p, kiln_tiling t) {
     double result = 4.0 * (double)(p.c.count * p.c.rows * p.c.columns);
     double bytes = result + 4.0 * (double)(p.c.count * p.a.columns * (p.c.rows + p.c.columns));
     double joining = m->one_block_launch_time + t.slices * result / (m->cache_rate * m->cores);
-    return fmax(working, bytes / (m->memory_rate * m->cores)) + (t.slices > 1 ? joining : 0);
+    /* Where memory sets the time, the least work wins. */
+    return fmax(working, bytes / (m->memory_rate * m->cores)) + 1e-3 * working + (t.slices > 1 ? joining : 0);
 }
 
 typedef struct search {
@@ -91,7 +92,7 @@ static void try_tiles(search *s, kiln_product p, bool turned) {
         for (t.columns = 128; t.columns > 0; t.columns -= 16)
             for (t.runs = 4; t.runs > 0; t.runs--) {
                 t.resident = KILN_REGISTER_FILE / t.threads / registers_of(t);
-                t.shared_bytes = 4 * RUN_DEPTH * t.runs * t.columns *
+                t.shared_bytes = 2 * kiln_tf32_parts(s->machine) * RUN_DEPTH * t.runs * t.columns *
                                  (int)sizeof(float); /* two stages' halves */
                 if (registers_of(t) <= KILN_THREAD_REGISTERS - 8) try_slices(s, p, t);
             }
@@ -103,10 +104,10 @@ kiln_tiling kiln_choose_tiling(const kiln_compiler *compiler, const kiln_term *c
     if (!m->gpu || contraction->type != KILN_TYPE_F32 || contraction->open.count || !p.c.count ||
         !p.c.rows || !p.c.columns || !p.a.columns || !is_aligned(&p.a) || !is_aligned(&p.b))
         return (kiln_tiling){0};
-    if (m->tf32) return small_tiling(m, p);
+    if (m->tf32 && small_tiling(m, p).method != KILN_BY_LIBRARY) return small_tiling(m, p);
     search s = {.machine = m, .least = INFINITY};
     if (m->split_product_rate == 0 || (p.a.leading | p.b.leading) > LONGEST_STRIDE) return s.best;
     try_tiles(&s, p, false);
     try_tiles(&s, kiln_transposed_product(p), true);
-    return s.best;
+    return m->tf32 && s.least > KILN_TF32_LONGEST ? (kiln_tiling){0} : s.best;
 }
