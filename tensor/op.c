@@ -330,6 +330,7 @@ const kiln_op_row kiln_ops[KILN_OP_COUNT] = {
     [KILN_OP_SORT] =       {.name = "sort"},
     [KILN_OP_RUN_STARTS] = {.name = "run_starts"},
     [KILN_OP_RUN_SUMS] =   {.name = "run_sums"},
+    [KILN_OP_PREFIX] =     {.name = "prefix"},
     [KILN_OP_FIRST] =      {.name = "first", .cost = 20},
     [KILN_OP_VIEW] =       {.name = "view"},
     [KILN_OP_RESHAPE] =    {.name = "kiln_reshape"},

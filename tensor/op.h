@@ -139,7 +139,8 @@ typedef enum kiln_op {
     KILN_OP_RUN_STARTS,     /* for each possible key, where its run starts among those, or -1;
                              * or, if its value is 1, for each position, where its key's run does */
     KILN_OP_RUN_SUMS,       /* at each run's start, the sum of in[0] at its positions */
-    KILN_OP_FIRST,          /* for each of some keys, the first position that has the same */
+    KILN_OP_PREFIX, /* h = in[0] h + in[1] along `axis`, from 0; backward if its value is 1 */
+    KILN_OP_FIRST,  /* for each of some keys, the first position that has the same */
     KILN_OP_COUNT
 } kiln_op;
 

@@ -1,5 +1,5 @@
 /* The GPU's passes that are one call to a function of tensor/kernels/: finishing partial sums,
- * Cholesky factors, and sums by sorted keys. */
+ * Cholesky factors, sums by sorted keys, and linear recurrences. */
 #include "tensor/emit/emitter.h"
 
 #include "tensor/rewrite/keys.h"
@@ -109,6 +109,40 @@ static void emit_keys(kiln_emitter *e, const kiln_pass *pass, const kiln_term *t
                   pointer_to(e, sorted), pointer_to(e, term));
 }
 
+/* ---- Prefixes ---- */
+
+/* Opens a function of a series' number and a step's, in which `atn` is defined for each axis. */
+static void open_at_step(kiln_emitter *e, const kiln_term *prefix, const char *name,
+                         const char *more) {
+    KILN_LINE(e, "auto %s = [&](int series, i64 t%s) {", name, more);
+    KILN_LINE(e, "const ix at%d = %s;", prefix->axis,
+              prefix->value ? KILN_FORMAT(e, "%s - 1 - t", kiln_extent(e, prefix->axis)) : "t");
+    kiln_emit_positions(
+        e,
+        kiln_usual_order(e->terms, kiln_axes_without(prefix->axes, prefix->axis), (kiln_axes){0}),
+        "series");
+}
+
+static void emit_prefix(kiln_emitter *e, const kiln_pass *pass, const kiln_term *term) {
+    const kiln_result_element at = {&pass->body, term, NULL};
+    const kiln_buffer *spans = pass->to ? pass->to : pass->from;
+    kiln_layout series =
+        kiln_layout_dense(e->terms, kiln_axes_without(term->axes, term->axis), term->type);
+    kiln_line(e, "typedef i64 ix;");
+    open_at_step(e, term, "step_at", "");
+    KILN_LINE(e, "return k_linear{(f64)%s, (f64)%s};", kiln_element_value(e, &at, term->in[0]),
+              kiln_element_value(e, &at, term->in[1]));
+    kiln_line(e, "};");
+    open_at_step(e, term, "keep", ", f64 h");
+    KILN_LINE(e, "%s[%s] = h;", pointer_to(e, term), kiln_offset(e, term->buffer, term->axes));
+    kiln_line(e, "};");
+    const char *count = kiln_given(e, "count", term->buffer, series.count);
+    KILN_LINE(e, "if (%s) k_prefix<%d, %d>(%s, %s, %s, (k_linear *)%s, step_at, keep);", count,
+              kiln_prefix_width(e->terms, term), pass->kind == KILN_PASS_PREFIX_SPANS, count,
+              kiln_extent(e, term->axis), kiln_given(e, "span", term->buffer, pass->span),
+              spans ? kiln_pointer(e, spans, false) : "0");
+}
+
 void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass) {
     if (pass->kind == KILN_PASS_FINISH) return emit_finish(e, pass);
     const kiln_term *term = pass->body.stores.items[0];
@@ -116,6 +150,8 @@ void kiln_emit_cuda_call(kiln_emitter *e, const kiln_pass *pass) {
         kiln_emit_product(e, pass);
     else if (pass->kind == KILN_PASS_FACTOR)
         emit_factor(e, pass, term);
+    else if (term->op == KILN_OP_PREFIX)
+        emit_prefix(e, pass, term);
     else
         emit_keys(e, pass, term);
 }

@@ -6,14 +6,7 @@ static void emit_positions(kiln_emitter *e, const kiln_term *product) {
     const char *merged[] = {"matrix", "row", "column"};
     kiln_order orders[3];
     kiln_result_orders(e->terms, product, orders);
-    for (int set = 0; set < 3; set++)
-        for (int i = orders[set].count; i-- > 0;) {
-            int axis = orders[set].axes[i];
-            const char *size = i ? KILN_FORMAT(e, "(u32)%s", kiln_extent(e, axis)) : NULL;
-            KILN_LINE(e, "const int at%d = %s%s%s;", axis, merged[set], i ? " % " : "",
-                      i ? size : "");
-            if (i) merged[set] = KILN_FORMAT(e, "%s / %s", merged[set], size);
-        }
+    for (int set = 0; set < 3; set++) kiln_emit_positions(e, orders[set], merged[set]);
 }
 
 /* Defines `outputs`, a `k_outputs`. A product's slices have no epilogue until they are joined. */
@@ -65,8 +58,9 @@ static void emit_split_product(kiln_emitter *e, const kiln_pass *pass, kiln_prod
               "k_split_product<%d, %d, %d, %d, %d, %d, %d, %d>{%s, %s, (int)%s, (int)%s, (int)%s, "
               "(int)%s, %s, "
               "%s}.run(outputs);",
-              kiln_tf32_parts(&e->plan->compiler.machine), !p.a.by_columns, p.b.by_columns, t->turned, p.a.columns % 4 != 0, t->threads,
-              t->columns, t->runs, kiln_matrices_text(e, "a", &p.a, p.a.rows),
+              kiln_tf32_parts(&e->plan->compiler.machine), !p.a.by_columns, p.b.by_columns,
+              t->turned, p.a.columns % 4 != 0, t->threads, t->columns, t->runs,
+              kiln_matrices_text(e, "a", &p.a, p.a.rows),
               kiln_matrices_text(e, "b", &p.b, p.b.columns), kiln_given(e, "count", c, p.c.count),
               kiln_given(e, "k", c, p.a.columns), kiln_given(e, "slice", c, t->slice),
               kiln_given(e, "lc", c, p.c.leading), kiln_given(e, "sc", c, p.c.stride),

@@ -1,6 +1,15 @@
 /* The work on one element of a product, as straight-line code within a GPU's fixed kernels. */
 #include "tensor/emit/emitter.h"
 
+void kiln_emit_positions(kiln_emitter *e, kiln_order order, const char *merged) {
+    for (int i = order.count; i-- > 0;) {
+        int axis = order.axes[i];
+        const char *size = i ? KILN_FORMAT(e, "(u32)%s", kiln_extent(e, axis)) : NULL;
+        KILN_LINE(e, "const int at%d = %s%s%s;", axis, merged, i ? " % " : "", i ? size : "");
+        if (i) merged = KILN_FORMAT(e, "%s / %s", merged, size);
+    }
+}
+
 static const char *load(kiln_emitter *e, const kiln_buffer *buffer, const char *offset) {
     if (buffer->layout.dtype) return kiln_load_compact(e, buffer, (kiln_access){.offset = offset});
     return KILN_FORMAT(e, "k_load(%s + (%s))", kiln_pointer(e, buffer, false), offset);

@@ -169,11 +169,13 @@ void kiln_emit(kiln_plan *plan, kiln_text *prelude) {
     kiln_add_embedded(prelude, machine->gpu ? "cuda_loops.h" : "cpu_loops.h");
     kiln_add_embedded(prelude, "triangular.h");
     if (has_compact_array(&plan->compiler)) kiln_add_embedded(prelude, "compact.h");
-    if (has_pass(plan, KILN_PASS_PRODUCT) && machine->tf32) kiln_add_embedded(prelude, "cuda_product.h");
+    if (has_pass(plan, KILN_PASS_PRODUCT) && machine->tf32)
+        kiln_add_embedded(prelude, "cuda_product.h");
     if (has_pass(plan, KILN_PASS_PRODUCT) && machine->split_product_rate > 0)
         kiln_add_embedded(prelude, "cuda_split_product.h");
     if (has_pass(plan, KILN_PASS_FACTOR)) kiln_add_embedded(prelude, "cuda_cholesky.h");
     if (has_pairing(plan)) kiln_add_embedded(prelude, "cuda_paired.h");
+    if (has_pass(plan, KILN_PASS_PREFIX)) kiln_add_embedded(prelude, "cuda_prefix.h");
     if (has_pass(plan, KILN_PASS_SORT)) kiln_add_embedded(prelude, "cuda_keys.h");
     kiln_emitter sources = fresh;
     for (int l = 0; l < plan->launch_count; l++) {

@@ -105,6 +105,10 @@ enum {
     KILN_SHORTEST_CPU_SEGMENT = 8,
     KILN_CACHED_GROUPS = 32768,
 
+    /* A linear recurrence of so many steps, and so few series, is shared out along its time. */
+    KILN_FEWEST_PREFIX_STEPS = 256,
+    KILN_MOST_PREFIX_SERIES = 4096,
+
     /* Kernels. */
     KILN_BRIEF_TIME = 60000, /* of all its steps, below which a CPU's program is barely optimised */
     KILN_MOST_ADDITIONS = 8192,     /* that a float32 accumulator can bear */

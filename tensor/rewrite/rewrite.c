@@ -18,5 +18,6 @@ void kiln_rewrite_step(kiln_compiler *compiler) {
     kiln_step_partition(compiler->graph);
     kiln_tile_products(compiler);
     kiln_hoist_statics(compiler);
+    kiln_take_prefixes(compiler);
     kiln_lower_scatters(compiler);
 }

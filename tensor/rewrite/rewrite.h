@@ -46,6 +46,7 @@ void kiln_place_scans(kiln_compiler *compiler);       /* scans.c */
 void kiln_call_libraries(kiln_compiler *compiler);    /* libraries.c */
 void kiln_tile_products(kiln_compiler *compiler);     /* tiles.c */
 void kiln_hoist_statics(kiln_compiler *compiler);     /* statics.c */
+void kiln_take_prefixes(kiln_compiler *compiler);     /* prefixes.c */
 void kiln_lower_scatters(kiln_compiler *compiler);    /* keys.c */
 
 /* ---- compact.c ---- */

@@ -81,6 +81,8 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
                                         [KILN_PASS_SORT] = "sort keys:",
                                         [KILN_PASS_MERGE] = "merge keys:",
                                         [KILN_PASS_RUN_STARTS] = "find the keys of",
+                                        [KILN_PASS_PREFIX] = "linear recurrence over",
+                                        [KILN_PASS_PREFIX_SPANS] = "compose the spans of",
                                         [KILN_PASS_RUN_SUMS] = "sum by key:",
                                         [KILN_PASS_RUN_CARRY] = "join the sums by key:"};
     kiln_terms *terms = plan->compiler.terms;

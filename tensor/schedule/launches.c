@@ -1,6 +1,7 @@
 /* Grouping passes into launches. On a GPU, small passes in a row share one block of one kernel, and
  * partial sums are finished in such a kernel where one comes before they are needed. */
 #include "tensor/kernels/key_sizes.h"
+#include "tensor/kernels/prefix_sizes.h"
 #include "tensor/schedule/paired.h"
 #include "tensor/terms/ordered.h"
 
@@ -247,6 +248,41 @@ static void add_run_sums(grouper *g, kiln_pass *pass) {
                     elements / (double)span + KILN_BLOCK);
 }
 
+/* Enough to fill a sector where the series lie side by side, or a block where they are short. */
+int kiln_prefix_width(const kiln_terms *terms, const kiln_term *prefix) {
+    enum { IN_A_SECTOR = 8 };
+    int width = kiln_is_contiguous(prefix->buffer, prefix->axis) ? 1 : IN_A_SECTOR;
+    while (2 * terms->axes[prefix->axis].size * width <= K_PREFIX_THREADS * K_PREFIX_RUN)
+        width *= 2;
+    return width;
+}
+
+/* Where the series leave most of a GPU idle, and are long, blocks share their time too. */
+static void add_prefix(grouper *g, kiln_pass *pass) {
+    enum { FEWEST_SPANS = 6 };
+    kiln_compiler *compiler = &g->plan->compiler;
+    const kiln_term *term = pass->body.stores.items[0];
+    int width = kiln_prefix_width(compiler->terms, term), runs = K_PREFIX_THREADS / width;
+    int64_t steps = compiler->terms->axes[term->axis].size, at_once = (int64_t)runs * K_PREFIX_RUN;
+    int64_t series =
+        (int64_t)kiln_axes_volume(compiler->terms, kiln_axes_without(term->axes, term->axis));
+    int blocks = (int)fmax(1, (double)kiln_divide_up(series, width));
+    double most =
+        fmin(fmin(runs, 2.0 * compiler->machine.cores / blocks), (double)steps / (double)at_once);
+    pass->span =
+        kiln_round_up(kiln_divide_up(steps, most < FEWEST_SPANS ? 1 : (int64_t)most), at_once);
+    int spans = (int)kiln_divide_up(steps, pass->span);
+    kiln_pass *composing = spans > 1 ? sequel(g, pass, KILN_PASS_PREFIX_SPANS, pass->span) : NULL;
+    if (composing)
+        pass->from = composing->to = kiln_add_buffer(compiler, KILN_TYPE_F64, 2 * series * spans);
+    for (int i = !composing; i < 2; i++) {
+        kiln_launch *launch = add_launch(g, i ? pass : composing, false);
+        *launch->blocks = blocks;
+        launch->tiles = spans;
+        launch->threads = K_PREFIX_THREADS;
+    }
+}
+
 static void add_pass(grouper *g, kiln_pass *pass) {
     switch (pass->kind) {
     case KILN_PASS_KERNEL: add_kernel(g, pass); break;
@@ -256,6 +292,7 @@ static void add_pass(grouper *g, kiln_pass *pass) {
     case KILN_PASS_RUN_STARTS:
         add_strided(g, pass, (double)pass->body.stores.items[0]->buffer->layout.count);
         break;
+    case KILN_PASS_PREFIX: add_prefix(g, pass); break;
     case KILN_PASS_RUN_SUMS: add_run_sums(g, pass); break;
     default: add_launch(g, pass, false)->generated = false;
     }

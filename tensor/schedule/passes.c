@@ -217,6 +217,7 @@ static kiln_pass_kind kind_of(const kiln_term *term) {
     case KILN_OP_FIRST: return KILN_PASS_FIRST;
     case KILN_OP_SORT: return KILN_PASS_SORT;
     case KILN_OP_RUN_STARTS: return KILN_PASS_RUN_STARTS;
+    case KILN_OP_PREFIX: return KILN_PASS_PREFIX;
     case KILN_OP_RUN_SUMS: return KILN_PASS_RUN_SUMS;
     default: return KILN_PASS_KERNEL;
     }

@@ -16,14 +16,16 @@ typedef enum kiln_pass_kind {
     KILN_PASS_SOLVE,
     KILN_PASS_EXCHANGE,
     KILN_PASS_FIRST, /* only on a CPU, by a hash table */
-    /* Only on a GPU; see kernels/cuda_loops.h and cuda_keys.h. */
+    /* Only on a GPU; see kernels/cuda_loops.h, cuda_keys.h and cuda_prefix.h. */
     KILN_PASS_FINISH,
     KILN_PASS_JOIN_SLICES,
     KILN_PASS_SORT,
     KILN_PASS_MERGE,
     KILN_PASS_RUN_STARTS,
     KILN_PASS_RUN_SUMS,
-    KILN_PASS_RUN_CARRY
+    KILN_PASS_RUN_CARRY,
+    KILN_PASS_PREFIX,
+    KILN_PASS_PREFIX_SPANS
 } kiln_pass_kind;
 
 /* How a GPU takes a product. */
@@ -47,7 +49,7 @@ typedef struct kiln_pass {
 
     kiln_split_sum **sums; /* that a finish adds up */
     int sum_count;
-    int64_t span;           /* of the runs that a merge or a carry joins */
+    int64_t span; /* of the runs that a merge or a carry joins; of a block's steps in a prefix */
     kiln_buffer *from, *to; /* besides its terms: sorted keys, a hash table, a product's slices or a
                                factor's state */
     kiln_tiling tiling;
@@ -134,6 +136,9 @@ void kiln_remove_pass(kiln_plan *plan, int place);
 
 /* How many threads add up one element in a finish. */
 int kiln_finish_lanes(const kiln_plan *plan, const kiln_split_sum *sum, bool one_block);
+
+/* How many series a block of a prefix takes. */
+int kiln_prefix_width(const kiln_terms *terms, const kiln_term *prefix);
 
 /* How many share a pack of the result, where a product's slices are added up. */
 int kiln_join_lanes(const kiln_pass *pass);

@@ -25,6 +25,7 @@ bool kiln_same_strides(const kiln_buffer *a, const kiln_buffer *b) {
 typedef enum role { TIME, PLATE, EVENT } role;
 
 static role role_of(const kiln_terms *terms, int axis) {
+    if (terms->axes[axis].laid_out_as) axis = terms->axes[axis].laid_out_as - 1;
     int label = terms->axes[axis].label;
     if (terms->axes[axis].is_stepwise) return TIME;
     return label < 0 ? EVENT : terms->graph->plates[label].is_scanned ? TIME : PLATE;

@@ -198,6 +198,7 @@ kiln_term *kiln_term_rebuild(kiln_terms *terms, kiln_term *term, kiln_term *cons
     case KILN_OP_SORT:
     case KILN_OP_RUN_STARTS:
     case KILN_OP_RUN_SUMS:
+    case KILN_OP_PREFIX:
     case KILN_OP_PUT:
     case KILN_OP_ALL_REDUCE: return with_operands(terms, term, in);
     case KILN_OP_GATHER:

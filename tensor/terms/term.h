@@ -18,6 +18,7 @@ typedef struct kiln_axis {
     bool is_batch;         /* the minibatch of its plate, not the plate's rows */
     bool sharded;
     bool is_stepwise;     /* its scans launch ordinary passes at each step */
+    int laid_out_as;      /* if it is not 0: one more than the axis that this one only renames */
     const int64_t *order; /* if the worker has only some rows: those, counted from `offset` */
     const struct kiln_sorting *sorting; /* if it stores its rows in another order */
 } kiln_axis;

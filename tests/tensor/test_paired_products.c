@@ -1,11 +1,9 @@
 /* A GPU's one kernel for a shallow product, the pass after it, and the products of its gradients.
  */
-#include "tests/support/devices.h"
-#include "tensor/toolchain/cuda_compiler.h"
+#include "tests/support/large_programs.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { OUTPUTS = 5 };
 typedef enum learned { WEIGHTS = 1, FACTORS = 2, BOTH = 3 } learned;
@@ -47,33 +45,6 @@ static int build(factor_model m, const float *data, const uint8_t *y, kiln_tenso
     return count;
 }
 
-static double *read_output(kiln_program *program, kiln_tensor output) {
-    double *values = malloc(sizeof *values * (size_t)kiln_shape_count(kiln_shape_of(output)));
-    assert_non_null(values);
-    assert_ok(kiln_program_read(program, output, values));
-    return values;
-}
-
-/* An error may be this share of the largest value. In TF32 they are hundreds of times float32's. */
-static void compare(kiln_program_spec spec, const kiln_test_device *on, double share) {
-    kiln_program *programs[2];
-    for (int side = 0; side < 2; side++) {
-        spec.device = side ? on->device : kiln_test_cpu.device;
-        spec.precision = side ? 32 : 64;
-        programs[side] = kiln_program_create(&spec);
-        assert_ok(programs[side] ? kiln_program_run(programs[side], 1, NULL, NULL) : KILN_FAILED);
-    }
-    for (int i = 0; i < spec.output_count; i++) {
-        double *want = read_output(programs[0], spec.outputs[i]),
-               *got = read_output(programs[1], spec.outputs[i]), largest = 0;
-        int64_t count = kiln_shape_count(kiln_shape_of(spec.outputs[i]));
-        for (int64_t at = 0; at < count; at++) largest = fmax(largest, fabs(want[at]));
-        for (int64_t at = 0; at < count; at++) assert_close(got[at], want[at], share * largest, 0);
-        free(want), free(got);
-    }
-    for (int side = 0; side < 2; side++) kiln_program_destroy(programs[side]);
-}
-
 static void check(const kiln_test_device *on, factor_model m) {
     float *x = malloc(sizeof *x * m.rows * m.depth);
     uint8_t *y = malloc((size_t)m.rows * m.width);
@@ -84,19 +55,12 @@ static void check(const kiln_test_device *on, factor_model m) {
     kiln_graph *graph = kiln_graph_create();
     kiln_graph_enter(graph);
     kiln_tensor outputs[OUTPUTS];
-    kiln_program_spec spec = {
-        graph,           outputs,       build(m, x, y, outputs), .device = {.backend = KILN_CUDA},
-        .precision = 32, .tf32 = m.tf32};
-    KILN_SCOPED_TEXT schedule = {0};
-    KILN_SCOPED_TEXT source = {0};
-    kiln_program_facts facts;
-    assert_ok(kiln_program_plan(&spec, &facts, &schedule, &source));
-    assert_non_null(strstr(schedule.chars, "between products"));
-    assert_int_equal(facts.products, 0);
-    if (on) compare(spec, on, m.tf32 ? 5e-3 : 1e-5);
-    kiln_blob cubin = {0};
-    if (!on && m.learned == BOTH && kiln_cuda_compiler_found()) assert_ok(kiln_cuda_compile(source.chars, 90, &cubin));
-    kiln_blob_free(&cubin);
+    kiln_program_spec spec = {graph, outputs, build(m, x, y, outputs), .tf32 = m.tf32};
+    if (on)
+        kiln_test_matches_float64(spec, on, m.tf32 ? 5e-3 : 1e-5);
+    else
+        assert_int_equal(kiln_test_gpu_plan(spec, "between products", m.learned == BOTH).products,
+                         0);
     kiln_graph_destroy(graph);
     free(x), free(y);
 }
