@@ -126,7 +126,7 @@ static void flush_sums(kiln_emitter *e, bool scatters, int span) {
 
 /* ---- The walk ---- */
 
-void kiln_emit_places(kiln_emitter *e, const char *first, const char *stride) {
+static void emit_places(kiln_emitter *e, const char *first, const char *stride) {
     int at_once = e->kernel->spread.rows_at_once;
     kiln_line(e, "#pragma unroll 1");
     KILN_LINE(e, "for (ix at = %s * %d; at < end; at += %s * %d) {", first, at_once, stride,
@@ -144,9 +144,9 @@ static void emit_chunks(kiln_emitter *e) {
     KILN_LINE(e, "const ix start = k_load(%s + c), end = k_load(%s + c + 1), key = k_load(%s + c);",
               starts, starts, kiln_pointer(e, k->segments->key_buffer, false));
     declare_sums(e, true);
-    kiln_emit_places(
-        e, KILN_FORMAT(e, "(start / %d + unit %% %d)", k->spread.rows_at_once, k->chunk_teams),
-        KILN_FORMAT(e, "%d", k->chunk_teams));
+    emit_places(e,
+                KILN_FORMAT(e, "(start / %d + unit %% %d)", k->spread.rows_at_once, k->chunk_teams),
+                KILN_FORMAT(e, "%d", k->chunk_teams));
     flush_sums(e, true, k->chunk_teams * k->spread.lanes);
     kiln_line(e, "}");
 }
@@ -166,7 +166,7 @@ void kiln_emit_cuda_walk(kiln_emitter *e) {
         kiln_emit_paired_walk(e);
     } else {
         KILN_LINE(e, "const ix end = %s;", kiln_place_count(e));
-        kiln_emit_places(e, "unit", "units");
+        emit_places(e, "unit", "units");
     }
     flush_sums(e, false, KILN_WARP);
 }

@@ -32,6 +32,24 @@ static void emit_keep(kiln_emitter *e, const char *name, const kiln_split_sum *s
     kiln_line(e, "};");
 }
 
+/* A lane stands for a pack of columns. Only a near prefetch needs an address that exists. */
+static void emit_expect(kiln_emitter *e, const kiln_pairing *pair) {
+    const kiln_kernel *k = e->kernel;
+    KILN_LINE(e, "auto expect = [&](ix r, bool near) {");
+    KILN_LINE(e, "const ix at%d = k_clamp((ix)(blockIdx.y * %d + 4 * lane), (ix)%" PRId64 ");",
+              pair->columns, k->spread.tile_width, e->terms->axes[pair->columns].local);
+    for (int i = 0; i < k->body.reads.count; i++) {
+        const kiln_buffer *buffer = k->body.reads.items[i]->buffer;
+        kiln_axes axes = buffer->layout.axes;
+        if (buffer == pair->product->buffer || buffer->bitmaps.levels ||
+            !kiln_axes_has(axes, pair->rows) || !kiln_axes_within(axes, pair->product->axes))
+            continue;
+        KILN_LINE(e, "(near ? k_prefetch_near : k_prefetch)(%s + (%s));",
+                  kiln_pointer(e, buffer, false), kiln_offset(e, buffer, axes));
+    }
+    kiln_line(e, "};");
+}
+
 void kiln_emit_paired_walk(kiln_emitter *e) {
     const kiln_pairing *pair = e->launch->passes[0]->pairing;
     const kiln_kernel *k = e->kernel;
@@ -43,16 +61,16 @@ void kiln_emit_paired_walk(kiln_emitter *e) {
     emit_operand(e, "w", pair->w->buffer, pair->columns, pair->depth);
     emit_keep(e, "keep_row", pair->by_rows, pair->rows, pair->depth);
     emit_keep(e, "keep_column", pair->by_columns, pair->columns, pair->depth);
-    kiln_line(e, "auto pass = [&](int top, f32 *tile) {");
-    KILN_LINE(e, "const ix units = gridDim.x * %d, end = min((ix)top + %d, (ix)%s);",
-              KILN_TILE_ROWS, KILN_TILE_ROWS, kiln_place_count(e));
-    kiln_emit_places(e, "(top + team)", KILN_FORMAT(e, "%d", k->threads / k->spread.lanes));
+    emit_expect(e, pair);
+    kiln_line(e, "auto pass = [&](ix at, int top, f32 *tile) {");
+    kiln_emit_turn(e);
     kiln_line(e, "};");
     KILN_LINE(e,
-              "k_paired_products<%d, %d, %s, %" PRId64 ", %d, %d, %d>::run(%s, %" PRId64
-              ", x, w, keep_row, keep_column, pass);",
+              "k_paired_products<%d, %d, %s, %d, %" PRId64 ", %d, %d, %d>::run(%s, %" PRId64
+              ", x, w, keep_row, keep_column, expect, pass);",
               kiln_tf32_parts(&e->plan->compiler.machine), k->spread.tile_width,
-              kiln_stride(e, &pair->tile, pair->rows), e->terms->axes[pair->depth].size, packed,
-              pair->by_rows != NULL, pair->by_columns != NULL, kiln_extent(e, pair->rows),
+              kiln_stride(e, &pair->tile, pair->rows), k->threads / k->spread.lanes,
+              e->terms->axes[pair->depth].size, packed, pair->by_rows != NULL,
+              pair->by_columns != NULL, kiln_extent(e, pair->rows),
               e->terms->axes[pair->columns].local);
 }

@@ -124,8 +124,6 @@ void kiln_emit_cpu_launch(kiln_emitter *e);
 void kiln_emit_cpu_walk(kiln_emitter *e);
 void kiln_emit_cuda_launch(kiln_emitter *e);
 void kiln_emit_cuda_walk(kiln_emitter *e);
-/* A GPU team's loop over its places, up to `end`. */
-void kiln_emit_places(kiln_emitter *e, const char *first, const char *stride);
 
 /* ---- elements.c ---- */
 

@@ -66,7 +66,7 @@ K_INLINE void k_sort_tiles(k_keys keys, const i64 *from, i64 *to) {
 /* An entry's place is the number of smaller ones in all the runs. A few lanes each search some of
  * those side by side, so that a warp's neighbouring entries read the same lines. */
 K_INLINE void k_merge(k_keys keys, i64 span, const i64 *from, i64 *to) {
-    const int lanes = 4, each = K_MERGED_RUNS / lanes;
+    const int lanes = K_MERGE_LANES, each = K_MERGED_RUNS / lanes;
     K_FOR_ITEMS(item, keys.count * lanes) {
         const i64 own = item / lanes, entry = from[own], first = own & -(span * K_MERGED_RUNS);
         const i64 *runs[each];

@@ -26,11 +26,11 @@ template <class T> K_INLINE T *k_global(i64 address) {
     return (T *)address;
 }
 
-/* On Hopper a kernel starts while those that it needs still run, and waits for them here. The next
- * may then start too. */
+/* On Hopper a kernel starts as those that it needs are ending, and waits for them here. Started any
+ * sooner, its blocks would crowd onto the multiprocessors that happen to be idle. */
 K_INLINE void k_await_earlier() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 

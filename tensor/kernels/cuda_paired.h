@@ -14,32 +14,51 @@ K_INLINE k_pack<f32> k_load_tile_pack(const f32 *from) {
     return x;
 }
 
+/* Brings a sector into this core's cache, by a copy that nothing waits for. */
+K_INLINE void k_prefetch_near(const void *from) {
+    __shared__ u32 unused[256];
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
+                 :: "r"((u32)__cvta_generic_to_shared(unused + threadIdx.x)), "l"((u64)from & -4));
+}
+
+/* A load that the cache keeps, and the compiler does not. */
+K_INLINE f32 k_load_again(const f32 *from) {
+    f32 x;
+    asm volatile("ld.global.L1::evict_last.f32 %0, [%1];" : "=f"(x) : "l"(from));
+    return x;
+}
+
 /* With one `part` the products are in TF32; with two, each number is split as for float32. x is
- * `packed` if its rows load as packs. A tile's rows are `stride` apart. */
-template <int parts, int width, int stride, int depth, bool packed, bool by_rows, bool by_columns>
+ * `packed` if its rows load as packs. A tile's rows are `stride` apart, and the pass takes `teams` of
+ * them at once. */
+template <int parts, int width, int stride, int teams, int depth, bool packed, bool by_rows, bool by_columns>
 struct k_paired_products {
     static constexpr int height = 64, threads = 2 * width, deep = (depth + 7) / 8 * 8;
 
     /* Puts an operand where the cores read it. `fetch(column, quad)` gives 4 along its `length`;
-     * `across` neighbouring lanes take neighbouring columns, and `down` of those groups its quads. */
-    template <int columns, int length, int across, int down, bool after_barrier, class F>
+     * `across` neighbouring lanes take neighbouring columns, and `down` of those groups its quads. If
+     * they are `shuffled`, a thread's two neighbouring results are 4 columns apart. */
+    template <int columns, int length, int across, int down, bool shuffled, bool after_barrier, class F>
     K_INLINE void share(f32 *to, F fetch) {
         constexpr int quads = length / 4, sweep = columns * down;
-        constexpr int items = (quads + down - 1) / down * sweep, turns = (items + threads - 1) / threads;
-        k_pack<f32> fetched[turns];
+        constexpr int turns = ((quads + down - 1) / down * sweep + threads - 1) / threads;
+        const auto column_of = [](u32 item) -> int { return (down == quads ? item : item % sweep) / (across * down) * across + item % across; };
+        const auto quad_of = [](u32 item) -> int { return item / across % down + (down == quads ? 0 : item / sweep * down); };
+        const int own_column = column_of(threadIdx.x % threads), own_quad = quad_of(threadIdx.x % threads);
+        k_pack<f32> fetched[turns], *own = (k_pack<f32> *)to + own_quad * columns +
+                                           (shuffled ? (own_column & -8) + own_column % 4 * 2 + own_column % 8 / 4 : own_column);
 #pragma unroll
         for (int i = 0; i < 2 * turns; i++) {
-            const u32 item = i % turns * threads + threadIdx.x % threads;
-            const int column = item % sweep / (across * down) * across + item % across;
-            const int quad = item / across % down + item / sweep * down;
-            if (i < turns && quad < quads) fetched[i] = fetch(column, quad);
+            const int column = column_of(i % turns * threads), quad = quad_of(i % turns * threads);
+            const bool exists = own_column + column < columns && own_quad + quad < quads;
+            if (i < turns && exists) fetched[i] = fetch(own_column + column, own_quad + quad);
             if (i == turns && after_barrier) __syncthreads();
-            if (i < turns || quad >= quads) continue;
+            if (i < turns || !exists) continue;
             k_pack<f32> halves[2];
 #pragma unroll
             for (int j = 0; j < 4; j++) k_halve(fetched[i % turns].at[j], halves[0].at[j], halves[1].at[j]);
 #pragma unroll
-            for (int part = 0; part < parts; part++) ((k_pack<f32> *)to)[(part * quads + quad) * columns + column] = halves[part];
+            for (int part = 0; part < parts; part++) own[(part * quads + quad) * columns + column] = halves[part];
         }
     }
 
@@ -51,7 +70,7 @@ struct k_paired_products {
     /* `fetch(step)` gives the thread's part of 8 along the length. It is called a few steps ahead. */
     template <int columns, int length, class F>
     K_INLINE void multiply(f32 (&sums)[columns / 2], const f32 *shared, F fetch) {
-        constexpr int steps = length / 8, run = 4 / parts;
+        constexpr int steps = length / 8, run = by_columns && deep > 32 ? 4 / parts : 4;
         const u64 b = k_descriptor<columns>(shared);
         k_pack<f32> ahead[run];
 #pragma unroll
@@ -81,11 +100,12 @@ struct k_paired_products {
         for (int i = 0; i < columns / 2; i++) asm volatile("" : "+f"(sums[i]));
     }
 
-    /* `x(row, k)` and `w(column, k)` give addresses, and `pass(top, tile)` works on the rows from
-     * `top`. The block's part of g w' goes to `keep_row(row, k, value)`, and of x' g likewise to
-     * `keep_column`. Past the ends, x and w are zero, and so the tile is. */
-    template <class X, class W, class R, class C, class P>
-    K_INLINE void run(int rows, int columns, X x, W w, R keep_row, C keep_column, P pass) {
+    /* `x(row, k)` and `w(column, k)` give addresses. `pass(row, top, tile)` works on a row of the tile
+     * that starts at `top`, and `expect(row, near)` prefetches what that loads. The block's part of
+     * g w' goes to `keep_row(row, k, value)`, and of x' g likewise to `keep_column`. Past the ends,
+     * x and w are zero, and so the tile is. */
+    template <class X, class W, class R, class C, class E, class P>
+    K_INLINE void run(int rows, int columns, X x, W w, R keep_row, C keep_column, E expect, P pass) {
         extern __shared__ __align__(128) f32 k_tile[];
         f32 *const shared_x = k_tile + height * stride, *const shared_w = shared_x + parts * height * deep;
         constexpr int line = deep % 32 == 0 ? 32 : deep % 16 == 0 ? 16 : 8;
@@ -94,40 +114,54 @@ struct k_paired_products {
         const auto x_at = [&](int row, int k) { return row < rows && (deep == depth || k < depth) ? *x(row, k) : 0.0f; };
         const auto w_at = [&](int column, int k) { return column < columns && (deep == depth || k < depth) ? *w(column, k) : 0.0f; };
         if constexpr (by_rows)
-            share<deep, width, 8, width / 4, false>(shared_w, [&](int k, int quad) {
+            share<deep, width, 8, width / 4, false, false>(shared_w, [&](int k, int quad) {
                 const int column = left + quad / 2 * 8 + quad % 2;
                 return k_pack<f32>{{w_at(column, k), w_at(column + 2, k), w_at(column + 4, k), w_at(column + 6, k)}};
             });
         f32 totals[deep / 2] = {};
 #pragma unroll 1
         for (int top = blockIdx.x * height; top < rows; top += gridDim.x * height) {
-            /* The rows are shuffled, so that the product's stores meet no conflicts of banks. */
-            share<height, deep, 8, 4, by_columns>(shared_x, [&](int place, int quad) {
-                const int row = top + (place & -8) + place % 8 / 2 + place % 2 * 4;
+            /* Shuffled, so that the product's stores meet no conflicts of banks. */
+            share<height, deep, 8, 4, true, by_columns>(shared_x, [&](int place, int quad) {
+                const int row = top + place;
                 k_pack<f32> pack = {};
                 if (packed && row < rows && 4 * quad < depth) pack = *(const k_pack<f32> *)x(row, 4 * quad);
-                if (packed && quad % 2 == 0) k_prefetch(x(row + gridDim.x * height, 4 * quad));
+                if (packed && quad % 2 == 0) k_prefetch(x(row, 4 * quad) + (x(gridDim.x * height, 0) - x(0, 0)));
 #pragma unroll
                 for (int j = 0; j < 4; j++)
                     pack.at[j] = !packed ? x_at(row, 4 * quad + j) : depth % 4 && 4 * quad + j >= depth ? 0 : pack.at[j];
                 return pack;
             });
             publish();
+            const int first = top + threadIdx.x / (threads / teams), end = min(top + height, rows);
+            expect(min(first, end - 1), true);
             f32 products[height / 2];
             multiply<height, deep>(products, shared_x, [&](int step) {
-                const int column = left + own, k = 8 * step + member;
-                return k_pack<f32>{{w_at(column, k), w_at(column + 1, k), w_at(column, k + 4), w_at(column + 1, k + 4)}};
+                k_pack<f32> pack;
+#pragma unroll
+                for (int i = 0; i < 4; i++) {
+                    const int k = 8 * step + i / 2 * 4;
+                    const f32 *at = shared_w + (own / 8 * 2 * deep + member) * 4 + group % 4 + (i % 2 * deep + k) * 4;
+                    if (by_rows) pack.at[i] = parts > 1 ? at[0] + at[width * deep] : at[0];
+                    else pack.at[i] = left + own + i % 2 < columns && k + member < depth ? k_load_again(w(left + own, member) + (w(i % 2, k) - w(0, 0))) : 0.0f;
+                }
+                return pack;
             });
 #pragma unroll
             for (int i = 0; i < height / 4; i++)
                 *(float2 *)(k_tile + (4 * i + member) * stride + own) = {products[i / 2 * 4 + i % 2], products[i / 2 * 4 + i % 2 + 2]};
-            __syncthreads();
+            if (!by_columns) __syncthreads();
             if constexpr (by_columns)
-                share<deep, height, line, height / 4, false>(shared_x, [&](int k, int quad) {
+                share<deep, height, line, height / 4, false, true>(shared_x, [&](int k, int quad) {
                     const int row = top + 4 * quad;
                     return k_pack<f32>{{x_at(row, k), x_at(row + 1, k), x_at(row + 2, k), x_at(row + 3, k)}};
                 });
-            pass(top, k_tile);
+#pragma unroll 1
+            for (int row = first; row < end; row += teams) {
+                expect(min(row + teams, end - 1), true);
+                expect(row + gridDim.x * height, false);
+                pass(row, top, k_tile);
+            }
             publish();
             f32 sums[deep / 2];
             if constexpr (by_columns) {
@@ -153,6 +187,7 @@ struct k_paired_products {
                 }
             }
         }
+        asm volatile("cp.async.wait_all;");
 #pragma unroll
         for (int i = 0; by_columns && i < deep / 2; i++) {
             const int at = left + own + i / 2 % 2, k = i / 4 * 8 + 2 * member + i % 2;

@@ -54,10 +54,19 @@ K_INLINE void k_prefix(int count, i64 length, i64 span, k_linear *spans, S step,
         for (int i = 0; i < K_PREFIX_RUN; i++) own = k_compose(own, steps[i]);
         f64 h = k_compose(past, k_compose_runs<across>(own, all)).addend;
         past = k_compose(past, all);
+        if (composes) continue;
+        /* The results change hands, so that neighbouring threads store neighbours. */
+        __shared__ f64 results[K_PREFIX_THREADS * (K_PREFIX_RUN + 1)];
 #pragma unroll
-        for (int i = 0; !composes && i < K_PREFIX_RUN; i++) {
+        for (int i = 0; i < K_PREFIX_RUN; i++) {
             h = steps[i].factor == 0 ? steps[i].addend : steps[i].factor * h + steps[i].addend;
-            if (series < count && first + i < end) keep(series, first + i, h);
+            results[threadIdx.x * (K_PREFIX_RUN + 1) + i] = h;
+        }
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < K_PREFIX_RUN; i++) {
+            const int t = i * (K_PREFIX_THREADS / across) + run, owner = t / K_PREFIX_RUN * across + threadIdx.x % across;
+            if (series < count && top + t < end) keep(series, top + t, results[owner * (K_PREFIX_RUN + 1) + t % K_PREFIX_RUN]);
         }
     }
     if (composes && run == 0 && series < count) spans[blockIdx.y * count + series] = past;

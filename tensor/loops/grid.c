@@ -140,11 +140,10 @@ static void size_for_gpu(kiln_compiler *compiler, kiln_kernel *k) {
     double resident = kiln_resident_blocks(k);
     if (kiln_flush_instructions(k) > KILN_WARP * FOR_A_FLUSH)
         resident = fmin(resident, ceil(2.0 * KILN_BUSY_THREADS / k->threads));
-    double blocks =
-        fmin(ceil(teams * lanes / k->threads / fmax(1, turns)), floor(m->cores * resident / tiles));
-    if (k->spread.tile_width)
-        blocks = fmin(ceil(teams / KILN_TILE_ROWS),
-                      floor((double)m->cores * KILN_BUSY_THREADS / k->threads / tiles));
+    if (k->spread.tile_width) resident = (double)KILN_BUSY_THREADS / k->threads, turns = 1;
+    k->block_turns =
+        ceil(k->spread.tile_width ? teams / KILN_TILE_ROWS : teams * lanes / k->threads);
+    double blocks = fmin(ceil(k->block_turns / fmax(1, turns)), floor(m->cores * resident / tiles));
     if (k->scratch_bytes)
         blocks = fmin(blocks, floor(KILN_MOST_SCRATCH /
                                     ((double)k->scratch_bytes * tiles * k->threads / lanes)));

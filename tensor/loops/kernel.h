@@ -179,6 +179,7 @@ typedef struct kiln_kernel {
 
     int threads; /* of a block */
     int blocks;  /* at most, as the runtime lowers it to what is resident; on a CPU, its threads */
+    double block_turns; /* of a GPU's blocks, all together */
     int chunk_teams;    /* how many share a segment's chunk */
     int64_t block_rows; /* on a CPU, how many go by before the sums move to float64 */
     int64_t shared_bytes, scratch_bytes; /* of a block; of a team */

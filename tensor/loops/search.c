@@ -54,11 +54,9 @@ kiln_kernel *kiln_build_kernel(kiln_compiler *compiler, const kiln_body *body, k
     enum { MOST_WAVES = 3, FEWEST_TURNS = 8 };
     kiln_kernel *k = form(compiler, body, spread);
     /* Tiles seldom divide a GPU evenly, so the backend may want several waves of blocks. */
-    double teams_in_waves = (double)MOST_WAVES * k->blocks *
-                            (spread.tile_width ? KILN_TILE_ROWS : k->threads / spread.lanes);
     if (spread.tiles > 1 && !k->scratch_bytes &&
-        kiln_team_count(compiler->terms, k) >= FEWEST_TURNS * teams_in_waves)
-        k->blocks *= MOST_WAVES;
+        k->block_turns >= FEWEST_TURNS * MOST_WAVES * k->blocks)
+        k->blocks = MOST_WAVES * (k->blocks + 1) - 1;
     for (int i = 0; i < k->sum_count; i++)
         if (k->sums[i]->copies)
             k->sums[i]->partials =

@@ -50,7 +50,7 @@ enum {
     KILN_RESIDENT_BLOCKS = 32,
     KILN_REGISTER_FILE = 65536,
     KILN_SHARED_MEMORY = 200 << 10,
-    KILN_HOPPER_SHARED = 228 << 10, /* all of it, of which each block costs 1 KB */
+    KILN_HOPPER_SHARED = 228 << 10, /* all of it */
     KILN_TILE_ROWS = 64,            /* that its tensor cores take at once */
     KILN_BUSY_THREADS = 512,        /* of a multiprocessor, from which more add no speed */
     KILN_THREAD_REGISTERS = 255,    /* at most */

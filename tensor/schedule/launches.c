@@ -93,32 +93,50 @@ int kiln_finish_lanes(const kiln_plan *plan, const kiln_split_sum *sum, bool one
     return lanes;
 }
 
-/* Finishes all pending sums if `next` is NULL or reads one, or if they can join its one block. */
+/* How many of the pending sums `next` has to wait for: up to the end of the last kernel it needs.
+ */
+static int count_needed(const grouper *g, const kiln_pass *next) {
+    int count = next ? 0 : g->pending_count;
+    for (int i = count; i < g->pending_count; i++)
+        if (kiln_term_list_has(next->body.reads, g->pending[i]->term) ||
+            (i && count == i && g->pending[i]->kernel == g->pending[i - 1]->kernel))
+            count = i + 1;
+    return count;
+}
+
+static int64_t count_partials(const grouper *g, int sums) {
+    int64_t partials = 0;
+    for (int i = 0; i < sums; i++) partials += g->pending[i]->partials->layout.count;
+    return partials;
+}
+
+/* Finishes the pending sums that `next` needs; or all, if that is NULL or they can join its one
+ * block. */
 static void finish(grouper *g, const kiln_pass *next) {
-    bool needed = !next;
-    int64_t partials = 0, threads = 0;
-    for (int i = 0; i < g->pending_count; i++) {
-        const kiln_split_sum *sum = g->pending[i];
-        needed = needed || kiln_term_list_has(next->body.reads, sum->term);
-        partials += sum->partials->layout.count;
-        threads += sum->term->buffer->layout.count * kiln_finish_lanes(g->plan, sum, false);
-    }
-    bool one_block = partials <= KILN_ONE_BLOCK_PARTIALS;
-    if (!g->pending_count ||
-        !(needed || (one_block && next->kernel && next->kernel->spread.one_block)))
-        return;
+    int count = count_needed(g, next);
+    if (next && next->kernel && next->kernel->spread.one_block &&
+        (count || count_partials(g, g->pending_count) <= KILN_ONE_BLOCK_PARTIALS))
+        count = g->pending_count;
+    if (!count) return;
     kiln_pass *pass = KILN_NEW(g->arena, kiln_pass, 1);
     *pass = (kiln_pass){.kind = KILN_PASS_FINISH,
                         .body.once = g->pending_from->body.once,
                         .scan = g->pending_from->scan,
                         .sums = g->pending,
-                        .sum_count = g->pending_count};
-    if (one_block)
+                        .sum_count = count};
+    int64_t threads = 0;
+    for (int i = 0; i < count; i++)
+        threads += pass->sums[i]->term->buffer->layout.count *
+                   kiln_finish_lanes(g->plan, pass->sums[i], false);
+    if (count_partials(g, count) <= KILN_ONE_BLOCK_PARTIALS)
         add_launch(g, pass, true);
     else
         add_strided(g, pass, (double)threads);
+    int left = g->pending_count - count;
     g->pending = NULL;
     g->pending_count = 0;
+    for (int i = 0; i < left; i++)
+        KILN_PUSH(g->arena, g->pending, g->pending_count, pass->sums[count + i]);
 }
 
 /* ---- One function for each kind of pass ---- */
@@ -234,7 +252,7 @@ static void add_sort(grouper *g, kiln_pass *pass) {
         kiln_pass *merge = sequel(g, pass, KILN_PASS_MERGE, span);
         merge->from = buffers[(rounds + 1) % 2];
         merge->to = buffers[rounds % 2];
-        add_strided(g, merge, (double)count * K_MERGED_RUNS);
+        add_strided(g, merge, (double)count * K_MERGE_LANES);
     }
 }
 

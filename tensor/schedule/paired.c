@@ -8,6 +8,8 @@ enum {
     MOST_ROWS = 1 << 30,
     FEWEST_TILES = 3, /* for each multiprocessor */
     TILE_PADDING = 8, /* after each row, against conflicts of banks */
+    BLOCK_EXTRA =
+        2048, /* bytes of shared memory: the driver's, and those that prefetches land in */
     DEPTH_AT_ONCE = 8
 };
 
@@ -125,10 +127,12 @@ static bool fit(const kiln_compiler *compiler, const kiln_kernel *k, const candi
     int64_t operands = deep * (KILN_TILE_ROWS + (c->gradients[0] < 0 ? 0 : k->spread.tile_width));
     pair->shared_bytes =
         (int)(kiln_buffer_bytes(&pair->tile) + operands * 4 * kiln_tf32_parts(&compiler->machine));
-    pair->resident = (int)fmin(KILN_BUSY_THREADS / k->threads,
-                               KILN_HOPPER_SHARED / (pair->shared_bytes + k->shared_bytes + 1024));
-    return !k->local_bytes && !k->scratch_bytes &&
-           k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS && pair->resident > 0;
+    pair->resident =
+        (int)fmin(KILN_BUSY_THREADS / k->threads,
+                  KILN_HOPPER_SHARED / (pair->shared_bytes + k->shared_bytes + BLOCK_EXTRA));
+    return !k->local_bytes && !k->has_empty_rows && !k->scratch_bytes &&
+           k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS &&
+           pair->resident > 0;
 }
 
 /* Each block leaves a copy of the gradient by columns, and each tile one of that by rows. */

@@ -3,6 +3,7 @@
 #include "tensor/toolchain/cuda_compiler.h"
 
 #ifdef KILN_WITH_CUDA
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -46,8 +47,25 @@ static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction functi
         fullest = fullness;
         best = blocks;
     }
-    *launch->blocks = (int)best;
+    /* If fewer blocks take no more turns, they leave room for the launches beside them. */
+    double work = launch->passes[0]->kernel->block_turns,
+           even = ceil(work / ceil(work / (double)best));
+    int cores = gpu->compiled.plan.compiler.machine.cores;
+    *launch->blocks =
+        (int)(launch->tiles == 1 && even >= 1 && even + cores <= (double)best ? even
+                                                                              : (double)best);
     return true;
+}
+
+/* A multiprocessor must fall idle before it divides its memory anew between cache and shared. So
+ * launches that could run side by side all ask for the same division, if that is enough. */
+static bool leave_shared_room(kiln_gpu *gpu, const kiln_launch *launch, CUfunction function) {
+    enum { PERCENT = 28, BYTES = 64 << 10, RESERVED = 1 << 10 };
+    int declared = 0, resident = 0;
+    gpu->cu->FuncGetAttribute(&declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, launch->threads, (size_t)launch->shared_bytes);
+    return resident * (declared + launch->shared_bytes + RESERVED) > BYTES ||
+           KILN_DID(gpu->cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, PERCENT), "loading a kernel");
 }
 
 static void dump_kernels(const kiln_gpu *gpu) {
@@ -89,6 +107,7 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
                           "loading a kernel");
         if (ok && !launch->one_block && launch->passes[0]->kernel)
             ok = fit_grid(gpu, launch, gpu->functions[l]);
+        if (ok && getenv("CARVE")) ok = leave_shared_room(gpu, launch, gpu->functions[l]);
     }
     if (ok) dump_kernels(gpu);
     return ok;
