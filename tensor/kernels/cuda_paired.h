@@ -14,24 +14,24 @@ K_INLINE k_pack<f32> k_load_tile_pack(const f32 *from) {
     return x;
 }
 
-/* Brings a sector into this core's cache, by a copy that nothing waits for. */
-K_INLINE void k_prefetch_near(const void *from) {
-    __shared__ u32 unused[256];
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
-                 :: "r"((u32)__cvta_generic_to_shared(unused + threadIdx.x)), "l"((u64)from & -4));
+/* A prefetch reaches only the shared cache. To come `near`, memory must be loaded, and used later. */
+K_INLINE u32 k_expect(const void *from, bool near) {
+    if (near) return k_load((const i32 *)((u64)from & -4));
+    k_prefetch(from);
+    return 0;
 }
 
-/* A load that the cache keeps, and the compiler does not. */
-K_INLINE f32 k_load_again(const f32 *from) {
-    f32 x;
-    asm volatile("ld.global.L1::evict_last.f32 %0, [%1];" : "=f"(x) : "l"(from));
+/* Two neighbours, which the cache keeps and the compiler does not. */
+K_INLINE float2 k_load_again(const f32 *from) {
+    float2 x;
+    asm volatile("ld.global.L1::evict_last.v2.f32 {%0, %1}, [%2];" : "=f"(x.x), "=f"(x.y) : "l"(from));
     return x;
 }
 
-/* With one `part` the products are in TF32; with two, each number is split as for float32. x is
- * `packed` if its rows load as packs. A tile's rows are `stride` apart, and the pass takes `teams` of
- * them at once. */
-template <int parts, int width, int stride, int teams, int depth, bool packed, bool by_rows, bool by_columns>
+/* With one `part` the products are in TF32; with two, each number is split as for float32. A tile's
+ * rows are `stride` apart, and the pass takes `teams` of them at once; if it `is_light`, it would
+ * wait for its loads. x is `packed` if its rows load as packs, and w's columns may load `in_pairs`. */
+template <int parts, int width, int stride, int teams, int depth, bool packed, bool in_pairs, bool is_light, bool by_rows, bool by_columns>
 struct k_paired_products {
     static constexpr int height = 64, threads = 2 * width, deep = (depth + 7) / 8 * 8;
 
@@ -119,6 +119,7 @@ struct k_paired_products {
                 return k_pack<f32>{{w_at(column, k), w_at(column + 2, k), w_at(column + 4, k), w_at(column + 6, k)}};
             });
         f32 totals[deep / 2] = {};
+        u32 used = 0;
 #pragma unroll 1
         for (int top = blockIdx.x * height; top < rows; top += gridDim.x * height) {
             /* Shuffled, so that the product's stores meet no conflicts of banks. */
@@ -134,16 +135,22 @@ struct k_paired_products {
             });
             publish();
             const int first = top + threadIdx.x / (threads / teams), end = min(top + height, rows);
-            expect(min(first, end - 1), true);
+            u32 touched = is_light ? expect(min(first, end - 1), true) : 0;
             f32 products[height / 2];
             multiply<height, deep>(products, shared_x, [&](int step) {
-                k_pack<f32> pack;
+                k_pack<f32> pack = {};
 #pragma unroll
                 for (int i = 0; i < 4; i++) {
                     const int k = 8 * step + i / 2 * 4;
-                    const f32 *at = shared_w + (own / 8 * 2 * deep + member) * 4 + group % 4 + (i % 2 * deep + k) * 4;
-                    if (by_rows) pack.at[i] = parts > 1 ? at[0] + at[width * deep] : at[0];
-                    else pack.at[i] = left + own + i % 2 < columns && k + member < depth ? k_load_again(w(left + own, member) + (w(i % 2, k) - w(0, 0))) : 0.0f;
+                    const f32 *shared = shared_w + (own / 8 * 2 * deep + member) * 4 + group % 4 + (i % 2 * deep + k) * 4;
+                    const f32 *stored = w(left + own, member) + (w(i % 2, k) - w(0, 0));
+                    if (by_rows) pack.at[i] = parts > 1 ? shared[0] + shared[width * deep] : shared[0];
+                    if (by_rows || left + own + i % 2 >= columns || k + member >= depth) continue;
+                    if (!in_pairs) pack.at[i] = *stored;
+                    if (in_pairs && i % 2 == 0) {
+                        const float2 pair = k_load_again(stored);
+                        pack.at[i] = pair.x, pack.at[i + 1] = pair.y;
+                    }
                 }
                 return pack;
             });
@@ -158,7 +165,8 @@ struct k_paired_products {
                 });
 #pragma unroll 1
             for (int row = first; row < end; row += teams) {
-                expect(min(row + teams, end - 1), true);
+                used |= touched;
+                if (is_light) touched = expect(min(row + teams, end - 1), true);
                 expect(row + gridDim.x * height, false);
                 pass(row, top, k_tile);
             }
@@ -187,7 +195,7 @@ struct k_paired_products {
                 }
             }
         }
-        asm volatile("cp.async.wait_all;");
+        if (used == K_ALL_LANES) k_prefetch(x(0, 0)); /* without a use, those loads would be dropped */
 #pragma unroll
         for (int i = 0; by_columns && i < deep / 2; i++) {
             const int at = left + own + i / 2 % 2, k = i / 4 * 8 + 2 * member + i % 2;

@@ -90,7 +90,7 @@ kiln_prefetch kiln_prefetch_for(const kiln_compiler *compiler, const kiln_kernel
     const kiln_tally *row = &kernel->row_work;
     kiln_prefetch ahead = {KILN_NO_AXIS, 1};
     if (!compiler->machine.gpu || kernel->spread.tile_width || s->kind != KILN_LOAD || s->local ||
-        !s->owner || s->buffer->layout.dtype ||
+        !s->owner || s->buffer->bitmaps.levels ||
         kiln_buffer_bytes(s->buffer) < KILN_PREFETCHED_BYTES)
         return ahead;
     if (s->owner->kind == KILN_SCAN)

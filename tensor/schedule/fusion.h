@@ -8,7 +8,7 @@
 
 typedef enum kiln_phase { KILN_ONCE, KILN_EACH_STEP, KILN_AT_COMMIT } kiln_phase;
 
-typedef enum kiln_fed { KILN_A_PRODUCT, KILN_A_LARGE_PASS } kiln_fed;
+typedef enum kiln_fed { KILN_A_PRODUCT, KILN_A_LARGE_PASS, KILN_A_SORT } kiln_fed;
 
 typedef struct kiln_group {
     kiln_term_list roots;
@@ -19,7 +19,7 @@ typedef struct kiln_group {
     double volume, size;     /* of that domain; in terms */
     bool is_sealed;          /* a library call, an exchange or a scan, which nothing joins */
     bool is_plain;           /* it has only elementwise terms and gathers, on one domain */
-    bool feeds[2];           /* by kiln_fed; directly or not */
+    bool feeds[3];           /* by kiln_fed; directly or not */
     bool is_costed;
     double time;
     kiln_spread spread;

@@ -6,10 +6,9 @@
 enum {
     DEEPEST = 64, /* of a gradient that fits in registers */
     MOST_ROWS = 1 << 30,
-    FEWEST_TILES = 3, /* for each multiprocessor */
-    TILE_PADDING = 8, /* after each row, against conflicts of banks */
-    BLOCK_EXTRA =
-        2048, /* bytes of shared memory: the driver's, and those that prefetches land in */
+    FEWEST_TILES = 3,   /* for each multiprocessor */
+    TILE_PADDING = 8,   /* after each row, against conflicts of banks */
+    BLOCK_EXTRA = 1024, /* bytes of shared memory, which the driver takes */
     DEPTH_AT_ONCE = 8
 };
 

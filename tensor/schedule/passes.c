@@ -142,13 +142,18 @@ static bool is_ready(const kiln_fusion *f, const kiln_group *group) {
 }
 
 /* Kernels of one block share a launch with their neighbours, so they go together: when something
- * larger waits for them, or else last. */
+ * larger waits for them, or else last. A sort goes early, since it is slow and leaves most of a GPU
+ * to other work. */
 static int precedence(const kiln_group *group, bool after_small) {
     int rank = !is_small(group) ? 1 : !group->feeds[KILN_A_LARGE_PASS] ? 3 : after_small ? 0 : 2;
-    return 4 * (int)group->phase + rank;
+    bool sorts = group->feeds[KILN_A_SORT] || group->roots.items[0]->op == KILN_OP_SORT;
+    return 5 * (int)group->phase + (sorts && !is_small(group) ? 1 : rank + (rank > 0));
 }
 
 static void put_in_order(kiln_fusion *f, kiln_group_list groups) {
+    for (int i = 0; i < groups.count; i++)
+        if (groups.items[i]->roots.items[0]->op == KILN_OP_SORT)
+            kiln_mark_feeders(f, groups.items[i], KILN_A_SORT);
     for (int i = 0; i < groups.count; i++)
         if (!is_small(groups.items[i])) kiln_mark_feeders(f, groups.items[i], KILN_A_LARGE_PASS);
     for (int at = 0; at < groups.count; at++) {

@@ -82,8 +82,8 @@ typedef struct kiln_launch {
     const kiln_term *scan;
     bool once, one_block;
     bool generated;
-    bool commits;       /* a GPU's last of the step */
-    bool repeats;       /* the step's only one, so it takes many steps */
+    bool commits; /* a GPU's last of the step */
+    bool repeats; /* the step's only one, so it takes many steps */
     int *blocks, tiles, threads;
     int resident;     /* blocks on a multiprocessor that its compiler must leave room for, or 0 */
     int shared_bytes; /* beyond those that its source declares */

@@ -48,7 +48,8 @@ static double split_time(const kiln_machine *m, kiln_product p, kiln_tiling t) {
     double rows = t.threads / 2.0, deep = RUN_DEPTH * t.runs;
     double pieces = pieces_of(p, t), stages = ceil((double)t.slice / deep);
     double each = ceil(pieces / m->cores), together = fmin(each, t.resident);
-    double multiplying = rows * fmax(t.columns, 32) * deep / m->split_product_rate / (m->tf32 ? 3 : 1);
+    double multiplying =
+        rows * fmax(t.columns, 32) * deep / m->split_product_rate / (m->tf32 ? 3 : 1);
     double loading = 4 * (rows + t.columns) * deep / m->cache_rate;
     double stage =
         fmax(together * (multiplying + 0.4 * loading), m->memory_time + 0.5 * multiplying);
@@ -58,7 +59,8 @@ static double split_time(const kiln_machine *m, kiln_product p, kiln_tiling t) {
     double bytes = result + 4.0 * (double)(p.c.count * p.a.columns * (p.c.rows + p.c.columns));
     double joining = m->one_block_launch_time + t.slices * result / (m->cache_rate * m->cores);
     /* Where memory sets the time, the least work wins. */
-    return fmax(working, bytes / (m->memory_rate * m->cores)) + 1e-3 * working + (t.slices > 1 ? joining : 0);
+    return fmax(working, bytes / (m->memory_rate * m->cores)) + 1e-3 * working +
+           (t.slices > 1 ? joining : 0);
 }
 
 typedef struct search {

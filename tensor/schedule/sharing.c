@@ -130,11 +130,28 @@ static void note_stream(void *context, kiln_buffer *buffer, bool writes) {
     use_of(p, buffer)->ends[p->plan->launches[p->launch].stream] = p->launch + 1;
 }
 
+/* A sort's few blocks would find no room beside a large pass, and then crowd together. So the next
+ * such pass waits for the keys too, and the two start at once. */
+static void make_way_for_sort(kiln_placer *p, const kiln_launch *sort) {
+    const kiln_plan *plan = p->plan;
+    for (p->launch = (int)(sort - plan->launches); p->launch < plan->launch_count; p->launch++) {
+        const kiln_launch *next = &plan->launches[p->launch];
+        if (!next->pass_count || !next->passes[0]->kernel ||
+            *next->blocks < plan->compiler.machine.cores)
+            continue;
+        for (int i = 0; i < sort->after_count; i++) wait_for(p, sort->after[i]);
+        return;
+    }
+}
+
 /* Only large temporaries are worth a wait. */
 static void order_launches(kiln_placer *p, int64_t start) {
     pack_with_rests(p, shared_in(p, KILN_KEPT, KILN_GPU_REUSED), start);
     for (int l = 0; l < p->plan->launch_count; l++)
         if (!p->plan->launches[l].once) kiln_visit_launch(p, l, note_waits);
+    for (const kiln_launch *l = p->plan->launches; l < p->plan->launches + p->plan->launch_count;
+         l++)
+        if (l->pass_count && l->passes[0]->kind == KILN_PASS_SORT) make_way_for_sort(p, l);
     kiln_choose_streams(p->plan);
     for (int l = 0; l < p->plan->launch_count; l++) kiln_visit_launch(p, l, note_stream);
 }

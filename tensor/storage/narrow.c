@@ -1,11 +1,7 @@
 /* Large arrays of small whole numbers, such as counts, marks and indices, are stored in one or two
- * bytes if a step only fetches from them, as a minibatch does. Passes over a whole array keep their
- * wide loads, and libraries take no other. */
+ * bytes, unless a library or a fixed kernel takes them. */
 #include "tensor/graph/cells.h"
 #include "tensor/storage/buffer.h"
-
-/* By a node's id, since all the terms of an array must be alike to share their memory. */
-enum { FETCHED = 1, READ_WHOLE = 2 };
 
 static const kiln_node *array_behind(kiln_term *term) {
     term = kiln_behind_views(term);
@@ -15,27 +11,19 @@ static const kiln_node *array_behind(kiln_term *term) {
                : NULL;
 }
 
+/* All the terms of an array must be alike, to share their memory. */
 void kiln_narrow_arrays(kiln_compiler *compiler, kiln_term_list list) {
     kiln_terms *terms = compiler->terms;
-    int *uses = KILN_NEW(&terms->arena, int, terms->graph->node_count);
-    bool *is_repeated = KILN_NEW(&terms->arena, bool, terms->count); /* by id: at each step */
-    for (int k = list.count; k-- > 0;) {
-        const kiln_term *user = list.items[k];
-        bool repeats = !user->is_static || (is_repeated[user->id] && kiln_term_is_local(user));
-        for (int i = 0; i < user->arity; i++) {
-            is_repeated[user->in[i]->id] |= repeats;
-            const kiln_node *array = array_behind(user->in[i]);
-            if (!array || kiln_term_is_view(user)) continue;
-            if (repeats && user->op == KILN_OP_GATHER && !i)
-                uses[array->id] |= FETCHED;
-            else if (repeats || user->op >= KILN_OP_CONTRACT)
-                uses[array->id] |= READ_WHOLE;
+    bool *stays_wide = KILN_NEW(&terms->arena, bool, terms->graph->node_count);
+    for (int k = 0; k < list.count; k++)
+        for (int i = 0; list.items[k]->op >= KILN_OP_CONTRACT && i < list.items[k]->arity; i++) {
+            const kiln_node *array = array_behind(list.items[k]->in[i]);
+            if (array) stays_wide[array->id] = true;
         }
-    }
     for (int k = 0; k < list.count; k++) {
         kiln_term *term = list.items[k];
         const kiln_node *array = array_behind(term);
-        if (array && uses[array->id] == FETCHED)
+        if (array && !stays_wide[array->id])
             term->buffer->layout.dtype =
                 term->arity ? term->buffer->base->layout.dtype : kiln_narrow_dtype(array);
     }

@@ -57,17 +57,6 @@ static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction functi
     return true;
 }
 
-/* A multiprocessor must fall idle before it divides its memory anew between cache and shared. So
- * launches that could run side by side all ask for the same division, if that is enough. */
-static bool leave_shared_room(kiln_gpu *gpu, const kiln_launch *launch, CUfunction function) {
-    enum { PERCENT = 28, BYTES = 64 << 10, RESERVED = 1 << 10 };
-    int declared = 0, resident = 0;
-    gpu->cu->FuncGetAttribute(&declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
-    gpu->cu->OccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, launch->threads, (size_t)launch->shared_bytes);
-    return resident * (declared + launch->shared_bytes + RESERVED) > BYTES ||
-           KILN_DID(gpu->cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, PERCENT), "loading a kernel");
-}
-
 static void dump_kernels(const kiln_gpu *gpu) {
     const kiln_plan *plan = &gpu->compiled.plan;
     KILN_SCOPED_TEXT text = {0};
@@ -107,7 +96,6 @@ bool kiln_gpu_load_kernels(kiln_gpu *gpu, int architecture) {
                           "loading a kernel");
         if (ok && !launch->one_block && launch->passes[0]->kernel)
             ok = fit_grid(gpu, launch, gpu->functions[l]);
-        if (ok && getenv("CARVE")) ok = leave_shared_room(gpu, launch, gpu->functions[l]);
     }
     if (ok) dump_kernels(gpu);
     return ok;
