@@ -5,7 +5,7 @@
 #include "inference/svi/guides/block.h"
 #include "tensor/blas.h"
 
-#include <gsl/gsl_cblas.h>
+#include <gsl/gsl_blas.h>
 #include <gsl/gsl_linalg.h>
 #include <math.h>
 #include <stdlib.h>
@@ -89,8 +89,10 @@ static void estimate_root(kiln_hmc_frame *frame, double *root) {
     gsl_matrix_view matrix = gsl_matrix_view_array(root, n, n);
     gsl_vector_view reflections = gsl_vector_view_array(unit, n);
     gsl_linalg_QR_decomp(&matrix.matrix, &reflections.vector);
-    for (int64_t i = 0; i < n; i++)
-        if (root[i * n + i] < 0) cblas_dscal((int)n, -1, root + i * n, 1);
+    for (int64_t i = 0; i < n; i++) {
+        gsl_vector_view row = gsl_matrix_row(&matrix.matrix, i);
+        if (root[i * n + i] < 0) gsl_blas_dscal(-1, &row.vector);
+    }
 }
 
 /* L is softplus(scale) (I + lower). */
@@ -101,13 +103,15 @@ static void move_frame(const kiln_block *block, kiln_ensemble *e, const double *
     KILN_SCOPED double *scale = read_variable(e, block->scale->index, n);
     KILN_SCOPED double *lower = read_variable(e, block->mixing->index, (int64_t)n * n);
     if (!lower) return;
+    gsl_matrix_const_view upper = gsl_matrix_const_view_array(root, n, n);
     for (int i = 0; i < n; i++) {
         double *row = lower + (int64_t)i * n, width = kiln_scale_of(scale[i]);
         for (int j = i; j < n; j++) row[j] = j == i;
-        loc[i] += width * cblas_ddot(n, row, 1, mean, 1);
-        cblas_dtrmv(CblasRowMajor, CblasUpper, CblasNoTrans, CblasNonUnit, n, root, n, row, 1);
+        for (int j = 0; j <= i; j++) loc[i] += width * row[j] * mean[j];
+        gsl_vector_view whole = gsl_vector_view_array(row, n);
+        gsl_blas_dtrmv(CblasUpper, CblasNoTrans, CblasNonUnit, &upper.matrix, &whole.vector);
         scale[i] = kiln_scale_variable(width * row[i]);
-        cblas_dscal(i, 1 / row[i], row, 1);
+        for (int j = 0; j < i; j++) row[j] /= row[i];
     }
     if (kiln_job_write_variable(&e->job, block->loc->index, loc) == KILN_OK &&
         kiln_job_write_variable(&e->job, block->scale->index, scale) == KILN_OK)
@@ -124,9 +128,11 @@ kiln_status kiln_frame_fit(kiln_hmc_frame *frame, kiln_ensemble *e) {
     move_frame(frame->block, e, mean, root);
     KILN_SCOPED double *positions = read_part(frame, e, KILN_HMC_POSITION);
     if (!positions) return KILN_FAILED;
+    gsl_matrix_view upper = gsl_matrix_view_array(root, n, n);
     for (double *x = positions; x < positions + (int64_t)e->chains * n; x += n) {
-        cblas_daxpy(n, -1, mean, 1, x, 1);
-        cblas_dtrsv(CblasRowMajor, CblasUpper, CblasTrans, CblasNonUnit, n, root, n, x, 1);
+        for (int i = 0; i < n; i++) x[i] -= mean[i];
+        gsl_vector_view noise = gsl_vector_view_array(x, n);
+        gsl_blas_dtrsv(CblasUpper, CblasTrans, CblasNonUnit, &upper.matrix, &noise.vector);
     }
     kiln_frame_forget(frame);
     return kiln_ensemble_reset_part(e, frame->part, positions);

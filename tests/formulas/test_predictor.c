@@ -268,7 +268,7 @@ TEST(an_outcome_of_labels_is_predicted_by_label) {
     assert_exits(ran, 0);
     assert_null(strstr(ran->err, "codes"));
     assert_contains(files_read("star/predicted-labels.csv"), "probability\nstars[0],7.5,");
-    assert_contains(files_read("star/draws.csv"), "7.5\n");
+    assert_contains(files_read("star/draws-1.csv"), "7.5\n");
 }
 
 TEST(a_formula_leaves_no_text_in_generated_code) {

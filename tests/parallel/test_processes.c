@@ -161,9 +161,9 @@ static int play(const char *role) {
     kiln_status status = KILN_FAILED;
     for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
         if (strcmp(role, roles[i].name) == 0) status = roles[i].play();
-    printf("[%d] %s\n", kiln_process_rank(), status == KILN_OK ? "done" : kiln_error());
-    if (kiln_last_error_kind() == KILN_ERROR_WORKER)
-        printf("[%d] lost a worker\n", kiln_process_rank());
+    /* On one line, since the processes' lines mix. */
+    printf("[%d] %s%s\n", kiln_process_rank(), status == KILN_OK ? "done" : kiln_error(),
+           kiln_last_error_kind() == KILN_ERROR_WORKER ? " (lost a worker)" : "");
     fflush(stdout);
     return status != KILN_OK;
 }
@@ -200,15 +200,15 @@ static void the_programs_own_mpi_is_used_and_left_alone(void **state) {
 static void a_process_that_exits_gives_its_reason(void **state) {
     (void)state;
     expect(3, "early exit", false,
-           "[0] process 1 exited while the others were still at work: cannot read data.csv\n"
-           "[0] lost a worker");
+           "[0] process 1 exited while the others were still at work: cannot read data.csv"
+           " (lost a worker)");
 }
 
 static void a_stopped_process_ends_the_job_at_the_deadline(void **state) {
     (void)state;
     expect(3, "stopped", false,
            "[0] process 1 did not answer within 1 s; if it is only slow, raise "
-           "KILN_TIMEOUT\n[0] lost a worker");
+           "KILN_TIMEOUT (lost a worker)");
 }
 
 static void a_killed_process_ends_the_job(void **state) {
