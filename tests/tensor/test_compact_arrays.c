@@ -203,7 +203,7 @@ static int bytes_a_cell(kiln_tensor x) {
     return (int)bytes;
 }
 
-static void minibatches_find_whole_numbers_narrow(void **state) {
+static void whole_numbers_are_stored_narrow(void **state) {
     (void)state;
     open_graph();
     kiln_tensor marks = counts_up_to(255, KILN_F64);
@@ -214,7 +214,10 @@ static void minibatches_find_whole_numbers_narrow(void **state) {
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 256, 7))), 1);
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 257, 7))), 2);
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 65537, 7))), 4);
-    assert_int_equal(bytes_a_cell(marks), 4);
+    assert_int_equal(bytes_a_cell(marks), 1);
+    kiln_tensor weights = varying(kiln_full(0.5, ACROSS, 16));
+    kiln_tensor loss = kiln_total(kiln_sin(kiln_matmul(marks, weights)));
+    assert_true(planned_bytes(loss, weights, KILN_CUDA, (kiln_shard){0}) >= 4 * (int64_t)CELLS);
 }
 
 static void narrowed_arrays_keep_their_values(void **state) {
@@ -234,6 +237,8 @@ static void narrowed_arrays_keep_their_values(void **state) {
         kiln_take(varying(kiln_arange(65536)), group_ids(CELLS, 65536, 7), 0)};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         expect_as_reference("a minibatch", minibatch_of(arrays[i]));
+    expect_as_reference("a whole pass",
+                        kiln_mean(kiln_sin(kiln_mul(arrays[0], varying(kiln_scalar(0.01)))), 0));
     check_expectations(on);
 }
 
@@ -328,7 +333,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(tiles_give_the_dense_products),
         cmocka_unit_test(kernels_compile_with_nvrtc),
         cmocka_unit_test(bytes_stay_bytes),
-        cmocka_unit_test(minibatches_find_whole_numbers_narrow),
+        cmocka_unit_test(whole_numbers_are_stored_narrow),
         KILN_TEST_ON_COMPILED_DEVICES(narrowed_arrays_keep_their_values),
         cmocka_unit_test(statistics_of_a_vast_matrix_are_known_while_tracing),
         cmocka_unit_test(sparse_matrices_stay_sparse_and_are_shared_out)};

@@ -409,7 +409,8 @@ static void every_op_has_a_case(void **state) {
     survey s = {.met = {[KILN_OP_NEXT] = true, [KILN_OP_PUT] = true, [KILN_OP_ALL_REDUCE] = true}};
     for (kiln_op op = KILN_OP_CONTRACT; op <= KILN_OP_SUBSTITUTE; op++) s.met[op] = true;
     s.met[KILN_OP_UNUSED] = true;
-    s.met[KILN_OP_FIRST] = true; /* see test_sparse_updates.c */
+    s.met[KILN_OP_PREFIX] = true; /* see test_prefixes.c */
+    s.met[KILN_OP_FIRST] = true;  /* see test_sparse_updates.c */
     add_all_gradients(false);
     const kiln_graph *graph = kiln_graph_current();
     for (uint32_t id = 0; id < graph->node_count; id++) s.met[graph->nodes[id]->op] = true;
