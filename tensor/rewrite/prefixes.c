@@ -34,6 +34,9 @@ static linear linear_in_carry(kiln_terms *terms, kiln_term *x) {
         factors[i] = in.factor;
         addends[i] = in.addend;
     }
+    /* In h + rate (y - h), float32 would round most of a small rate out of 1 - rate. */
+    if (kept < 0 && x->arity == 2 && x->in[0]->open.count && x->in[1]->open.count)
+        factors[0] = kiln_term_cast(terms, factors[0], KILN_TYPE_F64);
     return (linear){kiln_term_rebuild(terms, x, factors), kiln_term_rebuild(terms, x, addends)};
 }
 
@@ -56,6 +59,13 @@ static kiln_term *loadable(kiln_terms *terms, kiln_term *x) {
     return is_ready ? x : kiln_term_spread(terms, KILN_OP_COPY, x, x->axes, 0);
 }
 
+/* A factor of 0 may stand for a mask, which hides a value that is not finite. */
+static kiln_term *taken_from(kiln_terms *terms, linear step, kiln_term *h) {
+    kiln_term *is_masked = F(EQ, step.factor, kiln_term_constant(terms, 0, step.factor->type));
+    kiln_term *next = F(ADD, F(MUL, step.factor, h), step.addend);
+    return F(WHERE, is_masked, step.addend, kiln_term_cast(terms, next, step.addend->type));
+}
+
 static kiln_term *prefix_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     (void)context;
     if (old->op != KILN_OP_HISTORY) return NULL;
@@ -67,8 +77,7 @@ static kiln_term *prefix_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
     kiln_term *is_first =
         F(EQ, time, kiln_term_integer(terms, scan->value ? terms->axes[scan->axis].size - 1 : 0));
     if (!kiln_term_is(c->initial, 0))
-        step.addend =
-            F(WHERE, is_first, F(ADD, F(MUL, step.factor, c->initial), step.addend), step.addend);
+        step.addend = F(WHERE, is_first, taken_from(terms, step, c->initial), step.addend);
     kiln_term *after = kiln_term_intern(
         terms, (kiln_term){.op = KILN_OP_PREFIX,
                            .type = old->type,

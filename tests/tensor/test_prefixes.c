@@ -1,6 +1,7 @@
 /* Linear recurrences, whose time a GPU shares out. */
 #include "tensor/scan.h"
 #include "tests/support/large_programs.h"
+#include "tests/tensor/expectations.h"
 
 #include <kiln/linear_algebra.h>
 
@@ -76,9 +77,34 @@ static void they_have_the_accuracy_of_float32(void **state) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) check(on, cases[i]);
 }
 
+/* The last value that was seen, from a missing one; or slow smoothing in its error form. */
+static kiln_tensor filtered(bool smooths) {
+    enum { STEPS = 8000 };
+    kiln_tensor values = varying(scattered(SHAPE(STEPS), 1, 2));
+    kiln_tensor rate = varying(kiln_scalar(0x1p-12 + 0x1p-25));
+    kiln_scan *scan = kiln_scan_begin(STEPS);
+    kiln_tensor level = kiln_scan_carry(scan, kiln_scalar(smooths ? 1 : NAN));
+    kiln_tensor step = kiln_scan_step(scan), y = kiln_at(values, step);
+    kiln_tensor next = smooths ? kiln_add(level, kiln_mul(rate, kiln_sub(y, level)))
+                               : kiln_where(kiln_gt(y, kiln_minimum(step, 1.5)), y, level);
+    kiln_scan_next(scan, level, next);
+    kiln_scan_end(scan);
+    return kiln_scan_history(scan, next);
+}
+
+static void a_missing_start_and_a_small_rate_survive_composing(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    expect_as_reference("the last seen", filtered(false));
+    expect_as_reference("smoothed", filtered(true));
+    kiln_test_gpu_plan(spec_of_expectations(on->device, 32), "linear recurrence", true);
+    check_expectations(on);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(few_long_series_share_out_their_time),
-        KILN_TEST_ON_COMPILED_DEVICES(they_have_the_accuracy_of_float32)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+        KILN_TEST_ON_COMPILED_DEVICES(they_have_the_accuracy_of_float32),
+        KILN_TEST_ON_COMPILED_DEVICES(a_missing_start_and_a_small_rate_survive_composing)};
+    return cmocka_run_group_tests(tests, NULL, close_graph);
 }
