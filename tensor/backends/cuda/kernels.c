@@ -48,8 +48,10 @@ static bool fit_grid(kiln_gpu *gpu, const kiln_launch *launch, CUfunction functi
         best = blocks;
     }
     /* If fewer blocks take no more turns, they leave room for the launches beside them. */
-    double work = launch->passes[0]->kernel->block_turns,
-           even = ceil(work / ceil(work / (double)best));
+    double work = 0;
+    for (int p = 0; p < launch->pass_count; p++)
+        work = fmax(work, launch->passes[p]->kernel->block_turns);
+    double even = ceil(work / ceil(work / (double)best));
     int cores = gpu->compiled.plan.compiler.machine.cores;
     *launch->blocks =
         (int)(launch->tiles == 1 && even >= 1 && even + cores <= (double)best ? even
