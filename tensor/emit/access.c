@@ -361,9 +361,3 @@ void kiln_scatter(kiln_emitter *e, const kiln_statement *s) {
         line = KILN_FORMAT(e, "K_FOR_LANES(%s) %s", lane_range(e, s, s->vector_axis), line);
     kiln_guarded_line(e, guard, line);
 }
-
-const char *kiln_condition_text(kiln_emitter *e, kiln_condition condition) {
-    if (!condition.test) return "1";
-    return KILN_FORMAT(e, "(%s[0] %s 0)", kiln_pointer(e, condition.test->buffer, false),
-                       condition.value ? "!=" : "==");
-}

@@ -112,7 +112,6 @@ void kiln_emit_cpu_walk(kiln_emitter *e) {
 
 void kiln_emit_cpu_launch(kiln_emitter *e) {
     const kiln_kernel *k = e->kernel = e->launch->passes[0]->kernel;
-    KILN_LINE(e, "if (!%s) return;", kiln_condition_text(e, k->body.condition));
     if (k->blocks == 1) kiln_line(e, "thread = 0;"); /* which spares a branch at each store */
     for (int i = 0; i < k->body.stores.count; i++) {
         const kiln_buffer *table = k->body.stores.items[i]->buffer;

@@ -208,10 +208,16 @@ static const char *commits(kiln_emitter *e) {
     return KILN_FORMAT(e, "isfinite(%s)", root_value(e, e->plan->compiler.graph->check));
 }
 
+static const char *condition_text(kiln_emitter *e, kiln_condition condition) {
+    if (!condition.test) return "1";
+    return KILN_FORMAT(e, "(%s[0] %s 0)", kiln_pointer(e, condition.test->buffer, false),
+                       condition.value ? "!=" : "==");
+}
+
 static void emit_pass(kiln_emitter *e, const kiln_pass *pass) {
     bool one_warp = pass->kernel && pass->kernel->threads < e->launch->threads;
     if (pass->after_barrier) kiln_line(e, "__syncthreads();");
-    KILN_LINE(e, "if (%s && %s && %s) {", kiln_condition_text(e, pass->body.condition),
+    KILN_LINE(e, "if (%s && %s && %s) {", condition_text(e, pass->body.condition),
               one_warp ? KILN_FORMAT(e, "threadIdx.x < %d", KILN_WARP) : "true",
               pass->puts ? commits(e) : "true");
     if (pass->kernel)

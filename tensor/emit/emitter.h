@@ -48,7 +48,6 @@ int kiln_buffer_number(kiln_emitter *e, const kiln_buffer *buffer);
 const char *kiln_argument_name(kiln_emitter *e, kiln_kernel_argument argument);
 const char *kiln_number(kiln_emitter *e, const char *name, int64_t value);
 const char *kiln_pointer(kiln_emitter *e, const kiln_buffer *buffer, bool next);
-const char *kiln_condition_text(kiln_emitter *e, kiln_condition condition);
 const char *kiln_first_row(kiln_emitter *e, int axis); /* of this worker's share */
 const char *kiln_extent(kiln_emitter *e, int axis);    /* this worker's; a literal if it is fixed */
 

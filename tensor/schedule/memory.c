@@ -2,6 +2,7 @@
  * one array. */
 #include "tensor/schedule/memory.h"
 #include "tensor/terms/ordered.h"
+#include "tensor/terms/sorting.h"
 
 enum { SLACK = 2048 }; /* bytes that loads may run past a buffer's end; their lanes are masked */
 
@@ -144,6 +145,7 @@ static bool are_twins(const kiln_terms *terms, const kiln_buffer *a, const kiln_
         if (i == KILN_NO_AXIS || j == KILN_NO_AXIS) return false;
         const kiln_axis *x = &terms->axes[i], *y = &terms->axes[j];
         if (x->local != y->local || x->offset != y->offset || x->order != y->order ||
+            kiln_positions_of(x) != kiln_positions_of(y) ||
             kiln_layout_stride(&a->layout, i) != kiln_layout_stride(&b->layout, j))
             return false;
     }

@@ -13,8 +13,11 @@ typedef struct kiln_sorting {
 /* Past the last row's position, so many more can be read. */
 enum { KILN_POSITIONS_AHEAD = 96 };
 
+static inline const uint32_t *kiln_positions_of(const kiln_axis *axis) {
+    return axis->sorting ? axis->sorting->positions : NULL;
+}
 static inline int64_t kiln_position_of(const kiln_axis *axis, int64_t row) {
-    return axis->sorting && axis->sorting->positions ? axis->sorting->positions[row] : row;
+    return kiln_positions_of(axis) ? axis->sorting->positions[row] : row;
 }
 
 /* A stable sort by keys from 0 to before `keys`, which are those of an array if `values` is NULL.

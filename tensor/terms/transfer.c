@@ -52,7 +52,7 @@ static copy describe(const kiln_terms *terms, kiln_dims dims, const kiln_layout 
         const kiln_axis *axis = &terms->axes[dims.axes[dim]];
         c.spans[dim] = (span){axis->local, axis->offset,
                               host_stride, kiln_layout_stride(layout, dims.axes[dim]),
-                              axis->order, axis->sorting ? axis->sorting->positions : NULL};
+                              axis->order, kiln_positions_of(axis)};
         host_stride *= axis->size;
         if (axis->is_batch) c.parts = 1; /* a feed has threads of its own */
     }

@@ -193,6 +193,45 @@ static void a_product_that_is_not_needed_overwrites_nothing(void **state) {
     check_expectations(on);
 }
 
+/* Threads share the rows of a wide sum, whose result lies within that of the other side. */
+static void a_sum_that_is_not_needed_overwrites_nothing(void **state) {
+    (void)state;
+    open_graph();
+    enum { ROWS = 12000, WIDTH = 9000, STEPS = 40 };
+    kiln_tensor is_first = kiln_eq(kiln_step(), 0), x = varying(scattered(SHAPE(WIDTH), 0, 1));
+    kiln_tensor rows = kiln_label(varying(scattered(SHAPE(ROWS, 1), 0, 1)), 0,
+                                  kiln_graph_plate("rows", ROWS, ROWS));
+    kiln_tensor first = kiln_cumsum(varying(scattered(SHAPE(STEPS, WIDTH), 0, 1)), 0);
+    kiln_tensor chosen = kiln_where(is_first, first, kiln_sum(kiln_maximum(rows, x), 0));
+    expect_values("at the first step", chosen, STEPS * WIDTH, evaluated(first));
+    kiln_program_spec spec = spec_for(KILN_CPU, &chosen, 1);
+    spec.threads = 2, spec.precision = 64;
+    kiln_program *program = kiln_program_create(&spec);
+    assert_ok(program ? kiln_program_run(program, 1, NULL, NULL) : KILN_FAILED);
+    int wrong = count_mismatches(program, 0, false);
+    kiln_program_destroy(program);
+    assert_int_equal(wrong, 0);
+}
+
+/* ---- Arrays ---- */
+
+/* Each plate sorts its rows by its own groups. */
+static void an_array_on_two_plates_has_the_order_of_each(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    enum { ROWS = 6000, GROUPS = 50 };
+    kiln_tensor y = scattered(SHAPE(ROWS), -1, 1), scale = varying(kiln_scalar(1));
+    for (int i = 0; i < 2; i++) {
+        int plate = kiln_graph_plate(fresh_name(), ROWS, ROWS);
+        kiln_tensor effects = varying(scattered(SHAPE(GROUPS), -1, 1));
+        kiln_tensor groups = kiln_label(group_ids(ROWS, GROUPS, 7 + 4 * i), 0, plate);
+        kiln_tensor errors = kiln_sub(kiln_label(y, 0, plate), kiln_take(effects, groups, 0));
+        expect_as_reference("a slope", kiln_grad(kiln_mean(kiln_cos(errors), 0), effects));
+    }
+    expect_as_reference("on neither", kiln_take(kiln_mul(scale, y), group_ids(9, ROWS, 501), 0));
+    check_expectations(on);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_chain_of_small_temporaries_shares_memory),
@@ -200,6 +239,8 @@ int main(void) {
         cmocka_unit_test(scans_store_nothing_twice),
         KILN_TEST_ON_COMPILED_DEVICES(joined_histories_keep_their_values),
         cmocka_unit_test(two_sides_of_a_condition_share_memory),
-        KILN_TEST_ON_COMPILED_DEVICES(a_product_that_is_not_needed_overwrites_nothing)};
+        KILN_TEST_ON_COMPILED_DEVICES(a_product_that_is_not_needed_overwrites_nothing),
+        cmocka_unit_test(a_sum_that_is_not_needed_overwrites_nothing),
+        KILN_TEST_ON_COMPILED_DEVICES(an_array_on_two_plates_has_the_order_of_each)};
     return cmocka_run_group_tests(tests, NULL, close_graph);
 }

@@ -62,6 +62,7 @@ static void finish_sum(const cpu *c, const kiln_split_sum *sum) {
     }
 }
 
+/* If not, its results' memory may be the other side's. */
 static bool holds(const cpu *c, kiln_condition condition) {
     return !condition.test ||
            (*(const int32_t *)host(c, condition.test->buffer, 0) != 0) == condition.value;
@@ -71,6 +72,7 @@ static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
     cpu *c = program->state;
     const kiln_launch *launch = &c->compiled.plan.launches[l];
     const kiln_pass *pass = launch->passes[0];
+    if (!holds(c, pass->body.condition)) return KILN_OK;
     if (launch->scan) kiln_compiled_bind(&c->compiled, l, turn);
     if (pass->kernel && pass->kernel->blocks == 1) {
         c->kernels[l](c->compiled.arguments[l], program->step, 0);
@@ -82,7 +84,7 @@ static kiln_status run_launch(kiln_program *program, int l, int64_t turn) {
     } else if (pass->kind == KILN_PASS_EXCHANGE) {
         kiln_exchange exchange = kiln_compiled_exchange(&c->compiled, pass);
         return program->spec.shard.reducer->all_reduce(program->spec.shard.reducer, &exchange);
-    } else if (holds(c, pass->body.condition)) {
+    } else {
         char *workspace =
             (char *)c->compiled.regions[KILN_KEPT] + c->compiled.plan.region_bytes[KILN_KEPT];
         kiln_cpu_call(&c->compiled, &c->products, workspace, c->pool, launch,
