@@ -58,12 +58,14 @@ typedef struct printer {
     void *context;
 } printer;
 
+static void silence(void) { h5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL); }
+
 static printer enter(void) {
     printer outer = {0};
     kiln_hdf5_lock();
     kiln_rehearsal_allow(call_seconds);
     h5.H5Eget_auto2(H5E_DEFAULT, &outer.function, &outer.context);
-    h5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    silence();
     return outer;
 }
 
@@ -90,9 +92,14 @@ static void release(hid_t id) {
 
 /* ---- Files ---- */
 
+/* At exit the library prints a list of what a damaged file has made it leak. Its first call
+ * registers that, so a handler that is registered later runs before it. */
 static void load(void) {
     static const kiln_symbol symbols[] = {FUNCTIONS(SYMBOL)};
     kiln_library_load(&library, KILN_HDF5_FILE, symbols, sizeof symbols / sizeof *symbols, &h5);
+    if (!library.handle) return;
+    leave(enter());
+    atexit(silence);
 }
 
 static bool is_loaded(void) {
@@ -235,6 +242,7 @@ static kiln_status allocate_texts(const char *place, kiln_hdf5_values *values, d
 }
 
 static const char *member_name(object o, hsize_t place, kiln_arena *arena) {
+    kiln_rehearsal_allow(call_seconds); /* each call may sort all the group's members */
     char link[1024], *field = o.type ? h5.H5Tget_member_name(o.type, (unsigned)place) : NULL;
     if (!field && h5.H5Lget_name_by_idx(o.id, ".", H5_INDEX_NAME, H5_ITER_INC, place, link,
                                         sizeof link, H5P_DEFAULT) < 0)
@@ -269,6 +277,14 @@ static kiln_status check_filters(const char *place, hid_t dataset) {
     return kiln_failed() ? KILN_FAILED : KILN_OK;
 }
 
+/* A field is read by going through the whole of every record. */
+static double bytes_visited(object o, size_t bytes) {
+    hid_t record = o.field ? h5.H5Dget_type(o.id) : 0;
+    double each = (double)(record > 0 ? h5.H5Tget_size(record) : bytes);
+    release(record);
+    return (double)kiln_shape_count(o.shape) * each;
+}
+
 /* The elements as the object's type has them, which is so many bytes each. */
 static kiln_status read_bytes(const char *place, object o, size_t bytes, kiln_list *list) {
     double total = (double)kiln_shape_count(o.shape) * (double)bytes;
@@ -276,7 +292,7 @@ static kiln_status read_bytes(const char *place, object o, size_t bytes, kiln_li
         kiln_list_allocate(place, list, KILN_U8, (int64_t)total) != KILN_OK ||
         (!o.is_attribute && check_filters(place, o.id) != KILN_OK))
         return KILN_FAILED;
-    kiln_rehearsal_allow(call_seconds + seconds_a_byte * total);
+    kiln_rehearsal_allow(call_seconds + seconds_a_byte * bytes_visited(o, bytes));
     herr_t result = o.is_attribute
                         ? h5.H5Aread(o.id, o.type, list->values)
                         : h5.H5Dread(o.id, o.type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list->values);
@@ -313,8 +329,8 @@ static kiln_status read_numbers(const char *place, object o, hid_t type, kiln_li
                                                                            : 'i',
                             .bytes = (int)bytes,
                             .is_truth = sort == H5T_ENUM && bytes == 1};
-    if (kiln_is_rehearsal() && !o.is_attribute &&
-        (double)kiln_shape_count(o.shape) * (double)bytes > most_rehearsed_bytes) {
+    if (kiln_is_rehearsal() && !o.is_attribute && bytes_visited(o, bytes) > most_rehearsed_bytes) {
+        kiln_rehearsal_allow(call_seconds + seconds_a_byte / 100 * bytes_visited(o, bytes));
         h5.H5Dget_storage_size(o.id); /* which visits the index of its chunks */
         return check_filters(place, o.id);
     }

@@ -4,8 +4,11 @@
 #include "tests/support/files.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define SAVED(name) KILN_TEST_SOURCE_DIR "/tests/io/sparse/" name
 
@@ -234,6 +237,7 @@ static void damage_matters_only_to_its_array(void **state) {
 }
 
 static void crash(void *context) { (void)context, abort(); }
+static void be_killed(void *context) { (void)context, raise(SIGKILL); }
 static void finish(void *context) { *(int *)context = 1; }
 
 static void loop(void *context) {
@@ -244,32 +248,54 @@ static void loop(void *context) {
 static void a_rehearsal_tells_what_becomes_of_some_work(void **state) {
     (void)state;
     int done = 0;
-    assert_int_equal(kiln_rehearse(finish, &done), KILN_ENDS);
-    assert_int_equal(done, 0);
-    assert_int_equal(kiln_rehearse(crash, NULL), KILN_CRASHES);
-    assert_int_equal(kiln_rehearse(loop, &done), KILN_LOOPS);
+    for (int ignores_children = 1; ignores_children >= 0; ignores_children--) {
+        signal(SIGCHLD, ignores_children ? SIG_IGN : SIG_DFL);
+        assert_int_equal(kiln_rehearse(finish, &done), KILN_ENDS);
+        assert_int_equal(done, 0);
+        assert_int_equal(kiln_rehearse(crash, NULL), KILN_CRASHES);
+        assert_int_equal(kiln_rehearse(loop, &done), KILN_LOOPS);
+    }
+    assert_int_equal(kiln_rehearse(be_killed, NULL), KILN_ENDS);
+}
+
+/* Loads every array of the saved file, with one byte changed. */
+static void read_damaged(int at, int byte) {
+    static char bytes[1 << 16];
+    FILE *whole = fopen(SAVED("cells.h5ad"), "rb"), *hurt = fopen("hurt.h5ad", "wb");
+    size_t count = fread(bytes, 1, sizeof bytes, whole);
+    bytes[at] = (char)byte;
+    assert_int_equal(fwrite(bytes, 1, count, hurt), count);
+    fclose(whole), fclose(hurt);
+    kiln_data *data = kiln_data_read("hurt.h5ad");
+    for (int i = 0; data && i < kiln_data_count(data) && !kiln_failed(); i++) {
+        const kiln_data_array *array = kiln_data_find(data, kiln_data_at(data, i)->name);
+        if (array) kiln_array_load(array);
+    }
+    kiln_data_destroy(data);
 }
 
 /* HDF5 1.10.8 crashes on these: in listing the arrays, and in reading the cells' names. */
 static void damage_to_hdf5s_own_structures_is_an_error(void **state) {
     (void)state;
-    const int changes[][2] = {{3648, 114}, {9949, 79}};
     kiln_data_destroy(read_saved(SAVED("cells.h5ad"), NULL));
-    for (int i = 0; i < 2; i++) {
-        static char bytes[1 << 16];
-        FILE *whole = fopen(SAVED("cells.h5ad"), "rb"), *hurt = fopen("hurt.h5ad", "wb");
-        size_t count = fread(bytes, 1, sizeof bytes, whole);
-        bytes[changes[i][0]] = (char)changes[i][1];
-        assert_int_equal(fwrite(bytes, 1, count, hurt), count);
-        fclose(whole), fclose(hurt);
-        kiln_data *data = kiln_data_read("hurt.h5ad");
-        for (int at = 0; data && at < kiln_data_count(data) && !kiln_failed(); at++) {
-            const kiln_data_array *array = kiln_data_find(data, kiln_data_at(data, at)->name);
-            if (array) kiln_array_load(array);
-        }
-        assert_error_contains("damaged");
-        kiln_data_destroy(data);
+    read_damaged(3648, 114);
+    assert_error_contains("damaged");
+    read_damaged(9949, 79);
+    assert_error_contains("damaged");
+}
+
+/* HDF5 1.10.8 leaks on this file, and would say so. */
+static void hdf5_prints_nothing_at_exit(void **state) {
+    (void)state;
+    kiln_data_destroy(read_saved(SAVED("cells.h5ad"), NULL));
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        if (freopen("said.txt", "w", stderr)) read_damaged(17667, 37);
+        exit(0);
     }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_null(strstr(files_read("said.txt"), "HDF5: "));
 }
 
 /* ---- From a program ---- */
@@ -318,6 +344,7 @@ int main(void) {
         cmocka_unit_test(damage_matters_only_to_its_array),
         cmocka_unit_test(a_rehearsal_tells_what_becomes_of_some_work),
         cmocka_unit_test(damage_to_hdf5s_own_structures_is_an_error),
+        cmocka_unit_test(hdf5_prints_nothing_at_exit),
         cmocka_unit_test(programs_add_compressed_rows)};
     return cmocka_run_group_tests(tests, files_enter_folder, files_leave_folder);
 }
