@@ -44,6 +44,9 @@ int64_t kiln_data_first_missing(const kiln_data_array *array);
  * If *size is 0 it is set to the largest of them plus one. */
 kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
                               kiln_source *indices);
+/* The values as they are, of which all but the missing ones pass the same check. */
+kiln_status kiln_data_indices_with_gaps(const kiln_data_array *array, int64_t base, int64_t size,
+                                        kiln_source *numbers);
 
 /* Levels sort by value if all are numbers, by time if all are dates, else by bytes. */
 typedef struct kiln_coding {

@@ -78,12 +78,15 @@ static kiln_status fail_unfit(const kiln_data_array *array, int64_t position) {
                      place.chars, value.chars);
 }
 
-static kiln_status fail_outside(const kiln_data_array *array, int64_t base, int64_t size) {
-    int64_t position = 0, whole = 0;
-    while (whole_at(array->source, position, &whole) && whole >= base &&
-           (size == 0 || whole - base < size)) {
-        position++;
+/* Fails at the first element that is neither missing nor an index in the range. */
+static kiln_status check_each(const kiln_data_array *array, int64_t base, int64_t size) {
+    int64_t count = kiln_shape_count(array->shape), position = 0, whole = 0;
+    for (; position < count; position++) {
+        if (isnan(kiln_source_at(array->source, position))) continue;
+        if (!whole_at(array->source, position, &whole)) return fail_unfit(array, position);
+        if (whole < base || (size > 0 && whole - base >= size)) break;
     }
+    if (position == count) return KILN_OK;
     kiln_data_place place = kiln_data_locate(array, position);
     if (whole < base) {
         return kiln_fail("%s: the index %" PRId64 " is %s, but the first is %" PRId64
@@ -126,11 +129,11 @@ static kiln_status shift(const kiln_data_array *array, int64_t base, kiln_source
     return KILN_OK;
 }
 
-kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
-                              kiln_source *indices) {
-    if (base < -LARGEST_INDEX || base > LARGEST_INDEX || *size < 0 || *size > LARGEST_INDEX) {
+static kiln_status read_numbers(const kiln_data_array *array, int64_t base, int64_t size,
+                                kiln_source *indices) {
+    if (base < -LARGEST_INDEX || base > LARGEST_INDEX || size < 0 || size > LARGEST_INDEX) {
         return kiln_fail("index '%s' cannot have .base = %" PRId64 " and .size = %" PRId64,
-                         array->name, base, *size);
+                         array->name, base, size);
     }
     if (kiln_data_numbers(array, indices) != KILN_OK) return KILN_FAILED;
     if (kiln_sparse_of(*indices))
@@ -139,6 +142,18 @@ kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_
     if (kiln_array_is_text(array))
         return kiln_fail("%s holds dates, which are no index; read them with kiln_codes",
                          kiln_data_locate(array, -1).chars);
+    return KILN_OK;
+}
+
+kiln_status kiln_data_indices_with_gaps(const kiln_data_array *array, int64_t base, int64_t size,
+                                        kiln_source *numbers) {
+    return read_numbers(array, base, size, numbers) == KILN_OK ? check_each(array, base, size)
+                                                               : KILN_FAILED;
+}
+
+kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_t *size,
+                              kiln_source *indices) {
+    if (read_numbers(array, base, *size, indices) != KILN_OK) return KILN_FAILED;
     kiln_derived *derived = array->derived;
     pthread_mutex_lock(&derived->lock);
     if (!derived->measured) measure(array);
@@ -146,7 +161,7 @@ kiln_status kiln_data_indices(const kiln_data_array *array, int64_t base, int64_
 
     if (derived->first_unfit >= 0) return fail_unfit(array, derived->first_unfit);
     if (derived->low < base || (*size > 0 && derived->high >= base + *size)) {
-        return fail_outside(array, base, *size);
+        return check_each(array, base, *size);
     }
     if (*size == 0 && derived->high >= base) *size = derived->high - base + 1;
     if (base == 0 && !kiln_dtype_is_real(indices->dtype)) return KILN_OK;

@@ -197,12 +197,12 @@ static kiln_tensor note_blank(kiln_tracer *tracer, const char *why, kiln_tensor 
 
 /* Follows the failure to read it as an index, whose message it keeps. */
 static kiln_tensor index_with_blanks(kiln_tracer *tracer, const kiln_data_array *array,
-                                     const char *name, int64_t base) {
+                                     const char *name, int64_t base, int64_t size) {
     kiln_saved_error why;
     kiln_error_save(&why);
     kiln_error_clear();
     kiln_source source;
-    if (kiln_data_numbers(array, &source) != KILN_OK) return (kiln_tensor){0};
+    if (kiln_data_indices_with_gaps(array, base, size, &source) != KILN_OK) return (kiln_tensor){0};
     kiln_tensor numbers = kiln_sub(kiln_array(name, source, kiln_data_shape(array)), base);
     return note_blank(tracer, defers_blanks(tracer) ? why.message : NULL,
                       note_read(tracer, name, KILN_AS_INDEX, numbers));
@@ -290,7 +290,7 @@ kiln_tensor kiln_index_with(const char *name, const kiln_index_options *options)
         bool blank = !array || kiln_data_first_missing(array) >= 0;
         if (array && blank &&
             (defers_blanks(run->tracer) || may_have_gaps(run->tracer, name, KILN_AS_INDEX)))
-            return index_with_blanks(run->tracer, array, name, given.base);
+            return index_with_blanks(run->tracer, array, name, given.base, given.size);
         return blank ? do_without(run->tracer, name, KILN_AS_INDEX) : (kiln_tensor){0};
     }
     const char *label =

@@ -202,6 +202,23 @@ static void blanks_are_refused_unless_an_outcome_skips_them(void **state) {
     }
 }
 
+MODEL(counted_choices) {
+    kiln_observe("choice", kiln_normal(kiln_sample("mu", kiln_normal(0, 1)), 1),
+                 kiln_index("choice", .base = 1, .size = 3), .missing = KILN_SKIP);
+}
+
+static void an_index_with_blanks_is_still_checked(void **state) {
+    (void)state;
+    const char *const cases[][2] = {{"id,choice\n1,\n2,4\n", "the index 4 is too large"},
+                                    {"id,choice\n1,\n2,0\n", "the index 0 is too small"},
+                                    {"id,choice\n1,\n2,1.5\n", "1.5 is not a whole number"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        use_table(cases[i][0]);
+        assert_null(kiln_svi_create(.model = counted_choices, .data = data, .device = "reference"));
+        assert_error_contains(cases[i][1]);
+    }
+}
+
 /* ---- The command line ---- */
 
 MODEL(days) { kiln_deterministic("day", kiln_add(kiln_input("t"), kiln_table_rows("more"))); }
@@ -345,6 +362,7 @@ int main(void) {
         cmocka_unit_test_teardown(codes_of_numbers_get_a_warning, forget),
         cmocka_unit_test_teardown(a_fit_skips_blank_outcomes, forget),
         cmocka_unit_test_teardown(blanks_are_refused_unless_an_outcome_skips_them, forget),
+        cmocka_unit_test_teardown(an_index_with_blanks_is_still_checked, forget),
         cmocka_unit_test(the_flags_reach_the_data),
         KILN_TEST_ON_EACH_DEVICE(sums_and_their_gradients),
         cmocka_unit_test_teardown(a_minibatch_has_no_sums, forget),
