@@ -238,7 +238,7 @@ static double warn_of_elements(kiln_draws *draws) {
         warn_of(draws, find_offenders(draws, excursions, most_sd_error),
                 "the sd's MCSE over the sd", most_sd_error,
                 "the chains made a few long trips into a tail, so another run would give a visibly "
-                "different sd; raise --thin");
+                "different sd; run hmc with a larger --thin");
     return fmax(apart.worst, nested.worst);
 }
 

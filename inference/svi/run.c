@@ -3,6 +3,7 @@
 #include "base/float_environment.h"
 #include "base/number.h"
 #include "inference/svi/checkpoint/checkpoint.h"
+#include "inference/svi/guides/block.h"
 #include "inference/svi/init/init.h"
 #include "inference/svi/optimizers/optimizer.h"
 
@@ -195,6 +196,13 @@ static kiln_status warn_of_setback(kiln_svi *fit) {
                      kiln_number_rounded(fit->stopping.setback, 3).chars);
 }
 
+/* Their noise hides a slow gain, such as an intercept's against the mean of many effects. */
+static bool could_drop_minibatches(const kiln_svi *fit) {
+    const kiln_autoguide *guide = fit->job.first.svi->automatic;
+    return fit->stopping.config.epoch > 1 && !fit->facts.streamed_steps && guide &&
+           guide->count > 0;
+}
+
 kiln_status kiln_svi_converge(kiln_svi *fit) {
     KILN_DEFAULT_FENV;
     if (kiln_svi_begin_call(fit) != KILN_OK) return KILN_FAILED;
@@ -211,9 +219,13 @@ kiln_status kiln_svi_converge(kiln_svi *fit) {
     if ((late && kiln_drift_name(&fit->job, late, &moving) != KILN_OK) ||
         kiln_warn(&fit->warnings,
                   "the fit has not converged after %" PRId64 " steps; %s%s%stake more, standardise "
-                  "the data, or check that the posterior is proper",
+                  "the data, or check that the posterior is proper%s",
                   fit->steps, moving.length ? "still moving are " : "", kiln_text_string(&moving),
-                  moving.length ? "; " : "") != KILN_OK)
+                  moving.length ? "; " : "",
+                  could_drop_minibatches(fit)
+                      ? ". Minibatches can make a fit creep: if all the rows fit in memory, first "
+                        "leave out .batch or --batch"
+                      : "") != KILN_OK)
         return KILN_FAILED;
     kiln_fail("the fit has not converged after %" PRId64 " steps", fit->steps);
     return KILN_NOT_CONVERGED;

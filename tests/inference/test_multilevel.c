@@ -254,6 +254,21 @@ static void a_warm_start_keeps_its_gains_when_levels_are_added(void **state) {
     kiln_data_destroy(more_data);
 }
 
+static void a_fit_that_stops_short_blames_its_minibatches(void **state) {
+    (void)state;
+    for (int batch = 0; batch <= 10; batch += 10) {
+        const design d = {.rows = 40, .inner = 4, .batch = batch};
+        sample s;
+        kiln_data *data = simulate(&d, &s);
+        kiln_svi *fit = MUST(create(&d, .data = data, .device = "reference", .max_steps = 2));
+        assert_int_equal(kiln_svi_converge(fit), KILN_NOT_CONVERGED);
+        assert_int_equal(strstr(MUST(kiln_svi_warning(fit, 0)), "leave out .batch") != NULL,
+                         batch > 0);
+        kiln_svi_destroy(fit);
+        kiln_data_destroy(data);
+    }
+}
+
 static void a_fit_that_stops_short_names_what_moves_and_resumes_exactly(void **state) {
     (void)state;
     sample s;
@@ -445,6 +460,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(minibatches_of_rows),
         cmocka_unit_test(the_check_tells_a_good_guide_from_a_narrow_one),
         cmocka_unit_test(a_warm_start_keeps_its_gains_when_levels_are_added),
+        cmocka_unit_test(a_fit_that_stops_short_blames_its_minibatches),
         cmocka_unit_test(a_fit_that_stops_short_names_what_moves_and_resumes_exactly),
         cmocka_unit_test(data_in_large_units_is_fitted),
         cmocka_unit_test(what_a_model_only_records_nests_nothing),

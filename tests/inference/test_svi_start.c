@@ -178,6 +178,21 @@ static void a_mode_of_similar_mass_gets_a_warning(void **state) {
     kiln_svi_destroy(fit);
 }
 
+static void opposite_roots(void *context) {
+    (void)context;
+    kiln_tensor a = kiln_sample("a", kiln_normal(0, 3)), b = kiln_sample("b", kiln_normal(0, 3));
+    kiln_observe("square", kiln_normal(kiln_square(a), 0.1), 4.0);
+    kiln_observe("sum", kiln_normal(kiln_add(a, b), 0.1), 0.0);
+}
+
+/* The modes (2, -2) and (-2, 2) look like a mixture's, but the choice between them matters. */
+static void swapped_values_need_not_be_harmless(void **state) {
+    (void)state;
+    kiln_svi *fit = MUST(create(.model = opposite_roots));
+    assert_contains(MUST(kiln_svi_warning(fit, 0)), "guide misses");
+    kiln_svi_destroy(fit);
+}
+
 static void with_minor_mode(void *context) {
     const double *share = context;
     kiln_sample("x", kiln_mixture(kiln_categorical(kiln_vector(1 - *share, *share)),
@@ -365,6 +380,7 @@ int main(void) {
         cmocka_unit_test(the_mode_with_more_mass_wins_unless_one_is_given),
         cmocka_unit_test(a_mixtures_symmetry_is_broken),
         cmocka_unit_test(a_mode_of_similar_mass_gets_a_warning),
+        cmocka_unit_test(swapped_values_need_not_be_harmless),
         cmocka_unit_test(a_minor_mode_gets_a_warning_if_it_would_widen_the_posterior),
         KILN_TEST_ON_COMPILED_DEVICES(a_posterior_too_narrow_for_float32_gets_float64),
         KILN_TEST_ON_COMPILED_DEVICES(a_step_beyond_float32_goes_on_in_float64),

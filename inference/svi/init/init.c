@@ -122,8 +122,9 @@ static void warn_of_rivals(kiln_svi *fit, const kiln_probe *probe, kiln_rivals r
             kiln_probe_owner(probe, rivals.apart));
     if (rivals.swapped >= 0)
         kiln_warn(&fit->warnings,
-                  "the labels in '%s' can be swapped, as a mixture's components can. That is "
-                  "harmless, but which is which may change with the seed; kiln_ordered settles it",
+                  "values in '%s' can be swapped, which gives another mode. Among a mixture's "
+                  "components that is harmless, and kiln_ordered settles which is which. Otherwise "
+                  "the guide misses that mode, so compare fits from several --init",
                   kiln_probe_owner(probe, rivals.swapped));
 }
 
