@@ -247,7 +247,7 @@ static void add_observations(kiln_draws *to, const kiln_trace *trace) {
     int64_t room = most_observed_numbers;
     for (int i = 0; trace && i < trace->count && !kiln_failed(); i++) {
         const kiln_site *site = trace->sites[i];
-        double *numbers = kiln_site_observed_numbers(site, room);
+        double *numbers = kiln_site_observed_numbers(trace->tracer, site, room);
         kiln_drawn *view =
             numbers ? add_view(to, site->name, kiln_site_shape(site), 1, numbers, trace) : NULL;
         free(view ? view->draws : numbers);

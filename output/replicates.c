@@ -246,8 +246,8 @@ static kiln_status simulate(const kiln_output_options *given, const kiln_site *s
     return kiln_status_now();
 }
 
-kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_site *site,
-                                 double *budget, kiln_replicates *made) {
+kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_tracer *tracer,
+                                 const kiln_site *site, double *budget, kiln_replicates *made) {
     const kiln_draws *draws = given->draws;
     selection chosen = {0};
     *made = (kiln_replicates){0};
@@ -257,7 +257,7 @@ kiln_status kiln_replicates_make(const kiln_output_options *given, const kiln_si
     kiln_status status = draws->source == KILN_FROM_POSTERIOR
                              ? simulate(given, site, budget, &chosen, made)
                              : copy_draws(draws, site, &chosen, made);
-    kiln_tensor observations = kiln_site_observations(site);
+    kiln_tensor observations = kiln_site_observations(tracer, site);
     if (status != KILN_OK || observe(observations, &chosen, budget, made->observed) != KILN_OK ||
         censor(site, &chosen, budget, made) != KILN_OK ||
         (made->sampled && survey_all(observations, made) != KILN_OK))

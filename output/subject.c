@@ -62,15 +62,17 @@ static void make_checks(kiln_subject *subject) {
     if (!draws || draws->source == KILN_FROM_LIKELIHOOD) return;
     subject->check_title =
         draws->source == KILN_FROM_PRIOR ? "Prior predictive check" : "Posterior predictive check";
+    if (!subject->trace || subject->lacks_outcomes) return;
     double budget = most_work;
-    for (int i = 0; !subject->lacks_outcomes && i < subject->model.count && !kiln_failed(); i++) {
+    for (int i = 0; i < subject->model.count && !kiln_failed(); i++) {
         const kiln_site *site = subject->model.sites[i];
         if (site->kind != KILN_SITE_SAMPLE || !site->observed ||
             subject->observed_sites++ >= KILN_MOST_CHECKS)
             continue;
         kiln_site_check *check = &subject->checks[subject->observed_sites - 1];
         check->site = site->name;
-        if (kiln_replicates_make(&subject->given, site, &budget, &check->replicates) == KILN_OK)
+        if (kiln_replicates_make(&subject->given, subject->trace->tracer, site, &budget,
+                                 &check->replicates) == KILN_OK)
             continue;
         kiln_saved_error refusal;
         kiln_error_save(&refusal);

@@ -56,7 +56,6 @@ typedef struct kiln_site {
 
     kiln_tensor intervention; /* what the model gets in place of the value; see KILN_DO */
     bool enumerated;          /* a discrete latent that inference sums out */
-    kiln_tensor numbers;      /* that results show for an outcome's codes; see kiln_response */
 } kiln_site;
 
 /* The name of a site's family of distributions, such as "Normal"; "" if it has none. */

@@ -196,7 +196,7 @@ static kiln_status build_sites(kiln_computation *plan, const kiln_job *job) {
         const kiln_site *site = plan->model->sites[i];
         if (site->kind == KILN_SITE_DETERMINISTIC || kiln_site_is_latent(site))
             kiln_computation_add_output(plan, (kiln_output){site->name, site},
-                                        at_late_step(kiln_site_recorded_value(site)));
+                                        at_late_step(kiln_site_recorded_value(plan->tracer, site)));
     }
     return kiln_status_now();
 }

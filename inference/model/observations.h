@@ -5,9 +5,9 @@
 #include "ppl/core/trace.h"
 
 /* Its value, with NaN for the elements that a fit leaves out. */
-kiln_tensor kiln_site_observations(const kiln_site *site);
+kiln_tensor kiln_site_observations(const kiln_tracer *tracer, const kiln_site *site);
 /* Those as numbers, which the caller frees. NULL on failure; and with no error if the site observes
  * nothing, its value depends on latents or parameters, or it has more than `most` elements. */
-double *kiln_site_observed_numbers(const kiln_site *site, int64_t most);
+double *kiln_site_observed_numbers(const kiln_tracer *tracer, const kiln_site *site, int64_t most);
 
 #endif

@@ -69,7 +69,7 @@ static void list_all(const kiln_replay *run, kiln_answers *answers) {
         if (!kiln_is_importance_sampled(run, site)) {
             add(answers, site,
                 scores ? kiln_pointwise_log_prob(run->model, site)
-                       : kiln_site_shown(site, site->value));
+                       : kiln_site_shown(run->model->tracer, site));
         } else if (!has_rows) {
             has_rows = true;
             site = kiln_importance_site(run);

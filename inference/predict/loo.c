@@ -321,7 +321,9 @@ static void note_observed(const kiln_job *job, int output, int64_t count, double
     int64_t elements = kiln_shape_count(kiln_site_shape(site));
     bool pointwise = kiln_shape_count(kiln_site_batch_shape(site)) == count;
     kiln_graph *outer = kiln_graph_enter(job->first.graph);
-    double *numbers = pointwise ? kiln_site_observed_numbers(site, count + MOST_ELEMENTS) : NULL;
+    double *numbers =
+        pointwise ? kiln_site_observed_numbers(job->first.tracer, site, count + MOST_ELEMENTS)
+                  : NULL;
     kiln_graph_enter(outer);
     for (int64_t i = 0; i < count; i++) {
         observed[i] = numbers ? 0 : NAN;

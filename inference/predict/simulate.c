@@ -73,8 +73,8 @@ kiln_status kiln_add_drawn_sites(kiln_computation *plan, const kiln_job *job) {
         if (!kiln_site_is_drawn(site) || !kiln_site_list_has(list, site->name) ||
             (asked->skip_huge && is_huge(plan->model, element_count(site), asked)))
             continue;
-        kiln_add_drawn_output(plan, (kiln_output){site->name, site}, kiln_site_recorded_value(site),
-                              chunk);
+        kiln_add_drawn_output(plan, (kiln_output){site->name, site},
+                              kiln_site_recorded_value(plan->tracer, site), chunk);
     }
     for (int i = 0, sites = plan->tracer->spec.predict ? plan->output_count : 0; i < sites; i++) {
         const kiln_site *site = plan->outputs[i].site;

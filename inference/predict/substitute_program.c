@@ -158,7 +158,7 @@ kiln_tensor kiln_replay_in_place(const kiln_posterior *posterior, const char *na
     for (const kiln_replayed_latent *each = run.latents; each < run.latents + run.count; each++)
         if (kiln_given(each->fitted))
             substitute(&list, each->fitted, draw_at_step(posterior, each));
-    return kiln_rewrite(kiln_site_shown(site, site->value), list.count, list.from, list.to);
+    return kiln_rewrite(kiln_site_shown(plan.model->tracer, site), list.count, list.from, list.to);
 }
 
 static int64_t distinct_draws(const kiln_replay *run, int64_t count) {

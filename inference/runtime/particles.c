@@ -40,7 +40,7 @@ kiln_status kiln_drawn_label_axes(kiln_drawn *drawn, const kiln_site *site,
     if (read) {
         kiln_label_list levels = kiln_tracer_labels(tracer, read->name);
         kiln_drawn_categories(drawn, levels.labels, levels.count);
-        drawn->as_labels = kiln_site_shows_numbers(site);
+        drawn->as_labels = kiln_given(kiln_site_numbers(tracer, site));
     }
     return kiln_status_now();
 }

@@ -49,10 +49,10 @@ kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_p
     return kiln_given(poison) ? kiln_add(log_prob, poison) : log_prob;
 }
 
-kiln_tensor kiln_site_recorded_value(const kiln_site *site) {
+kiln_tensor kiln_site_recorded_value(const kiln_tracer *tracer, const kiln_site *site) {
     bool hides = site->kind == KILN_SITE_DETERMINISTIC && kiln_hides_index_fault(site->value);
     return hides ? kiln_add(site->value, kiln_index_poison(site->value))
-                 : kiln_site_shown(site, site->value);
+                 : kiln_site_shown(tracer, site);
 }
 
 bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why) {

@@ -11,7 +11,7 @@ void kiln_refuse_index_faults(const kiln_trace *trace);
  * a latent or a carry has put out of range. */
 kiln_tensor kiln_site_show_index_faults(const kiln_site *site, kiln_tensor log_prob);
 /* Its value for a fit's results, which is NaN in the same way. */
-kiln_tensor kiln_site_recorded_value(const kiln_site *site);
+kiln_tensor kiln_site_recorded_value(const kiln_tracer *tracer, const kiln_site *site);
 /* Whether the site uses such an index at that point; if so, `why` gets it. */
 bool kiln_site_blame_index(const kiln_site *site, kiln_point point, kiln_text *why);
 

@@ -18,14 +18,24 @@ static bool uses(kiln_tensor t, const kiln_column_read *read) {
 
 /* ---- Labels ---- */
 
-/* {0} unless each label is a number of its own. */
-static kiln_tensor numbers_of(kiln_label_list levels) {
+/* An observed site whose codes stand for numbers. */
+typedef struct kiln_numbered_outcome {
+    const struct kiln_numbered_outcome *next;
+    const kiln_site *site;
+    kiln_tensor numbers;
+} kiln_numbered_outcome;
+
+static void note_numbers(kiln_tracer *tracer, const kiln_site *site, kiln_label_list levels) {
     KILN_SCOPED double *numbers =
         kiln_labels_are_numbers(levels) ? kiln_labels_numbers(levels.labels, levels.count) : NULL;
-    return numbers ? kiln_cast(kiln_vector_of(levels.count, numbers), KILN_WIDE) : (kiln_tensor){0};
+    kiln_numbered_outcome *noted = numbers ? kiln_graph_alloc(sizeof *noted) : NULL;
+    if (!noted) return;
+    *noted = (kiln_numbered_outcome){tracer->numbered, site,
+                                     kiln_cast(kiln_vector_of(levels.count, numbers), KILN_WIDE)};
+    tracer->numbered = noted;
 }
 
-void kiln_note_outcome(const kiln_tracer *tracer, kiln_site *site) {
+void kiln_note_outcome(kiln_tracer *tracer, const kiln_site *site) {
     for (kiln_column_read *read = tracer->reads; read; read = read->next) {
         if (read->blank && site->skip_missing && shows(site->value, read))
             read->skipped = true;
@@ -34,22 +44,25 @@ void kiln_note_outcome(const kiln_tracer *tracer, kiln_site *site) {
         if (read->use != KILN_AS_CODES || !shows(site->value, read)) continue;
         if (tracer->spec.predict) read->predicted_by = site;
         const kiln_coded_column *column = kiln_tracer_find_coded(tracer, read->name);
-        if (column && column->is_response) site->numbers = numbers_of(column->levels);
+        if (column && column->is_response) note_numbers(tracer, site, column->levels);
     }
 }
 
 /* Codes may also be observed as counts or measurements, whose draws need be no code. */
-bool kiln_site_shows_numbers(const kiln_site *site) {
-    return kiln_given(site->numbers) && site->support.type && site->support.type->count;
+kiln_tensor kiln_site_numbers(const kiln_tracer *tracer, const kiln_site *site) {
+    const kiln_numbered_outcome *noted = tracer->numbered;
+    while (noted && noted->site != site) noted = noted->next;
+    return noted && site->support.type && site->support.type->count ? noted->numbers
+                                                                    : (kiln_tensor){0};
 }
 
-kiln_tensor kiln_site_shown(const kiln_site *site, kiln_tensor value) {
-    if (!kiln_site_shows_numbers(site)) return value;
-    kiln_tensor last = kiln_integer(kiln_size(site->numbers, 0) - 1);
+kiln_tensor kiln_site_shown(const kiln_tracer *tracer, const kiln_site *site) {
+    kiln_tensor numbers = kiln_site_numbers(tracer, site), value = site->value;
+    if (!kiln_given(numbers)) return value;
+    kiln_tensor last = kiln_integer(kiln_size(numbers, 0) - 1);
     kiln_tensor is_code = kiln_and(kiln_ge(value, 0), kiln_le(value, last));
     kiln_tensor code = kiln_cast(kiln_where(is_code, value, kiln_integer(0)), KILN_INT);
-    return kiln_where(is_code, kiln_at(site->numbers, kiln_clamp(code, kiln_integer(0), last)),
-                      NAN);
+    return kiln_where(is_code, kiln_at(numbers, kiln_clamp(code, kiln_integer(0), last)), NAN);
 }
 
 /* ---- Blanks ---- */

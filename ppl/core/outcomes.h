@@ -7,10 +7,10 @@
 
 /* Notes which codes a site observes, so that its results can be written as labels, and whether it
  * skips their blanks. */
-void kiln_note_outcome(const kiln_tracer *tracer, kiln_site *site);
-/* Whether results have the numbers that its codes stand for; and a value as they have it. */
-bool kiln_site_shows_numbers(const kiln_site *site);
-kiln_tensor kiln_site_shown(const kiln_site *site, kiln_tensor value);
+void kiln_note_outcome(kiln_tracer *tracer, const kiln_site *site);
+/* The numbers that results have in place of its codes, or {0}; and its value as they have it. */
+kiln_tensor kiln_site_numbers(const kiln_tracer *tracer, const kiln_site *site);
+kiln_tensor kiln_site_shown(const kiln_tracer *tracer, const kiln_site *site);
 
 /* Fails if the index is a column that has blanks. */
 kiln_status kiln_refuse_blank_index(const kiln_tracer *tracer, kiln_tensor index);

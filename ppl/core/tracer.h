@@ -107,6 +107,7 @@ typedef struct kiln_tracer {
     const struct kiln_labelled_plate *labelled_plates; /* see ppl/core/levels.h */
     kiln_batch_statistic *batch_statistics;
     kiln_kept_outcome *kept;
+    const struct kiln_numbered_outcome *numbered; /* see ppl/core/outcomes.c */
     /* Prediction from a fit sets these before the run. */
     const struct kiln_fitted_column *fitted;
     /* Unless 0, the table is made to look this long, and to have only the fit's levels. Its values

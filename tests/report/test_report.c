@@ -105,10 +105,11 @@ static void a_sample_of_many_rows_is_replicated_cheaply(void **state) {
     kiln_graph *outer = kiln_graph_enter(trace->tracer->graph);
     kiln_replicates r, none;
     double budget = 1e9, little = 50;
-    assert_ok(kiln_replicates_make(&subject.given, kiln_trace_find(trace, "y"), &budget, &r));
-    assert_int_equal(
-        kiln_replicates_make(&subject.given, kiln_trace_find(trace, "y"), &little, &none),
-        KILN_FAILED);
+    assert_ok(kiln_replicates_make(&subject.given, trace->tracer, kiln_trace_find(trace, "y"),
+                                   &budget, &r));
+    assert_int_equal(kiln_replicates_make(&subject.given, trace->tracer,
+                                          kiln_trace_find(trace, "y"), &little, &none),
+                     KILN_FAILED);
     assert_error_contains("it would take too long");
     kiln_graph_enter(outer);
     assert_true(r.sampled && r.size == KILN_MOST_COMPARED && r.observed[r.size - 1] > 0.99 * ROWS);
