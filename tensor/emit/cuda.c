@@ -238,8 +238,7 @@ static void emit_commit(kiln_emitter *e) {
     if (e->launch->repeats) kiln_line(e, "__syncthreads();");
 }
 
-/* A launch that needs another of the same step cannot start before the last step's commit, so it
- * may read the counter early. No kernel returns at the test, but no load can move above it. */
+/* No kernel returns at the test after its wait, but no load can move above that. */
 void kiln_emit_cuda_launch(kiln_emitter *e) {
     const kiln_launch *launch = e->launch;
     kiln_argument_name(e, (kiln_kernel_argument){.name = "control_at", .buffer = e->plan->control});
@@ -251,13 +250,13 @@ void kiln_emit_cuda_launch(kiln_emitter *e) {
         "\nextern \"C\" __global__ void __launch_bounds__(%d%s) K_KERNEL(const k_arguments<%d> "
         "passed) {\n"
         "#define given %s\n"
-        "  i64 *control = k_global<i64>(given[0]);\n%s"
-        "  if (passed.steps < 0) return;\n%s",
+        "  i64 *control = k_global<i64>(given[0]);\n"
+        "  k_await_earlier();\n"
+        "  if (passed.steps < 0) return;\n"
+        "  i64 step = control[0];\n%s",
         launch->threads, launch->resident ? KILN_FORMAT(e, ", %d", launch->resident) : "",
         in_memory ? 1 : launch->argument_count,
         in_memory ? "k_global<const i64>(passed.at[0])" : "passed.at",
-        launch->after_count ? "  i64 step = control[0];\n  k_await_earlier();\n"
-                            : "  k_await_earlier();\n  i64 step = control[0];\n",
         launch->repeats ? "  for (i64 last = step + passed.steps; step < last; step++) {\n" : "");
     kiln_end_function(e, head, launch->repeats ? "  }\n#undef given\n}\n" : "#undef given\n}\n");
 }

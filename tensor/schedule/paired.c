@@ -93,8 +93,10 @@ static bool find_gradients(const kiln_plan *plan, const kiln_term *adjoint, cand
 }
 
 /* Points the product's load and the adjoint's store at the tile, if each lane overwrites only what
- * it has loaded. */
-static bool use_tile(kiln_kernel *k, kiln_pairing *pair) {
+ * it has loaded and used. */
+static bool use_tile(kiln_terms *terms, kiln_kernel *k, kiln_pairing *pair) {
+    kiln_term *adjoint = terms->all[pair->adjoint->id];
+    if (!kiln_term_list_has(kiln_terms_reachable(terms, &adjoint, 1), pair->product)) return false;
     kiln_statement *load = NULL, *store = NULL;
     for (int i = 0; i < k->statement_count; i++) {
         kiln_statement *s = k->statements[i];
@@ -169,7 +171,7 @@ static void join(kiln_plan *plan, const candidate *c, kiln_spread spread) {
     kiln_kernel *k = kiln_build_kernel(&plan->compiler, &pass->body, spread);
     kiln_pairing *pair = KILN_NEW(&terms->arena, kiln_pairing, 1);
     *pair = c->pair;
-    if (!use_tile(k, pair) || !fit(&plan->compiler, k, c, pair)) return;
+    if (!use_tile(terms, k, pair) || !fit(&plan->compiler, k, c, pair)) return;
     pair->by_rows = add_gradient(plan, k, c->gradients[0], false);
     pair->by_columns = add_gradient(plan, k, c->gradients[1], true);
     pass->kernel = k;

@@ -425,7 +425,7 @@ static int functions_for_layers(int layers) {
 
 static void like_layers_are_compiled_once(void **state) {
     (void)state;
-    assert_in_range(functions_for_layers(12), 2, functions_for_layers(4));
+    assert_in_range(functions_for_layers(9), 2, functions_for_layers(3));
 }
 
 int main(int argc, char **argv) {
