@@ -90,7 +90,7 @@ typedef struct address {
 static bool may_overrun(const kiln_emitter *e, const kiln_statement *s, int axis) {
     const kiln_loop *loop = open_loop(e, axis);
     kiln_region region = kiln_base_of(s->buffer)->region;
-    if (region == KILN_TEAM && axis == e->kernel->row) return true;
+    if (region == KILN_TILE || (region == KILN_TEAM && axis == e->kernel->row)) return true;
     if (e->gpu && (region >= KILN_ONE_BLOCK || loop->lanes > KILN_WARP ||
                    (loop->is_tiled && loop->trips > 1)))
         return false;

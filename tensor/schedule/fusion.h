@@ -19,7 +19,8 @@ typedef struct kiln_group {
     double volume, size;     /* of that domain; in terms */
     bool is_sealed;          /* a library call, an exchange or a scan, which nothing joins */
     bool is_plain;           /* it has only elementwise terms and gathers, on one domain */
-    bool feeds[3];           /* by kiln_fed; directly or not */
+    bool starts_first; /* it computes the scalars that it needs, so as to wait for no other pass */
+    bool feeds[3];     /* by kiln_fed; directly or not */
     bool is_costed;
     double time;
     kiln_spread spread;

@@ -121,7 +121,7 @@ static bool use_tile(kiln_terms *terms, kiln_kernel *k, kiln_pairing *pair) {
 }
 
 /* Beside the tile, shared memory holds its rows of x, and for their gradient its columns of w.
- * Returns whether the pass has enough of that and of registers left. */
+ * Returns whether the pass has enough registers and threads left. */
 static bool fit(const kiln_compiler *compiler, const kiln_kernel *k, const candidate *c,
                 kiln_pairing *pair) {
     int64_t deep = kiln_round_up(compiler->terms->axes[pair->depth].size, DEPTH_AT_ONCE);
@@ -133,7 +133,7 @@ static bool fit(const kiln_compiler *compiler, const kiln_kernel *k, const candi
                   KILN_HOPPER_SHARED / (pair->shared_bytes + k->shared_bytes + BLOCK_EXTRA));
     return !k->local_bytes && !k->has_empty_rows && !k->scratch_bytes &&
            k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS &&
-           pair->resident > 0;
+           2 * pair->resident * k->threads > KILN_BUSY_THREADS;
 }
 
 /* Each block leaves a copy of the gradient by columns, and each tile one of that by rows. */

@@ -95,7 +95,8 @@ static void seal_around_visits(kiln_fusion *f, kiln_term_list roots) {
     for (int i = 0; i < roots.count; i++) {
         if (roots.items[i]->op != KILN_OP_RUN_STARTS || !roots.items[i]->value) continue;
         const kiln_term *sorted = roots.items[i]->in[0];
-        f->notes[sorted->in[0]->id].group->is_sealed = true;
+        kiln_group *keys = f->notes[sorted->in[0]->id].group;
+        keys->is_sealed = keys->starts_first = true;
         for (int j = 0; j < roots.count; j++)
             if (roots.items[j]->op == KILN_OP_RUN_SUMS && roots.items[j]->in[1] == sorted &&
                 !kiln_term_is_view(roots.items[j]->in[0]))

@@ -103,6 +103,7 @@ typedef struct walk {
     kiln_body body;
     kiln_term_list *whole;
     int member, seen; /* values of a note's `visit` */
+    bool repeats_scalars;
 } walk;
 
 static void take(walk *w, kiln_term *term, bool whole);
@@ -123,7 +124,9 @@ static void take(walk *w, kiln_term *term, bool whole) {
     if (whole && !is_inner && own->is_root && w->whole) kiln_term_list_add(terms, w->whole, term);
     if (own->visit == w->seen || own->visit == w->member) return;
     own->visit = w->seen;
-    if (term->buffer && !is_inner && (own->is_root || !term->arity))
+    bool repeats = w->repeats_scalars && !whole && term->arity && !term->axes.count &&
+                   !term->is_static && kiln_term_is_local(term);
+    if (term->buffer && !is_inner && (own->is_root || !term->arity) && !repeats)
         kiln_term_list_add(terms, &w->body.reads, term);
     else if (term->arity || term->op == KILN_OP_CARRY)
         compute(w, term);
@@ -136,7 +139,8 @@ kiln_body kiln_body_of(kiln_fusion *f, kiln_term_list roots, const kiln_group *l
         {.fixed = like->fixed, .condition = like->condition, .once = like->phase == KILN_ONCE},
         whole,
         f->visit + 1,
-        f->visit + 2};
+        f->visit + 2,
+        like->starts_first};
     f->visit += 2;
     for (int i = 0; i < roots.count; i++) f->notes[roots.items[i]->id].visit = w.member;
     for (int i = 0; i < roots.count; i++) {

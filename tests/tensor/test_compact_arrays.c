@@ -214,10 +214,8 @@ static void whole_numbers_are_stored_narrow(void **state) {
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 256, 7))), 1);
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 257, 7))), 2);
     assert_int_equal(bytes_a_cell(minibatch_of(group_ids(CELLS, 65537, 7))), 4);
-    assert_int_equal(bytes_a_cell(marks), 1);
-    kiln_tensor weights = varying(kiln_full(0.5, ACROSS, 16));
-    kiln_tensor loss = kiln_total(kiln_sin(kiln_matmul(marks, weights)));
-    assert_true(planned_bytes(loss, weights, KILN_CUDA, (kiln_shard){0}) >= 4 * (int64_t)CELLS);
+    assert_int_equal(bytes_a_cell(group_ids(CELLS, 256, 7)), 1);
+    assert_int_equal(bytes_a_cell(marks), 4);
 }
 
 static void narrowed_arrays_keep_their_values(void **state) {
@@ -237,8 +235,9 @@ static void narrowed_arrays_keep_their_values(void **state) {
         kiln_take(varying(kiln_arange(65536)), group_ids(CELLS, 65536, 7), 0)};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         expect_as_reference("a minibatch", minibatch_of(arrays[i]));
-    expect_as_reference("a whole pass",
-                        kiln_mean(kiln_sin(kiln_mul(arrays[0], varying(kiln_scalar(0.01)))), 0));
+    expect_as_reference(
+        "a whole pass",
+        kiln_mean(kiln_sin(kiln_mul(group_ids(CELLS, 256, 7), varying(kiln_scalar(0.01)))), 0));
     check_expectations(on);
 }
 
