@@ -1,8 +1,6 @@
 /* Finding a pass that lies between a product and those of its gradients, and making them one. */
 #include "tensor/schedule/paired.h"
 
-#include <math.h>
-
 enum {
     DEEPEST = 64, /* of a gradient that fits in registers */
     MOST_ROWS = 1 << 30,
@@ -128,9 +126,9 @@ static bool fit(const kiln_compiler *compiler, const kiln_kernel *k, const candi
     int64_t operands = deep * (KILN_TILE_ROWS + (c->gradients[0] < 0 ? 0 : k->spread.tile_width));
     pair->shared_bytes =
         (int)(kiln_buffer_bytes(&pair->tile) + operands * 4 * kiln_tf32_parts(&compiler->machine));
-    pair->resident =
-        (int)fmin(KILN_BUSY_THREADS / k->threads,
-                  KILN_HOPPER_SHARED / (pair->shared_bytes + k->shared_bytes + BLOCK_EXTRA));
+    int by_threads = KILN_BUSY_THREADS / k->threads;
+    int by_bytes = KILN_HOPPER_SHARED / (pair->shared_bytes + (int)k->shared_bytes + BLOCK_EXTRA);
+    pair->resident = by_threads < by_bytes ? by_threads : by_bytes;
     return !k->local_bytes && !k->has_empty_rows && !k->scratch_bytes &&
            k->registers + (c->gradients[1] < 0 ? 0 : deep / 2) <= KILN_AMPLE_REGISTERS &&
            2 * pair->resident * k->threads > KILN_BUSY_THREADS;
