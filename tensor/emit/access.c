@@ -122,7 +122,10 @@ static address address_of(kiln_emitter *e, const kiln_statement *s, int packed) 
     kiln_expression indices[KILN_MAX_AXES] = {0};
     kiln_type types[KILN_MAX_AXES] = {0};
     find_indices(e, s, indices, types);
-    address a = {.by_lane = s->kind == KILN_SCATTER && s->vector_axis != KILN_NO_AXIS};
+    int along = kiln_axes_find(axes, s->vector_axis);
+    bool keeps_lanes_apart = along >= 0 && !indices[along].text && kiln_type_is_real(s->type);
+    address a = {.by_lane = s->kind == KILN_SCATTER && s->vector_axis != KILN_NO_AXIS &&
+                            !keeps_lanes_apart};
     for (int i = 0; i < axes.count; i++)
         a.by_lane |= indices[i].text ? indices[i].is_vector
                                      : axes.ids[i] == s->vector_axis &&
@@ -341,6 +344,17 @@ void kiln_store(kiln_emitter *e, const kiln_statement *s) {
     kiln_guarded_line(e, guard, line);
 }
 
+/* A CPU's vector that goes to neighbours within one row of the table. */
+static const char *to_row(kiln_emitter *e, const kiln_statement *s, kiln_expression x,
+                          const char *first) {
+    kiln_type type = s->buffer->layout.type;
+    x.text = kiln_convert(e, x, s->in[0]->type, type);
+    const char *vector = kiln_as_vector(e, x, type);
+    if (s->term->op == KILN_OP_SCATTER)
+        vector = KILN_FORMAT(e, "K_LOAD(%s, %s) + %s", kiln_c_type(type, true), first, vector);
+    return KILN_FORMAT(e, "K_STORE(%s, %s, %s);", first, vector, lane_range(e, s, s->vector_axis));
+}
+
 void kiln_scatter(kiln_emitter *e, const kiln_statement *s) {
     kiln_expression x = kiln_operand(e, s->in[0]);
     const char *pointer = kiln_pointer(e, s->buffer, false), *guard = writer(e, s, s->term->over);
@@ -351,9 +365,11 @@ void kiln_scatter(kiln_emitter *e, const kiln_statement *s) {
     address a = address_of(e, s, KILN_NO_AXIS);
     const char *line = KILN_FORMAT(e, "%s[%s] %s %s;", pointer, a.offset,
                                    s->term->op == KILN_OP_PUT ? "=" : "+=", kiln_lane_of(e, x));
+    bool in_row = !a.by_lane && s->vector_axis != KILN_NO_AXIS;
+    if (in_row) line = to_row(e, s, x, KILN_FORMAT(e, "%s + (%s)", pointer, a.offset));
     if (wanted) line = KILN_FORMAT(e, "if (%s) %s", wanted, line);
     if (!a.by_lane)
-        guard = kiln_both_hold(e, kiln_guard(e, s, s->term->over), guard);
+        guard = kiln_both_hold(e, in_row ? NULL : kiln_guard(e, s, s->term->over), guard);
     else if (a.offsets && s->term->op == KILN_OP_SCATTER)
         line = KILN_FORMAT(e, "K_SCATTER(%s, %s, %s, %s);", pointer, a.offsets,
                            kiln_as_vector(e, x, s->in[0]->type), lane_range(e, s, s->vector_axis));

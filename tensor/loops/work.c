@@ -107,9 +107,11 @@ static void count_access(const counter *c, kiln_statement *s, kiln_tally *t) {
         bool packed = kiln_packed_axis(c->compiler, c->kernel, s) != KILN_NO_AXIS;
         instructions = packed ? 0.5 : s->local ? 1 : 2 + (indexed ? s->in_count : 0);
         t->lines += s->local && !far ? 0.5 : lines_of(c, s, contiguous);
-    } else if (s->is_vector && (s->vector_axis != contiguous || s->kind == KILN_SCATTER)) {
+    } else if (s->is_vector && s->vector_axis != contiguous) {
         instructions =
             m->gather_instructions * (s->kind == KILN_LOAD || s->kind == KILN_FETCH ? 1 : 2);
+    } else if (s->is_vector && s->kind == KILN_SCATTER) {
+        instructions = 8; /* in float64, it is loaded, added to and stored as two vectors */
     }
     t->instructions += instructions;
     if (s->kind != KILN_STORE && (far || !s->local))
