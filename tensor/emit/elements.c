@@ -56,8 +56,7 @@ static const char *computed(kiln_emitter *e, const kiln_result_element *at, cons
 void kiln_emit_element(kiln_emitter *e, const kiln_result_element *at) {
     for (int i = 0; i < at->body->terms.count; i++) {
         const kiln_term *term = at->body->terms.items[i];
-        if (term->op != KILN_OP_SUM)
-            KILN_LINE(e, "const %s t%d = %s;", kiln_c_type(term->type, false), i,
-                      (term->op == KILN_OP_GATHER ? fetched : computed)(e, at, term));
+        KILN_LINE(e, "const %s t%d = %s;", kiln_c_type(term->type, false), i,
+                  (term->op == KILN_OP_GATHER ? fetched : computed)(e, at, term));
     }
 }

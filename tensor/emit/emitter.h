@@ -135,8 +135,7 @@ typedef struct kiln_result_element {
 
 /* Defines `atn` for each of the axes that merge into that position. */
 void kiln_emit_positions(kiln_emitter *e, kiln_order order, const char *merged);
-void kiln_emit_element(kiln_emitter *e,
-                       const kiln_result_element *at); /* all its terms but the sums */
+void kiln_emit_element(kiln_emitter *e, const kiln_result_element *at);
 const char *kiln_element_value(kiln_emitter *e, const kiln_result_element *at,
                                const kiln_term *term);
 

@@ -150,13 +150,6 @@ static kiln_split_sum *add_gradient(kiln_plan *plan, kiln_kernel *k, int place, 
     return sum;
 }
 
-static kiln_term_list without(kiln_terms *terms, kiln_term_list list, const kiln_term *term) {
-    kiln_term_list rest = {0};
-    for (int i = 0; i < list.count; i++)
-        if (list.items[i] != term) kiln_term_list_add(terms, &rest, list.items[i]);
-    return rest;
-}
-
 static void add_all(kiln_terms *terms, kiln_term_list *list, kiln_term_list more) {
     for (int i = 0; i < more.count; i++)
         if (!kiln_term_list_has(*list, more.items[i]))
@@ -174,8 +167,8 @@ static void join(kiln_plan *plan, const candidate *c, kiln_spread spread) {
     pair->by_columns = add_gradient(plan, k, c->gradients[1], true);
     pass->kernel = k;
     pass->pairing = pair;
-    pass->body.reads = without(terms, pass->body.reads, pair->product);
-    pass->body.stores = without(terms, pass->body.stores, pair->adjoint);
+    pass->body.reads = kiln_term_list_without(terms, pass->body.reads, pair->product);
+    pass->body.stores = kiln_term_list_without(terms, pass->body.stores, pair->adjoint);
     add_all(terms, &pass->body.reads, plan->passes[c->first]->body.reads);
     for (int p = plan->pass_count; p-- > c->between;) {
         if (p != c->gradients[0] && p != c->gradients[1]) continue;

@@ -146,9 +146,13 @@ static bool is_ready(const kiln_fusion *f, const kiln_group *group) {
  * larger waits for them, or else last. A sort goes early, since it is slow and leaves most of a GPU
  * to other work. */
 static int precedence(const kiln_group *group, bool after_small) {
-    int rank = !is_small(group) ? 1 : !group->feeds[KILN_A_LARGE_PASS] ? 3 : after_small ? 0 : 2;
-    bool sorts = group->feeds[KILN_A_SORT] || group->roots.items[0]->op == KILN_OP_SORT;
-    return 5 * (int)group->phase + (sorts && !is_small(group) ? 1 : rank + (rank > 0));
+    enum { SMALL_IN_A_ROW, SORTING, LARGE, SMALL_AWAITED, SMALL, RANKS } rank = SMALL;
+    if (!is_small(group))
+        rank = group->feeds[KILN_A_SORT] || group->roots.items[0]->op == KILN_OP_SORT ? SORTING
+                                                                                      : LARGE;
+    else if (group->feeds[KILN_A_LARGE_PASS])
+        rank = after_small ? SMALL_IN_A_ROW : SMALL_AWAITED;
+    return RANKS * (int)group->phase + (int)rank;
 }
 
 static void put_in_order(kiln_fusion *f, kiln_group_list groups) {
@@ -248,10 +252,7 @@ static void drop_unread_keys(kiln_terms *terms, kiln_pass *pass) {
     for (int i = 0; i < k->statement_count; i++)
         if (k->statements[i]->buffer && kiln_base_of(k->statements[i]->buffer) == keys->buffer)
             return;
-    kiln_term_list all = pass->body.reads;
-    pass->body.reads = (kiln_term_list){0};
-    for (int i = 0; i < all.count; i++)
-        if (all.items[i] != keys) kiln_term_list_add(terms, &pass->body.reads, all.items[i]);
+    pass->body.reads = kiln_term_list_without(terms, pass->body.reads, keys);
 }
 
 static void add_pass(pass_builder *p, kiln_group *group, const kiln_term *scan) {

@@ -106,7 +106,8 @@ kiln_tiling kiln_choose_tiling(const kiln_compiler *compiler, const kiln_term *c
     if (!m->gpu || contraction->type != KILN_TYPE_F32 || contraction->open.count || !p.c.count ||
         !p.c.rows || !p.c.columns || !p.a.columns || !is_aligned(&p.a) || !is_aligned(&p.b))
         return (kiln_tiling){0};
-    if (m->tf32 && small_tiling(m, p).method != KILN_BY_LIBRARY) return small_tiling(m, p);
+    kiln_tiling small = small_tiling(m, p);
+    if (m->tf32 && small.method != KILN_BY_LIBRARY) return small;
     search s = {.machine = m, .least = INFINITY};
     if (m->split_product_rate == 0 || (p.a.leading | p.b.leading) > LONGEST_STRIDE) return s.best;
     try_tiles(&s, p, false);

@@ -138,6 +138,14 @@ bool kiln_term_list_has(kiln_term_list list, const kiln_term *term) {
     return false;
 }
 
+kiln_term_list kiln_term_list_without(kiln_terms *terms, kiln_term_list list,
+                                      const kiln_term *term) {
+    kiln_term_list rest = {0};
+    for (int i = 0; i < list.count; i++)
+        if (list.items[i] != term) kiln_term_list_add(terms, &rest, list.items[i]);
+    return rest;
+}
+
 kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, int count) {
     bool *reached = KILN_NEW(&terms->arena, bool, terms->count);
     for (int i = 0; i < count; i++)

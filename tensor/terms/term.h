@@ -145,6 +145,8 @@ static inline bool kiln_term_reduces(const kiln_term *term, int axis) {
 }
 void kiln_term_list_add(kiln_terms *terms, kiln_term_list *list, kiln_term *term);
 bool kiln_term_list_has(kiln_term_list list, const kiln_term *term);
+kiln_term_list kiln_term_list_without(kiln_terms *terms, kiln_term_list list,
+                                      const kiln_term *term);
 
 /* The roots and all that they use, operands first. Roots may be NULL. */
 kiln_term_list kiln_terms_reachable(kiln_terms *terms, kiln_term *const *roots, int count);
