@@ -2,7 +2,9 @@
 #include "inference/hmc/ensemble.h"
 
 #include "inference/hmc/budget.h"
+#include "inference/hmc/warp.h"
 #include "inference/runtime/particles.h"
+#include "inference/svi/guides/block.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -48,10 +50,11 @@ static kiln_status leap_alike(kiln_ensemble *e, int leapfrogs, double size, kiln
     return kiln_ensemble_advance(e, leapfrogs, control);
 }
 
-/* Gives the chains the density, gradient and sites of their positions, where those are finite. */
-static kiln_status settle(kiln_ensemble *e) {
-    return leap_alike(e, 1, 0, (kiln_control){.forced = 1});
+kiln_status kiln_ensemble_stand(kiln_ensemble *e, bool forced) {
+    return leap_alike(e, 1, 0, (kiln_control){.forced = forced});
 }
+
+static kiln_status settle(kiln_ensemble *e) { return kiln_ensemble_stand(e, true); }
 
 /* ---- Moving chains ---- */
 
@@ -70,20 +73,29 @@ static int position_of(const kiln_ensemble *e, int part, int64_t *each) {
     return index;
 }
 
+double *kiln_ensemble_read(kiln_ensemble *e, int index, int64_t count) {
+    double *values = kiln_failed() ? NULL : kiln_doubles(count);
+    if (values && kiln_job_read_variable(&e->job, index, values) == KILN_OK) return values;
+    free(values);
+    return NULL;
+}
+
+static void regroup_variable(kiln_ensemble *e, const bool *strayed, int index, int64_t each) {
+    KILN_SCOPED double *values = kiln_ensemble_read(e, index, e->chains * each);
+    if (!values) return;
+    for (int c = 0; c < e->chains; c++) {
+        int source = c;
+        while (strayed[source]) source = (source + 1) % e->chains;
+        memmove(values + c * each, values + source * each, each * sizeof *values);
+    }
+    kiln_job_write_variable(&e->job, index, values);
+}
+
 kiln_status kiln_ensemble_regroup(kiln_ensemble *e, const bool *strayed) {
     int64_t each = 0;
-    for (int part = 0, index; !kiln_failed() && (index = position_of(e, part, &each)) >= 0;
-         part++) {
-        KILN_SCOPED double *positions = kiln_doubles(e->chains * each);
-        if (positions && kiln_job_read_variable(&e->job, index, positions) == KILN_OK) {
-            for (int c = 0; c < e->chains; c++) {
-                int source = c;
-                while (strayed[source]) source = (source + 1) % e->chains;
-                memmove(positions + c * each, positions + source * each, each * sizeof *positions);
-            }
-            kiln_job_write_variable(&e->job, index, positions);
-        }
-    }
+    for (int part = 0, index; (index = position_of(e, part, &each)) >= 0; part++)
+        regroup_variable(e, strayed, index, each);
+    if (e->spec.frames) regroup_variable(e, strayed, input_of(e, KILN_HMC_FRAMES, ""), 1);
     return kiln_failed() ? KILN_FAILED : settle(e);
 }
 
@@ -131,26 +143,35 @@ static kiln_status measure_rounding(kiln_ensemble *e) {
     return kiln_team_broadcast_processes(e->job.team, &e->best_accept, sizeof e->best_accept);
 }
 
-static kiln_job job_of(kiln_svi *fit, const kiln_leapfrog_spec *spec) {
-    kiln_job job = kiln_svi_child_job(fit, kiln_leapfrog_build);
-    job.request = spec;
-    job.options.tf32 = false;
-    job.options.seed = kiln_seed_for(spec->settings.seed, "hmc");
-    return job;
+/* A guide that was fitted to one mode says nothing of the others, so chains that jump have a plain
+ * one. */
+static void set_job(kiln_ensemble *e, kiln_svi *fit) {
+    e->spec.frames = fit->atlas.count;
+    e->job = kiln_svi_child_job(fit, kiln_leapfrog_build);
+    e->job.request = &e->spec;
+    e->job.options.tf32 = false;
+    e->job.options.seed = kiln_seed_for(e->spec.settings.seed, "hmc");
+    if (!e->spec.frames) return;
+    e->settings = fit->options;
+    e->settings.auto_guide = kiln_guide_full_rank.name;
+    e->job.settings = &e->settings;
+    e->job.inherits = KILN_INHERIT_NOTHING;
 }
 
-double kiln_leapfrog_operations(kiln_svi *fit, const kiln_leapfrog_spec *spec) {
-    kiln_job job = job_of(fit, spec);
-    double operations = kiln_job_plan(&job) == KILN_OK ? kiln_step_operations(&job) : 0;
-    kiln_job_finish(&job);
+double kiln_leapfrog_operations(kiln_svi *fit, kiln_leapfrog_spec spec) {
+    kiln_ensemble e = {.spec = spec};
+    set_job(&e, fit);
+    double operations = kiln_job_plan(&e.job) == KILN_OK ? kiln_step_operations(&e.job) : 0;
+    kiln_job_finish(&e.job);
     return operations;
 }
 
 static kiln_status start_in(kiln_ensemble *e, kiln_svi *fit, int precision) {
-    e->job = job_of(fit, &e->spec);
+    set_job(e, fit);
     e->job.options.precision = precision;
     e->leapfrogs = 0;
-    e->best_accept = kiln_job_start(&e->job) == KILN_OK && place_chains(e);
+    e->best_accept = kiln_job_start(&e->job) == KILN_OK &&
+                     (!e->spec.frames || kiln_jumps_start(e, fit) == KILN_OK) && place_chains(e);
     return e->best_accept > 0 && precision == 32 ? measure_rounding(e) : kiln_status_now();
 }
 
@@ -174,11 +195,12 @@ kiln_status kiln_ensemble_start(kiln_ensemble *e, kiln_svi *fit, kiln_leapfrog_s
             chains);
     int64_t each = 0;
     for (int part = 0; position_of(e, part, &each) >= 0; part++) e->dimension += each;
-    return KILN_OK;
+    return e->spec.frames ? kiln_jumps_scatter(e) : KILN_OK;
 }
 
 void kiln_ensemble_finish(kiln_ensemble *e) {
     kiln_job_finish(&e->job);
+    kiln_jumps_free(&e->jumps);
     free(e->step_sizes);
     free(e->moves);
 }
@@ -187,11 +209,7 @@ void kiln_ensemble_finish(kiln_ensemble *e) {
 
 /* By chain and element; NULL on failure. */
 static double *read_site(kiln_ensemble *e, const char *kind, const kiln_drawn_site *site) {
-    double *values = kiln_doubles(e->chains * site->element_count);
-    if (values && kiln_job_read_variable(&e->job, input_of(e, kind, site->name), values) == KILN_OK)
-        return values;
-    free(values);
-    return NULL;
+    return kiln_ensemble_read(e, input_of(e, kind, site->name), e->chains * site->element_count);
 }
 
 kiln_status kiln_ensemble_record(kiln_ensemble *e, kiln_recording *recording, int64_t draw) {

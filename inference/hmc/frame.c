@@ -49,16 +49,9 @@ void kiln_frame_forget(kiln_hmc_frame *frame) {
 }
 
 /* NULL on failure. */
-static double *read_variable(kiln_ensemble *e, int index, int64_t count) {
-    double *values = kiln_failed() ? NULL : kiln_doubles(count);
-    if (values && kiln_job_read_variable(&e->job, index, values) == KILN_OK) return values;
-    free(values);
-    return NULL;
-}
-
 static double *read_part(const kiln_hmc_frame *frame, kiln_ensemble *e, const char *kind) {
-    return read_variable(e, kiln_ensemble_input(e, kind, frame->part),
-                         e->chains * frame->space.size);
+    return kiln_ensemble_read(e, kiln_ensemble_input(e, kind, frame->part),
+                              e->chains * frame->space.size);
 }
 
 kiln_status kiln_frame_watch(kiln_hmc_frame *frame, kiln_ensemble *e) {
@@ -99,9 +92,9 @@ static void estimate_root(kiln_hmc_frame *frame, double *root) {
 static void move_frame(const kiln_block *block, kiln_ensemble *e, const double *mean,
                        const double *root) {
     int n = (int)block->size;
-    KILN_SCOPED double *loc = read_variable(e, block->loc->index, n);
-    KILN_SCOPED double *scale = read_variable(e, block->scale->index, n);
-    KILN_SCOPED double *lower = read_variable(e, block->mixing->index, (int64_t)n * n);
+    KILN_SCOPED double *loc = kiln_ensemble_read(e, block->loc->index, n);
+    KILN_SCOPED double *scale = kiln_ensemble_read(e, block->scale->index, n);
+    KILN_SCOPED double *lower = kiln_ensemble_read(e, block->mixing->index, (int64_t)n * n);
     if (!lower) return;
     gsl_matrix_const_view upper = gsl_matrix_const_view_array(root, n, n);
     for (int i = 0; i < n; i++) {
@@ -125,7 +118,10 @@ kiln_status kiln_frame_fit(kiln_hmc_frame *frame, kiln_ensemble *e) {
     kiln_blas_keep_serial();
     if (root) estimate_root(frame, root);
     if (kiln_processes_agree(kiln_status_now(), 0, "chains") != KILN_OK) return KILN_FAILED;
-    move_frame(frame->block, e, mean, root);
+    if (e->spec.frames)
+        kiln_jumps_reframe(e, mean, root);
+    else
+        move_frame(frame->block, e, mean, root);
     KILN_SCOPED double *positions = read_part(frame, e, KILN_HMC_POSITION);
     if (!positions) return KILN_FAILED;
     gsl_matrix_view upper = gsl_matrix_view_array(root, n, n);

@@ -3,6 +3,7 @@
  * standard normal if the guide is exact. */
 #include "inference/hmc/leapfrog.h"
 
+#include "inference/hmc/warp.h"
 #include "inference/runtime/particles.h"
 #include "inference/svi/guides/block.h"
 #include "inference/svi/objectives/elbo.h"
@@ -13,6 +14,7 @@
 /* One tensor of the guide's noise. Those that have the axis of chains come first. */
 typedef struct part {
     kiln_tensor noise;
+    bool joint;
     kiln_tensor position, gradient, fresh;  /* variables: where a chain is, and its next momentum */
     kiln_tensor moving, momentum;           /* variables: within a trajectory */
     kiln_tensor proposal, kicked, slope;    /* this step's position, momentum and gradient */
@@ -21,7 +23,7 @@ typedef struct part {
 
 typedef struct builder {
     kiln_computation *plan;
-    int chains, count;
+    int chains, frames, count;
     part *parts;
     kiln_tensor *noises, *own; /* each part's noise, and what stands for it in one chain */
     kiln_tensor control, steps, first, last;
@@ -111,15 +113,18 @@ static kiln_tensor kick(const builder *b, const part *p, kiln_tensor momentum, d
 /* Returns the log density at each chain's proposal. */
 static kiln_tensor leap(builder *b, kiln_tensor log_ratio) {
     kiln_addends target = kiln_addends_from(log_ratio);
+    kiln_warp warp = b->frames ? kiln_warp_begin(b->plan, b->frames, b->chains) : (kiln_warp){0};
     for (int i = 0; i < b->count; i++) {
         part *p = &b->parts[i];
         declare(b, p, kiln_graph_format("%d", i));
         p->kicked = kiln_where(b->first, kick(b, p, p->fresh, 1, p->gradient), p->momentum);
         p->proposal = kiln_hold(drift(b, p, kiln_where(b->first, p->position, p->moving)));
-        b->own[i] = kiln_own_particle(p->proposal);
+        b->own[i] = kiln_own_particle(b->frames ? kiln_warp_part(&warp, i, p->proposal, p->joint)
+                                                : p->proposal);
         kiln_addends_add(&target, kiln_total(kiln_mul(-0.5, kiln_square(p->noise))));
     }
     kiln_tensor log_density = at_proposals(b, kiln_addends_sum(&target));
+    if (b->frames) log_density = kiln_add(log_density, kiln_cast(warp.log_density, KILN_WIDE));
     for (part *p = b->parts; p < b->parts + b->count; p++) {
         p->slope = kiln_grad(kiln_total(log_density), p->proposal);
         update(b, (kiln_tensor){0}, p->moving, p->proposal);
@@ -286,9 +291,11 @@ static void keep_site(const builder *b, const kiln_site *site, kiln_tensor accep
 
 /* ---- The whole step ---- */
 
-/* After the noises, the lists have kiln_step() and what it reads without a fit's steps. */
+/* After the noises, the lists have kiln_step() and what it reads without a fit's steps. The guide
+ * of chains that jump has one noise for each block. */
 static void find_parts(builder *b) {
-    kiln_tensor_list list = kiln_autoguide_noises(b->plan->svi->automatic);
+    const kiln_autoguide *guide = b->plan->svi->automatic;
+    kiln_tensor_list list = kiln_autoguide_noises(guide);
     const kiln_tensor *noises = list.items;
     int count = list.count;
     b->parts = kiln_graph_alloc((count + 1) * sizeof *b->parts);
@@ -298,7 +305,7 @@ static void find_parts(builder *b) {
     for (int i = 0; i < count; i++)
         if (kiln_shape_count(kiln_shape_of(noises[i])) > 0) {
             b->parts[b->count].noise = b->noises[b->count] = noises[i];
-            b->count++;
+            b->parts[b->count++].joint = b->frames && !guide->blocks[i].site;
         }
     b->noises[b->count] = kiln_step();
     b->own[b->count] = kiln_cast(kiln_scalar(KILN_LATE_STEP), KILN_INT);
@@ -307,7 +314,7 @@ static void find_parts(builder *b) {
 kiln_status kiln_leapfrog_build(kiln_computation *plan, const kiln_job *job) {
     const kiln_leapfrog_spec *spec = job->request;
     kiln_tensor log_ratio = kiln_neg(kiln_elbo_loss(plan, job, (kiln_elbo_spec){.particles = 1}));
-    builder b = {.plan = plan, .chains = spec->settings.count};
+    builder b = {.plan = plan, .chains = spec->settings.count, .frames = spec->frames};
     if (!kiln_failed()) find_parts(&b);
     if (kiln_failed()) return KILN_FAILED;
     kiln_tensor zero = kiln_total(kiln_scalar(0)), step = kiln_cast(kiln_step(), KILN_WIDE);

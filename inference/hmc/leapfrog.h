@@ -43,6 +43,7 @@ typedef struct kiln_move {
 typedef struct kiln_leapfrog_spec {
     kiln_chain_settings settings;
     double room; /* for the draws of huge sites, in numbers */
+    int frames;  /* as in warp.h, or 0 */
 } kiln_leapfrog_spec;
 
 /* The `build` of a fit's child job, whose request is the spec. */

@@ -23,7 +23,8 @@ static bool is_worth_refining(const kiln_svi *fit, const kiln_values *check) {
     const kiln_autoguide *guide = fit->job.first.svi->automatic;
     return kiln_svi_made_own_choices(&fit->options) && guide && guide->count > 0 &&
            !fit->facts.streamed_steps &&
-           ((fit->gave_up && !fit->stopping.converged) || (passed && passed->elements[0] == 0));
+           (fit->has_rivals || (fit->gave_up && !fit->stopping.converged) ||
+            (passed && passed->elements[0] == 0));
 }
 
 /* Gives no draws, and yet succeeds, if the budget is too small to begin with. */

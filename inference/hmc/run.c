@@ -6,6 +6,8 @@
 #include "inference/hmc/budget.h"
 #include "inference/predict/record_fit.h"
 #include "inference/runtime/particles.h"
+#include "inference/svi/init/init.h"
+#include "inference/svi/init/modes.h"
 
 #include <inttypes.h>
 
@@ -25,7 +27,8 @@ static bool is_fixed(const kiln_hmc *sampler) {
 /* Of each chain, at the present length of trajectories. */
 static double affordable_transitions(const kiln_hmc *sampler) {
     double leapfrogs = sampler->budget - (double)sampler->ensemble.leapfrogs;
-    return leapfrogs / fmax(kiln_mean_leapfrogs(&sampler->tuning), 1);
+    return leapfrogs / (fmax(kiln_mean_leapfrogs(&sampler->tuning), 1) +
+                        kiln_jumps_cost(&sampler->ensemble.jumps));
 }
 
 /* Process 0 decides, since another's maths library might round the other way. */
@@ -55,12 +58,24 @@ static kiln_status fit_guide(kiln_hmc *sampler) {
     return KILN_OK;
 }
 
+static kiln_status find_modes(kiln_hmc *sampler) {
+    kiln_svi *fit = sampler->options.fit;
+    if (kiln_recover_atlas(fit) != KILN_OK || !fit->has_rivals ||
+        (fit->atlas.count && fit->atlas.left_out < KILN_NOTICED_VARIANCE))
+        return kiln_status_now();
+    return kiln_warn(&sampler->warnings,
+                     "the chains cannot jump to all of the posterior's modes, so means and sds may "
+                     "be wrong; order a mixture's components with kiln_ordered, or let the priors "
+                     "rule some modes out");
+}
+
 /* A refinement that cannot afford to begin is done at once, with no draws. */
 static kiln_status start_chains(kiln_hmc *sampler) {
     kiln_svi *fit = sampler->options.fit;
     kiln_ensemble *ensemble = &sampler->ensemble;
-    kiln_leapfrog_spec spec = {sampler->settings, sampler->room};
-    double operations = kiln_leapfrog_operations(fit, &spec);
+    kiln_leapfrog_spec spec = {sampler->settings, .room = sampler->room};
+    if (find_modes(sampler) != KILN_OK) return KILN_FAILED;
+    double operations = kiln_leapfrog_operations(fit, spec);
     if (kiln_processes_agree(kiln_status_now(), 0, "chains") != KILN_OK) return KILN_FAILED;
     sampler->budget = (sampler->refines ? 1 : 10) * kiln_refinement_budget(fit) /
                       kiln_cost_on(&fit->job.placement, operations);
@@ -74,8 +89,8 @@ static kiln_status start_chains(kiln_hmc *sampler) {
     }
 
     int precision = sampler->options.precision;
-    if (!precision &&
-        (fit->facts.precision == 64 || operations < float32_from * spec.settings.count))
+    if (!precision && (fit->facts.precision == 64 || fit->atlas.count ||
+                       operations < float32_from * spec.settings.count))
         precision = 64;
     if (kiln_ensemble_start(ensemble, fit, spec, precision) != KILN_OK) return KILN_FAILED;
     sampler->facts.precision =
@@ -102,6 +117,17 @@ static kiln_status take_warmup_transition(kiln_hmc *sampler) {
 
 /* ---- Drawing ---- */
 
+/* A light mode that lies far off needs more draws, which no thinning gives. */
+static void make_room_for_modes(kiln_hmc *sampler, double affordable) {
+    const double most_draws = 8 * KILN_USUAL_HMC_DRAWS, in_each = 100;
+    kiln_chain_settings *s = &sampler->settings;
+    double wanted = fmin(in_each / kiln_lightest_mode(&sampler->ensemble.jumps), most_draws);
+    int64_t times = (int64_t)(fmin(wanted / s->count, affordable / 2) / (double)s->length);
+    if (times <= 1) return;
+    s->length *= times;
+    s->skipped /= times;
+}
+
 /* Few chains need about as many transitions as those of NUTS to show that they agree. If
  * transitions are cheap, more of them reach into the tails that the guide lacks. */
 static void size_first_stage(kiln_hmc *sampler) {
@@ -113,6 +139,7 @@ static void size_first_stage(kiln_hmc *sampler) {
             sampler->spare > 2 * USUAL_TRANSITIONS * fmax(kiln_mean_leapfrogs(&sampler->tuning), 1)
                 ? 3
                 : 1;
+    make_room_for_modes(sampler, affordable);
     if (sampler->refines && affordable < (double)s->length)
         s->length = SHORTEST_LENGTH * (int64_t)fmax(1, affordable / SHORTEST_LENGTH);
 }
@@ -172,7 +199,9 @@ static kiln_status take_draw_transition(kiln_hmc *sampler) {
     store_transition(sampler, draw);
     if (!kept) return KILN_OK;
     sampler->progress.draws += s->count;
-    if (kiln_ensemble_record(ensemble, &sampler->recording, draw) != KILN_OK) return KILN_FAILED;
+    if (kiln_ensemble_record(ensemble, &sampler->recording, draw) != KILN_OK ||
+        kiln_count_visits(ensemble, draw == 0) != KILN_OK)
+        return KILN_FAILED;
     return draw + 1 == middle || draw + 1 == s->length
                ? kiln_ensemble_record_moments(ensemble, &sampler->recording, draw)
                : KILN_OK;
@@ -190,12 +219,14 @@ static kiln_status stream_draws(kiln_hmc *sampler) {
 
 /* ---- Between stages ---- */
 
-/* A tail may be too heavy for any run to settle its sd, so a cheap run gets just one more try. */
-static bool retries_tails(const kiln_hmc *sampler) {
+/* A tail may be too heavy for any run to settle its sd, so a cheap run gets just one more try.
+ * So does any run that has seldom been to a mode. */
+static bool deserves_retry(const kiln_hmc *sampler) {
     const double most_spares = 3;
     return sampler->stage == 0 &&
-           (double)sampler->ensemble.leapfrogs < most_spares * sampler->spare &&
-           kiln_chains_made_excursions(sampler->reviewed);
+           (kiln_lacks_visits(&sampler->ensemble.jumps) ||
+            ((double)sampler->ensemble.leapfrogs < most_spares * sampler->spare &&
+             kiln_chains_made_excursions(sampler->reviewed)));
 }
 
 /* How many transitions from draw to draw the next stage is to have, or 0 if there is to be none. */
@@ -204,7 +235,7 @@ static int64_t next_thinning(kiln_hmc *sampler) {
     double shortfall = kiln_chains_shortfall(sampler->reviewed), thin = (double)s->skipped + 1;
     if (sampler->verdict == KILN_NOT_CONVERGED) shortfall = fmax(shortfall, 2);
     bool mixed = shortfall <= 1;
-    if (is_fixed(sampler) || (mixed && !retries_tails(sampler))) return 0;
+    if (is_fixed(sampler) || (mixed && !deserves_retry(sampler))) return 0;
     if (mixed) shortfall = 2;
     double growth = kiln_tuning_lengthen(&sampler->tuning);
     double wanted = ceil(thin * fmin(fmax(1.5 * shortfall, 2), 6) / growth);
@@ -224,6 +255,15 @@ static kiln_status warn_of_limit(kiln_hmc *sampler) {
                      s->warmup, 4 * (s->skipped + 1));
 }
 
+/* R-hat cannot see a mode that all chains have left. */
+static kiln_status warn_of_rare_jumps(kiln_hmc *sampler) {
+    if (!kiln_lacks_visits(&sampler->ensemble.jumps)) return KILN_OK;
+    return kiln_warn(&sampler->warnings,
+                     "the chains entered one of the posterior's modes too seldom, so its share "
+                     "of the draws, and the means and sds, may be wrong; run them longer, or let "
+                     "the priors rule it out");
+}
+
 static kiln_status end_stage(kiln_hmc *sampler) {
     kiln_chain_settings *s = &sampler->settings;
     kiln_draws_destroy(sampler->reviewed);
@@ -235,6 +275,7 @@ static kiln_status end_stage(kiln_hmc *sampler) {
         share(sampler, &thin, sizeof thin) != KILN_OK)
         return KILN_FAILED;
     sampler->phase = KILN_DONE;
+    if (!thin && warn_of_rare_jumps(sampler) != KILN_OK) return KILN_FAILED;
     if (!thin) return sampler->cut_short && !sampler->refines ? warn_of_limit(sampler) : KILN_OK;
     sampler->stage++;
     s->skipped = thin - 1;

@@ -157,6 +157,9 @@ kiln_status kiln_tuned_transition(kiln_tuning *t, kiln_ensemble *e, int *rejecti
     const double spread = 0.8;
     double jitter = 1 + spread * (2 * radical_inverse(++t->transitions) - 1);
     t->leapfrogs = 1 + (int64_t)round(jitter * fmax(kiln_mean_leapfrogs(t) - 1, 0));
+    /* Until the chains have filled the modes in which they began, a jump would only empty some. */
+    if ((t->learned > 3 * SINGLE_STEPS || !kiln_is_warming_up(t)) && kiln_jumps_take(e) != KILN_OK)
+        return KILN_FAILED;
     /* Process 0 decides, since another's maths library might round the other way. */
     if (kiln_team_broadcast_processes(e->job.team, t, sizeof *t) != KILN_OK) return KILN_FAILED;
     for (int c = 0; c < e->chains; c++) e->step_sizes[c] = step_of(t, c);

@@ -150,6 +150,7 @@ void kiln_svi_destroy(kiln_svi *fit) {
     kiln_values_destroy(fit->frozen);
     kiln_values_destroy(fit->fingerprints);
     for (int i = 0; i < KILN_KEPT_STRINGS; i++) free(fit->strings[i]);
+    free(fit->atlas.numbers);
     free(fit->midpoint);
     free(fit->losses);
     free(fit->view);

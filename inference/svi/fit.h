@@ -3,6 +3,7 @@
 #define KILN_INFERENCE_SVI_FIT_H
 
 #include "inference/runtime/job.h"
+#include "inference/svi/atlas.h"
 #include "inference/svi/step.h"
 #include "inference/svi/stopping.h"
 
@@ -17,6 +18,8 @@ struct kiln_svi {
     double *midpoint;             /* a snapshot of the average when it was half done; see drift.c */
     struct kiln_surface *surface; /* of a Laplace guide, or NULL */
     bool off_mode;                /* its curvature is not positive */
+    bool has_rivals;              /* the search for its start found other modes that matter */
+    kiln_atlas atlas;             /* of those; a checkpoint does not hold it */
     double *losses;
     int64_t steps, capacity;
     int64_t chunk;             /* how many steps to take between two looks at the clock */

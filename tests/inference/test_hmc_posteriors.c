@@ -127,7 +127,8 @@ static void float32_gives_way_if_its_rounding_shows(void **state) {
                                  .plain_start = true, .device = kiln_test_device_of(state)->name));
         assert_ok(kiln_svi_run(fit, 300));
         kiln_ensemble chains;
-        assert_ok(kiln_ensemble_start(&chains, fit, (kiln_leapfrog_spec){{.count = 64}, 1}, 0));
+        assert_ok(
+            kiln_ensemble_start(&chains, fit, (kiln_leapfrog_spec){{.count = 64}, .room = 1}, 0));
         assert_int_equal(chains.job.options.precision, i ? 64 : 32);
         kiln_ensemble_finish(&chains);
         kiln_svi_destroy(fit);

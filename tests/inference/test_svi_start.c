@@ -161,6 +161,7 @@ static void a_mixtures_symmetry_is_broken(void **state) {
         assert_close(fmax(a, b), 700, 0.1, 0);
         const char *warning = kiln_svi_warning(fit, 0); /* if a start found the other labelling */
         if (warning || seed == 1) assert_contains(MUST(warning), "in 'loc' can be swapped");
+        assert_null(kiln_svi_warning(fit, 1));
         kiln_svi_destroy(fit);
     }
 }
@@ -189,7 +190,7 @@ static void opposite_roots(void *context) {
 static void swapped_values_need_not_be_harmless(void **state) {
     (void)state;
     kiln_svi *fit = MUST(create(.model = opposite_roots));
-    assert_contains(MUST(kiln_svi_warning(fit, 0)), "guide misses");
+    assert_contains(MUST(kiln_svi_warning(fit, 0)), "several modes");
     kiln_svi_destroy(fit);
 }
 

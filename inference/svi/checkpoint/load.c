@@ -264,6 +264,7 @@ kiln_svi *kiln_svi_load_with(const char *path, const kiln_svi_options *options) 
         fit = kiln_svi_create_unstarted(&given,
                                         !kiln_metadata_get(saved.file.metadata, "implied_bounds"));
     if (fit) fit->view = view;
+    if (fit) fit->has_rivals = kiln_metadata_get(saved.file.metadata, "several_modes") != NULL;
     if (!fit) free(view);
     if (fit && restore(&saved, fit) != KILN_OK) {
         kiln_svi_destroy(fit);

@@ -137,6 +137,7 @@ json_object *kiln_checkpoint_metadata(const kiln_svi *fit) {
                                                                    : KILN_DEFAULT_OPTIMIZER);
     if (fit->facts.may_widen) put(metadata, "may_widen", "", "1");
     if (!fit->job.first.svi->declared_supports) put(metadata, "implied_bounds", "", "1");
+    if (fit->has_rivals) put(metadata, "several_modes", "", "1");
     put(metadata, KILN_MULTILEVEL_KEY, "", "1");
     put_settings(metadata, options);
     put(metadata, "objective", "", "%s", options->objective);

@@ -74,6 +74,8 @@ struct kiln_autoguide {
 /* From choice.c: sets the guide's name and each latent's family. */
 void kiln_guide_choose(kiln_autoguide *guide, const kiln_computation *plan,
                        const kiln_svi_options *options);
+/* Whether a joint family takes it without being asked to, if there is room. */
+bool kiln_is_global_latent(const kiln_tracer *tracer, const kiln_guide_latent *own);
 const kiln_guide_family *kiln_guide_family_named(const char *name); /* or NULL */
 /* NULL if the guide has no latent of that name. */
 kiln_guide_latent *kiln_guide_find(const kiln_autoguide *guide, const char *name);

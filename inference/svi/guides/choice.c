@@ -99,10 +99,14 @@ static void assign_named(kiln_autoguide *guide, const kiln_tracer *tracer,
 
 /* ---- The others ---- */
 
-static bool is_open_global(const kiln_tracer *tracer, const kiln_guide_latent *own, bool plated) {
+bool kiln_is_global_latent(const kiln_tracer *tracer, const kiln_guide_latent *own) {
     const kiln_site *site = own->surveyed;
-    return !own->family && own->count > 0 && !kiln_given(site->mask) &&
-           !kiln_has_rows(tracer, site->axes) && (plated || !site->plate_count);
+    return own->count > 0 && !kiln_given(site->mask) && !kiln_has_rows(tracer, site->axes);
+}
+
+static bool is_open_global(const kiln_tracer *tracer, const kiln_guide_latent *own, bool plated) {
+    return !own->family && kiln_is_global_latent(tracer, own) &&
+           (plated || !own->surveyed->plate_count);
 }
 
 /* Joins the global latents that have no family yet; if they are more than `most`, only those

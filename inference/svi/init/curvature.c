@@ -45,6 +45,16 @@ kiln_status kiln_scaling_join(kiln_scaling *scaling, const int64_t *coordinates,
     return KILN_OK;
 }
 
+kiln_status kiln_scaling_copy(kiln_scaling *copy, const kiln_scaling *scaling) {
+    int64_t n = scaling->dense_count;
+    if (kiln_scaling_init(copy, scaling->size) != KILN_OK ||
+        kiln_scaling_join(copy, scaling->dense, n) != KILN_OK)
+        return KILN_FAILED;
+    memcpy(copy->units, scaling->units, (size_t)scaling->size * sizeof *copy->units);
+    if (n) memcpy(copy->factor, scaling->factor, (size_t)(n * n) * sizeof *copy->factor);
+    return KILN_OK;
+}
+
 /* ---- Differences ---- */
 
 typedef struct hessian {

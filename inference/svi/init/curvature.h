@@ -21,6 +21,8 @@ typedef struct kiln_scaling {
 /* Without a block. Free it even after a failure. */
 kiln_status kiln_scaling_init(kiln_scaling *scaling, int64_t size);
 void kiln_scaling_free(kiln_scaling *scaling);
+/* Free the copy even after a failure. */
+kiln_status kiln_scaling_copy(kiln_scaling *copy, const kiln_scaling *scaling);
 /* Makes the block, from the units. The coordinates are copied. */
 kiln_status kiln_scaling_join(kiln_scaling *scaling, const int64_t *coordinates, int64_t count);
 

@@ -2,6 +2,7 @@
 #include "inference/svi/init/init.h"
 
 #include "inference/svi/guides/multilevel/multilevel.h"
+#include "inference/svi/init/make_atlas.h"
 #include "inference/svi/init/no_mode.h"
 #include "inference/svi/optimizers/optimizer.h"
 
@@ -115,11 +116,14 @@ static void warn_of_rivals(kiln_svi *fit, const kiln_probe *probe, kiln_rivals r
         kiln_warn(
             &fit->warnings,
             "the posterior has several modes: one with roughly %.*f%% of the fitted one's mass "
-            "lies far off in '%s'. The guide misses it, and so may chains that start from the "
-            "guide, so intervals may be too narrow; compare fits from several --init, or let "
-            "the priors rule it out",
+            "lies far off in '%s'. The guide misses it, %s",
             (rivals.mass < 0.01) + (rivals.mass < 0.001), 100 * rivals.mass,
-            kiln_probe_owner(probe, rivals.apart));
+            kiln_probe_owner(probe, rivals.apart),
+            fit->atlas.count
+                ? "but the chains of hmc, or of a refined fit, jump between the modes that were "
+                  "found. There may be more, and a mean and an sd describe them poorly, so look at "
+                  "the draws"
+                : "and so may chains that start from the guide, so intervals may be too narrow");
     if (rivals.swapped >= 0)
         kiln_warn(&fit->warnings,
                   "values in '%s' can be swapped, which gives another mode. Among a mixture's "
@@ -183,10 +187,11 @@ static void search(kiln_svi *fit, bool *too_narrow) {
     if (kiln_processes_agree(kiln_status_now(), any, "starts") == KILN_OK &&
         kiln_team_broadcast_processes(fit->job.team, too_narrow, sizeof *too_narrow) == KILN_OK &&
         any && !*too_narrow) {
+        kiln_atlas_make(fit, surface, &found);
         warn_of_rivals(fit, surface->probe, found.rivals);
-        start_from(fit, surface, &found);
+        if (!kiln_failed()) start_from(fit, surface, &found);
     }
-    kiln_candidate_free(&found.best);
+    kiln_findings_free(&found);
     kiln_surface_destroy(surface);
 }
 
@@ -214,6 +219,19 @@ kiln_status kiln_start_search(kiln_svi *fit) {
     if (wants_search(fit) && !origin_will_do(fit) && !kiln_failed()) search(fit, &too_narrow);
     if (too_narrow && !kiln_failed() && kiln_svi_to_float64(fit) == KILN_OK)
         search(fit, &too_narrow);
+    return kiln_status_now();
+}
+
+kiln_status kiln_recover_atlas(kiln_svi *fit) {
+    if (!fit->has_rivals || fit->atlas.size) return KILN_OK;
+    kiln_surface *surface = kiln_surface_create(&fit->job, fit->stopping.config.annealed);
+    kiln_findings found = {0};
+    if (surface) kiln_search(surface, &found);
+    if (kiln_processes_agree(kiln_status_now(), isfinite(found.best.loss), "starts") == KILN_OK)
+        kiln_atlas_make(fit, surface, &found);
+    fit->has_rivals = true;
+    kiln_findings_free(&found);
+    kiln_surface_destroy(surface);
     return kiln_status_now();
 }
 

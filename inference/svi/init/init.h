@@ -7,6 +7,8 @@
 /* The default's preliminary optimisation, if the fit can have one. A large multilevel model does
  * without, if its loss at the origin is moderate. */
 kiln_status kiln_start_search(kiln_svi *fit);
+/* Searches again for the modes of a fit whose checkpoint says that it has several. */
+kiln_status kiln_recover_atlas(kiln_svi *fit);
 /* From the checkpoint at `path`, or from that in the folder of that name. */
 kiln_status kiln_start_warm(kiln_svi *fit, const char *path);
 kiln_status kiln_start_from_fit(kiln_svi *fit, kiln_svi *earlier);

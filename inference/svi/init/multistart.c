@@ -5,6 +5,7 @@
 #include "inference/model/init/feasible.h"
 #include "inference/model/init/line_scan.h"
 #include "inference/svi/init/lbfgs.h"
+#include "inference/svi/init/leads.h"
 #include "inference/svi/init/no_mode.h"
 
 #include <gsl/gsl_randist.h>
@@ -12,11 +13,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The search takes about this many operations, or a second. Its first descent may take more. */
-static const double total_work = 3e9, trifling_work = 1e8;
+/* The search takes about this many operations, or a second. Its first descent may take more,
+ * and so may a posterior that turns out to have several modes. */
+static const double total_work = 3e9, rival_work = 6e9, trifling_work = 1e8;
 enum { LEAST_EVALUATIONS = 1600, MOST_EVALUATIONS = 12000 }; /* of one descent */
 enum { ROUND_STEPS = 12, MOST_DENSE = 256, MOST_RETREATS = 12, SCORED_PAIRS = 8 };
-enum { FEW_STARTS = 4, MANY_STARTS = 24, MOST_STARTS = 96, SURE_HITS = 3, MOST_SWEEPS = 4 };
+enum { FEW_STARTS = 4, MANY_STARTS = 24, USUAL_STARTS = 96, MOST_STARTS = 400 };
+enum { CHEAP_EVALUATIONS = 4000 }; /* beside the steps of a fit that follow */
+enum { FIRST_SCAN = 1000 };        /* evaluations */
+enum { SURE_HITS = 3, MOST_SWEEPS = 4 };
 
 /* In nats. A later start must beat an earlier one by more than the noise of their losses. */
 static const double negligible_gain = 1e-3, same_height = 0.1, clear_gain = 0.5;
@@ -29,15 +34,15 @@ typedef struct search {
     double *noise, *scratch;
     double wildest;      /* the highest loss at which a descent may start */
     kiln_candidate pole; /* the best of those that ended at one */
-    kiln_modes modes;
     double lowest;
+    double led;         /* the loss of the latest best whose leads were followed */
     int descents, hits; /* finite ones, and those that reached the lowest value */
+    int last_news;      /* the count of descents when one last found a new mode */
 } search;
 
-void kiln_candidate_free(kiln_candidate *candidate) {
-    free(candidate->point);
-    kiln_scaling_free(&candidate->scaling);
-    *candidate = (kiln_candidate){.value = INFINITY, .loss = INFINITY};
+void kiln_findings_free(kiln_findings *found) {
+    kiln_candidate_free(&found->best);
+    kiln_modes_free(&found->modes);
 }
 
 /* ---- Scoring ---- */
@@ -195,7 +200,8 @@ static void compare(search *s, kiln_candidate *own, kiln_findings *found) {
         if (own->loss < s->pole.loss) swap(own, &s->pole);
     }
     if (pole >= 0 || !isfinite(own->loss)) return;
-    if (own->converged) kiln_modes_add(&s->modes, s->surface, own, &found->best);
+    if (own->converged && kiln_modes_add(&found->modes, s->surface, own, &found->best))
+        s->last_news = s->descents;
     if (own->loss < found->best.loss - (found->best.converged ? clear_gain : 0))
         swap(own, &found->best);
 }
@@ -241,10 +247,48 @@ static void leave_plateaus(search *s, kiln_findings *found) {
     for (int i = 0; point && i < MOST_SWEEPS && found->best.loss < before - clear_gain; i++) {
         before = found->best.loss;
         memcpy(point, found->best.point, (size_t)size * sizeof *point);
-        if (kiln_line_scan_from(&sweep, point, s->scratch))
-            try_start(s, MOST_STARTS + i, point, found);
+        if (kiln_line_scan_from(&sweep, point, s->scratch)) try_start(s, MOST_STARTS, point, found);
     }
     free(point);
+}
+
+static bool can_afford(const search *s, double work) {
+    return (double)s->probe->evaluations * s->probe->work < work;
+}
+
+/* A better mode has leads of its own. Lines with many bumps get a closer look. */
+static void follow_leads(search *s, kiln_findings *found) {
+    int64_t size = s->probe->size;
+    KILN_SCOPED double *leads = kiln_doubles(KILN_MOST_LEADS * size);
+    for (int i = 0; leads && i < MOST_SWEEPS && found->best.loss < s->led - clear_gain; i++) {
+        s->led = found->best.loss;
+        double evaluations = fmin(trifling_work / s->probe->work, FIRST_SCAN);
+        int count = kiln_find_leads(s->surface, found->best.point, evaluations, leads);
+        if (count > KILN_MOST_LEADS / 2)
+            count = kiln_find_leads(s->surface, found->best.point,
+                                    4 * trifling_work / s->probe->work, leads);
+        for (int k = 0; k < count && (k == 0 || can_afford(s, rival_work)); k++)
+            try_start(s, MOST_STARTS, leads + k * size, found);
+    }
+}
+
+static int count_rivals(const kiln_findings *found) {
+    int count = -1;
+    for (int i = 0; i < found->modes.count; i++)
+        count += found->modes.items[i].loss < found->best.loss + KILN_NEGLIGIBLE_MASS;
+    return count;
+}
+
+/* A posterior that has two modes often has more. Starts go on from that `number` until the latest
+ * three quarters of them have found none. */
+static void look_for_rivals(search *s, int number, kiln_findings *found) {
+    follow_leads(s, found);
+    if (count_rivals(found) < 1) return;
+    for (; number < MOST_STARTS && can_afford(s, rival_work) && !kiln_failed(); number++) {
+        if (s->descents >= 2 * USUAL_STARTS && s->descents >= 4 * s->last_news) break;
+        try_start(s, number, NULL, found);
+    }
+    follow_leads(s, found);
 }
 
 /* Descents from ordinary starts may all end at a local mode of a density that has a pole. */
@@ -257,11 +301,11 @@ static void look_for_pole(search *s, kiln_findings *found) {
     try_start(s, MOST_STARTS, point, found);
 }
 
-/* Where there are several optima, more starts may find more that the fit should warn of. */
+/* Where there are several optima, more starts may find more. */
 static bool is_sure(const search *s) {
     double work = (double)s->probe->evaluations * s->probe->work;
-    if (s->hits == s->descents)
-        return s->descents >= (work < trifling_work ? MANY_STARTS : FEW_STARTS);
+    bool cheap = work < trifling_work || s->probe->evaluations < CHEAP_EVALUATIONS;
+    if (s->hits == s->descents) return s->descents >= (cheap ? 2 * MANY_STARTS : FEW_STARTS);
     return s->descents >= MANY_STARTS && s->hits >= SURE_HITS && work > total_work / 4;
 }
 
@@ -289,14 +333,14 @@ static search begin_search(kiln_surface *surface) {
                 .scratch = kiln_doubles(surface->size),
                 .wildest = 1e12,
                 .pole.loss = INFINITY,
-                .lowest = INFINITY};
+                .lowest = INFINITY,
+                .led = INFINITY};
     if (s.dense) choose_block(&s);
     return s;
 }
 
 static kiln_status end_search(search *s) {
     kiln_candidate_free(&s->pole);
-    kiln_modes_free(&s->modes);
     free(s->dense);
     free(s->noise);
     free(s->scratch);
@@ -313,17 +357,20 @@ kiln_status kiln_search(kiln_surface *surface, kiln_findings *found) {
     if (!kiln_failed() && !isfinite(kiln_probe_at(probe, surface->origin, NULL)))
         kiln_find_support(&probe->layout, probe->job.first.labelled, surface->movable,
                           surface->origin);
-    int starts = memchr(surface->movable, true, (size_t)probe->size) ? MOST_STARTS : 1;
-    for (int number = -1; number < starts && !is_sure(&s) && !kiln_failed(); number++) {
+    int starts = memchr(surface->movable, true, (size_t)probe->size) ? USUAL_STARTS : 1;
+    int number = -1;
+    for (; number < starts && !is_sure(&s) && !kiln_failed(); number++) {
         if ((double)probe->evaluations > (s.descents ? budget : fmax(budget, LEAST_EVALUATIONS)))
             break;
         try_start(&s, number, NULL, found);
     }
     if (!kiln_failed()) leave_plateaus(&s, found);
+    if (budget > LEAST_EVALUATIONS && found->best.converged && !kiln_failed())
+        look_for_rivals(&s, number, found);
     if (surface->has_hierarchy_of_points && found->pole < 0 && !kiln_failed())
         look_for_pole(&s, found);
     if (isfinite(s.pole.loss) && !found->best.converged) swap(&s.pole, &found->best);
-    found->rivals = kiln_find_rivals(&s.modes, surface, &found->best);
+    found->rivals = kiln_keep_rivals(&found->modes, surface, &found->best);
     return end_search(&s);
 }
 
