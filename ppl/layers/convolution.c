@@ -136,8 +136,10 @@ static kiln_tensor convolve(kiln_layer layer, int dimensions, kiln_tensor x, int
     spec.bias.fan_in = (double)fan_in;
 
     kiln_tensor weight = kiln_layer_masked(kiln_layer_weight(layer, spec.weight), given->mask);
-    kiln_tensor columns =
-        regroup(gather_windows(x, &all), 3, (kiln_shape){2, {fan_in, kiln_shape_count(positions)}});
+    /* A tap's channels go side by side, as they lie in the product before. */
+    weight = kiln_transpose(kiln_reshape(weight, channels, kiln_size(weight, 1), -1), 1, 2);
+    kiln_tensor columns = regroup(kiln_transpose(gather_windows(x, &all), -3, -2), 3,
+                                  (kiln_shape){2, {fan_in, kiln_shape_count(positions)}});
     kiln_tensor y = kiln_matmul(kiln_reshape(weight, channels, fan_in), columns);
     return regroup(kiln_layer_add_bias(layer, &spec, y, 1), 1, positions);
 }

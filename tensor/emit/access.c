@@ -8,11 +8,12 @@ static const kiln_loop *open_loop(const kiln_emitter *e, int axis) {
     return kiln_loop_along(e->kernel, e->open, axis);
 }
 
+const char *kiln_time(kiln_emitter *e) {
+    return kiln_argument_name(e, (kiln_kernel_argument){.name = "time", .is_time = true});
+}
+
 const char *kiln_position(kiln_emitter *e, int axis) {
-    if (kiln_axes_has(e->kernel->body.fixed, axis))
-        return KILN_FORMAT(
-            e, "(ix)%s",
-            kiln_argument_name(e, (kiln_kernel_argument){.name = "time", .is_time = true}));
+    if (kiln_axes_has(e->kernel->body.fixed, axis)) return KILN_FORMAT(e, "(ix)%s", kiln_time(e));
     return axis == e->kernel->row && !open_loop(e, axis) ? "r" : KILN_FORMAT(e, "at%d", axis);
 }
 
@@ -38,6 +39,14 @@ const char *kiln_stride(kiln_emitter *e, const kiln_buffer *buffer, int axis) {
     if (buffer->region == KILN_TEAM || !kiln_axes_has(buffer->varying, axis))
         return KILN_FORMAT(e, "%" PRId64, stride);
     return kiln_number(e, KILN_FORMAT(e, "d%d_%d", kiln_buffer_number(e, buffer), axis), stride);
+}
+
+const char *kiln_pointer_at_step(kiln_emitter *e, const kiln_buffer *buffer, bool next) {
+    const char *pointer = kiln_pointer(e, buffer, next);
+    const kiln_term *scan = e->launch->scan;
+    if (!scan || !kiln_axes_has(buffer->layout.axes, scan->axis)) return pointer;
+    return KILN_FORMAT(e, "(%s + %s * %s)", pointer, kiln_time(e),
+                       kiln_stride(e, buffer, scan->axis));
 }
 
 /* A team's array holds only its own rows, and a block's only its own tile. */

@@ -16,7 +16,7 @@ const char *kiln_given(kiln_emitter *e, const char *prefix, const kiln_buffer *b
 
 const char *kiln_matrices_text(kiln_emitter *e, const char *side, const kiln_matrices *m,
                                int64_t count) {
-    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s, %s}", kiln_pointer(e, m->buffer, false),
+    return KILN_FORMAT(e, "{%s, (int)%s, (int)%s, %s}", kiln_pointer_at_step(e, m->buffer, false),
                        kiln_given(e, KILN_FORMAT(e, "l%s", side), m->buffer, m->leading),
                        kiln_given(e, KILN_FORMAT(e, "n%s", side), m->buffer, count),
                        kiln_given(e, KILN_FORMAT(e, "s%s", side), m->buffer, m->stride));

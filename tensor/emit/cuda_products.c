@@ -7,6 +7,7 @@ static void emit_positions(kiln_emitter *e, const kiln_term *product) {
     kiln_order orders[3];
     kiln_result_orders(e->terms, product, orders);
     for (int set = 0; set < 3; set++) kiln_emit_positions(e, orders[set], merged[set]);
+    if (e->launch->scan) KILN_LINE(e, "const int at%d = %s;", e->launch->scan->axis, kiln_time(e));
 }
 
 /* Defines `outputs`, a `k_outputs`. A product's slices have no epilogue until they are joined. */
@@ -25,9 +26,11 @@ static void emit_outputs(kiln_emitter *e, const kiln_pass *pass, kiln_matrices c
         kiln_emit_element(e, &at);
     }
     for (int i = 0; i < stores.count; i++) {
-        KILN_LINE(e, "results[%d] = %s;", i, kiln_element_value(e, &at, stores.items[i]));
+        const kiln_term *stored = stores.items[i];
+        KILN_LINE(e, "results[%d] = %s;", i, kiln_element_value(e, &at, stored));
         places = KILN_FORMAT(e, "%s%s, ", places,
-                             kiln_pointer(e, pass->to ? pass->to : stores.items[i]->buffer, false));
+                             kiln_pointer_at_step(e, pass->to ? pass->to : stored->buffer,
+                                                  stored->op == KILN_OP_NEXT));
     }
     kiln_line(e, "};");
     KILN_LINE(e, "const k_outputs<%d, decltype(epilogue)> outputs = {{%s}, epilogue};",

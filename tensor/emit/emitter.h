@@ -73,6 +73,9 @@ const char *kiln_identity(kiln_emitter *e, kiln_op op, kiln_type type);
 
 /* ---- access.c ---- */
 
+const char *kiln_time(kiln_emitter *e); /* of the launch's stepwise scan */
+/* Where a buffer's part for that time starts; the whole, if it has no such parts. */
+const char *kiln_pointer_at_step(kiln_emitter *e, const kiln_buffer *buffer, bool next);
 const char *kiln_position(kiln_emitter *e, int axis);
 const char *kiln_stride(kiln_emitter *e, const kiln_buffer *buffer, int axis);
 /* The element at the current positions along these axes. */

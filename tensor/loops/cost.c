@@ -67,7 +67,7 @@ static double gpu_time(const kiln_compiler *compiler, const kiln_kernel *k) {
                                (once->barriers + turns * row->barriers) * m->barrier_time)};
     /* A block that has its multiprocessor to itself leaves it idle whenever it waits. */
     bool is_alone = k->walk && row->barriers > 0 && k->threads > KILN_BLOCK &&
-                    kiln_resident_blocks(k) == 1 && k->body.stores.items[0]->op != KILN_OP_HISTORY;
+                    kiln_resident_blocks(k) == 1 && !kiln_is_scan(k);
     double code = once->code + row->code;
     double time = overlapped(times, 4) * (is_alone ? 1.3 : 1) + code * fetch_time;
     time *= 1 + fmax(0, k->registers - kiln_register_limit(k)) / 20;

@@ -46,8 +46,7 @@ static void size_for_cpu(const kiln_compiler *compiler, kiln_kernel *k) {
         shared &= k->body.stores.items[i]->op != KILN_OP_SCATTER;
     k->blocks = shared ? m->cores : 1;
     k->block_rows = block_rows(k);
-    k->is_barely_optimised = !k->walk && !k->loop_count &&
-                             k->body.stores.items[0]->op != KILN_OP_HISTORY &&
+    k->is_barely_optimised = !k->walk && !k->loop_count && !kiln_is_scan(k) &&
                              k->body.terms.count > KILN_LARGEST_KERNEL * 3 / 4;
     for (int i = 0; i < k->sum_count; i++) {
         k->sums[i]->type = KILN_TYPE_F64;

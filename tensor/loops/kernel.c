@@ -21,6 +21,13 @@ int64_t kiln_slot_count(const kiln_kernel *kernel, kiln_loops loops) {
     return (int64_t)fmin(count, 0x1p50);
 }
 
+/* A scan's weights repay their registers at every step, so they may have more. */
+bool kiln_is_in_registers(const kiln_kernel *kernel, const kiln_statement *s) {
+    bool is_weight = s->kind == KILN_LOAD && kiln_is_scan(kernel);
+    return kiln_slot_count(kernel, s->slots) <=
+           (is_weight ? KILN_MOST_WEIGHT_SLOTS : KILN_MOST_SLOTS);
+}
+
 const kiln_loop *kiln_loop_along(const kiln_kernel *kernel, kiln_loops loops, int axis) {
     KILN_EACH_LOOP(n, loops)
     if (kernel->loops[n].axis == axis) return &kernel->loops[n];

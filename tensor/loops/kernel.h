@@ -194,6 +194,10 @@ typedef struct kiln_kernel {
 
 static inline int64_t kiln_loop_extent(const kiln_loop *loop) { return loop->trips * loop->pack; }
 
+static inline bool kiln_is_scan(const kiln_kernel *kernel) {
+    return kernel->body.stores.items[0]->op == KILN_OP_HISTORY;
+}
+
 /* ---- search.c ---- */
 
 /* The spread with the least estimated time, which it returns; INFINITY if one kernel cannot compute
@@ -219,6 +223,7 @@ void kiln_estimate_time(kiln_compiler *compiler, kiln_kernel *kernel);   /* cost
 
 int kiln_body_find(const kiln_body *body, const kiln_term *term); /* its place, or -1 */
 int64_t kiln_slot_count(const kiln_kernel *kernel, kiln_loops loops);
+bool kiln_is_in_registers(const kiln_kernel *kernel, const kiln_statement *s); /* of a GPU */
 /* The loop among these that goes along the axis, or NULL. */
 const kiln_loop *kiln_loop_along(const kiln_kernel *kernel, kiln_loops loops, int axis);
 /* One that the lanes share, or NULL. */

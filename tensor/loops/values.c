@@ -86,15 +86,12 @@ static int64_t registers_of(const kiln_kernel *k, const kiln_statement *s) {
     return kiln_slot_count(k, s->slots) * kiln_type_bytes(s->type) / 4;
 }
 
-static bool is_in_registers(const kiln_kernel *k, const kiln_statement *s) {
-    return kiln_slot_count(k, s->slots) <= KILN_MOST_SLOTS;
-}
-
 static int peak_registers(kiln_arena *arena, const kiln_kernel *k) {
     int64_t *changes = KILN_NEW(arena, int64_t, k->statement_count + 1), live = 0, peak = 0;
     for (int i = 0; i < k->statement_count; i++) {
         const kiln_statement *s = k->statements[i];
-        if (!has_value(s) || !is_in_registers(k, s) || (!s->slots && s->home == s->scope)) continue;
+        if (!has_value(s) || !kiln_is_in_registers(k, s) || (!s->slots && s->home == s->scope))
+            continue;
         changes[s->first_use] += registers_of(k, s);
         changes[s->last_use + 1] -= registers_of(k, s);
     }
@@ -128,10 +125,6 @@ static bool is_loaded_array(const kiln_statement *s) {
     return s->kind == KILN_LOAD && !s->is_inlined && s->slots;
 }
 
-static bool has_scan(const kiln_kernel *k) {
-    return k->body.stores.items[0]->op == KILN_OP_HISTORY;
-}
-
 /* The largest go first, and of those the ones that would be found in a cache. */
 static bool is_repeated_sooner(const kiln_kernel *k, const kiln_statement *a,
                                const kiln_statement *b) {
@@ -144,7 +137,7 @@ static bool repeat_loads_to_fit(kiln_compiler *compiler, kiln_kernel *k, int lim
     for (int i = 0; i < k->statement_count; i++) {
         kiln_statement *s = k->statements[i];
         if (s->kind == KILN_LOAD && s->slots)
-            s->is_inlined = !compiler->machine.gpu || !is_in_registers(k, s);
+            s->is_inlined = !compiler->machine.gpu || !kiln_is_in_registers(k, s);
     }
     while (compiler->machine.gpu &&
            (k->registers = peak_registers(&compiler->terms->arena, k)) > limit) {
@@ -161,7 +154,7 @@ static bool repeat_loads_to_fit(kiln_compiler *compiler, kiln_kernel *k, int lim
 
 static void repeat_loads(kiln_compiler *compiler, kiln_kernel *k) {
     int limit = kiln_register_limit(k);
-    if (has_scan(k) || limit <= KILN_AMPLE_REGISTERS ||
+    if (kiln_is_scan(k) || limit <= KILN_AMPLE_REGISTERS ||
         !repeat_loads_to_fit(compiler, k, KILN_AMPLE_REGISTERS))
         repeat_loads_to_fit(compiler, k, limit);
 }
@@ -241,7 +234,7 @@ static void place_array(kiln_compiler *compiler, kiln_kernel *k, kiln_statement 
     if (!compiler->machine.gpu) {
         bytes = kiln_slot_count(k, s->slots) * 8 * (s->is_vector ? compiler->machine.lanes : 1);
         if (bytes > KILN_CPU_STACK_ARRAY) s->scratch_at = claim_scratch(k, bytes);
-    } else if (is_in_registers(k, s)) {
+    } else if (kiln_is_in_registers(k, s)) {
         k->indexed |= s->slots;
     } else {
         k->local_bytes += bytes;
@@ -251,7 +244,7 @@ static void place_array(kiln_compiler *compiler, kiln_kernel *k, kiln_statement 
 void kiln_place_values(kiln_compiler *compiler, kiln_kernel *k) {
     find_homes(k);
     repeat_loads(compiler, k);
-    if (compiler->machine.gpu && !has_scan(k)) k->registers += waiting_registers(compiler, k);
+    if (compiler->machine.gpu && !kiln_is_scan(k)) k->registers += waiting_registers(compiler, k);
     prune(k->top);
     for (int i = 0; i < k->local_count; i++) place_local(compiler, k, k->locals[i]);
     for (int i = 0; i < k->statement_count; i++)

@@ -12,6 +12,7 @@ typedef struct counter {
     const kiln_machine *machine;
     const kiln_terms *terms;
     kiln_kernel *kernel;
+    double weight_bytes; /* of all the matrices that a GPU's scan loads again at each step */
 } counter;
 
 static void add(kiln_tally *total, kiln_tally part, double times) {
@@ -96,12 +97,18 @@ static double bytes_of(const counter *c, const kiln_statement *s, int contiguous
     return bytes * fmax(1, scatteredness(s) * c->machine->sector_bytes / run);
 }
 
+static bool is_reloaded_weight(const kiln_kernel *k, const kiln_statement *s) {
+    return k->on_gpu && kiln_is_scan(k) && s->kind == KILN_LOAD && s->is_inlined && s->slots &&
+           s->buffer && !s->local && s->term->axes.count > 1 && !s->owner;
+}
+
 static void count_access(const counter *c, kiln_statement *s, kiln_tally *t) {
     const kiln_machine *m = c->machine;
     int contiguous = contiguous_axis(s);
     bool indexed = s->kind == KILN_FETCH || s->kind == KILN_SCATTER;
-    bool far = s->local ? s->local->scratch_at >= 0
-                        : (double)kiln_buffer_bytes(s->buffer) > m->near_cache_bytes / 2;
+    double cached =
+        is_reloaded_weight(c->kernel, s) ? c->weight_bytes : (double)kiln_buffer_bytes(s->buffer);
+    bool far = s->local ? s->local->scratch_at >= 0 : cached > m->near_cache_bytes / 2;
     double instructions = 1;
     if (m->gpu) {
         bool packed = kiln_packed_axis(c->compiler, c->kernel, s) != KILN_NO_AXIS;
@@ -170,8 +177,8 @@ static void count_statement(const counter *c, kiln_statement *s, kiln_tally *t) 
         if (s->buffer) count_access(c, s, t);
     }
     /* An array that fits in no registers is written, and read again. */
-    bool in_memory = c->machine->gpu ? kiln_slot_count(c->kernel, s->slots) > KILN_MOST_SLOTS
-                                     : s->slots && s->kind != KILN_LOAD;
+    bool in_memory =
+        c->machine->gpu ? !kiln_is_in_registers(c->kernel, s) : s->slots && s->kind != KILN_LOAD;
     if (!in_memory || s->is_inlined) return;
     t->instructions += s->scratch_at >= 0 ? 4 : 1.5;
     t->lines += 2;
@@ -253,7 +260,10 @@ static kiln_tally count_scope(const counter *c, kiln_scope *scope) {
 
 void kiln_tally_work(kiln_compiler *compiler, kiln_kernel *k) {
     enum { FOR_A_TURN = 4, FOR_A_DIVISION = 20 };
-    counter c = {compiler, &compiler->machine, compiler->terms, k};
+    counter c = {compiler, &compiler->machine, compiler->terms, k, 0};
+    for (int i = 0; i < k->statement_count; i++)
+        if (is_reloaded_weight(k, k->statements[i]))
+            c.weight_bytes += (double)kiln_buffer_bytes(k->statements[i]->buffer);
     k->setup = count_scope(&c, k->top);
     k->setup.stalls += k->setup.depth;
     k->row_work.stalls += k->row_work.depth;

@@ -114,6 +114,7 @@ enum {
     KILN_MOST_ADDITIONS = 8192,     /* that a float32 accumulator can bear */
     KILN_AMPLE_REGISTERS = 128,     /* a thread takes more only if it cannot do with these */
     KILN_MOST_SLOTS = 64,           /* of one array in a GPU thread's registers */
+    KILN_MOST_WEIGHT_SLOTS = 128,   /* or of a scan's weights there */
     KILN_MOST_UNROLLED = 8000,      /* instructions of a kernel */
     KILN_SHORT_LOOP = 256,          /* instructions, up to which a loop is unrolled unasked */
     KILN_ONE_BLOCK_ELEMENTS = 8192, /* of any term */

@@ -81,13 +81,30 @@ typedef struct recomputing {
     int *users; /* by the id of a term as it was */
 } recomputing;
 
+/* Whether every row of every plate takes the same elements, at every step. */
+static bool is_pattern(const kiln_terms *terms, const kiln_indices *at) {
+    kiln_axes targets = kiln_indices_targets(at);
+    bool all = true;
+    for (int i = 0; i < targets.count; i++) {
+        const kiln_term *index = at->at[kiln_axes_find(at->axes, targets.ids[i])];
+        all &= index->is_static;
+        for (int j = 0; j < index->axes.count; j++)
+            all &= terms->axes[index->axes.ids[j]].label < 0;
+    }
+    return all;
+}
+
 static kiln_term *recompute_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
     const recomputing *r = context;
     if (old->op != KILN_OP_GATHER || old->open.count) return NULL;
     bool shared = r->users[old->in[0]->id] > 1;
+    kiln_indices at = kiln_indices_with(old, in);
+    /* A view costs nothing, and shows which of its axes are contiguous. */
+    bool of_view = in[0]->op == KILN_OP_GATHER && kiln_gather_is_affine(terms, in[0]) &&
+                   is_pattern(terms, &at) && !kiln_gather_is_affine(terms, old);
     cone c;
-    if ((shared && kiln_gather_is_affine(terms, old)) ||
-        !find_cone(&c, in[0], kiln_indices_with(old, in), (kiln_replacement){0}))
+    if (of_view || (shared && kiln_gather_is_affine(terms, old)) ||
+        !find_cone(&c, in[0], at, (kiln_replacement){0}))
         return NULL;
     double gather = r->machine->gather_instructions;
     double storing = kiln_bytes_as_instructions(r->machine, 2 * kiln_type_bytes(old->type)) +
@@ -97,8 +114,30 @@ static kiln_term *recompute_rule(kiln_terms *terms, kiln_term *old, kiln_term **
     return cheaper ? moved(terms, &c, old->origin) : NULL;
 }
 
+/* A sum of fetched elements, such as the gradient of windows, is taken in the shape that is wanted.
+ */
+static kiln_term *sum_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
+    const recomputing *r = context;
+    if (old->op != KILN_OP_GATHER || old->open.count || in[0]->op != KILN_OP_SUM ||
+        r->users[old->in[0]->id] > 1 || kiln_gather_is_affine(terms, old))
+        return NULL;
+    const kiln_term *sum = in[0];
+    kiln_term *x = sum->in[0];
+    kiln_indices at = kiln_indices_with(old, in);
+    cone c;
+    if ((x->op == KILN_OP_WHERE ? x->in[1] : x)->op != KILN_OP_GATHER ||
+        kiln_axes_common(sum->over, old->axes).count || !is_pattern(terms, &at) ||
+        kiln_axes_volume(terms, old->axes) > kiln_axes_volume(terms, sum->axes) ||
+        !find_cone(&c, x, at, (kiln_replacement){0}))
+        return NULL;
+    return kiln_term_sum(terms, moved(terms, &c, old->origin), sum->over, sum->type);
+}
+
 void kiln_recompute_gathers(kiln_compiler *compiler) {
-    kiln_term_list list = kiln_step_terms(compiler->graph);
-    recomputing r = {&compiler->machine, kiln_count_users(compiler->terms, list)};
-    kiln_step_rewrite(compiler->graph, recompute_rule, &r);
+    kiln_rule *const rules[] = {recompute_rule, sum_rule};
+    for (int i = 0; i < 2; i++) {
+        kiln_term_list list = kiln_step_terms(compiler->graph);
+        recomputing r = {&compiler->machine, kiln_count_users(compiler->terms, list)};
+        kiln_step_rewrite(compiler->graph, rules[i], &r);
+    }
 }

@@ -57,6 +57,29 @@ static kiln_term *shifted_back(kiln_terms *terms, const scatter *s) {
     return masked(terms, inside, kiln_term_gather(terms, s->x, from, "kiln_slice"));
 }
 
+/* For one index that counts through all of its axes in some order, as a reshape's does. */
+static kiln_term *split_back(kiln_terms *terms, const scatter *s) {
+    kiln_affine form;
+    if (s->targets.count != 1 || !kiln_affine_of(index_for(s, 0), &form) || form.constant)
+        return NULL;
+    kiln_term *position = kiln_term_iota(terms, s->targets.ids[0]);
+    kiln_indices from = {0};
+    int64_t stride = 1;
+    for (int taken = 0; taken < form.axes.count; taken++) {
+        int i = 0;
+        while (i < form.axes.count && form.factors[i] != stride) i++;
+        if (i == form.axes.count) return NULL;
+        int64_t size = terms->axes[form.axes.ids[i]].size;
+        kiln_term *digit = F(FLOOR_DIV, position, integer(terms, stride, position));
+        if (taken + 1 < form.axes.count) digit = F(MOD, digit, integer(terms, size, digit));
+        kiln_indices_set(terms, &from, form.axes.ids[i], digit);
+        stride *= size;
+    }
+    bool is_onto =
+        stride == terms->axes[s->targets.ids[0]].size && from.axes.count == form.axes.count;
+    return is_onto ? kiln_term_gather(terms, s->x, from, "kiln_reshape") : NULL;
+}
+
 /* ---- By a table ---- */
 
 static kiln_term *flat_position(kiln_terms *terms, kiln_axes axes) {
@@ -76,14 +99,19 @@ static kiln_term *positional_part(kiln_terms *terms, kiln_term *mask, kiln_axes 
              positional_part(terms, mask->in[1], sources, depth + 1));
 }
 
+static bool is_masked(const kiln_term *x) {
+    return x->op == KILN_OP_WHERE && (kiln_term_is(x->in[1], 0) || kiln_term_is(x->in[2], 0));
+}
+
+static kiln_term *unmasked(const kiln_term *x) { return x->in[1 + kiln_term_is(x->in[1], 0)]; }
+
 /* For each source in row-major order, its target's place in that order, or -1 if it is masked. */
 static const double *targets_of_sources(kiln_terms *terms, const scatter *s) {
     kiln_term *flat = kiln_term_constant(terms, 0, KILN_TYPE_I64), *x = s->x;
     for (int i = 0; i < s->targets.count; i++)
         flat = F(ADD, F(MUL, flat, integer(terms, terms->axes[s->targets.ids[i]].size, flat)),
                  index_for(s, i));
-    for (; x->op == KILN_OP_WHERE && (kiln_term_is(x->in[1], 0) || kiln_term_is(x->in[2], 0));
-         x = x->in[1 + kiln_term_is(x->in[1], 0)]) {
+    for (; is_masked(x); x = unmasked(x)) {
         kiln_term *kept = kiln_term_is(x->in[1], 0) ? F(NOT, x->in[0]) : x->in[0];
         flat =
             F(WHERE, positional_part(terms, kept, s->sources, 0), flat, integer(terms, -1, flat));
@@ -96,6 +124,36 @@ static int add_axis(kiln_terms *terms, int64_t size) {
     kiln_axis axis = {
         .size = size, .local = size, .nominal = size, .label = KILN_NO_PLATE, .ordinal = -1};
     return size == 1 ? KILN_NO_AXIS : kiln_axis_add(terms, axis);
+}
+
+/* The table of one source for each target as a formula of the targets' positions, if it is affine.
+ */
+static kiln_term *as_strides(kiln_terms *terms, kiln_axes targets, const int64_t *table) {
+    kiln_term *source = kiln_term_constant(terms, (double)table[0], KILN_TYPE_I32);
+    int64_t done = 1;
+    for (int i = targets.count; i-- > 0;) {
+        int64_t size = terms->axes[targets.ids[i]].size,
+                stride = size > 1 ? table[done] - table[0] : 0;
+        for (int64_t at = done; at < done * size; at++)
+            if (table[at] != table[at - done] + stride) return NULL;
+        source = F(ADD, source,
+                   F(MUL, kiln_term_iota(terms, targets.ids[i]), integer(terms, stride, source)));
+        done *= size;
+    }
+    return source;
+}
+
+static kiln_term *entry_of(kiln_terms *terms, kiln_axes targets, int each, const int64_t *table,
+                           int64_t most) {
+    int64_t count = (int64_t)kiln_axes_volume(terms, targets);
+    int entries = add_axis(terms, most * count);
+    kiln_term *turn = kiln_term_iota(terms, each);
+    kiln_indices entry = {0};
+    kiln_indices_set(
+        terms, &entry, entries,
+        F(ADD, F(MUL, turn, integer(terms, count, turn)), flat_position(terms, targets)));
+    return kiln_term_gather(terms, kiln_term_table(terms, entries, table, KILN_TYPE_I32), entry,
+                            "kiln_take");
 }
 
 /* A table lists each target's sources along a new axis, and -1 after the last. */
@@ -120,22 +178,23 @@ static kiln_term *looked_up(kiln_terms *terms, const scatter *s) {
         vacant--;
     }
 
-    int each = add_axis(terms, most), entries = add_axis(terms, most * targets);
-    kiln_term *turn = kiln_term_iota(terms, each);
-    kiln_indices entry = {0}, from = {0};
-    kiln_indices_set(
-        terms, &entry, entries,
-        F(ADD, F(MUL, turn, integer(terms, targets, turn)), flat_position(terms, s->targets)));
-    kiln_term *source = kiln_term_gather(
-        terms, kiln_term_table(terms, entries, table, KILN_TYPE_I32), entry, "kiln_take");
+    int each = add_axis(terms, most);
+    kiln_term *source = most == 1 && !vacant ? as_strides(terms, s->targets, table) : NULL;
+    if (!source) source = entry_of(terms, s->targets, each, table, most);
     kiln_term *exists = F(LE, integer(terms, 0, source), source);
-    kiln_term *rest = masked(terms, exists, source);
+    kiln_term *rest = vacant ? masked(terms, exists, source) : source;
+    kiln_indices from = {0};
     for (int i = s->sources.count; i-- > 0;) {
         kiln_term *size = integer(terms, terms->axes[s->sources.ids[i]].size, rest);
         kiln_indices_set(terms, &from, s->sources.ids[i], i ? F(MOD, rest, size) : rest);
         rest = F(FLOOR_DIV, rest, size);
     }
-    kiln_term *x = kiln_term_gather(terms, s->x, from, "kiln_take");
+    kiln_term *x = s->x; /* the table lists no source that such a mask hides */
+    while (is_masked(x) && x->in[0]->is_positional &&
+           kiln_axes_within(x->in[0]->axes, s->sources) &&
+           kiln_axes_equal(unmasked(x)->axes, x->axes))
+        x = unmasked(x);
+    x = kiln_term_gather(terms, x, from, "kiln_take");
     if (vacant) x = masked(terms, exists, x);
     return kiln_term_sum(terms, x, kiln_axes_of(each), x->type);
 }
@@ -190,6 +249,7 @@ static kiln_term *invert_rule(kiln_terms *terms, kiln_term *old, kiln_term **in,
     positional &= is_whole(terms, s.sources) && !kiln_axes_common(s.sources, passing).count &&
                   !kiln_axes_common(s.sources, old->open).count;
     kiln_term *gather = positional ? shifted_back(terms, &s) : NULL;
+    if (!gather && positional) gather = split_back(terms, &s);
     if (!gather && positional) gather = looked_up(terms, &s);
     if (gather) return gather;
     double count = kiln_axes_volume(terms, s.targets);

@@ -17,7 +17,8 @@ typedef struct finder {
 
 static int number_of(const kiln_term *term) { return kiln_base_of(term->buffer)->number; }
 
-/* Only what the product waits for already is there in time. */
+/* Only what the product waits for already is there in time. Within a scan, that is all before it.
+ */
 static void find_late_buffers(finder *f, int product_pass) {
     int count = f->plan->compiler.buffer_count;
     bool *is_needed = KILN_NEW(&f->terms->arena, bool, count);
@@ -25,7 +26,7 @@ static void find_late_buffers(finder *f, int product_pass) {
     for (int p = f->plan->pass_count; p-- > 0;) {
         const kiln_pass *pass = f->plan->passes[p];
         kiln_term_list stores = kiln_pass_stores(pass);
-        bool is_awaited = false;
+        bool is_awaited = p < product_pass && f->product->open.count;
         for (int i = 0; p < product_pass && i < stores.count; i++)
             is_awaited |= is_needed[number_of(stores.items[i])];
         for (int i = 0; !is_awaited && !pass->body.once && i < stores.count; i++)
@@ -45,13 +46,22 @@ static bool is_local(const finder *f, const kiln_term *term) {
     return kiln_op_is_elementwise(term->op) && !kiln_op_is_draw(term->op);
 }
 
+/* It lies as the product does, at each step if it is a scan's history. */
 static bool can_store(const finder *f, const kiln_term *term) {
-    return term->type == f->product->type && !term->buffer->half &&
-           kiln_same_strides(term->buffer, f->product->buffer);
+    const kiln_layout *own = &term->buffer->layout, *wanted = &f->product->buffer->layout;
+    bool fits = term->type == f->product->type && (!term->buffer->half || term->buffer->by_turn) &&
+                kiln_axes_equal(kiln_axes_minus(own->axes, f->product->open), wanted->axes);
+    for (int i = 0; fits && i < own->axes.count; i++)
+        fits = kiln_axes_has(wanted->axes, own->axes.ids[i])
+                   ? own->strides[i] == kiln_layout_stride(wanted, own->axes.ids[i])
+                   : own->strides[i] >= wanted->count &&
+                         own->strides[i] % kiln_pack_size(f->terms) == 0;
+    return fits;
 }
 
 /* Parts the body's stores into those that follow from the product element by element, and the
- * rest. Returns whether all of the rest that need the product are reduced from it. */
+ * rest. A scan's step has no work beside it, so there any that fits may move. Returns whether all
+ * of the rest that need the product are reduced from it. */
 static bool part_stores(const finder *f, const kiln_body *body, kiln_term_list *moved,
                         kiln_term_list *rest) {
     bool *fits = KILN_NEW(&f->terms->arena, bool, body->terms.count);
@@ -65,41 +75,17 @@ static bool part_stores(const finder *f, const kiln_body *body, kiln_term_list *
             follows[i] |= at < 0 ? kiln_behind_views(term->in[j]) == f->product : follows[at];
         }
         if (!kiln_term_list_has(body->stores, term)) continue;
-        bool moves = fits[i] && follows[i] && can_store(f, term);
+        bool moves = fits[i] && (follows[i] || f->product->open.count) && can_store(f, term);
         if (!moves && follows[i] && kiln_axes_within(f->product->axes, term->axes)) return false;
         kiln_term_list_add(f->terms, moves ? moved : rest, term);
     }
     return true;
 }
 
-/* The part of the body that makes these stores, if it can read the terms `made`, and has the
- * value of `known`. */
-static kiln_body part_of(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
-                         kiln_term_list made, const kiln_term *known) {
-    kiln_body part = {.stores = stores};
-    bool *is_needed = KILN_NEW(&terms->arena, bool, body->terms.count);
-    for (int i = body->terms.count; i-- > 0;) {
-        kiln_term *term = body->terms.items[i];
-        if (!is_needed[i] && !kiln_term_list_has(stores, term)) continue;
-        kiln_term_list_add(terms, &part.terms, term);
-        for (int j = 0; j < term->arity; j++) {
-            kiln_term *in = kiln_behind_views(term->in[j]);
-            int at = kiln_body_find(body, in);
-            if (at >= 0 && !kiln_term_list_has(made, in))
-                is_needed[at] = true;
-            else if ((at >= 0 || kiln_term_list_has(body->reads, in)) && in != known &&
-                     !kiln_term_list_has(part.reads, in))
-                kiln_term_list_add(terms, &part.reads, in);
-        }
-    }
-    kiln_terms_sort(part.terms);
-    return part;
-}
-
 /* What it adds to the product's time. Its first store takes the place of the product's. */
 static double time_of(const finder *f, const kiln_body *epilogue) {
     const kiln_machine *m = &f->plan->compiler.machine;
-    double instructions = 0, results = kiln_axes_volume(f->terms, f->product->axes);
+    double instructions = 0, results = kiln_axes_volume(f->terms, f->product->buffer->layout.axes);
     double moved = results * (epilogue->stores.count - 1);
     for (int i = 0; i < epilogue->terms.count; i++)
         instructions += kiln_ops[epilogue->terms.items[i]->op].cost;
@@ -111,30 +97,33 @@ static double time_of(const finder *f, const kiln_body *epilogue) {
            m->cores;
 }
 
-static bool is_plain_kernel(const kiln_pass *pass) {
-    bool plain = pass->kernel && !pass->pairing && !pass->scan && !pass->puts &&
+static bool is_plain_kernel(const kiln_pass *pass, const kiln_term *scan) {
+    bool plain = pass->kernel && !pass->pairing && pass->scan == scan && !pass->puts &&
                  !pass->body.condition.test && !pass->kernel->segments;
     for (int i = 0; plain && i < pass->body.terms.count; i++)
-        plain = !pass->body.terms.items[i]->open.count;
+        plain = kiln_axes_within(pass->body.terms.items[i]->open, pass->body.fixed);
     return plain;
 }
 
 /* Moves what it can of the reader's work to the product's pass, if that pays; returns whether it
- * did. The launch of the rest is not counted, since it goes on beside what follows. */
+ * did. Outside a scan the launch of the rest is not counted, since it goes on beside what follows.
+ */
 static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
     kiln_compiler *compiler = &f->plan->compiler;
     kiln_pass *reader = f->plan->passes[reader_pass];
     kiln_term_list moved = {0}, left = {0};
     if (!part_stores(f, &reader->body, &moved, &left) || !moved.count) return false;
-    kiln_body epilogue = part_of(f->terms, &reader->body, moved, (kiln_term_list){0}, f->product);
-    kiln_body rest = part_of(f->terms, &reader->body, left, moved, NULL);
+    kiln_body epilogue =
+        kiln_part_of_body(f->terms, &reader->body, moved, (kiln_term_list){0}, f->product);
+    kiln_body rest = kiln_part_of_body(f->terms, &reader->body, left, moved, NULL);
     if (kiln_term_list_has(rest.reads, f->product) ||
         kiln_only_reader(f->plan, f->product) != reader_pass)
         kiln_term_list_add(f->terms, &epilogue.stores, pass->body.stores.items[0]);
     kiln_spread spread;
     double time = time_of(f, &epilogue);
     if (left.count)
-        time += kiln_choose_spread(compiler, &rest, &spread) - compiler->machine.launch_time;
+        time += kiln_choose_spread(compiler, &rest, &spread) -
+                (pass->scan ? 0 : compiler->machine.launch_time);
     if (time >= reader->kernel->time) return false;
     pass->epilogue = epilogue;
     pass->body.condition = reader->body.condition;
@@ -151,13 +140,13 @@ static bool move_work(const finder *f, kiln_pass *pass, int reader_pass) {
 void kiln_add_epilogues(kiln_plan *plan) {
     for (int p = 0; p < plan->pass_count; p++) {
         kiln_pass *pass = plan->passes[p];
-        if (pass->tiling.method == KILN_BY_LIBRARY || pass->body.once || pass->scan) continue;
+        if (pass->tiling.method == KILN_BY_LIBRARY || pass->body.once) continue;
         finder f = {plan, plan->compiler.terms, .product = pass->body.stores.items[0]};
         if (pass->tiling.slices > 1 && kiln_product_of(f.terms, f.product).c.count > 1) continue;
         find_late_buffers(&f, p);
         for (int r = p + 1; r < plan->pass_count; r++)
             if (kiln_term_list_has(plan->passes[r]->body.reads, f.product) &&
-                is_plain_kernel(plan->passes[r]) && move_work(&f, pass, r))
+                is_plain_kernel(plan->passes[r], pass->scan) && move_work(&f, pass, r))
                 break;
     }
 }

@@ -327,6 +327,28 @@ void kiln_remove_pass(kiln_plan *plan, int place) {
     for (int p = place; p < plan->pass_count; p++) plan->passes[p] = plan->passes[p + 1];
 }
 
+kiln_body kiln_part_of_body(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
+                            kiln_term_list made, const kiln_term *known) {
+    kiln_body part = {.stores = stores, .fixed = body->fixed};
+    bool *is_needed = KILN_NEW(&terms->arena, bool, body->terms.count);
+    for (int i = body->terms.count; i-- > 0;) {
+        kiln_term *term = body->terms.items[i];
+        if (!is_needed[i] && !kiln_term_list_has(stores, term)) continue;
+        kiln_term_list_add(terms, &part.terms, term);
+        for (int j = 0; j < term->arity; j++) {
+            kiln_term *in = kiln_behind_views(term->in[j]);
+            int at = kiln_body_find(body, in);
+            if (at >= 0 && !kiln_term_list_has(made, in))
+                is_needed[at] = true;
+            else if ((at >= 0 || kiln_term_list_has(body->reads, in)) && in != known &&
+                     !kiln_term_list_has(part.reads, in))
+                kiln_term_list_add(terms, &part.reads, in);
+        }
+    }
+    kiln_terms_sort(part.terms);
+    return part;
+}
+
 void kiln_form_passes(kiln_plan *plan) {
     kiln_terms *terms = plan->compiler.terms;
     pass_builder p = {.f = {.compiler = &plan->compiler, .terms = terms}, .plan = plan};

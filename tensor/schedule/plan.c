@@ -16,6 +16,7 @@ void kiln_plan_build(kiln_plan *plan, kiln_step_graph *graph, kiln_machine machi
     kiln_form_passes(plan);
     kiln_pair_products(plan);
     kiln_add_epilogues(plan);
+    kiln_gather_windows_again(plan);
     kiln_form_launches(plan);
     kiln_place_buffers(plan);
 }

@@ -121,16 +121,21 @@ void kiln_pass_describe(const kiln_plan *plan, const kiln_pass *pass, kiln_text 
 
 /* ---- The stages after the rewrites and the layouts, in order ---- */
 
-void kiln_form_passes(kiln_plan *plan);   /* passes.c */
-void kiln_add_epilogues(kiln_plan *plan); /* epilogues.c */
-void kiln_form_launches(kiln_plan *plan); /* launches.c */
-void kiln_place_buffers(kiln_plan *plan); /* memory.c */
+void kiln_form_passes(kiln_plan *plan);          /* passes.c */
+void kiln_add_epilogues(kiln_plan *plan);        /* epilogues.c */
+void kiln_gather_windows_again(kiln_plan *plan); /* windows.c */
+void kiln_form_launches(kiln_plan *plan);        /* launches.c */
+void kiln_place_buffers(kiln_plan *plan);        /* memory.c */
 
 /* ---- passes.c ---- */
 
 /* The one pass that needs the term; -1 if there are several, or the program does. */
 int kiln_only_reader(const kiln_plan *plan, const kiln_term *term);
 void kiln_remove_pass(kiln_plan *plan, int place);
+/* The part of the body that makes these stores, if it can read the terms `made`, and has the
+ * value of `known`. */
+kiln_body kiln_part_of_body(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
+                            kiln_term_list made, const kiln_term *known);
 
 /* ---- launches.c ---- */
 

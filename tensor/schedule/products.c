@@ -11,8 +11,10 @@ enum {
     MOST_SLICES = 1024
 };
 
-static bool is_aligned(const kiln_matrices *m) {
+static bool is_aligned(const kiln_matrices *m, const kiln_term *contraction) {
     int64_t stride = m->count > 1 ? m->stride : 0;
+    for (int i = 0; i < contraction->open.count; i++)
+        stride |= kiln_layout_stride(&m->buffer->layout, contraction->open.ids[i]);
     return (m->leading | m->buffer->start | stride) % (KILN_PACK_BYTES / 4) == 0;
 }
 
@@ -103,8 +105,8 @@ static void try_tiles(search *s, kiln_product p, bool turned) {
 kiln_tiling kiln_choose_tiling(const kiln_compiler *compiler, const kiln_term *contraction) {
     const kiln_machine *m = &compiler->machine;
     kiln_product p = kiln_product_of(compiler->terms, contraction);
-    if (!m->gpu || contraction->type != KILN_TYPE_F32 || contraction->open.count || !p.c.count ||
-        !p.c.rows || !p.c.columns || !p.a.columns || !is_aligned(&p.a) || !is_aligned(&p.b))
+    if (!m->gpu || contraction->type != KILN_TYPE_F32 || !p.c.count || !p.c.rows || !p.c.columns ||
+        !p.a.columns || !is_aligned(&p.a, contraction) || !is_aligned(&p.b, contraction))
         return (kiln_tiling){0};
     kiln_tiling small = small_tiling(m, p);
     if (m->tf32 && small.method != KILN_BY_LIBRARY) return small;

@@ -45,8 +45,19 @@ static kiln_term *log_odds_in(const kiln_term *x) {
     return NULL;
 }
 
+/* Whether they are x mod n and n floor(x / n), as where one reshape undoes another. */
+static bool are_digits(const kiln_term *low, const kiln_term *high) {
+    if (!is(low, KILN_OP_MOD) || kiln_type_is_real(low->type) ||
+        !is(low->in[1], KILN_OP_CONSTANT) || low->in[1]->value <= 0)
+        return false;
+    const kiln_term *quotient = other_of(high, KILN_OP_MUL, low->in[1]);
+    return quotient && is(quotient, KILN_OP_FLOOR_DIV) && quotient->in[0] == low->in[0] &&
+           quotient->in[1] == low->in[1];
+}
+
 static kiln_term *simplify_add(kiln_terms *terms, kiln_term *a, kiln_term *b) {
     if (kiln_term_is(a, 0) || kiln_term_is(b, 0)) return kiln_term_is(a, 0) ? b : a;
+    if (are_digits(a, b) || are_digits(b, a)) return (is(a, KILN_OP_MOD) ? a : b)->in[0];
     if (is(b, KILN_OP_NEG)) return F(SUB, a, b->in[0]);
     return is(a, KILN_OP_NEG) ? F(SUB, b, a->in[0]) : NULL;
 }

@@ -163,6 +163,37 @@ static void joined_histories_keep_their_values(void **state) {
     check_expectations(on);
 }
 
+/* ---- Windows ---- */
+
+enum { SIGNALS = 4, LENGTH = 256, TAPS = 17, CHANNELS = 16 };
+
+/* The gradient in the filter that a stack of circular convolutions share. */
+static kiln_tensor slope_of_convolutions(int layers) {
+    kiln_tensor filter = weights(TAPS * CHANNELS, CHANNELS);
+    kiln_tensor h = varying(scattered(SHAPE(SIGNALS, LENGTH, CHANNELS), -1, 1));
+    kiln_tensor at = kiln_mod(kiln_add(kiln_unsqueeze(kiln_arange(LENGTH), 1), kiln_arange(TAPS)),
+                              kiln_integer(LENGTH));
+    for (int i = 0; i < layers; i++)
+        h = kiln_tanh(kiln_matmul(kiln_reshape(kiln_take(h, at, 1), SIGNALS, LENGTH, -1), filter));
+    return kiln_grad(kiln_div(kiln_total(kiln_square(h)), LENGTH), filter);
+}
+
+static void a_deep_network_keeps_few_layers_of_windows(void **state) {
+    (void)state;
+    open_graph();
+    enum { LAYERS = 8 };
+    kiln_tensor slope = slope_of_convolutions(LAYERS);
+    for (kiln_backend_kind backend = KILN_CPU; backend <= KILN_CUDA; backend++)
+        assert_below(arrays_held(backend, slope, SIGNALS * LENGTH * TAPS * CHANNELS), LAYERS - 1);
+}
+
+static void windows_that_are_gathered_again_keep_their_values(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    expect_as_reference("the filter's slope", slope_of_convolutions(3));
+    check_expectations(on);
+}
+
 /* ---- Conditions ---- */
 
 /* A hidden Markov model takes matrix products unless some move is very rare, and else logarithms.
@@ -238,6 +269,8 @@ int main(void) {
         cmocka_unit_test(launches_that_may_overlap_share_nothing),
         cmocka_unit_test(scans_store_nothing_twice),
         KILN_TEST_ON_COMPILED_DEVICES(joined_histories_keep_their_values),
+        cmocka_unit_test(a_deep_network_keeps_few_layers_of_windows),
+        KILN_TEST_ON_COMPILED_DEVICES(windows_that_are_gathered_again_keep_their_values),
         cmocka_unit_test(two_sides_of_a_condition_share_memory),
         KILN_TEST_ON_COMPILED_DEVICES(a_product_that_is_not_needed_overwrites_nothing),
         cmocka_unit_test(a_sum_that_is_not_needed_overwrites_nothing),
