@@ -242,6 +242,9 @@ static void emit_commit(kiln_emitter *e) {
 void kiln_emit_cuda_launch(kiln_emitter *e) {
     const kiln_launch *launch = e->launch;
     kiln_argument_name(e, (kiln_kernel_argument){.name = "control_at", .buffer = e->plan->control});
+    if (launch->one_block)
+        KILN_LINE(e, "__builtin_assume(gridDim.x == 1 && blockIdx.x == 0 && blockDim.x == %d);",
+                  launch->threads);
     for (int p = 0; p < launch->pass_count; p++) emit_pass(e, launch->passes[p]);
     if (launch->commits) emit_commit(e);
     bool in_memory = launch->argument_count > KILN_MOST_ARGUMENTS;

@@ -30,6 +30,7 @@ template <class T> K_INLINE void k_factor_panel(T (&diagonal)[32], T (&tile)[32]
 template <class T> K_INLINE void k_cholesky(k_matrices<T> a, k_matrices<T> lower, k_matrices<T> inverse, u64 *state) {
     __shared__ k_pack<T> packed[2][32][8 * sizeof(T) / 4];
     __shared__ u64 ticket;
+    __shared__ int newly_made;
     T(&panels)[2][32][32] = (T(&)[2][32][32])packed; /* each by columns */
     if (threadIdx.x == 0) ticket = atomicAdd(state, 1);
     __syncthreads();
@@ -55,18 +56,30 @@ template <class T> K_INLINE void k_cholesky(k_matrices<T> a, k_matrices<T> lower
         if (i != j && (i < j || inverse.at) && own_row < size && column < size) other.at[own_row + column * other.leading] = 0;
     }
     if (!has_tile && i < j) return;
-    for (int k = 0; k < j; k++) {
-        const bool has_left = i > j || (has_tile && k >= i);
-        if (threadIdx.x < 1 + has_left) {
-            while (made[k * tiles + (threadIdx.x ? i : j)] != launch) {}
+    const auto has_left = [&](int k) { return i > j || (has_tile && k >= i); };
+    T fetched[2][4];
+    const auto fetch = [&](int k) {
+#pragma unroll
+        for (int c = 0; c < 4; c++) {
+            fetched[0][c] = pivot_row < size ? __ldcg(lower.at + pivot_row + (32 * k + first + c) * lower.leading) : 0;
+            fetched[1][c] = has_left(k) && own_row < size ? __ldcg(own.at + own_row + (32 * k + first + c) * own.leading) : 0;
+        }
+    };
+    /* A block that starts late finds many columns made, and fetches each while it uses the last. */
+    for (int k = 0, ready = 0; k < j; k++) {
+        if (k == ready && !first) {
+            const int at = min(k + lane, j - 1);
+            u32 missing = 1;
+            while (missing & 1)
+                missing = __ballot_sync(K_ALL_LANES, (made[at * tiles + j] != launch) | (made[at * tiles + (has_left(at) ? i : j)] != launch));
             __threadfence();
+            if (lane == 0) newly_made = missing ? __ffs(missing) - 1 : 32;
         }
         __syncthreads();
+        if (k == ready) ready = min(k + newly_made, j), fetch(k);
 #pragma unroll
-        for (int c = first; c < first + 4; c++) {
-            panels[0][c][lane] = pivot_row < size ? __ldcg(lower.at + pivot_row + (32 * k + c) * lower.leading) : 0;
-            panels[1][c][lane] = has_left && own_row < size ? __ldcg(own.at + own_row + (32 * k + c) * own.leading) : 0;
-        }
+        for (int c = 0; c < 4; c++) panels[0][first + c][lane] = fetched[0][c], panels[1][first + c][lane] = fetched[1][c];
+        if (k + 1 < ready) fetch(k + 1);
         __syncthreads();
 #pragma unroll
         for (int d = 0; d < 32; d++)

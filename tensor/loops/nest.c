@@ -112,6 +112,24 @@ static kiln_scope *new_scope(nester *n, kiln_scope *parent, int loop) {
     return scope;
 }
 
+/* In a launch of one block any store may change what a load finds, for all that its compiler knows,
+ * so a load after one waits for memory anew. The stores are therefore gathered at the end. */
+static void sink_stores(kiln_scope *scope) {
+    enum { MOST_WAITING = 32 };
+    for (int i = 0, waiting = 0; i < scope->item_count; i++) {
+        kiln_scope_item item = scope->items[i];
+        const kiln_statement *s = item.statement;
+        if (!s || s->kind > KILN_STORE || waiting == MOST_WAITING) {
+            waiting = 0;
+        } else if (s->kind == KILN_STORE && !s->local) {
+            waiting++;
+        } else {
+            for (int j = i; j > i - waiting; j--) scope->items[j] = scope->items[j - 1];
+            scope->items[i - waiting] = item;
+        }
+    }
+}
+
 static kiln_scope *arrange_owned(nester *n, kiln_statement *owner);
 
 /* Where a team waits for itself at each turn of a loop, it starts its loads at the top. */
@@ -130,6 +148,7 @@ static void arrange(nester *n, kiln_scope *scope, statement_list list, bool load
         }
         list.count = left;
         int loop = choose_loop(n, list, scope, loads_early);
+        if (loop < 0 && n->kernel->spread.one_block) sink_stores(scope);
         if (loop < 0) return;
         statement_list inside = {
             KILN_NEW(n->arena, kiln_statement *, try_loop(n, list, scope, loop, loads_early)), 0};

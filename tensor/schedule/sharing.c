@@ -76,8 +76,9 @@ static use_list shared_in(const kiln_placer *p, kiln_region region, int64_t leas
 /* On a GPU, memory that is used again soon orders launches that could overlap. So it rests for as
  * long as costs little, beside both the temporaries and all the memory. */
 static void pack_with_rests(const kiln_placer *p, use_list list, int64_t start) {
-    enum { LONGEST_REST = 16, PARTS_OF_ALL = 32, PARTS_OF_TEMPORARIES = 16 };
+    enum { LONGEST_REST = 16, PARTS_OF_ALL = 32, PARTS_OF_TEMPORARIES = 16, FEW_BYTES = 8 << 20 };
     int64_t least = pack(p, list, start, 0), spare = (least - start) / PARTS_OF_TEMPORARIES;
+    if (spare < FEW_BYTES) spare = FEW_BYTES;
     if (spare > least / PARTS_OF_ALL) spare = least / PARTS_OF_ALL;
     for (int rest = LONGEST_REST; pack(p, list, start, rest) > least + spare;) rest /= 2;
 }

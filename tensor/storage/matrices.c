@@ -112,14 +112,23 @@ int64_t kiln_slice_depth(kiln_product p, kiln_type type) {
     return least * FEWEST_SLICES <= depth ? least : depth;
 }
 
-/* The usual order if it will do, and else the sets one after another. */
+static bool are_features(const kiln_terms *terms, kiln_axes axes) {
+    return axes.count == 1 && terms->axes[axes.ids[0]].nominal >= 2 * KILN_WIDE_AXIS &&
+           terms->axes[axes.ids[0]].label == KILN_NO_PLATE;
+}
+
+/* The usual order if it will do, and else the sets one after another, with any features innermost.
+ */
 static void lay_out(kiln_compiler *compiler, kiln_term *x, matrix_axes axes) {
     kiln_terms *terms = compiler->terms;
     kiln_axes all = kiln_axes_minus(x->axes, x->open);
     kiln_order usual = kiln_habitual_order(compiler, x);
     kiln_buffer *buffer = kiln_give_buffer(compiler, x, usual, true);
     if (as_matrices(terms, buffer, axes, &(kiln_matrices){0})) return;
-    bool by_columns = axes.by_columns || kiln_axes_has(axes.rows, usual.axes[usual.count - 1]);
+    bool by_columns =
+        axes.by_columns || (are_features(terms, axes.rows) != are_features(terms, axes.columns)
+                                ? are_features(terms, axes.rows)
+                                : kiln_axes_has(axes.rows, usual.axes[usual.count - 1]));
     kiln_axes inner = by_columns ? axes.rows : axes.columns,
               outer = by_columns ? axes.columns : axes.rows;
     kiln_axes steps =

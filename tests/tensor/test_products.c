@@ -70,6 +70,22 @@ static void products_are_exact(void **state) {
             compare(on->device, tf32, sizes[i][0], sizes[i][1], sizes[i][2]);
 }
 
+static void two_sums_in_turn_are_one_product(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    enum { ROWS = 70, COLUMNS = 40, OUTER = 5, INNER = 12 };
+    kiln_graph *graph = kiln_graph_create();
+    kiln_graph_enter(graph);
+    kiln_tensor a = kiln_variable(
+        "left", kiln_reshape(exact_matrix("a", ROWS, OUTER * INNER), ROWS, 1, OUTER, INNER));
+    kiln_tensor b = kiln_variable(
+        "right", kiln_reshape(exact_matrix("b", COLUMNS, OUTER * INNER), COLUMNS, OUTER, INNER));
+    kiln_tensor c = kiln_sum(kiln_sum(kiln_mul(a, b), -1), -1);
+    kiln_program_spec spec = spec_of(graph, &c, 1, on->device, false);
+    assert_plans(&spec, "over 5, 12");
+    assert_exact(&spec);
+    kiln_graph_destroy(graph);
+}
+
 /* ---- Epilogues ---- */
 
 /* Series, steps, width and depth. They give whole and sliced products, turned or not. */
@@ -205,6 +221,7 @@ static void products_keep_their_digits_and_infinities(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         KILN_TEST_ON_COMPILED_DEVICES(products_are_exact),
+        KILN_TEST_ON_COMPILED_DEVICES(two_sums_in_turn_are_one_product),
         cmocka_unit_test(a_gpu_plans_epilogues),
         KILN_TEST_ON_COMPILED_DEVICES(epilogues_are_exact),
         cmocka_unit_test(a_gpu_plans_blocks_for_each_matrix),
