@@ -43,6 +43,7 @@ static double finish_time(const kiln_machine *m, const kiln_kernel *k) {
 static double gpu_time(const kiln_compiler *compiler, const kiln_kernel *k) {
     /* Instructions are fetched from memory the first time that they run. */
     const double fetch_time = 3e-4, lines_for_an_instruction = 3.5;
+    enum { MANY_STALLS = 12 };
     const kiln_machine *m = &compiler->machine;
     double block_teams = (double)k->threads / k->spread.lanes,
            blocks = (double)k->blocks * k->spread.tiles;
@@ -56,6 +57,10 @@ static double gpu_time(const kiln_compiler *compiler, const kiln_kernel *k) {
         once->instructions + turns * row->instructions + kiln_flush_instructions(k);
     double waves = ceil(blocks / (m->cores * kiln_resident_blocks(k)));
     double stall = k->spread.one_block ? m->cache_time : m->memory_time;
+    /* Few threads that each wait many times have nothing to do meanwhile. */
+    if (!k->spread.one_block && !kiln_is_scan(k) && threads < KILN_BUSY_THREADS / 2 &&
+        turns * row->stalls >= MANY_STALLS)
+        stall *= 2;
     double times[] = {instructions * threads / m->instruction_rate,
                       (once->lines + turns * row->lines) * lines_for_an_instruction * threads /
                           m->instruction_rate,
