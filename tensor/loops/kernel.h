@@ -186,6 +186,7 @@ typedef struct kiln_kernel {
     int64_t local_bytes;                 /* of a GPU thread's arrays that fit in no registers */
     kiln_buffer *scratch;
     int registers;
+    int repeated_registers;     /* that would hold what it loads again */
     bool is_barely_optimised;   /* a CPU's, whose code is long and runs once a step */
     kiln_tally setup, row_work; /* outside the walk, and in one turn of it */
     double memory_bytes;        /* that it must read and write, each once */

@@ -134,6 +134,7 @@ static bool is_repeated_sooner(const kiln_kernel *k, const kiln_statement *a,
 
 /* Returns whether the kernel then fits. */
 static bool repeat_loads_to_fit(kiln_compiler *compiler, kiln_kernel *k, int limit) {
+    k->repeated_registers = 0;
     for (int i = 0; i < k->statement_count; i++) {
         kiln_statement *s = k->statements[i];
         if (s->kind == KILN_LOAD && s->slots)
@@ -148,6 +149,7 @@ static bool repeat_loads_to_fit(kiln_compiler *compiler, kiln_kernel *k, int lim
         }
         if (!next) return false;
         next->is_inlined = true;
+        k->repeated_registers += (int)registers_of(k, next);
     }
     return true;
 }

@@ -141,12 +141,13 @@ static void finish(grouper *g, const kiln_pass *next) {
 
 /* ---- One function for each kind of pass ---- */
 
-/* Near a limit on registers, the compiler is held to it. */
+/* Near a limit on registers, the compiler is held to it. But it keeps the values of repeated loads,
+ * and would spill many of those. */
 static int blocks_to_fit(const kiln_kernel *k) {
-    enum { FEW_BLOCKS = 3 };
+    enum { FEW_BLOCKS = 3, MANY_REGISTERS = KILN_AMPLE_REGISTERS * 3 / 4 };
     if (k->spread.tiles > 1 && kiln_resident_blocks(k) == FEW_BLOCKS) return FEW_BLOCKS;
     int blocks = KILN_REGISTER_FILE / KILN_AMPLE_REGISTERS / k->threads;
-    bool is_tight = k->registers > KILN_AMPLE_REGISTERS * 3 / 4;
+    bool is_tight = k->registers > MANY_REGISTERS && k->repeated_registers <= MANY_REGISTERS;
     return is_tight && blocks > 1 && blocks <= kiln_resident_blocks(k) ? blocks : 0;
 }
 
