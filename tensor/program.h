@@ -95,6 +95,7 @@ typedef struct kiln_work {
     double replicated; /* done by every worker */
     double multiplied; /* the part of both that is in large matrix products */
     double exchanged;  /* elements that would be all-reduced */
+    double rows;       /* of the plate, in one step; 0 if there is none */
 } kiln_work;
 kiln_status kiln_program_work(const kiln_program_spec *spec, int plate, kiln_work *work);
 

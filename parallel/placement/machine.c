@@ -18,7 +18,9 @@ uint64_t kiln_host_identity(void) {
 
 double kiln_step_cost(const kiln_work *work, int workers, int processes) {
     const double meeting = 4000, meeting_per_worker = 400, per_element_read = 4;
-    double cost = work->replicated + work->split / workers / processes;
+    double shares = (double)workers * processes;
+    if (work->rows > 0) shares = work->rows / ceil(work->rows / shares);
+    double cost = work->replicated + work->split / shares;
     if (workers == 1) return cost;
     /* A small exchange is read whole from everybody; a large one is copied in, added, and out. */
     double reads = 8 * work->exchanged <= KILN_SMALL_BYTES ? workers : 3;
@@ -28,13 +30,21 @@ double kiln_step_cost(const kiln_work *work, int workers, int processes) {
 
 /* Every worker of a network would all-reduce and update all its weights. Measured on a 700,000
  * weight autoencoder, one weight costs as much as 500 operations of a matrix product. */
-int kiln_useful_threads(const kiln_work *work, int cores) {
+static int threads_for_products(const kiln_work *work, int cores) {
     const double per_weight = 500, tolerated = 0.1, least_each = 3e7;
-    if (work->split == 0) return (int)fmax(1, fmin(cores, work->replicated / 2e6));
     if (2 * work->multiplied < work->split + work->replicated ||
         per_weight * work->exchanged < tolerated * work->split / cores)
         return 1;
     return (int)fmax(1, fmin(cores, work->multiplied / least_each));
+}
+
+/* Threads share what every worker would repeat. The rest may be scatters, which they cannot share.
+ */
+int kiln_useful_threads(const kiln_work *work, int cores) {
+    int threads = (int)fmax(1, fmin(cores, work->replicated / 2e6));
+    double sharded = kiln_step_cost(work, kiln_useful_workers(work, cores, 1), 1);
+    if (work->split + work->replicated / threads >= sharded) threads = 1;
+    return (int)fmax(threads, threads_for_products(work, cores));
 }
 
 int kiln_useful_workers(const kiln_work *work, int cores, int processes) {

@@ -134,7 +134,8 @@ kiln_work kiln_step_work(kiln_step_graph *step, int plate, int table) {
     kiln_axes own = plate == KILN_NO_PLATE ? (kiln_axes){0} : axes_of_plate(terms, plate);
     own = kiln_axes_union(terms, own, kiln_axes_of(table));
     kiln_term_list list = kiln_step_terms(step);
-    kiln_work work = {0};
+    kiln_work work = {.rows =
+                          plate == KILN_NO_PLATE ? 0 : (double)terms->graph->plates[plate].batch};
     for (int k = 0; k < list.count; k++) {
         const kiln_term *term = list.items[k];
         if (term->is_static) continue;

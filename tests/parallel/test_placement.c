@@ -234,19 +234,21 @@ static void affinity_and_neighbours_limit_the_cores(void **state) {
 
 static void workers_follow_the_work(void **state) {
     (void)state;
-    assert_int_equal(kiln_useful_workers(&(kiln_work){500, 300, 0, 10}, 64, 1), 1);
-    assert_int_equal(kiln_useful_workers(&(kiln_work){1e9, 300, 0, 10}, 16, 1), 16);
-    assert_int_equal(kiln_useful_workers(&(kiln_work){1e6, 1e9, 0, 10}, 16, 1), 1);
-    assert_int_equal(kiln_useful_workers(&(kiln_work){1e6, 0, 0, 1e6}, 16, 1), 1);
-    int some = kiln_useful_workers(&(kiln_work){2e5, 300, 0, 10}, 64, 1);
+    assert_int_equal(kiln_useful_workers(&(kiln_work){500, 300, 0, 10, 0}, 64, 1), 1);
+    assert_int_equal(kiln_useful_workers(&(kiln_work){1e9, 300, 0, 10, 0}, 16, 1), 16);
+    assert_int_equal(kiln_useful_workers(&(kiln_work){1e6, 1e9, 0, 10, 0}, 16, 1), 1);
+    assert_int_equal(kiln_useful_workers(&(kiln_work){1e6, 0, 0, 1e6, 0}, 16, 1), 1);
+    int some = kiln_useful_workers(&(kiln_work){2e5, 300, 0, 10, 0}, 64, 1);
     assert_in_range(some, 4, 32);
-    assert_true(kiln_useful_workers(&(kiln_work){2e5, 300, 0, 10}, 64, 8) < some);
-    /* Threads take over for many weights and few rows, and where nothing splits. */
-    assert_int_equal(kiln_useful_threads(&(kiln_work){1e9, 3e7, 9e8, 7e5}, 4), 4);
-    assert_int_equal(kiln_useful_threads(&(kiln_work){1e11, 3e7, 9e10, 7e5}, 4), 1);
-    assert_int_equal(kiln_useful_threads(&(kiln_work){1e9, 3e7, 0, 7e5}, 4), 1);
-    assert_int_equal(kiln_useful_threads(&(kiln_work){0, 1e9, 0, 0}, 4), 4);
-    assert_int_equal(kiln_useful_threads(&(kiln_work){0, 1e4, 0, 0}, 4), 1);
+    assert_true(kiln_useful_workers(&(kiln_work){2e5, 300, 0, 10, 0}, 64, 8) < some);
+    assert_int_equal(kiln_useful_workers(&(kiln_work){1e9, 300, 0, 10, 4}, 16, 1), 4);
+    /* Threads take over for many weights and few rows, and where little or nothing splits. */
+    assert_int_equal(kiln_useful_threads(&(kiln_work){1e6, 1e9, 0, 7e5, 1000}, 4), 4);
+    assert_int_equal(kiln_useful_threads(&(kiln_work){1e9, 3e7, 9e8, 7e5, 0}, 4), 4);
+    assert_int_equal(kiln_useful_threads(&(kiln_work){1e11, 3e7, 9e10, 7e5, 0}, 4), 1);
+    assert_int_equal(kiln_useful_threads(&(kiln_work){1e9, 3e7, 0, 7e5, 0}, 4), 1);
+    assert_int_equal(kiln_useful_threads(&(kiln_work){0, 1e9, 0, 0, 0}, 4), 4);
+    assert_int_equal(kiln_useful_threads(&(kiln_work){0, 1e4, 0, 0, 0}, 4), 1);
 }
 
 #define CASE(body) cmocka_unit_test_setup(body, forget_launcher)
