@@ -114,21 +114,30 @@ static void compile_modules(void *context, int thread) {
     }
 }
 
+/* How long it takes to compile, in bytes of ordinary source. A product is one call of a template.
+ */
+static size_t effort_of(const kiln_launch *launch) {
+    enum { OF_A_PRODUCT = 16 << 10 };
+    size_t bytes = launch->generated ? strlen(launch->source) : 0;
+    const kiln_pass *first = bytes && launch->pass_count ? launch->passes[0] : NULL;
+    return first && (first->kind == KILN_PASS_PRODUCT || first->pairing) ? bytes + OF_A_PRODUCT
+                                                                         : bytes;
+}
+
 /* Each function goes to the module with the least so far, whatever the number of cores; so the
  * kernel cache serves any. Returns how many there are. */
 static int share_out(kiln_compiled *compiled, size_t least_bytes) {
     const kiln_plan *plan = &compiled->plan;
     size_t total = 0, bytes[KILN_MOST_MODULES] = {0};
     int used = 0;
-    for (int l = 0; l < plan->launch_count; l++)
-        total += plan->launches[l].generated ? strlen(plan->launches[l].source) : 0;
+    for (int l = 0; l < plan->launch_count; l++) total += effort_of(&plan->launches[l]);
     for (int l = 0; l < plan->launch_count; l++) {
         if (!plan->launches[l].generated) continue;
         int *module = &compiled->module_of[l];
         for (int other = 1; other < KILN_MOST_MODULES && (size_t)(other + 1) * least_bytes <= total;
              other++)
             if (bytes[other] < bytes[*module]) *module = other;
-        bytes[*module] += strlen(plan->launches[l].source);
+        bytes[*module] += effort_of(&plan->launches[l]);
         if (*module >= used) used = *module + 1;
     }
     return used;
