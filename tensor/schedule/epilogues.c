@@ -97,14 +97,6 @@ static double time_of(const finder *f, const kiln_body *epilogue) {
            m->cores;
 }
 
-static bool is_plain_kernel(const kiln_pass *pass, const kiln_term *scan) {
-    bool plain = pass->kernel && !pass->pairing && pass->scan == scan && !pass->puts &&
-                 !pass->body.condition.test && !pass->kernel->segments;
-    for (int i = 0; plain && i < pass->body.terms.count; i++)
-        plain = kiln_axes_within(pass->body.terms.items[i]->open, pass->body.fixed);
-    return plain;
-}
-
 /* Moves what it can of the reader's work to the product's pass, if that pays; returns whether it
  * did. Outside a scan the launch of the rest is not counted, since it goes on beside what follows.
  */
@@ -146,7 +138,7 @@ void kiln_add_epilogues(kiln_plan *plan) {
         find_late_buffers(&f, p);
         for (int r = p + 1; r < plan->pass_count; r++)
             if (kiln_term_list_has(plan->passes[r]->body.reads, f.product) &&
-                is_plain_kernel(plan->passes[r], pass->scan) && move_work(&f, pass, r))
+                kiln_can_part_pass(plan->passes[r], pass->scan) && move_work(&f, pass, r))
                 break;
     }
 }

@@ -327,6 +327,15 @@ void kiln_remove_pass(kiln_plan *plan, int place) {
     for (int p = place; p < plan->pass_count; p++) plan->passes[p] = plan->passes[p + 1];
 }
 
+/* A kernel that goes by segments does not list its keys among its reads. */
+bool kiln_can_part_pass(const kiln_pass *pass, const kiln_term *scan) {
+    bool plain = pass->kernel && !pass->pairing && pass->scan == scan && !pass->puts &&
+                 !pass->body.condition.test && !pass->kernel->segments;
+    for (int i = 0; plain && i < pass->body.terms.count; i++)
+        plain = kiln_axes_within(pass->body.terms.items[i]->open, pass->body.fixed);
+    return plain;
+}
+
 kiln_body kiln_part_of_body(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,
                             kiln_term_list made, const kiln_term *known) {
     kiln_body part = {.stores = stores, .fixed = body->fixed};

@@ -132,6 +132,8 @@ void kiln_place_buffers(kiln_plan *plan);        /* memory.c */
 /* The one pass that needs the term; -1 if there are several, or the program does. */
 int kiln_only_reader(const kiln_plan *plan, const kiln_term *term);
 void kiln_remove_pass(kiln_plan *plan, int place);
+/* Whether it is a kernel, within that scan or none, of which parts can be done elsewhere. */
+bool kiln_can_part_pass(const kiln_pass *pass, const kiln_term *scan);
 /* The part of the body that makes these stores, if it can read the terms `made`, and has the
  * value of `known`. */
 kiln_body kiln_part_of_body(kiln_terms *terms, const kiln_body *body, kiln_term_list stores,

@@ -112,9 +112,7 @@ static bool free_windows(kiln_plan *plan) {
     kiln_terms *terms = plan->compiler.terms;
     for (int p = 0, fullest = fullest_pass(plan); p < fullest; p++) {
         const kiln_pass *pass = plan->passes[p];
-        if (!pass->kernel || pass->pairing || pass->scan || pass->body.once ||
-            pass->body.condition.test)
-            continue;
+        if (pass->body.once || !kiln_can_part_pass(pass, NULL)) continue;
         for (int i = 0; i < pass->body.stores.count; i++) {
             kiln_term *stored = pass->body.stores.items[i];
             if (kiln_buffer_bytes(stored->buffer) < KILN_GPU_REUSED ||

@@ -194,6 +194,21 @@ static void windows_that_are_gathered_again_keep_their_values(void **state) {
     check_expectations(on);
 }
 
+/* Rows of a table overlap as windows do, and here one pass both gathers them and sums by key. */
+static void embedded_rows_keep_their_values(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
+    open_graph();
+    enum { ROWS = 4200, LEVELS = 40, WIDTH = 64 };
+    kiln_tensor table = varying(scattered(SHAPE(LEVELS, WIDTH), -1, 1)), w = weights(WIDTH, WIDTH);
+    kiln_tensor rows = kiln_take(table, group_ids(ROWS, LEVELS, 7), 0);
+    kiln_tensor layer = kiln_tanh(kiln_matmul(rows, w));
+    kiln_tensor deep = kiln_square(kiln_tanh(kiln_matmul(layer, weights(WIDTH, WIDTH))));
+    kiln_tensor shallow = kiln_sin(kiln_mul(rows, scattered(SHAPE(ROWS, 1), -1, 1)));
+    expect_as_reference("the layer's slope", kiln_grad(kiln_div(kiln_total(deep), ROWS), w));
+    expect_as_reference("the table's slope", kiln_grad(kiln_div(kiln_total(shallow), ROWS), table));
+    check_expectations(on);
+}
+
 /* ---- Conditions ---- */
 
 /* A hidden Markov model takes matrix products unless some move is very rare, and else logarithms.
@@ -271,6 +286,7 @@ int main(void) {
         KILN_TEST_ON_COMPILED_DEVICES(joined_histories_keep_their_values),
         cmocka_unit_test(a_deep_network_keeps_few_layers_of_windows),
         KILN_TEST_ON_COMPILED_DEVICES(windows_that_are_gathered_again_keep_their_values),
+        KILN_TEST_ON_COMPILED_DEVICES(embedded_rows_keep_their_values),
         cmocka_unit_test(two_sides_of_a_condition_share_memory),
         KILN_TEST_ON_COMPILED_DEVICES(a_product_that_is_not_needed_overwrites_nothing),
         cmocka_unit_test(a_sum_that_is_not_needed_overwrites_nothing),
