@@ -99,8 +99,9 @@ static kiln_draws *first_jumps(const char *device, int workers) {
 }
 
 static void three_workers_jump_as_one_does(void **state) {
+    const kiln_test_device *on = kiln_test_device_of(state);
     kiln_draws *want = first_jumps("cpu", 1);
-    assert_same_chains(first_jumps(kiln_test_device_of(state)->name, 3), want, 1e-6);
+    assert_same_chains(first_jumps(on->name, 3), want, 1e-6);
     kiln_draws_destroy(want);
 }
 
