@@ -58,7 +58,7 @@ static double gpu_time(const kiln_compiler *compiler, const kiln_kernel *k) {
     double waves = ceil(blocks / (m->cores * kiln_resident_blocks(k)));
     double stall = k->spread.one_block ? m->cache_time : m->memory_time;
     /* Few threads that each wait many times have nothing to do meanwhile. */
-    if (!k->spread.one_block && !kiln_is_scan(k) && threads < KILN_BUSY_THREADS / 2 &&
+    if (!k->spread.one_block && !kiln_is_scan(k) && 2 * threads < KILN_BUSY_THREADS &&
         turns * row->stalls >= MANY_STALLS)
         stall *= 2;
     double times[] = {instructions * threads / m->instruction_rate,

@@ -137,8 +137,8 @@ bool kiln_modes_add(kiln_modes *modes, kiln_surface *surface, const kiln_candida
     if (!(optimum->loss < best->loss + kept_mass)) return false;
     KILN_SCOPED double *deviations = deviations_of(optimum);
     if (!deviations) return false;
-    for (const kiln_candidate *known = modes->items; known < modes->items + modes->count; known++)
-        if (gap(&(pair){surface, optimum, known, deviations}) < near) return false;
+    for (int i = 0; i < modes->count; i++)
+        if (gap(&(pair){surface, optimum, &modes->items[i], deviations}) < near) return false;
     kiln_candidate *items = realloc(modes->items, (modes->count + 1) * sizeof *items);
     if (!items) return kiln_fail_memory(), false;
     modes->items = items;
