@@ -76,11 +76,6 @@ kiln_term *kiln_permuted(kiln_compiler *compiler, kiln_term *x, kiln_indices at,
     return kiln_term_gather(compiler->terms, x, at, "kiln_take");
 }
 
-typedef struct recomputing {
-    const kiln_machine *machine;
-    int *users; /* by the id of a term as it was */
-} recomputing;
-
 /* Whether every row of every plate takes the same elements, at every step. */
 static bool is_pattern(const kiln_terms *terms, const kiln_indices *at) {
     kiln_axes targets = kiln_indices_targets(at);
@@ -95,9 +90,9 @@ static bool is_pattern(const kiln_terms *terms, const kiln_indices *at) {
 }
 
 static kiln_term *recompute_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
-    const recomputing *r = context;
+    const kiln_users *r = context;
     if (old->op != KILN_OP_GATHER || old->open.count) return NULL;
-    bool shared = r->users[old->in[0]->id] > 1;
+    bool shared = r->counts[old->in[0]->id] > 1;
     kiln_indices at = kiln_indices_with(old, in);
     /* A view costs nothing, and shows which of its axes are contiguous. */
     bool of_view = in[0]->op == KILN_OP_GATHER && kiln_gather_is_affine(terms, in[0]) &&
@@ -117,9 +112,9 @@ static kiln_term *recompute_rule(kiln_terms *terms, kiln_term *old, kiln_term **
 /* A sum of fetched elements, such as the gradient of windows, is taken in the shape that is wanted.
  */
 static kiln_term *sum_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
-    const recomputing *r = context;
+    const kiln_users *r = context;
     if (old->op != KILN_OP_GATHER || old->open.count || in[0]->op != KILN_OP_SUM ||
-        r->users[old->in[0]->id] > 1 || kiln_gather_is_affine(terms, old))
+        r->counts[old->in[0]->id] > 1 || kiln_gather_is_affine(terms, old))
         return NULL;
     const kiln_term *sum = in[0];
     kiln_term *x = sum->in[0];
@@ -134,10 +129,6 @@ static kiln_term *sum_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, vo
 }
 
 void kiln_recompute_gathers(kiln_compiler *compiler) {
-    kiln_rule *const rules[] = {recompute_rule, sum_rule};
-    for (int i = 0; i < 2; i++) {
-        kiln_term_list list = kiln_step_terms(compiler->graph);
-        recomputing r = {&compiler->machine, kiln_count_users(compiler->terms, list)};
-        kiln_step_rewrite(compiler->graph, rules[i], &r);
-    }
+    kiln_rewrite_by_users(compiler, recompute_rule);
+    kiln_rewrite_by_users(compiler, sum_rule);
 }

@@ -145,16 +145,11 @@ static kiln_term *library_rule(kiln_terms *terms, kiln_term *old, kiln_term **in
                : NULL;
 }
 
-typedef struct merging {
-    const kiln_machine *machine;
-    int *users; /* by the id of a term as it was */
-} merging;
-
 /* Sums along one axis after another are one product, if nothing else needs the first. */
 static kiln_term *merge_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, void *context) {
-    const merging *m = context;
+    const kiln_users *m = context;
     if (old->op != KILN_OP_SUM || in[0]->op != KILN_OP_SUM || in[0]->type != old->type ||
-        m->users[old->in[0]->id] > 1)
+        m->counts[old->in[0]->id] > 1)
         return NULL;
     kiln_term whole = *old;
     whole.in[0] = in[0]->in[0];
@@ -163,8 +158,6 @@ static kiln_term *merge_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
 }
 
 void kiln_call_libraries(kiln_compiler *compiler) {
-    merging m = {&compiler->machine,
-                 kiln_count_users(compiler->terms, kiln_step_terms(compiler->graph))};
-    kiln_step_rewrite(compiler->graph, merge_rule, &m);
+    kiln_rewrite_by_users(compiler, merge_rule);
     kiln_step_rewrite(compiler->graph, library_rule, compiler);
 }

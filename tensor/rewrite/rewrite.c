@@ -6,6 +6,12 @@ static kiln_term *slope_rule(kiln_terms *terms, kiln_term *old, kiln_term **in, 
     return old->op == KILN_OP_SLOPED && kiln_axes_equal(in[0]->axes, old->axes) ? in[0] : NULL;
 }
 
+void kiln_rewrite_by_users(kiln_compiler *compiler, kiln_rule *rule) {
+    kiln_users users = {&compiler->machine,
+                        kiln_count_users(compiler->terms, kiln_step_terms(compiler->graph))};
+    kiln_step_rewrite(compiler->graph, rule, &users);
+}
+
 void kiln_rewrite_step(kiln_compiler *compiler) {
     kiln_step_rewrite(compiler->graph, slope_rule, NULL); /* only gradients needed those */
     kiln_sum_entries(compiler);

@@ -77,4 +77,11 @@ kiln_axes kiln_mixed_axes(kiln_terms *terms, const kiln_term *term);
 /* The axes along which a scan's work is independent. */
 kiln_axes kiln_series_axes(kiln_terms *terms, const kiln_term *scan);
 
+/* The context of a rule that needs to know how many terms use each. */
+typedef struct kiln_users {
+    const kiln_machine *machine;
+    const int *counts; /* by the id of a term as it was */
+} kiln_users;
+void kiln_rewrite_by_users(kiln_compiler *compiler, kiln_rule *rule);
+
 #endif
